@@ -1,0 +1,1 @@
+"""A linter and codemod for PyTorch code that defeats torch.fx tracing and TorchRec pipelining."""

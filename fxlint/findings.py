@@ -1,0 +1,90 @@
+"""What a check produces: findings, their fixes, and a verdict for each lookup."""
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Position(NamedTuple):
+    """A one-based row and column. Columns count characters."""
+
+    row: int
+    column: int
+
+
+class Span(NamedTuple):
+    """A stretch of one file, with an exclusive end."""
+
+    path: Path
+    start: Position
+    end: Position
+
+
+class Edit(NamedTuple):
+    """Replaces a span, or inserts at an empty one. `content` ends its lines with a line feed."""
+
+    span: Span
+    content: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Edits, possibly in several files, that are applied together or not at all.
+
+    Insertions at one position do not overlap: they are applied in order, and an edit that two fixes
+    share is applied once. `claims` are the names that the fix introduces; of two fixes with a claim
+    in common, the second waits for the next pass.
+    """
+
+    message: str
+    edits: tuple[Edit, ...]
+    unsafe_reason: str | None = None
+    claims: frozenset[str] = frozenset()
+
+    @property
+    def is_safe(self) -> bool:
+        return self.unsafe_reason is None
+
+
+class Note(NamedTuple):
+    """Another place that a finding involves, such as the lookup it affects."""
+
+    span: Span
+    message: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One defect: `message` says what will happen, `advice` what to do, `declined` why there is no fix."""
+
+    code: str
+    name: str
+    span: Span
+    message: str
+    advice: str = ""
+    notes: tuple[Note, ...] = ()
+    fix: Fix | None = None
+    declined: str | None = None
+    scope: str = ""
+    """The qualified name of the enclosing definition, such as `Model.forward`."""
+
+
+class Verdict(Enum):
+    """What the train pipeline does with a lookup, from best to worst."""
+
+    PIPELINED = "pipelined"
+    UNKNOWN = "unknown"
+    NOT_PIPELINED = "not pipelined"
+    WRONG_RESULT = "wrong result"
+    CRASH = "crash"
+
+
+class LookupVerdict(NamedTuple):
+    """The verdict on the lookup at the dotted `name` below the class `model` of the file `path`."""
+
+    path: Path
+    model: str
+    name: str
+    verdict: Verdict
+    reason: str

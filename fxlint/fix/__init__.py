@@ -1,0 +1,1 @@
+"""Builds edits, applies them, and writes the result safely."""

@@ -1,0 +1,1 @@
+"""Finds and decodes files, resolves imports, and hands out definitions lazily."""

@@ -1,0 +1,51 @@
+"""One decoded and parsed source file."""
+
+import ast
+from importlib.util import decode_source
+from pathlib import Path
+
+from fxlint.findings import Position, Span
+
+Located = ast.expr | ast.stmt | ast.keyword | ast.arg | ast.alias | ast.excepthandler
+
+
+class SourceFile:
+    """Python text with line feeds only and no BOM, whatever form the file is saved in."""
+
+    def __init__(self, path: Path, text: str, tree: ast.Module) -> None:
+        self.path = path
+        self.text = text
+        self.tree = tree
+        self.lines = text.split("\n")
+
+    def position(self, row: int, utf8_offset: int) -> Position:
+        line = self.lines[row - 1]
+        return Position(row, 1 + (utf8_offset if line.isascii() else len(line.encode()[:utf8_offset].decode())))
+
+    def span(self, node: Located) -> Span:
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        start = self.position(node.lineno, node.col_offset)
+        return Span(self.path, start, self.position(node.end_lineno, node.end_col_offset))
+
+    def between(self, start: Position, end: Position) -> str:
+        lines = self.lines[start.row - 1 : end.row]
+        lines[-1] = lines[-1][: end.column - 1]
+        lines[0] = lines[0][start.column - 1 :]
+        return "\n".join(lines)
+
+    def code(self, node: Located) -> str:
+        span = self.span(node)
+        return self.between(span.start, span.end)
+
+
+class SourceError(Exception):
+    """A file that cannot be read, decoded or parsed, or that is past a limit."""
+
+
+def read_source(path: Path, data: bytes | None = None) -> SourceFile:
+    """Parse `data`, or else what is saved at `path`."""
+    try:
+        text = decode_source(path.read_bytes() if data is None else data)
+        return SourceFile(path, text, ast.parse(text))
+    except (OSError, SyntaxError, ValueError) as error:
+        raise SourceError(str(error)) from error

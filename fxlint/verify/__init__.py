@@ -1,0 +1,1 @@
+"""Runs models in worker processes. Only those workers import torch."""
