@@ -1,10 +1,14 @@
 """One decoded and parsed source file."""
 
 import ast
-from importlib.util import decode_source
 from pathlib import Path
 
 from fxlint.findings import Position, Span
+from fxlint.source.document import load_document
+from fxlint.source.errors import SourceError
+from fxlint.source.parsing import parse
+
+__all__ = ["Located", "SourceError", "SourceFile", "read_source"]
 
 Located = ast.expr | ast.stmt | ast.keyword | ast.arg | ast.alias | ast.excepthandler
 
@@ -38,14 +42,7 @@ class SourceFile:
         return self.between(span.start, span.end)
 
 
-class SourceError(Exception):
-    """A file that cannot be read, decoded or parsed, or that is past a limit."""
-
-
 def read_source(path: Path, data: bytes | None = None) -> SourceFile:
-    """Parse `data`, or else what is saved at `path`."""
-    try:
-        text = decode_source(path.read_bytes() if data is None else data)
-        return SourceFile(path, text, ast.parse(text))
-    except (OSError, SyntaxError, ValueError) as error:
-        raise SourceError(str(error)) from error
+    """Parse `data`, or else what is saved at `path`. Raises SourceError."""
+    document = load_document(path, data)
+    return SourceFile(path, document.text, parse(document.python()))

@@ -1,26 +1,66 @@
 """Finds the files of a project that mention a word, without parsing them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
 from fxlint.source.discovery import project_files
+from fxlint.source.document import load_document, read_bytes
+from fxlint.source.errors import SourceError
+
+_WORD_BYTES = rb"[\w\x80-\xff]"
+_SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
+_SCANS_WORTH_AN_INDEX = 40
 
 
 class WordSearch:
     def __init__(self, overlay: Mapping[Path, bytes]) -> None:
         self._overlay = overlay
-        self._contents: dict[Path, dict[Path, bytes]] = {}
+        self._projects: dict[Path, _Project] = {}
 
     def files_with(self, root: Path, word: str) -> frozenset[Path]:
-        if root not in self._contents:
-            self._contents[root] = {path: self._read(path) for path in project_files(root)}
-        needle = word.encode()
-        whole_word = re.compile(rb"(?<!\w)" + re.escape(needle) + rb"(?!\w)")
-        return frozenset(p for p, data in self._contents[root].items() if needle in data and whole_word.search(data))
+        if root not in self._projects:
+            unsaved = [path for path in self._overlay if path.suffix == ".py" and root in path.parents]
+            paths = dict.fromkeys([*project_files(root), *(path for path in unsaved if not path.exists())])
+            self._projects[root] = _Project({path: searchable(path, self._overlay.get(path)) for path in paths})
+        return self._projects[root].files_with(word)
 
-    def _read(self, path: Path) -> bytes:
-        try:
-            return self._overlay[path] if path in self._overlay else path.read_bytes()
-        except OSError:
-            return b""
+
+def searchable(path: Path, data: bytes | None = None) -> bytes:
+    """A file's text in UTF-8, or nothing if it cannot be read."""
+    try:
+        data = read_bytes(path) if data is None else data
+        return data if data.isascii() else load_document(path, data).text.encode(errors="replace")
+    except SourceError:
+        return b""
+
+
+def mentions(data: bytes, word: str) -> bool:
+    needle = word.encode()
+    if needle not in data:
+        return False
+    # The word comes first in the pattern, which lets the search skip ahead to it.
+    whole_word = rb"%b(?<!%b%b)(?!%b)" % (re.escape(needle), _WORD_BYTES, re.escape(needle), _WORD_BYTES)
+    return re.search(whole_word, data) is not None
+
+
+class _Project:
+    """Scans for the first words and then builds an index, so that many words cost little more than a few."""
+
+    def __init__(self, contents: dict[Path, bytes]) -> None:
+        self._contents = contents
+        self._found: dict[str, frozenset[Path]] = {}
+        self._index: dict[bytes, list[Path]] = defaultdict(list)
+
+    def files_with(self, word: str) -> frozenset[Path]:
+        if word not in self._found:
+            if len(self._found) == _SCANS_WORTH_AN_INDEX:
+                for path, data in self._contents.items():
+                    for each in set(data.translate(_SPACES_FOR_THE_REST).split()):
+                        self._index[each].append(path)
+            if self._index and word.isidentifier():
+                self._found[word] = frozenset(self._index.get(word.encode(), ()))
+            else:
+                self._found[word] = frozenset(path for path, data in self._contents.items() if mentions(data, word))
+        return self._found[word]
