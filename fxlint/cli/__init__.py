@@ -1,1 +1,7 @@
 """The command line."""
+
+
+def main() -> None:
+    from fxlint.cli.root import run
+
+    run()

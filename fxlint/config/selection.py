@@ -9,16 +9,19 @@ from fxlint.registry import RuleInfo
 
 
 class Selection:
-    """The rules that one Settings turns on. Raises UsageError for a selector that names none."""
+    """The rules that one Settings turns on. Raises UsageError for a selector that names none.
 
-    def __init__(self, settings: Settings, catalog: Mapping[str, RuleInfo]) -> None:
+    The codes in `implied` stay on until they are ignored.
+    """
+
+    def __init__(self, settings: Settings, catalog: Mapping[str, RuleInfo], implied: Iterable[str] = ()) -> None:
         self.catalog = catalog
         self._root = settings.root
         enabled = {code for code, rule in catalog.items() if rule.on_by_default}
         for layer in settings.layers:
             self._validate(layer.values, layer.origin)
             if "select" in layer.values:
-                enabled = set()
+                enabled = set(implied)
             choices = [
                 (self._specificity(selector), key.endswith("ignore"), selector)
                 for key in ("select", "extend-select", "ignore", "extend-ignore")

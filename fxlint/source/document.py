@@ -60,8 +60,7 @@ class _PythonDocument(Document):
         body = data[len(self._bom) :]
         if b"\0" in body:
             raise UnreadableError("Not checked: the file holds NUL bytes, so it is binary or UTF-16")
-        declared = _CODING.match(body)
-        self._encoding = _codec_name(declared[1].decode()) if declared and not self._bom else "utf-8"
+        self._encoding = source_encoding(data)
         try:
             self._saved = body.decode(self._encoding)
         except LookupError:
@@ -80,8 +79,11 @@ class _PythonDocument(Document):
             raise EditError(f"the new code cannot be written in {self._encoding}") from None
 
 
-def _codec_name(declared: str) -> str:
-    """Python passes over the suffixes that Emacs adds to these two encodings."""
+def source_encoding(data: bytes) -> str:
+    """What the coding line names, else UTF-8. `tokenize` would refuse a first line that is in that encoding."""
+    coding = _CODING.match(data)
+    declared = coding[1].decode() if coding else "utf-8"
+    # Python passes over the suffixes that Emacs adds to these two encodings.
     known = re.match(r"(utf-8|latin-1|iso-8859-1|iso-latin-1)(-|$)", declared.lower().replace("_", "-"))
     return declared if not known else "utf-8" if known[1] == "utf-8" else "latin-1"
 

@@ -1,0 +1,1 @@
+"""Keeps outcomes between runs, with everything that each was computed from."""

@@ -1,0 +1,41 @@
+"""What checking one file gave, and what it was asked."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from fxlint.findings import Finding, LookupVerdict
+from fxlint.options import AnalysisOptions
+from fxlint.source.dependencies import Dependencies
+from fxlint.source.search import mentions
+
+
+class Profile(NamedTuple):
+    """Everything but the source that decides an outcome."""
+
+    options: AnalysisOptions
+    packs: tuple[str, ...]
+    codes: tuple[str, ...]
+
+
+class Outcome:
+    def __init__(self, findings: list[Finding], lookups: list[LookupVerdict], dependencies: Dependencies) -> None:
+        self.findings = findings
+        self.lookups = lookups
+        self._dependencies = dependencies
+
+    def dependencies(self) -> Dependencies:
+        return self._dependencies
+
+    def is_affected_by(self, changed: Mapping[Path, bytes]) -> bool:
+        """Whether the outcome could differ now that these files hold this searchable text."""
+        if not changed:
+            return False
+        dependencies = self.dependencies()
+        if any(path in dependencies.files or dependencies.probes.get(path) is False for path in changed):
+            return True
+        return any(
+            mentions(data, word) != (path in found) and root in path.parents
+            for (root, word), found in dependencies.searches.items()
+            for path, data in changed.items()
+        )

@@ -1,0 +1,91 @@
+"""Spreads files over worker processes."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from fxlint.engine import problems
+from fxlint.engine.checking import FileChecker, failure, rare_garbage_collection, size_of
+from fxlint.engine.outcome import Outcome, Profile
+
+Task = tuple[Path, Profile]
+
+_BYTES_WORTH_A_WORKER = 512 * 2**10
+"""Each worker parses the base classes and helpers that its files share, so a small share does not pay."""
+_MAX_BATCH = 16
+
+_worker_checker = FileChecker({})
+
+
+def check_all(tasks: Sequence[Task], overlay: Mapping[Path, bytes], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
+    """Outcomes in no particular order. With `jobs` None, there are as many workers as cores and work allow."""
+    if jobs is None:
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        jobs = min(cores, sum(size_of(path) for path, _ in tasks) // _BYTES_WORTH_A_WORKER)
+    with rare_garbage_collection():
+        if min(jobs, len(tasks)) > 1:
+            yield from _in_workers(tasks, overlay, min(jobs, len(tasks)))
+        else:
+            yield from _in_this_process(tasks, overlay)
+
+
+def _in_this_process(tasks: Sequence[Task], overlay: Mapping[Path, bytes]) -> Iterator[tuple[Task, Outcome]]:
+    checker = FileChecker(overlay)
+    return ((task, checker.check(*task)) for task in tasks)
+
+
+def _in_workers(tasks: Sequence[Task], overlay: Mapping[Path, bytes], jobs: int) -> Iterator[tuple[Task, Outcome]]:
+    pending = dict.fromkeys(tasks)
+    batch_size = max(1, min(_MAX_BATCH, len(tasks) // (4 * jobs)))
+    while pending:
+        for task, outcome in _until_a_worker_dies(list(pending), overlay, jobs, batch_size):
+            del pending[task]
+            yield task, outcome
+        if pending and jobs == 1:
+            task = next(iter(pending))
+            del pending[task]
+            yield task, failure(problems.crash(task[0], [("", "the death of its process, perhaps for lack of memory")]))
+        # One file at a time shows which of them ends its worker.
+        jobs = batch_size = 1
+
+
+def _until_a_worker_dies(
+    tasks: list[Task], overlay: Mapping[Path, bytes], jobs: int, batch_size: int
+) -> Iterator[tuple[Task, Outcome]]:
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    context = get_context("fork" if sys.platform == "linux" else "spawn")
+    try:
+        pool = ProcessPoolExecutor(jobs, context, initializer=_start_worker, initargs=(dict(overlay),))
+    except (OSError, NotImplementedError):  # Some sandboxes have no semaphores.
+        yield from _in_this_process(tasks, overlay)
+        return
+    try:
+        yield from zip(tasks, pool.map(_check_in_worker, tasks, chunksize=batch_size), strict=True)
+    except BrokenExecutor:
+        pass
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(overlay: Mapping[Path, bytes]) -> None:
+    from multiprocessing import parent_process
+    from threading import Thread
+
+    def end_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    global _worker_checker
+    _worker_checker = FileChecker(overlay)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    Thread(target=end_with_parent, daemon=True).start()
+
+
+def _check_in_worker(task: Task) -> Outcome:
+    with rare_garbage_collection():
+        return _worker_checker.check(*task)

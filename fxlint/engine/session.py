@@ -1,0 +1,176 @@
+"""One run over a set of files: analyses them, and decides which findings the user sees."""
+
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fxlint.config import Settings
+from fxlint.config.selection import Selection
+from fxlint.engine.analyser import Analyser, Overlay, Progress, Task
+from fxlint.engine.baseline import Entry, entry_for, read_baseline
+from fxlint.engine.cache.results import ResultCache
+from fxlint.engine.outcome import Outcome, Profile
+from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
+from fxlint.engine.suppression import directives
+from fxlint.findings import Finding, LookupVerdict, Verdict
+from fxlint.registry import RuleInfo, load_catalog
+from fxlint.source.discovery import discover
+from fxlint.source.document import Documents
+
+_BEST_TO_WORST = list(Verdict)
+
+
+@dataclass
+class State:
+    """What the files give when `overlay` stands in for what is on disk."""
+
+    overlay: Overlay
+    documents: Documents
+    outcomes: dict[Path, Outcome]
+    findings: list[Finding]
+    baselined: int
+
+    def lookups(self) -> dict[tuple[Path, str, str], LookupVerdict]:
+        """The worst verdict on each lookup, by its file, model and name."""
+        every = [lookup for outcome in self.outcomes.values() for lookup in outcome.lookups]
+        ranked = sorted(every, key=lambda lookup: _BEST_TO_WORST.index(lookup.verdict))
+        return {(lookup.path, lookup.model, lookup.name): lookup for lookup in ranked}
+
+
+class Session:
+    """Raises UsageError for a bad configuration, rule pack or baseline."""
+
+    def __init__(
+        self,
+        files: Sequence[Path],
+        settings: Settings,
+        *,
+        use_cache: bool = True,
+        use_suppressions: bool = True,
+        use_baseline: bool = True,
+        progress: Progress | None = None,
+    ) -> None:
+        self.files = list(files)
+        self.settings = settings
+        self.started_ns = time.time_ns()
+        self.catalog: dict[str, RuleInfo] = {}
+        self._checked = frozenset(files)
+        self._use_suppressions = use_suppressions
+        self._use_baseline = use_baseline
+        self._cache = ResultCache(settings.cache_dir) if use_cache else None
+        self._analyser = Analyser(self._cache, settings.jobs, progress)
+        self._selections: dict[Settings, Selection] = {}
+        self._baselines: dict[Path, Counter[Entry]] = {}
+        self._selection(settings)
+        self._tasks = self._tasks_for(self.files, all_rules=False)
+
+    def state(self, overlay: Overlay) -> State:
+        documents = Documents(overlay)
+        outcomes = self._analyser.outcomes(self._tasks, overlay)
+        found = _merged(outcomes.values())
+        if self._use_suppressions and (unused := self._unused_suppressions(found, documents, overlay)):
+            found = sorted([*found, *unused], key=lambda finding: (finding.span, finding.code))
+        visible = [
+            self._with_permitted_fix(finding)
+            for path, findings in _by_file(found).items()
+            for finding in self._unsuppressed(path, findings, documents)
+        ]
+        new = list(self._not_in_baseline(visible, documents)) if self._use_baseline else visible
+        return State(overlay, documents, outcomes, new, len(visible) - len(new))
+
+    def enabled_in(self, path: Path) -> frozenset[str]:
+        return self._selection(self.settings.for_file(path)).enabled_in(path)
+
+    def _selection(self, settings: Settings) -> Selection:
+        if settings not in self._selections:
+            catalog = self._cache.catalog(settings.rule_packs) if self._cache else load_catalog(settings.rule_packs)
+            self._selections[settings] = Selection(settings, catalog, implied=UNCHECKED_CODES)
+            self.catalog.update(catalog)
+        return self._selections[settings]
+
+    def _tasks_for(self, files: Iterable[Path], all_rules: bool) -> list[Task]:
+        profiles: dict[str, Profile] = {}
+        tasks = []
+        for path in files:
+            folder = os.path.dirname(path)
+            if folder not in profiles:
+                settings = self.settings.for_file(path)
+                selection = self._selection(settings)
+                codes = set(selection.catalog if all_rules else selection.enabled) - {UNUSED_SUPPRESSION.code}
+                profiles[folder] = Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)))
+            tasks.append((path, profiles[folder]))
+        return tasks
+
+    def _is_excluded(self, path: Path) -> bool:
+        return path not in self._checked and self.settings.for_file(path).excludes(path)
+
+    def _unsuppressed(self, path: Path, findings: list[Finding], documents: Documents) -> list[Finding]:
+        enabled = frozenset() if self._is_excluded(path) else self.enabled_in(path)
+        findings = [finding for finding in findings if finding.code in enabled]
+        comments = directives(documents[path]) if findings and self._use_suppressions else []
+        return [
+            finding
+            for finding in findings
+            # A blanket suppression does not hide the finding that it is unused.
+            if not any(c.covers(finding) and (c.names or finding.code != UNUSED_SUPPRESSION.code) for c in comments)
+        ]
+
+    def _with_permitted_fix(self, finding: Finding) -> Finding:
+        if not finding.fix:
+            return finding
+        if finding.code in self._selection(self.settings.for_file(finding.span.path)).unfixable:
+            return replace(finding, fix=None, declined=f"the configuration lists {finding.code} as unfixable")
+        for edit in finding.fix.edits:
+            if self._is_excluded(edit.span.path):
+                return replace(finding, fix=None, declined=f"it would edit {edit.span.path.name}, which is excluded")
+        return finding
+
+    def _not_in_baseline(self, findings: list[Finding], documents: Documents) -> Iterator[Finding]:
+        for settings in self._selections:
+            is_present = settings.requires_baseline or os.path.lexists(settings.baseline)
+            if is_present and settings.baseline not in self._baselines:
+                self._baselines[settings.baseline] = read_baseline(settings.baseline)
+        unmatched = {path: entries.copy() for path, entries in self._baselines.items()}
+        for finding in findings:
+            baseline = self.settings.for_file(finding.span.path).baseline
+            if baseline in unmatched and unmatched[baseline][entry := entry_for(finding, documents, baseline.parent)]:
+                unmatched[baseline][entry] -= 1
+            else:
+                yield finding
+
+    def _unused_suppressions(self, found: list[Finding], documents: Documents, overlay: Overlay) -> list[Finding]:
+        if not any(UNUSED_SUPPRESSION.code in selection.enabled for selection in self._selections.values()):
+            return []
+        from fxlint.engine.unused_suppressions import unused_suppressions
+
+        def unused_in(paths: Iterable[Path], evidence: list[Finding]) -> list[Finding]:
+            by_file = _by_file(evidence)
+            judged = (path for path in paths if UNCHECKED_CODES.isdisjoint(finding.code for finding in by_file[path]))
+            return [
+                f for path in judged for f in unused_suppressions(path, documents[path], by_file[path], self.catalog)
+            ]
+
+        suspects = _by_file(unused_in((p for p in self.files if UNUSED_SUPPRESSION.code in self.enabled_in(p)), found))
+        # The finding that a comment is there for may come from a rule or a file that this run leaves out.
+        roots = sorted({self.settings.for_file(path).root for path in suspects})
+        witnesses = self._tasks_for(sorted({*suspects, *discover(roots, self.settings)}), all_rules=True)
+        return unused_in(suspects, found + _merged(self._analyser.outcomes(witnesses, overlay).values()))
+
+
+def _merged(outcomes: Iterable[Outcome]) -> list[Finding]:
+    findings = [finding for outcome in outcomes for finding in outcome.findings]
+    if len(findings) < 2:
+        return findings
+    from fxlint.checker import merge_findings
+
+    return merge_findings(findings)
+
+
+def _by_file(findings: Iterable[Finding]) -> defaultdict[Path, list[Finding]]:
+    by_file = defaultdict(list)
+    for finding in findings:
+        by_file[finding.span.path].append(finding)
+    return by_file

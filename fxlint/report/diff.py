@@ -1,0 +1,31 @@
+"""A rewrite as a unified diff."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+
+from fxlint.fix.rewrite import Rewrite
+from fxlint.report.model import shown
+from fxlint.report.terminal import Line
+
+_STYLES = (("+++", "bold"), ("---", "bold"), ("+", "green"), ("-", "red"), ("@", "cyan"))
+
+
+def patch(rewrite: Rewrite) -> bytes:
+    """In the files' own bytes, so that `patch -p0` and `git apply -p0` give what `--fix` would."""
+    return b"".join(_patch_lines(rewrite))
+
+
+def lines(rewrite: Rewrite) -> list[Line]:
+    texts = (line.decode(errors="backslashreplace").rstrip("\r\n") for line in _patch_lines(rewrite))
+    return [[(text, next((style for sign, style in _STYLES if text.startswith(sign)), ""))] for text in texts]
+
+
+def _patch_lines(rewrite: Rewrite) -> Iterator[bytes]:
+    for path, after in rewrite.after.items():
+        name = os.fsencode(shown(path))
+        name += b"\t" * (b" " in name)  # Without the tab, patch ends the name at its first space.
+        old, new = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (rewrite.before[path], after))
+        for line in difflib.diff_bytes(difflib.unified_diff, old, new, name, name):
+            yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

@@ -1,0 +1,61 @@
+"""The closing lines of a run, and the counts by rule."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from fxlint.findings import LookupVerdict, Verdict
+from fxlint.report.model import Report, counted
+from fxlint.report.terminal import Line
+
+
+def summary(report: Report, lookups: Collection[LookupVerdict], files: int, fixed: int, baselined: int) -> list[Line]:
+    remaining = len(report.findings)
+    if fixed:
+        total = counted(fixed + remaining, "error")
+        headline = (f"Found {total} ({fixed:,} fixed, {remaining:,} remaining).", "bold")
+    else:
+        headline = (f"Found {counted(remaining, 'error')}.", "bold") if remaining else ("All checks passed!", "green")
+    lines: list[Line] = [[headline], *([(hint, "")] for hint in _fix_hints(report))]
+    if baselined:
+        lines.append([(f"{counted(baselined, 'finding')} hidden by the baseline.", "")])
+    unknown = sum(lookup.verdict is Verdict.UNKNOWN for lookup in lookups)
+    coverage = f"{counted(len(lookups) - unknown, 'lookup')} analysed, {unknown:,} could not be"
+    hint = " (`fxlint explain` says why)" if unknown else ""
+    return [*lines, [(f"Checked {counted(files, 'file')}: {coverage}{hint}.", "yellow" if unknown else "dim")]]
+
+
+def _fix_hints(report: Report) -> Iterator[str]:
+    fixable = sum(map(report.is_fixable, report.findings))
+    if fixable:
+        yield f"[*] {fixable:,} fixable with the `--fix` option."
+    if hidden := sum(finding.fix is not None for finding in report.findings) - fixable:
+        yield f"{counted(hidden, 'hidden fix', 'hidden fixes')} can be enabled with the `--unsafe-fixes` option."
+
+
+def statistics(report: Report) -> list[Line]:
+    rows = _counts(report)
+    width = len(str(rows[0][2])) if rows else 0
+    return [
+        [
+            (f"{count:>{width}}\t", "bold"),
+            (f"{code}\t", "bold red"),
+            ("[*] " if fixable else "[ ] ", "cyan"),
+            (name, ""),
+        ]
+        for code, name, count, fixable in rows
+    ]
+
+
+def statistics_as_json(report: Report) -> str:
+    rows = [
+        {"code": code, "name": name, "count": count, "fixable": fixable == count, "fixable_count": fixable}
+        for code, name, count, fixable in _counts(report)
+    ]
+    return json.dumps(rows, indent=2) + "\n"
+
+
+def _counts(report: Report) -> list[tuple[str, str, int, int]]:
+    found = Counter(sorted((finding.code, finding.name) for finding in report.findings))
+    fixable = Counter(finding.code for finding in report.findings if report.is_fixable(finding))
+    return [(code, name, count, fixable[code]) for (code, name), count in found.most_common()]
