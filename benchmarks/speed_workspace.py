@@ -1,0 +1,80 @@
+"""The pinned tools and packages of the speed benchmark, installed once into a cache folder."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+TOOL_VERSIONS = {"torchfix": "0.7.0", "fixit": "2.2.1", "flake8": "7.5.0", "ruff": "0.17.8"}
+PACKAGE_VERSIONS = {"torchrec": "1.8.0", "timm": "1.0.31"}
+
+
+def _pip(python: Path | str, *arguments: str) -> None:
+    subprocess.run([python, "-m", "pip", "--disable-pip-version-check", "--quiet", *arguments], check=True)
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def tool(self, name: str) -> Path:
+        """The tool's executable. Each has its own virtualenv, as they need different versions of LibCST."""
+
+        def install(folder: Path) -> None:
+            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            _pip(folder / "bin" / "python", "install", f"{name}=={TOOL_VERSIONS[name]}")
+
+        return self._once(f"{name}-{TOOL_VERSIONS[name]}", install) / "bin" / name
+
+    def project(self, package: str) -> Path:
+        """A folder that holds the package's Python files as the wheel has them."""
+
+        def unpack(folder: Path) -> None:
+            with tempfile.TemporaryDirectory() as downloads:
+                pin = f"{package}=={PACKAGE_VERSIONS[package]}"
+                _pip(sys.executable, "download", "--no-deps", "--only-binary=:all:", "--dest", downloads, pin)
+                with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
+                    wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith(".py")])
+            _mark_as_project(folder)
+
+        return self._once(f"{package}-{PACKAGE_VERSIONS[package]}", unpack)
+
+    def renamed_copies(self, package: str, count: int) -> Path:
+        """A project of `count` packages. Each imports itself and no other."""
+        source = self.project(package) / package
+        mention = re.compile(rb"\b%s\b" % package.encode())
+
+        def copy(folder: Path) -> None:
+            for name in (f"{package}_{index}" for index in range(count)):
+                for path in source.rglob("*.py"):
+                    target = folder / name / path.relative_to(source)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    # The last line keeps anything that is keyed by content from sharing work between copies.
+                    target.write_bytes(mention.sub(name.encode(), path.read_bytes()) + f"\n# {name}\n".encode())
+            _mark_as_project(folder)
+
+        return self._once(f"{package}-{PACKAGE_VERSIONS[package]}-times-{count}", copy)
+
+    def _once(self, name: str, make: Callable[[Path], None]) -> Path:
+        """The marker comes last, so that an interrupted step is done again."""
+        folder, marker = self.root / name, self.root / f"{name}.done"
+        if not (marker.exists() and folder.exists()):
+            print(f"preparing {name}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            make(folder)
+            marker.touch()
+        return folder
+
+
+def _mark_as_project(folder: Path) -> None:
+    """Stop the tools' search for configuration here, so that all run with their defaults."""
+    (folder / "pyproject.toml").write_text("[tool.fxlint]\n\n[tool.fixit]\nroot = true\n")
+
+
+def count_lines(path: Path) -> int:
+    return sum(file.read_bytes().count(b"\n") for file in ([path] if path.is_file() else path.rglob("*.py")))
