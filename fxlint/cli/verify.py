@@ -1,0 +1,82 @@
+"""The `verify` command, and the flags that it shares with `--fix --verify`."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import click
+
+from fxlint.cli.options import config_options, settings_from
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "device": {"metavar": "DEVICE", "help": "Where models run: auto (the default), cpu, cuda or cuda:N."},
+    "timeout": {"type": float, "metavar": "SECONDS", "help": "When to end a worker.  [default: 300]"},
+    "world-size": {"type": int, "metavar": "N", "help": "Ranks that TorchRec models are sharded over.  [default: 1]"},
+    "pipeline": {"metavar": "CLASS", "help": "The TorchRec pipeline to run.  [default: TrainPipelineSparseDist]"},
+    "steps": {"type": int, "metavar": "N", "help": "Optimizer steps under the pipeline.  [default: 4]"},
+    "stages": {"type": int, "metavar": "N", "help": "Also cut each graph into N stages and run micro-batches."},
+    "rtol": {"type": float, "help": "Relative tolerance. The default follows the dtype."},
+    "atol": {"type": float, "help": "Absolute tolerance. The default follows the dtype."},
+    "workers": {"type": int, "metavar": "N", "help": "Models verified at once.  [default: one per core, 1 on a GPU]"},
+    "require-verified": {"is_flag": True, "help": "Fail if any model is skipped."},
+}
+
+
+def verify_options(command: F) -> F:
+    """Adds the flags, and passes them on as `verify_flags`, with None for each that was not given."""
+
+    @functools.wraps(command)
+    def with_flags(*args: Any, **kwargs: Any) -> Any:
+        flags = {name: kwargs.pop(f"verify_{name}") for name in (flag.replace("-", "_") for flag in _FLAGS)}
+        return command(*args, **kwargs, verify_flags={name: None if v is False else v for name, v in flags.items()})
+
+    for flag, attributes in reversed(_FLAGS.items()):
+        click.option(f"--{flag}", f"verify_{flag.replace('-', '_')}", **attributes)(with_flags)
+    return cast(F, with_flags)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--against", metavar="REF_OR_FOLDER", help="Compare with a git revision, or a folder with the same paths."
+)
+@click.option("--output-format", type=click.Choice(["full", "json"]), default="full", show_default=True)
+@click.option("--python", metavar="PATH", help="The interpreter or virtualenv that runs the models.")
+@verify_options
+@config_options
+@click.option("--no-cache", is_flag=True, expose_value=False, hidden=True)
+def verify(
+    paths: tuple[Path, ...],
+    against: str | None,
+    output_format: str,
+    python: str | None,
+    config: Path | None,
+    isolated: bool,
+    verify_flags: dict[str, object],
+) -> None:
+    """Run the models in PATHS on the real torch.fx and TorchRec.
+
+    Alone, this confirms that they trace and pipeline. With --against, it checks that they still
+    compute what they did.
+    """
+    from fxlint.cli.streams import emit, warn
+    from fxlint.verify.command import exit_code, verify_paths
+    from fxlint.verify.options import load_options
+    from fxlint.verify.report import as_json, as_text, summary
+    from fxlint.verify.session import settings_for
+
+    paths = paths or (Path(),)
+    settings = settings_for(paths[0], settings_from({"python": python, "config": config, "isolated": isolated}))
+    options = load_options(settings, verify_flags)
+    reports = verify_paths(paths, settings, options, against)
+    if output_format == "json":
+        emit(as_json(reports) + "\n")
+        click.echo(summary(reports), err=True)
+    else:
+        emit(as_text(reports) + "\n")
+    if not reports:
+        warn("no model was found. Add `build()` and `inputs(batch_size)` to a file, or run `fxlint record`.")
+    click.get_current_context().exit(exit_code(reports, options.require_verified))

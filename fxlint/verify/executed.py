@@ -1,0 +1,88 @@
+"""Tells which parts of a rewrite no verified model has run."""
+
+import ast
+import os
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fxlint.fix.rewrite import FixId, Rewrite
+from fxlint.verify.imports import parse_or_empty
+from fxlint.verify.protocol import Lines
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_NEVER_REQUIRED = ast.Raise | ast.Pass | ast.Global | ast.Nonlocal | ast.Try | ast.Import | ast.ImportFrom
+
+
+class Change(NamedTuple):
+    """A changed statement or a new function, named in a way that holds whichever other fixes are applied."""
+
+    file: str
+    function: str
+    code: str
+
+
+def changes(rewrite: Rewrite) -> Iterator[tuple[Change, range]]:
+    """Each change, with the rows of which one has to run."""
+    for path, content in rewrite.after.items():
+        file = os.path.realpath(path)
+        old: dict[str, Counter[str]] = {}
+        for name, function in _functions(parse_or_empty(rewrite.before[path])):
+            old.setdefault(name, Counter()).update(code for code, _ in _statements(function))
+        for name, function in _functions(parse_or_empty(content)):
+            if name not in old:
+                yield Change(file, name, ""), _body_rows(function)
+                continue
+            for code, rows in _statements(function):
+                old[name][code] -= 1
+                if old[name][code] < 0:
+                    yield Change(file, name, code), rows
+
+
+def unexecuted_changes(rewrite: Rewrite, executed: Lines) -> set[Change]:
+    return {change for change, rows in changes(rewrite) if executed.get(change.file, set()).isdisjoint(rows)}
+
+
+def fixes_in_code_never_run(rewrite: Rewrite, executed: Lines) -> list[FixId]:
+    """The fixes whose flagged function no model has entered."""
+    functions: dict[str, list[tuple[str, _Function]]] = {}
+    found = []
+    for fix, _ in rewrite.applied:
+        file = os.path.realpath(fix.path)
+        if file not in functions:
+            content = rewrite.after[fix.path] if fix.path in rewrite.after else fix.path.read_bytes()
+            functions[file] = list(_functions(parse_or_empty(content)))
+        scope = fix.scope.replace(".<locals>", "")
+        within = [function for name, function in functions[file] if f"{name}.".startswith(f"{scope}.")]
+        rows = executed.get(file, set())
+        if not rows or (within and all(rows.isdisjoint(_body_rows(function)) for function in within)):
+            found.append(fix)
+    return found
+
+
+def _functions(parent: ast.AST, prefix: str = "") -> Iterator[tuple[str, _Function]]:
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, _Function):
+            yield prefix + node.name, node
+        if isinstance(node, _Function | ast.ClassDef):
+            yield from _functions(node, f"{prefix}{node.name}.")
+        elif not isinstance(node, ast.expr):
+            yield from _functions(node, prefix)
+
+
+def _body_rows(function: _Function) -> range:
+    return range(function.body[0].lineno, (function.end_lineno or 0) + 1)
+
+
+def _statements(parent: ast.AST) -> Iterator[tuple[str, range]]:
+    """The statements of a function that can be seen to run. A compound one stands for its header."""
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, _Function | ast.ClassDef | ast.expr):
+            continue
+        is_constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        is_declaration = isinstance(node, ast.AnnAssign) and node.value is None
+        if isinstance(node, ast.stmt) and not (isinstance(node, _NEVER_REQUIRED) or is_constant or is_declaration):
+            body = getattr(node, "body", None)
+            last_row = max(node.lineno, body[0].lineno - 1) if body else node.end_lineno or node.lineno
+            yield ast.unparse(node).partition("\n")[0], range(node.lineno, last_row + 1)
+        yield from _statements(node)

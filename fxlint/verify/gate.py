@@ -1,0 +1,172 @@
+"""`--fix --verify`: lets through only the fixes that were run and changed nothing."""
+
+import bisect
+import functools
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from fxlint.config import Settings
+from fxlint.findings import Finding
+from fxlint.fix.rewrite import FixId, Rewrite, Rewriter
+from fxlint.report.model import counted
+from fxlint.verify.executed import Change, changes, fixes_in_code_never_run, unexecuted_changes
+from fxlint.verify.model_run import ModelRun, Version
+from fxlint.verify.options import load_options
+from fxlint.verify.progress import Progress
+from fxlint.verify.protocol import Lines, Target
+from fxlint.verify.report import as_text, display_path
+from fxlint.verify.results import ModelReport
+from fxlint.verify.session import Session, import_graph, open_workers, settings_for
+from fxlint.verify.targets import Tiers, affected_names, find_targets
+
+_NOT_RUN = (
+    "no model that passed has run this code. Record a run that reaches it with `fxlint record -- COMMAND`, "
+    "or add `build()` and `inputs(batch_size)` that do"
+)
+
+
+def verified_rewrite(
+    rewriter: Rewriter, settings: Settings, verify_flags: Mapping[str, object]
+) -> tuple[Rewrite, bool]:
+    """The rewrite that may be written, and whether every fix passed.
+
+    Writes nothing, and reports on standard error. Raises UsageError.
+    """
+    rewriter = functools.cache(rewriter)
+    whole = rewriter(frozenset())
+    settings = settings_for(next(iter(whole.after), settings.root), settings)
+    options, progress = load_options(settings, verify_flags), Progress()
+    if not whole.after and not options.conditions.device.startswith("cuda"):
+        progress.say("No fix applies, so there is nothing to verify.")
+        return whole, True
+    before, after = _by_real_path(whole.before), _by_real_path(whole.after)
+    graph = import_graph(settings, after)
+    files = dict.fromkeys(sorted(graph.importers_of(after)))
+    names = affected_names(before, after, map(graph.tree, files))
+    tiers = find_targets(files, graph, settings.root, options, progress.warn, names)
+    with open_workers(settings, options, tiers, graph) as workers:
+        gate = _Gate(rewriter, Session(settings, workers, progress), progress, tiers, after)
+        rewrite, reports = gate.settle()
+    progress.say("", *as_text(gate.failures + reports).split("\n"), *gate.verdicts(rewrite))
+    has_skips = any(report.status == "skipped" for report in reports)
+    return rewrite, not (gate.withheld or gate.failures or (options.require_verified and has_skips))
+
+
+def _by_real_path(contents: Mapping[Path, bytes]) -> dict[str, bytes]:
+    return {os.path.realpath(path): content for path, content in contents.items()}
+
+
+class _Gate:
+    def __init__(
+        self, rewriter: Rewriter, session: Session, progress: Progress, tiers: Tiers, changed: Collection[str]
+    ) -> None:
+        self._rewriter = rewriter
+        self._session = session
+        self._progress = progress
+        self._tiers = tiers
+        self._changed = set(changed)
+        self._original = session.version({})
+        self._runs: dict[Target, ModelRun] = {}
+        self._known: dict[Target, list[tuple[Version, ModelReport]]] = {}
+        self.withheld: dict[FixId, tuple[Finding, str]] = {}
+        self.failures: list[ModelReport] = []
+        """For each fix at fault, the report that showed it."""
+
+    def settle(self) -> tuple[Rewrite, list[ModelReport]]:
+        """Leave fixes out until what is left passes as a whole."""
+        reports: list[ModelReport] = []
+        while (rewrite := self._rewriter(frozenset(self.withheld))).after:
+            self._progress.restart()
+            count = len(self.withheld)
+            reports = self._session.run_tiers(self._tiers, functools.partial(self._verify, self._version(rewrite)))
+            for report in reports:
+                if report.status == "failed":
+                    self._withhold_culprit(report)
+            if not any(report.status == "failed" for report in reports):
+                self._withhold_unexecuted(rewrite, reports)
+                if len(self.withheld) == count:
+                    return rewrite, reports
+            if len(self.withheld) == count:  # a failure that did not come back, or a rewriter that leaves nothing out
+                self.failures += [report for report in reports if report.status == "failed"]
+                for fix, finding in rewrite.applied:
+                    self.withheld.setdefault(fix, (finding, "unverified: a model fails, and no single fix explains it"))
+                if len(self.withheld) == count:
+                    return Rewrite({}, {}, [], [*rewrite.remaining, *(f for _, f in rewrite.applied)]), []
+        return rewrite, [report for report in reports if report.status == "skipped"]
+
+    def _version(self, rewrite: Rewrite) -> Version:
+        self._session.workers.release_versions(keep=self._original.overlay)
+        return self._session.version(_by_real_path(rewrite.after))
+
+    def _verify(self, version: Version, target: Target) -> ModelReport | None:
+        for earlier, report in self._known.get(target, ()):
+            files = report.imported or self._changed
+            if all(earlier.overlay.get(file) == version.overlay.get(file) for file in files):
+                return report
+        if target not in self._runs:
+            self._runs[target] = ModelRun(target, self._session.workers, self._original)
+        run = self._runs[target]
+        first = run.original("run")
+        if first is None or (first.imported and first.imported.isdisjoint(self._changed)):
+            return None
+        if fresh := run.compare(version, holds_promises=True):
+            self._known.setdefault(target, []).append((version, fresh))
+        return fresh
+
+    def _withhold_culprit(self, failed: ModelReport) -> None:
+        """Bisect for the first fix with which the model fails."""
+        applied = self._rewriter(frozenset(self.withheld)).applied
+        suspects = [entry for entry in applied if not failed.imported.isdisjoint(_files_of(*entry))] or applied
+        where = f"{failed.name} in {display_path(failed.target.file)}"
+
+        @functools.cache
+        def failure_with(count: int) -> ModelReport | None:
+            rewrite = self._rewriter(frozenset(self.withheld) | {fix for fix, _ in suspects[count:]})
+            verify = functools.partial(self._verify, self._version(rewrite))
+            reports = self._session.run([failed.target], verify, quietly=True) if rewrite.after else []
+            return next((report for report in reports if report.status == "failed"), None)
+
+        if not suspects or not failure_with(len(suspects)):
+            return
+        if len(suspects) > 1:
+            self._progress.say(f"Looking among {len(suspects)} fixes for the one that makes {where} fail.")
+        index = bisect.bisect_left(range(1, len(suspects)), True, key=lambda count: bool(failure_with(count)))
+        report = failure_with(index + 1)
+        assert report and report.failure
+        fix, finding = suspects[index]
+        self.withheld[fix] = (finding, f"at fault: {where} fails `{report.failure.name}`: {report.failure.detail}")
+        self.failures.append(report)
+
+    def _withhold_unexecuted(self, rewrite: Rewrite, reports: list[ModelReport]) -> None:
+        executed: Lines = {}
+        for report in reports:
+            for file, rows in report.executed.items() if report.status == "passed" else ():
+                executed.setdefault(file, set()).update(rows)
+        findings = dict(rewrite.applied)
+        unverified = fixes_in_code_never_run(rewrite, executed)
+        if not unverified and (missed := unexecuted_changes(rewrite, executed)):
+            files = {change.file for change in missed}
+            suspects = [fix for fix, finding in rewrite.applied if not files.isdisjoint(_files_of(fix, finding))]
+            # Fixes in the very functions that hold the changes are the likeliest, and each try is a whole pass.
+            functions = {change.function for change in missed}
+            for group in ([fix for fix in suspects if fix.scope in functions], suspects):
+                unverified = unverified or [fix for fix in group if not missed <= self._changes_without(fix)]
+            unverified = unverified or suspects or list(findings)
+        for fix in unverified:
+            self.withheld.setdefault(fix, (findings[fix], f"unverified: {_NOT_RUN}"))
+
+    def _changes_without(self, fix: FixId) -> set[Change]:
+        return {change for change, _ in changes(self._rewriter(frozenset({*self.withheld, fix})))}
+
+    def verdicts(self, rewrite: Rewrite) -> list[str]:
+        lines = [
+            f"{display_path(fix.path)}:{finding.span.start.row}: {fix.code} fix not written, {reason}."
+            for fix, (finding, reason) in self.withheld.items()
+        ]
+        return [*lines, f"{counted(len(rewrite.applied), 'fix', 'fixes')} verified, {len(self.withheld)} not written."]
+
+
+def _files_of(fix: FixId, finding: Finding) -> set[str]:
+    edited = [edit.span.path for edit in finding.fix.edits] if finding.fix else []
+    return {os.path.realpath(path) for path in (fix.path, *edited)}

@@ -1,0 +1,188 @@
+"""The sequence of jobs that verifies one model."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fxlint.findings import Verdict
+from fxlint.verify.blame import Evidence, judge, lookups_check
+from fxlint.verify.protocol import Check, Job, Outcome, Target
+from fxlint.verify.results import ModelReport
+from fxlint.verify.static import StaticView
+from fxlint.verify.workers import Overlay, Workers
+
+_HOW_TO_PROVIDE = "Record a run with `fxlint record -- COMMAND`, or add `build()` and `inputs(batch_size)` to the file"
+
+
+@dataclass(frozen=True)
+class Version:
+    overlay: Overlay
+    static: StaticView
+
+
+class ModelRun:
+    """Keeps what the original does, so that any number of rewrites can be compared with it."""
+
+    def __init__(self, target: Target, workers: Workers, original: Version) -> None:
+        self._target = target
+        self._workers = workers
+        self._original = original
+        conditions = replace(workers.options.conditions, device=workers.device)
+        self._job = Job(target, workers.project, conditions, tempfile.mkdtemp(dir=workers.scratch))
+        self._outcomes: dict[str, Outcome | None] = {}
+
+    def discard(self) -> None:
+        shutil.rmtree(self._job.folder, ignore_errors=True)
+
+    def original(self, job: str) -> Outcome | None:
+        if job not in self._outcomes:
+            self._outcomes[job] = self._workers.run(job, replace(self._job, is_original=True), self._original.overlay)
+        return self._outcomes[job]
+
+    def _before(self, job: str) -> Outcome:
+        return self.original(job) or Outcome()
+
+    def _after(self, job: str, version: Version) -> Outcome:
+        gone = Outcome([Check(job, "failed", "the class is no longer a module with a `forward`", "error")])
+        return self._workers.run(job, self._job, version.overlay) or gone
+
+    def confirm(self) -> ModelReport | None:
+        """Whether the code traces and pipelines. None for a class that is not a model."""
+        report = self._begin(is_comparison=False)
+        if report is None or report.status != "passed":
+            return report
+        if report.lookups:
+            outcome = self._before("pipeline")
+            report.lookups, report.step_ms = outcome.lookups or report.lookups, outcome.step_ms
+            self._add_pipeline(report, outcome.checks, outcome, None, set())
+        else:
+            report.checks += self._before("trace").checks
+        if self._job.conditions.stages and not report.failure:
+            report.checks += self._before("stages").checks
+        report.static = self._original.static.verdict(self._before("outputs"))
+        return report
+
+    def compare(self, version: Version, holds_promises: bool = False) -> ModelReport | None:
+        """Whether `version` does what the original does.
+
+        With `holds_promises`, a lookup that the checker now calls pipelined has to be so.
+        """
+        report = self._begin(is_comparison=True)
+        if report is None or report.status != "passed":
+            return report
+        eager = self._after("outputs", version)
+        report.checks += [
+            replace(c, status="failed") if c.name == "outputs" and c.status == "skipped" else c for c in eager.checks
+        ]
+        report.executed, report.step_ms_before, report.step_ms = eager.executed, report.step_ms, eager.step_ms
+        report.imported |= eager.imported
+        report.static = version.static.verdict(eager)
+        if report.failure:
+            return report
+        evidence = Evidence(
+            self._original_source, lambda: self._original.static.verdict(self._before("outputs")), lambda: report.static
+        )
+        if report.lookups:
+            self._compare_pipeline(report, version, evidence, holds_promises)
+        else:
+            before = self._before("trace")
+            report.checks += [judge(check, before, evidence) for check in self._after("trace", version).checks]
+        traces = not any(check.fault == "trace" for check in report.checks)
+        for job, is_wanted in (
+            ("stages", self._job.conditions.stages and traces),
+            ("fake-cuda", report.device == "cpu"),
+        ):
+            if is_wanted and not report.failure:
+                after = self._after(job, version)
+                before = self._before(job) if after.failure else Outcome()
+                report.checks += [judge(check, before, evidence) for check in after.checks]
+        return report
+
+    def _begin(self, is_comparison: bool) -> ModelReport | None:
+        """Run the original twice."""
+        first = self.original("run")
+        if first is None:
+            return None
+        report = ModelReport(
+            self._target,
+            self._workers.device,
+            classes=first.classes,
+            lookups=first.lookups,
+            imported=set(first.imported),
+        )
+        if first.checks:
+            return self._cannot_run(report, first.checks[0], is_comparison)
+        second = self._before("outputs")
+        report.executed, report.step_ms = second.executed, second.step_ms
+        if (failure := second.failure) and failure.fault == "worker":
+            return self._cannot_run(report, failure, is_comparison)
+        if failure:
+            subject = "the original" if is_comparison else "the model"
+            report.skip_reason = f"{subject} is nondeterministic. Seed what it draws, or raise `--rtol` and `--atol`"
+            detail = f"in a second run from the same seeds, {failure.detail}"
+            report.checks.append(replace(failure, name="determinism", status="skipped", detail=detail))
+        else:
+            max_abs = max((check.max_abs or 0 for check in second.checks), default=0)
+            max_rel = max((check.max_rel or 0 for check in second.checks), default=0)
+            report.checks.append(Check("determinism", "passed", max_abs=max_abs, max_rel=max_rel))
+        return report
+
+    def _cannot_run(self, report: ModelReport, check: Check, is_comparison: bool) -> ModelReport:
+        origin = self._target.origin
+        if check.status == "skipped":
+            report.skip_reason = f"{check.detail}. {_HOW_TO_PROVIDE}"
+        elif not is_comparison and (origin == "factory" or check.fault == "worker"):
+            report.checks.append(check)
+        else:
+            report.checks.append(replace(check, status="skipped"))
+            problem = "the original does not run" if is_comparison else "the model does not run"
+            advice = {
+                "factory": "Make `build()` and `inputs(batch_size)` run on it",
+                "recorded": "Record it again, or add `build()` and `inputs(batch_size)` to the file",
+                "inferred": _HOW_TO_PROVIDE,
+            }
+            report.skip_reason = problem if check.fault == "worker" else f"{problem}. {advice[origin]}"
+        return report
+
+    def _compare_pipeline(
+        self, report: ModelReport, version: Version, evidence: Evidence, holds_promises: bool
+    ) -> None:
+        before = self._before("pipeline")
+        after = self._after("pipeline", version)
+        checks = [judge(check, before, evidence) for check in after.checks]
+        old_statuses = {check.name: check.status for check in before.checks}
+        # What can be run for the original and not for the change is the change's doing.
+        checks = [
+            replace(c, status="failed") if c.status == "skipped" and old_statuses.get(c.name) == "passed" else c
+            for c in checks
+        ]
+        promised = _newly_pipelined(evidence) if holds_promises else set()
+        report.lookups_before = before.lookups or report.lookups
+        report.lookups = after.lookups or report.lookups
+        report.step_ms_before, report.step_ms = before.step_ms, after.step_ms
+        self._add_pipeline(report, checks, after, report.lookups_before, promised)
+
+    def _add_pipeline(
+        self, report: ModelReport, checks: list[Check], run: Outcome, before: dict[str, bool] | None, promised: set[str]
+    ) -> None:
+        report.checks += checks
+        if checks and all(check.status == "skipped" for check in checks):
+            report.skip_reason = f"it could not be run under the pipeline: {checks[0].detail}"
+        elif not any(check.fault in ("trace", "worker") for check in run.checks):
+            report.checks.append(lookups_check(report.lookups, before, promised))
+
+    def _original_source(self, file: str) -> str:
+        content = self._original.overlay.get(file)
+        try:
+            return (Path(file).read_bytes() if content is None else content).decode(errors="replace")
+        except OSError:
+            return ""
+
+
+def _newly_pipelined(evidence: Evidence) -> set[str]:
+    before, after = evidence.static_before(), evidence.static_after()
+    if before is None or after is None:
+        return set()
+    was_bad = {name for name, verdict in before.lookups.items() if verdict is Verdict.NOT_PIPELINED}
+    return {name for name in was_bad if after.lookups.get(name) is Verdict.PIPELINED}

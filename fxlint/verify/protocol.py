@@ -1,0 +1,119 @@
+"""What fxlint and its workers say to each other.
+
+Workers run in the user's interpreter, so this module needs only the standard library. Paths are
+strings, because `Path` objects do not unpickle across Python versions.
+"""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+PICKLE_PROTOCOL = 4
+
+Origin = Literal["factory", "recorded", "inferred"]
+CheckStatus = Literal["passed", "failed", "skipped", "preexisting"]
+Fault = Literal["", "difference", "error", "trace", "worker"]
+Lines = dict[str, set[int]]
+"""For each file, a set of rows."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A model to verify, and where its constructor and inputs come from."""
+
+    origin: Origin
+    file: str
+    name: str
+    """The qualified name of the class, or for factories the name that the configuration gives."""
+    build: str = ""
+    inputs: str = ""
+    """Like `build`, a reference of the form `module:function` or `file.py:function`."""
+    recording: str = ""
+
+
+@dataclass(frozen=True)
+class Project:
+    root: str
+    import_roots: tuple[str, ...] = ()
+
+    def owns(self, file: str) -> bool:
+        """Whether a file is the user's own code, as opposed to an installed library."""
+        for folder in (self.root, *self.import_roots):
+            if file.startswith(os.path.join(folder, "")):
+                parts = file[len(folder) :].split(os.sep)
+                return "site-packages" not in parts and "dist-packages" not in parts and not _is_runtime(file)
+        return False
+
+
+def _is_runtime(file: str) -> bool:
+    return file.startswith((os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep))
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How models are run and compared."""
+
+    device: str = "auto"
+    batch_sizes: tuple[int, ...] = (4, 7, 16, 1)
+    steps: int = 4
+    world_size: int = 1
+    stages: int = 0
+    pipeline: str = "TrainPipelineSparseDist"
+    pipeline_options: dict[str, Any] = field(default_factory=dict)
+    tracer_class: str = ""
+    leaf_names: tuple[str, ...] = ()
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One piece of work on one model, in a process of its own."""
+
+    target: Target
+    project: Project
+    conditions: Conditions
+    folder: str
+    """Where the jobs of this model leave what later ones compare against."""
+    is_original: bool = False
+    rank: int = 0
+    rendezvous: str = ""
+
+
+class Place(NamedTuple):
+    file: str
+    row: int
+    function: str
+    code: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of one check. `preexisting` is a failure that the original has too."""
+
+    name: str
+    status: CheckStatus
+    detail: str = ""
+    fault: Fault = ""
+    max_abs: float | None = None
+    max_rel: float | None = None
+    place: Place | None = None
+    """For an error, the innermost line of the user's code."""
+
+
+@dataclass
+class Outcome:
+    """What a job found. A job fills in the fields that it learns about."""
+
+    checks: list[Check] = field(default_factory=list)
+    classes: list[tuple[str, str]] = field(default_factory=list)
+    """The file and qualified name of the model's class, then of every other class that took part in a call."""
+    lookups: dict[str, bool] = field(default_factory=dict)
+    """The lookups by dotted name, and whether each was pipelined."""
+    executed: Lines = field(default_factory=dict)
+    imported: set[str] = field(default_factory=set)
+    step_ms: float | None = None
+
+    @property
+    def failure(self) -> Check | None:
+        return next((check for check in self.checks if check.status == "failed"), None)

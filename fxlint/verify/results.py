@@ -1,0 +1,55 @@
+"""What verification concludes about a model."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fxlint.findings import Finding, Verdict
+from fxlint.verify.protocol import Check, Lines, Target
+
+Status = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class StaticVerdict:
+    """What the checker says about a model without running it."""
+
+    findings: tuple[Finding, ...] = ()
+    lookups: dict[str, Verdict] = field(default_factory=dict)
+
+    @property
+    def predicts_failure(self) -> bool:
+        """A loop over children is flagged for what a later change would do, so it predicts nothing."""
+        is_bad = any(verdict not in (Verdict.PIPELINED, Verdict.UNKNOWN) for verdict in self.lookups.values())
+        return is_bad or any(finding.code.startswith(("FX2", "FX3")) for finding in self.findings)
+
+
+@dataclass
+class ModelReport:
+    target: Target
+    device: str
+    checks: list[Check] = field(default_factory=list)
+    skip_reason: str = ""
+    note: str = ""
+    classes: list[tuple[str, str]] = field(default_factory=list)
+    """The file and name of the model's class, then of the classes that it is made of."""
+    lookups: dict[str, bool] = field(default_factory=dict)
+    lookups_before: dict[str, bool] | None = None
+    step_ms: float | None = None
+    step_ms_before: float | None = None
+    static: StaticVerdict | None = None
+    executed: Lines = field(default_factory=dict)
+    imported: set[str] = field(default_factory=set)
+
+    @property
+    def failure(self) -> Check | None:
+        return next((check for check in self.checks if check.status == "failed"), None)
+
+    @property
+    def status(self) -> Status:
+        return "failed" if self.failure else "skipped" if self.skip_reason else "passed"
+
+    @property
+    def name(self) -> str:
+        if self.target.name:
+            return self.target.name
+        return self.classes[0][1] if self.classes else self.target.build.rpartition(":")[2]

@@ -1,0 +1,125 @@
+"""One run of verification: its workers, and the order in which models are taken."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from fxlint.config import Settings, load_settings
+from fxlint.source.discovery import project_files
+from fxlint.verify.imports import ImportGraph
+from fxlint.verify.interpreter import find_interpreter
+from fxlint.verify.model_run import Version
+from fxlint.verify.modules import import_location
+from fxlint.verify.options import VerifyOptions
+from fxlint.verify.progress import Progress
+from fxlint.verify.protocol import Conditions, Project, Target
+from fxlint.verify.results import ModelReport
+from fxlint.verify.static import StaticView
+from fxlint.verify.targets import Tiers
+from fxlint.verify.workers import Overlay, Workers
+
+Verify = Callable[[Target], ModelReport | None]
+
+_MOST_WORKERS = 8
+
+
+def settings_for(path: Path, settings: Settings) -> Settings:
+    """The settings of the project that holds a file or folder, which need not be that of the working folder."""
+    path = Path(os.path.abspath(path))
+    nearest = settings.nearest(path if path.is_dir() else path.parent)
+    if path.is_relative_to(nearest.root) or nearest.verify:
+        return nearest
+    return Settings(load_settings(path, isolated=True).root, nearest.layers, nearest.nearest)
+
+
+def import_graph(settings: Settings, files: Collection[str]) -> ImportGraph:
+    """Of the project, and of the packages outside it that `files` belong to."""
+    root = os.path.realpath(settings.root)
+    outside = {import_location(file, root)[0] for file in files if not file.startswith(os.path.join(root, ""))}
+    found = (os.path.realpath(path) for folder in (root, *outside) for path in project_files(Path(folder)))
+    return ImportGraph([*found, *files])
+
+
+def open_workers(settings: Settings, options: VerifyOptions, tiers: Tiers, graph: ImportGraph) -> Workers:
+    root = os.path.realpath(settings.root)
+    files = sorted({target.file for tier in tiers for target in tier if os.path.isfile(target.file)})
+    # A plain script's folder is put on the path by the job that imports it, to keep it from the others.
+    locations = [import_location(file, root) for file in files]
+    roots = [folder for folder, name in locations if "." in name or not folder.startswith(root)]
+    roots += [*map(os.path.realpath, settings.analysis.source_roots), root, os.path.join(root, "src")]
+    project = Project(root, tuple(folder for folder in dict.fromkeys(roots) if os.path.isdir(folder)))
+    return Workers(find_interpreter(settings), project, options, _mentions_torchrec(graph.reachable_from(files)))
+
+
+def _mentions_torchrec(files: Iterable[str]) -> bool:
+    return any(os.access(file, os.R_OK) and b"torchrec" in Path(file).read_bytes() for file in files)
+
+
+class Session:
+    def __init__(self, settings: Settings, workers: Workers, progress: Progress) -> None:
+        self.workers = workers
+        self._settings = settings
+        self._progress = progress
+        if workers.options.conditions.pipeline != Conditions().pipeline:
+            workers.check_pipeline_class()
+        progress.announce_device(workers.device, workers.device_name, workers.options.conditions.device == "auto")
+
+    def version(self, overlay: Overlay) -> Version:
+        return Version(overlay, StaticView(self._settings, self.workers.project, overlay))
+
+    def run_tiers(self, tiers: Tiers, verify: Verify) -> list[ModelReport]:
+        reports: list[ModelReport] = []
+        for tier in tiers:
+            covered = _covered_classes(reports)
+            reports += self.run([target for target in tier if not _is_covered(target, covered)], verify)
+        return _without_redundant_skips(reports)
+
+    def run(self, targets: Sequence[Target], verify: Verify, quietly: bool = False) -> list[ModelReport]:
+        def verify_and_tell(target: Target) -> ModelReport | None:
+            report = verify(target)
+            if not quietly:
+                self._progress.finish(report)
+            return report
+
+        if not quietly:
+            self._progress.expect(len(targets))
+        with ThreadPoolExecutor(self._parallel_models()) as pool:
+            try:
+                return [report for report in pool.map(verify_and_tell, targets) if report]
+            except BaseException:
+                self._progress.silence()
+                self.workers.interrupt()
+                pool.shutdown(cancel_futures=True)
+                raise
+
+    def _parallel_models(self) -> int:
+        """A GPU takes one model at a time, so that step times and memory are that model's own."""
+        options = self.workers.options
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        default = min(_MOST_WORKERS, max(1, cores // options.conditions.world_size))
+        return options.workers or (default if self.workers.device == "cpu" else 1)
+
+
+def _covered_classes(reports: Sequence[ModelReport]) -> set[tuple[str, str]]:
+    """A factory speaks for its parts even when it is skipped."""
+    speaking = (report for report in reports if report.status != "skipped" or report.target.origin == "factory")
+    return {cls for report in speaking for cls in report.classes}
+
+
+def _is_covered(target: Target, covered: Collection[tuple[str, str]]) -> bool:
+    return target.origin != "factory" and (target.file, target.name) in covered
+
+
+def _without_redundant_skips(reports: Sequence[ModelReport]) -> list[ModelReport]:
+    """A class that was run in some way is not also listed as skipped, and no other is listed twice."""
+    covered = _covered_classes(reports)
+    skips: dict[object, ModelReport] = {}
+    for report in reports:
+        target = report.target
+        if report.status == "skipped" and not _is_covered(target, covered):
+            key = target if target.origin == "factory" else (target.file, target.name)
+            if key not in skips or skips[key].target.origin == "inferred":
+                skips[key] = report
+    kept = [*(report for report in reports if report.status != "skipped"), *skips.values()]
+    return sorted(kept, key=lambda report: (report.target.file, report.name))

@@ -1,0 +1,137 @@
+"""Finds the models of some files: factories first, then recordings, then classes to infer."""
+
+import ast
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from fxlint.errors import UsageError
+from fxlint.verify.imports import ImportGraph, parse_or_empty
+from fxlint.verify.options import Factories, VerifyOptions, absolute_reference
+from fxlint.verify.protocol import Target
+from fxlint.verify.recordings import RecordingError, read_manifest
+
+Tiers = list[list[Target]]
+"""A class in a later tier is verified only if no model of an earlier one contains it."""
+
+_MODULE_BASES = ("Module", "Sequential", "ModuleList", "ModuleDict")
+
+
+def find_targets(
+    files: Collection[str],
+    graph: ImportGraph,
+    root: Path,
+    options: VerifyOptions,
+    warn: Callable[[str], None],
+    infer_only: Collection[str] | None = None,
+) -> Tiers:
+    """`infer_only` limits inference to the classes of those names."""
+    factories = [target for entry in options.models if (target := _configured(entry, files, graph, root))]
+    named = {target.build for target in factories}
+    own = [Target("factory", file, "", f"{file}:build", f"{file}:inputs") for file in files]
+    factories += [t for t in own if t.build not in named and _offers_factories(graph.tree(t.file))]
+    outermost, inner, unusable = _recorded(files, root, options.recordings, warn)
+    classes = [(file, cls) for file in files for cls in _module_classes(graph.tree(file))] if options.infer else []
+    classes = [(file, cls) for file, cls in classes if infer_only is None or cls.name in infer_only]
+    used = {name for _, cls in classes for name in _names_in(cls) if name != cls.name}
+    parents = [Target("inferred", file, cls.name) for file, cls in classes if cls.name not in used]
+    parts = [Target("inferred", file, cls.name) for file, cls in classes if cls.name in used]
+    return [factories, outermost, inner, parents, parts, unusable]
+
+
+def _configured(entry: Factories, files: Collection[str], graph: ImportGraph, root: Path) -> Target | None:
+    build, inputs = (_locate(reference, graph, root) for reference in (entry.build, entry.inputs))
+    file = build.rpartition(":")[0]
+    if not file.endswith(".py"):  # an installed module, whose imports are not known
+        return Target("factory", str(root), entry.name, build, inputs)
+    is_concerned = not graph.reachable_from([file]).isdisjoint(files)
+    return Target("factory", file, entry.name, build, inputs) if is_concerned else None
+
+
+def _locate(reference: str, graph: ImportGraph, root: Path) -> str:
+    """The reference with a file in place of a module's name, if the project has just one such file."""
+    where, _, name = absolute_reference(reference, root).rpartition(":")
+    if where.endswith(".py") and not os.path.isfile(where):
+        raise UsageError(f"[tool.fxlint.verify]: the file of the factory `{reference}` does not exist.")
+    files = graph.files_named(where)
+    return f"{next(iter(files)) if len(files) == 1 else where}:{name}"
+
+
+def _offers_factories(tree: ast.Module) -> bool:
+    arity: dict[str, bool] = {}
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef):
+            positional = len(node.args.posonlyargs + node.args.args)
+            given = 1 if node.name == "inputs" else 0
+            arity[node.name] = positional - len(node.args.defaults) <= given <= positional
+        elif isinstance(node, ast.ImportFrom):
+            arity.update({alias.asname or alias.name: True for alias in node.names})
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Name | ast.Attribute | ast.Lambda):
+            arity.update({target.id: True for target in node.targets if isinstance(target, ast.Name)})
+    return arity.get("build", False) and arity.get("inputs", False)
+
+
+def _recorded(
+    files: Collection[str], root: Path, folder: Path, warn: Callable[[str], None]
+) -> tuple[list[Target], list[Target], list[Target]]:
+    outermost: list[Target] = []
+    inner: list[Target] = []
+    unusable: list[Target] = []
+    for path in sorted(folder.glob("*.zip")):
+        try:
+            manifest = read_manifest(path)
+        except RecordingError as error:
+            warn(f"{error}. Run `fxlint record` again.")
+            continue
+        if (file := os.path.realpath(root / manifest.file)) in files:
+            tier = unusable if manifest.problem else outermost if manifest.outermost else inner
+            tier.append(Target("recorded", file, manifest.name, recording=str(path)))
+    return outermost, inner, unusable
+
+
+def _module_classes(tree: ast.Module) -> Iterator[ast.ClassDef]:
+    """The top-level classes that look like modules. The worker has the last word."""
+    known = set(_MODULE_BASES)
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef) and node.bases:
+            bases = {ast.unparse(base).partition("[")[0].rpartition(".")[2] for base in node.bases}
+            methods = {member.name for member in node.body if isinstance(member, ast.FunctionDef)}
+            if bases & known or ("forward" in methods and "Function" not in bases):
+                known.add(node.name)
+                yield node
+
+
+def _names_in(node: ast.AST) -> Iterator[str]:
+    for child in ast.walk(node):
+        if isinstance(child, ast.Name):
+            yield child.id
+        elif isinstance(child, ast.Attribute):
+            yield child.attr
+
+
+def affected_names(before: Mapping[str, bytes], after: Mapping[str, bytes], trees: Iterable[ast.Module]) -> set[str]:
+    """The top-level definitions that differ, and those among `trees` that use one, directly or not."""
+    names: set[str] = set()
+    for file in after:
+        old = {ast.dump(node) for node in parse_or_empty(before[file]).body}
+        for node in parse_or_empty(after[file]).body:
+            if ast.dump(node) not in old:
+                names |= {node.name} if isinstance(node, _Definition) else _texts_in(node)
+    uses: list[tuple[str, set[str]]] = []
+    for node in (node for tree in trees for node in tree.body):
+        if isinstance(node, _Definition):
+            uses.append((node.name, set(_names_in(node))))
+        elif isinstance(node, ast.ImportFrom):
+            uses += [(alias.asname, {alias.name}) for alias in node.names if alias.asname]
+    while users := {name for name, used in uses if name not in names and not used.isdisjoint(names)}:
+        names |= users
+    return names
+
+
+_Definition = ast.ClassDef | ast.FunctionDef
+
+
+def _texts_in(statement: ast.stmt) -> set[str]:
+    """The definitions that a statement such as `torch.fx.wrap("name")` or `wrap(name)` is about."""
+    arguments = [argument for node in ast.walk(statement) if isinstance(node, ast.Call) for argument in node.args]
+    return {ast.unparse(argument).strip("'") for argument in arguments}

@@ -1,0 +1,115 @@
+"""The jobs that run a model as it is, with no tracing."""
+
+import torch
+from torch import nn
+
+from fxlint.verify.protocol import Check, Job, Outcome
+from fxlint.verify.worker.coverage import classes_of, executed_lines
+from fxlint.verify.worker.devices import median_step_ms
+from fxlint.verify.worker.errors import describe, is_out_of_memory
+from fxlint.verify.worker.observe import Case, Depth, Observation, observe, weighted_sum
+from fxlint.verify.worker.reference import Reference, Replay, build_ready, describe_original
+from fxlint.verify.worker.sharding import find_lookups
+from fxlint.verify.worker.subject import Subject, vary_uniform_parameters
+from fxlint.verify.worker.values import copy_to, flatten
+
+
+def run_original(job: Job, outcome: Outcome) -> None:
+    """Find the cases that the model can run, and save what it does in them."""
+    subject = Subject(job)
+    model = subject.build()
+    outcome.classes = classes_of(model, job.project)
+    outcome.lookups = dict.fromkeys(find_lookups(model), False)
+    calls = subject.calls()
+    model = build_ready(subject, calls)
+    vary_uniform_parameters(model)
+    replay = Replay(subject, describe_original(model, calls, job), calls)
+    del model
+    every_case = [Case(training, index) for training in (True, False) for index in range(len(calls))]
+    attempts = []
+    for depth in Depth:
+        observations, errors = _attempt(replay, every_case, depth)
+        attempts.append((depth, observations))
+        # A model may refuse a batch size, but a whole mode that fails may be down to the gradients.
+        if {case.training for case in observations} == {True, False}:
+            break
+    depth, observations = max(attempts, key=lambda attempt: len({case.training for case in attempt[1]}))
+    while observations and errors:  # a failed call may have left buffers half updated
+        observations, errors = _attempt(replay, list(observations), depth)
+    if not observations:
+        raise errors[0]
+    replay.reference.depth, replay.reference.observations = depth, observations
+    replay.reference.save(job)
+
+
+def _attempt(replay: Replay, cases: list[Case], depth: Depth) -> tuple[dict[Case, Observation], list[Exception]]:
+    model, observations, errors = replay.model(), {}, []
+    for case in cases:
+        try:
+            observations[case] = observe(
+                model, model, replay.calls[case.call_index], case, depth, replay.subject.device
+            )
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            errors.append(error)
+    return observations, errors
+
+
+def run_again(job: Job, outcome: Outcome) -> None:
+    """Compare this version with what the original did."""
+    replay = Replay(Subject(job), Reference.load(job))
+    with executed_lines(job.project, outcome.executed):
+        model = build_ready(replay.subject, replay.calls)
+        outcome.classes = classes_of(model, job.project)
+        outcome.lookups = dict.fromkeys(find_lookups(model), False)
+        outcome.checks.append(_load_checkpoint(model, replay.reference))
+        if not outcome.failure:
+            outcome.checks += replay.compare(model, model)
+    if replay.subject.device.type == "cuda" and not outcome.failure:
+        outcome.step_ms = time_step(model, replay)
+
+
+def _load_checkpoint(model: nn.Module, reference: Reference) -> Check:
+    problem = _checkpoint_problem(model, reference)
+    if not problem:
+        try:
+            model.load_state_dict(reference.weights, strict=True)
+        except Exception as error:
+            problem = describe(error)
+    return Check("checkpoint", "failed", problem, "difference") if problem else Check("checkpoint", "passed")
+
+
+def _checkpoint_problem(model: nn.Module, reference: Reference) -> str:
+    old, new = reference.weights, model.state_dict()
+    removed, added = [key for key in old if key not in new], [key for key in new if key not in old]
+    if removed or added:
+        changes = [f"{label} {_some(keys)}" for label, keys in (("lacks", removed), ("adds", added)) if keys]
+        return "the `state_dict` " + " and ".join(changes)
+    for key, was in old.items():
+        if isinstance(was, torch.Tensor) and (new[key].shape, new[key].dtype) != (was.shape, was.dtype):
+            return f"`{key}` was {was.dtype} {tuple(was.shape)} and is {new[key].dtype} {tuple(new[key].shape)}"
+    names = [name for name, _ in model.named_parameters()]
+    if changed := sorted(set(names) ^ set(reference.parameter_names)):
+        return f"{_some(changed)} is a parameter of its own in only one version"
+    for name, old_name in zip(names, reference.parameter_names, strict=True):
+        if name != old_name:
+            return f"`{name}` has taken the place of `{old_name}` among the parameters, which breaks optimizer state"
+    return ""
+
+
+def _some(keys: list[str]) -> str:
+    return ", ".join(f"`{key}`" for key in keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
+
+
+def time_step(model: nn.Module, replay: Replay) -> float:
+    case, device = next(iter(replay.reference.observations)), replay.subject.device
+    model.train(case.training)
+
+    def step() -> None:
+        call = copy_to(replay.calls[case.call_index], device)
+        loss = weighted_sum(flatten(model(*call.args, **call.kwargs), ""))
+        if loss is not None and replay.reference.depth is not Depth.NONE:
+            torch.autograd.backward(loss)
+
+    return median_step_ms(step, device)

@@ -1,0 +1,37 @@
+"""The jobs that fxlint can ask of a worker."""
+
+from collections.abc import Callable
+
+from fxlint.verify.protocol import Check, Job, Outcome
+from fxlint.verify.worker.eager import run_again, run_original
+from fxlint.verify.worker.errors import Unverifiable, failed_with
+from fxlint.verify.worker.fake_cuda import check_fake_cuda
+from fxlint.verify.worker.loading import imported_files
+from fxlint.verify.worker.pipeline import check_pipeline
+from fxlint.verify.worker.stages import check_stages
+from fxlint.verify.worker.subject import NotAModel
+from fxlint.verify.worker.tracing import check_trace
+
+_JOBS: dict[str, Callable[[Job, Outcome], None]] = {
+    "run": run_original,
+    "outputs": run_again,
+    "trace": check_trace,
+    "stages": check_stages,
+    "pipeline": check_pipeline,
+    "fake-cuda": check_fake_cuda,
+}
+
+
+def perform(name: str, job: Job) -> Outcome | None:
+    """None for a class that is not a model."""
+    outcome = Outcome()
+    try:
+        _JOBS[name](job, outcome)
+    except NotAModel:
+        return None
+    except Unverifiable as reason:
+        outcome.checks.append(Check(name, "skipped", str(reason)))
+    except BaseException as error:  # a script may call sys.exit when it is imported
+        outcome.checks.append(failed_with(name, error, job.project))
+    outcome.imported = imported_files(job.project)
+    return outcome

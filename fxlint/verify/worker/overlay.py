@@ -1,0 +1,73 @@
+"""Shows a worker another version of some files, under their usual paths."""
+
+import builtins
+import importlib.machinery
+import importlib.util
+import io
+import os
+import sys
+import tokenize
+from collections.abc import Mapping, Sequence
+from types import CodeType, ModuleType
+from typing import Any
+
+
+def install(substitutes: Mapping[str, str]) -> None:
+    """From now on, importing or reading the real path in a key gives the content of the file in its value."""
+    if not substitutes:
+        return
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and os.path.realpath(file) in substitutes:
+            raise RuntimeError(f"{file} is imported when Python or torch starts, so no other version can be loaded")
+    _redirect_reading(substitutes)
+    _redirect_imports(substitutes)
+    sys.meta_path.append(_RemovedFileFinder(substitutes))
+
+
+def _redirect_reading(substitutes: Mapping[str, str]) -> None:
+    real_open = io.open
+
+    def open_substitute(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if isinstance(file, str | os.PathLike) and set(mode) <= set("rbt"):
+            file = substitutes.get(os.path.realpath(file), file)
+        return real_open(file, mode, *args, **kwargs)
+
+    # Tracebacks and `inspect.getsource` read through tokenize's own reference.
+    for module, name in ((builtins, "open"), (io, "open"), (tokenize, "_builtin_open")):
+        setattr(module, name, open_substitute)
+
+
+def _redirect_imports(substitutes: Mapping[str, str]) -> None:
+    loader_class: Any = importlib.machinery.SourceFileLoader
+    real_get_code = loader_class.get_code
+
+    def get_code(loader: Any, name: str) -> CodeType | None:
+        if os.path.realpath(loader.path) not in substitutes:
+            code: CodeType | None = real_get_code(loader, name)
+            return code
+        with open(loader.path, "rb") as source:  # cached bytecode would be that of the file on disk
+            return compile(source.read(), loader.path, "exec", dont_inherit=True)
+
+    loader_class.get_code = get_code
+
+
+class _RemovedFileFinder:
+    """Finds the modules that this version has and the working tree lacks."""
+
+    def __init__(self, substitutes: Mapping[str, str]) -> None:
+        self._files = set(substitutes)
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        for folder in path or sys.path:
+            stem = os.path.join(os.path.realpath(folder), fullname.rpartition(".")[2])
+            for file in (os.path.join(stem, "__init__.py"), stem + ".py"):
+                if file in self._files:
+                    return importlib.util.spec_from_file_location(fullname, file)
+            if any(file.startswith(stem + os.sep) for file in self._files):
+                namespace = importlib.machinery.ModuleSpec(fullname, None, is_package=True)
+                namespace.submodule_search_locations = [stem]
+                return namespace
+        return None

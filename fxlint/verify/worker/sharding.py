@@ -1,0 +1,104 @@
+"""Shards a model with TorchRec's DistributedModelParallel, keeping its weights."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from fxlint.verify.protocol import Job
+from fxlint.verify.worker.values import Leaves, snapshot
+
+
+def _sharders() -> list[Any]:
+    from torchrec.distributed.embedding_tower_sharding import EmbeddingTowerCollectionSharder, EmbeddingTowerSharder
+    from torchrec.distributed.sharding_plan import get_default_sharders
+
+    return [*get_default_sharders(), EmbeddingTowerSharder(), EmbeddingTowerCollectionSharder()]
+
+
+def find_lookups(model: nn.Module) -> dict[str, nn.Module]:
+    """The outermost modules that TorchRec shards, by dotted name."""
+    if "torchrec" not in sys.modules:
+        return {}
+    sharded_types = {sharder.module_type for sharder in _sharders()}
+    lookups: dict[str, nn.Module] = {}
+    for name, module in model.named_modules():
+        if type(module) in sharded_types and not any(name.startswith(f"{outer}.") or not outer for outer in lookups):
+            lookups[name] = module
+    return lookups
+
+
+def join_ranks(job: Job, device: torch.device) -> None:
+    world_size = job.conditions.world_size
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, f"file://{job.rendezvous}", rank=job.rank, world_size=world_size)
+
+
+def shard(model: nn.Module, device: torch.device) -> Any:
+    from torchrec.distributed import DistributedModelParallel
+    from torchrec.distributed.model_parallel import DefaultDataParallelWrapper
+
+    weights = {key: value.clone() for key, value in model.state_dict().items() if isinstance(value, torch.Tensor)}
+    sharded = DistributedModelParallel(
+        model,
+        device=device,
+        plan=_plan(model, device),
+        sharders=_sharders(),
+        init_data_parallel=False,
+        # Dense layers may branch on their data, which TorchRec's default of a static graph forbids.
+        data_parallel_wrapper=DefaultDataParallelWrapper(static_graph=False, find_unused_parameters=True),
+    )
+    with torch.no_grad():
+        for key, region, local in _local_tensors(sharded):
+            if key in weights:
+                local.copy_(weights[key][region])
+    if dist.get_world_size() > 1:
+        sharded.init_data_parallel()
+    return sharded
+
+
+def _plan(model: nn.Module, device: torch.device) -> Any:
+    """Whole tables where they allow it. Small tables would be replicated, and no ids would be exchanged."""
+    from torchrec.distributed.planner import EmbeddingShardingPlanner, ParameterConstraints, Topology
+    from torchrec.distributed.planner.types import PlannerError
+
+    sharders, size = _sharders(), dist.get_world_size()
+    by_type = {sharder.module_type: sharder for sharder in sharders}
+    constraints = {
+        table: ParameterConstraints(sharding_types=["table_wise"])
+        for lookup in find_lookups(model).values()
+        if "table_wise" in by_type[type(lookup)].sharding_types(device.type)
+        for table in by_type[type(lookup)].shardable_parameters(lookup)
+    }
+
+    def plan(constraints: Any) -> Any:
+        topology = Topology(world_size=size, local_world_size=size, compute_device=device.type)
+        return EmbeddingShardingPlanner(topology=topology, constraints=constraints).plan(model, sharders)
+
+    try:
+        return plan(constraints)
+    except PlannerError:
+        return plan(None)
+
+
+def _local_tensors(sharded: nn.Module) -> Iterator[tuple[str, tuple[slice, ...], torch.Tensor]]:
+    """What this rank holds of each entry of the `state_dict`, and where in the whole tensor that lies."""
+    for key, value in sharded.state_dict().items():
+        if hasattr(value, "local_shards"):
+            for part in value.local_shards():
+                extent = zip(part.metadata.shard_offsets, part.metadata.shard_sizes, strict=True)
+                yield key, tuple(slice(start, start + size) for start, size in extent), part.tensor
+        elif isinstance(value, torch.Tensor):
+            yield key, (), value
+
+
+def local_weights(sharded: nn.Module, prefix: str) -> Leaves:
+    return snapshot(
+        {
+            f"the weight {key.removeprefix(prefix)}" + "".join(f"[{s.start}:]" for s in region if s.start): local
+            for key, region, local in _local_tensors(sharded)
+        }
+    )
