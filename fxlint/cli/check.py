@@ -7,6 +7,7 @@ import click
 
 from fxlint.cli.check_run import CheckRun, Flags
 from fxlint.cli.options import analysis_options, config_options, list_option, settings_from
+from fxlint.cli.verify import verify_options
 from fxlint.config.keys import OUTPUT_FORMATS
 from fxlint.version import VERSION
 
@@ -26,6 +27,9 @@ def _per_file(context: click.Context, parameter: click.Parameter, values: tuple[
 @click.option("--fix/--no-fix", default=None, help="Apply the safe fixes.")
 @click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Include fixes that may change behaviour.")
 @click.option("--diff", is_flag=True, help="Print the fixes as a diff, and write nothing.")
+@click.option(
+    "--verify", "verifies", is_flag=True, help="Run the models, and apply only the fixes that change no result."
+)
 @list_option("--select", "RULES", "Turn on only these codes, prefixes or names.")
 @list_option("--extend-select", "RULES", "Turn these on as well.")
 @list_option("--ignore", "RULES", "Turn these off.")
@@ -61,6 +65,7 @@ def _per_file(context: click.Context, parameter: click.Parameter, values: tuple[
 @click.option("-j", "--jobs", type=click.IntRange(min=1), help="Worker processes.  [default: up to one per core]")
 @click.option("-n", "--no-cache", is_flag=True, envvar="FXLINT_NO_CACHE", help="Neither read nor write the cache.")
 @click.option("--cache-dir", type=click.Path(), envvar="FXLINT_CACHE_DIR", help="[default: .fxlint_cache]")
+@verify_options
 @click.version_option(VERSION, "-V", "--version", message="fxlint %(version)s")
 @click.pass_context
 def check(context: click.Context, /, **options: Any) -> None:
@@ -68,6 +73,5 @@ def check(context: click.Context, /, **options: Any) -> None:
 
     Exits with 0 if nothing remains, with 1 if findings do, and with 2 if fxlint could not run.
     """
-    options.setdefault("verify_flags", {})
     flags = Flags(**{name: options[name] for name in Flags._fields})
     context.exit(CheckRun(settings_from(options), flags).run())

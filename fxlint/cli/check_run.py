@@ -31,6 +31,7 @@ class Flags(NamedTuple):
     stdin_filename: Path | None
     fix: bool | None
     diff: bool
+    verifies: bool
     show_files: bool
     add_noqa: bool
     ignore_noqa: bool
@@ -95,7 +96,10 @@ class CheckRun:
             raise UsageError("standard input cannot be checked together with paths.")
         if flags.statistics and self._settings.output_format not in (*_TEXT_FORMATS, "json"):
             raise UsageError(f"--statistics has no {self._settings.output_format} format.")
-        if flags.verify_flags.get("verify") and (self._stdin or not (flags.diff or self._settings.fix)):
+        for name, value in flags.verify_flags.items():
+            if value is not None and not flags.verifies:
+                raise UsageError(f"--{name.replace('_', '-')} needs --verify.")
+        if flags.verifies and (self._stdin or not (flags.diff or self._settings.fix)):
             raise UsageError("--verify needs --fix or --diff, and files on disk. See also `fxlint verify`.")
 
     def _files(self) -> list[Path]:
@@ -112,7 +116,12 @@ class CheckRun:
         from fxlint.fix.loop import FixLoop
 
         loop = FixLoop(session, state, unsafe=self._settings.unsafe_fixes, only=self._stdin)
-        rewrite, is_verified = loop.rewrite(), True
+        if self._flags.verifies:
+            from fxlint.verify.gate import verified_rewrite
+
+            rewrite, is_verified = verified_rewrite(loop.rewrite, self._settings, self._flags.verify_flags)
+        else:
+            rewrite, is_verified = loop.rewrite(), True
         for warning in rewrite.warnings:
             warn(warning)
         return rewrite, is_verified

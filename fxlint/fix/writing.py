@@ -110,8 +110,13 @@ def _locked(folders: Iterable[Path]) -> Iterator[None]:
 def _uninterrupted() -> Iterator[None]:
     """Hold back Ctrl-C and polite kills until the files agree with each other again."""
     received: list[int] = []
+
+    def deliver() -> None:
+        if received:
+            signal.raise_signal(received[0])
+
     with ExitStack() as restore:
-        restore.callback(lambda: received and signal.raise_signal(received[0]))
+        restore.callback(deliver)
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             with suppress(AttributeError, ValueError):  # No such signal here, or not the main thread.
                 number = getattr(signal, name)

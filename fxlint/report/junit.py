@@ -22,7 +22,8 @@ def render(report: Report) -> str:
         # Some viewers fail a report that has no cases.
         SubElement(SubElement(root, "testsuite", _counts("fxlint", 0)), "testcase", name="fxlint", classname="fxlint")
     indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="us-ascii").decode() + "\n"
+    body = tostring(root, encoding="unicode").encode("ascii", "xmlcharrefreplace").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
 
 
 def _counts(name: str, failures: int) -> dict[str, str]:
