@@ -72,6 +72,8 @@ class CheckRun:
                 progress=progress,
             )
             state = session.state(overlay)
+            if not (files or self._stdin or flags.quiet):
+                warn("no Python files were found under the given paths.")
             if flags.write_baseline:
                 return self._write_baseline(session, state)
             if flags.add_noqa:
@@ -106,10 +108,7 @@ class CheckRun:
         if self._stdin:
             nearest = self._settings.for_file(self._stdin)
             return [] if nearest.force_exclude and nearest.excludes(self._stdin) else [self._stdin]
-        files = discover(self._flags.paths or [Path.cwd()], self._settings)
-        if not files and not self._flags.quiet:
-            warn("no Python files were found under the given paths.")
-        return files
+        return discover(self._flags.paths or [Path.cwd()], self._settings)
 
     def _rewrite(self, session: Session, state: State) -> "tuple[Rewrite, bool]":
         """The rewrite, and whether all of it passed the verification that was asked for."""

@@ -17,15 +17,21 @@ _STRING_OPENING = re.compile(r"""(\w*)(\"\"\"|'''|"|')""")
 def lower(text: str) -> str:
     code = [token for token in tokens(text) if token.kind != "comment"]
     code += [Token("newline", "\n", len(text), len(text), 0)] * 3
+    changes: list[Change] = []
+    openings: dict[int, int] = {}
+    for at, token in enumerate(code[:-3]):
+        changes += _changes(code, at, openings.get(token.depth, 0))
+        openings[token.depth + 1] = at
     pieces, copied = [], 0
-    for start, end, replacement in sorted(change for at in range(len(code) - 3) for change in _changes(code, at)):
+    for start, end, replacement in sorted(changes):
         if start >= copied:
             pieces += [text[copied:start], replacement]
             copied = end
     return "".join(pieces) + text[copied:]
 
 
-def _changes(code: list[Token], at: int) -> Iterator[Change]:
+def _changes(code: list[Token], at: int, opening: int) -> Iterator[Change]:
+    """The changes that the token `at` calls for. `opening` is the bracket that it is in, if any."""
     token, after = code[at], code[at + 1]
     starts_statement = token.depth == 0 and code[at - 1].text in ("\n", ";", ":")
     if token.kind == "string":
@@ -38,7 +44,7 @@ def _changes(code: list[Token], at: int) -> Iterator[Change]:
         yield token.start, after.end, after.text.ljust(after.end - token.start)
     elif token.text == "except":
         yield from _except_clause(code, at)
-    elif token.text in ("*", "**") and token.depth and _is_newer_unpacking(code, at):
+    elif token.text in ("*", "**") and token.depth and _is_newer_unpacking(code, at, opening):
         yield _overwrite(token, "~")
 
 
@@ -84,15 +90,14 @@ def _except_clause(code: list[Token], at: int) -> Iterator[Change]:
             yield _overwrite(token, "" if code[index + 1].text == ":" else "|")
 
 
-def _is_newer_unpacking(code: list[Token], at: int) -> bool:
+def _is_newer_unpacking(code: list[Token], at: int, opening: int) -> bool:
     """Whether the star is that of `[*x for x in y]`, `x[*y]` or `*args: *Ts`."""
-    if code[at - 1].text in ("(", "[", "{"):
-        inside = range(at, _closing(code, at - 1))
+    if opening == at - 1:
+        inside = range(at, _closing(code, opening))
         if any(code[index].text == "for" and code[index].depth == code[at].depth for index in inside):
             return True
     if sys.version_info >= (3, 11) or code[at - 1].text not in ("[", ",", ":"):
         return False
-    opening = next(index for index in range(at, -1, -1) if index == 0 or code[index].depth < code[at].depth)
     target = code[opening - 1]
     has_target = target.text in (")", "]") or (target.kind == "name" and not keyword.iskeyword(target.text))
     return code[at - 1].text == ":" or (code[opening].text == "[" and has_target and target.text != "case")
