@@ -63,6 +63,23 @@ def _is_predicted(check: Check, evidence: Evidence) -> bool:
     return any(finding.code.startswith("FX3") for finding in lasting)
 
 
+def promised_lookups(evidence: Evidence) -> set[str]:
+    """The lookups that the checker calls pipelined since the change."""
+    before, after = evidence.static_before(), evidence.static_after()
+    if before is None or after is None:
+        return set()
+    left_out = {name for name, verdict in before.lookups.items() if verdict is Verdict.NOT_PIPELINED}
+    return {name for name in left_out if after.lookups.get(name) is Verdict.PIPELINED}
+
+
+def promises_right_results(evidence: Evidence) -> bool:
+    """Whether the checker saw wrong results or a crash under the pipeline, and sees nothing amiss since the change."""
+    before, after = evidence.static_before(), evidence.static_after()
+    if before is None or after is None or after.findings:
+        return False
+    return any(verdict in _BROKEN for verdict in before.lookups.values())
+
+
 def lookups_check(after: dict[str, bool], before: dict[str, bool] | None, promised: set[str]) -> Check:
     """`promised` are the lookups that the change is known to be meant to pipeline."""
     count = f"{sum(after.values())} of {len(after)}"

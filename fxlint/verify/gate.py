@@ -107,8 +107,7 @@ class _Gate:
         if target not in self._runs:
             self._runs[target] = ModelRun(target, self._session.workers, self._original)
         run = self._runs[target]
-        first = run.original("run")
-        if first is None or (first.imported and first.imported.isdisjoint(self._changed)):
+        if not run.involves(self._changed):
             return None
         if fresh := run.compare(version, holds_promises=True):
             self._known.setdefault(target, []).append((version, fresh))

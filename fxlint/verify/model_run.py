@@ -2,11 +2,11 @@
 
 import shutil
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fxlint.findings import Verdict
-from fxlint.verify.blame import Evidence, judge, lookups_check
+from fxlint.verify.blame import Evidence, judge, lookups_check, promised_lookups, promises_right_results
 from fxlint.verify.protocol import Check, Job, Outcome, Target
 from fxlint.verify.results import ModelReport
 from fxlint.verify.static import StaticView
@@ -47,6 +47,17 @@ class ModelRun:
         gone = Outcome([Check(job, "failed", "the class is no longer a module with a `forward`", "error")])
         return self._workers.run(job, self._job, version.overlay) or gone
 
+    def involves(self, files: Collection[str]) -> bool:
+        """Whether a change to these files can reach the model. In doubt, it can."""
+        first = self.original("run")
+        if first is None or (first.imported and first.imported.isdisjoint(files)):
+            return False
+        if first.checks or self._target.origin == "factory":
+            return True
+        # Importing one model of a package often imports them all.
+        run = self._before("eager")
+        return bool(run.failure) or any(file in files for file in (*run.executed, *(file for file, _ in run.classes)))
+
     def confirm(self) -> ModelReport | None:
         """Whether the code traces and pipelines. None for a class that is not a model."""
         report = self._begin(is_comparison=False)
@@ -60,7 +71,7 @@ class ModelRun:
             report.checks += self._before("trace").checks
         if self._job.conditions.stages and not report.failure:
             report.checks += self._before("stages").checks
-        report.static = self._original.static.verdict(self._before("outputs"))
+        report.static = self._original.static.verdict(self._before("eager"))
         return report
 
     def compare(self, version: Version, holds_promises: bool = False) -> ModelReport | None:
@@ -71,17 +82,16 @@ class ModelRun:
         report = self._begin(is_comparison=True)
         if report is None or report.status != "passed":
             return report
-        eager = self._after("outputs", version)
-        report.checks += [
-            replace(c, status="failed") if c.name == "outputs" and c.status == "skipped" else c for c in eager.checks
-        ]
+        eager = self._after("eager", version)
+        report.checks += _required(eager.checks, self._before("eager"))
         report.executed, report.step_ms_before, report.step_ms = eager.executed, report.step_ms, eager.step_ms
         report.imported |= eager.imported
+        report.classes = list(dict.fromkeys([*eager.classes, *report.classes]))
         report.static = version.static.verdict(eager)
         if report.failure:
             return report
         evidence = Evidence(
-            self._original_source, lambda: self._original.static.verdict(self._before("outputs")), lambda: report.static
+            self._original_source, lambda: self._original.static.verdict(self._before("eager")), lambda: report.static
         )
         if report.lookups:
             self._compare_pipeline(report, version, evidence, holds_promises)
@@ -113,7 +123,7 @@ class ModelRun:
         )
         if first.checks:
             return self._cannot_run(report, first.checks[0], is_comparison)
-        second = self._before("outputs")
+        second = self._before("eager")
         report.executed, report.step_ms = second.executed, second.step_ms
         if (failure := second.failure) and failure.fault == "worker":
             return self._cannot_run(report, failure, is_comparison)
@@ -150,14 +160,13 @@ class ModelRun:
     ) -> None:
         before = self._before("pipeline")
         after = self._after("pipeline", version)
-        checks = [judge(check, before, evidence) for check in after.checks]
-        old_statuses = {check.name: check.status for check in before.checks}
-        # What can be run for the original and not for the change is the change's doing.
+        checks = _required(after.checks, before)
+        # A fix that only hides a wrong result from the checker is not excused by the original's failure.
+        is_promised = holds_promises and promises_right_results(evidence)
         checks = [
-            replace(c, status="failed") if c.status == "skipped" and old_statuses.get(c.name) == "passed" else c
-            for c in checks
+            c if is_promised and c.fault in ("difference", "error") else judge(c, before, evidence) for c in checks
         ]
-        promised = _newly_pipelined(evidence) if holds_promises else set()
+        promised = promised_lookups(evidence) if holds_promises else set()
         report.lookups_before = before.lookups or report.lookups
         report.lookups = after.lookups or report.lookups
         report.step_ms_before, report.step_ms = before.step_ms, after.step_ms
@@ -180,9 +189,10 @@ class ModelRun:
             return ""
 
 
-def _newly_pipelined(evidence: Evidence) -> set[str]:
-    before, after = evidence.static_before(), evidence.static_after()
-    if before is None or after is None:
-        return set()
-    was_bad = {name for name, verdict in before.lookups.items() if verdict is Verdict.NOT_PIPELINED}
-    return {name for name in was_bad if after.lookups.get(name) is Verdict.PIPELINED}
+def _required(checks: list[Check], before: Outcome) -> list[Check]:
+    """What can be run for the original and not for the change is a failure of the change."""
+    ran = {check.name for check in before.checks if check.status == "passed"}
+    unrunnable = {check.name for check in before.checks} - ran
+    return [
+        replace(c, status="failed") if c.status == "skipped" and ran and c.name not in unrunnable else c for c in checks
+    ]

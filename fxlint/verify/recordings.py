@@ -32,6 +32,8 @@ class Manifest:
     """How many other constructions of the class the process had recorded before."""
     import_roots: Sequence[str] = ()
     """The project's folders that were on `sys.path`, relative to the project root."""
+    parts: Sequence[str] = ()
+    """The project's files that define a module within this one, likewise."""
     dtype: str = ""
     problem: str = ""
     """Why there is nothing to replay, if so."""
@@ -54,7 +56,14 @@ def read_manifest(path: Path) -> Manifest:
         if version != FORMAT_VERSION:
             raise RecordingError(f"{path} has format version {version}, and this fxlint reads {FORMAT_VERSION}")
         manifest = Manifest(**fields)
-        texts = (manifest.file, manifest.name, manifest.dtype, manifest.problem, *manifest.import_roots)
+        texts = (
+            manifest.file,
+            manifest.name,
+            manifest.dtype,
+            manifest.problem,
+            *manifest.import_roots,
+            *manifest.parts,
+        )
         if not all(isinstance(text, str) for text in texts) or not isinstance(manifest.order, int):
             raise TypeError("a field has the wrong type")
         return manifest

@@ -72,6 +72,9 @@ class Session:
         reports: list[ModelReport] = []
         for tier in tiers:
             covered = _covered_classes(reports)
+            # What is in the way of a file's factory would be in the way of its classes too.
+            broken = {r.target.file for r in reports if r.target.origin == "factory" and not r.classes}
+            tier = [target for target in tier if not (target.origin == "inferred" and target.file in broken)]
             reports += self.run([target for target in tier if not _is_covered(target, covered)], verify)
         return _without_redundant_skips(reports)
 

@@ -83,7 +83,8 @@ def _recorded(
         except RecordingError as error:
             warn(f"{error}. Run `fxlint record` again.")
             continue
-        if (file := os.path.realpath(root / manifest.file)) in files:
+        file, *parts = (os.path.realpath(root / name) for name in (manifest.file, *manifest.parts))
+        if file in files or (manifest.outermost and os.path.isfile(file) and any(part in files for part in parts)):
             tier = unusable if manifest.problem else outermost if manifest.outermost else inner
             tier.append(Target("recorded", file, manifest.name, recording=str(path)))
     return outermost, inner, unusable

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import re
 import tempfile
@@ -232,8 +233,8 @@ def _digest(overlay: Overlay) -> str:
 
 
 def _merge_ranks(outcomes: Sequence[Outcome]) -> Outcome:
-    """The outcome of the lowest rank that failed, with the largest differences of any."""
-    merged = next((outcome for outcome in outcomes if outcome.failure), outcomes[0])
+    """The outcome of the rank that failed earliest, with the largest differences of any."""
+    merged = min(outcomes, key=lambda outcome: outcome.checks.index(outcome.failure) if outcome.failure else math.inf)
     for index, check in enumerate(merged.checks):
         peers = [peer for outcome in outcomes for peer in outcome.checks if peer.name == check.name]
         if check.max_abs is not None:

@@ -6,7 +6,7 @@ from torch import nn
 from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.coverage import classes_of, executed_lines
 from fxlint.verify.worker.devices import median_step_ms
-from fxlint.verify.worker.errors import describe, is_out_of_memory
+from fxlint.verify.worker.errors import Unverifiable, describe, is_out_of_memory
 from fxlint.verify.worker.observe import Case, Depth, Observation, observe, weighted_sum
 from fxlint.verify.worker.reference import Reference, Replay, build_ready, describe_original
 from fxlint.verify.worker.sharding import find_lookups
@@ -38,6 +38,8 @@ def run_original(job: Job, outcome: Outcome) -> None:
         observations, errors = _attempt(replay, list(observations), depth)
     if not observations:
         raise errors[0]
+    if _is_all_nan(observations):
+        raise Unverifiable("every output is NaN on these inputs, so any change would pass")
     replay.reference.depth, replay.reference.observations = depth, observations
     replay.reference.save(job)
 
@@ -54,6 +56,12 @@ def _attempt(replay: Replay, cases: list[Case], depth: Depth) -> tuple[dict[Case
                 raise
             errors.append(error)
     return observations, errors
+
+
+def _is_all_nan(observations: dict[Case, Observation]) -> bool:
+    leaves = [leaf for observation in observations.values() for leaf in observation.outputs.values()]
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.numel()]
+    return bool(tensors) and all(tensor.isnan().all() for tensor in tensors)
 
 
 def run_again(job: Job, outcome: Outcome) -> None:

@@ -14,7 +14,7 @@ from fxlint.verify.worker.tracing import check_trace
 
 _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
     "run": run_original,
-    "outputs": run_again,
+    "eager": run_again,
     "trace": check_trace,
     "stages": check_stages,
     "pipeline": check_pipeline,

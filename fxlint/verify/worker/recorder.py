@@ -17,6 +17,7 @@ import torch
 from fxlint.verify.protocol import Project
 from fxlint.verify.recordings import MAX_RECORDING_BYTES, Manifest, write_recording
 from fxlint.verify.worker import pickling
+from fxlint.verify.worker.coverage import classes_of
 from fxlint.verify.worker.errors import describe
 from fxlint.verify.worker.loading import defining_file
 from fxlint.verify.worker.values import Call, count_rows, take_rows
@@ -133,6 +134,7 @@ class Recorder:
         manifest = replace(
             manifest,
             import_roots=[os.path.relpath(f, root) for f in folders if self._project.owns(os.path.join(f, "_"))],
+            parts=sorted({os.path.relpath(file, root) for file, _ in classes_of(module, self._project)}),
             dtype=dtypes.pop() if len(dtypes) == 1 else "",
             problem=constructor if isinstance(constructor, str) else "",
         )

@@ -34,6 +34,8 @@ def find_lookups(model: nn.Module) -> dict[str, nn.Module]:
 def join_ranks(job: Job, device: torch.device) -> None:
     world_size = job.conditions.world_size
     backend = "nccl" if device.type == "cuda" else "gloo"
+    if dist.is_initialized():  # by the factory
+        dist.destroy_process_group()
     dist.init_process_group(backend, f"file://{job.rendezvous}", rank=job.rank, world_size=world_size)
 
 

@@ -53,7 +53,8 @@ def _staged_check(replay: Replay) -> Check:
     comparison = Comparison("stages", job.conditions)
     outputs = [snapshot(flatten(result, "output")) for result in results]
     comparison.add(_joined(outputs, list(independent)), independent, f"eval mode, batch size {size}")
-    return comparison.check(f"{len(list(staged.children()))} stages over {len(parts)} micro-batches match eager")
+    count = sum(node.op == "call_module" for node in staged.graph.nodes)
+    return comparison.check(f"{count} stages over {len(parts)} micro-batches match eager")
 
 
 def _independent_outputs(whole: Leaves, parts: list[Leaves], job: Job) -> Leaves:

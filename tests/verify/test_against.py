@@ -1,0 +1,93 @@
+"""`fxlint verify --against` with a git revision, and how folders are matched."""
+
+import os
+import subprocess
+
+import pytest
+
+from fxlint.errors import UsageError
+from fxlint.verify.baseline import read_baseline
+from verify.dense_models import SMALL
+from verify.support import Verification, checks, contents, edited, needs_torch, write_project
+
+_SCALED = edited(SMALL, "import nn\n", "import nn\nfrom pkg.old_home import scale\n", "layer(x)", "layer(scale(x))")
+_CONFIGURED = edited(
+    SMALL,
+    "import nn\n",
+    "import nn\nfrom pathlib import Path\nGAIN = float(Path(__file__).with_name('gain.txt').read_text())\n",
+    "layer(x)",
+    "layer(x * GAIN)",
+)
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    committed = {
+        "pkg/__init__.py": "",
+        "pkg/old_home.py": "def scale(x):\n    return x * 2\n",
+        "pkg/helpers.py": "def scale(x):\n    return x * 2\n",
+        "pkg/moved.py": _SCALED,
+        "pkg/importer.py": edited(_SCALED, "old_home", "helpers"),
+        "pkg/gain.txt": "2",
+        "pkg/configured.py": _CONFIGURED,
+        "pkg/slightly.py": SMALL,
+    }
+    folder = write_project(tmp_path_factory.mktemp("repository"), committed)
+    git(folder, "init")
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "Start")
+    git(folder, "mv", "pkg/old_home.py", "pkg/new_home.py")
+    changed = {
+        "pkg/moved.py": edited(_SCALED, "old_home", "new_home"),
+        "pkg/helpers.py": "def scale(x):\n    return x * 3\n",
+        "pkg/gain.txt": "3",
+        "pkg/slightly.py": edited(SMALL, "layer(x)", "layer(x).add(0.001)"),
+        "pkg/brand_new.py": SMALL,
+    }
+    return write_project(folder, changed)
+
+
+@pytest.fixture(scope="module")
+def against_head(repository):
+    before = contents(repository)
+    run = Verification(repository / "pkg", "--against", "HEAD")
+    assert contents(repository) == before, "the working tree or the index changed"
+    return run
+
+
+@needs_torch
+def test_a_module_that_was_moved_is_still_there_for_the_revision(against_head):
+    assert checks(against_head["moved"])["outputs"]["status"] == "passed"
+
+
+@needs_torch
+@pytest.mark.parametrize("name", ["importer", "configured"])
+def test_a_change_outside_the_models_file_is_seen(against_head, name):
+    assert checks(against_head[name])["outputs"]["status"] == "failed"
+
+
+@needs_torch
+def test_a_new_model_says_that_it_was_not_compared(against_head):
+    assert "compared with nothing" in against_head["brand_new"]["note"]
+    assert "outputs" not in checks(against_head["brand_new"])
+
+
+@needs_torch
+def test_tolerances_can_be_set(against_head, repository):
+    assert checks(against_head["slightly"])["outputs"]["max_abs_diff"] == pytest.approx(0.001, rel=0.01)
+    assert against_head["slightly"]["status"] == "failed"
+    assert Verification(repository, "pkg/slightly.py", "--against", "HEAD", "--atol", 0.01).exit_code == 0
+
+
+def test_a_folder_is_matched_from_where_its_paths_fit(tmp_path, monkeypatch):
+    write_project(tmp_path, {"new/a/m.py": "2", "new/same.py": "", "old/a/m.py": "1", "old/same.py": "", "empty/x": ""})
+    monkeypatch.chdir(tmp_path)
+    model = os.path.realpath("new/a/m.py")
+    assert read_baseline("old", tmp_path, [model]).overlay == {model: b"1"}
+    with pytest.raises(UsageError, match="none of the files"):
+        read_baseline("empty", tmp_path, [model])
