@@ -1,14 +1,24 @@
 """Traces the models of one file and puts the rules' questions to each trace."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from __future__ import annotations
 
-from fxlint.findings import Finding, LookupVerdict
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fxlint.findings import Finding, LookupVerdict, Span, Verdict
 from fxlint.options import AnalysisOptions
 from fxlint.rule import Rule
 from fxlint.source.dependencies import Dependencies
-from fxlint.source.file import SourceFile, read_source
+from fxlint.source.file import SourceFile
+from fxlint.source.project import Project
+
+if TYPE_CHECKING:
+    from fxlint.analysis.models import Models
+    from fxlint.analysis.trace import Trace
 
 
 @dataclass
@@ -29,18 +39,72 @@ class Checker:
     def __init__(
         self, options: AnalysisOptions, rules: Sequence[type[Rule]], overlay: Mapping[Path, bytes] | None = None
     ) -> None:
-        self._overlay = overlay or {}
+        self._project = Project(options, overlay or {})
+        self._rules = [rule() for rule in rules]
 
     def source(self, path: Path) -> SourceFile:
         """The parsed file at an absolute path. Raises SourceError."""
-        return read_source(path, self._overlay.get(path))
+        return self._project.source(path)
+
+    def traces(self, path: Path) -> list[Trace]:
+        """The traces of the models that a file defines or builds. Raises SourceError."""
+        return self._models.traces(self._project.scope(path))
 
     def check(self, path: Path) -> FileResult:
         """Check the file at an absolute path. Raises SourceError for that file, never for one it imports."""
-        self.source(path)
-        return FileResult(dependencies=Dependencies({path}))
+        scope = self._project.scope(path)
+        result = FileResult()
+        try:
+            traces = self.traces(path)
+            result.lookups = lookup_verdicts(traces, path)
+        except Exception:
+            traces = []
+            result.crashes.append(("", traceback.format_exc()))
+        for trace in traces:
+            result.exhausted += [trace.name] * trace.exhausted
+            for rule in self._rules:
+                try:
+                    result.findings += rule.check(trace) if trace.tracer in rule.tracers else ()
+                except Exception:
+                    result.crashes.append((rule.code, traceback.format_exc()))
+        result.findings = merge_findings(f for f in result.findings if not self._project.is_installed(f.span.path))
+        result.dependencies = self._project.dependencies(scope)
+        return result
+
+    @cached_property
+    def _models(self) -> Models:
+        from fxlint.analysis.models import Models
+
+        return Models(self._project)
+
+
+def lookup_verdicts(traces: Sequence[Trace], path: Path) -> list[LookupVerdict]:
+    """The worst verdict on each lookup. What a model's own builder shows settles what its class leaves unknown."""
+    order = [Verdict.UNKNOWN, Verdict.PIPELINED, Verdict.NOT_PIPELINED, Verdict.WRONG_RESULT, Verdict.CRASH]
+    found = sorted(_verdicts(traces, path), key=lambda lookup: order.index(lookup.verdict))
+    return sorted({lookup[:3]: lookup for lookup in found}.values(), key=lambda lookup: lookup[:3])
+
+
+def _verdicts(traces: Sequence[Trace], path: Path) -> Iterator[LookupVerdict]:
+    for trace in traces:
+        if trace.tracer == "torchrec" and trace.root.cls:
+            from fxlint.analysis.pipeline.verdicts import Pipeline
+
+            pipeline, scope = trace.derived(Pipeline), trace.root.cls.scope
+            for lookup in pipeline.lookups():
+                home = path if scope.installed else scope.file.path
+                yield LookupVerdict(home, trace.name, lookup.path, *pipeline.verdict(lookup))
 
 
 def merge_findings(findings: Iterable[Finding]) -> list[Finding]:
     """Each defect once, in order of place, with the most cautious of the fixes that were offered for it."""
-    return sorted({(f.span, f.code): f for f in findings}.values(), key=lambda f: (f.span, f.code))
+    merged: dict[tuple[Span, str], Finding] = {}
+    for finding in sorted(findings, key=lambda f: (f.span, f.code, len(f.message), f.message)):
+        first = merged.setdefault((finding.span, finding.code), finding)
+        if _caution(finding) > _caution(first):
+            merged[finding.span, finding.code] = replace(first, fix=finding.fix, declined=finding.declined)
+    return list(merged.values())
+
+
+def _caution(finding: Finding) -> int:
+    return 2 if finding.fix is None else int(not finding.fix.is_safe)

@@ -47,6 +47,10 @@ class Fix:
         return self.unsafe_reason is None
 
 
+class Declined(Exception):
+    """No sound fix exists here. The message says why, as a clause without a full stop."""
+
+
 class Note(NamedTuple):
     """Another place that a finding involves, such as the lookup it affects."""
 

@@ -1,12 +1,14 @@
 """The base class of rules."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from fxlint.findings import Finding
+from fxlint.findings import Declined, Finding, Fix, Note
 
 if TYPE_CHECKING:
-    from fxlint.analysis.trace import Trace
+    from fxlint.analysis.trace import Site, Trace
 
 
 class Rule:
@@ -22,5 +24,29 @@ class Rule:
     fixable: ClassVar[Literal["never", "sometimes", "always"]] = "never"
     on_by_default: ClassVar[bool] = True
 
-    def check(self, trace: "Trace") -> Iterable[Finding]:
+    def check(self, trace: Trace) -> Iterable[Finding]:
         return ()
+
+    def finding(
+        self,
+        site: Site,
+        message: str,
+        advice: str,
+        notes: Iterable[tuple[Site, str]] = (),
+        fix: Callable[[], Fix] | None = None,
+    ) -> Finding:
+        """A finding at a site, or at the project's call that leads there. `fix` may raise Declined."""
+        own = site.in_project() or site
+        places = [(noted.in_project() or noted, text) for noted, text in notes]
+        shown = tuple(dict.fromkeys(Note(place.span, text) for place, text in places if place.span != own.span))
+        built, declined = None, None
+        if own is not site:
+            declined = f"the cause lies in the installed module `{site.frame.scope.name}`, line {site.node.lineno}"
+        elif fix:
+            try:
+                built = fix()
+            except Declined as reason:
+                declined = str(reason)
+        return Finding(
+            self.code, self.name, own.span, message, advice, shown, built, declined, own.frame.qualified_name
+        )

@@ -1,0 +1,181 @@
+"""Facts about torch and TorchRec, whose core is known by name and never read."""
+
+import sys
+
+NEVER_READ = frozenset(sys.stdlib_module_names) | {
+    "einops",
+    "fbgemm_gpu",
+    "numpy",
+    "scipy",
+    "torch",
+    "typing_extensions",
+}
+
+LOOKUPS = frozenset(
+    f"torchrec.{name}"
+    for name in (
+        "EmbeddingBagCollection",
+        "EmbeddingCollection",
+        "EmbeddingTower",
+        "EmbeddingTowerCollection",
+        "FeatureProcessedEmbeddingBagCollection",
+        "FusedEmbeddingBagCollection",
+        "FusedEmbeddingCollection",
+        "ITEPEmbeddingBagCollection",
+        "ITEPEmbeddingCollection",
+        "ManagedCollisionEmbeddingBagCollection",
+        "ManagedCollisionEmbeddingCollection",
+        "PECEmbeddingCollection",
+        "QuantManagedCollisionEmbeddingBagCollection",
+        "QuantManagedCollisionEmbeddingCollection",
+        "EmbeddingBagCollectionInterface",
+        "EmbeddingCollectionInterface",
+    )
+)
+JAGGED = frozenset({"torchrec.JaggedTensor", "torchrec.KeyedJaggedTensor", "torchrec.KeyedTensor"})
+TORCHREC_TRAINABLE = frozenset(
+    f"torchrec.{name}"
+    for name in (
+        "CrossNet",
+        "DeepFM",
+        "LowRankCrossNet",
+        "LowRankMixtureCrossNet",
+        "MLP",
+        "Perceptron",
+        "PositionWeightedModule",
+        "PositionWeightedModuleCollection",
+        "PositionWeightedProcessor",
+        "SwishLayerNorm",
+        "VectorCrossNet",
+    )
+)
+TORCHREC_PARAMETER_FREE = frozenset(
+    f"torchrec.{name}"
+    for name in (
+        "ComputeJTDictToKJT",
+        "ComputeKJTToJTDict",
+        "FactorizationMachine",
+        "KTRegroupAsDict",
+        "ManagedCollisionCollection",
+    )
+)
+TORCHREC_MODULES = LOOKUPS | TORCHREC_TRAINABLE | TORCHREC_PARAMETER_FREE
+
+PIPELINES_WITH_POSTPROCS = frozenset(
+    f"torchrec.{name}"
+    for name in (
+        "EvalPipelineFusedSparseDist",
+        "PrefetchTrainPipelineSparseDist",
+        "TrainPipelineFusedSparseDist",
+        "TrainPipelineSemiSync",
+    )
+)
+"""The pipelines in which `pipeline_postproc` is on by default, from TorchRec 1.1."""
+PIPELINES = PIPELINES_WITH_POSTPROCS | {
+    f"torchrec.{name}"
+    for name in (
+        "EvalPipelineCPUSparse",
+        "EvalPipelineSparseDist",
+        "SparseDataDistUtil",
+        "TrainEvalHybridPipelineBase",
+        "TrainPipelinePrefetchEMS",
+        "TrainPipelineSparseDist",
+        "TrainPipelineSparseDistBwdOpt",
+        "TrainPipelineSparseDistCompAutograd",
+        "TrainPipelineSparseDistEmbStash",
+        "TrainPipelineSparseDistLite",
+        "TrainPipelineSparseDistOptStash",
+        "TrainPipelineSparseDistT",
+    )
+}
+SHARDING_WRAPPERS = frozenset({"torchrec.DistributedModelParallel", "torchrec.DMPCollection"})
+_TORCHREC_BY_NAME = (
+    TORCHREC_MODULES
+    | JAGGED
+    | PIPELINES
+    | SHARDING_WRAPPERS
+    | {"torchrec.EmbeddingBagConfig", "torchrec.EmbeddingConfig", "torchrec.Pipelineable", "torchrec.ShardedModule"}
+)
+
+OPAQUE_TO_THE_PIPELINE = LOOKUPS | SHARDING_WRAPPERS | {"torchrec.ShardedModule"}
+"""Classes whose own code the pipeline's tracer never enters."""
+
+MODULE = "torch.nn.Module"
+SEQUENTIAL, MODULE_LIST, MODULE_DICT = "torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict"
+CONTAINERS = frozenset({SEQUENTIAL, MODULE_LIST, MODULE_DICT})
+_NOT_LAYERS = ("Parameter", "Buffer", "Uninitialized")
+_TRAINABLE_LAYERS = (
+    "AdaptiveLogSoftmax",
+    "BatchNorm",
+    "Bilinear",
+    "Conv",
+    "Embedding",
+    "GRU",
+    "GroupNorm",
+    "LSTM",
+    "LayerNorm",
+    "Lazy",
+    "Linear",
+    "MultiheadAttention",
+    "PReLU",
+    "RMSNorm",
+    "RNN",
+    "SyncBatchNorm",
+    "Transformer",
+)
+_ALIASES = {
+    "torch.fx._symbolic_trace.wrap": "torch.fx.wrap",
+    "torch.fx.proxy.Proxy": "torch.fx.Proxy",
+    "torch.autograd.function.Function": "torch.autograd.Function",
+}
+
+
+def canonical(name: str) -> str:
+    """One name for each thing that can be imported from several places."""
+    package, _, last = name.rpartition(".")
+    if package.startswith(("torch.nn.modules", "torch.nn.parameter")) and last.lstrip("_")[:1].isupper():
+        return f"torch.nn.{last}"
+    if package.partition(".")[0] == "torchrec" and f"torchrec.{last}" in _TORCHREC_BY_NAME:
+        return f"torchrec.{last}"
+    if package == "typing_extensions":
+        return f"typing.{last}"
+    return _ALIASES.get(name, name)
+
+
+def is_known_by_name(name: str) -> bool:
+    return name in _TORCHREC_BY_NAME
+
+
+def is_torch_layer(name: str) -> bool:
+    package, _, last = name.rpartition(".")
+    return (
+        package.startswith(("torch.nn", "torch.ao.nn", "torch.ao.quantization"))
+        and not package.startswith(("torch.nn.attention", "torch.nn.utils", "torch.nn.functional"))
+        and last.lstrip("_")[:1].isupper()
+        and not last.startswith(_NOT_LAYERS)
+        and not last.endswith("Config")
+    )
+
+
+def is_module_class(name: str) -> bool:
+    return name in TORCHREC_MODULES or name == "einops.layers.torch.Rearrange" or is_torch_layer(name)
+
+
+def has_parameters(name: str) -> bool:
+    """Whether a library module has trainable parameters when built with its defaults."""
+    if name.startswith("torchrec."):
+        return name not in TORCHREC_PARAMETER_FREE
+    return name.rpartition(".")[2].lstrip("_").startswith(_TRAINABLE_LAYERS)
+
+
+MODULE_METHODS_RETURNING_SELF = frozenset(
+    {"apply", "bfloat16", "cpu", "cuda", "double", "eval", "float", "half", "requires_grad_", "to", "to_empty", "train"}
+)
+CHILD_VIEWS = frozenset({"children", "named_children", "modules", "named_modules"})
+MODULE_METHODS = (
+    MODULE_METHODS_RETURNING_SELF
+    | CHILD_VIEWS
+    | {"__init__", "__call__", "forward", "add_module", "register_module", "register_buffer", "register_parameter"}
+    | {"get_submodule", "parameters", "named_parameters", "buffers", "named_buffers", "state_dict", "load_state_dict"}
+    | {"compile", "extra_repr", "get_buffer", "get_parameter", "share_memory", "type", "zero_grad"}
+)

@@ -1,0 +1,1 @@
+"""What TorchRec's train pipeline makes of a trace."""

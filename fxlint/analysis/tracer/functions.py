@@ -1,0 +1,140 @@
+"""Binds arguments to parameters and runs a function's body."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from fxlint.analysis.classes import decorator_names
+from fxlint.analysis.conditions import NEVER
+from fxlint.analysis.hints import read_hint
+from fxlint.analysis.trace import Frame, UnreadCall
+from fxlint.analysis.tracer import graph, placeholders
+from fxlint.analysis.tracer.machine import Machine, Node
+from fxlint.analysis.values import (
+    NONE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Entry,
+    Function,
+    Module,
+    Unknown,
+    Value,
+)
+
+MAX_DEPTH = 80
+MAX_RECURSION = 3
+MAX_CALLS_FROM_ONE_PLACE = 40
+"""Bounds the work by the size of the source, however the calls fan out."""
+
+Missing = Callable[[ast.arg, Value | None], Value]
+"""Supplies a parameter that no argument is known for, given its default."""
+
+
+def invoke(
+    m: Machine,
+    function: Function,
+    arguments: Arguments,
+    node: Node,
+    *,
+    entered: bool = False,
+    missing: Missing | None = None,
+) -> Value:
+    receiver = arguments.positional[0] if function.owner and arguments.positional else None
+    if not _may_enter(m, function, receiver, node):
+        m.events.add(UnreadCall(m.site(node)))
+        return graph.opaque_result(m, function.name, arguments, node)
+    frame = Frame(function.scope, function, m.site(node))
+    frame.entered = entered
+    if receiver and "staticmethod" not in decorator_names(function.node):
+        frame.owner = receiver
+    if m.building and receiver is m.building:
+        m.building.built_by.add(function.node)
+    m.events.add(frame)
+    saved, entry = (m.frame, m.floor, m.jumps), m.path
+    m.frame, m.jumps = frame, []
+    try:
+        _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
+        if isinstance(function.node, ast.Lambda):
+            return m.eval(function.node.body)
+        for statement in function.node.body:
+            m.floor = m.path
+            m.run((statement,))
+    finally:
+        m.frame, m.floor, m.jumps = saved
+    results = [*frame.returns, (m.path, NONE)]
+    m.path = NEVER
+    for when, _ in results:
+        m.path = m.conditions.either(m.path, when)
+    m.survive_type_test(entry, m.path)
+    if not m.path and _is_abstract(function.node):
+        m.path = entry
+        m.events.add(UnreadCall(m.site(node)))
+        return graph.opaque_result(m, function.name, arguments, node)
+    return frame.yields or m.join(results)
+
+
+def _is_abstract(node: ast.FunctionDef) -> bool:
+    last = node.body[-1]
+    return isinstance(last, ast.Raise) and len(node.body) <= 2 and "NotImplemented" in ast.dump(last)
+
+
+def _may_enter(m: Machine, function: Function, receiver: Value | None, node: Node) -> bool:
+    if m.frame.depth >= MAX_DEPTH or ("abstractmethod" in decorator_names(function.node) and _is_empty(function.node)):
+        return False
+    # Each module of a pipelined model counts apart, since any of them may hold a lookup.
+    owner = receiver if isinstance(receiver, Module) else m.frame.owner
+    key = (node, function.node, owner if m.tracer == "torchrec" or not m.tracing else None, m.probing and m.events)
+    m.counts[key] += 1
+    if m.counts[key] > MAX_CALLS_FROM_ONE_PLACE:
+        return False
+    active = sum(site.frame.function is function for site in m.site(node).chain())
+    return active < (MAX_RECURSION if function.owner else 2)
+
+
+def _is_empty(node: ast.AST) -> bool:
+    return isinstance(node, ast.FunctionDef) and all(isinstance(s, ast.Pass | ast.Expr) for s in node.body)
+
+
+def _default_supplier(m: Machine, function: Function, arguments: Arguments, node: Node) -> Missing:
+    def supply(parameter: ast.arg, default: Value | None) -> Value:
+        if m.tracing or not (arguments.open or default is None):
+            return default or Unknown(f"`{parameter.arg}` comes from unpacked arguments")
+        return placeholders.setting(m, read_hint(m.symbols, parameter.annotation, function.scope), default, node)
+
+    return supply
+
+
+def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing) -> None:
+    signature, bound = function.node.args, m.frame.locals
+    positional = signature.posonlyargs + signature.args
+    keywords = dict(arguments.keywords)
+    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
+    for index, (parameter, default) in enumerate(zip(positional + signature.kwonlyargs, defaults, strict=True)):
+        if index < min(len(positional), len(arguments.positional)):
+            bound[parameter.arg] = arguments.positional[index]
+        elif parameter.arg in keywords:
+            bound[parameter.arg] = keywords.pop(parameter.arg)
+        else:
+            bound[parameter.arg] = missing(parameter, _default_value(m, default) if default else None)
+    more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
+    if signature.vararg:
+        entries = [Entry(value) for value in arguments.positional[len(positional) :]]
+        entries += arguments.rest or [Entry(more, repeated=True)] * arguments.open
+        bound[signature.vararg.arg] = Collection("tuple", entries)
+    if signature.kwarg:
+        entries = [Entry(value, Const(name)) for name, value in keywords.items()]
+        unnamed = [Entry(more, Config(plain=True), repeated=True)] * arguments.open
+        bound[signature.kwarg.arg] = Collection("dict", unnamed + entries, m.frame.caller)
+
+
+def _default_value(m: Machine, default: ast.expr) -> Value:
+    if isinstance(default, ast.Constant):
+        return NONE if default.value is None else Const(default.value)
+    bound, m.frame.locals = m.frame.locals, {}
+    tracing, m.tracing = m.tracing, False
+    value = m.eval(default)
+    m.frame.locals, m.tracing = bound, tracing
+    return value

@@ -1,0 +1,280 @@
+"""The state of the static tracer, and its operations on values that depend on conditions.
+
+Execution is predicated: `path` is the condition under which the current statement runs, both arms of an
+undecided branch run in turn, and an assignment only replaces a value where `path` holds.
+"""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+
+from fxlint.analysis.conditions import ALWAYS, NEVER, Condition, Conditions
+from fxlint.analysis.symbols import Symbols
+from fxlint.analysis.trace import Demand, Events, Frame, Loop, Need, Raised, Site, TracerName, TypeTest
+from fxlint.analysis.values import (
+    FALSE,
+    TRUE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Either,
+    Entry,
+    Module,
+    Traced,
+    Unknown,
+    Value,
+    is_none,
+    options,
+)
+from fxlint.source.scope import Scope
+
+MAX_STEPS = 400_000
+MAX_CONDITIONS = 1_000_000
+MAX_OPTIONS = 24
+
+Node = ast.expr | ast.stmt
+
+
+class Exhausted(Exception):
+    """One model has taken more steps than the limit."""
+
+
+class Machine(ABC):
+    def __init__(self, symbols: Symbols, scope: Scope, tracer: TracerName) -> None:
+        self.symbols = symbols
+        self.tracer = tracer
+        self.conditions = Conditions()
+        self.events = Events()
+        self.frame = Frame(scope)
+        self.path: Condition = ALWAYS
+        self.floor: Condition = ALWAYS
+        """All the paths that are still alive in the current function."""
+        self.loops: tuple[Loop, ...] = ()
+        self.jumps: list[list[Condition]] = []
+        """For each enclosing loop, the conditions under which it was broken out of and continued."""
+        self.tracing = False
+        self.probing = False
+        """Whether a leaf is being entered to learn its effects."""
+        self.catching = 0
+        self.building: Module | None = None
+        self.substitutes: dict[Value, Value] = {}
+        """For a class that an annotation names, the subclass to assume."""
+        self.assumed: list[Value] = []
+        """The classes that were instantiated because an annotation names them."""
+        self.built: list[Module] = []
+        self.memo: dict[object, Value] = {}
+        self.counts: Counter[object] = Counter()
+        self.last_raise: Site | None = None
+        self.steps = 0
+        self._facts: dict[tuple[object, object], Condition] = {}
+        self._graph: Condition | None = None
+
+    @abstractmethod
+    def eval(self, node: ast.expr) -> Value: ...
+
+    @abstractmethod
+    def run(self, body: Sequence[ast.stmt]) -> None: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Value) -> None: ...
+
+    @abstractmethod
+    def call(self, callee: Value, arguments: Arguments, node: Node) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, value: Value, name: str, node: Node) -> Value: ...
+
+    def step(self) -> None:
+        self.steps += 1
+        if self.steps > MAX_STEPS or len(self.conditions) > MAX_CONDITIONS:
+            raise Exhausted
+
+    @contextmanager
+    def outside_the_trace(self, path: Condition) -> Iterator[None]:
+        """Run code that really ran earlier, such as a constructor, and then go on as before."""
+        saved = (self.frame, self.path, self.floor, self.loops, self.jumps, self.tracing, self.events, self.building)
+        self.path, self.floor, self.loops, self.jumps, self.tracing = path, path, (), [], False
+        self.events = Events()
+        try:
+            yield
+        finally:
+            self.frame, self.path, self.floor, self.loops, self.jumps, self.tracing, self.events, self.building = saved
+
+    def site(self, node: Node) -> Site:
+        return Site(node, self.frame, self.path, self.loops, self.in_graph)
+
+    @property
+    def while_tracing(self) -> Condition:
+        """Holds for the tracer and not for the running model, as `is_fx_tracing()` does."""
+        if self._graph is None:
+            self._graph = self.conditions.fresh()
+        return self._graph
+
+    @property
+    def in_graph(self) -> bool:
+        return self.tracing and (self._graph is None or self.possible(self._graph))
+
+    @property
+    def graph_path(self) -> Condition:
+        return self.conditions.both(self.path, self._graph or ALWAYS)
+
+    def possible(self, condition: Condition) -> bool:
+        return self.conditions.both(self.path, condition) != NEVER
+
+    def certain(self, condition: Condition) -> bool:
+        return self.conditions.implies(self.path, condition)
+
+    def fact(self, subject: object, predicate: object) -> Condition:
+        """An undecided condition that is the same each time it is asked for."""
+        key = (subject, predicate)
+        if key not in self._facts:
+            self._facts[key] = self.conditions.fresh()
+        return self._facts[key]
+
+    def equals(self, subject: Value, constant: object) -> Condition:
+        """Like `fact`, and false for all but one constant at a time."""
+        key = (subject, ("==", constant))
+        if key not in self._facts:
+            taken = self._facts.get((subject, "taken"), NEVER)
+            self._facts[key] = self.conditions.without(self.conditions.fresh(), taken)
+            self._facts[subject, "taken"] = self.conditions.either(taken, self._facts[key])
+        return self._facts[key]
+
+    def boolean(self, condition: Condition) -> Value:
+        if condition <= ALWAYS:
+            return TRUE if condition else FALSE
+        return Either([(condition, TRUE), (self.conditions.negate(condition), FALSE)])
+
+    def demand(self, need: Need, value: Traced, node: Node, parent: ast.AST) -> None:
+        if self.in_graph and not self.catching:
+            self.events.add(Demand(self.site(node), need, value, parent))
+
+    def survive_type_test(self, entry: Condition, survivors: Condition) -> None:
+        """Where only the trace has raised, note it and trace on, so that later defects are found too."""
+        both, graph = self.conditions.both, self._graph
+        if graph and self.last_raise and survivors and both(entry, graph) and not both(survivors, graph):
+            tests = [test for test in self.events.all(TypeTest) if isinstance(test.value, Traced)]
+            if tests and not self.catching:
+                self.events.add(Raised(self.last_raise, tests[-1]))
+            self._graph = self.last_raise = None
+
+    def narrow(self, value: Value, path: Condition | None = None) -> Value:
+        """A value without the options that the current path rules out."""
+        if not isinstance(value, Either):
+            return value
+        both, path = self.conditions.both, self.path if path is None else path
+        alive = [option for option in value.options if both(path, option[0])]
+        if len(alive) > 1:
+            return value if len(alive) == len(value.options) else Either(alive)
+        return alive[0][1] if alive else Unknown("it is not set on this path")
+
+    def join(self, results: Iterable[tuple[Condition, Value]]) -> Value:
+        merged: dict[object, tuple[Condition, Value]] = {}
+        for outer, value in results:
+            for inner, option in value.options if isinstance(value, Either) else [(ALWAYS, value)]:
+                if when := self.conditions.both(outer, inner):
+                    key = (type(option.value), option.value) if isinstance(option, Const) else option
+                    merged[key] = (self.conditions.either(merged[key][0], when) if key in merged else when, option)
+        found = list(merged.values())
+        if len(found) > MAX_OPTIONS:
+            found = self._coarsened(found)
+        if len(found) > 1:
+            return Either(found)
+        return found[0][1] if found else Unknown("every path to it raises")
+
+    def any_of(self, values: Sequence[Value]) -> Value:
+        """One of the values, with nothing known about which."""
+        results, rest = [], ALWAYS
+        for value in values[:-1]:
+            when = self.conditions.both(rest, self.conditions.fresh())
+            results.append((when, value))
+            rest = self.conditions.without(rest, when)
+        return self.join([*results, (rest, values[-1])]) if values else Config()
+
+    def overwritten(self, old: Value | None, new: Value, alive: Condition) -> Value:
+        """What a slot holds after an assignment on the current path, when `alive` are the paths that read it."""
+        if self.path == alive:
+            return new
+        if old is None:
+            return Either([(self.conditions.both(self.path, when), v) for when, v in self.guarded(new)])
+        return self.join([(self.path, new), (self.conditions.negate(self.path), old)])
+
+    def guarded(self, value: Value) -> list[tuple[Condition, Value]]:
+        return value.options if isinstance(value, Either) else [(ALWAYS, value)]
+
+    def where(self, value: Value, test: Callable[[Value], Condition]) -> Condition:
+        """The condition under which a test holds of a value."""
+        if not isinstance(value, Either):
+            return test(value)
+        result = NEVER
+        for when, option in value.options:
+            if self.possible(when):
+                result = self.conditions.either(result, self.conditions.both(when, test(option)))
+        return result
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Act on each option of a value under its condition. An option of None would raise, and is skipped."""
+        value = self.narrow(value)
+        if not isinstance(value, Either):
+            return action(value)
+        entry, raised, results = self.path, NEVER, []
+        for when, option in value.options:
+            if not is_none(option):
+                self.path = start = self.conditions.both(entry, when)
+                result = action(option)
+                results.append((self.path, result))
+                raised = self.conditions.either(raised, self.conditions.without(start, self.path))
+        self.path = self.conditions.without(entry, raised)
+        return self.join(results)
+
+    def branch(self, condition: Condition, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+        entry = self.path
+        taken = self.conditions.both(entry, condition)
+        if taken == entry:
+            return then()
+        if taken == NEVER:
+            return otherwise()
+        self.path = taken
+        first = then()
+        after_first = self.path
+        self.path = skipped = self.conditions.without(entry, condition)
+        second = otherwise()
+        after_second = self.path
+        unchanged = after_first == taken and after_second == skipped
+        self.path = entry if unchanged else self.conditions.either(after_first, after_second)
+        return first if first is second else self.join([(after_first, first), (after_second, second)])
+
+    def snapshot(self, value: Value, path: Condition, depth: int = 6) -> Value:
+        """A value as it is now on `path`, safe from later changes to its collections."""
+        value = self.narrow(value, path)
+        if isinstance(value, Either) and any(isinstance(option, Collection) for option in options(value)):
+            return Either([(when, self.snapshot(option, path, depth)) for when, option in value.options])
+        if not isinstance(value, Collection):
+            return value
+        if not depth:
+            return Unknown("it is nested too deeply")
+        entries = [
+            Entry(self.snapshot(e.value, path, depth - 1), e.key, e.when, e.repeated, e.site)
+            for e in value.entries
+            if self.conditions.both(path, e.when)
+        ]
+        copy = Collection(value.type, entries, value.site)
+        copy.changed = value.changed
+        return copy
+
+    def _coarsened(self, found: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
+        """Fewer options. Modules are all kept, since each may be a lookup."""
+        concrete = [option for option in found if isinstance(option[1], Const | Config)]
+        modules = [option for option in found if isinstance(option[1], Module)]
+        others = [option for option in found if not isinstance(option[1], Const | Config | Module)]
+        kept = modules + others[: MAX_OPTIONS // 2]
+        for group, stand_in in ((concrete, Config()), (others[MAX_OPTIONS // 2 :], Unknown("it has many sources"))):
+            if group:
+                kept.append((reduce(self.conditions.either, (when for when, _ in group)), stand_in))
+        return kept

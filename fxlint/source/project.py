@@ -1,0 +1,171 @@
+"""Resolves imports to files, and parses each file once, when it is first needed."""
+
+import ast
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from fxlint.options import AnalysisOptions
+from fxlint.source.dependencies import Dependencies
+from fxlint.source.environment import Environment
+from fxlint.source.file import SourceError, SourceFile, read_source
+from fxlint.source.scope import Scope
+from fxlint.source.search import WordSearch
+
+_OUTLINES = Path(__file__).with_name("outlines")
+_ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "fxlint.toml", ".git")
+_INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
+
+
+class Location(NamedTuple):
+    """A module or package: the path that it has without a suffix."""
+
+    stem: Path
+    installed: bool
+
+
+class Project:
+    def __init__(self, options: AnalysisOptions, overlay: Mapping[Path, bytes]) -> None:
+        self.options = options
+        self._overlay = overlay
+        self._files: dict[Path, SourceFile | SourceError] = {}
+        self._scopes: dict[tuple[Path, bool], Scope] = {}
+        self._existing: dict[Path, bool] = {}
+        self._environments: dict[Path, Environment] = {}
+        self._search = WordSearch(overlay)
+
+    def source(self, path: Path) -> SourceFile:
+        if path not in self._files:
+            try:
+                self._files[path] = read_source(path, self._overlay.get(path))
+            except SourceError as error:
+                self._files[path] = error
+        found = self._files[path]
+        if isinstance(found, SourceError):
+            raise found
+        return found
+
+    def scope(self, path: Path, installed_for: Path | None = None) -> Scope:
+        """The module in a file. `installed_for` is the root of the project that has it as a dependency."""
+        key = (path, installed_for is not None)
+        if key not in self._scopes:
+            probes = Dependencies()
+            packages = list(self._packages(path, probes))
+            parts = [folder.name for folder in reversed(packages)] + [path.stem] * (path.stem != "__init__")
+            root = installed_for or self._root(packages[-1].parent if packages else path.parent, probes)
+            self._scopes[key] = Scope(self.source(path), ".".join(parts), root, installed_for is not None)
+            self._scopes[key].dependencies.update(probes)
+        return self._scopes[key]
+
+    def is_installed(self, path: Path) -> bool:
+        return (path, True) in self._scopes and (path, False) not in self._scopes
+
+    def environment(self, scope: Scope) -> Environment:
+        if scope.root not in self._environments:
+            self._environments[scope.root] = Environment(scope.root, self.options)
+        return self._environments[scope.root]
+
+    def locate(self, importer: Scope, dotted: str, level: int = 0) -> Location | None:
+        """Where an import statement leads. `level` counts its leading dots."""
+        parts = dotted.split(".") if dotted else []
+        if level:
+            parents = importer.file.path.parents
+            base = parents[min(level, len(parents)) - 1]
+            return self.child(importer, Location(base, importer.installed), *parts)
+        # As in Python, a folder without __init__.py only counts when no real package has the name.
+        for regular in (True, False):
+            for folder in self._search_path(importer):
+                top = folder.stem / parts[0]
+                exists = self._file_of(importer, top) if regular else self._exists(top, importer.dependencies)
+                if exists and (found := self.child(importer, folder, *parts)):
+                    return found
+        return None
+
+    def child(self, importer: Scope, package: Location, *names: str) -> Location | None:
+        stem = package.stem.joinpath(*names)
+        found = self._file_of(importer, stem) or (self._exists(stem, importer.dependencies) and stem.is_dir())
+        return Location(stem, package.installed) if found else None
+
+    def load(self, importer: Scope, location: Location) -> Scope | None:
+        """The module at a location, unless it is a bare folder or does not parse."""
+        path = self._file_of(importer, location.stem)
+        return self._used_by(importer, path, location.installed) if path else None
+
+    def texts_imported_by(self, importer: Scope) -> Iterator[str]:
+        """The text of each of the project's own modules that a module imports."""
+        for statement in importer.imports:
+            if isinstance(statement, ast.Import):
+                targets = [(alias.name, 0) for alias in statement.names]
+            else:
+                package = statement.module or ""
+                names = [package, *(f"{package}.{alias.name}".lstrip(".") for alias in statement.names)]
+                targets = [(name, statement.level) for name in names]
+            for dotted, level in targets:
+                location = self.locate(importer, dotted, level)
+                if location and not location.installed and (scope := self.load(importer, location)):
+                    yield scope.file.text
+
+    def scopes_mentioning(self, asker: Scope, word: str) -> list[Scope]:
+        paths = self._search.files_with(asker.root, word)
+        asker.dependencies.searches[asker.root, word] = paths
+        scopes = [self._used_by(asker, path, False) for path in sorted(paths - {asker.file.path})]
+        return [scope for scope in [asker, *scopes] if scope and not scope.installed]
+
+    def dependencies(self, scope: Scope) -> Dependencies:
+        """All that has been read on behalf of a module, or of the modules that it uses."""
+        total, seen, pending = Dependencies(), {scope}, [scope]
+        while pending:
+            current = pending.pop()
+            total.update(current.dependencies)
+            pending += current.uses - seen
+            seen |= current.uses
+        for root in {used.root for used in seen} & self._environments.keys():
+            total.update(self._environments[root].dependencies)
+        return total
+
+    def _used_by(self, importer: Scope, path: Path, installed: bool) -> Scope | None:
+        try:
+            scope = self.scope(path, importer.root if installed else None)
+        except SourceError:
+            importer.dependencies.files.add(path)
+            return None
+        importer.uses.add(scope)
+        return scope
+
+    def _search_path(self, importer: Scope) -> Iterator[Location]:
+        own = importer.file.path.parents[importer.name.count(".") + (importer.file.path.stem == "__init__")]
+        root = importer.root
+        between = [folder for folder in own.parents if folder.is_relative_to(root)]
+        local = [] if importer.installed else [own, *self.options.source_roots, *between, root / "src"]
+        for folder in dict.fromkeys(local):
+            yield Location(folder, False)
+        for folder in self.environment(importer).package_folders:
+            yield Location(folder, folder.name in _INSTALL_FOLDERS or not folder.is_relative_to(root))
+        yield Location(_OUTLINES, True)
+
+    def _file_of(self, importer: Scope, stem: Path) -> Path | None:
+        suffix = ".pyi" if str(stem).startswith(str(_OUTLINES)) else ".py"
+        for path in (stem / f"__init__{suffix}", Path(f"{stem}{suffix}")):
+            if self._exists(path, importer.dependencies):
+                return path
+        return None
+
+    def _packages(self, path: Path, probes: Dependencies) -> Iterator[Path]:
+        for folder in list(path.parents)[:-1]:
+            if not self._exists(folder / ("__init__.pyi" if path.suffix == ".pyi" else "__init__.py"), probes):
+                return
+            yield folder
+
+    def _root(self, start: Path, probes: Dependencies) -> Path:
+        for folder in (start, *start.parents):
+            if any(self._exists(folder / marker, probes) for marker in _ROOT_MARKERS):
+                return folder
+        return start
+
+    def _exists(self, path: Path, probes: Dependencies) -> bool:
+        found = self._existing.get(path)
+        if found is None:
+            found = self._existing[path] = os.path.exists(path)
+        probes.probes[path] = found
+        return found or path in self._overlay

@@ -1,0 +1,93 @@
+"""An index of what a file defines at its top level."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from fxlint.source.dependencies import Dependencies
+from fxlint.source.file import SourceFile
+
+
+class Binding(NamedTuple):
+    statement: ast.stmt
+    alias: ast.alias | None = None
+
+
+def flattened(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """The statements of a block and of the blocks nested in it, short of definitions.
+
+    Fallbacks (`except`, `else`) come before the main branch, so that the last binding of a name is the usual one.
+    """
+    for statement in body:
+        yield statement
+        if isinstance(statement, ast.If):
+            yield from flattened([*statement.orelse, *statement.body])
+        elif isinstance(statement, ast.Try):
+            for handler in statement.handlers:
+                yield from flattened(handler.body)
+            yield from flattened([*statement.body, *statement.orelse, *statement.finalbody])
+        elif isinstance(statement, ast.With | ast.For):
+            yield from flattened(statement.body)
+
+
+def bindings_of(body: Sequence[ast.stmt]) -> dict[str, list[Binding]]:
+    bindings: dict[str, list[Binding]] = {}
+    for statement in flattened(body):
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            bindings.setdefault(statement.name, []).append(Binding(statement))
+        elif isinstance(statement, ast.Import | ast.ImportFrom):
+            for alias in statement.names:
+                bindings.setdefault(alias.asname or alias.name.partition(".")[0], []).append(Binding(statement, alias))
+        elif isinstance(statement, ast.Assign | ast.AugAssign) or (
+            isinstance(statement, ast.AnnAssign) and statement.value
+        ):
+            for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+                for name in target.elts if isinstance(target, ast.Tuple | ast.List) else [target]:
+                    if isinstance(name, ast.Name):
+                        bindings.setdefault(name.id, []).append(Binding(statement))
+    return bindings
+
+
+class Scope:
+    """One Python module. An `installed` one is read, but never reported on or rewritten."""
+
+    def __init__(self, file: SourceFile, name: str, root: Path, installed: bool) -> None:
+        self.file = file
+        self.name = name
+        self.root = root
+        self.installed = installed
+        self.dependencies = Dependencies({file.path})
+        self.uses: set[Scope] = set()
+
+    @cached_property
+    def bindings(self) -> dict[str, list[Binding]]:
+        return bindings_of(self.file.tree.body)
+
+    @cached_property
+    def imports(self) -> list[ast.Import | ast.ImportFrom]:
+        return [s for s in flattened(self.file.tree.body) if isinstance(s, ast.Import | ast.ImportFrom)]
+
+    @cached_property
+    def rebound_globals(self) -> frozenset[str]:
+        """Names that some function declares `global`."""
+        if "global " not in self.file.text:
+            return frozenset()
+        declared = re.findall(r"^\s+global ([\w, ]+)", self.file.text, re.MULTILINE)
+        return frozenset(name.strip() for names in declared for name in names.split(","))
+
+    def imports_package(self, package: str) -> bool:
+        return package in self.file.text and any(
+            module.partition(".")[0] == package
+            for statement in self.imports
+            for module in (
+                [alias.name for alias in statement.names]
+                if isinstance(statement, ast.Import)
+                else [self.name if statement.level else statement.module or ""]
+            )
+        )
+
+    def mentions(self, word: str) -> bool:
+        return word in self.file.text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", self.file.text) is not None
