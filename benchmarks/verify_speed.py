@@ -59,7 +59,7 @@ class Model(nn.Module):
     def __init__(self):
         super().__init__()
         self.fold = Fold()
-        self.tables = EmbeddingBagCollection([EmbeddingBagConfig(50, {width}, name="items", feature_names=["item"])])
+        self.tables = EmbeddingBagCollection([EmbeddingBagConfig(50, {width}, name="goods", feature_names=["item"])])
         self.head = nn.Linear({width}, 1)
 
     def forward(self, ids):

@@ -79,7 +79,7 @@ class _Gate:
         while (rewrite := self._rewriter(frozenset(self.withheld))).after:
             self._progress.restart()
             count = len(self.withheld)
-            reports = self._session.run_tiers(self._tiers, functools.partial(self._verify, self._version(rewrite)))
+            reports = self._verify_all(rewrite)
             for report in reports:
                 if report.status == "failed":
                     self._withhold_culprit(report)
@@ -94,6 +94,23 @@ class _Gate:
                 if len(self.withheld) == count:
                     return Rewrite({}, {}, [], [*rewrite.remaining, *(f for _, f in rewrite.applied)]), []
         return rewrite, [report for report in reports if report.status == "skipped"]
+
+    def _verify_all(self, rewrite: Rewrite) -> list[ModelReport]:
+        verify = functools.partial(self._verify, self._version(rewrite))
+        reports = self._session.run_tiers(self._tiers, verify)
+        executed = _executed(reports)
+        has_gaps = fixes_in_code_never_run(rewrite, executed) or unexecuted_changes(rewrite, executed)
+        if has_gaps and not any(report.status == "failed" for report in reports):
+            # A class that another model stood for may reach more of the change when it is run by itself.
+            done = {report.target for report in reports}
+            rest = [t for tier in self._tiers for t in tier if t not in done and self._may_help(t)]
+            reports += [
+                report for report in self._session.run(rest, verify, quietly=True) if report.status != "skipped"
+            ]
+        return reports
+
+    def _may_help(self, target: Target) -> bool:
+        return target.origin == "recorded" or target.file in self._changed
 
     def _version(self, rewrite: Rewrite) -> Version:
         self._session.workers.release_versions(keep=self._original.overlay)
@@ -138,10 +155,7 @@ class _Gate:
         self.failures.append(report)
 
     def _withhold_unexecuted(self, rewrite: Rewrite, reports: list[ModelReport]) -> None:
-        executed: Lines = {}
-        for report in reports:
-            for file, rows in report.executed.items() if report.status == "passed" else ():
-                executed.setdefault(file, set()).update(rows)
+        executed = _executed(reports)
         findings = dict(rewrite.applied)
         unverified = fixes_in_code_never_run(rewrite, executed)
         if not unverified and (missed := unexecuted_changes(rewrite, executed)):
@@ -164,6 +178,15 @@ class _Gate:
             for fix, (finding, reason) in self.withheld.items()
         ]
         return [*lines, f"{counted(len(rewrite.applied), 'fix', 'fixes')} verified, {len(self.withheld)} not written."]
+
+
+def _executed(reports: list[ModelReport]) -> Lines:
+    executed: Lines = {}
+    for report in reports:
+        if report.status == "passed":
+            for file, rows in report.executed.items():
+                executed.setdefault(file, set()).update(rows)
+    return executed
 
 
 def _files_of(fix: FixId, finding: Finding) -> set[str]:

@@ -6,14 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fxlint.config import Settings, load_settings
+from fxlint.errors import UsageError
 from fxlint.source.discovery import project_files
 from fxlint.verify.imports import ImportGraph
 from fxlint.verify.interpreter import find_interpreter
-from fxlint.verify.model_run import Version
+from fxlint.verify.model_run import ModelRun, Version
 from fxlint.verify.modules import import_location
 from fxlint.verify.options import VerifyOptions
 from fxlint.verify.progress import Progress
-from fxlint.verify.protocol import Conditions, Project, Target
+from fxlint.verify.protocol import Conditions, Outcome, Project, Target
 from fxlint.verify.results import ModelReport
 from fxlint.verify.static import StaticView
 from fxlint.verify.targets import Tiers
@@ -61,9 +62,22 @@ class Session:
         self.workers = workers
         self._settings = settings
         self._progress = progress
-        if workers.options.conditions.pipeline != Conditions().pipeline:
-            workers.check_pipeline_class()
-        progress.announce_device(workers.device, workers.device_name, workers.options.conditions.device == "auto")
+        conditions = workers.options.conditions
+        if conditions.pipeline != Conditions().pipeline or conditions.pipeline_options:
+            self._try_pipeline()
+        progress.announce_device(workers.device, workers.device_name, conditions.device == "auto")
+
+    def _try_pipeline(self) -> None:
+        """Some pipelines need a GPU, and would fail on every model."""
+        module = "fxlint.verify.worker.plain_model"
+        run = ModelRun(
+            Target("factory", "", "", f"{module}:PlainModel", f"{module}:inputs"), self.workers, self.version({})
+        )
+        for job in ("run", "pipeline"):
+            for check in (run.original(job) or Outcome()).checks:
+                if check.status == "failed" or (check.status == "skipped" and check.name != "training"):
+                    name, device = self.workers.options.conditions.pipeline, self.workers.device
+                    raise UsageError(f"`{name}` does not run even a plain model on {device}: {check.detail}.")
 
     def version(self, overlay: Overlay) -> Version:
         return Version(overlay, StaticView(self._settings, self.workers.project, overlay))

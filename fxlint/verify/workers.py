@@ -121,14 +121,6 @@ class Workers:
                 process.close()
         self._folder.cleanup()
 
-    def check_pipeline_class(self) -> None:
-        """Raises UsageError for a pipeline class that does not exist."""
-        try:
-            parent = self._version({}, "")
-            self._probe(parent, "pipeline:require_pipeline_class", self.options.conditions.pipeline, self.project)
-        except (WorkerError, WorkerLost) as error:
-            raise UsageError(f"The pipeline `{self.options.conditions.pipeline}` cannot be used: {error}.") from None
-
     def run(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
         """The outcome of a job, or of all its ranks together. None for a class that is not a model."""
         ranks = job.conditions.world_size if name == "pipeline" else 1
@@ -187,7 +179,8 @@ class Workers:
         return Outcome([Check(check, "failed", f"the worker for `{job}` {what}", "worker", place=place)])
 
     def _package_of(self, job: Job) -> str:
-        name = import_location(job.target.file, self.project.root)[1]
+        file = job.target.file
+        name = import_location(file, self.project.root)[1] if os.path.isfile(file) else ""
         return name.partition(".")[0] if "." in name else ""
 
     def _version(self, overlay: Overlay, package: str) -> Process:

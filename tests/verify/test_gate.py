@@ -48,6 +48,12 @@ FILES = {
         SMALL, "import nn\n", "import nn\nfrom helpers import *\n", "layer(x)", "layer(double(centre(x)))"
     ),
     "needs_width.py": edited(SMALL[: SMALL.index("def build")], "(self):", "(self, width):"),
+    "spare_part.py": edited(
+        SMALL,
+        "def build():\n    return Small()",
+        "class Whole(nn.Linear):\n    def __init__(self):\n        super().__init__(4, 4)\n"
+        "        self.spare = Small()\n\n\ndef build():\n    return Whole()",
+    ),
     "unrelated.py": "raise SystemExit\n" + SMALL,
 }
 
@@ -58,6 +64,7 @@ FIXES = {
     "freezes_size": Replacement("tower.py", "Tower.forward", "x.size(0)", "4"),
     "leaves_an_obstacle": Replacement("untraceable.py", "Tower.forward", "len(x)", "x.size(0)"),
     "right_for_importer": Replacement("helpers.py", "centre", "x.mean(1, keepdim=True)", "x.mean(1)[:, None]"),
+    "run_only_by_itself": Replacement("spare_part.py", "Small.forward", "squeeze(1)", "flatten()"),
     "wrong_for_importer": Replacement("helpers.py", "double", "x + x", "x * x"),
     "in_a_branch_not_taken": Replacement("helpers.py", "centre", "x.double()", "x.half()"),
     "in_a_function_not_called": Replacement("helpers.py", "unused", "x * 1", "x"),
@@ -95,9 +102,9 @@ def mixed(tmp_path_factory):
 
 def test_only_the_fixes_that_passed_are_let_through(mixed):
     applied, has_passed, report = mixed
-    assert applied == ["pins_children", "indexes", "leaves_an_obstacle", "right_for_importer"]
+    assert applied == ["pins_children", "indexes", "leaves_an_obstacle", "right_for_importer", "run_only_by_itself"]
     assert not has_passed
-    assert report.endswith("4 fixes verified, 6 not written.\n")
+    assert report.endswith("5 fixes verified, 6 not written.\n")
 
 
 def test_each_fix_at_fault_is_reported_with_its_check(mixed):

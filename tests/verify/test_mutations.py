@@ -46,7 +46,9 @@ def test_wrong_rewrite_of_a_torchrec_model_is_caught(sparse, name):
 @pytest.mark.parametrize("name", sparse_models.RIGHT)
 def test_right_rewrite_of_a_torchrec_model_passes(sparse, name):
     assert sparse[name]["status"] == "passed", sparse[name]["reason"]
-    assert {checks(sparse[name])[check]["status"] for check in ("pipeline", "training", "stages")} == {"passed"}
+    assert {checks(sparse[name])[check]["status"] for check in ("pipeline", "training", "stages", "fake-cuda")} == {
+        "passed"
+    }
 
 
 def test_a_passing_model_has_every_check(dense):

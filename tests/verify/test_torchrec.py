@@ -96,7 +96,7 @@ def test_two_ranks_train_like_the_original(two_ranks):
 
 def test_a_fault_on_one_rank_is_reported(two_ranks):
     assert "crashed with signal 6" in two_ranks["rank_dies"]["reason"]
-    assert "on rank 1" in two_ranks["rank_differs"]["reason"]
+    assert failed_checks(two_ranks["rank_differs"]) == ["training"]
 
 
 def test_the_pipeline_class_and_its_options_can_be_chosen(tmp_path):
@@ -105,6 +105,14 @@ def test_the_pipeline_class_and_its_options_can_be_chosen(tmp_path):
     model = Verification(write_project(tmp_path, {**_SHARED_FILES, "fixed.py": FIXED, "own.py": own}, config))["fixed"]
     assert checks(model)["pipeline"]["detail"].startswith("Own gives the eager outputs")
     assert failed_checks(model) == ["lookups"]
+
+
+def test_a_pipeline_that_needs_a_gpu_is_an_error_and_no_models_fault(tmp_path):
+    done = fxlint(
+        write_project(tmp_path, {}), "verify", "--device", "cpu", "--pipeline", "PrefetchTrainPipelineSparseDist"
+    )
+    assert done.returncode == 2
+    assert "does not run even a plain model on cpu" in done.stderr
 
 
 def test_an_unknown_pipeline_class_is_an_error(tmp_path):

@@ -1,5 +1,7 @@
 """Without a GPU, finds tensors left on the CPU by running on CUDA tensors that have a shape and no data."""
 
+import contextlib
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,8 +14,9 @@ from torch.utils._pytree import tree_map_only
 from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.errors import describe, failed_with
 from fxlint.verify.worker.reference import Reference, Replay
+from fxlint.verify.worker.sharding import find_lookups
 from fxlint.verify.worker.subject import Subject
-from fxlint.verify.worker.values import is_kjt, map_data, map_tensors
+from fxlint.verify.worker.values import Call, copy_to, is_kjt, map_data, map_tensors
 
 _NAME = "fake-cuda"
 _MIXED_DEVICES = re.compile("two different devices|at least two devices")
@@ -25,6 +28,7 @@ def check_fake_cuda(job: Job, outcome: Outcome) -> None:
     for training in (True, False):
         for call in replay.working_calls(training)[:1]:
             model = replay.model().train(training)
+            _stand_in_for_lookups(model, call)
             # A KeyedJaggedTensor reads its lengths to split itself, and can do so only while they are real.
             call = map_data(call, lambda item: item.sync() if is_kjt(item) else item)
             try:
@@ -46,6 +50,26 @@ def check_fake_cuda(job: Job, outcome: Outcome) -> None:
         outcome.checks.append(Check(_NAME, "skipped", f"an operation needs real data or a driver ({unsupported})"))
     else:
         outcome.checks.append(Check(_NAME, "passed", "no tensor is left on the CPU (simulated, not a GPU run)"))
+
+
+def _stand_in_for_lookups(model: torch.nn.Module, call: Call) -> None:
+    """A lookup needs real ids. It gives what it did in a real run, so that the code after it is reached."""
+    results: dict[torch.nn.Module, list[Any]] = {lookup: [] for lookup in find_lookups(model).values()}
+    if not results:
+        return
+
+    def replay(lookup: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+        if any(is_kjt(ids) and not ids.values().is_cuda for ids in (*args, *kwargs.values())):
+            raise RuntimeError("a lookup's tables and ids are on two different devices")
+        return map_tensors(results[lookup].pop(0), _on_cuda)
+
+    with contextlib.ExitStack() as hooks, torch.no_grad():
+        for lookup in results:
+            hooks.enter_context(lookup.register_forward_hook(lambda module, _, output: results[module].append(output)))
+        call = copy_to(call, torch.device("cpu"))
+        model(*call.args, **call.kwargs)
+    for lookup in results:
+        lookup.forward = functools.partial(replay, lookup)
 
 
 def _on_cuda(tensor: torch.Tensor) -> torch.Tensor:

@@ -31,11 +31,6 @@ class Training:
     weights: Leaves
 
 
-def require_pipeline_class(name: str, project: Project) -> None:
-    if not hasattr(_pipeline_class(name, project), "progress"):
-        raise TypeError("it has no `progress` method")
-
-
 def _pipeline_class(name: str, project: Project) -> Any:
     if ":" in name:
         return resolve(name, project)
@@ -88,7 +83,7 @@ class _PipelineRun:
                 call = copy_to(call, self._device)
                 seed(step)
                 want.append(snapshot(flatten(model(*call.args, **call.kwargs), "output")))
-            got = self._run_pipelined(self._sharded(calls).eval(), calls)
+        got = self._run_pipelined(self._sharded(calls).eval(), calls)
         comparison = Comparison("pipeline", self._job.conditions)
         for step, (got_step, want_step) in enumerate(zip(got, want, strict=True)):
             del got_step["the loss"]
@@ -147,9 +142,12 @@ class _PipelineRun:
         return self._adapter.Arguments(call) if self._unpacks else call.args[0]
 
     def _sharded(self, calls: list[Call]) -> Any:
-        model = self._replay.model()
+        def build() -> torch.nn.Module:
+            model = self._replay.model()
+            return self._adapter.Unpacking(model, calls[0]) if self._unpacks else model
+
         try:
-            sharded = shard(self._adapter.Unpacking(model, calls[0]) if self._unpacks else model, self._device)
+            sharded = shard(build, self._device)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -175,7 +173,8 @@ class _PipelineRun:
         batches = iter([self._batch(call) for call in (*calls, calls[0], calls[0], calls[0])])
         modules = dict(sharded.module.named_modules())
         try:
-            return [snapshot(pipeline.progress(batches)) for _ in calls]
+            with torch.set_grad_enabled(sharded.training):
+                return [snapshot(pipeline.progress(batches)) for _ in calls]
         finally:
             pipelined = {id(module) for module in getattr(pipeline, "_pipelined_modules", ())}
             for name in self._outcome.lookups:

@@ -1,7 +1,7 @@
 """Shards a model with TorchRec's DistributedModelParallel, keeping its weights."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -13,10 +13,9 @@ from fxlint.verify.worker.values import Leaves, snapshot
 
 
 def _sharders() -> list[Any]:
-    from torchrec.distributed.embedding_tower_sharding import EmbeddingTowerCollectionSharder, EmbeddingTowerSharder
     from torchrec.distributed.sharding_plan import get_default_sharders
 
-    return [*get_default_sharders(), EmbeddingTowerSharder(), EmbeddingTowerCollectionSharder()]
+    return list(get_default_sharders())
 
 
 def find_lookups(model: nn.Module) -> dict[str, nn.Module]:
@@ -39,7 +38,15 @@ def join_ranks(job: Job, device: torch.device) -> None:
     dist.init_process_group(backend, f"file://{job.rendezvous}", rank=job.rank, world_size=world_size)
 
 
-def shard(model: nn.Module, device: torch.device) -> Any:
+def shard(build: Callable[[], nn.Module], device: torch.device) -> Any:
+    """By whole tables if possible: the planner would replicate small ones, and then no ids are exchanged."""
+    try:
+        return _shard(build(), device, whole_tables=True)
+    except Exception:
+        return _shard(build(), device, whole_tables=False)
+
+
+def _shard(model: nn.Module, device: torch.device, whole_tables: bool) -> Any:
     from torchrec.distributed import DistributedModelParallel
     from torchrec.distributed.model_parallel import DefaultDataParallelWrapper
 
@@ -47,7 +54,7 @@ def shard(model: nn.Module, device: torch.device) -> Any:
     sharded = DistributedModelParallel(
         model,
         device=device,
-        plan=_plan(model, device),
+        plan=_plan(model, device, whole_tables),
         sharders=_sharders(),
         init_data_parallel=False,
         # Dense layers may branch on their data, which TorchRec's default of a static graph forbids.
@@ -62,10 +69,8 @@ def shard(model: nn.Module, device: torch.device) -> Any:
     return sharded
 
 
-def _plan(model: nn.Module, device: torch.device) -> Any:
-    """Whole tables where they allow it. Small tables would be replicated, and no ids would be exchanged."""
+def _plan(model: nn.Module, device: torch.device, whole_tables: bool) -> Any:
     from torchrec.distributed.planner import EmbeddingShardingPlanner, ParameterConstraints, Topology
-    from torchrec.distributed.planner.types import PlannerError
 
     sharders, size = _sharders(), dist.get_world_size()
     by_type = {sharder.module_type: sharder for sharder in sharders}
@@ -75,15 +80,9 @@ def _plan(model: nn.Module, device: torch.device) -> Any:
         if "table_wise" in by_type[type(lookup)].sharding_types(device.type)
         for table in by_type[type(lookup)].shardable_parameters(lookup)
     }
-
-    def plan(constraints: Any) -> Any:
-        topology = Topology(world_size=size, local_world_size=size, compute_device=device.type)
-        return EmbeddingShardingPlanner(topology=topology, constraints=constraints).plan(model, sharders)
-
-    try:
-        return plan(constraints)
-    except PlannerError:
-        return plan(None)
+    topology = Topology(world_size=size, local_world_size=size, compute_device=device.type)
+    planner = EmbeddingShardingPlanner(topology=topology, constraints=constraints if whole_tables else None)
+    return planner.plan(model, sharders)
 
 
 def _local_tensors(sharded: nn.Module) -> Iterator[tuple[str, tuple[slice, ...], torch.Tensor]]:

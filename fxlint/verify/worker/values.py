@@ -112,7 +112,16 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
 
 def copy_to(value: T, device: torch.device) -> T:
     fresh = map_tensors(value, lambda tensor: tensor.detach().clone())
-    return fresh if device.type == "cpu" else map_data(fresh, lambda item: item.to(device))
+    return (
+        fresh
+        if device.type == "cpu"
+        else map_data(fresh, lambda item: item.to(device, non_blocking=False), _is_movable)
+    )
+
+
+def _is_movable(value: object) -> bool:
+    """A batch that moves itself knows which of its tensors have to stay on the CPU."""
+    return _is_data(value) or isinstance(value, torchrec_class("streamable", "Pipelineable"))
 
 
 def count_rows(call: Call) -> int | None:
