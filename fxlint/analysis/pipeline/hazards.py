@@ -69,11 +69,28 @@ def _postprocs_called_twice(trace: Trace, routes: list[Route]) -> Iterator[Cause
         on_a_route = {call for route in using for call in route.postprocs}
         for index, call in enumerate(calls if not module.repeated else ()):
             rivals = [c for c in calls[:index] if {c, call} & on_a_route and recipe(c) != recipe(call)]
+            rivals = [c for c in rivals if not _only_feeds(trace, c, call)]
             first = next((c.site for c in rivals if _happen_together(trace, c.site, call.site)), None)
             if first or (_repeats(call) and _varies(call)):
                 yield Cause(
                     Flaw.POSTPROC_CALLED_TWICE, call.site, Verdict.WRONG_RESULT, using, swapped, module, other=first
                 )
+
+
+def _only_feeds(trace: Trace, inner: Traced, outer: Traced) -> bool:
+    """In `p(p(x))` the outer call overwrites the cached output, which is right if nothing else uses the inner one."""
+    unused, derived, feeds = {inner}, {inner}, False
+    for node in trace.all(Traced):
+        taken = derived.intersection(leaf for argument in node.inputs for leaf in leaves(argument))
+        if taken and node.op is Op.MODULE and node.module.is_lookup:
+            return False
+        unused -= taken
+        if node is outer:
+            feeds = bool(taken)
+        elif taken:
+            derived.add(node)
+            unused.add(node)
+    return feeds and not unused and not derived.intersection(leaves(trace.output or outer))
 
 
 def _varies(call: Traced) -> bool:
@@ -171,7 +188,9 @@ def _alters(trace: Trace, mutation: Mutation, order: int, value: Traced, user: T
         if len(changed) <= len(read):
             if not mutation.part or _step_order(trace, value, len(read) - len(changed)) > order:
                 return True
-        elif (user.op is Op.MODULE and user.module.is_lookup) or (user.op in (Op.MODULE, Op.WRAPPED) and _reads(effects.inside(trace, user), owner, changed)):
+        elif (user.op is Op.MODULE and user.module.is_lookup) or (
+            user.op in (Op.MODULE, Op.WRAPPED) and _reads(effects.inside(trace, user), owner, changed)
+        ):
             return True
     return False
 

@@ -1,0 +1,1 @@
+"""The fixes that make a lookup pipelined."""

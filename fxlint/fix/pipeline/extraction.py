@@ -1,0 +1,229 @@
+"""Moves a region into a parameter-free module, and calls that in its place."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from fxlint.analysis import effects
+from fxlint.analysis.classes import Class, last_name
+from fxlint.analysis.hints import read_hint
+from fxlint.analysis.trace import Trace
+from fxlint.analysis.values import Collection, Function, Op, Traced, Value, Wrapped, leaves
+from fxlint.findings import Declined, Position
+from fxlint.fix import constructors, text
+from fxlint.fix.draft import Draft, camel_case, snake_case, uses_torchscript
+from fxlint.fix.moving import reindented
+from fxlint.fix.pipeline import instances, postproc_class
+from fxlint.fix.pipeline.inputs import Inputs, check_argument, inputs_of, suggested_name
+from fxlint.fix.pipeline.postproc_class import Postproc
+from fxlint.fix.pipeline.regions import Region, calls_modules
+
+_PURPOSE = "as a module, so that the train pipeline can run it early."
+
+
+def extract(draft: Draft, trace: Trace, region: Region, consumer: str) -> None:
+    """`consumer` names the lookup or postproc that the result is for."""
+    note_timing_risks(draft, trace, region)
+    check_results(region)
+    function = _called_function(draft, trace, region)
+    if not (function and _call_through(draft, trace, region, function, consumer)):
+        _move(draft, trace, region, consumer)
+
+
+def body_of(region: Region, inputs: Inputs) -> str:
+    """The region's code as the body of a method that returns its result."""
+    file, unit = region.file, text.indent_unit(region.file)
+    old = text.indentation(file, text.statement_of(file, region.parts[0]))
+    lines = []
+    if region.statements:
+        first, last = rows_of(region)
+        start, end = Position(first, 1), Position(last, len(file.lines[last - 1]) + 1)
+        lines.append(text.rewritten(file, start, end, [e for e in inputs.renames if start <= e.span.start < end]))
+    if region.expression:
+        span = file.span(region.expression)
+        result = text.rewritten(file, span.start, span.end, [e for e in inputs.renames if e.span.start >= span.start])
+        result = result if _parses(result) else f"({result})"
+    else:
+        result = ", ".join(region.outputs())
+    return reindented("\n".join([*lines, f"{old}return {result}"]), old, unit * 2, unit)
+
+
+def rows_of(region: Region) -> tuple[int, int]:
+    if not all(text.has_own_lines(region.file, statement) for statement in region.statements):
+        raise Declined("the statements to move share their lines with others")
+    return text.first_row(region.file, region.statements[0]), region.statements[-1].end_lineno or 0
+
+
+def put_call(draft: Draft, region: Region, call: str) -> None:
+    file = region.file
+    if region.expression:
+        draft.edits.append(text.replace(file, region.expression, call))
+    if region.statements:
+        indent = text.indentation(file, region.statements[0])
+        lines = [] if region.expression else [f"{indent}{', '.join(region.outputs())} = {call}"]
+        draft.edits.append(text.replace_rows(file, *rows_of(region), lines))
+
+
+def check_results(region: Region) -> None:
+    """What a postproc returns is one Proxy while tracing, so a collection may only be handed on or indexed."""
+    assert region.frame.function
+    reads = text.names_in(region.frame.function.node, ast.Load)
+    if region.expression:
+        uses: list[ast.expr] = [region.expression]
+        targets = getattr(text.parent(region.file, region.expression), "targets", ())
+        if len(targets) == 1 and isinstance(targets[0], ast.Name):
+            results = region.frame.values(region.expression)
+            uses = [n for n in reads if n.id == targets[0].id and set(region.frame.values(n)) & set(results)]
+    elif not region.outputs():
+        raise Declined("the code has no result to hand to the lookup")
+    else:
+        uses = [n for n in reads if n.id in region.outputs() and n.lineno > (region.statements[-1].end_lineno or 0)]
+    for use in uses:
+        values = region.frame.values(use)
+        if not all(isinstance(value, Traced) for value in values) and not _is_only_handed_on(region, use, values):
+            raise Declined(
+                f"`{region.file.code(use).splitlines()[0]}` is used as a Python value, which a postproc's result is not"
+            )
+
+
+def _is_only_handed_on(region: Region, use: ast.expr, values: Sequence[Value]) -> bool:
+    user = text.parent(region.file, use)
+    user = text.parent(region.file, user) if isinstance(user, ast.keyword) and user.arg else user
+    all_traced = all(isinstance(leaf, Traced) for value in values for leaf in leaves(value))
+    if isinstance(user, ast.Assign):
+        target = user.targets[0]
+        return all_traced and isinstance(target, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in target.elts)
+    if isinstance(user, ast.Call):
+        return all(isinstance(result, Traced) and result.site.node is user for result in region.frame.values(user))
+    if isinstance(user, ast.Subscript | ast.Attribute):
+        return (
+            isinstance(user.ctx, ast.Load)
+            and bool(results := region.frame.values(user))
+            and all(isinstance(r, Traced) for r in results)
+        )
+    return isinstance(user, ast.List | ast.Dict | ast.Tuple) and all(isinstance(value, Collection) for value in values)
+
+
+def note_timing_risks(draft: Draft, trace: Trace, region: Region) -> None:
+    hazards = list(effects.timing_hazards(trace, region.runs))
+    for node in trace.all(Traced):
+        if node.op is Op.WRAPPED and region.runs(node.site):
+            hazards += effects.timing_hazards(effects.inside(trace, node))
+    draft.risks += [f"the moved code {hazard}, and a postproc runs a step early" for hazard in sorted(hazards)]
+
+
+def _called_function(draft: Draft, trace: Trace, region: Region) -> Function | None:
+    """The global function that the region calls, if it does nothing else and can keep its arguments as they are."""
+    call = region.expression
+    if region.statements or not isinstance(call, ast.Call):
+        return None
+    callees = {v.inner if isinstance(v, Wrapped) else v for v in region.frame.values(call.func)}
+    function = callees.pop() if len(callees) == 1 else None
+    is_global = not any(name.id in region.frame.locals for name in text.names_in(call.func, ast.Load))
+    if not (isinstance(function, Function) and function.closure is None and is_global):
+        return None
+    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+    if any(isinstance(a, ast.Starred) for a in call.args) or any(k.arg is None for k in call.keywords):
+        return None
+    for argument in arguments:
+        trial = Draft(draft.symbols)
+        inputs = inputs_of(trial, trace, region).passed(at_construction=False)
+        if not isinstance(argument, ast.Constant) and not any(
+            ast.dump(each.node) == ast.dump(argument) for each in inputs
+        ):
+            values = region.frame.values(argument)
+            if any(isinstance(leaf, Traced) for value in values for leaf in leaves(value)) or any(
+                n.id == "self" for n in text.names_in(argument, ast.Load)
+            ):
+                return None
+            try:
+                check_argument(trial, trace, region, argument, values)
+            except Declined:
+                return None
+            if not all(_is_plain(leaf) for value in values for leaf in leaves(value)):
+                return None
+    inputs_of(draft, trace, region)
+    return function
+
+
+def _is_plain(value: Value) -> bool:
+    return hasattr(value, "value") or bool(getattr(value, "plain", False))
+
+
+def _call_through(draft: Draft, trace: Trace, region: Region, function: Function, consumer: str) -> bool:
+    """Write a module that has the function's own signature, so that only the callee changes at the call."""
+    call, owner, file = region.expression, instances.owner_of(region.site), region.file
+    assert isinstance(call, ast.Call)
+    mirror = constructors.mirrored(draft, function, owner)
+    callee = file.code(call.func)
+    if mirror is None or "\n" in callee or callee.partition(".")[0] in {a.partition("=")[0] for a in mirror[1]}:
+        return False
+    parameters, arguments = mirror
+    hint = read_hint(draft.symbols, getattr(function.node, "returns", None), function.scope)
+    body = f"{text.indent_unit(file) * 2}return {callee}({', '.join(arguments)})"
+    postproc = Postproc(f"`{callee}` {_PURPOSE}", parameters, draft.annotation(owner.scope, hint, owner.node), body)
+    _note_torchscript_risk(draft, owner, postproc)
+    name = snake_case(last_name(call))
+    cls = postproc_class.define(draft, owner, [camel_case(name), f"{camel_case(name)}Postproc"], postproc)
+    subject = suggested_name(call.args[0]) if call.args else consumer
+    specific = [f"{name}_{subject}", f"{name}_for_{consumer}"]
+    names = specific if owner.text.count(f"{callee}(") > 1 else [name, *specific]
+    child = instances.add_child(draft, trace, region.site, names, lambda host, _: f"{cls(host)}()")
+    draft.edits.append(text.replace(file, call.func, child))
+    return True
+
+
+def _move(draft: Draft, trace: Trace, region: Region, consumer: str) -> None:
+    owner, file = instances.owner_of(region.site), region.file
+    inputs = inputs_of(draft, trace, region)
+    passed, settings = inputs.passed(at_construction=False), inputs.passed(at_construction=True)
+    if not passed:
+        raise Declined("the code takes nothing from the batch")
+    if any(calls_modules(trace, region)) and region.statements and not region.expression:
+        raise Declined("the code also calls a module")
+    names = _names(region, inputs, consumer)
+    results = region.frame.values(region.expression) if region.expression else []
+    postproc = Postproc(
+        f"Part of `{region.frame.qualified_name}` {_PURPOSE}",
+        [postproc_class.parameter(draft, owner, each.name, each.values) for each in passed],
+        postproc_class.annotation(draft, owner, results),
+        body_of(region, inputs),
+        [postproc_class.parameter(draft, owner, each.name, each.values) for each in settings],
+    )
+    _note_torchscript_risk(draft, owner, postproc)
+    cls = postproc_class.define(draft, owner, [camel_case(name) for name in names], postproc)
+
+    def construction(host: Class, own: str) -> str:
+        given = [f"{own}.{ast.unparse(each.node).partition('.')[2]}" for each in settings]
+        return f"{cls(host)}({', '.join(given)})"
+
+    child = instances.add_child(draft, trace, region.site, names, construction)
+    put_call(draft, region, f"{child}({', '.join(file.code(each.node) for each in passed)})")
+
+
+def _names(region: Region, inputs: Inputs, consumer: str) -> list[str]:
+    expression, subject = region.expression, inputs.passed(at_construction=False)[0].name
+    targets = getattr(text.parent(region.file, expression), "targets", ()) if expression else ()
+    results = [last_name(target) for target in targets if last_name(target)] or region.outputs()
+    names = [f"compute_{result}" for result in results[:1]]
+    if isinstance(expression, ast.Call) and not last_name(expression)[:1].isupper():
+        action = {"to": "move", "get": "select", "tuple": "pack"}.get(last_name(expression), last_name(expression))
+        names.insert(0, f"{action}_{subject}")
+    elif isinstance(expression, ast.Tuple | ast.List | ast.Dict):
+        names.append(f"pack_{subject}")
+    return [snake_case(name) for name in (*names, f"prepare_{consumer}_input")]
+
+
+def _note_torchscript_risk(draft: Draft, owner: Class, postproc: Postproc) -> None:
+    untyped = [p for p in postproc.parameters if ":" not in p and "=" not in p and p != "*"]
+    if untyped and uses_torchscript(owner.scope):
+        draft.risks.append(f"the type of `{untyped[0]}` is unknown, and TorchScript would take it for a Tensor")
+
+
+def _parses(expression: str) -> bool:
+    try:
+        ast.parse(expression, mode="eval")
+    except SyntaxError:
+        return False
+    return True

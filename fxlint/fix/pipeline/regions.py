@@ -1,0 +1,209 @@
+"""Chooses the pieces of source that must move into postprocs for a value to be replayable."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fxlint.analysis import effects
+from fxlint.analysis.pipeline.causes import is_host
+from fxlint.analysis.pipeline.routes import Blocker, Position
+from fxlint.analysis.trace import Frame, Mutation, Site, Trace
+from fxlint.analysis.values import Collection, Op, Tensor, Traced, leaves, options
+from fxlint.findings import Declined
+from fxlint.fix import text
+from fxlint.source.file import SourceFile
+
+_SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)
+_COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
+
+
+@dataclass(eq=False)
+class Region:
+    """Consecutive statements, then perhaps one expression of the statement after them, in a method of a module."""
+
+    site: Site
+    expression: ast.expr | None
+    statements: list[ast.stmt] = field(default_factory=list)
+
+    @property
+    def frame(self) -> Frame:
+        return self.site.frame
+
+    @property
+    def file(self) -> SourceFile:
+        return self.frame.scope.file
+
+    @property
+    def parts(self) -> list[ast.stmt | ast.expr]:
+        return [*self.statements, *filter(None, [self.expression])]
+
+    @property
+    def assigned(self) -> list[str]:
+        """The local variables that its statements set, in order."""
+        inner = {n for s in self.statements for c in ast.walk(s) if isinstance(c, _COMPREHENSIONS) for n in ast.walk(c)}
+        names = [name for s in self.statements for name in text.names_in(s, ast.Store) if name not in inner]
+        return list(dict.fromkeys(name.id for name in sorted(names, key=lambda n: (n.lineno, n.col_offset))))
+
+    def holds(self, node: ast.AST) -> bool:
+        return hasattr(node, "lineno") and any(text.encloses(part, node) for part in self.parts)  # type: ignore[arg-type]
+
+    def runs(self, site: Site) -> bool:
+        """Whether something happens in the region, or in a function that it calls."""
+        return any(each.frame.function is self.frame.function and self.holds(each.node) for each in site.chain())
+
+    def outputs(self) -> list[str]:
+        """The variables that it sets and that other code may read."""
+        assert self.frame.function
+        around = [each for each in text.ancestors(self.file, self.parts[0]) if isinstance(each, ast.For | ast.While)]
+        start = around[-1].lineno if around else self.parts[0].lineno
+        augmented = [n.target for n in ast.walk(self.frame.function.node) if isinstance(n, ast.AugAssign)]
+        reads = [*text.names_in(self.frame.function.node, ast.Load), *augmented]
+        later = {n.id for n in reads if isinstance(n, ast.Name) and n.lineno >= start and not self.holds(n)}
+        statement = text.parent(self.file, self.expression) if self.expression else None
+        rebound = {t.id for t in getattr(statement, "targets", ()) if isinstance(t, ast.Name)}
+        return [name for name in self.assigned if name in later - rebound]
+
+
+def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
+    if any(node.op is Op.PARAMETER for node in blocker.nodes):
+        raise Declined("the computation uses a parameter, and a postproc may have none")
+    sites = [node.site for node in blocker.nodes]
+    if blocker.position is Position.FROZEN:
+        assert isinstance(blocker.value, Collection)
+        made = blocker.value.site
+        sites.append(made if made and not blocker.value.changed and made.in_graph else blocker.site)
+    anchors = {(anchor.frame.function, anchor.node): anchor for anchor in (_anchor(trace, site) for site in sites)}
+    changes = _changes(trace, blocker)
+    regions: list[Region] = []
+    # Later and outer anchors come first, so that each takes in what leads up to it.
+    for anchor in sorted(
+        anchors.values(), key=lambda a: (a.span.end, -a.node.lineno, -a.node.col_offset), reverse=True
+    ):
+        if not any(region.runs(anchor) for region in regions):
+            region = _widened(trace, anchor)
+            _absorb(trace, region, [*anchors.values(), *changes])
+            regions = [other for other in regions if not region.runs(other.site)] + [region]
+    for change in changes:
+        if not any(region.runs(change) for region in regions):
+            raise Declined(f"a value on the way is changed in place at line {change.span.start.row}")
+    return regions[::-1]
+
+
+def calls_modules(trace: Trace, region: Region) -> Iterator[Traced]:
+    return (n for n in trace.all(Traced) if n.op in (Op.MODULE, Op.PARAMETER) and region.runs(n.site))
+
+
+def _anchor(trace: Trace, site: Site) -> Site:
+    anchor = next((each for each in site.chain() if is_host(trace, each.frame)), None)
+    if anchor is None or anchor.frame.scope.installed:
+        raise Declined("part of the computation lies in an installed package")
+    return anchor
+
+
+def _changes(trace: Trace, blocker: Blocker) -> list[Site]:
+    """Where the computed values are changed in place before they are used."""
+    computed = {effects.place_of(node)[0] for node in blocker.nodes}
+    found = []
+    for mutation in trace.all(Mutation):
+        owners = {effects.place_of(target)[0] for target in options(mutation.target)}
+        if trace.order(mutation) < trace.order(blocker.consumer) and owners & computed & set(blocker.nodes):
+            found.append(_anchor(trace, mutation.site))
+    return found
+
+
+def _widened(trace: Trace, anchor: Site) -> Region:
+    """The region around an anchor. A loop that only computes moves whole, so that one instance serves."""
+    file, node = anchor.frame.scope.file, anchor.node
+    if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+        region = Region(anchor, node.value if isinstance(node, ast.Starred) else node)
+    else:
+        region = Region(anchor, None, [text.statement_of(file, node)])
+    for outer in list(text.ancestors(file, node))[1:]:
+        if isinstance(outer, _COMPREHENSIONS) and not text.encloses(outer.generators[0].iter, node):
+            # A generator is not a value that can be handed over; the call that consumes it is.
+            consumer = text.parent(file, outer) if isinstance(outer, ast.GeneratorExp) else outer
+            wider = Region(anchor, consumer) if isinstance(consumer, ast.expr) else None
+        elif isinstance(outer, ast.For) and not text.encloses(outer.iter, node):
+            wider = with_its_collections(Region(anchor, None, [outer]))
+        else:
+            continue
+        if wider is None or any(calls_modules(trace, wider)):
+            break
+        wider.site = anchor._replace(loops=tuple(p for p in anchor.loops if not _is_inside(wider, p.frame, p.node)))
+        region = wider
+    return region
+
+
+def _is_inside(region: Region, frame: Frame, loop: ast.For | ast.While | ast.comprehension) -> bool:
+    return frame is region.frame and region.holds(loop.iter if isinstance(loop, ast.comprehension) else loop)
+
+
+def with_its_collections(region: Region) -> Region | None:
+    """A loop with the statements from where the collections that it fills are created."""
+    block = text.siblings(region.file, region.statements[0])
+    first = end = block.index(region.statements[0])
+    for name in text.names_in(region.statements[0], ast.Load):
+        for value in region.frame.values(name):
+            if isinstance(value, Collection) and value.changed and not (value.site and region.holds(value.site.node)):
+                created = (
+                    text.statement_of(region.file, value.site.node) if _is_own(region, value) and value.site else None
+                )
+                if created not in block:
+                    return None
+                first = min(first, block.index(created))
+    region.statements = block[first : end + 1]
+    return region
+
+
+def _is_own(region: Region, collection: Collection) -> bool:
+    return collection.site is not None and collection.site.frame is region.frame
+
+
+def _absorb(trace: Trace, region: Region, work: list[Site]) -> None:
+    """Take in the statements just above that only prepare the region's inputs."""
+    file = region.file
+    statement = text.statement_of(file, region.parts[0])
+    if region.expression and not _runs_first_and_once(file, region.expression, statement):
+        return
+    block, best = text.siblings(file, statement), region.statements
+    trial = Region(region.site, region.expression, best)
+    for earlier in reversed(block[: block.index(statement)]):
+        alone = Region(region.site, None, [earlier])
+        needed = any(alone.runs(site) for site in work) or _cannot_be_passed(alone)
+        if not (isinstance(earlier, _SIMPLE) and text.has_own_lines(file, earlier) and needed):
+            break
+        if any(calls_modules(trace, alone)) or any(
+            isinstance(t, ast.Attribute) for t in getattr(earlier, "targets", ())
+        ):
+            break
+        trial.statements = [earlier, *trial.statements]
+        if not (region.expression and trial.outputs()) and not _is_read_beside(trial, statement):
+            best = trial.statements
+    region.statements = best
+
+
+def _is_read_beside(region: Region, statement: ast.stmt) -> bool:
+    return any(name.id in region.assigned and not region.holds(name) for name in text.names_in(statement, ast.Load))
+
+
+def _cannot_be_passed(region: Region) -> bool:
+    """Whether a statement sets a variable to a tensor constant, or to a tuple with traced values in it."""
+    statement = region.statements[0]
+    values = region.frame.values(statement.value) if isinstance(statement, ast.Assign) else []
+    return isinstance(getattr(statement, "targets", [None])[0], ast.Name) and any(
+        (isinstance(value, Tensor) and not value.holder)
+        or (
+            isinstance(value, Collection)
+            and value.type == "tuple"
+            and any(isinstance(v, Traced) for v in leaves(value))
+        )
+        for value in values
+    )
+
+
+def _runs_first_and_once(file: SourceFile, expression: ast.expr, statement: ast.stmt) -> bool:
+    between = [each for each in text.ancestors(file, expression) if isinstance(each, ast.expr)][1:]
+    lazy = (ast.IfExp, ast.BoolOp, ast.Lambda, *_COMPREHENSIONS)
+    return isinstance(statement, (*_SIMPLE, ast.Return)) and not any(isinstance(each, lazy) for each in between)

@@ -1,0 +1,75 @@
+"""FX106."""
+
+from collections.abc import Iterator
+
+from fxlint.analysis.pipeline.causes import Flaw
+from fxlint.analysis.trace import Trace
+from fxlint.findings import Finding
+from fxlint.rule import Rule
+
+from . import wording
+
+
+class GetWithDefault(Rule):
+    """A lookup's input is read by `.get` with a default.
+
+    ## Why
+
+    The pipeline replays `.get(key, default)` as `[key]`. The default is lost, and a batch without the key crashes
+    it.
+
+    ## Before
+
+    ```python
+    from torch import nn
+    from torchrec import EmbeddingBagCollection
+
+
+    class Model(nn.Module):
+        def __init__(self, tables):
+            super().__init__()
+            self.ebc = EmbeddingBagCollection(tables)
+
+        def forward(self, batch):
+            return self.ebc(batch.groups.get("carts", batch.sparse))
+    ```
+
+    ## After
+
+    ```python
+    from torch import nn
+    from torchrec import EmbeddingBagCollection
+
+
+    class Select(nn.Module):
+        def forward(self, groups, sparse):
+            return groups.get("carts", sparse)
+
+
+    class Model(nn.Module):
+        def __init__(self, tables):
+            super().__init__()
+            self.ebc = EmbeddingBagCollection(tables)
+            self.select = Select()
+
+        def forward(self, batch):
+            return self.ebc(self.select(batch.groups, batch.sparse))
+    ```
+
+    ## Fix safety
+
+    Safe, on the conditions of FX101, whose fix it shares.
+    """
+
+    code = "FX106"
+    name = "get-with-default"
+    tracers = ("torchrec",)
+    fixable = "sometimes"
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        for cause in wording.causes(trace, Flaw.GET_WITH_DEFAULT):
+            message = (
+                f"the pipeline will drop this default for {wording.lookups(cause)}, and crash if the key is missing"
+            )
+            advice = "Use a subscript if the key is always there, or else call `.get` inside a postproc."
+            yield wording.report(self, trace, cause, message, advice)

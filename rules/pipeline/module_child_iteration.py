@@ -1,0 +1,129 @@
+"""FX103."""
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from fxlint.analysis.classes import last_name
+from fxlint.analysis.pipeline.causes import Flaw
+from fxlint.analysis.trace import ChildLoop, Trace, TypeTest
+from fxlint.findings import Finding, Fix
+from fxlint.rule import Rule
+
+from . import wording
+
+
+class ModuleChildIteration(Rule):
+    """Traced code loops over its own children, or calls postprocs by looping over a container.
+
+    ## Why
+
+    A loop over `self`, `children()`, `modules()` or `_modules` visits whatever a tool attaches later, such as a
+    quantization observer. Sharding and pipelining also swap children for objects of other classes, so `isinstance`
+    on a child changes its answer and the model silently computes something else.
+
+    The members of a container are not direct children. The pipeline traces through them instead of replaying them
+    as postprocs, and the lookup behind them is not pipelined.
+
+    Loops in `__init__`, and loops over a container of dense layers or of lookups, are fine.
+
+    ## Before
+
+    ```python
+    from torch import nn
+    from torchrec import EmbeddingBagCollection
+
+
+    class Swap(nn.Module):
+        def forward(self, kjt):
+            return kjt.permute([1, 0])
+
+
+    class Model(nn.Module):
+        def __init__(self, tables):
+            super().__init__()
+            self.ebc = EmbeddingBagCollection(tables)
+            self.steps = nn.ModuleList([Swap(), Swap()])
+
+        def forward(self, batch):
+            kjt = batch.sparse
+            for step in self.steps:
+                kjt = step(kjt)
+            return self.ebc(kjt)
+    ```
+
+    ## After
+
+    ```python
+    from torch import nn
+    from torchrec import EmbeddingBagCollection
+
+
+    class Swap(nn.Module):
+        def forward(self, kjt):
+            return kjt.permute([1, 0])
+
+
+    class Model(nn.Module):
+        def __init__(self, tables):
+            super().__init__()
+            self.ebc = EmbeddingBagCollection(tables)
+            self.steps = nn.Sequential(Swap(), Swap())
+
+        def forward(self, batch):
+            return self.ebc(self.steps(batch.sparse))
+    ```
+
+    ## Fix safety
+
+    A loop over the module's own children is pinned by name: to a list of attributes where the children are the same
+    for all arguments, and else to the names that they have at the end of `__init__`. That is unsafe in a subclass
+    of a container, which may be extended later, and in a file that uses TorchScript. A container of postprocs is
+    called whole, as an `nn.Sequential` where the loop only chains its members.
+    """
+
+    code = "FX103"
+    name = "module-child-iteration"
+    tracers = ("torchrec", "fx")
+    fixable = "sometimes"
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        swapped = wording.causes(trace, Flaw.TYPE_TEST_IN_CHILD_LOOP)
+        for loop in {loop.site.node: loop for loop in trace.all(ChildLoop) if _is_own_loop(loop)}.values():
+            causes = [cause for cause in swapped if cause.site.frame.function is loop.site.frame.function]
+            places = {cause.site.node for cause in causes}
+            tests = [test for test in trace.all(TypeTest) if test.site.node in places]
+            children = wording.code(loop.site.node)
+            if causes:
+                child = wording.name(causes[0].module, loop.site)
+                message = f"results will change: {child} is swapped for another class, so the loop over {children} misjudges it"
+            else:
+                message = f"the loop over {children} will also visit any child that a tool attaches later"
+            notes = [(cause.site, "this test changes its answer") for cause in causes]
+            advice = "Name the children that the loop is meant for."
+            yield self.finding(loop.site, message, advice, notes, partial(_pin, trace, loop, tests))
+        for cause in wording.causes(trace, Flaw.LOOPED_POSTPROCS):
+            container = wording.name(cause.module, cause.site)
+            message = f"{wording.not_pipelined(cause)}, because the members of {container} are traced through"
+            advice = "Call the container whole as an `nn.Sequential`, or make each postproc a direct child."
+            yield wording.report(self, trace, cause, message, advice)
+
+
+def _is_own_loop(loop: ChildLoop) -> bool:
+    site = loop.site
+    if (
+        loop.module is not site.frame.owner
+        or not site.in_graph
+        or site.frame.scope.installed
+        or not site.frame.function
+    ):
+        return False
+    # `next(self.children())` takes the first child, whatever comes after it.
+    calls = (node for node in ast.walk(site.frame.function.node) if isinstance(node, ast.Call))
+    return not any(last_name(call) == "next" and call.args[:1] == [site.node] for call in calls)
+
+
+def _pin(trace: Trace, loop: ChildLoop, tests: list[TypeTest]) -> Fix:
+    from fxlint.fix.child_loops import pin
+
+    return pin(trace, loop, tests)

@@ -1,0 +1,100 @@
+"""FX101."""
+
+from collections.abc import Iterator
+
+from fxlint.analysis.pipeline.causes import Flaw
+from fxlint.analysis.trace import Trace
+from fxlint.findings import Finding, Verdict
+from fxlint.rule import Rule
+
+from . import wording
+
+
+class WrappedPostproc(Rule):
+    """The result of a `torch.fx.wrap` function reaches a lookup.
+
+    ## Why
+
+    The pipeline starts a lookup's all-to-all a step early, so it must get the lookup's input from the batch alone.
+    It replays attributes, subscripts and parameter-free child modules (postprocs), but not functions. The lookup
+    then runs unpipelined, and only a log line says so.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+    from torchrec import EmbeddingBagCollection
+
+
+    @torch.fx.wrap
+    def swap(kjt):
+        return kjt.permute([1, 0])
+
+
+    class Model(nn.Module):
+        def __init__(self, tables):
+            super().__init__()
+            self.ebc = EmbeddingBagCollection(tables)
+
+        def forward(self, batch):
+            return self.ebc(swap(batch.sparse))
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+    from torchrec import EmbeddingBagCollection
+
+
+    @torch.fx.wrap
+    def swap(kjt):
+        return kjt.permute([1, 0])
+
+
+    class Swap(nn.Module):
+        def forward(self, kjt):
+            return swap(kjt)
+
+
+    class Model(nn.Module):
+        def __init__(self, tables):
+            super().__init__()
+            self.ebc = EmbeddingBagCollection(tables)
+            self.swap = Swap()
+
+        def forward(self, batch):
+            return self.ebc(self.swap(batch.sparse))
+    ```
+
+    ## Fix safety
+
+    The fix adds a module that calls the function, with one instance for each call site. It is safe unless the
+    function draws random numbers, changes or reads changing state, or could not be read, since a postproc runs a
+    step early. In a loop it makes one instance for each pass, which is unsafe. It is declined where an argument is
+    a buffer, a parameter or a setting that changes, and while another defect on the way to the same lookup has no
+    fix.
+    """
+
+    code = "FX101"
+    name = "wrapped-postproc"
+    tracers = ("torchrec",)
+    fixable = "sometimes"
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        for cause in wording.causes(trace, Flaw.WRAPPED):
+            function, blocker = wording.callee(cause.site), cause.blockers[0]
+            if cause.effect is Verdict.NOT_PIPELINED:
+                message = (
+                    f"{wording.not_pipelined(cause)}, because its input comes from the wrapped function {function}"
+                )
+            else:
+                receiver = wording.name(blocker.consumer.module, cause.site)
+                stand_in = "None" if cause.effect is Verdict.WRONG_RESULT else "something else"
+                message = (
+                    f"{receiver} will receive {stand_in} in place of the result of the wrapped function {function}"
+                )
+            advice = f"Call {function} from a parameter-free module that is a direct child, one for each call site."
+            yield wording.report(self, trace, cause, message, advice)
