@@ -59,11 +59,12 @@ def check_paths(paths: PathName | Iterable[PathName], **options: object) -> list
 def fix_paths(paths: PathName | Iterable[PathName], *, write: bool = True, **options: object) -> FixedPaths:
     """Fix files and folders, in place unless `write` is False."""
     session, state = _start_on_paths(paths, options)
-    rewrite = FixLoop(session, state, unsafe=session.settings.unsafe_fixes).rewrite()
+    loop = FixLoop(session, state, unsafe=session.settings.unsafe_fixes)
+    rewrite = loop.rewrite()
     written, errors = write_rewrite(rewrite) if write else (set(rewrite.after), [])
     changed = {path: data for path, data in rewrite.after.items() if path in written}
     warnings = rewrite.warnings + [f"{error.path} was not changed: {error}." for error in errors]
-    return FixedPaths(changed, rewrite.fixed_in(written), session.state(changed).findings, warnings)
+    return FixedPaths(changed, rewrite.fixed_in(written), loop.state_with(changed).findings, warnings)
 
 
 def _start_on_source(source: str, filename: PathName, options: Mapping[str, object]) -> tuple[Session, State]:

@@ -18,6 +18,7 @@ from fxlint.report.terminal import Line, plain
 from fxlint.source.discovery import discover
 
 if TYPE_CHECKING:
+    from fxlint.fix.loop import FixLoop
     from fxlint.fix.rewrite import Rewrite
 
 _STDIN = Path("-")
@@ -110,11 +111,13 @@ class CheckRun:
             return [] if nearest.force_exclude and nearest.excludes(self._stdin) else [self._stdin]
         return discover(self._flags.paths or [Path.cwd()], self._settings)
 
-    def _rewrite(self, session: Session, state: State) -> "tuple[Rewrite, bool]":
-        """The rewrite, and whether all of it passed the verification that was asked for."""
+    def _loop(self, session: Session, state: State) -> "FixLoop":
         from fxlint.fix.loop import FixLoop
 
-        loop = FixLoop(session, state, unsafe=self._settings.unsafe_fixes, only=self._stdin)
+        return FixLoop(session, state, unsafe=self._settings.unsafe_fixes, only=self._stdin)
+
+    def _rewrite(self, loop: "FixLoop") -> "tuple[Rewrite, bool]":
+        """The rewrite, and whether all of it passed the verification that was asked for."""
         if self._flags.verifies:
             from fxlint.verify.gate import verified_rewrite
 
@@ -126,13 +129,14 @@ class CheckRun:
         return rewrite, is_verified
 
     def _fix(self, session: Session, state: State) -> bool:
-        rewrite, is_verified = self._rewrite(session, state)
+        loop = self._loop(session, state)
+        rewrite, is_verified = self._rewrite(loop)
         if self._stdin:
             emit(rewrite.after.get(self._stdin, state.overlay[self._stdin]))
             written = rewrite.after
         else:
             written = self._write(rewrite)
-        state = session.state({**state.overlay, **written}) if written else state
+        state = loop.state_with(written)
         if self._stdin is None:
             self._tell([[(f"Fixed {shown(path)}", "green")] for path in written])
         self._report(session, state, len(rewrite.fixed_in(written)), sys.stderr if self._stdin else sys.stdout)
@@ -151,7 +155,7 @@ class CheckRun:
     def _diff(self, session: Session, state: State) -> bool:
         from fxlint.report import diff
 
-        rewrite, is_verified = self._rewrite(session, state)
+        rewrite, is_verified = self._rewrite(self._loop(session, state))
         self._deliver(diff.lines(rewrite) if self._is_for_terminal() else diff.patch(rewrite), sys.stdout)
         unchecked = [finding for finding in rewrite.remaining if finding.code in UNCHECKED_CODES]
         emit(concise.lines(Report(unchecked, state.documents, session.catalog, False)), sys.stderr)

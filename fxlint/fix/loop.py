@@ -1,7 +1,7 @@
 """Applies fixes in memory, pass after pass, until none is left."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fxlint.engine.session import Session, State
@@ -38,6 +38,10 @@ class FixLoop:
                 return rewrite
             frozen.update(objections)
             warnings += [f"{_shown(path)} was left as it is: {reason}." for path, reason in sorted(objections.items())]
+
+    def state_with(self, written: Mapping[Path, bytes]) -> State:
+        """The findings once these files are written, and with any that others saved in the meantime."""
+        return self._session.state({**self._start.overlay, **written}) if written else self._start
 
     def _passes(self, left_out: frozenset[FixId], frozen: set[Path]) -> tuple[State, Rewrite, set[Path]]:
         """The last state, the rewrite that leads to it, and the files that had not settled by then."""

@@ -1,5 +1,7 @@
 """Small models with one defect each."""
 
+import re
+
 IMPORTS = """\
 import torch
 from torch import nn
@@ -81,4 +83,5 @@ def row_of(text, source=WRAPPED):
 
 
 def commented(comment, source=WRAPPED):
-    return source.replace(DEFECT, f"{DEFECT}  {comment}")
+    """`source` with a comment on the line that computes `features`."""
+    return re.sub(r"features = .*", lambda line: f"{line[0]}  {comment}", source)

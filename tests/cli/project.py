@@ -63,6 +63,7 @@ class Project:
     def __init__(self, root):
         self.root = root
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_AMBIENT)}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Else each of the many runs compiles fxlint anew.
         self.write("pyproject.toml", "")
 
     def write(self, name, content):

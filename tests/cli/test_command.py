@@ -141,7 +141,7 @@ def test_output_file(project):
     [
         (["missing.py"], "missing.py: No such file or directory"),
         (["--fxi"], "--fix"),
-        (["--select", "FX1011"], "Did you mean `FX101`?"),
+        (["--select", "fx101"], "Did you mean `FX101`?"),
         (["--torchrec-version", "latest"], "must be a version"),
         (["--python", "no/such/python"], "an interpreter or a virtualenv that exists"),
         (["--config", "none.toml"], "none.toml: cannot be read"),

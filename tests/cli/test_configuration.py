@@ -81,11 +81,10 @@ def test_lookup_names_reach_the_analysis(project):
 
 
 def test_leaf_names_reach_the_analysis(project):
-    source = CHILD_LOOP.replace("for layer in self.children():\n            x = layer(x)", "x = clamp(x)")
-    project.write("model.py", source + "\n\ndef clamp(x):\n    return x if x.sum() > 0 else -x\n")
-    assert len(project.found()) == 1
-    project.configure('leaf-names = ["clamp"]')
+    project.write("model.py", WRAPPED.replace("@torch.fx.wrap\n", "").replace(".permute([0])", ""))
     assert project.found() == []
+    project.configure('leaf-names = ["trim"]')
+    assert project.found() == ["model.py:FX101"]
 
 
 def test_the_torchrec_version_comes_from_the_flag_the_key_or_the_named_environment(project):
@@ -106,7 +105,7 @@ def test_the_torchrec_version_comes_from_the_flag_the_key_or_the_named_environme
         ('selct = ["FX1"]', "unknown key `selct`. Did you mean `select`?"),
         ('lookup_names = ["x"]', "Did you mean `lookup-names`?"),
         ('select = "FX101"', "`select` must be a list of strings"),
-        ('ignore = ["FX1011"]', "unknown rule `FX1011`. Did you mean `FX101`?"),
+        ('ignore = ["FXX101"]', "unknown rule `FXX101`. Did you mean `FX101`?"),
         ('select = ["F"]', "unknown rule `F`"),
         ('per-file-ignores = { "a.py" = ["E501"] }', "unknown rule `E501`"),
         ("torchrec-version = 1.10", "in quotes"),

@@ -83,7 +83,7 @@ def test_fixes_that_would_cost_a_lookup_its_pipelining_are_given_up(project, fix
     project.add_rule(
         """
         for span in spans(file, "= batch.sparse_features") if file.path.name == "fine.py" else ():
-            yield self.found(span, Edit(span, "= batch.sparse_features.permute([0])"))
+            yield self.found(span, Edit(span, "= (batch.sparse_features).permute([0])"))
         """
     )
     run = project.run("--select", "TST,FX101", "--fix")
