@@ -30,6 +30,7 @@ class Models:
         self.symbols = Symbols(project)
         self._pipelined: dict[Scope, list[Trace]] = {}
         self._variants: dict[tuple[Class, Class, Class], Trace] = {}
+        self._users: dict[Class, list[Trace]] = {}
         self._builders: dict[ast.AST, bool] = {}
 
     def traces(self, scope: Scope) -> list[Trace]:
@@ -59,9 +60,17 @@ class Models:
 
     def users(self, cls: Class) -> list[Trace]:
         """The pipelined models of the project that may contain an instance of a class."""
+        if cls not in self._users:
+            self._users[cls] = self._find_users(cls)
+        return self._users[cls]
+
+    def _find_users(self, cls: Class) -> list[Trace]:
         classes, scopes = [cls], dict.fromkeys([cls.scope])
         for known in classes:
-            for scope in self.project.scopes_mentioning(cls.scope, known.name):
+            for scope in self.project.scopes_mentioning(cls.scope, known.name, known.scope):
+                by_other_name = f".{known.name}" in scope.file.text or f"{known.name} as " in scope.file.text
+                if not (scope is known.scope or by_other_name or self.symbols.lookup(scope, known.name) is known):
+                    continue
                 scopes[scope] = None
                 mentioning = [c for c in self._module_classes(scope) if c not in classes and known.name in c.text]
                 classes += mentioning[: _MAX_RELATED_CLASSES - len(classes)]
@@ -101,7 +110,7 @@ class Models:
 
     def _wrappers_of(self, cls: Class, asker: Scope) -> Iterator[Trace]:
         for base in cls.mro:
-            for scope in self.project.scopes_mentioning(asker, base.name):
+            for scope in self.project.scopes_mentioning(asker, base.name, base.scope):
                 for wrapper in self._module_classes(scope):
                     initializer = wrapper.method("__init__") if base.name in wrapper.text else None
                     if initializer is None or wrapper is cls or not wrapper.method("forward"):

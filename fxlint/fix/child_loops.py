@@ -67,7 +67,7 @@ class _Pinner:
 
     def check_children_are_settled(self) -> None:
         user = text.parent(self.file, self.node)
-        consumed = isinstance(user, ast.For | ast.comprehension | ast.Starred) or isinstance(user, ast.Call)
+        consumed = isinstance(user, ast.For | ast.comprehension | ast.Starred | ast.Call)
         if not (consumed or (isinstance(user, ast.Assign) and self.view not in ("_modules", self.this))):
             raise Declined("the children are not looped over where they are taken")
         constructors.check_runs_first(self.draft, self.function, [self.trace])

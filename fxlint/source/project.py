@@ -106,11 +106,30 @@ class Project:
                 if location and not location.installed and (scope := self.load(importer, location)):
                     yield scope.file.text
 
-    def scopes_mentioning(self, asker: Scope, word: str) -> list[Scope]:
-        paths = self._search.files_with(asker.root, word)
-        asker.dependencies.searches[asker.root, word] = paths
-        scopes = [self._used_by(asker, path, False) for path in sorted(paths - {asker.file.path})]
-        return [scope for scope in [asker, *scopes] if scope and not scope.installed]
+    def scopes_mentioning(self, asker: Scope, name: str, home: Scope | None = None) -> list[Scope]:
+        """The project's modules that may refer to a name. `home` defines it; by default the asker does, if it can."""
+        if home is None and any(isinstance(b.statement, ast.ClassDef) for b in asker.bindings.get(name, ())):
+            home = asker
+        candidates = self._files_with(asker, name) - {asker.file.path}
+        if home is None:
+            found = [scope for path in sorted(candidates) if (scope := self._used_by(asker, path, False))]
+            return [asker] * (not asker.installed) + found
+        # Only a file inside the defining package, or one that names it or a package that re-exports from it, can.
+        found, searched = list(dict.fromkeys([asker, home])), set()
+        for scope in found:
+            top = scope.name.partition(".")[0]
+            if top not in searched and (scope is home or name in scope.bindings):
+                searched.add(top)
+                inside = f"{os.sep}{top}{os.sep}"
+                near = (candidates & self._files_with(asker, top)) | {p for p in candidates if inside in str(p)}
+                candidates -= near
+                loaded = (self._used_by(asker, path, False) for path in sorted(near))
+                found += [each for each in loaded if each and each is not home]
+        return [scope for scope in found if not scope.installed]
+
+    def _files_with(self, asker: Scope, word: str) -> frozenset[Path]:
+        paths = asker.dependencies.searches[asker.root, word] = self._search.files_with(asker.root, word)
+        return paths
 
     def dependencies(self, scope: Scope) -> Dependencies:
         """All that has been read on behalf of a module, or of the modules that it uses."""

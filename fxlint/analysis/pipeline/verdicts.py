@@ -73,12 +73,19 @@ class Pipeline:
         """A swapped postproc that no lookup runs early. Its wrapper takes its first argument for the batch."""
         run_early = {call.target for each in self.routes if each.pipelined for call in each.postprocs}
         for call, swapped in route.postprocs.items():
-            if swapped and call.target not in run_early:
+            if swapped and call.target not in run_early and self._is_blocked_with(route, call):
                 first = call.args[0] if call.args else None
                 needs_batch = any(_starts_at_batch(leaf) for argument in call.inputs for leaf in leaves(argument))
                 if first is None or (needs_batch and not (isinstance(first, Traced) and first.op is Op.INPUT)):
                     return call
         return None
+
+    def _is_blocked_with(self, route: Route, call: Traced) -> bool:
+        """Whether some configuration both makes a call and keeps the lookup from being pipelined."""
+        both = self.trace.conditions.both
+        blockers = [b for b in route.blockers if b.reached and b.effect is Verdict.NOT_PIPELINED]
+        sites = [(b.consumer.site, b.value.site if isinstance(b.value, Traced) else b.site) for b in blockers]
+        return any(both(call.site.when, both(consumer.when, value.when)) for consumer, value in sites)
 
     def _switched_off(self) -> Iterator[Cause]:
         needing = [route for route in self.routes if route.postprocs or route.has_constants]

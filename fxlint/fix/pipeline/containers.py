@@ -50,8 +50,8 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
             if node.op is Op.PARAMETER:
                 raise Declined("the computation uses a parameter, and a postproc may have none")
     extraction.note_timing_risks(draft, trace, region)
-    variable = _chained_variable(site.frame.function, loop, reference)
-    if variable and _make_sequential(draft, trace, owner, container, reference, loop):
+    variable = _chained_variable(region, loop, reference)
+    if variable and _make_sequential(draft, owner, container, reference.attr, loop):
         file, indent = region.file, text.indentation(region.file, loop)
         first, last = loop.lineno, loop.end_lineno or loop.lineno
         comments = [m[0] for line in file.lines[first - 1 : last] if (m := re.search(r"#.*", line))]
@@ -62,47 +62,33 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
     return draft.fix(f"Call `self.{reference.attr}` whole")
 
 
-def _chained_variable(function: object, loop: ast.For, reference: ast.Attribute) -> str | None:
+def _chained_variable(region: Region, loop: ast.For, reference: ast.Attribute) -> str | None:
     """`x`, where the loop is just `for member in container: x = member(x)`."""
     member = loop.target
-    ways = [ast.unparse(reference) + suffix for suffix in ("", ".children()", ".values()", "._modules.values()")]
+    views: tuple[str, ...] = ("", ".children()", ".values()", "._modules.values()")
     if isinstance(member, ast.Tuple) and len(member.elts) == 2:
-        member, ways = member.elts[1], [ast.unparse(reference) + suffix for suffix in (".items()", ".named_children()")]
+        member, views = member.elts[1], (".items()", ".named_children()")
     step = re.fullmatch(rf"(\w+) = {last_name(member)}\(\1\)", ast.unparse(loop.body[0]))
-    loop_names = {name.id for name in text.names_in(loop.target, ast.Store)}
-    later = [n for n in text.names_in(function.node, ast.Load) if n.lineno > (loop.end_lineno or 0)]
-    reused = {n.id for n in text.names_in(function.node, ast.Store) if n.lineno > (loop.end_lineno or 0)}
-    if (
-        step
-        and len(loop.body) == 1
-        and ast.unparse(loop.iter) in ways
-        and not {n.id for n in later} & loop_names - reused
-    ):
-        return step[1]
-    return None
+    is_plain = ast.unparse(loop.iter) in [ast.unparse(reference) + view for view in views]
+    return step[1] if step and is_plain and len(loop.body) == 1 and set(region.outputs()) <= {step[1]} else None
 
 
-def _make_sequential(
-    draft: Draft, trace: Trace, owner: Class, container: Module, reference: ast.Attribute, loop: ast.For
-) -> bool:
+def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: str, loop: ast.For) -> bool:
     """Build the container as an nn.Sequential, whose `state_dict` keys are the same."""
     members = [entry.value for entry in container.members.entries]
     if len(set(members)) < len(members) and "children" in ast.unparse(loop.iter):
         return False
     if container.library == libraries.SEQUENTIAL:
         return True
-    made = container.site
-    call = made.node if made else None
-    if not (made and isinstance(call, ast.Call) and made.frame.function and made.frame.function.owner is owner):
+    made, file = container.site, owner.scope.file
+    if not (made and isinstance(call := made.node, ast.Call) and made.frame.function):
         return False
-    file, statement = owner.scope.file, text.parent(owner.scope.file, call)
-    family = constructors.family(draft, owner)
-    uses = [m[1] for cls in family for m in re.finditer(rf"\.{reference.attr}\b(\s*\+?=|:|\.\w+|\[|)", cls.text)]
-    assignments = [use for use in uses if use.strip() in ("=", ":")]
-    if not isinstance(statement, ast.Assign | ast.AnnAssign) or len(assignments) > 1 or call.keywords:
+    statement, is_dict = text.parent(file, call), container.library == libraries.MODULE_DICT
+    nodes = (node for cls in constructors.family(draft, owner) for node in ast.walk(cls.node))
+    uses = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
+    if made.frame.function.owner is not owner or not isinstance(statement, ast.Assign | ast.AnnAssign) or call.keywords:
         return False
-    is_dict = container.library == libraries.MODULE_DICT
-    if any(use.strip() == "+=" for use in uses) or (is_dict and (len(uses) > 2 or not call.args)):
+    if sum(isinstance(use.ctx, ast.Store) for use in uses) > 1 or (is_dict and (len(uses) > 2 or not call.args)):
         return False
     sequential = draft.imported(owner.scope, libraries.SEQUENTIAL, call)
     draft.edits.append(text.replace(file, call.func, sequential))
@@ -110,28 +96,16 @@ def _make_sequential(
         draft.edits.append(text.replace(file, statement.annotation, sequential))
     for argument in call.args:
         code = file.code(argument)
-        span = file.span(argument)
-        if isinstance(argument, ast.GeneratorExp) and span.end == file.span(call).end:
-            span, code = (
-                span._replace(
-                    start=span.start._replace(column=span.start.column + 1),
-                    end=span.end._replace(column=span.end.column - 1),
-                ),
-                f"[{code[1:-1]}]",
-            )
+        shares_brackets = file.span(argument).end == file.span(call).end
+        if shares_brackets:
+            code = f"[{code[1:-1]}]"
         if is_dict:
             code = f"{draft.imported(owner.scope, 'collections.OrderedDict', call)}({code})"
-        elif isinstance(argument, ast.List) and argument.elts and "\n" not in code + file.code(call):
+        elif isinstance(argument, ast.List) and argument.elts and "\n" not in file.code(call):
             code = code[1:-1].rstrip(", ")
         else:
-            code = (
-                f"*{code}"
-                if isinstance(
-                    argument, ast.List | ast.ListComp | ast.GeneratorExp | ast.Name | ast.Call | ast.Attribute
-                )
-                else f"*({code})"
-            )
-        draft.edits.append(text.replace(file, argument, code)._replace(span=span))
+            code = f"*({code})" if isinstance(argument, ast.IfExp | ast.BoolOp | ast.BinOp) else f"*{code}"
+        draft.edits.append(text.replace(file, argument, f"({code})" if shares_brackets else code))
     return True
 
 

@@ -9,7 +9,7 @@ from fxlint.analysis import effects
 from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.hints import read_hint
 from fxlint.analysis.trace import Trace
-from fxlint.analysis.values import Collection, Function, Op, Traced, Value, Wrapped, leaves
+from fxlint.analysis.values import Collection, Function, Library, Op, Traced, Value, Wrapped, leaves
 from fxlint.findings import Declined, Position
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, camel_case, snake_case, uses_torchscript
@@ -168,7 +168,7 @@ def _call_through(draft: Draft, trace: Trace, region: Region, function: Function
     cls = postproc_class.define(draft, owner, [camel_case(name), f"{camel_case(name)}Postproc"], postproc)
     subject = suggested_name(call.args[0]) if call.args else consumer
     specific = [f"{name}_{subject}", f"{name}_for_{consumer}"]
-    names = specific if owner.text.count(f"{callee}(") > 1 else [name, *specific]
+    names = specific if owner.text.count(f"{callee}(") + owner.text.count(f".{name}_") > 1 else [name, *specific]
     child = instances.add_child(draft, trace, region.site, names, lambda host, _: f"{cls(host)}()")
     draft.edits.append(text.replace(file, call.func, child))
     return True
@@ -207,7 +207,9 @@ def _names(region: Region, inputs: Inputs, consumer: str) -> list[str]:
     targets = getattr(text.parent(region.file, expression), "targets", ()) if expression else ()
     results = [last_name(target) for target in targets if last_name(target)] or region.outputs()
     names = [f"compute_{result}" for result in results[:1]]
-    if isinstance(expression, ast.Call) and not last_name(expression)[:1].isupper():
+    callees = region.frame.values(expression.func) if isinstance(expression, ast.Call) else []
+    is_torch = any(isinstance(callee, Library) and callee.name.startswith("torch") for callee in callees)
+    if isinstance(expression, ast.Call) and not is_torch and not last_name(expression)[:1].isupper():
         action = {"to": "move", "get": "select", "tuple": "pack"}.get(last_name(expression), last_name(expression))
         names.insert(0, f"{action}_{subject}")
     elif isinstance(expression, ast.Tuple | ast.List | ast.Dict):

@@ -60,10 +60,21 @@ class Region:
         start = around[-1].lineno if around else self.parts[0].lineno
         augmented = [n.target for n in ast.walk(self.frame.function.node) if isinstance(n, ast.AugAssign)]
         reads = [*text.names_in(self.frame.function.node, ast.Load), *augmented]
-        later = {n.id for n in reads if isinstance(n, ast.Name) and n.lineno >= start and not self.holds(n)}
+        outside = [n for n in reads if isinstance(n, ast.Name) and n.lineno >= start and not self.holds(n)]
+        later = {name.id for name in outside if not self._is_loop_variable(name)}
         statement = text.parent(self.file, self.expression) if self.expression else None
         rebound = {t.id for t in getattr(statement, "targets", ()) if isinstance(t, ast.Name)}
         return [name for name in self.assigned if name in later - rebound]
+
+    def _is_loop_variable(self, name: ast.Name) -> bool:
+        """Whether a read gets its value from another loop, whatever the region sets."""
+        around = [each for each in text.ancestors(self.file, name) if hasattr(each, "lineno")]
+        loops = [loop for each in around for loop in getattr(each, "generators", [each] * isinstance(each, ast.For))]
+        return any(
+            not text.encloses(loop.iter, name) and not (isinstance(loop, ast.For) and text.encloses(loop, self.parts[0]))
+            for loop in loops
+            if any(target.id == name.id for target in text.names_in(loop.target, ast.Store))
+        )
 
 
 def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
