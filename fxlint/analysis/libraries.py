@@ -103,12 +103,14 @@ OPAQUE_TO_THE_PIPELINE = LOOKUPS | SHARDING_WRAPPERS | {"torchrec.ShardedModule"
 MODULE = "torch.nn.Module"
 SEQUENTIAL, MODULE_LIST, MODULE_DICT = "torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict"
 CONTAINERS = frozenset({SEQUENTIAL, MODULE_LIST, MODULE_DICT})
+EINOPS_LAYERS = frozenset(f"einops.layers.torch.{name}" for name in ("Rearrange", "Reduce", "EinMix"))
 _NOT_LAYERS = ("Parameter", "Buffer", "Uninitialized")
 _TRAINABLE_LAYERS = (
     "AdaptiveLogSoftmax",
     "BatchNorm",
     "Bilinear",
     "Conv",
+    "EinMix",
     "Embedding",
     "GRU",
     "GroupNorm",
@@ -158,7 +160,7 @@ def is_torch_layer(name: str) -> bool:
 
 
 def is_module_class(name: str) -> bool:
-    return name in TORCHREC_MODULES or name == "einops.layers.torch.Rearrange" or is_torch_layer(name)
+    return name in TORCHREC_MODULES or name in EINOPS_LAYERS or is_torch_layer(name)
 
 
 def has_parameters(name: str) -> bool:

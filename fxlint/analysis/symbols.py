@@ -136,6 +136,19 @@ class Symbols:
             self._wrapped[scope] = dict(self._wraps(scope)) if "wrap" in scope.file.text else {}
         return self._wrapped[scope]
 
+    def wrapped_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
+        """The methods that `torch.fx.wrap` is applied to, though it can only replace a global."""
+        if "wrap" not in scope.file.text:
+            return []
+        methods = [method for cls in self.classes_in(scope) for method in cls.methods]
+        found = [(method.name, d) for method in methods for d in method.decorator_list if self._is_wrap(d, scope)]
+        for name, node in self.wrapped_names(scope).items():
+            is_method = any(method.name == name.rpartition(".")[2] for method in methods)
+            is_member = isinstance(node, ast.Call) and isinstance(node.args[0], ast.Attribute)
+            if (is_method or is_member) and "*" not in scope.bindings and self.lookup(scope, name) is None:
+                found.append((name, node))
+        return found
+
     def is_declared_leaf(self, definition: Function | Class) -> bool:
         """Whether the project has told its own tracer to leave a function or module class alone."""
         options, scope = self.project.options, definition.scope
@@ -150,27 +163,27 @@ class Symbols:
             self._registered[scope] = frozenset(
                 name for how, name in declared if any(fnmatchcase(how, p) for p in options.leaf_decorators)
             )
-        return definition.name in self._registered[scope] or any(
-            fnmatchcase(name, pattern)
-            for pattern in options.leaf_names
-            for name in (definition.name, f"{scope.name}.{definition.name}")
-        )
+        return definition.name in self._registered[scope] or self.is_named_leaf(f"{scope.name}.{definition.name}")
+
+    def is_named_leaf(self, dotted: str) -> bool:
+        patterns = self.project.options.leaf_names
+        return any(fnmatchcase(name, p) for p in patterns for name in (dotted, dotted.rpartition(".")[2]))
+
+    def _is_wrap(self, node: ast.expr, scope: Scope) -> bool:
+        # Resolving a name may parse another file, so only what could be the function is resolved.
+        aliases = [b.alias.name if b.alias else "wrap" for b in scope.bindings.get(last_name(node), ())]
+        return "wrap" in (last_name(node), *aliases) and self.library_name(node, scope) == "torch.fx.wrap"
 
     def _wraps(self, scope: Scope) -> Iterator[tuple[str, ast.expr]]:
-        def is_wrap(node: ast.expr) -> bool:
-            # Resolving a name may parse another file, so only what could be the function is resolved.
-            aliases = [b.alias.name if b.alias else "wrap" for b in scope.bindings.get(last_name(node), ())]
-            return "wrap" in (last_name(node), *aliases) and self.library_name(node, scope) == "torch.fx.wrap"
-
         looped: dict[str, list[ast.expr]] = {}
         for statement in flattened(scope.file.tree.body):
             if isinstance(statement, ast.For) and isinstance(statement.iter, ast.Tuple | ast.List):
                 looped[last_name(statement.target)] = statement.iter.elts
             elif isinstance(statement, ast.FunctionDef):
-                yield from ((statement.name, d) for d in statement.decorator_list if is_wrap(d))
+                yield from ((statement.name, d) for d in statement.decorator_list if self._is_wrap(d, scope))
             elif isinstance(statement, ast.Expr | ast.Assign):
                 call = statement.value
-                if isinstance(call, ast.Call) and len(call.args) == 1 and is_wrap(call.func):
+                if isinstance(call, ast.Call) and len(call.args) == 1 and self._is_wrap(call.func, scope):
                     for argument in looped.get(last_name(call.args[0]), call.args):
                         if isinstance(argument, ast.Constant):
                             yield str(argument.value), call

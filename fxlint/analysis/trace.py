@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from enum import Enum
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 from fxlint.analysis.conditions import Condition, Conditions
@@ -113,6 +113,39 @@ class Demand(NamedTuple):
     need: Need
     value: Traced
     parent: ast.AST
+
+
+class Obstacle(Enum):
+    """Why tracing stops."""
+
+    BRANCH = auto()
+    ASSERT = auto()
+    ITERATION = auto()
+    UNPACKING = auto()
+    LENGTH = auto()
+    CONVERSION = auto()
+    ITEM_ASSIGNMENT = auto()
+    LIBRARY_CALL = auto()
+    TYPE_CHECK = auto()
+    SIZE_ARGUMENTS = auto()
+    TENSOR_FROM_TRACED = auto()
+    UNREGISTERED_MODULE = auto()
+    CONCRETE_TENSOR = auto()
+    DTYPE_INFO = auto()
+    RANK_CHECK = auto()
+    OUTPUT = auto()
+    WRAP_LOST = auto()
+    WRAP_ON_METHOD = auto()
+
+
+class Rejection(NamedTuple):
+    """The library function or class `subject` raises. `related` is the call, where the site is not."""
+
+    site: Site
+    obstacle: Obstacle
+    subject: str
+    value: Traced | None = None
+    related: Site | None = None
 
 
 class LibraryCall(NamedTuple):

@@ -26,6 +26,7 @@ from fxlint.analysis.values import (
 
 TRACEABLE_FLAG = "_is_pytorch_fx_traceable"
 ANY_NAME = "*"
+_ENTERED_LIBRARY_CLASSES = libraries.EINOPS_LAYERS | {libraries.SEQUENTIAL}
 _AFFINE_OPTIONS = ("affine", "elementwise_affine")
 
 
@@ -91,7 +92,7 @@ def has_parameters(m: Machine, root: Module) -> bool | None:
             return True
         if any(isinstance(option, Parameter) for value in module.attrs.values() for option in options(value)):
             return True
-        unsure = unsure or _is_partly_unknown(module)
+        unsure = unsure or is_partly_unknown(module)
     return None if unsure else False
 
 
@@ -108,15 +109,19 @@ def is_marked_traceable(m: Machine, module: Module) -> bool:
     return flag is not None and m.where(flag, lambda v: ALWAYS if isinstance(v, Const) and v.value else NEVER) != NEVER
 
 
+def is_declared_leaf(m: Machine, module: Module) -> bool:
+    return m.symbols.is_declared_leaf(module.cls) if module.cls else m.symbols.is_named_leaf(module.library or "")
+
+
 def role(m: Machine, module: Module) -> Role:
     if module.is_lookup:
         return Role.LOOKUP
-    if module.is_opaque or (module.cls is None and module.library != libraries.SEQUENTIAL):
+    if module.is_opaque or (module.cls is None and module.library not in _ENTERED_LIBRARY_CLASSES):
         return Role.LEAF
     if m.probing:
-        return Role.TRACED
+        return Role.LEAF if module.library in libraries.EINOPS_LAYERS else Role.TRACED
     if m.tracer == "fx":
-        return Role.LEAF if module.cls and m.symbols.is_declared_leaf(module.cls) else Role.TRACED
+        return Role.LEAF if is_declared_leaf(m, module) else Role.TRACED
     if module.holder is None or holds_lookup(m, module) or is_marked_traceable(m, module):
         return Role.TRACED
     return Role.LEAF if holds_lookup(m, module.holder[0]) else Role.TRACED
@@ -146,7 +151,7 @@ def _is_data(value: Config) -> bool:
     return value.hint is not None and (value.hint.is_container or bool(value.hint.cls and not value.hint.cls.is_module))
 
 
-def _is_partly_unknown(module: Module) -> bool:
+def is_partly_unknown(module: Module) -> bool:
     members = (option for entry in module.members.entries for option in options(entry.value))
     return module.is_opaque or bool(module.cls and not module.cls.is_fully_known) or any(map(may_be_module, members))
 

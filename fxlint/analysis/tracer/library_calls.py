@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from fxlint.analysis import libraries
 from fxlint.analysis.trace import LibraryCall, Mutation, PipelineBuilt, UnreadCall
-from fxlint.analysis.tracer import graph, modules, python_builtins, type_tests
+from fxlint.analysis.tracer import graph, modules, python_builtins, rejections, sequences, type_tests
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
     FALSE,
     NONE,
     Arguments,
+    Collection,
     Config,
+    Entry,
     Instance,
     Kind,
     Library,
@@ -18,7 +20,9 @@ from fxlint.analysis.values import (
     Op,
     Parameter,
     Tensor,
+    Traced,
     Value,
+    leaves,
 )
 
 _FALSE_WHILE_TRACING = frozenset(
@@ -45,6 +49,10 @@ _TAKING_SEQUENCES = frozenset(
 
 
 def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    if m.tracing:
+        if m.tracer == "fx" and m.symbols.is_named_leaf(name):
+            return graph.record(m, Op.WRAPPED, name, arguments, node)
+        rejections.check_function(m, name, arguments, node)
     result = _result(m, name, arguments, node)
     if m.tracing:
         m.events.add(LibraryCall(m.site(node), name, arguments, result))
@@ -65,6 +73,7 @@ def tracing_flag(m: Machine, name: str) -> Value | None:
 
 def tensor_method(m: Machine, tensor: Value, name: str, arguments: Arguments, node: Node) -> Value:
     """A method of a tensor that is not traced."""
+    rejections.check_tensor_method(m, name, arguments, node)
     kind = graph.result_kind(name, len(arguments.all))
     bound = arguments._replace(positional=[tensor, *arguments.positional])
     if graph.changes_in_place(name) and m.tracing:
@@ -97,11 +106,27 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         return graph.record(m, op, name.partition(".")[2], arguments, node, Kind.JAGGED, tensor=False)
     if package == "math":
         return graph.record(m, Op.FUNCTION, name, arguments, node, Kind.NUMBER, tensor=False)
+    if name.startswith("einops.") and first:
+        return _einops_function(m, name, arguments, node)
     if name.startswith("torch."):
         return _torch_function(m, name, arguments, node)
     if name.partition(".")[0] not in libraries.NEVER_READ and not libraries.is_known_by_name(name):
         m.events.add(UnreadCall(m.site(node)))
     return graph.opaque_result(m, name, arguments, node)
+
+
+def _einops_function(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    last = name.rpartition(".")[2]
+    # einops takes a tensor or a list of them, and refuses a Proxy in either place.
+    for option in leaves(arguments.all[0]):
+        if isinstance(option, Traced):
+            option.certain = True
+    if last not in ("rearrange", "repeat", "reduce", "einsum", "pack", "unpack"):
+        return graph.opaque_result(m, name, arguments, node)
+    result = graph.record(m, Op.FUNCTION, name, arguments, node, Kind.TENSOR, tensor=True)
+    if last == "unpack":
+        return Collection("list", [Entry(result, repeated=True)], m.site(node))
+    return sequences.tuple_of(result, Config()) if last == "pack" else result
 
 
 def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import ast
+
 from fxlint.analysis import libraries
 from fxlint.analysis.classes import Class
 from fxlint.analysis.conditions import ALWAYS
-from fxlint.analysis.trace import Divergence, PipelineBuilt, UnreadCall
-from fxlint.analysis.tracer import attributes, containers, functions, graph, hierarchy, placeholders, sequences
+from fxlint.analysis.trace import Divergence, Obstacle, PipelineBuilt, Rejection, UnreadCall
+from fxlint.analysis.tracer import (
+    attributes,
+    containers,
+    functions,
+    graph,
+    hierarchy,
+    placeholders,
+    rejections,
+    sequences,
+)
 from fxlint.analysis.tracer.hierarchy import Role
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
@@ -24,6 +35,7 @@ from fxlint.analysis.values import (
     Tensor,
     Unknown,
     Value,
+    leaves,
     text_of,
 )
 
@@ -64,6 +76,8 @@ def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arg
 def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
     if not m.tracing:
         return Tensor(m.site(node))
+    if m.in_graph and not m.catching and not m.probing and _is_unregistered(m, module):
+        m.events.add(Rejection(m.site(node), Obstacle.UNREGISTERED_MODULE, module.type_name, related=module.site))
     if hierarchy.role(m, module) is Role.TRACED:
         return _forward(m, module, arguments, node, entered=True)
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
@@ -114,6 +128,26 @@ def module_method(m: Machine, module: Instance, name: str, arguments: Arguments,
     else:
         return graph.opaque_result(m, name, arguments, node)
     return NONE
+
+
+def _is_unregistered(m: Machine, module: Module) -> bool:
+    """Whether a module is certain not to be among those that the tracer lists before it starts."""
+    if module.is_opaque or module.site is None:
+        return False
+    if module.site.in_graph:
+        # The parts of a new module are not blamed as well, nor a module that only an annotation tells of.
+        is_part = module.holder and module.holder[0].site and module.holder[0].site.in_graph
+        return not is_part and isinstance(module.site.node, ast.Call | ast.Subscript)
+    if module.holder or not isinstance(module.site.node, ast.Call) or (module.arguments and module.arguments.open):
+        return False
+    owner = m.frame.owner
+    if not isinstance(owner, Module):
+        return False
+    held = [value for value in owner.attrs.values() if isinstance(value, Collection)]
+    if module.site.frame.function and not any(module in leaves(value) for value in held):
+        return False
+    below = list(hierarchy.descendants(m, owner))
+    return module.holder is None and not any(map(hierarchy.is_partly_unknown, below))
 
 
 def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> Value:
@@ -198,7 +232,13 @@ def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Nod
         if not any(libraries.is_module_class(name) for name in known):
             m.events.add(UnreadCall(m.site(node)))
             return graph.opaque_result(m, "forward", arguments, node)
-        call = graph.add_node(m, Op.FUNCTION, "forward", arguments, node)
+        if module.library in libraries.EINOPS_LAYERS:
+            rejections.check_einops_layer(m, module, arguments, node)
+        rejections.check_inherited_forward(m, module, arguments, node)
+        is_tuple = any(name.endswith(_TUPLE_LAYERS) for name in known)
+        for argument in () if is_tuple else arguments.positional[:1]:
+            graph.used_as_tensor(argument)
+        call = graph.add_node(m, Op.FUNCTION, "forward", arguments, node, Kind.UNKNOWN if is_tuple else Kind.TENSOR)
         call.target = module
         return call
     value = arguments.get(0, "input") or Unknown("it comes from unpacked arguments")

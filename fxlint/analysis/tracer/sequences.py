@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from fxlint.analysis import libraries
 from fxlint.analysis.conditions import ALWAYS, NEVER, Condition
 from fxlint.analysis.trace import ChildLoop, Loop, ModuleUse, Mutation, Need
-from fxlint.analysis.tracer import graph, hierarchy, operators, placeholders
+from fxlint.analysis.tracer import graph, hierarchy, operators, placeholders, rejections
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
     NONE,
@@ -127,6 +127,7 @@ def subscript(m: Machine, value: Value, index: Value, node: Node) -> Value:
         if isinstance(base, Traced):
             return graph.traced_item(m, base, index, node)
         if isinstance(base, Tensor | Parameter):
+            rejections.check_tensor_index(m, index, node)
             return graph.record(m, Op.ITEM, "getitem", Arguments([base, index], {}), node)
         if isinstance(base, Instance):
             if base.cls and base.cls.method("__getitem__"):
@@ -171,6 +172,8 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
     def put(base: Value) -> Value:
         if isinstance(base, Traced):
             m.demand(Need.ITEM_ASSIGNMENT, base, node, node)
+        elif isinstance(base, Tensor):
+            rejections.check_tensor_index(m, index, node, value)
         if isinstance(base, Traced | Tensor | Config):
             m.events.add(Mutation(m.site(node), base, text_of(index)))
         elif isinstance(base, Module):

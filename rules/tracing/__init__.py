@@ -1,0 +1,1 @@
+"""FX2xx: tracing stops."""

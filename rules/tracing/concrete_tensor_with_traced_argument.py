@@ -1,0 +1,61 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class ConcreteTensorWithTracedArgument(StopRule):
+    """A buffer or constant tensor is sliced or cast by a traced value.
+
+    ## Why
+
+    Parameters are traced, but buffers and tensors made from constants stay real. torch hands most of their
+    operations to the tracer when an argument is a Proxy. It does not look inside a slice, nor at the
+    argument of `type` or `new`, and raises a `TypeError`.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.register_buffer("positions", torch.rand(512))
+
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x + self.positions[: x.size(1)]
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.register_buffer("positions", torch.rand(512))
+
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x + self.positions.narrow(0, 0, x.size(1))
+    ```
+
+    ## Fix safety
+
+    `narrow` raises where a slice would stop at the end of the tensor. A wrapped helper keeps the slice as
+    it is, as one opaque node of the graph.
+    """
+
+    code = "FX213"
+    name = "concrete-tensor-with-traced-argument"
+    obstacle = Obstacle.CONCRETE_TENSOR
+    advice = "Use `narrow` for a slice and `to` for a cast, or move this into a function marked `@torch.fx.wrap`."
+
+    def message(self, stop: Stop) -> str:
+        use = "a slice" if stop.subject == "slice" else f"`{stop.subject}`"
+        return f"Tracing stops: {use} of a tensor that is not traced cannot take the traced {traced(stop)}"

@@ -1,0 +1,55 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class DtypeInfo(StopRule):
+    """`torch.finfo` is asked about a traced dtype.
+
+    ## Why
+
+    The `dtype` of a traced tensor is a Proxy, and `torch.finfo` raises a `TypeError` on it.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x.masked_fill(x < 0, torch.finfo(x.dtype).min)
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    @torch.fx.wrap
+    def lowest(x: torch.Tensor) -> float:
+        return torch.finfo(x.dtype).min
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x.masked_fill(x < 0, lowest(x))
+    ```
+
+    ## Fix safety
+
+    Where a fix is offered, it moves the smallest piece that cannot be traced into a wrapped helper, which
+    then runs as one opaque node of the graph.
+    """
+
+    code = "FX214"
+    name = "dtype-info"
+    obstacle = Obstacle.DTYPE_INFO
+    advice = "Read the limit in a function marked `@torch.fx.wrap`."
+
+    def message(self, stop: Stop) -> str:
+        return f"Tracing stops: `{stop.subject}` needs a real dtype, and {traced(stop)} is traced"

@@ -1,0 +1,54 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class ItemAssignment(StopRule):
+    """An item of a traced value is assigned.
+
+    ## Why
+
+    A Proxy has no `__setitem__`, so `x[i] = y` and `x[i] += y` raise a `TypeError`. Methods that work in
+    place are recorded.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            y = x.clone()
+            y[:, 0] = 0
+            return y
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            y = x.clone()
+            y[:, 0].fill_(0)
+            return y
+    ```
+
+    ## Fix safety
+
+    The rewritten graph still changes a tensor in place, which a pass that removes unused nodes may drop.
+    """
+
+    code = "FX207"
+    name = "item-assignment"
+    obstacle = Obstacle.ITEM_ASSIGNMENT
+    advice = "Use `copy_` or `fill_` on a slice, or `masked_fill`, `index_put` or `torch.where`."
+
+    def message(self, stop: Stop) -> str:
+        return f"Tracing stops: {traced(stop)} is traced and does not support item assignment"

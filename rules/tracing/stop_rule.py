@@ -1,0 +1,61 @@
+"""What the rules for stops have in common."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar
+
+from fxlint.analysis.stops import Stop, stops_of
+from fxlint.analysis.trace import Obstacle, Site, Trace
+from fxlint.analysis.values import Op
+from fxlint.findings import Finding
+from fxlint.fix.tracing import repair
+from fxlint.rule import Rule
+
+_MAX_QUOTED = 48
+
+
+class StopRule(Rule):
+    obstacle: ClassVar[Obstacle]
+    advice: ClassVar[str]
+    related: ClassVar[str] = "the error is raised here"
+    fixable = "sometimes"
+
+    def message(self, stop: Stop) -> str:
+        raise NotImplementedError
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        for stop in trace.derived(stops_of):
+            if stop.obstacle is self.obstacle:
+                fix = partial(repair, trace, stop.site, self.code)
+                yield self.finding(stop.site, self.message(stop), self.advice, self._notes(stop), fix)
+
+    def _notes(self, stop: Stop) -> Iterator[tuple[Site, str]]:
+        if stop.related:
+            yield stop.related, self.related
+        calls = list(stop.site.chain())[1:]
+        if call := next((call for call in calls if call.frame.entered), None):
+            yield call, f"`{call.frame.qualified_name}` leads there through this call"
+
+
+def traced(stop: Stop) -> str:
+    """The traced value, quoted as the offending expression spells it."""
+    value, frame = stop.value, stop.site.frame
+    if value is None:
+        return "a value"
+    for node in ast.walk(stop.site.node):
+        if isinstance(node, ast.expr) and value in frame.values(node):
+            return _quoted(node)
+    return f"`{value.name}`" if value.op is Op.INPUT else _quoted(value.site.node)
+
+
+def function_called(stop: Stop) -> str | None:
+    """The function that asks for the value, if a call does."""
+    return _quoted(stop.parent.func) if isinstance(stop.parent, ast.Call) else None
+
+
+def _quoted(node: ast.AST) -> str:
+    code = ast.unparse(node).partition("\n")[0]
+    return f"`{code}`" if len(code) <= _MAX_QUOTED else f"`{code[: _MAX_QUOTED - 3]}...`"

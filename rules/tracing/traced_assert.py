@@ -1,0 +1,54 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class TracedAssert(StopRule):
+    """An assertion tests a traced value.
+
+    ## Why
+
+    `assert` asks a Proxy for its truth, which raises a `TraceError`, and `torch._check` accepts only a real
+    `bool`. `torch._assert` is recorded in the graph and checked each time the graph runs. Join its
+    conditions with `&` and `|`.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            assert x.dim() == 2, "expected a matrix"
+            return x.t()
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            torch._assert(x.dim() == 2, "expected a matrix")
+            return x.t()
+    ```
+
+    ## Fix safety
+
+    `torch._assert` evaluates its message even when the condition holds, so the rewrite is not the same in
+    every case.
+    """
+
+    code = "FX202"
+    name = "traced-assert"
+    obstacle = Obstacle.ASSERT
+    advice = "Use `torch._assert(condition, message)`, which the graph keeps."
+
+    def message(self, stop: Stop) -> str:
+        return f"Tracing stops: the assertion tests {traced(stop)}, which is traced"

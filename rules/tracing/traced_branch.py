@@ -1,0 +1,58 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, function_called, traced
+
+
+class TracedBranch(StopRule):
+    """Python needs the truth of a traced value.
+
+    ## Why
+
+    While tracing, a Proxy stands in for every input and parameter, and for all that is computed from them,
+    shapes included. A Proxy is neither true nor false, so `if`, `while`, `and`, `or`, `not`, `bool`, `max`,
+    `min` and `in` raise a `TraceError`.
+
+    Tests of configuration, of `is None` and of a buffer are fine.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            if x.shape[-1] % 2:
+                x = nn.functional.pad(x, (0, 1))
+            return x
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return nn.functional.pad(x, (0, x.shape[-1] % 2))
+    ```
+
+    ## Fix safety
+
+    Where a fix is offered, it moves the smallest piece that cannot be traced into a wrapped helper, which
+    then runs as one opaque node of the graph.
+    """
+
+    code = "FX201"
+    name = "traced-branch"
+    obstacle = Obstacle.BRANCH
+    advice = "Compute the result without a branch, or move the branch into a function marked `@torch.fx.wrap`."
+
+    def message(self, stop: Stop) -> str:
+        if function := function_called(stop):
+            return f"Tracing stops: {function} needs the real value of {traced(stop)}, which is traced"
+        return f"Tracing stops: control flow depends on {traced(stop)}, which is traced"

@@ -1,0 +1,55 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class TracedIteration(StopRule):
+    """A traced value is looped over.
+
+    ## Why
+
+    A Proxy has no known length, so loops, comprehensions, `map`, `zip`, `sum`, `list` and `in` raise a
+    `TraceError`. That holds for shapes and for the results of `chunk`, `split` and `unbind`.
+
+    Unpacking into a fixed number of names works, and so does a loop over a Python list of tensors.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            q, k = (part.relu() for part in x.chunk(2, dim=1))
+            return q * k
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            q, k = x.chunk(2, dim=1)
+            return q.relu() * k.relu()
+    ```
+
+    ## Fix safety
+
+    Where a fix is offered, it moves the smallest piece that cannot be traced into a wrapped helper, which
+    then runs as one opaque node of the graph.
+    """
+
+    code = "FX203"
+    name = "traced-iteration"
+    obstacle = Obstacle.ITERATION
+    advice = "Unpack it into a fixed number of names, or move the loop into a function marked `@torch.fx.wrap`."
+
+    def message(self, stop: Stop) -> str:
+        return f"Tracing stops: {traced(stop)} is traced and cannot be iterated"

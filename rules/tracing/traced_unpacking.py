@@ -1,0 +1,52 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class TracedUnpacking(StopRule):
+    """A traced value is unpacked with `*` or `**`.
+
+    ## Why
+
+    A star iterates its operand, which a Proxy cannot do. `a, b = x.shape` works, because torch.fx reads the
+    number of names from the bytecode; `*rest, b = x.shape` does not. The `*args` and `**kwargs` of the
+    root's `forward` are Proxies too.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x.reshape(*x.shape[:2], -1)
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return x.reshape(x.shape[:2] + (-1,))
+    ```
+
+    ## Fix safety
+
+    Indexing or concatenating a shape gives the same sizes. In other cases the fix moves the smallest piece
+    that cannot be traced into a wrapped helper, which then runs as one opaque node of the graph.
+    """
+
+    code = "FX204"
+    name = "traced-unpacking"
+    obstacle = Obstacle.UNPACKING
+    advice = "Index it, or concatenate shapes as in `x.shape[:2] + (-1,)`."
+
+    def message(self, stop: Stop) -> str:
+        return f"Tracing stops: {traced(stop)} is traced and cannot be unpacked with a star"

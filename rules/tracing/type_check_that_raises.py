@@ -1,0 +1,52 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class TypeCheckThatRaises(StopRule):
+    """A type check fails on a Proxy, and that raises an error.
+
+    ## Why
+
+    A Proxy is not an instance of `torch.Tensor`, nor of `int` or `torch.Size`. A check that passes when the
+    model runs fails while it is traced, and the trace takes the path to an `assert` or a `raise`.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            assert isinstance(x, torch.Tensor)
+            return x.relu()
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            assert isinstance(x, (torch.Tensor, torch.fx.Proxy))
+            return x.relu()
+    ```
+
+    ## Fix safety
+
+    Accepting a Proxy changes nothing when the model runs, but the graph does not repeat the check.
+    """
+
+    code = "FX209"
+    name = "type-check-that-raises"
+    obstacle = Obstacle.TYPE_CHECK
+    advice = "Accept `torch.fx.Proxy` as well, or move the check into a function marked `@torch.fx.wrap`."
+
+    def message(self, stop: Stop) -> str:
+        return f"Tracing stops: {traced(stop)} is a Proxy while tracing, so this check leads to an error"

@@ -1,0 +1,64 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule
+
+
+class UnsupportedOutput(StopRule):
+    """`forward` returns an object that a graph cannot hold.
+
+    ## Why
+
+    The result of the root's `forward` becomes the graph's output. It may hold tensors, constants, tuples,
+    lists, dicts, named tuples and dataclasses. An instance of any other class raises a
+    `NotImplementedError`.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Prediction:
+        def __init__(self, logits: torch.Tensor) -> None:
+            self.logits = logits
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> Prediction:
+            return Prediction(x.relu())
+    ```
+
+    ## After
+
+    ```python
+    from dataclasses import dataclass
+
+    import torch
+    from torch import nn
+
+
+    @dataclass
+    class Prediction:
+        logits: torch.Tensor
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> Prediction:
+            return Prediction(x.relu())
+    ```
+
+    ## Fix safety
+
+    Where a fix is offered, it moves the smallest piece that cannot be traced into a wrapped helper, which
+    then runs as one opaque node of the graph.
+    """
+
+    code = "FX216"
+    name = "unsupported-output"
+    obstacle = Obstacle.OUTPUT
+    advice = "Make the class a dataclass or a named tuple, or return a tuple or dict."
+
+    def message(self, stop: Stop) -> str:
+        return f"Tracing stops: a graph cannot return an instance of `{stop.subject}`"

@@ -1,0 +1,61 @@
+from fxlint.analysis.stops import Stop
+from fxlint.analysis.trace import Obstacle
+
+from .stop_rule import StopRule, traced
+
+
+class UntraceableLibraryCall(StopRule):
+    """A traced value is passed to a library that needs a real one.
+
+    ## Why
+
+    einops and its layers, NumPy, SciPy, `torch.distributions` and a few functions of torch such as
+    `torch.Size` and `torch.autocast` inspect their arguments, and raise on a Proxy.
+
+    `torch.fx.wrap("name")` keeps a call out of the trace. It holds for calls by that bare name in that
+    file: `einops.rearrange(...)` is not covered. An einops layer is reported where it is built.
+
+    ## Before
+
+    ```python
+    import torch
+    from einops import rearrange
+    from torch import nn
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return rearrange(x, "b h w -> b (h w)")
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from einops import rearrange
+    from torch import nn
+
+    torch.fx.wrap("rearrange")
+
+
+    class Model(nn.Module):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return rearrange(x, "b h w -> b (h w)")
+    ```
+
+    ## Fix safety
+
+    Wrapping an imported name changes nothing outside tracing. In other cases the fix moves the smallest
+    piece that cannot be traced into a wrapped helper, which then runs as one opaque node of the graph.
+    """
+
+    code = "FX208"
+    name = "untraceable-library-call"
+    obstacle = Obstacle.LIBRARY_CALL
+    advice = "Call it through a name that `torch.fx.wrap` covers in this file, or use tensor methods."
+    related = "the layer is called here"
+
+    def message(self, stop: Stop) -> str:
+        if stop.related:
+            return f"Tracing stops: the layer `{stop.subject}` is traced through, and needs a real tensor"
+        return f"Tracing stops: `{stop.subject}` needs real values, and {traced(stop)} is traced"
