@@ -10,6 +10,7 @@ import ast
 from dataclasses import dataclass, field
 from enum import Enum
 
+from fxlint.analysis.conditions import Condition
 from fxlint.analysis.trace import Site, Trace
 from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.values import (
@@ -49,6 +50,8 @@ class Blocker:
     effect: Verdict
     reached: bool
     """False behind another blocker, where it has no effect yet."""
+    when: Condition
+    """The configurations in which it lies on the route."""
     nodes: list[Traced] = field(default_factory=list)
     """The computation between it and the values that can be replayed."""
 
@@ -103,6 +106,7 @@ class _Walker:
         self.trace = trace
         self.route = route
         self.version = version
+        self.when = route.call.site.when
         self.visited: dict[tuple[Traced, bool], bool] = {}
 
     def arguments(self, call: Traced, reached: bool) -> bool:
@@ -161,10 +165,14 @@ class _Walker:
             if trainable is None:
                 self.route.doubts.append(f"it is not known whether `{_callee(call)}` has parameters")
             if trainable or not call.inputs:
-                self.route.blockers.append(Blocker(call, consumer, call.site, position, lost, reached))
+                self.route.blockers.append(
+                    Blocker(call, consumer, call.site, position, lost, reached, self.when_made(call))
+                )
                 found = False
             else:
+                outer, self.when = self.when, self.when_made(call)
                 found = self.arguments(call, reached)
+                self.when = outer
                 self.route.postprocs[call] = self.route.postprocs.get(call, False) or (found and reached)
             self.visited[call, reached] = found
         if not self.visited[call, reached] and position is Position.IN_COLLECTION:
@@ -176,7 +184,7 @@ class _Walker:
     def block(
         self, value: Value, consumer: Traced, site: Site, where: Position, effect: Verdict, reached: bool
     ) -> bool:
-        blocker = Blocker(value, consumer, site, where, effect, reached)
+        blocker = Blocker(value, consumer, site, where, effect, reached, self.when_made(value))
         self.route.blockers.append(blocker)
         seen: set[Value] = set()
         pending = [(value, consumer)]
@@ -195,6 +203,9 @@ class _Walker:
                         blocker.nodes.append(source)
                         pending += [(argument, source) for argument in source.inputs]
         return False
+
+    def when_made(self, value: Value) -> Condition:
+        return self.trace.conditions.both(self.when, value.site.when) if isinstance(value, Traced) else self.when
 
     def sources(self, value: Value) -> list[Value]:
         """What a value is read from, behind any steps that the pipeline replays."""

@@ -82,10 +82,8 @@ class Pipeline:
 
     def _is_blocked_with(self, route: Route, call: Traced) -> bool:
         """Whether some configuration both makes a call and keeps the lookup from being pipelined."""
-        both = self.trace.conditions.both
-        blockers = [b for b in route.blockers if b.reached and b.effect is Verdict.NOT_PIPELINED]
-        sites = [(b.consumer.site, b.value.site if isinstance(b.value, Traced) else b.site) for b in blockers]
-        return any(both(call.site.when, both(consumer.when, value.when)) for consumer, value in sites)
+        blockers = (b for b in route.blockers if b.reached and b.effect is Verdict.NOT_PIPELINED)
+        return any(self.trace.conditions.both(call.site.when, blocker.when) for blocker in blockers)
 
     def _switched_off(self) -> Iterator[Cause]:
         needing = [route for route in self.routes if route.postprocs or route.has_constants]

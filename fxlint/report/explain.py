@@ -1,0 +1,64 @@
+"""Draws the outline of a model, as a tree or as JSON."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from fxlint.analysis.pipeline.outline import ModelOutline, ModuleOutline
+from fxlint.report.terminal import Line
+
+_VERDICT_STYLES = {"pipelined": "bold green", "unknown": "bold yellow"}
+
+
+def as_json(models: Sequence[ModelOutline]) -> str:
+    described = [
+        {
+            "filename": str(model.path),
+            "row": model.row,
+            "model": model.name,
+            "tracer": model.tracer,
+            "torchrec_version": model.torchrec_version,
+            "built_by": model.built_by,
+            "stops": [{"filename": str(span.path), **span.start._asdict()} for span in model.stops],
+            "lookups": list(_lookups(model.root, ())),
+            "tree": asdict(model.root),
+        }
+        for model in models
+    ]
+    return json.dumps(described, indent=2) + "\n"
+
+
+def as_tree(models: Sequence[ModelOutline]) -> Iterator[Line]:
+    for index, model in enumerate(models):
+        tracer = f"TorchRec {model.torchrec_version}" if model.torchrec_version else "torch.fx"
+        built = f", as built by {model.built_by}" if model.built_by else ""
+        yield from [[]] * bool(index)
+        yield [(model.name, "bold"), (f"  {os.path.relpath(model.path)}:{model.row}, traced by {tracer}{built}", "dim")]
+        for span in model.stops:
+            yield [("tracing stops", "bold red"), (f" at {os.path.relpath(span.path)}:{span.start.row}", "")]
+        yield from _children(model.root, "")
+
+
+def _children(parent: ModuleOutline, prefix: str) -> Iterator[Line]:
+    for module in parent.children:
+        is_last = module is parent.children[-1]
+        inner = prefix + ("    " if is_last else "│   ")
+        line = [(prefix + ("└── " if is_last else "├── "), "dim"), (module.name, "bold"), (f": {module.type} ", "")]
+        line.append((f"({module.role})", "dim"))
+        if module.verdict:
+            line.append((f" {module.verdict}", _VERDICT_STYLES.get(module.verdict, "bold red")))
+        yield line
+        for route in module.inputs:
+            yield [(f"{inner}input: ", "dim"), (route, "")]
+        if module.reason:
+            yield [(f"{inner}cause: ", "dim"), (module.reason, "")]
+        yield from _children(module, inner)
+
+
+def _lookups(parent: ModuleOutline, path: tuple[str, ...]) -> Iterator[dict[str, object]]:
+    for module in parent.children:
+        if module.verdict:
+            name = ".".join((*path, module.name))
+            yield {"name": name, "verdict": module.verdict, "reason": module.reason, "inputs": module.inputs}
+        yield from _lookups(module, (*path, module.name))
