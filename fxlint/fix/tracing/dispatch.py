@@ -1,8 +1,58 @@
 """Chooses the repair for a place where the trace stops."""
 
+from collections.abc import Callable
+from functools import partial
+
 from fxlint.analysis.trace import Site, Trace
 from fxlint.findings import Declined, Fix
+from fxlint.fix.tracing import checks, helpers, layers, shapes, unpacking, wraps
+from fxlint.fix.tracing.place import Place
+
+Repair = Callable[[Place], Fix | None]
+"""Gives None where it does not apply, and raises Declined where it does and is not sound."""
+
+_GENERAL: tuple[Repair, ...] = (partial(helpers.extract, with_layers=False), wraps.wrap_function, helpers.extract)
+# Naming the pieces of a chunk is a guess at their number, so it comes after exact repairs that keep layers visible.
+_OF_SEQUENCES: tuple[Repair, ...] = (
+    unpacking.unpack_before_mapping,
+    partial(unpacking.unpack_known_count, exact=True),
+    _GENERAL[0],
+    partial(unpacking.unpack_known_count, exact=False),
+    *_GENERAL[1:],
+)
+_REPAIRS: dict[str, tuple[Repair, ...]] = {
+    "FX201": (wraps.wrap_builtin, *_GENERAL),
+    "FX202": (checks.traceable_assert, *_GENERAL),
+    "FX203": _OF_SEQUENCES,
+    "FX204": (unpacking.unstarred_assignment, shapes.concatenated_shape, *_OF_SEQUENCES),
+    "FX205": (shapes.length, *_GENERAL),
+    "FX206": (wraps.wrap_builtin, shapes.needless_int, *_GENERAL),
+    "FX207": _GENERAL,
+    "FX208": (layers.traceable_einops_layer, wraps.wrap_import, *_GENERAL),
+    "FX209": (checks.deferred_type_check,),
+    "FX210": (shapes.sizes_in_one_tuple, *_GENERAL),
+    "FX211": _GENERAL,
+    "FX212": (layers.hoist_into_init, *_GENERAL),
+    "FX213": (shapes.sizes_in_one_tuple, *_GENERAL),
+    "FX214": _GENERAL,
+    "FX216": (helpers.extract,),
+    "FX217": (wraps.wrap_import, *_GENERAL),
+}
+_WITHOUT_REPAIR = {
+    "FX215": "the inherited `forward` also reads the mode and updates statistics, which a graph would freeze",
+    "FX218": "which attributes a function should receive in place of `self` is a choice for its author",
+}
 
 
 def repair(trace: Trace, site: Site, code: str) -> Fix:
-    raise Declined("no rewrite is known for this")
+    """The first repair that is sound for the finding `code` at a site. Raises Declined if there is none."""
+    if code in _WITHOUT_REPAIR:
+        raise Declined(_WITHOUT_REPAIR[code])
+    first_reason = None
+    for attempt in _REPAIRS.get(code, ()):
+        try:
+            if fix := attempt(Place(trace, site, code)):
+                return fix
+        except Declined as reason:
+            first_reason = first_reason or reason
+    raise first_reason or Declined("no rewrite is known that keeps its meaning")

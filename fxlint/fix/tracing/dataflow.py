@@ -1,0 +1,186 @@
+"""Which local variables a piece of a function reads, binds and leaves for the code after it."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from fxlint.fix import text
+from fxlint.source.file import SourceFile
+
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def parameters_of(function: ast.FunctionDef | ast.Lambda) -> list[ast.arg]:
+    arguments = function.args
+    starred = [each for each in (arguments.vararg, arguments.kwarg) if each]
+    return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *starred]
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """A node and those below it, short of the insides of nested functions and classes."""
+    yield node
+    if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+        for child in ast.iter_child_nodes(node):
+            yield from own_nodes(child)
+
+
+def bound_in(nodes: Sequence[ast.AST]) -> list[str]:
+    """The variables of the surrounding function that some code may bind, in order."""
+    names: list[str] = []
+    for node in nodes:
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.append(node.id)
+        elif isinstance(node, _DEFINITIONS):
+            names.append(node.name)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.comprehension):
+            names += bound_in([node.iter, *node.ifs])
+        elif not isinstance(node, ast.Lambda):
+            if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+                names.append(node.name)
+            names += bound_in(list(ast.iter_child_nodes(node)))
+    return list(dict.fromkeys(names))
+
+
+def scope_names(node: ast.AST) -> set[str]:
+    """The variables that belong to a function or comprehension."""
+    if isinstance(node, ast.FunctionDef | ast.Lambda):
+        body = node.body if isinstance(node, ast.FunctionDef) else [node.body]
+        return {parameter.arg for parameter in parameters_of(node)} | set(bound_in(body))
+    if isinstance(node, COMPREHENSIONS):
+        return set(bound_in([generator.target for generator in node.generators]))
+    return set()
+
+
+def visible_locals(file: SourceFile, node: ast.AST) -> set[str]:
+    return {name for around in list(text.ancestors(file, node))[1:] for name in scope_names(around)}
+
+
+def reads(node: ast.AST) -> list[ast.Name]:
+    """The reads of variables from outside an expression or statement, in source order."""
+    if isinstance(node, ast.Name):
+        return [node] if isinstance(node.ctx, ast.Load) else []
+    found = [name for child in ast.iter_child_nodes(node) for name in reads(child)]
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        found.append(node.target)
+    if own := scope_names(node):
+        outside = _evaluated_outside(node)
+        found = [name for name in found if name.id not in own or any(text.encloses(o, name) for o in outside)]
+    return sorted(found, key=lambda name: (name.lineno, name.col_offset))
+
+
+def ends_flow(block: Sequence[ast.stmt]) -> bool:
+    """Whether every path through a block returns or raises."""
+    last = block[-1] if block else None
+    if isinstance(last, ast.If):
+        return ends_flow(last.body) and ends_flow(last.orelse)
+    return ends_flow(last.body) if isinstance(last, ast.With) else isinstance(last, ast.Return | ast.Raise)
+
+
+def exposed_reads(block: Sequence[ast.AST], bound: set[str]) -> list[ast.Name]:
+    """The reads that may see a value from before a block. `bound` gains what the block is sure to bind."""
+    found: list[ast.Name] = []
+    for node in block:
+        if isinstance(node, ast.If):
+            found += exposed_reads([node.test], bound)
+            arms = [(arm, set(bound)) for arm in (node.body, node.orelse)]
+            found += [name for arm, names in arms for name in exposed_reads(arm, names)]
+            going_on = [names for arm, names in arms if not ends_flow(arm)]
+            bound |= set.intersection(*going_on) if going_on else set()
+        elif isinstance(node, ast.For | ast.While):
+            found += exposed_reads([node.iter if isinstance(node, ast.For) else node.test], bound)
+            found += exposed_reads([node.target, *node.body] if isinstance(node, ast.For) else node.body, set(bound))
+            found += exposed_reads(node.orelse, set(bound))
+        elif isinstance(node, ast.With):
+            found += exposed_reads([*node.items, *node.body], bound)
+        else:
+            found += [name for name in reads(node) if name.id not in bound]
+            bound.update(_surely_bound(node))
+    return found
+
+
+def bound_before(file: SourceFile, node: ast.AST) -> set[str]:
+    """The variables that are sure to have a value where a node starts."""
+    bound: set[str] = set()
+    child = node
+    for around in list(text.ancestors(file, node))[1:]:
+        if isinstance(around, ast.Module | ast.ClassDef):
+            break
+        if isinstance(child, ast.stmt):
+            block = text.siblings(file, child)
+            exposed_reads(block[: block.index(child)], bound)
+        if isinstance(around, ast.FunctionDef | ast.Lambda):
+            bound.update(parameter.arg for parameter in parameters_of(around))
+        elif isinstance(around, ast.For) and child in around.body:
+            bound.update(bound_in([around.target]))
+        elif isinstance(around, ast.With) and child in around.body:
+            bound.update(bound_in(around.items))
+        elif isinstance(around, COMPREHENSIONS):
+            bound |= scope_names(around)
+        child = around
+    return bound
+
+
+def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
+    """The reads in a function that may see what a variable holds when a statement has run."""
+    found: list[ast.Name] = []
+    bound: set[str] = set()
+    child: ast.AST = last
+    for around in list(text.ancestors(file, last))[1:]:
+        if isinstance(child, ast.stmt):
+            block = text.siblings(file, child)
+            found += exposed_reads(block[block.index(child) + 1 :], bound)
+        if isinstance(around, ast.FunctionDef):
+            # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
+            deferred = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
+            closures = [n for s in around.body for n in own_nodes(s) if isinstance(n, deferred)]
+            kept = [n for n in closures if not isinstance(text.parent(file, n), ast.Call) and n.lineno < last.lineno]
+            return found + [name for closure in kept for name in reads(closure)]
+        if not isinstance(around, ast.If | ast.With):
+            # A jump can skip the bindings seen so far, and lead to any part of a loop or `try`.
+            bound = set()
+            found += exposed_reads([around], set())
+        child = around
+    return found
+
+
+def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
+    """Whether running `root` evaluates a node inside it, exactly once."""
+    child = node
+    for around in list(text.ancestors(file, node))[1:]:
+        if child is root:
+            break
+        if isinstance(around, ast.If | ast.IfExp | ast.Assert):
+            runs = child is around.test
+        elif isinstance(around, ast.For | ast.comprehension):
+            runs = child is around.iter
+        elif isinstance(around, ast.BoolOp):
+            runs = child is around.values[0]
+        elif isinstance(around, ast.Compare):
+            runs = child in (around.left, around.comparators[0])
+        elif isinstance(around, COMPREHENSIONS):
+            runs = child is around.generators[0]
+        else:
+            runs = not isinstance(around, ast.Lambda | ast.While | ast.Try | ast.Match | ast.With)
+        if not runs:
+            return False
+        child = around
+    return child is root
+
+
+def _evaluated_outside(scope: ast.AST) -> list[ast.expr]:
+    if isinstance(scope, ast.FunctionDef | ast.Lambda):
+        return [default for default in (*scope.args.defaults, *scope.args.kw_defaults) if default]
+    return [scope.generators[0].iter] if isinstance(scope, COMPREHENSIONS) else []
+
+
+def _surely_bound(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Assign):
+        return bound_in(node.targets)
+    if isinstance(node, ast.AugAssign) or (isinstance(node, ast.AnnAssign) and node.value):
+        return bound_in([node.target])
+    if isinstance(node, ast.withitem):
+        return bound_in([node.optional_vars] if node.optional_vars else [])
+    is_target = isinstance(node, ast.Name | ast.Tuple | ast.List) and isinstance(node.ctx, ast.Store)
+    return bound_in([node]) if is_target or isinstance(node, (*_DEFINITIONS, ast.Import, ast.ImportFrom)) else []
