@@ -13,7 +13,7 @@ from fxlint.engine.outcome import Outcome, Profile
 from fxlint.findings import Finding
 from fxlint.registry import load_rules
 from fxlint.source.dependencies import Dependencies
-from fxlint.source.errors import SourceError
+from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.limits import on_deep_stack
 
 _BYTES_PER_CHECKER = 4 * 2**20
@@ -28,9 +28,7 @@ class FileChecker:
 
     def check(self, path: Path, profile: Profile) -> Outcome:
         if self._bytes_checked > _BYTES_PER_CHECKER:
-            self._checkers.clear()
-            self._bytes_checked = 0
-            gc.collect()
+            self._start_afresh()
         self._bytes_checked += size_of(path)
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
@@ -38,9 +36,11 @@ class FileChecker:
         try:
             result = on_deep_stack(lambda: self._checkers[profile].check(path))
         except SourceError as error:
+            if isinstance(error, LimitError):
+                self._start_afresh()
             return failure(problems.refusal(path, error))
         except Exception:
-            del self._checkers[profile]  # It may have been left half way through a change.
+            self._start_afresh()
             return failure(problems.crash(path, [("", format_exc())]))
         findings = list(result.findings)
         if result.exhausted:
@@ -49,6 +49,12 @@ class FileChecker:
             findings.append(problems.crash(path, result.crashes))
         result.dependencies.files.add(path)
         return Outcome(findings, result.lookups, result.dependencies)
+
+    def _start_afresh(self) -> None:
+        """Drop the Checkers, which may be large or have been stopped half way through a change."""
+        self._checkers.clear()
+        self._bytes_checked = 0
+        gc.collect()
 
 
 def failure(finding: Finding) -> Outcome:

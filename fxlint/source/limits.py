@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from fxlint.findings import Position
 from fxlint.source.errors import LimitError
+from fxlint.source.watchdog import wait_within_caps
 
 MAX_CODE_BYTES = 4 * 2**20
 MAX_NOTEBOOK_BYTES = 100 * 2**20
@@ -61,7 +62,10 @@ def check_nesting(tree: ast.Module, lines: list[str]) -> None:
 
 
 def on_deep_stack(work: Callable[[], T]) -> T:
-    """Call `work` with room to recurse through any tree within the limits, in Python and in native parsers."""
+    """Call `work` with room to recurse through any tree within the limits, in Python and in native parsers.
+
+    Raises LimitError if it passes the watchdog's caps.
+    """
     if threading.current_thread().name == _THREAD_NAME:
         return work()
     results: list[T] = []
@@ -84,8 +88,11 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         return work()
     finally:
         threading.stack_size(stack_bytes)
-    thread.join()
+    excess = wait_within_caps(thread)
     sys.setrecursionlimit(recursion_limit)
+    if excess:
+        errors.clear()  # The traceback holds on to all the memory.
+        raise excess
     if errors:
         raise errors[0]
     return results[0]

@@ -81,10 +81,10 @@ def test_lookup_names_reach_the_analysis(project):
 
 
 def test_leaf_names_reach_the_analysis(project):
-    project.write("model.py", WRAPPED.replace("@torch.fx.wrap\n", "").replace(".permute([0])", ""))
+    project.write("loop.py", CHILD_LOOP)
+    assert project.found() == ["loop.py:FX103"]
+    project.configure('leaf-names = ["St*"]')
     assert project.found() == []
-    project.configure('leaf-names = ["trim"]')
-    assert project.found() == ["model.py:FX101"]
 
 
 def test_the_torchrec_version_comes_from_the_flag_the_key_or_the_named_environment(project):

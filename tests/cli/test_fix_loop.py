@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+import fxlint
 from cli.models import BASE, CHILD_LOOP, CLEAN, SUBCLASS, WRAPPED
 from fxlint.findings import Edit, Fix, Position, Span
 from fxlint.fix.apply import Batch
@@ -107,3 +108,15 @@ def test_an_internal_error_names_the_file_and_the_rule_and_the_rest_goes_on(proj
     assert project.found() == ["a.py:FX004", "a.py:FX101", "b.py:FX101"]
     crash = project.json()[0]
     assert "rule TST001 failed with ZeroDivisionError" in crash["message"] and "probe.py" in crash["advice"]
+
+
+@pytest.mark.parametrize(("cap", "value"), [("MAX_CPU_SECONDS", 1), ("MAX_MEMORY_GROWTH", 2**24)])
+def test_an_analysis_that_runs_away_is_stopped_and_the_rest_goes_on(project, monkeypatch, cap, value):
+    project.write("a.py", WRAPPED)
+    project.write("b.py", WRAPPED)
+    project.add_rule("kept = []\nwhile file.path.name == 'a.py': kept.append(str(sum(range(999))) * 99)")
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(f"fxlint.source.watchdog.{cap}", value)
+    stopped, other = fxlint.check_paths(".")
+    assert (stopped.code, stopped.span.path.name, other.code) == ("FX003", "a.py", "FX101")
+    assert ("seconds" if "SECONDS" in cap else "memory") in stopped.message
