@@ -18,7 +18,7 @@ from fxlint.verify.protocol import Lines, Target
 from fxlint.verify.report import as_text, display_path
 from fxlint.verify.results import ModelReport
 from fxlint.verify.session import Session, import_graph, open_workers, settings_for
-from fxlint.verify.targets import Tiers, affected_names, find_targets
+from fxlint.verify.targets import Tiers, affected_definitions, find_targets
 
 _NOT_RUN = (
     "no model that passed has run this code. Record a run that reaches it with `fxlint record -- COMMAND`, "
@@ -43,8 +43,8 @@ def verified_rewrite(
     before, after = _by_real_path(whole.before), _by_real_path(whole.after)
     graph = import_graph(settings, after)
     files = dict.fromkeys(sorted(graph.importers_of(after)))
-    names = affected_names(before, after, map(graph.tree, files))
-    tiers = find_targets(files, graph, settings.root, options, progress.warn, names)
+    affected = affected_definitions(before, after, {file: graph.tree(file) for file in files})
+    tiers = find_targets(files, graph, settings.root, options, progress.warn, affected)
     with open_workers(settings, options, tiers, graph) as workers:
         gate = _Gate(rewriter, Session(settings, workers, progress), progress, tiers, after)
         rewrite, reports = gate.settle()

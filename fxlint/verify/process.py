@@ -18,6 +18,8 @@ from fxlint.verify.protocol import PICKLE_PROTOCOL
 
 BOOTSTRAP = Path(__file__).parent / "worker" / "bootstrap.py"
 
+KILLED = "was killed, which is what the system does when it is out of memory"
+
 _ENVIRONMENT = {
     # Workers are forks, and a process that has started threads or CUDA cannot be forked.
     "OMP_NUM_THREADS": "1",
@@ -104,6 +106,11 @@ class Process:
             raise WorkerError(value)
         return value
 
+    def is_lost(self) -> bool:
+        """For a worker with no request of the caller's open. One that is idle has nothing to say but goodbye."""
+        with self._lock:
+            return self._exit_code is not None or self.connection.poll()
+
     def request_stack(self) -> None:
         """Has the worker write where it is to its log."""
         with contextlib.suppress(OSError):
@@ -144,7 +151,7 @@ class Process:
 
     def _cause_of_death(self, exit_code: int) -> str:
         if exit_code == -signal.SIGKILL:
-            return "was killed, which is what the system does when it is out of memory"
+            return KILLED
         if exit_code < 0:
             return f"crashed with signal {-exit_code} ({signal.strsignal(-exit_code)})"
         last_line = self.log_tail().strip().rpartition("\n")[2][:300]

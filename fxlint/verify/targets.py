@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from fxlint.errors import UsageError
@@ -23,16 +23,16 @@ def find_targets(
     root: Path,
     options: VerifyOptions,
     warn: Callable[[str], None],
-    infer_only: Collection[str] | None = None,
+    infer_only: Collection[tuple[str, str]] | None = None,
 ) -> Tiers:
-    """`infer_only` limits inference to the classes of those names."""
+    """`infer_only` limits inference to those classes, each a file and a name."""
     factories = [target for entry in options.models if (target := _configured(entry, files, graph, root))]
     named = {target.build for target in factories}
     own = [Target("factory", file, "", f"{file}:build", f"{file}:inputs") for file in files]
     factories += [t for t in own if t.build not in named and _offers_factories(graph.tree(t.file))]
     outermost, inner, unusable = _recorded(files, root, options.recordings, warn)
     classes = [(file, cls) for file in files for cls in _module_classes(graph.tree(file))] if options.infer else []
-    classes = [(file, cls) for file, cls in classes if infer_only is None or cls.name in infer_only]
+    classes = [(file, cls) for file, cls in classes if infer_only is None or (file, cls.name) in infer_only]
     used = {name for _, cls in classes for name in _names_in(cls) if name != cls.name}
     parents = [Target("inferred", file, cls.name) for file, cls in classes if cls.name not in used]
     parts = [Target("inferred", file, cls.name) for file, cls in classes if cls.name in used]
@@ -110,23 +110,31 @@ def _names_in(node: ast.AST) -> Iterator[str]:
             yield child.attr
 
 
-def affected_names(before: Mapping[str, bytes], after: Mapping[str, bytes], trees: Iterable[ast.Module]) -> set[str]:
-    """The top-level definitions that differ, and those among `trees` that use one, directly or not."""
-    names: set[str] = set()
+def affected_definitions(
+    before: Mapping[str, bytes], after: Mapping[str, bytes], trees: Mapping[str, ast.Module]
+) -> set[tuple[str, str]]:
+    """The file and name of each top-level definition that differs, or that uses one which does, directly or not."""
+    found: set[tuple[str, str]] = set()
     for file in after:
         old = {ast.dump(node) for node in parse_or_empty(before[file]).body}
         for node in parse_or_empty(after[file]).body:
             if ast.dump(node) not in old:
-                names |= {node.name} if isinstance(node, _Definition) else _texts_in(node)
-    uses: list[tuple[str, set[str]]] = []
-    for node in (node for tree in trees for node in tree.body):
-        if isinstance(node, _Definition):
-            uses.append((node.name, set(_names_in(node))))
-        elif isinstance(node, ast.ImportFrom):
-            uses += [(alias.asname, {alias.name}) for alias in node.names if alias.asname]
-    while users := {name for name, used in uses if name not in names and not used.isdisjoint(names)}:
-        names |= users
-    return names
+                found |= {(file, name) for name in ([node.name] if isinstance(node, _Definition) else _texts_in(node))}
+    # A name that a file does not define may come from any other.
+    uses: list[tuple[tuple[str, str], set[tuple[str, str]]]] = []
+    for file, tree in trees.items():
+        own = {node.name for node in tree.body if isinstance(node, _Definition)}
+        for node in tree.body:
+            if isinstance(node, _Definition):
+                uses.append(((file, node.name), {(file if name in own else "", name) for name in _names_in(node)}))
+            elif isinstance(node, ast.ImportFrom):
+                uses += [((file, alias.asname), {("", alias.name)}) for alias in node.names if alias.asname]
+    while True:
+        sought = found | {("", name) for _, name in found}
+        users = {user for user, used in uses if user not in found and not used.isdisjoint(sought)}
+        if not users:
+            return found
+        found |= users
 
 
 _Definition = ast.ClassDef | ast.FunctionDef

@@ -18,7 +18,7 @@ from typing import Any
 from fxlint.errors import UsageError
 from fxlint.verify.modules import import_location
 from fxlint.verify.options import VerifyOptions
-from fxlint.verify.process import Process, WorkerError, WorkerLost
+from fxlint.verify.process import KILLED, Process, WorkerError, WorkerLost
 from fxlint.verify.protocol import Check, Job, Outcome, Place, Project
 
 Overlay = Mapping[str, bytes]
@@ -123,14 +123,24 @@ class Workers:
 
     def run(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
         """The outcome of a job, or of all its ranks together. None for a class that is not a model."""
+        outcome = self._attempt(name, job, overlay)
+        was_killed = (
+            outcome and outcome.failure and outcome.failure.fault == "worker" and KILLED in outcome.failure.detail
+        )
+        # Another process may have used up the memory, and a fix should not be blamed for that.
+        return self._attempt(name, job, overlay) if was_killed and not self._interrupted else outcome
+
+    def _attempt(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
         ranks = job.conditions.world_size if name == "pipeline" else 1
         rendezvous = os.path.join(tempfile.mkdtemp(dir=job.folder), "store") if name == "pipeline" else ""
         with contextlib.ExitStack() as stack:
             try:
                 parent = self._version(overlay, self._package_of(job))
                 processes = [self._track(stack, parent.fork()) for _ in range(ranks)]
-            except (WorkerError, WorkerLost) as error:
+            except WorkerError as error:
                 return Outcome([Check(name, "failed", f"no worker could be started: {error}", "worker")])
+            except WorkerLost as error:
+                return Outcome([Check("crash", "failed", f"the process that starts workers {error}", "worker")])
             for rank, process in enumerate(processes):
                 process.send("jobs:perform", name, replace(job, rank=rank, rendezvous=rendezvous))
             return self._collect(name, processes)
@@ -187,7 +197,9 @@ class Workers:
         """A process with the overlay in place, which has imported `package` if it can be forked after that."""
         key = (_digest(overlay), package)
         with self._lock:
-            if key not in self._versions:
+            if self._torch and self._torch.is_lost() and not self._interrupted:
+                self._start()
+            if key not in self._versions or self._versions[key].is_lost():
                 substitutes = self._write(overlay)
                 try:
                     self._versions[key] = self._enter(substitutes, [package] if package else [])

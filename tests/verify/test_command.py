@@ -118,7 +118,9 @@ def alone(project):
 
 def test_alone_it_confirms_that_a_model_traces(alone, project):
     assert (alone["good"]["status"], alone["good"]["filename"]) == ("passed", str(project / "good.py"))
-    assert alone["good"]["static"] == {"agrees": True, "findings": [], "lookups": {}}
+    assert alone["talks"]["static"] == {"agrees": True, "findings": [], "lookups": {}}
+    assert alone["untraceable"]["static"]["agrees"]
+    assert [finding["code"][:3] for finding in alone["untraceable"]["static"]["findings"]] == ["FX1", "FX2"]
     assert failed_checks(alone["untraceable"]) == ["trace"]
     assert alone.exit_code == 1
     assert "Verifying on cpu" in alone.stderr and "good.py: Tower passed" in alone.stderr
@@ -192,6 +194,15 @@ def test_workers_that_go_wrong_are_ended_and_the_others_go_on(tmp_path):
     assert "out of memory" in run["killed"]["reason"]
     assert failed_checks(run["too_large"]) == ["memory"]
     assert run["works"]["status"] == "passed"
+
+
+def test_a_killed_parent_is_replaced_and_its_job_is_run_again(tmp_path):
+    marker = repr(str(tmp_path / "done"))
+    once = f"os.path.exists({marker}) or (os.mkdir({marker}), os.kill(os.getppid(), 9))"
+    files = {"a.py": doing(once), "b.py": SMALL}
+    run = Verification(write_project(tmp_path, files), "--workers", 1)
+    assert (tmp_path / "done").exists()
+    assert [model["status"] for model in run.models] == ["passed", "passed"]
 
 
 def test_the_users_interpreter_need_not_have_fxlint(tmp_path):

@@ -54,6 +54,7 @@ FILES = {
         "class Whole(nn.Linear):\n    def __init__(self):\n        super().__init__(4, 4)\n"
         "        self.spare = Small()\n\n\ndef build():\n    return Whole()",
     ),
+    "namesake.py": "import tower\nfrom torch import nn\nclass Block(nn.Sequential):\n    def __init__(self, n): ...\n",
     "unrelated.py": "raise SystemExit\n" + SMALL,
 }
 
@@ -123,6 +124,7 @@ def test_a_fix_that_nothing_ran_is_unverified_and_says_what_to_add(mixed):
 
 def test_a_model_that_the_change_cannot_reach_is_left_alone(mixed):
     assert "unrelated" not in mixed[2]
+    assert "namesake" not in mixed[2]
 
 
 def test_right_fixes_pass(tmp_path):

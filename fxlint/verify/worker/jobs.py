@@ -1,5 +1,6 @@
 """The jobs that fxlint can ask of a worker."""
 
+import contextlib
 from collections.abc import Callable
 
 from fxlint.verify.protocol import Check, Job, Outcome
@@ -24,6 +25,9 @@ _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
 
 def perform(name: str, job: Job) -> Outcome | None:
     """None for a class that is not a model."""
+    # When memory runs out, Linux should end this job and not the user's other work.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
     outcome = Outcome()
     try:
         _JOBS[name](job, outcome)

@@ -1,6 +1,5 @@
 """A worker's request loop. A worker forks on request, so that imports are paid for once."""
 
-import contextlib
 import ctypes
 import faulthandler
 import importlib
@@ -60,9 +59,6 @@ def _detach(log: str) -> None:
     os.close(output)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        # When memory runs out, the kernel should end this process and not the user's other work.
-        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-            score.write("1000")
 
 
 def reap(pid: int) -> int:
