@@ -85,8 +85,8 @@ def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
         assert isinstance(blocker.value, Collection)
         made = blocker.value.site
         sites.append(made if made and not blocker.value.changed and made.in_graph else blocker.site)
+    sites += _changes(trace, blocker)
     anchors = {(anchor.frame.function, anchor.node): anchor for anchor in (_anchor(trace, site) for site in sites)}
-    changes = _changes(trace, blocker)
     regions: list[Region] = []
     # Later and outer anchors come first, so that each takes in what leads up to it.
     for anchor in sorted(
@@ -94,11 +94,8 @@ def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
     ):
         if not any(region.runs(anchor) for region in regions):
             region = _widened(trace, anchor)
-            _absorb(trace, region, [*anchors.values(), *changes])
+            _absorb(trace, region, list(anchors.values()))
             regions = [other for other in regions if not region.runs(other.site)] + [region]
-    for change in changes:
-        if not any(region.runs(change) for region in regions):
-            raise Declined(f"a value on the way is changed in place at line {change.span.start.row}")
     return regions[::-1]
 
 
@@ -120,14 +117,15 @@ def _changes(trace: Trace, blocker: Blocker) -> list[Site]:
     for mutation in trace.all(Mutation):
         owners = {effects.place_of(target)[0] for target in options(mutation.target)}
         if trace.order(mutation) < trace.order(blocker.consumer) and owners & computed & set(blocker.nodes):
-            found.append(_anchor(trace, mutation.site))
+            found.append(mutation.site)
     return found
 
 
 def _widened(trace: Trace, anchor: Site) -> Region:
     """The region around an anchor. A loop that only computes moves whole, so that one instance serves."""
     file, node = anchor.frame.scope.file, anchor.node
-    if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+    is_used = not isinstance(text.parent(file, node), ast.Expr)
+    if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and is_used:
         region = Region(anchor, node.value if isinstance(node, ast.Starred) else node)
     else:
         region = Region(anchor, None, [text.statement_of(file, node)])
