@@ -45,6 +45,8 @@ class StaticView:
 
 
 def _concerns(finding: Finding, run: Outcome) -> bool:
+    if not finding.scope:  # code at the top of a file, such as a call of `torch.fx.wrap`, bears on every model
+        return True
     span, file = finding.span, os.path.realpath(finding.span.path)
     is_executed = not run.executed.get(file, set()).isdisjoint(range(span.start.row, span.end.row + 1))
     return is_executed or any(
