@@ -60,15 +60,22 @@ class Checker:
         except Exception:
             traces = []
             result.crashes.append(("", traceback.format_exc()))
-        for trace in traces:
-            result.exhausted += [trace.name] * trace.exhausted
-            for rule in self._rules:
-                try:
-                    result.findings += rule.check(trace) if trace.tracer in rule.tracers else ()
-                except Exception:
-                    result.crashes.append((rule.code, traceback.format_exc()))
+        result.exhausted = [trace.name for trace in traces if trace.exhausted]
+        for trace in _with_parts(traces):
+            answers = trace.derived(self._ask_rules)
+            result.findings += answers.findings
+            result.crashes += answers.crashes
         result.findings = merge_findings(f for f in result.findings if not self._project.is_installed(f.span.path))
         result.dependencies = self._project.dependencies(scope)
+        return result
+
+    def _ask_rules(self, trace: Trace) -> FileResult:
+        result = FileResult()
+        for rule in self._rules:
+            try:
+                result.findings += rule.check(trace) if trace.tracer in rule.tracers else ()
+            except Exception:
+                result.crashes.append((rule.code, traceback.format_exc()))
         return result
 
     @cached_property
@@ -76,6 +83,14 @@ class Checker:
         from fxlint.analysis.models import Models
 
         return Models(self._project)
+
+
+def _with_parts(traces: Sequence[Trace]) -> list[Trace]:
+    found, seen = list(traces), set(traces)
+    for trace in found:
+        found += [part for part in trace.parts if part not in seen]
+        seen.update(trace.parts)
+    return found
 
 
 def lookup_verdicts(traces: Sequence[Trace], path: Path) -> list[LookupVerdict]:

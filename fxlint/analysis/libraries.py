@@ -14,6 +14,7 @@ NEVER_READ = frozenset(sys.stdlib_module_names) | {
 LOOKUPS = frozenset(
     f"torchrec.{name}"
     for name in (
+        "BaseManagedCollisionEmbeddingCollection",
         "EmbeddingBagCollection",
         "EmbeddingCollection",
         "EmbeddingTower",

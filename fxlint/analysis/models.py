@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import ast
 import sys
 from collections.abc import Iterator
 
 from fxlint.analysis import libraries
+from fxlint.analysis.builders import Builders
 from fxlint.analysis.classes import Class
 from fxlint.analysis.hints import read_hint
+from fxlint.analysis.references import References
 from fxlint.analysis.symbols import Symbols
-from fxlint.analysis.trace import PipelineBuilt, Trace, TracerName
+from fxlint.analysis.trace import Trace, TracerName
 from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.tracer.interpreter import Interpreter
 from fxlint.analysis.tracer.machine import Exhausted
-from fxlint.analysis.values import Function, Library, Module, Traced, Value, options
+from fxlint.analysis.values import Module, Traced, Value
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope
 
 _RECURSION_LIMIT = 6000
-_MAX_BUILDER_DEPTH = 4
 _MAX_RELATED_CLASSES = 300
 
 
@@ -28,33 +28,54 @@ class Models:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         self.project = project
         self.symbols = Symbols(project)
+        self._references = References(self.symbols)
+        self._fx: dict[Class, Trace | None] = {}
         self._pipelined: dict[Scope, list[Trace]] = {}
         self._variants: dict[tuple[Class, Class, Class], Trace] = {}
         self._users: dict[Class, list[Trace]] = {}
-        self._builders: dict[ast.AST, bool] = {}
+        self._builders = Builders(self.symbols)
 
     def traces(self, scope: Scope) -> list[Trace]:
         if scope in self._pipelined:
             return self._pipelined[scope]
         choice = self.project.options.tracer
-        plain = [self.instance(cls) for cls in self._module_classes(scope)]
+        classes = self._module_classes(scope)
         if choice != "fx":
+            is_settled = choice == "torchrec" or scope.imports_package("torchrec")
+            plain = [self.instance(cls) for cls in classes if is_settled or self._references.may_hold_lookup(cls)]
             variants = [variant for trace in plain for variant in self._variants_of(trace, scope)]
             holders = [trace for trace in (*plain, *variants) if _holds_lookup(trace)]
             built = self._built_in(scope) if holders or self._is_near_torchrec(scope) else []
-            if holders or built or choice == "torchrec" or scope.imports_package("torchrec"):
+            if holders or built or is_settled:
                 self._pipelined[scope] = self._for_pipeline(holders, scope) + built
                 return self._pipelined[scope]
-        return [_run(trace, "fx") for trace in plain if _has_forward(trace.root)]
+        return [trace for cls in classes if (trace := self._under_fx(cls))]
 
-    def instance(self, cls: Class, substitutes: dict[Value, Value] | None = None) -> Trace:
+    def part(self, cls: Class, whole: Trace) -> Trace | None:
+        """The fx trace of a child's class, unless making it could lead back to the model that asks."""
+        if cls.scope.installed or whole.root.cls in self._references.reached(cls):
+            return None
+        return self._under_fx(cls)
+
+    def _under_fx(self, cls: Class) -> Trace | None:
+        if cls not in self._fx:
+            self._fx[cls] = None
+            if (cls.method("forward") or libraries.SEQUENTIAL in cls.lineage) and not self.symbols.is_declared_leaf(
+                cls
+            ):
+                self._fx[cls] = _run(self.instance(cls, tracer="fx"), "fx")
+        return self._fx[cls]
+
+    def instance(
+        self, cls: Class, substitutes: dict[Value, Value] | None = None, tracer: TracerName = "torchrec"
+    ) -> Trace:
         """A class as built with any arguments, with nothing traced yet."""
-        machine = Interpreter(self.symbols, cls.scope, "torchrec")
+        machine = Interpreter(self.symbols, cls.scope, tracer)
         machine.substitutes = substitutes or {}
         try:
-            return Trace(self, machine, machine.instantiate(cls), "torchrec")
+            return Trace(self, machine, machine.instantiate(cls), tracer)
         except (Exhausted, RecursionError):
-            stopped = Trace(self, machine, Module(cls, None, None), "torchrec")
+            stopped = Trace(self, machine, Module(cls, None, None), tracer)
             stopped.exhausted = True
             return stopped
 
@@ -129,52 +150,13 @@ class Models:
         )
 
     def _built_in(self, scope: Scope) -> list[Trace]:
-        """The models that the file's own code builds, with the very arguments that it passes."""
-        top_level = [s for s in scope.file.tree.body if not isinstance(s, ast.FunctionDef | ast.ClassDef)]
-        functions = [Function(s, scope) for s in scope.file.tree.body if isinstance(s, ast.FunctionDef)]
-        for cls in self.symbols.classes_in(scope):
-            if not cls.is_module:
-                functions += [Function(method, scope, cls) for method in cls.methods]
-        drivers: list[Function | list[ast.stmt]] = [f for f in functions if self._builds(f.node, scope)]
-        if any(self._builds(statement, scope) for statement in top_level):
-            drivers.append(top_level)
-        return [trace for driver in drivers for trace in self._drive(driver, scope)]
-
-    def _drive(self, driver: Function | list[ast.stmt], scope: Scope) -> Iterator[Trace]:
-        machine = Interpreter(self.symbols, scope, "torchrec")
-        try:
-            machine.run_unaided(driver)
-            created = list(machine.built)
-            inner = {below for module in created for _, below in hierarchy.children(machine, module)}
-        except (Exhausted, RecursionError):
-            return
-        pipelines = machine.events.all(PipelineBuilt)
-        for module in created:
-            around = [p for p in pipelines if module in options(p.arguments.get(0, "model") or module.members)]
-            if module.cls and _has_forward(module) and (around or module not in inner):
-                trace = Trace(self, machine, module, "torchrec")
-                trace.pipelines, trace.is_specific = around, True
-                if _holds_lookup(trace) and not module.is_lookup:
-                    yield _run(trace, "torchrec")
-
-    def _builds(self, node: ast.AST, scope: Scope, depth: int = 0) -> bool:
-        """Whether code constructs a module or a pipeline, itself or through the functions that it calls."""
-        if node not in self._builders:
-            self._builders[node] = False
-            for call in ast.walk(node):
-                callee = self.symbols.resolve(call.func, scope) if isinstance(call, ast.Call) else None
-                if isinstance(callee, Class):
-                    found = bool(callee.lineage & libraries.PIPELINES) or (
-                        callee.is_module and not callee.lineage & libraries.OPAQUE_TO_THE_PIPELINE
-                    )
-                elif isinstance(callee, Function) and not callee.scope.installed and depth < _MAX_BUILDER_DEPTH:
-                    found = self._builds(callee.node, callee.scope, depth + 1)
-                else:
-                    found = isinstance(callee, Library) and callee.name in libraries.PIPELINES
-                if found:
-                    self._builders[node] = True
-                    break
-        return self._builders[node]
+        traces = []
+        for machine, model, pipelines in self._builders.built_in(scope):
+            trace = Trace(self, machine, model, "torchrec")
+            trace.pipelines, trace.is_specific = pipelines, True
+            if _has_forward(model) and _holds_lookup(trace):
+                traces.append(_run(trace, "torchrec"))
+        return traces
 
 
 def _has_forward(module: Module) -> bool:

@@ -243,6 +243,8 @@ class Trace(Events):
         self.is_specific = False
         """Whether the model was built by the project's own code, rather than with any arguments at all."""
         self.exhausted = False
+        self.parts: dict[Trace, None] = {}
+        """The traces of the children that were not entered, because their own traces say it all."""
         self._derived: dict[object, object] = {}
 
     @property

@@ -97,6 +97,8 @@ class Op(Enum):
     WRAPPED = "wrapped"
     MODULE = "module"
     CONSTRUCT = "construct"
+    CHOICE = "choice"
+    """Any one of its arguments. Only traces for fx have these."""
     OPAQUE = "opaque"
     """The result of code that could not be read."""
 
@@ -200,6 +202,8 @@ class Module(Instance):
         self.holder: tuple[Module, str] | None = None
         self.is_lookup = False
         self.repeated = False
+        self.is_extended = False
+        """Whether code other than its constructor has given it children or methods."""
         self.construct: Callable[[], None] | None = None
         """Runs `__init__`, which is put off until something looks inside."""
         self.arguments: Arguments | None = None

@@ -22,6 +22,7 @@ from fxlint.analysis.values import (
     Module,
     Unknown,
     Value,
+    options,
 )
 
 MAX_DEPTH = 80
@@ -73,7 +74,10 @@ def invoke(
         m.path = entry
         m.events.add(UnreadCall(m.site(node)))
         return graph.opaque_result(m, function.name, arguments, node)
-    return frame.yields or m.join(results)
+    if m.is_too_fine(m.path, entry):
+        m.path = entry
+        return frame.yields or m.any_of(options(m.join(results)))
+    return frame.yields or m.simplified(m.join(results))
 
 
 def _is_abstract(node: ast.FunctionDef) -> bool:

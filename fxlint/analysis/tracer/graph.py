@@ -59,7 +59,7 @@ def traced_when(m: Machine, value: Value, depth: int = 6) -> Condition:
         if isinstance(option, Collection) and depth:
             for entry in option.entries:
                 held = m.conditions.both(entry.when, traced_when(m, entry.value, depth - 1))
-                if (result := m.conditions.either(result, held)) == ALWAYS:
+                if (result := m.some(result, held)) == ALWAYS:
                     break
         return result
 
@@ -69,7 +69,7 @@ def traced_when(m: Machine, value: Value, depth: int = 6) -> Condition:
 def any_traced(m: Machine, values: Iterable[Value]) -> Condition:
     result = NEVER
     for value in values:
-        if (result := m.conditions.either(result, traced_when(m, value))) == ALWAYS:
+        if (result := m.some(result, traced_when(m, value))) == ALWAYS:
             break
     return result
 
@@ -145,6 +145,8 @@ def used_as_tensor(value: Value) -> None:
             and not (option.hint and option.hint.is_container)
         ):
             option.kind, option.certain = Kind.TENSOR, True
+            for choice in option.args if option.op is Op.CHOICE else ():
+                used_as_tensor(choice)
 
 
 def traced_attribute(m: Machine, base: Traced, name: str, node: Node) -> Value:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from fxlint.analysis.classes import Class
-from fxlint.analysis.conditions import ALWAYS
+from fxlint.analysis.conditions import ALWAYS, MAX_CONJUNCTIONS
 from fxlint.analysis.hints import read_hint
 from fxlint.analysis.trace import Frame, Trace
 from fxlint.analysis.tracer import (
@@ -63,6 +63,7 @@ class Interpreter(Machine):
         with self.outside_the_trace(root.built):
             self.frame, self.events, self.tracing, self.steps = Frame(root.cls.scope), trace, True, 0
             self.counts.clear()
+            self.conditions.limit = len(self.conditions) + MAX_CONJUNCTIONS
 
             def missing(parameter: ast.arg, default: Value | None) -> Value:
                 hint = read_hint(self.symbols, parameter.annotation, self.frame.scope)
@@ -79,3 +80,4 @@ class Interpreter(Machine):
                     trace.output = modules.module_method(self, root, "forward", Arguments([batch], {}), node)
             except (Exhausted, RecursionError):
                 trace.exhausted = True
+            self.conditions.limit += MAX_CONJUNCTIONS  # the rules still have questions

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from fxlint.analysis.conditions import ALWAYS, NEVER, Condition, Conditions
+from fxlint.analysis.conditions import ALWAYS, NEVER, Condition, Conditions, Exhausted
 from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import Demand, Events, Frame, Loop, Need, Raised, Site, TracerName, TypeTest
 from fxlint.analysis.values import (
@@ -25,7 +25,9 @@ from fxlint.analysis.values import (
     Const,
     Either,
     Entry,
+    Kind,
     Module,
+    Op,
     Traced,
     Unknown,
     Value,
@@ -35,14 +37,14 @@ from fxlint.analysis.values import (
 from fxlint.source.scope import Scope
 
 MAX_STEPS = 400_000
-MAX_CONDITIONS = 1_000_000
-MAX_OPTIONS = 24
+MAX_OPTIONS = {"torchrec": 24, "fx": 8}
+MAX_TRACED_OPTIONS = 3
+MAX_WEIGHT = {"torchrec": 1000, "fx": 16}
+"""What one construct may add to the weight of a condition, before it is traded for a coarser one."""
+
+__all__ = ["Exhausted", "Machine", "Node"]
 
 Node = ast.expr | ast.stmt
-
-
-class Exhausted(Exception):
-    """One model has taken more steps than the limit."""
 
 
 class Machine(ABC):
@@ -92,7 +94,7 @@ class Machine(ABC):
 
     def step(self) -> None:
         self.steps += 1
-        if self.steps > MAX_STEPS or len(self.conditions) > MAX_CONDITIONS:
+        if self.steps > MAX_STEPS:
             raise Exhausted
 
     @contextmanager
@@ -182,7 +184,9 @@ class Machine(ABC):
                     key = (type(option.value), option.value) if isinstance(option, Const) else option
                     merged[key] = (self.conditions.either(merged[key][0], when) if key in merged else when, option)
         found = list(merged.values())
-        if len(found) > MAX_OPTIONS:
+        if len(found) > MAX_TRACED_OPTIONS and self.tracer == "fx":
+            found = self._pooled(found)
+        if len(found) > MAX_OPTIONS[self.tracer]:
             found = self._coarsened(found)
         if len(found) > 1:
             return Either(found)
@@ -190,12 +194,7 @@ class Machine(ABC):
 
     def any_of(self, values: Sequence[Value]) -> Value:
         """One of the values, with nothing known about which."""
-        results, rest = [], ALWAYS
-        for value in values[:-1]:
-            when = self.conditions.both(rest, self.conditions.fresh())
-            results.append((when, value))
-            rest = self.conditions.without(rest, when)
-        return self.join([*results, (rest, values[-1])]) if values else Config()
+        return self.join(zip(self.shares(len(values)), values, strict=True)) if values else Config()
 
     def overwritten(self, old: Value | None, new: Value, alive: Condition) -> Value:
         """What a slot holds after an assignment on the current path, when `alive` are the paths that read it."""
@@ -203,7 +202,37 @@ class Machine(ABC):
             return new
         if old is None:
             return Either([(self.conditions.both(self.path, when), v) for when, v in self.guarded(new)])
-        return self.join([(self.path, new), (self.conditions.negate(self.path), old)])
+        return self.join([(self.path, new), (self.conditions.negate(self.path), self.simplified(old))])
+
+    def is_registry(self, entries: Sequence[Entry], key: Value) -> bool:
+        """Whether a key that is not known selects among more entries than are worth following."""
+        return self.tracer == "fx" and len(entries) > MAX_OPTIONS["fx"] and not isinstance(key, Const | Traced)
+
+    def is_too_fine(self, condition: Condition, context: Condition = ALWAYS) -> bool:
+        return self.conditions.weight(condition) > MAX_WEIGHT[self.tracer] + self.conditions.weight(context)
+
+    def some(self, a: Condition, b: Condition) -> Condition:
+        """Either condition, or an undecided one where that is too intricate to keep."""
+        result = self.conditions.either(a, b)
+        return self.fact(result, "holds") if self.is_too_fine(result, self.path) and self._is_open(result) else result
+
+    def _is_open(self, condition: Condition) -> bool:
+        return self.possible(condition) and self.possible(self.conditions.negate(condition))
+
+    def shares(self, count: int) -> list[Condition]:
+        """Undecided conditions, of which exactly one holds."""
+        found, rest = [], ALWAYS
+        for _ in range(count - 1):
+            choice = self.conditions.fresh()
+            found.append(self.conditions.both(rest, choice))
+            rest = self.conditions.without(rest, choice)
+        return [*found, rest][:count]
+
+    def simplified(self, value: Value) -> Value:
+        """A value that has forgotten when it is which option, if that had grown too intricate."""
+        if isinstance(value, Either) and any(self.is_too_fine(when, self.path) for when, _ in value.options):
+            return self.any_of(options(value))
+        return value
 
     def guarded(self, value: Value) -> list[tuple[Condition, Value]]:
         return value.options if isinstance(value, Either) else [(ALWAYS, value)]
@@ -216,11 +245,11 @@ class Machine(ABC):
         for when, option in value.options:
             if self.possible(when):
                 result = self.conditions.either(result, self.conditions.both(when, test(option)))
-        return result
+        return self.some(result, NEVER)
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Act on each option of a value under its condition. An option of None would raise, and is skipped."""
-        value = self.narrow(value)
+        value = self.simplified(self.narrow(value))
         if not isinstance(value, Either):
             return action(value)
         entry, raised, results = self.path, NEVER, []
@@ -240,10 +269,14 @@ class Machine(ABC):
             return then()
         if taken == NEVER:
             return otherwise()
+        skipped = self.conditions.without(entry, condition)
+        if self.is_too_fine(taken, entry) or self.is_too_fine(skipped, entry):
+            condition = self.conditions.fresh()
+            taken, skipped = self.conditions.both(entry, condition), self.conditions.without(entry, condition)
         self.path = taken
         first = then()
         after_first = self.path
-        self.path = skipped = self.conditions.without(entry, condition)
+        self.path = skipped
         second = otherwise()
         after_second = self.path
         unchanged = after_first == taken and after_second == skipped
@@ -268,13 +301,37 @@ class Machine(ABC):
         copy.changed = value.changed
         return copy
 
+    def _pooled(self, found: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
+        """One node for the options that behave alike, so that later steps are taken once and not for each."""
+        pools: dict[object, list[tuple[Condition, Value]]] = {}
+        for when, value in found:
+            is_plain = isinstance(value, Traced) and not (value.hint and value.kind is Kind.UNKNOWN)
+            key = (value.kind, value.certain) if isinstance(value, Traced) and is_plain else value
+            pools.setdefault(key, []).append((when, value))
+        pooled = []
+        for pool in pools.values():
+            last = pool[-1][1]
+            if len(pool) > 1 and isinstance(last, Traced):
+                choice = Traced(Op.CHOICE, last.name, [value for _, value in pool], {}, last.site)
+                choice.kind, choice.certain = last.kind, last.certain
+                last = choice
+            pooled.append((reduce(self.conditions.either, (when for when, _ in pool)), last))
+        return pooled
+
     def _coarsened(self, found: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
-        """Fewer options. Modules are all kept, since each may be a lookup."""
+        """Fewer options. For the pipeline all modules are kept, since each may be a lookup."""
+        room = MAX_OPTIONS[self.tracer] // 2
         concrete = [option for option in found if isinstance(option[1], Const | Config)]
         modules = [option for option in found if isinstance(option[1], Module)]
         others = [option for option in found if not isinstance(option[1], Const | Config | Module)]
-        kept = modules + others[: MAX_OPTIONS // 2]
-        for group, stand_in in ((concrete, Config()), (others[MAX_OPTIONS // 2 :], Unknown("it has many sources"))):
+        surplus = modules[room:] if self.tracer == "fx" else []
+        kept = modules[: len(modules) - len(surplus)] + others[:room]
+        groups = (
+            (concrete, Config()),
+            (others[room:], Unknown("it has many sources")),
+            (surplus, Module(None, None, None)),
+        )
+        for group, stand_in in groups:
             if group:
                 kept.append((reduce(self.conditions.either, (when for when, _ in group)), stand_in))
         return kept

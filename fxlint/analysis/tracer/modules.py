@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from itertools import islice
 
 from fxlint.analysis import libraries
 from fxlint.analysis.classes import Class
@@ -17,6 +18,7 @@ from fxlint.analysis.tracer import (
     placeholders,
     rejections,
     sequences,
+    summaries,
 )
 from fxlint.analysis.tracer.hierarchy import Role
 from fxlint.analysis.tracer.machine import Machine, Node
@@ -40,6 +42,7 @@ from fxlint.analysis.values import (
 )
 
 MAX_INSTANCES_FROM_ONE_PLACE = 200
+MAX_MODULES_WALKED = 40
 _TUPLE_LAYERS = ("LSTM", "GRU", "RNN", "MultiheadAttention", "Identity", "LSTMCell")
 
 
@@ -79,7 +82,8 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     if m.in_graph and not m.catching and not m.probing and _is_unregistered(m, module):
         m.events.add(Rejection(m.site(node), Obstacle.UNREGISTERED_MODULE, module.type_name, related=module.site))
     if hierarchy.role(m, module) is Role.TRACED:
-        return _forward(m, module, arguments, node, entered=True)
+        known = m.tracer == "fx" and summaries.summarized_call(m, module, arguments, node)
+        return known or _forward(m, module, arguments, node, entered=True)
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
     call.target = module
     if module.library and module.library.startswith("torch.") and module.type_name not in _TUPLE_LAYERS:
@@ -254,9 +258,13 @@ def _through(m: Machine, member: Entry, value: Value, node: Node) -> Value:
 def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
     entries = hierarchy.child_table(m, module).entries
     if name.endswith("modules"):
-        below = hierarchy.descendants(m, module)
+        # A constructor walks the tree to set weights, which is not worth building every module for.
+        limit = MAX_MODULES_WALKED if m.tracer == "torchrec" else 0
+        below = list(islice(hierarchy.descendants(m, module), None if m.tracing else limit + 1))
         prefix = len(module.path) + bool(module.path)
         entries = [Entry(each, Const(each.path[prefix:]), repeated=each.repeated) for each in below]
+        if len(below) > limit and not m.tracing:
+            entries = [Entry(Config(), Config(plain=True), repeated=True)]
     shape = "items" if name.startswith("named_") else name if name in ("items", "keys") else "values"
     return sequences.view(m, module, containers.dict_view(entries, shape), node)
 

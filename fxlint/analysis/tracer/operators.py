@@ -65,7 +65,7 @@ def truth(m: Machine, value: Value, node: Node, parent: ast.AST) -> Condition:
             result = NEVER
             for entry in option.entries:
                 present = m.conditions.both(entry.when, m.fact(entry.value, "any") if entry.repeated else ALWAYS)
-                result = m.conditions.either(result, present)
+                result = m.some(result, present)
             return result
         return m.fact(option, "true") if isinstance(option, Unknown | Tensor | Library) else ALWAYS
 
@@ -193,16 +193,16 @@ def _contains(m: Machine, container: Value, item: Value, node: ast.Compare) -> C
         container = hierarchy.child_table(m, container)
     if isinstance(container, Traced):
         m.demand(Need.ITERATION, container, node.comparators[-1], node)
-    if not isinstance(container, Collection):
+    if not isinstance(container, Collection) or m.is_registry(container.entries, item):
         return m.fact((container, _identity(item)), "in")
     result = NEVER
     for entry in container.entries:
         candidate = entry.key if container.type == "dict" and entry.key else entry.value
         compared = [v for v in (*options(item), *options(candidate)) if isinstance(v, Traced)]
-        if compared and container.type != "dict":
+        if compared and container.type not in ("dict", "set"):
             m.demand(Need.TRUTH, compared[0], node, node)
         found = (
             m.fact((entry.value, _identity(item)), "in") if entry.repeated or compared else equal(m, item, candidate)
         )
-        result = m.conditions.either(result, m.conditions.both(entry.when, found))
+        result = m.some(result, m.conditions.both(entry.when, found))
     return result

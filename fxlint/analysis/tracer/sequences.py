@@ -69,12 +69,15 @@ def loop(
     body: Callable[[Value], None],
 ) -> Condition:
     """Run a body for each entry. Returns the condition under which it was broken out of."""
-    if len(entries) > MAX_UNROLLED:
+    if len(entries) > MAX_UNROLLED or (m.tracer == "fx" and _is_long_and_alike(entries)):
         entries = [Entry(typical(m, entries), repeated=True)]
     outer, broken = m.loops, NEVER
     for entry in entries:
-        skipped = m.conditions.without(m.path, entry.when)
-        m.path = m.conditions.both(m.path, entry.when)
+        before, when = m.path, entry.when
+        if m.is_too_fine(m.conditions.without(before, when), before) and m.possible(when):
+            when = m.conditions.fresh()
+        skipped = m.conditions.without(before, when)
+        m.path = m.conditions.both(before, when)
         if m.path:
             m.step()
             m.loops = (*outer, Loop(node, m.frame, m.path, entry.repeated))
@@ -86,6 +89,13 @@ def loop(
         m.path = m.conditions.either(m.path, skipped)
     m.loops = outer
     return broken
+
+
+def _is_long_and_alike(entries: Sequence[Entry]) -> bool:
+    """Whether one pass would show all that a pass for each entry does."""
+    return len(entries) > 4 and all(
+        isinstance(entry.value, Const | Config) and not text_of(entry.value) for entry in entries
+    )
 
 
 def new_entry(m: Machine, collection: Collection, value: Value, key: Value | None, node: Node) -> Entry:
@@ -148,6 +158,9 @@ def subscript(m: Machine, value: Value, index: Value, node: Node) -> Value:
 def lookup(m: Machine, collection: Collection, index: Value, node: Node, default: Value | None = None) -> Value:
     entries = [entry for entry in collection.entries if m.possible(entry.when)]
     if collection.type == "dict":
+        for key in options(index):
+            if isinstance(key, Traced) and default is None and not any(isinstance(e.key, Traced) for e in entries):
+                m.demand(Need.INDEX, key, node, node)
         return _by_key(m, entries, index, default)
     bounds = [entry.value for entry in index.entries] if isinstance(index, Collection) else [index]
     for bound in (option for each in bounds for option in options(each) if isinstance(option, Traced)):
@@ -219,6 +232,8 @@ def view(m: Machine, module: Module, entries: list[Entry], node: Node, is_mappin
 
 
 def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None) -> Value:
+    if m.is_registry(entries, key) and not any(isinstance(e.value, Traced | Module | Either) for e in entries):
+        return Config(plain=all(isinstance(entry.value, Const) for entry in entries), nullable=default is not None)
     results, rest = [], ALWAYS
     for entry in reversed(entries):
         matches = operators.equal(m, entry.key or NONE, key)
@@ -228,6 +243,8 @@ def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None)
         if m.possible(when):
             results.append((when, entry.value))
             rest = m.conditions.without(rest, when)
+            if m.is_too_fine(rest, m.path) and m.possible(rest) and not isinstance(key, Const):
+                return typical(m, [*entries, *([Entry(default)] if default else [])])
     if default is None and results:
         results[-1] = (m.conditions.either(results[-1][0], rest), results[-1][1])  # a missing key would raise
     else:

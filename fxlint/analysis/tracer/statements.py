@@ -39,7 +39,22 @@ def run(m: Machine, body: Sequence[ast.stmt]) -> None:
         m.step()
         runner = _RUNNERS.get(type(statement))
         if runner:
+            entry, returns, jumps = m.path, len(m.frame.returns), m.jumps[-1].copy() if m.jumps else []
             runner(m, statement)
+            if m.path != entry and m.is_too_fine(m.path, entry):
+                _coarsen_exits(m, entry, returns, jumps)
+
+
+def _coarsen_exits(m: Machine, entry: Condition, earlier_returns: int, earlier_jumps: list[Condition]) -> None:
+    """Forget when a statement raises, and when it takes which of its other ways out."""
+    returned = m.frame.returns[earlier_returns:]
+    jumped = [slot for slot, when in enumerate(earlier_jumps) if m.jumps[-1][slot] != when]
+    shares = [m.conditions.both(entry, share) for share in m.shares(1 + len(returned) + len(jumped))]
+    only_running = m.tracing and not m.in_graph
+    m.path = m.conditions.without(shares[0], m.while_tracing) if only_running else shares[0]
+    m.frame.returns[earlier_returns:] = [(shares.pop(), m.any_of(options(value))) for _, value in returned]
+    for slot in jumped:
+        m.jumps[-1][slot] = m.conditions.either(earlier_jumps[slot], shares.pop())
 
 
 def assign(m: Machine, target: ast.expr, value: Value) -> None:
