@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from importlib.util import find_spec
 
 import pytest
 
@@ -159,6 +160,7 @@ def test_a_mistake_exits_with_2_and_names_its_cause(project, args, cause):
     assert cause in run.err and "Traceback" not in run.err
 
 
+@pytest.mark.skipif(not find_spec("torch"), reason="verification needs torch")
 def test_verify_withholds_a_fix_that_no_model_runs(project):
     project.write("model.py", WRAPPED)
     run = project.run("--fix", "--verify", "--output-format", "json")

@@ -81,9 +81,10 @@ def test_lookup_names_reach_the_analysis(project):
 
 
 def test_leaf_names_reach_the_analysis(project):
-    project.write("loop.py", CHILD_LOOP)
-    assert project.found() == ["loop.py:FX103"]
-    project.configure('leaf-names = ["St*"]')
+    source = CHILD_LOOP.replace("for layer in self.children():\n            x = layer(x)", "x = clamp(x)")
+    project.write("model.py", source + "\n\ndef clamp(x):\n    return x if x.sum() > 0 else -x\n")
+    assert project.found() == ["model.py:FX201"]
+    project.configure('leaf-names = ["clam*"]')
     assert project.found() == []
 
 
