@@ -1,0 +1,86 @@
+import ast
+from collections.abc import Iterator
+
+from fxlint.analysis import fidelity
+from fxlint.analysis.defaults import is_off
+from fxlint.analysis.trace import LibraryCall, Site, Trace
+from fxlint.analysis.values import Config
+from fxlint.findings import Finding
+from fxlint.rule import Rule
+
+_CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
+
+
+class DroppedCheckpoint(Rule):
+    """Activation checkpointing is traced through, so the traced model keeps every activation.
+
+    ## Why
+
+    The tracer steps into `torch.utils.checkpoint.checkpoint` and records only what the checkpointed function
+    does. Results and gradients are the same, but the memory is no longer saved, and a model that just fitted
+    runs out of it.
+
+    Checkpointing behind a switch that is off by default, such as `self.grad_checkpointing`, is not reported
+    unless the file builds the model with it on.
+
+    ## Before
+
+    ```python
+    from torch import nn
+    from torch.utils.checkpoint import checkpoint
+
+
+    class Stage(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.block = nn.Sequential(nn.Linear(8, 64), nn.ReLU(), nn.Linear(64, 8))
+
+        def forward(self, x):
+            return checkpoint(self.block, x, use_reentrant=False)
+    ```
+
+    ## After
+
+    ```python
+    from torch import nn
+
+
+    class Stage(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.block = nn.Sequential(nn.Linear(8, 64), nn.ReLU(), nn.Linear(64, 8))
+
+        def forward(self, x):
+            return self.block(x)  # checkpoint the traced model's submodules instead
+    ```
+
+    ## Fix safety
+
+    There is no fix. Where to checkpoint a traced model depends on what is done with the graph.
+    """
+
+    code = "FX308"
+    name = "dropped-checkpoint"
+    tracers = ("fx",)
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        calls = [call for call in trace.all(LibraryCall) if call.name in _CHECKPOINTS and call.site.in_graph]
+        for call in calls:
+            if any(fidelity.traced_in(call.arguments.all)) and not _is_switched_off(trace, call.site):
+                yield self.finding(
+                    call.site,
+                    "checkpointing is not recorded, so the traced model will keep these activations in memory",
+                    "Apply checkpointing after tracing, or inside a module that the tracer keeps as a leaf.",
+                )
+
+
+def _is_switched_off(trace: Trace, site: Site) -> bool:
+    """Whether the site is reached only when some setting that is off by default is true."""
+    machine = trace.machine
+    for frame in {each.frame for each in site.chain()}:
+        settings = (v for node in frame.seen if isinstance(node, ast.Attribute) for v in frame.values(node))
+        for setting in {value for value in settings if isinstance(value, Config)}:
+            is_false = trace.conditions.negate(machine.fact(setting, "true"))
+            if not fidelity.can_coincide(trace, site.when, is_false) and is_off(trace, setting):
+                return True
+    return False

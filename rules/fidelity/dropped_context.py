@@ -1,0 +1,131 @@
+import ast
+from collections.abc import Iterator, Sequence
+
+from fxlint.analysis import fidelity
+from fxlint.analysis.classes import last_name
+from fxlint.analysis.trace import Frame, LibraryCall, Mutation, Site, Trace
+from fxlint.analysis.values import Const, Op, Traced, options
+from fxlint.findings import Finding
+from fxlint.fix import text
+from fxlint.rule import Rule
+
+_SWITCHING_OFF = ("no_grad", "inference_mode")
+_RUN_IN_LOW_PRECISION = frozenset({"MatMult", "matmul", "bmm", "mm", "linear", "einsum", "conv1d", "conv2d", "conv3d"})
+_GRADIENT_ADVICE = "Call `.detach()` on what leaves the block, or move the block into a leaf module."
+
+
+class DroppedContext(Rule):
+    """`no_grad`, `inference_mode` or `autocast` is not recorded, so the traced model runs without it.
+
+    ## Why
+
+    The graph holds the operations inside a `with` block or a decorated function, but not the context. In the
+    traced model gradients flow into a teacher or a frozen backbone, a parameter that is changed in place raises,
+    and matrix products run in another precision.
+
+    A block is reported only if it matters: if a gradient could flow from the model's output back through it.
+    One whose results are detached, or are indices or masks, is not.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Distil(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.teacher = nn.Linear(8, 4)
+            self.student = nn.Linear(8, 4)
+
+        def forward(self, x):
+            with torch.no_grad():
+                target = self.teacher(x)
+            return (self.student(x) - target).square().mean()
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Distil(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.teacher = nn.Linear(8, 4)
+            self.student = nn.Linear(8, 4)
+
+        def forward(self, x):
+            with torch.no_grad():
+                target = self.teacher(x).detach()
+            return (self.student(x) - target).square().mean()
+    ```
+
+    ## Fix safety
+
+    There is no fix. `detach` restores the gradients, but the traced model would still spend the memory that
+    `no_grad` saves, and the finding would be hidden.
+    """
+
+    code = "FX307"
+    name = "dropped-context"
+    tracers = ("fx",)
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        for site, name, body in _contexts(trace):
+            nodes = [node for node in trace.all(Traced) if fidelity.inside(node.site, site.frame, body)]
+            if name == "autocast":
+                if any(fidelity.calls_module(n) or fidelity.operation(n) in _RUN_IN_LOW_PRECISION for n in nodes):
+                    message = "`autocast` is not recorded, so the traced model will run this in another precision"
+                    yield self.finding(site, message, "Enter it around the traced model, or inside a leaf module.")
+            elif _changes_a_parameter(trace, site.frame, body):
+                message = f"`{name}` is not recorded, so changing a parameter in place will raise in the traced model"
+                yield self.finding(site, message, "Change the parameter's `.data`, or use a leaf module.")
+            elif any(n.op is not Op.PARAMETER and n in trace.derived(fidelity.trained_by_output) for n in nodes):
+                message = f"`{name}` is not recorded, so the traced model will send gradients through this code"
+                yield self.finding(site, message, _GRADIENT_ADVICE)
+
+
+def _contexts(trace: Trace) -> Iterator[tuple[Site, str, Sequence[ast.stmt]]]:
+    for call in trace.all(LibraryCall):
+        name = call.name.rpartition(".")[2]
+        if call.site.in_graph and call.name.startswith("torch.") and _changes_mode(name, call):
+            file = call.site.frame.scope.file
+            statement = text.statement_of(file, call.site.node)
+            if isinstance(statement, ast.With):
+                yield call.site, name, statement.body
+    for frame in trace.all(Frame):
+        node = frame.function.node if frame.function else None
+        if isinstance(node, ast.FunctionDef) and frame.caller and frame.caller.in_graph:
+            for decorator in node.decorator_list:
+                name = last_name(decorator)
+                is_plain = isinstance(decorator, ast.Call) and not (decorator.args or decorator.keywords)
+                target = decorator.func if isinstance(decorator, ast.Call) else decorator
+                if name not in _SWITCHING_OFF or not (is_plain or target is decorator):
+                    continue
+                if (trace.models.symbols.library_name(target, frame.scope) or "").startswith("torch."):
+                    yield Site(decorator, frame, frame.caller.when, (), True), name, node.body
+
+
+def _changes_mode(name: str, call: LibraryCall) -> bool:
+    if name == "set_grad_enabled":
+        mode = call.arguments.get(0, "mode")
+        return mode is not None and not all(isinstance(o, Const) and o.value for o in options(mode))
+    if name not in (*_SWITCHING_OFF, "autocast"):
+        return False
+    takes_device = call.name in ("torch.autocast", "torch.amp.autocast")
+    enabled = call.arguments.get(2 if takes_device else 0, "enabled" if name == "autocast" else "mode")
+    return enabled is None or (isinstance(enabled, Const) and bool(enabled.value))
+
+
+def _changes_a_parameter(trace: Trace, frame: Frame, body: Sequence[ast.stmt]) -> bool:
+    return any(
+        isinstance(change.target, Traced)
+        and change.target.op is Op.PARAMETER
+        and isinstance(change.site.node, ast.Call)
+        and fidelity.inside(change.site, frame, body)
+        for change in trace.all(Mutation)
+    )

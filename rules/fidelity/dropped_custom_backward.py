@@ -1,0 +1,94 @@
+from collections.abc import Iterator
+from functools import partial
+
+from fxlint.analysis import fidelity
+from fxlint.analysis.classes import Class
+from fxlint.analysis.trace import LibraryCall, Trace
+from fxlint.findings import Finding
+from fxlint.fix.custom_backward import wrap_apply
+from fxlint.rule import Rule
+
+
+class DroppedCustomBackward(Rule):
+    """A custom `autograd.Function` is traced through, so the traced model loses its `backward`.
+
+    ## Why
+
+    The tracer steps into `apply` and records the operations of `forward`. Autograd then differentiates those.
+    A gradient reversal no longer reverses, and a straight-through estimator gives zero.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Reverse(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return -gradient
+
+
+    class Critic(nn.Module):
+        def forward(self, x):
+            return Reverse.apply(x).sum()
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Reverse(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return -gradient
+
+
+    @torch.fx.wrap
+    def reverse(x):
+        return Reverse.apply(x)
+
+
+    class Critic(nn.Module):
+        def forward(self, x):
+            return reverse(x).sum()
+    ```
+
+    ## Fix safety
+
+    The fix calls `apply` through a wrapped function, which the graph keeps as one node. It is safe, since the
+    running model makes the same call, and TorchScript cannot compile a custom function in either form. It is
+    declined if a module is among the arguments.
+    """
+
+    code = "FX309"
+    name = "dropped-custom-backward"
+    tracers = ("fx",)
+    fixable = "sometimes"
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        for call in trace.all(LibraryCall):
+            if call.name != "torch.autograd.Function.apply" or not call.site.in_graph:
+                continue
+            cls = call.arguments.positional[0]
+            if not isinstance(cls, Class) or trace.models.symbols.is_declared_leaf(cls):
+                continue
+            if cls.method("backward") and any(fidelity.traced_in(call.arguments.all)):
+                yield self.finding(
+                    call.site,
+                    f"`{cls.name}` is traced through, so the traced model will not run its `backward`",
+                    f"Call `{cls.name}.apply` from a function marked `torch.fx.wrap`.",
+                    fix=partial(wrap_apply, trace, call, cls),
+                )

@@ -1,0 +1,129 @@
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from fxlint.analysis import fidelity
+from fxlint.analysis.defaults import is_off
+from fxlint.analysis.trace import Frame, LibraryCall, Mutation, Site, Trace
+from fxlint.analysis.values import Config, Const, Traced
+from fxlint.findings import Finding
+from fxlint.fix import dropout, text
+from fxlint.rule import Rule
+
+_DIAGNOSTICS = ("_assert", "_check")
+
+
+class FrozenTrainingFlag(Rule):
+    """`self.training` is read while tracing, so the traced model stays in the mode it was traced in.
+
+    ## Why
+
+    The flag is a plain `bool`. The graph keeps the branch that was taken, or the value that was passed, and
+    `train()` and `eval()` no longer change it. A model traced in training mode goes on dropping units when it
+    serves. Layers such as `nn.Dropout` are leaves, and read their own flag at every call.
+
+    A read that only guards an assertion, an error or a message is not reported. Nor is the rate of an attention
+    function, written `rate if self.training else 0`, where the rate is zero unless a caller asks for more.
+
+    ## Before
+
+    ```python
+    import torch.nn.functional as F
+    from torch import nn
+
+
+    class Head(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.out = nn.Linear(8, 2)
+
+        def forward(self, hidden):
+            return self.out(F.dropout(hidden, 0.4, self.training))
+    ```
+
+    ## After
+
+    ```python
+    from torch import nn
+
+
+    class Head(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.out = nn.Linear(8, 2)
+            self.hidden_dropout = nn.Dropout(0.4)
+
+        def forward(self, hidden):
+            return self.out(self.hidden_dropout(hidden))
+    ```
+
+    ## Fix safety
+
+    A functional dropout becomes a layer. It draws the same random numbers and adds nothing to the `state_dict`.
+    The fix is unsafe because the model gains a child: code that looks for dropout layers finds one more, and
+    setting `training` on the parent alone, without `train()`, does not reach it. It is declined where the rate
+    can change after construction, and where the class goes through its children.
+    """
+
+    code = "FX301"
+    name = "frozen-training-flag"
+    tracers = ("fx",)
+    fixable = "sometimes"
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        reads = [
+            (node, site)
+            for node, site in fidelity.expressions(trace, ast.Attribute, lambda node: node.attr == "training")
+            if any(isinstance(v, Config) and v.volatile == "training" for v in site.frame.values(node))
+        ]
+        calls = {(c.site.frame, c.site.node): c for c in trace.all(LibraryCall) if c.name in dropout.LAYERS}
+        others: list[Site] = []
+        for node, site in reads:
+            call = calls.get((site.frame, _passed_to(site)))
+            if call is None:
+                if _decides_something(trace, site):
+                    others.append(site)
+            elif not _is_zero(call.arguments.get(1, "p")):
+                yield self.finding(
+                    call.site,
+                    f"`{site.code}` is frozen while tracing, so `train()` and `eval()` will not switch this dropout",
+                    f"Use an `nn.{dropout.LAYERS[call.name]}` layer, which reads its own flag at every call.",
+                    fix=partial(dropout.dropout_layer, trace, call, node),
+                )
+        for first, *rest in fidelity.by_function(others):
+            yield self.finding(
+                first,
+                f"`{first.code}` is frozen while tracing, so the traced model will ignore `train()` and `eval()` here",
+                "Move what depends on the mode into a module that the tracer keeps as a leaf, or trace once per mode.",
+                [(site, "it is also read here") for site in rest],
+            )
+
+
+def _passed_to(site: Site) -> ast.expr | ast.stmt:
+    file = site.frame.scope.file
+    return next(a for a in text.ancestors(file, site.node) if isinstance(a, ast.Call | ast.stmt))
+
+
+def _is_zero(value: object) -> bool:
+    return isinstance(value, Const) and not value.value
+
+
+def _decides_something(trace: Trace, site: Site) -> bool:
+    file = site.frame.scope.file
+    statement, around = text.statement_of(file, site.node), text.parent(file, site.node)
+    if isinstance(around, ast.IfExp) and any(map(_is_zero, site.frame.values(around.orelse))):
+        rates = site.frame.values(around.body)
+        if getattr(text.parent(file, around), "arg", None) == "dropout_p" or any(map(_is_zero, rates)):
+            return not all(is_off(trace, rate) for rate in rates)
+    return _has_effect(trace, site.frame, statement)
+
+
+def _has_effect(trace: Trace, frame: Frame, statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.If):
+        return any(_has_effect(trace, frame, each) for each in (*statement.body, *statement.orelse))
+    if isinstance(statement, ast.Expr):
+        nodes = [node for node in trace.all(Traced) if fidelity.inside(node.site, frame, [statement])]
+        names = [fidelity.operation(node) for node in nodes if fidelity.reads_data(node)]
+        is_update = any(fidelity.inside(change.site, frame, [statement]) for change in trace.all(Mutation))
+        return is_update or (bool(names) and names[-1] not in _DIAGNOSTICS)
+    return not isinstance(statement, ast.Raise | ast.Assert | ast.Pass)

@@ -1,0 +1,192 @@
+import ast
+from collections.abc import Iterator
+
+from fxlint.analysis import fidelity
+from fxlint.analysis.classes import last_name
+from fxlint.analysis.tensor_changes import frozen_reads, tensor_changes
+from fxlint.analysis.trace import Mutation, Site, Trace
+from fxlint.analysis.values import Collection, Module, Op, Traced, Value, leaves
+from fxlint.findings import Finding
+from fxlint.fix import text
+from fxlint.rule import Rule
+
+_CONVERSIONS = frozenset({"to", "type_as", "type", "cuda", "cpu", "float", "half", "contiguous"})
+_ADVICE = (
+    "Keep the state in a module that the tracer treats as a leaf, or in a buffer that is only changed in place, "
+    "by operations that have a traced argument."
+)
+
+
+class LostStateUpdate(Rule):
+    """`forward` updates the module's state in a way that the graph does not record.
+
+    ## Why
+
+    Assigning an attribute, appending to a list and changing a buffer by concrete values all happen once, while
+    tracing. In the traced model a step counter stands still and a running average is never updated. A buffer
+    that is changed by a traced value is updated, but whatever is computed from that buffer alone is frozen.
+
+    Only state that `forward` reads back is reported. An attribute that is just stored for inspection is not,
+    nor is a cache that is filled behind a test of itself.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Centre(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mean", torch.zeros(8))
+
+        def forward(self, x):
+            self.mean = 0.9 * self.mean + 0.1 * x.detach().mean(0)
+            return x - self.mean
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    class Centre(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mean", torch.zeros(8))
+
+        def forward(self, x):
+            self.mean.lerp_(x.detach().mean(0), 0.1)
+            return x - self.mean
+    ```
+
+    ## Fix safety
+
+    There is no fix. Moving state into another module would rename its keys in the `state_dict`.
+    """
+
+    code = "FX303"
+    name = "lost-state-update"
+    tracers = ("fx",)
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        reported: set[tuple[Value, str | None]] = set()
+        for event in trace.all(Mutation):
+            if event.site.in_graph and (event.target, event.part) not in reported and _is_lost(trace, event):
+                reported.add((event.target, event.part))
+                yield self._lost(event.site, _subject(event.site))
+        for change in trace.derived(tensor_changes):
+            site, holder = change.event.site, change.tensor.holder
+            if holder is None or holder in reported or (change.tensor.site and change.tensor.site.in_graph):
+                continue
+            if change.accumulates and not change.traced_operands:
+                reported.add(holder)
+                yield self._lost(site, holder[1])
+            elif change.traced_operands and (reads := frozen_reads(trace, change.tensor)):
+                reported.add(holder)
+                message = f"`{holder[1]}` changes here, but what is computed from it alone is frozen while tracing"
+                yield self.finding(site, message, _ADVICE, [(read, "this is computed once") for read in reads])
+
+    def _lost(self, site: Site, subject: str) -> Finding:
+        return self.finding(site, f"`{subject}` is updated once while tracing, and never by the traced model", _ADVICE)
+
+
+def _subject(site: Site) -> str:
+    node = site.node
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        node = node.func.value
+    return site.frame.scope.file.code(node.target if isinstance(node, ast.AugAssign) else node)
+
+
+def _is_lost(trace: Trace, event: Mutation) -> bool:
+    target, node = event.target, event.site.node
+    if isinstance(target, Module) and isinstance(node, ast.Attribute):
+        outlives = not (target.site and target.site.in_graph)
+        return outlives and not _fills_cache(event.site, node.attr) and _is_read_back(trace, event.site, target, node)
+    if isinstance(target, Traced):
+        return target.op is Op.PARAMETER and event.part == "data"
+    if isinstance(target, Collection) and isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        held = node.func.value
+        if isinstance(held, ast.Attribute) and target.site and not target.site.in_graph:
+            owner = next((v for v in event.site.frame.values(held.value) if isinstance(v, Module)), None)
+            grows = node.func.attr in ("append", "extend", "insert")
+            return grows and owner is not None and _is_used(trace, owner, held.attr)
+    return False
+
+
+def _reads(trace: Trace, module: Module, name: str) -> list[Site]:
+    attributes = fidelity.expressions(trace, ast.Attribute, lambda node: node.attr == name)
+    return [site for node, site in attributes if module in site.frame.values(node.value)]
+
+
+def _is_used(trace: Trace, module: Module, name: str) -> bool:
+    """Whether a list is read for more than a call of one of its own methods, and is never emptied."""
+    around = [text.parent(read.frame.scope.file, read.node) for read in _reads(trace, module, name)]
+    methods = [node.attr for node in around if isinstance(node, ast.Attribute)]
+    return len(methods) < len(around) and "clear" not in methods
+
+
+def _fills_cache(site: Site, name: str) -> bool:
+    """Whether a write only converts the old value, or is behind a test of an attribute that its branch sets."""
+    file = site.frame.scope.file
+    statement = text.statement_of(file, site.node)
+    if isinstance(statement, ast.AugAssign):
+        return False
+    if name in _attributes(statement, ast.Load):
+        steps = [node for node in ast.walk(statement) if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp)]
+        return bool(steps) and all(last_name(step) in _CONVERSIONS for step in steps)
+    for branch in (node for node in text.ancestors(file, statement) if isinstance(node, ast.If)):
+        tested = _attributes(branch.test, ast.Load)
+        tested |= {c.value for c in ast.walk(branch.test) if isinstance(c, ast.Constant) and isinstance(c.value, str)}
+        if tested & _attributes(branch, ast.Store):
+            return not _stores_data(site, branch)
+    return False
+
+
+def _stores_data(site: Site, branch: ast.If) -> bool:
+    """Whether a branch keeps something that depends on the elements of an input, which no cache does."""
+    stores = [s for s in ast.walk(branch) if isinstance(s, ast.Assign) and _attributes(s, ast.Store)]
+    pending = list(fidelity.traced_in(value for store in stores for value in site.frame.values(store.value)))
+    visited: set[Traced] = set()
+    while pending:
+        node = pending.pop()
+        if node.op is Op.INPUT:
+            return node.certain
+        if node not in visited and fidelity.reads_data(node):
+            visited.add(node)
+            pending += fidelity.traced_in(node.args[:1] if node.name in ("to", "type_as") else node.inputs)
+    return False
+
+
+def _attributes(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
+    return {each.attr for each in ast.walk(node) if isinstance(each, ast.Attribute) and isinstance(each.ctx, context)}
+
+
+def _is_read_back(trace: Trace, site: Site, module: Module, target: ast.Attribute) -> bool:
+    """Whether a call reads what the call before it wrote."""
+    statement = text.statement_of(site.frame.scope.file, target)
+    if isinstance(statement, ast.AugAssign):
+        return True
+    assigned = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+    written = site.frame.values(assigned) if assigned else []
+    stores = [e.site for e in trace.all(Mutation) if e.target is module and e.part == target.attr]
+    for read in _reads(trace, module, target.attr):
+        if not any(_precedes(store, read) for store in stores):
+            seen = [leaf for value in read.frame.values(read.node) for leaf in leaves(value)]
+            if any(value not in written for value in seen):
+                return True
+    return False
+
+
+def _precedes(store: Site, read: Site) -> bool:
+    """Compares the two in the innermost call that holds both."""
+    places = {site.frame: site.node for site in read.chain()}
+    shared = next((site for site in store.chain() if site.frame in places), None)
+    if shared is None or not isinstance(shared.node, ast.expr):
+        return False
+    statement = text.statement_of(shared.frame.scope.file, shared.node)
+    finished = statement if shared is store else shared.node
+    return fidelity.end(finished) <= fidelity.start(places[shared.frame])

@@ -1,0 +1,143 @@
+import ast
+import re
+from collections.abc import Iterator
+
+from fxlint.analysis import fidelity
+from fxlint.analysis.trace import Site, Trace
+from fxlint.analysis.values import Kind, Module, Op, Traced, Value, is_none, options
+from fxlint.findings import Finding
+from fxlint.fix import text
+from fxlint.rule import Rule
+
+_TAKING_NONE = ("scaled_dot_product_attention", "multi_head_attention_forward")
+
+
+class OptionalRootInput(Rule):
+    """An optional argument of a whole model is compared with `None`, which it never is while tracing.
+
+    ## Why
+
+    `symbolic_trace` puts a Proxy in place of every argument of the root's `forward`, whatever its default. The
+    graph holds only the branch for an argument that was given. Called without it, the traced model fails, or
+    skips what the other branch did.
+
+    A class that another module of the project uses is not taken for a root: its parent passes a real `None`.
+    An argument that is only handed on to something that accepts `None` is not reported either.
+
+    ## Before
+
+    ```python
+    from torch import nn
+
+
+    class Score(nn.Module):
+        def forward(self, logits, weight=None):
+            if weight is not None:
+                logits = logits * weight
+            return logits.sum(-1)
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+
+
+    @torch.fx.wrap
+    def weighted(logits, weight):
+        return logits if weight is None else logits * weight
+
+
+    class Score(nn.Module):
+        def forward(self, logits, weight=None):
+            return weighted(logits, weight).sum(-1)
+    ```
+
+    ## Fix safety
+
+    There is no fix. The usual cure lies with the caller: `symbolic_trace(model, concrete_args={"weight": None})`.
+    """
+
+    code = "FX305"
+    name = "optional-root-input"
+    tracers = ("fx",)
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        tests = trace.derived(_tests)
+        if tests and not _is_part_of_another_model(trace):
+            for name, site in tests.items():
+                yield self.finding(
+                    site,
+                    f"`{name}` of `{trace.name}` is never None while tracing, so the traced model will fail or differ "
+                    "without it",
+                    f'Trace with `concrete_args={{"{name}": None}}`, or move the test into a function marked '
+                    "`torch.fx.wrap`.",
+                )
+
+
+def _tests(trace: Trace) -> dict[str, Site]:
+    """For each optional argument of the root, the first test for None that matters, in the root or below it."""
+    found: dict[str, Site] = {}
+    for node, site in fidelity.expressions(trace, ast.Compare, _compares_with_none):
+        for _, value in site.frame.seen.get(node.left, ()):
+            argument = _optional_input(value)
+            if argument and argument.name not in found and _branches_differ(trace, argument, site):
+                found[argument.name] = site
+    parts = {part.root.cls: part for part in trace.parts}
+    for call in trace.all(Traced) if parts else ():
+        if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:
+            for parameter, site in parts[call.target.cls].derived(_tests).items():
+                if argument := _optional_input(call.kwargs.get(parameter)):
+                    found.setdefault(argument.name, site)
+    return found
+
+
+def _compares_with_none(node: ast.Compare) -> bool:
+    other = node.comparators[0]
+    return isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(other, ast.Constant) and other.value is None
+
+
+def _optional_input(value: Value | None) -> Traced | None:
+    alternatives = options(value) if value else []
+    inputs = (each for each in alternatives if isinstance(each, Traced) and each.op is Op.INPUT)
+    return next(inputs, None) if any(map(is_none, alternatives)) else None
+
+
+def _branches_differ(trace: Trace, argument: Traced, site: Site) -> bool:
+    statement = text.statement_of(site.frame.scope.file, site.node)
+    if isinstance(statement, ast.Assert):
+        return False
+    if isinstance(statement, ast.If) and not statement.orelse and isinstance(statement.body[0], ast.Raise):
+        return False
+    users = trace.derived(fidelity.readers).get(argument, [])
+    needs_a_value = any(
+        user.target is None and user.op not in (Op.OPAQUE, Op.CHOICE) and fidelity.operation(user) not in _TAKING_NONE
+        for user in users
+    )
+    # A layer's first argument is a tensor, and None will not do.
+    return needs_a_value or (argument.kind is Kind.TENSOR and not argument.hint) or _has_fallback(site, statement)
+
+
+def _has_fallback(site: Site, statement: ast.stmt) -> bool:
+    """Whether something else is computed, or put in the argument's place, when it is None."""
+    assert isinstance(site.node, ast.Compare)
+    around = text.parent(site.frame.scope.file, site.node)
+    if not isinstance(around, ast.If | ast.IfExp):
+        return False
+    fallback = around.body if isinstance(site.node.ops[0], ast.Is) else around.orelse
+    parts = [node for each in (fallback if isinstance(fallback, list) else [fallback]) for node in ast.walk(each)]
+    return any(fidelity.traced_in(value for node in parts for value in site.frame.values(node)))
+
+
+def _is_part_of_another_model(trace: Trace) -> bool:
+    cls, symbols = trace.root.cls, trace.models.symbols
+    assert cls
+    mention = re.compile(rf"(?<![\w'\"`]){re.escape(cls.name)}\b")
+    for scope in symbols.project.scopes_mentioning(cls.scope, cls.name):
+        for other in symbols.classes_in(scope):
+            if other is not cls and mention.search(other.text) and other.is_module:
+                names = (n for s in other.node.body for n in ast.walk(s) if isinstance(n, ast.Name | ast.Attribute))
+                if cls not in other.mro and any(getattr(n, "id", getattr(n, "attr", "")) == cls.name for n in names):
+                    return True
+    return False

@@ -1,0 +1,1 @@
+"""FX4xx: operations that can be fused."""
