@@ -74,7 +74,7 @@ class Builders:
         for module in created:
             around = [p for p in pipelines if (model := p.arguments.get(0, "model")) and module in options(model)]
             is_assembled = module not in parts and module.holder is None and any(_parts(module))
-            if module.cls and not module.is_lookup and (around or is_assembled):
+            if module.cls and not module.is_lookup and (around or (is_assembled and _takes_one_batch(module.cls))):
                 yield Built(machine, module, around)
 
 
@@ -112,6 +112,12 @@ def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
     """Whether a function may be a factory of library modules, such as lookups."""
     calls = (node for node in ast.walk(function.node) if isinstance(node, ast.Call))
     return any(libraries.is_module_class(symbols.library_name(call.func, function.scope) or "") for call in calls)
+
+
+def _takes_one_batch(cls: Class) -> bool:
+    """Whether a pipeline could call the model at all."""
+    forward = cls.method("forward")
+    return forward is None or len(forward.node.args.args) - len(forward.node.args.defaults) <= 2
 
 
 def _parts(module: Module) -> list[Value]:

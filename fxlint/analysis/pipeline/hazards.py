@@ -170,7 +170,10 @@ def _changes_in_place(trace: Trace, route: Route, routes: list[Route]) -> Iterat
     own_sites = {node.site.node for node in route.computed}
     for mutation, site, order in changes:
         for value, user in route.reads:
-            together = trace.conditions.both(site.when, user.site.when) and site.node not in own_sites
+            together = (
+                trace.conditions.both(site.when, trace.conditions.both(value.site.when, user.site.when))
+                and site.node not in own_sites
+            )
             if together and order < trace.order(user) and _alters(trace, mutation, order, value, user):
                 yield Cause(Flaw.CHANGED_IN_PLACE, site, Verdict.WRONG_RESULT, [route], route.pipelined)
                 break

@@ -1,0 +1,32 @@
+"""The fixtures in `after` are what `--fix` makes of those in `before`, and the real libraries accept them."""
+
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from pipeline.projects import found, run
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def sources(folder):
+    return {path.name: path.read_text() for path in folder.glob("*.py")}
+
+
+def test_every_model_is_flagged_before_and_clean_after():
+    assert {name for _, name in found(FIXTURES / "before")} == sources(FIXTURES / "before").keys() - {"clicks.py"}
+    assert found(FIXTURES / "after") == []
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [[], pytest.param(["--verify"], marks=pytest.mark.skipif(not find_spec("torchrec"), reason="needs TorchRec"))],
+)
+def test_fixing_gives_the_committed_result(tmp_path, flags):
+    shutil.copytree(FIXTURES / "before", tmp_path, dirs_exist_ok=True)
+    done = run(tmp_path, "--no-cache", "--fix", *flags)
+
+    assert done.returncode == 0, done.stderr
+    assert sources(tmp_path) == sources(FIXTURES / "after")
