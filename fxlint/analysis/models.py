@@ -9,7 +9,6 @@ from fxlint.analysis import libraries
 from fxlint.analysis.builders import Builders
 from fxlint.analysis.classes import Class
 from fxlint.analysis.hints import read_hint
-from fxlint.analysis.references import References
 from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import Trace, TracerName
 from fxlint.analysis.tracer import hierarchy
@@ -28,7 +27,6 @@ class Models:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         self.project = project
         self.symbols = Symbols(project)
-        self._references = References(self.symbols)
         self._fx: dict[Class, Trace | None] = {}
         self._pipelined: dict[Scope, list[Trace]] = {}
         self._variants: dict[tuple[Class, Class, Class], Trace] = {}
@@ -42,7 +40,9 @@ class Models:
         classes = self._module_classes(scope)
         if choice != "fx":
             is_settled = choice == "torchrec" or scope.imports_package("torchrec")
-            plain = [self.instance(cls) for cls in classes if is_settled or self._references.may_hold_lookup(cls)]
+            plain = [
+                self.instance(cls) for cls in classes if is_settled or self.symbols.references.may_hold_lookup(cls)
+            ]
             variants = [variant for trace in plain for variant in self._variants_of(trace, scope)]
             holders = [trace for trace in (*plain, *variants) if _holds_lookup(trace)]
             built = self._built_in(scope) if holders or self._is_near_torchrec(scope) else []
@@ -53,16 +53,15 @@ class Models:
 
     def part(self, cls: Class, whole: Trace) -> Trace | None:
         """The fx trace of a child's class, unless making it could lead back to the model that asks."""
-        if cls.scope.installed or whole.root.cls in self._references.reached(cls):
+        if cls.scope.installed or whole.root.cls in self.symbols.references.reached(cls):
             return None
         return self._under_fx(cls)
 
     def _under_fx(self, cls: Class) -> Trace | None:
         if cls not in self._fx:
             self._fx[cls] = None
-            if (cls.method("forward") or libraries.SEQUENTIAL in cls.lineage) and not self.symbols.is_declared_leaf(
-                cls
-            ):
+            has_forward = cls.method("forward") or libraries.SEQUENTIAL in cls.lineage
+            if has_forward and not self.symbols.is_declared_leaf(cls):
                 self._fx[cls] = _run(self.instance(cls, tracer="fx"), "fx")
         return self._fx[cls]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from fnmatch import translate
 
@@ -22,28 +23,35 @@ class References:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
         self._mentioned: dict[Definition, list[Definition]] = {}
-        self._reached: dict[Class, frozenset[Definition]] = {}
+        self._reached: dict[Definition, frozenset[Definition]] = {}
         self._suspects: set[Definition] = set()
         """The definitions that could bring a lookup into a model."""
         names = "|".join(translate(pattern).removesuffix(r"\Z").removesuffix(r"\z") for pattern in self._patterns)
         self._lookup_name = re.compile(f"_*(?:{names or '(?!)'})s?")
+        self._makers: set[Definition] = set()
+        self._computing: dict[ast.AST, bool] = {}
         self._words: dict[str, bool] = {}
 
     @property
     def _patterns(self) -> tuple[str, ...]:
         return self._symbols.project.options.lookup_names
 
-    def reached(self, cls: Class) -> frozenset[Definition]:
-        """The class, and every definition that it names, directly or not."""
-        if cls not in self._reached:
-            seen: set[Definition] = {cls}
-            pending: list[Definition] = [cls]
+    def reached(self, start: Definition) -> frozenset[Definition]:
+        """A definition, and every one that it names, directly or not."""
+        if start not in self._reached:
+            seen, pending = {start}, [start]
             while pending:
                 new = [each for each in self._mentions(pending.pop()) if each not in seen]
                 seen.update(new)
                 pending += new
-            self._reached[cls] = frozenset(seen)
-        return self._reached[cls]
+            self._reached[start] = frozenset(seen)
+        return self._reached[start]
+
+    def only_computes(self, function: Function) -> bool:
+        """Whether a function names nothing that could make a module, a tensor or another function."""
+        if function.node not in self._computing:
+            self._computing[function.node] = self.reached(function).isdisjoint(self._makers)
+        return self._computing[function.node]
 
     def may_hold_lookup(self, cls: Class) -> bool:
         return not self.reached(cls).isdisjoint(self._suspects)
@@ -53,6 +61,8 @@ class References:
             found = [] if definition.scope.installed else self._read(definition)
             if definition.scope.installed or any(isinstance(v, Library) and "torchrec" in v.name for v in found):
                 self._suspects.add(definition)
+            if definition in self._suspects or any(map(_is_maker, found)):
+                self._makers.add(definition)
             self._mentioned[definition] = [value for value in found if isinstance(value, Class | Function | Variable)]
         return self._mentioned[definition]
 
@@ -66,6 +76,8 @@ class References:
         imports_inside = "import " in text or "torchrec" in scope.name
         if imports_inside or any(self._names_lookup(word) for name in names for word in name):
             self._suspects.add(definition)
+        if "lambda" in text:
+            self._makers.add(definition)
         has_star = "*" in scope.bindings
         heads = [
             (self._symbols.lookup(scope, head), rest) for head, *rest in names if has_star or head in scope.bindings
@@ -92,6 +104,12 @@ class References:
         if not any(isinstance(value, Class) and value is not cls and value.is_module for value in mentioned):
             return False
         return any(_names_module(read_hint(self._symbols, node, cls.scope)) for node in _annotations(cls))
+
+
+def _is_maker(value: Value) -> bool:
+    if isinstance(value, Library):
+        return value.name.partition(".")[0] not in sys.stdlib_module_names
+    return isinstance(value, Class | Namespace)
 
 
 def _annotations(cls: Class) -> Iterator[ast.expr | None]:

@@ -1,15 +1,22 @@
 """Resolves global names to classes, functions and library names, across files and without evaluating anything."""
 
+from __future__ import annotations
+
 import ast
 import builtins
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from fxlint.analysis import libraries
 from fxlint.analysis.classes import Class, decorator_names, last_name
 from fxlint.analysis.values import Function, Library, Namespace, Value
 from fxlint.source.project import Project
 from fxlint.source.scope import Binding, Scope, flattened
+
+if TYPE_CHECKING:
+    from fxlint.analysis.references import References
 
 
 class Variable(Value):
@@ -41,6 +48,12 @@ class Symbols:
         self._wrapped: dict[Scope, dict[str, ast.expr]] = {}
         self._registered: dict[Scope, frozenset[str]] = {}
         self._scope_classes: dict[Scope, list[Class]] = {}
+
+    @cached_property
+    def references(self) -> References:
+        from fxlint.analysis.references import References
+
+        return References(self)
 
     def lookup(self, scope: Scope, name: str) -> Value | None:
         """What a global or builtin name means in a module."""

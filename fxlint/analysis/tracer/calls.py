@@ -12,6 +12,7 @@ from fxlint.analysis.values import (
     Arguments,
     Collection,
     Config,
+    Const,
     Entry,
     Function,
     Instance,
@@ -108,7 +109,21 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
         if "script" in decorator_names(function.node):
             return graph.opaque_result(m, function.name, arguments, node)
+    if m.tracer == "fx" and not m.tracing and function.owner is None and _only_derives_settings(m, function, arguments):
+        return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
     return functions.invoke(m, function, arguments, node)
+
+
+def _only_derives_settings(m: Machine, function: Function, arguments: Arguments) -> bool:
+    """Whether a constructor's helper, such as one that works out padding, could only give another unknown setting."""
+    given = [option for value in arguments.all for option in options(value)]
+    captured = function.closure.locals.values() if function.closure else ()
+    return (
+        all(isinstance(value, Const | Config) for value in given)
+        and any(isinstance(value, Config) for value in given)
+        and all(isinstance(value, Const) or value is function for value in captured)
+        and m.symbols.references.only_computes(function)
+    )
 
 
 def _call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments, node: Node) -> Value:

@@ -22,6 +22,7 @@ from fxlint.analysis.values import (
     Traced,
     Unknown,
     Value,
+    options,
 )
 
 _COLLECTION_TYPES: dict[type, CollectionType] = {
@@ -126,6 +127,11 @@ def _conditional(m: Machine, node: ast.IfExp) -> Value:
 
 def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     parts = [m.eval(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
+    for part, value in zip(node.values, parts, strict=True):
+        if isinstance(part, ast.FormattedValue) and part.format_spec and part.conversion == -1:
+            for option in options(value):
+                if isinstance(option, Traced):
+                    m.demand(Need.NUMBER, option, part.value, node)
     simple = not any(isinstance(p, ast.FormattedValue) and (p.format_spec or p.conversion != -1) for p in node.values)
     if simple and all(isinstance(part, Const) for part in parts):
         return Const("".join(str(part.value) for part in parts if isinstance(part, Const)))

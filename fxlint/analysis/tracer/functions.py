@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from fxlint.analysis.classes import decorator_names
+from fxlint.analysis.classes import decorator_names, last_name
 from fxlint.analysis.conditions import NEVER
 from fxlint.analysis.hints import read_hint
 from fxlint.analysis.trace import Frame, UnreadCall
@@ -20,6 +20,7 @@ from fxlint.analysis.values import (
     Entry,
     Function,
     Module,
+    Op,
     Unknown,
     Value,
     options,
@@ -124,6 +125,10 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
         else:
             bound[parameter.arg] = missing(parameter, _default_value(m, default) if default else None)
     more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
+    if m.frame.entered and m.frame.depth == 1 and m.tracer == "fx" and _is_whole_model(m):
+        for packed in filter(None, (signature.vararg, signature.kwarg)):
+            bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
+        return
     if signature.vararg:
         entries = [Entry(value) for value in arguments.positional[len(positional) :]]
         entries += arguments.rest or [Entry(more, repeated=True)] * arguments.open
@@ -132,6 +137,21 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
         entries = [Entry(value, Const(name)) for name, value in keywords.items()]
         unnamed = [Entry(more, Config(plain=True), repeated=True)] * arguments.open
         bound[signature.kwarg.arg] = Collection("dict", unnamed + entries, m.frame.caller)
+
+
+def _is_whole_model(m: Machine) -> bool:
+    """Whether the root is built by a function of its file and is no other class's part.
+
+    Then `*args` and `**kwargs` are one Proxy each. In a part they would be a real tuple and dict.
+    """
+    root, function = m.frame.owner, m.frame.function
+    cls = root.cls if isinstance(root, Module) else None
+    if cls is None or function is None or not (function.node.args.vararg or function.node.args.kwarg):
+        return False
+    if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
+        return False
+    results = (node.value for node in ast.walk(cls.scope.file.tree) if isinstance(node, ast.Return | ast.Assign))
+    return any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
 
 
 def _default_value(m: Machine, default: ast.expr) -> Value:

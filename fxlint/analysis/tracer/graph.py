@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from fxlint.analysis import libraries
 from fxlint.analysis.conditions import ALWAYS, NEVER, Condition
 from fxlint.analysis.hints import Hint, field_hint
 from fxlint.analysis.trace import Mutation
@@ -47,6 +48,11 @@ CHANGING_METHODS = frozenset({"append", "extend", "insert", "update", "pop", "cl
 
 def changes_in_place(name: str) -> bool:
     return name.endswith("_") and not name.endswith("__") and name != "requires_grad_"
+
+
+def _is_tensor_method(name: str) -> bool:
+    """Under fx, an argument with any other method may be a real object, such as a module or a cache."""
+    return name.rstrip("_") in libraries.TENSOR_METHODS or name in _SPLITTING or name in _COUNTING
 
 
 def traced_when(m: Machine, value: Value, depth: int = 6) -> Condition:
@@ -177,10 +183,11 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
     if name not in _SHARED_WITH_CONTAINERS and not (base.hint and base.hint.cls):
         if name in ("lengths", "offsets", "length_per_key", "to_dict") and base.kind is Kind.UNKNOWN:
             base.kind, base.certain = Kind.JAGGED, True
-        elif name not in ("to", "split", "permute") or m.tracer == "fx":
+        elif _is_tensor_method(name) if m.tracer == "fx" else name not in ("to", "split", "permute"):
             used_as_tensor(receiver)
     call = add_node(m, Op.METHOD, name, arguments._replace(positional=[receiver, *arguments.positional]), node)
-    call.certain = name not in _SHARED_WITH_CONTAINERS or all(option.certain for option in bases)
+    is_telling = name not in _SHARED_WITH_CONTAINERS and m.tracer == "torchrec"
+    call.certain = is_telling or all(option.certain for option in bases)
     if base.kind is Kind.JAGGED:
         call.kind = Kind.JAGGED if name in ("to", "permute", "sync", "unsync", "pin_memory") else Kind.UNKNOWN
         call.kind = Kind.TENSOR if name in ("values", "lengths", "offsets", "weights") else call.kind

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fxlint.analysis import libraries
 from fxlint.analysis.trace import LibraryCall, Mutation, PipelineBuilt, UnreadCall
-from fxlint.analysis.tracer import graph, modules, python_builtins, rejections, sequences, type_tests
+from fxlint.analysis.tracer import graph, modules, operators, python_builtins, rejections, sequences, type_tests
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
     FALSE,
@@ -12,6 +12,7 @@ from fxlint.analysis.values import (
     Arguments,
     Collection,
     Config,
+    Const,
     Entry,
     Instance,
     Kind,
@@ -23,6 +24,7 @@ from fxlint.analysis.values import (
     Traced,
     Value,
     leaves,
+    options,
 )
 
 _FALSE_WHILE_TRACING = frozenset(
@@ -150,4 +152,8 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
         m.events.add(Mutation(m.site(node), arguments.keywords.get("out", first)))
     kind = graph.result_kind(last, len(arguments.all) - 1)
     result = graph.record(m, Op.FUNCTION, name, arguments, node, kind, tensor=not last.startswith(_NOT_TENSORS))
-    return NONE if last == "_assert" else result
+    if last != "_assert":
+        return result
+    if all(isinstance(option, Const) for option in options(first)):
+        m.path = m.require(operators.truth(m, first, node, node), node) or m.path
+    return NONE

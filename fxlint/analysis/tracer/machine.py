@@ -73,6 +73,8 @@ class Machine(ABC):
         self.memo: dict[object, Value] = {}
         self.counts: Counter[object] = Counter()
         self.last_raise: Site | None = None
+        self.failed_test: TypeTest | None = None
+        """The latest test that a Proxy fails and the value that it stands for would pass."""
         self.steps = 0
         self._facts: dict[tuple[object, object], Condition] = {}
         self._graph: Condition | None = None
@@ -161,10 +163,17 @@ class Machine(ABC):
         """Where only the trace has raised, note it and trace on, so that later defects are found too."""
         both, graph = self.conditions.both, self._graph
         if graph and self.last_raise and survivors and both(entry, graph) and not both(survivors, graph):
-            tests = [test for test in self.events.all(TypeTest) if isinstance(test.value, Traced)]
-            if tests and not self.catching:
-                self.events.add(Raised(self.last_raise, tests[-1]))
-            self._graph = self.last_raise = None
+            if self.failed_test and not self.catching:
+                self.events.add(Raised(self.last_raise, self.failed_test))
+            self._graph = self.last_raise = self.failed_test = None
+
+    def require(self, holds: Condition, node: Node) -> Condition:
+        """The paths that pass an assertion."""
+        passing = self.conditions.both(self.path, holds)
+        if self.in_graph and passing != self.path:
+            self.last_raise = self.site(node)
+            self.survive_type_test(self.path, passing)
+        return passing
 
     def narrow(self, value: Value, path: Condition | None = None) -> Value:
         """A value without the options that the current path rules out."""

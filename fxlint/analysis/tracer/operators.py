@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,7 @@ from fxlint.analysis.values import (
     Unknown,
     Value,
     is_none,
+    leaves,
     options,
 )
 
@@ -44,6 +46,7 @@ _FOLDS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_NUMBER_FORMAT = re.compile(r"%[\d.]*[defg]")
 _MAX_FOLDED = 10**12
 _MAX_COPIES = 16
 
@@ -95,6 +98,10 @@ def arithmetic(m: Machine, op: ast.operator | ast.unaryop, operands: list[Value]
     if len(operands) == 2:
         left, right = operands
         if isinstance(left, Const) and isinstance(left.value, str):
+            if isinstance(op, ast.Mod) and _NUMBER_FORMAT.search(left.value) and "%s" not in left.value:
+                for value in leaves(right):
+                    if isinstance(value, Traced):
+                        m.demand(Need.NUMBER, value, node, node)
             return Config(plain=True)
         if _may_be_collection(left):
             return m.each(left, lambda option: arithmetic(m, op, [option, right], node))

@@ -116,6 +116,19 @@ def _chain(m: Machine, arguments: Arguments, node: Node) -> Value:
     return Collection("iterator", entries, m.site(node))
 
 
+@_models("itertools.product", "itertools.combinations", "itertools.permutations", "itertools.pairwise")
+def _groups(m: Machine, arguments: Arguments, node: Node) -> Value:
+    members = [entry for index in range(len(arguments.positional)) for entry in _elements(m, arguments, node, index)]
+    group = Collection("tuple", [Entry(sequences.typical(m, members), repeated=True)])
+    return Collection("iterator", [Entry(group, repeated=True)], m.site(node))
+
+
+@_models("divmod", needs=2)
+def _divmod(m: Machine, arguments: Arguments, node: Node) -> Value:
+    _demand_each(m, Need.NUMBER, arguments.positional, node)
+    return _after_demand(m, arguments.positional, node)
+
+
 def _zipped(m: Machine, columns: list[list[Entry]]) -> list[Entry]:
     exact = [len(column) for column in columns if sequences.is_exact(m, column)]
     rows = []

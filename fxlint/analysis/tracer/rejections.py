@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.trace import Frame, Obstacle, Rejection, Site
 from fxlint.analysis.tracer.machine import Machine, Node
-from fxlint.analysis.values import Arguments, Collection, Kind, Module, Traced, Unknown, Value, leaves, options
+from fxlint.analysis.values import Arguments, Collection, Kind, Module, Tensor, Traced, Unknown, Value, leaves, options
 
 _TAKING_SIZES = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
 _METHODS_TAKING_SIZES = frozenset({"expand", "new_zeros", "new_ones", "new_empty", "resize_"})
@@ -68,6 +68,10 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
         reject(m, Obstacle.ASSERT, name, first, node)
     elif name in _AUTOCAST:
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, filter(None, [arguments.get(0, "device_type")])), node)
+    elif name == "torch.nn.functional.interpolate":
+        size = arguments.get(1, "size")
+        if isinstance(size, Collection) and all(isinstance(option, Tensor) for option in first):
+            reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, [size]), node)
     elif name == "torch.nn.utils.rnn.pad_sequence":
         reject(m, Obstacle.LIBRARY_CALL, name, first, node)
     elif package.partition(".")[0] == "einops" and last in _EINOPS:

@@ -130,10 +130,7 @@ def _if(m: Machine, node: ast.If) -> None:
 
 
 def _assert(m: Machine, node: ast.Assert) -> None:
-    holds = m.conditions.both(m.path, operators.truth(m, m.eval(node.test), node.test, node))
-    if m.in_graph and holds != m.path:
-        m.last_raise = m.site(node)
-        m.survive_type_test(m.path, holds)
+    holds = m.require(operators.truth(m, m.eval(node.test), node.test, node), node)
     if isinstance(node.test, ast.Constant) or (m.tracing and holds):
         m.path = holds
 

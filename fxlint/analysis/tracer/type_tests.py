@@ -44,7 +44,10 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
     def test(option: Value) -> Condition:
         matches = matches_when_running(option, classes)
         if m.tracing:
-            m.events.add(TypeTest(m.site(node), option, classes, matches))
+            event = TypeTest(m.site(node), option, classes, matches)
+            m.events.add(event)
+            if isinstance(option, Traced) and _would_pass(m, option, classes, matches):
+                m.failed_test = event
         key = ("isinstance", *map(class_name, classes))
         running = m.fact(option, key) if matches is None else ALWAYS if matches else NEVER
         if not isinstance(option, Traced) or (option.hint and option.hint.is_container and not option.certain):
@@ -54,6 +57,13 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
         return m.conditions.without(running, m.while_tracing) if running else NEVER
 
     return m.boolean(m.where(value, test))
+
+
+def _would_pass(m: Machine, value: Traced, classes: list[Value], matches: bool | None) -> bool:
+    if matches is not None:
+        return matches
+    # The pipeline's batch is a Proxy whatever its class. Under fx, only a tensor is sure to become one.
+    return m.tracer == "torchrec" or "Tensor" in map(class_name, classes)
 
 
 def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
@@ -66,6 +76,10 @@ def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
         return "Tensor" in names
     if isinstance(value, Traced) and value.kind is Kind.JAGGED:
         return None if any(f"torchrec.{name}" in libraries.JAGGED for name in names) else False
+    if isinstance(value, Traced) and value.kind is Kind.SHAPE:
+        return bool(names & (_BUILTIN_TYPES["tuple"] | {"Size"}))
+    if isinstance(value, Traced) and value.kind is Kind.NUMBER:
+        return "int" in names or (None if names & {"float", "bool", "Number", "Integral", "Real"} else False)
     if isinstance(value, Const):
         return bool(names & _BUILTIN_TYPES.get(type(value.value).__name__, {type(value.value).__name__}))
     if isinstance(value, Collection):
