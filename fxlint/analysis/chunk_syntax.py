@@ -95,6 +95,8 @@ class Reader:
             user = self._earlier(node.id, at, mentioning=True)
             if isinstance(user, ast.For):
                 return self._appended(node.id, user)
+            if isinstance(user, ast.Expr):  # such as `pieces.reverse()`
+                raise NoMatch
             value, statement = self._definition(node.id, at)
             return self._collection(value, statement)
         raise NoMatch

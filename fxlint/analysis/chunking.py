@@ -132,7 +132,8 @@ def _reshaped(join: LibraryCall, pattern: Pattern, source: Value, cut: Cut, join
         shape.append(frame.scope.file.code(size) if measured is None else f"{cut.source}.size({measured})")
         values = frame.values(size)
         is_kept = bool(values) and all(chunk_facts.is_size_of(value, source, position, frame) for value in values)
-        kept += kept == position and (is_kept or measured == position)
+        of_source = chunk_scope.piece_dimension(size, ast.unparse(pattern.cut.subject))
+        kept += kept == position and (is_kept or position in (measured, of_source))
     if join.name == "torch.stack":
         join_dim %= len(shape) + 1
         shape.insert(join_dim, "1")

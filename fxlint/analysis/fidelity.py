@@ -6,10 +6,12 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from fxlint.analysis.classes import last_name
 from fxlint.analysis.conditions import NEVER, Condition, Exhausted
 from fxlint.analysis.stops import stops_of
 from fxlint.analysis.trace import Demand, Frame, Site, Trace
 from fxlint.analysis.values import Config, Instance, Kind, Module, Op, Traced, Unknown, Value, leaves
+from fxlint.fix import text
 
 N = TypeVar("N", bound=ast.expr)
 
@@ -64,8 +66,8 @@ def reads_data(node: Traced) -> bool:
 
 def expressions(trace: Trace, kind: type[N], wanted: Callable[[N], object] = bool) -> Iterator[tuple[N, Site]]:
     """The wanted expressions of one type that the tracer, and not only the running model, gets to."""
-    for node, frame in trace.derived(_by_type).get(kind, ()):
-        if isinstance(node, kind) and wanted(node):
+    for frame in trace.all(Frame):
+        for node in [each for each in frame.seen if type(each) is kind and wanted(each)]:
             traced = (when for when, _ in frame.seen[node] if can_coincide(trace, when, trace.machine.while_tracing))
             if when := next(traced, NEVER):
                 yield node, Site(node, frame, when, (), True)
@@ -75,6 +77,16 @@ def is_untraceable_transform(trace: Trace) -> bool:
     """Whether the root has neither layers nor parameters and does not trace, like most data augmentations."""
     is_model = any(node.op is Op.PARAMETER or calls_module(node) for node in trace.all(Traced))
     return not is_model and bool(trace.derived(stops_of))
+
+
+def is_check(site: Site) -> bool:
+    """Whether all that a test can do is raise, which is not silent."""
+    statement = text.statement_of(site.frame.scope.file, site.node)
+    if isinstance(statement, ast.If):
+        return not statement.orelse and isinstance(statement.body[0], ast.Raise)
+    return isinstance(statement, ast.Assert) or (
+        isinstance(statement, ast.Expr) and last_name(statement.value) == "_assert"
+    )
 
 
 def by_function(sites: Iterable[Site]) -> Iterable[list[Site]]:
@@ -120,6 +132,16 @@ def may_be_traced(trace: Trace, values: Iterable[Value], event: object) -> bool:
     return computed and any(trace.order(demand) < trace.order(event) for demand in trace.all(Demand))
 
 
+def from_data(trace: Trace) -> set[Traced]:
+    """The nodes that depend on the elements of an input, and not only on its size. Ask through `Trace.derived`."""
+    found: set[Traced] = set()
+    for node in trace.all(Traced):
+        sources = node.args[:1] if node.name in ("to", "type_as") else node.inputs
+        if node.op is Op.INPUT or (reads_data(node) and not found.isdisjoint(traced_in(sources))):
+            found.add(node)
+    return found
+
+
 def with_gradient(trace: Trace) -> set[Traced]:
     """The nodes that a gradient can flow back from. Ask through `Trace.derived`."""
     found: set[Traced] = set()
@@ -151,11 +173,3 @@ def _gradient_sources(node: Traced) -> Iterable[Traced]:
     if node.op is Op.ITEM and getattr(node.args[1], "value", None) == 1:
         return [source for source in traced_in(node.args[:1]) if operation(source) not in _SECOND_RESULT_IS_INDICES]
     return traced_in(node.args[:1] if name in _ONLY_FIRST_HAS_GRADIENT else node.inputs)
-
-
-def _by_type(trace: Trace) -> dict[type, list[tuple[ast.AST, Frame]]]:
-    found: dict[type, list[tuple[ast.AST, Frame]]] = {}
-    for frame in trace.all(Frame):
-        for node in frame.seen:
-            found.setdefault(type(node), []).append((node, frame))
-    return found

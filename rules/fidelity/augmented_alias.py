@@ -62,7 +62,7 @@ class AugmentedAlias(Rule):
             node, old = event.site.node, event.target
             if not (isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name) and event.site.in_graph):
                 continue
-            if isinstance(old, Traced) and old.kind is Kind.TENSOR and _is_certain_target(event, node.target):
+            if isinstance(old, Traced) and _is_tensor(trace, old) and _is_certain_target(event, node.target):
                 stale = next((s for alias in _aliases(old) for s in _later_reads(trace, event, alias)), None)
                 if stale:
                     yield self.finding(
@@ -71,6 +71,13 @@ class AugmentedAlias(Rule):
                         "Call the in-place method, such as `add_`, or assign a new tensor if no sharing is meant.",
                         [(stale, "the running model sees the change here")] if stale.node is not node else [],
                     )
+
+
+def _is_tensor(trace: Trace, value: Traced) -> bool:
+    """A model's first argument is taken for a tensor, unless its annotation says otherwise."""
+    if value.kind is Kind.UNKNOWN and value.op is Op.OPERATOR:
+        return any(_is_tensor(trace, operand) for operand in value.args if isinstance(operand, Traced))
+    return value.kind is Kind.TENSOR or (value.op is Op.INPUT and value is trace.all(Traced)[0] and not value.hint)
 
 
 def _is_certain_target(event: Mutation, name: ast.Name) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fxlint.analysis import fidelity
 from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import LibraryCall, Site, Trace
-from fxlint.analysis.values import Config, Const, Tensor, options
+from fxlint.analysis.values import Const, Tensor, options
 from fxlint.findings import Finding
 from fxlint.rule import Rule
 
@@ -101,12 +101,7 @@ def _is_frozen(trace: Trace, call: LibraryCall) -> bool:
 
 
 def _draws_by_method(trace: Trace, site: Site, method: ast.Attribute) -> bool:
-    if method.attr in ("sample", "rsample"):
-        receivers, results = site.frame.values(method.value), site.frame.values(site.node)
-        if not all(isinstance(value, Config) for value in (*receivers, *results)):
-            return False
-        built = [call.result for call in trace.all(LibraryCall) if call.name.startswith("torch.distributions.")]
-        return any(receiver in built for receiver in receivers)
+    """To the tracer, a distribution with concrete arguments is a tensor like any other."""
     receivers, results = site.frame.values(method.value), site.frame.values(site.node)
     if not receivers or not all(isinstance(value, Tensor) for value in (*receivers, *results)):
         return False

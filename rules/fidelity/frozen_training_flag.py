@@ -22,8 +22,8 @@ class FrozenTrainingFlag(Rule):
     `train()` and `eval()` no longer change it. A model traced in training mode goes on dropping units when it
     serves. Layers such as `nn.Dropout` are leaves, and read their own flag at every call.
 
-    A read that only guards an assertion, an error or a message is not reported. Nor is the rate of an attention
-    function, written `rate if self.training else 0`, where the rate is zero unless a caller asks for more.
+    A read that only guards an assertion, an error or a message is not reported. Nor are `rate if self.training
+    else 0` and `self.training and switch`, where the setting is off by default and the file never turns it on.
 
     ## Before
 
@@ -113,8 +113,11 @@ def _decides_something(trace: Trace, site: Site) -> bool:
     statement, around = text.statement_of(file, site.node), text.parent(file, site.node)
     if isinstance(around, ast.IfExp) and any(map(_is_zero, site.frame.values(around.orelse))):
         rates = site.frame.values(around.body)
-        if getattr(text.parent(file, around), "arg", None) == "dropout_p" or any(map(_is_zero, rates)):
-            return not all(is_off(trace, rate) for rate in rates)
+        return not (rates and all(is_off(trace, rate) for rate in rates))
+    if isinstance(around, ast.BoolOp) and isinstance(around.op, ast.And):
+        switches = (site.frame.values(each) for each in around.values if isinstance(each, ast.Attribute))
+        if any(values and all(is_off(trace, value) for value in values) for values in switches):
+            return False
     return _has_effect(trace, site.frame, statement)
 
 

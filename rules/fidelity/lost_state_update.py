@@ -27,7 +27,7 @@ class LostStateUpdate(Rule):
     that is changed by a traced value is updated, but whatever is computed from that buffer alone is frozen.
 
     Only state that `forward` reads back is reported. An attribute that is just stored for inspection is not,
-    nor is a cache that is filled behind a test of itself.
+    nor is a cache that is filled behind a test of itself, unless the data of a batch goes into it.
 
     ## Before
 
@@ -82,7 +82,7 @@ class LostStateUpdate(Rule):
             site, holder = change.event.site, change.tensor.holder
             if holder is None or holder in reported or (change.tensor.site and change.tensor.site.in_graph):
                 continue
-            if change.accumulates and not change.traced_operands:
+            if not change.traced_operands and (change.accumulates or _ends_first_call(trace, site, *holder)):
                 reported.add(holder)
                 yield self._lost(site, holder[1])
             elif change.traced_operands and (reads := frozen_reads(trace, change.tensor)):
@@ -105,7 +105,11 @@ def _is_lost(trace: Trace, event: Mutation) -> bool:
     target, node = event.target, event.site.node
     if isinstance(target, Module) and isinstance(node, ast.Attribute):
         outlives = not (target.site and target.site.in_graph)
-        return outlives and not _fills_cache(event.site, node.attr) and _is_read_back(trace, event.site, target, node)
+        return (
+            outlives
+            and not _fills_cache(trace, event.site, target, node)
+            and _is_read_back(trace, event.site, target, node)
+        )
     if isinstance(target, Traced):
         return target.op is Op.PARAMETER and event.part == "data"
     if isinstance(target, Collection) and isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
@@ -129,40 +133,43 @@ def _is_used(trace: Trace, module: Module, name: str) -> bool:
     return len(methods) < len(around) and "clear" not in methods
 
 
-def _fills_cache(site: Site, name: str) -> bool:
-    """Whether a write only converts the old value, or is behind a test of an attribute that its branch sets."""
+def _fills_cache(trace: Trace, site: Site, module: Module, target: ast.Attribute) -> bool:
+    """Whether a write only converts the old value, or sets up something once that no input's elements go into."""
     file = site.frame.scope.file
-    statement = text.statement_of(file, site.node)
-    if isinstance(statement, ast.AugAssign):
+    statement = text.statement_of(file, target)
+    if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
         return False
-    if name in _attributes(statement, ast.Load):
+    reads = _reads(trace, module, target.attr)
+    if any(read.frame is site.frame and text.encloses(statement, read.node) for read in reads):
         steps = [node for node in ast.walk(statement) if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp)]
         return bool(steps) and all(last_name(step) in _CONVERSIONS for step in steps)
-    for branch in (node for node in text.ancestors(file, statement) if isinstance(node, ast.If)):
-        tested = _attributes(branch.test, ast.Load)
-        tested |= {c.value for c in ast.walk(branch.test) if isinstance(c, ast.Constant) and isinstance(c.value, str)}
-        if tested & _attributes(branch, ast.Store):
-            return not _stores_data(site, branch)
-    return False
+    written = {event.part for event in trace.all(Mutation) if event.target is module and event.part}
+    guards = [guard for name in written for guard in _guards(trace, module, name)]
+    around = [guard for guard in guards if fidelity.inside(site, guard.frame, [guard.node])]
+    stores_data = not trace.derived(fidelity.from_data).isdisjoint(
+        fidelity.traced_in(site.frame.values(statement.value))
+    )
+    is_tested = bool(around or _guards(trace, module, target.attr))
+    return is_tested and not stores_data and not any(_handles_data(trace, guard) for guard in around)
 
 
-def _stores_data(site: Site, branch: ast.If) -> bool:
-    """Whether a branch keeps something that depends on the elements of an input, which no cache does."""
-    stores = [s for s in ast.walk(branch) if isinstance(s, ast.Assign) and _attributes(s, ast.Store)]
-    pending = list(fidelity.traced_in(value for store in stores for value in site.frame.values(store.value)))
-    visited: set[Traced] = set()
-    while pending:
-        node = pending.pop()
-        if node.op is Op.INPUT:
-            return node.certain
-        if node not in visited and fidelity.reads_data(node):
-            visited.add(node)
-            pending += fidelity.traced_in(node.args[:1] if node.name in ("to", "type_as") else node.inputs)
-    return False
+def _ends_first_call(trace: Trace, site: Site, module: Module, name: str) -> bool:
+    """Whether a buffer is set behind a test of itself, in a branch that the graph would then take on every call."""
+    guards = _guards(trace, module, name)
+    return any(fidelity.inside(site, guard.frame, [guard.node]) and _handles_data(trace, guard) for guard in guards)
 
 
-def _attributes(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    return {each.attr for each in ast.walk(node) if isinstance(each, ast.Attribute) and isinstance(each.ctx, context)}
+def _guards(trace: Trace, module: Module, name: str) -> list[Site]:
+    """The `if` statements that test an attribute, by reading it or by asking for its name."""
+    asked = fidelity.expressions(trace, ast.Constant, lambda node: node.value == name)
+    tests = [*_reads(trace, module, name), *(site for _, site in asked)]
+    statements = (test.at(text.statement_of(test.frame.scope.file, test.node)) for test in tests)
+    return [site for site in statements if isinstance(site.node, ast.If)]
+
+
+def _handles_data(trace: Trace, guard: Site) -> bool:
+    assert isinstance(guard.node, ast.If)
+    return any(fidelity.inside(node.site, guard.frame, guard.node.body) for node in trace.derived(fidelity.from_data))
 
 
 def _is_read_back(trace: Trace, site: Site, module: Module, target: ast.Attribute) -> bool:

@@ -6,7 +6,6 @@ from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import LibraryCall, Raised, Site, Trace, TypeTest
 from fxlint.analysis.values import Kind, Library, Op, Traced, Value, text_of
 from fxlint.findings import Finding
-from fxlint.fix import text
 from fxlint.rule import Rule
 
 _CLASSES_OF_KIND = {
@@ -74,7 +73,9 @@ class ProxyTypeTest(Rule):
     tracers = ("fx",)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        found = {site.node: (site, answer, advice) for site, answer, advice in _tests(trace) if not _is_check(site)}
+        found = {
+            site.node: (site, answer, advice) for site, answer, advice in _tests(trace) if not fidelity.is_check(site)
+        }
         if not found or fidelity.is_untraceable_transform(trace):
             return
         for first, *rest in fidelity.by_function(site for site, _, _ in found.values()):
@@ -96,16 +97,6 @@ def _tests(trace: Trace) -> Iterator[tuple[Site, str, str]]:
     for node, site in fidelity.expressions(trace, ast.Compare, lambda n: isinstance(n.left, ast.Attribute | ast.Call)):
         if len(node.ops) == 1 and _compares_identity_of_type(node, site):
             yield site, "false" if isinstance(node.ops[0], ast.Is | ast.Eq) else "true", _WRAP_ADVICE
-
-
-def _is_check(site: Site) -> bool:
-    """Whether a test can only raise, which is not silent."""
-    statement = text.statement_of(site.frame.scope.file, site.node)
-    if isinstance(statement, ast.If):
-        return isinstance(statement.body[0], ast.Raise)
-    return isinstance(statement, ast.Assert) or (
-        isinstance(statement, ast.Expr) and last_name(statement.value) == "_assert"
-    )
 
 
 def _names(classes: list[Value]) -> set[str]:
