@@ -22,6 +22,8 @@ _VIEWS = frozenset(
     | {"detach", "narrow", "select", "to", "float", "long", "int", "get", "transpose"}
 )
 
+UNREAD = "calls code that could not be read"
+
 Place = tuple[Value, tuple[object, ...]]
 """An object, and the attributes and keys that lead from it to a value. None stands for any key."""
 
@@ -80,7 +82,7 @@ def timing_hazards(events: Events, within: Callable[[Site], bool] = lambda _: Tr
             yield f"changes state in place (`{mutation.site.code.splitlines()[0]}`)"
     for unread in events.all(UnreadCall):
         if within(unread.site):
-            yield f"calls code that could not be read (`{unread.site.code.splitlines()[0].partition('(')[0]}`)"
+            yield f"{UNREAD} (`{unread.site.code.splitlines()[0].partition('(')[0]}`)"
     for frame in events.all(Frame):
         if frame.caller and within(frame.caller):
             seen = (option for node in frame.seen for option in frame.values(node))

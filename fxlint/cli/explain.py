@@ -1,5 +1,6 @@
 """`fxlint explain`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def explain(target: str, style: str, **options: Any) -> None:
     from fxlint.report.explain import as_json, as_tree
     from fxlint.source.discovery import discover
     from fxlint.source.errors import SourceError
+    from fxlint.source.limits import on_deep_stack
 
     written, _, wanted = target.partition("::")
     path = Path(written)
@@ -29,13 +31,13 @@ def explain(target: str, style: str, **options: Any) -> None:
     checker, traces = Checker(settings.analysis, ()), []
     for file in discover([path], settings):
         try:
-            traces += checker.traces(file)
+            traces += on_deep_stack(partial(checker.traces, file))
         except SourceError as error:
             if not path.is_dir():
                 raise UsageError(f"{written}: {error}") from error
             warn(f"{file}: {error}")
     names = [trace.name.rstrip("]").split("[") for trace in traces]
-    chosen = [outline(trace) for trace, own in zip(traces, names, strict=True) if not wanted or wanted in own]
+    chosen = on_deep_stack(lambda: [outline(t) for t, own in zip(traces, names, strict=True) if wanted in (*own, "")])
     if wanted and not chosen:
         known = [name for own in names for name in own]
         raise UsageError(f"{written} has no model named `{wanted}` that would be traced.{suggestion(wanted, known)}")

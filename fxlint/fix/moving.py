@@ -16,7 +16,7 @@ def reindented(code: str, old_indent: str, new_indent: str, unit: str) -> str:
     block = cst.ensure_type(cst.ensure_type(module.body[0], cst.If).body, cst.IndentedBlock) if old_indent else None
     body, footer = (block.body, [*block.footer, *module.footer]) if block else (module.body, list(module.footer))
     if not old_indent and module.header:
-        body = [body[0].with_changes(leading_lines=[*module.header, *body[0].leading_lines]), *body[1:]]
+        body = [body[0].with_changes(leading_lines=[*module.header, *getattr(body[0], "leading_lines", ())]), *body[1:]]
     if not new_indent:
         return module.with_changes(header=[], body=body, footer=footer).code.removesuffix("\n") + ending
     moved = cst.If(cst.Name("True"), cst.IndentedBlock(body, indent=new_indent, footer=footer))

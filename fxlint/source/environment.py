@@ -74,6 +74,7 @@ class Environment:
     def _folders_of(self, prefix: Path) -> list[Path]:
         patterns = ("lib/python*/site-packages", "Lib/site-packages", "lib/python*/dist-packages")
         folders = [folder for pattern in patterns for folder in sorted(prefix.glob(pattern))]
+        self.dependencies.files.update(folder for folder in (prefix, prefix / "lib", *folders) if folder.is_dir())
         # Editable installs list their source folders in .pth files.
         listed = [
             folder / line
@@ -88,7 +89,6 @@ class Environment:
         for folder in self.package_folders:
             if self._exists(folder / "torchrec"):
                 for record in sorted(folder.glob("torchrec*.dist-info")):
-                    self._exists(record)
                     return parse_version(record.name.partition("-")[2])
         return None
 

@@ -73,7 +73,7 @@ class Workers:
             except (OSError, WorkerError, WorkerLost) as error:
                 raise UsageError(
                     f"{self._python} cannot run torch: {error}. "
-                    "Install `fxlint[verify]`, or name the project's interpreter with `--python`."
+                    "Install fxlint's `verify` extra, or name the project's interpreter with `--python`."
                 ) from None
             try:
                 self.device_name = self._probe(self._torch, "startup:open_device", self.device)

@@ -70,6 +70,6 @@ class BatchChangedInPlace(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.CHANGED_IN_PLACE):
-            message = f"{wording.lookups(cause)} will not see this change{wording.when(cause)}: it reads its input a step early"
+            message = f"{wording.lookups(cause)} will not see this change{wording.when(cause)}: it reads a step early"
             advice = "Return the new value from a postproc, and pass that on to the lookup."
             yield wording.report(self, trace, cause, message, advice)

@@ -98,5 +98,5 @@ class DerivedCollectionArgument(Rule):
                 )
             else:
                 message = f"{wording.not_pipelined(cause)}, because {postproc} is given the derived value {argument}"
-            advice = "Pass batch fields or postproc outputs, bare or in a flat list or dict, and derive the rest in a postproc."
+            advice = "Derive it in a postproc. Only batch fields and postproc outputs may go in a flat list or dict."
             yield wording.report(self, trace, cause, message, advice)

@@ -96,7 +96,7 @@ class ModuleChildIteration(Rule):
             children = wording.code(loop.site.node)
             if causes:
                 child = wording.name(causes[0].module, loop.site)
-                message = f"results will change: {child} is swapped for another class, so the loop over {children} misjudges it"
+                message = f"results will change: {child} changes class, so the loop over {children} misjudges it"
             else:
                 message = f"the loop over {children} will also visit any child that a tool attaches later"
             notes = [(cause.site, "this test changes its answer") for cause in causes]

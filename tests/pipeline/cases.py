@@ -233,6 +233,24 @@ WRAPPED = {
         KEYED,
         pooled=WITH_PARTS,
     ),
+    "only_in_eval_mode": Case("FX101", "unsafe", "kjt = batch.ids\nif not self.training:\n    kjt = remap(kjt)"),
+    "only_for_some_batches": Case(
+        "FX101", "unsafe", "kjt = remap(batch.ids)\nif batch.spare is None:\n    kjt = batch.ids"
+    ),
+    "mode_tested_after_the_lookup": Case(
+        "FX101",
+        "safe",
+        "out = self.ebc(remap(batch.ids)).values()\nif self.training:\n    out = out * 2",
+        pooled="out",
+    ),
+    "under_autocast": Case("FX101", "unsafe", 'with torch.autocast("cpu"):\n    kjt = remap(batch.ids)'),
+    "attribute_set_from_outside": Case(
+        "FX101",
+        "unsafe",
+        "kjt = remap(batch.ids, self.by)",
+        "self.by = 1",
+        after="def anneal(model: Model):\n    model.by = 2",
+    ),
     "chained_in_a_loop": Case("FX101", "safe", "kjt = batch.ids\nfor by in (1, 2):\n    kjt = remap(kjt, by)"),
 }
 
@@ -245,7 +263,8 @@ DERIVED = {
     "dict_filled_by_key": Case(
         "FX102 FX102",
         "safe",
-        'extras = {}\nextras["a"] = batch.dense * 2\nextras.update(b=batch.labels * 9)\nkjt = self.shift(batch.ids, extras)',
+        'extras = {}\nextras["a"] = batch.dense * 2\nextras.update(b=batch.labels * 9)\n'
+        "kjt = self.shift(batch.ids, extras)",
     ),
     "list_filled_in_a_loop": Case(
         "FX102",
@@ -299,7 +318,8 @@ DERIVED = {
     "in_two_arms": Case(
         "FX102",
         "safe",
-        "if self.on:\n    extra = batch.dense + 1\nelse:\n    extra = batch.labels * 7\nkjt = self.shift(batch.ids, extra)",
+        "if self.on:\n    extra = batch.dense + 1\nelse:\n    extra = batch.labels * 7\n"
+        "kjt = self.shift(batch.ids, extra)",
         "self.on = on",
         parameters=", on=True",
     ),
@@ -429,7 +449,8 @@ LOOPS = {
         "safe",
         "kjt = batch.ids\nscale = batch.dense\nfor child in list(self.children())[2:]:\n    scale = child(scale)",
         "self.act = nn.Tanh()",
-        after="class Child(Model):\n    def __init__(self):\n        super().__init__()\n        self.fc = nn.Linear(8, 8)",
+        after="class Child(Model):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.fc = nn.Linear(8, 8)",
         build="Child()",
         pooled="self.ebc(kjt).values() * scale",
     ),
@@ -477,7 +498,8 @@ HAZARDS = {
     "lookup_after_an_early_return": Case(
         "",
         None,
-        "if self.on:\n    if self.fast:\n        early = self.ebc(batch.spare).values()\n        return early.sum(), early\nkjt = batch.ids",
+        "if self.on:\n    if self.fast:\n        early = self.ebc(batch.spare).values()\n"
+        "        return early.sum(), early\nkjt = batch.ids",
         "self.on, self.fast = on, fast",
         parameters=", on=False, fast=False",
     ),

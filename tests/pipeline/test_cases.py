@@ -7,9 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-
 from differential.grammar import Model, write_models
 from differential.rulings import Referee
+
 from pipeline.cases import CASES
 
 MODELS = {name: Model(0, name, {f"{name}.py": case.source}, [], "Model", "Model") for name, case in CASES.items()}

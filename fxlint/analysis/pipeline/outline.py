@@ -78,7 +78,7 @@ def outline(trace: Trace) -> ModelOutline:
         trace.name,
         trace.tracer,
         ".".join(map(str, pipeline.version)) if trace.tracer == "torchrec" else None,
-        builder and (builder.qualified_name or "the top level"),
+        (builder.qualified_name or "the top level") if builder else None,
         list(dict.fromkeys((stop.site.in_project() or stop.site).span for stop in trace.derived(stops_of))),
         below("", trace.root),
     )
@@ -102,7 +102,7 @@ def _expression(trace: Trace, value: Value, depth: int) -> str:
     if isinstance(value, Either):
         return f"({' or '.join(dict.fromkeys(_expression(trace, option, depth - 2) for option in options(value)[:4]))})"
     if isinstance(value, Collection):
-        opening, closing = {"list": "[]", "dict": "{}"}.get(value.type, "()")
+        opening, closing = {"list": ("[", "]"), "dict": ("{", "}")}.get(value.type, ("(", ")"))
         return opening + ", ".join(_expression(trace, entry.value, depth - 2) for entry in value.entries[:4]) + closing
     if value.op in (Op.INPUT, Op.PARAMETER):
         return value.name if value.op is Op.INPUT else f"self.{value.name}"

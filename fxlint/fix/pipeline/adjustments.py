@@ -130,7 +130,8 @@ def switch_postprocs_on(trace: Trace, cause: Cause) -> Fix:
         raise Declined(f"`{switch}` is turned off on purpose")
     if last_name(call) == "__init__" or not all(isinstance(v, Config) for v in cause.site.frame.values(call)):
         raise Declined("the pipeline is a subclass, whose other users would be affected")
-    last = max([*call.args, *call.keywords], key=lambda node: (node.end_lineno, node.end_col_offset))
+    arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+    last = max(arguments, key=lambda node: file.span(node).end)
     end, closing = file.span(last).end, file.span(call).end
     between = file.between(end, closing)
     if re.fullmatch(r",[ \t]*(#.*)?\n\s*\)", between):

@@ -141,6 +141,6 @@ def _wrap(draft: Draft, trace: Trace, loop: Region, container: Module, reference
         extraction.body_of(region, inputs),
         [f"{name}: {kind}" if kind else name],
     )
-    cls = postproc_class.define(draft, owner, [f"Apply{camel_case(name)}"], postproc)
-    constructors.append_to_init(draft, owner, lambda own: [f"{own}.{name} = {cls(owner)}({own}.{name})"])
+    wrapper = postproc_class.define(draft, owner, [f"Apply{camel_case(name)}"], postproc)
+    constructors.append_to_init(draft, owner, lambda own: [f"{own}.{name} = {wrapper(owner)}({own}.{name})"])
     extraction.put_call(draft, region, f"self.{name}({', '.join(region.file.code(each.node) for each in passed)})")

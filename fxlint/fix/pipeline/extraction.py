@@ -15,7 +15,8 @@ from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, camel_case, snake_case, uses_torchscript
 from fxlint.fix.moving import reindented
 from fxlint.fix.pipeline import instances, postproc_class
-from fxlint.fix.pipeline.inputs import Inputs, check_argument, inputs_of, suggested_name
+from fxlint.fix.pipeline.arguments import is_literal
+from fxlint.fix.pipeline.inputs import Inputs, inputs_of, suggested_name
 from fxlint.fix.pipeline.postproc_class import Postproc
 from fxlint.fix.pipeline.regions import Region, calls_modules
 
@@ -71,7 +72,7 @@ def check_results(region: Region) -> None:
     reads = text.names_in(region.frame.function.node, ast.Load)
     if region.expression:
         uses: list[ast.expr] = [region.expression]
-        targets = getattr(text.parent(region.file, region.expression), "targets", ())
+        targets = getattr(text.parent(region.file, region.expression), "targets", [])
         if len(targets) == 1 and isinstance(targets[0], ast.Name):
             results = region.frame.values(region.expression)
             uses = [n for n in reads if n.id == targets[0].id and set(region.frame.values(n)) & set(results)]
@@ -126,29 +127,15 @@ def _called_function(draft: Draft, trace: Trace, region: Region) -> Function | N
     arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
     if any(isinstance(a, ast.Starred) for a in call.args) or any(k.arg is None for k in call.keywords):
         return None
-    for argument in arguments:
-        trial = Draft(draft.symbols)
-        inputs = inputs_of(trial, trace, region).passed(at_construction=False)
-        if not isinstance(argument, ast.Constant) and not any(
-            ast.dump(each.node) == ast.dump(argument) for each in inputs
-        ):
-            values = region.frame.values(argument)
-            if any(isinstance(leaf, Traced) for value in values for leaf in leaves(value)) or any(
-                n.id == "self" for n in text.names_in(argument, ast.Load)
-            ):
-                return None
-            try:
-                check_argument(trial, trace, region, argument, values)
-            except Declined:
-                return None
-            if not all(_is_plain(leaf) for value in values for leaf in leaves(value)):
-                return None
-    inputs_of(draft, trace, region)
-    return function
+    passed = {ast.dump(each.node) for each in inputs_of(draft, trace, region).passed(at_construction=False)}
 
+    def can_stay(argument: ast.expr) -> bool:
+        is_fixed = not any(name.id in region.frame.locals for name in text.names_in(argument, ast.Load))
+        values = [leaf for value in region.frame.values(argument) for leaf in leaves(value)]
+        is_set = any(isinstance(node, ast.Set | ast.Call) for node in ast.walk(argument))
+        return ast.dump(argument) in passed or (is_fixed and not is_set and all(map(is_literal, values)))
 
-def _is_plain(value: Value) -> bool:
-    return hasattr(value, "value") or bool(getattr(value, "plain", False))
+    return function if all(map(can_stay, arguments)) else None
 
 
 def _call_through(draft: Draft, trace: Trace, region: Region, function: Function, consumer: str) -> bool:
@@ -167,8 +154,9 @@ def _call_through(draft: Draft, trace: Trace, region: Region, function: Function
     name = snake_case(last_name(call))
     cls = postproc_class.define(draft, owner, [camel_case(name), f"{camel_case(name)}Postproc"], postproc)
     subject = suggested_name(call.args[0]) if call.args else consumer
+    calls = (node for node in ast.walk(owner.node) if isinstance(node, ast.Call))
     specific = [f"{name}_{subject}", f"{name}_for_{consumer}"]
-    names = specific if owner.text.count(f"{callee}(") + owner.text.count(f".{name}_") > 1 else [name, *specific]
+    names = specific if sum(last_name(each).startswith(name) for each in calls) > 1 else [name, *specific]
     child = instances.add_child(draft, trace, region.site, names, lambda host, _: f"{cls(host)}()")
     draft.edits.append(text.replace(file, call.func, child))
     return True

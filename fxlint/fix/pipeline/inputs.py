@@ -8,29 +8,24 @@ from dataclasses import dataclass, field
 
 from fxlint.analysis.classes import last_name, self_name
 from fxlint.analysis.pipeline.causes import is_host
-from fxlint.analysis.pipeline.routes import FLAT_COLLECTIONS_SINCE, holds_nodes, is_step
-from fxlint.analysis.pipeline.verdicts import Pipeline
-from fxlint.analysis.trace import Frame, Mutation, Trace
+from fxlint.analysis.pipeline.routes import is_step
+from fxlint.analysis.trace import Frame, Trace
 from fxlint.analysis.values import (
-    Collection,
     Config,
-    Const,
     Function,
     Instance,
     Kind,
-    Library,
     Module,
     Op,
     Tensor,
     Traced,
-    Unknown,
     Value,
     leaves,
-    options,
 )
 from fxlint.findings import Declined, Edit
 from fxlint.fix import text
 from fxlint.fix.draft import Draft, first_free, snake_case
+from fxlint.fix.pipeline.arguments import check_argument, check_never_changed
 from fxlint.fix.pipeline.regions import Region, calls_modules
 
 _LAZY = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.If, ast.Try, ast.While)
@@ -72,49 +67,6 @@ def inputs_of(draft: Draft, trace: Trace, region: Region, owned: ast.expr | None
     return _Collector(draft, trace, region, owned).collect()
 
 
-def check_argument(draft: Draft, trace: Trace, region: Region, node: ast.expr, values: list[Value]) -> None:
-    """An argument of a postproc is replayed from the batch if it is traced, and else frozen at trace time."""
-    written = f"`{region.file.code(node)}`"
-    for value in values:
-        if isinstance(value, Collection) and holds_nodes(value):
-            flat = value.type in ("list", "dict") and trace.derived(Pipeline).version >= FLAT_COLLECTIONS_SINCE
-            inner = (option for entry in value.entries for option in options(entry.value))
-            if not flat or any(isinstance(each, Collection) and holds_nodes(each) for each in inner):
-                raise Declined(f"{written} is a collection that the pipeline cannot hand to a postproc")
-        for leaf in leaves(value):
-            if isinstance(leaf, Config) and leaf.volatile:
-                raise Declined(f"{written} can change, and the pipeline would freeze it at its first value")
-            if isinstance(leaf, Tensor) or (isinstance(leaf, Traced) and leaf.op is Op.PARAMETER):
-                raise Declined(
-                    f"{written} is a tensor of the model's own, which the pipeline cannot hand to a postproc"
-                )
-            if isinstance(leaf, Traced) and leaf.assigned and _was_assigned(trace, region, leaf):
-                raise Declined(f"a field of {written} is assigned here, and a postproc would see the old value")
-            if isinstance(leaf, Unknown):
-                draft.risks.append(f"{written} could not be analysed")
-            elif not isinstance(leaf, Const | Config | Traced | Library):
-                raise Declined(f"{written} is not a value that the pipeline can hand to a postproc")
-        if not holds_nodes(value) and isinstance(node, ast.Attribute):
-            _check_never_reassigned(draft, region, node.attr)
-
-
-def _was_assigned(trace: Trace, region: Region, value: Traced) -> bool:
-    uses = [trace.order(node) for node in trace.all(Traced) if region.runs(node.site)]
-    assignments = [m for m in trace.all(Mutation) if m.target is value and not region.runs(m.site)]
-    return any(trace.order(assignment) < max(uses, default=0) for assignment in assignments)
-
-
-def _check_never_reassigned(draft: Draft, region: Region, attribute: str) -> None:
-    assert region.frame.function and region.frame.function.owner
-    scope = region.frame.scope
-    for other in draft.symbols.project.scopes_mentioning(scope, region.frame.function.owner.name):
-        for node in ast.walk(other.file.tree) if f".{attribute}" in other.file.text else ():
-            stored = isinstance(node, ast.Attribute) and node.attr == attribute and isinstance(node.ctx, ast.Store)
-            if stored and isinstance(node, ast.Attribute) and last_name(node.value) != "self":
-                place = f"{other.file.path.name}:{node.lineno}"
-                draft.risks.append(f"`{attribute}` is assigned at {place}, and the pipeline freezes its first value")
-
-
 class _Collector:
     def __init__(self, draft: Draft, trace: Trace, region: Region, owned: ast.expr | None) -> None:
         assert region.frame.function
@@ -124,11 +76,7 @@ class _Collector:
         self.inputs = Inputs()
         self.lifted: list[ast.expr] = []
         nodes = [node for part in region.parts for node in ast.walk(part)]
-        if any(
-            isinstance(n, _UNMOVABLE) or last_name(n) in ("locals", "vars")
-            for n in nodes
-            if isinstance(n, ast.expr | ast.stmt)
-        ):  # type: ignore[arg-type]
+        if any(isinstance(n, _UNMOVABLE) or (isinstance(n, ast.Name) and n.id in ("locals", "vars")) for n in nodes):
             raise Declined("the code depends on the function that it is in")
         stored = {name.id for part in region.parts for name in text.names_in(part, ast.Store)}
         self.bound = stored | {node.arg for node in nodes if isinstance(node, ast.arg)}
@@ -138,8 +86,15 @@ class _Collector:
     def collect(self) -> Inputs:
         for part in self.region.parts:
             self.visit(part, lazy=False, is_root=True)
-        lifted = Region(self.region.site, None, self.lifted)  # type: ignore[arg-type]
-        stays = next((call for call in calls_modules(self.trace, self.region) if not lifted.runs(call.site)), None)
+        lifted = [Region(self.region.site, node) for node in self.lifted]
+        stays = next(
+            (
+                call
+                for call in calls_modules(self.trace, self.region)
+                if not any(each.runs(call.site) for each in lifted)
+            ),
+            None,
+        )
         if stays and not self.owned:
             raise Declined(f"the code also uses `{stays.site.code.partition('(')[0]}`, which cannot move with it")
         return self.inputs
@@ -159,27 +114,19 @@ class _Collector:
         else:
             for child in _in_order_of_evaluation(node):
                 self.visit(child, lazy or isinstance(node, _LAZY))
-            if isinstance(node, ast.Lambda):
-                return
 
     def is_self(self, node: ast.AST) -> bool:
         return isinstance(node, ast.Name) and node.id == self.self_name
 
     def is_local(self, name: str) -> bool:
         assert self.frame.function
-        for outer in text.ancestors(self.region.file, self.frame.function.node):
-            if isinstance(outer, ast.FunctionDef) and (
-                any(isinstance(n, ast.arg) and n.arg == name for n in ast.walk(outer.args))
-                or any(n.id == name for n in text.names_in(outer, ast.Store))
-                or any(
-                    getattr(n, "name", None) == name
-                    for s in outer.body
-                    for n in ast.walk(s)
-                    if isinstance(s, ast.FunctionDef) and n is s
-                )
-            ):
-                return True
-        return name in self.frame.locals
+        around = text.ancestors(self.region.file, self.frame.function.node)
+        nodes = (node for outer in around if isinstance(outer, ast.FunctionDef) for node in ast.walk(outer))
+        return name in self.frame.locals or any(
+            (isinstance(node, ast.arg) and node.arg == name)
+            or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))
+            for node in nodes
+        )
 
     def visit_name(self, node: ast.Name) -> None:
         around = text.ancestors(self.region.file, node)
@@ -293,7 +240,7 @@ class _Collector:
         subclasses = self.draft.symbols.subclasses(owner, owner.scope)
         if any(f".{root.attr} = " in subclass.text for subclass in subclasses):
             raise Declined(f"a subclass replaces `{ast.unparse(root)}`")
-        _check_never_reassigned(self.draft, self.region, root.attr)
+        check_never_changed(self.draft, self.region, root.attr)
         return True
 
 

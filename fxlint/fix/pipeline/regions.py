@@ -13,7 +13,7 @@ from fxlint.analysis.trace import Frame, Mutation, Site, Trace
 from fxlint.analysis.values import Collection, Op, Tensor, Traced, leaves, options
 from fxlint.findings import Declined
 from fxlint.fix import text
-from fxlint.source.file import SourceFile
+from fxlint.source.file import Located, SourceFile
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)
 _COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
@@ -46,8 +46,8 @@ class Region:
         names = [name for s in self.statements for name in text.names_in(s, ast.Store) if name not in inner]
         return list(dict.fromkeys(name.id for name in sorted(names, key=lambda n: (n.lineno, n.col_offset))))
 
-    def holds(self, node: ast.AST) -> bool:
-        return hasattr(node, "lineno") and any(text.encloses(part, node) for part in self.parts)  # type: ignore[arg-type]
+    def holds(self, node: Located) -> bool:
+        return any(text.encloses(part, node) for part in self.parts)
 
     def runs(self, site: Site) -> bool:
         """Whether something happens in the region, or in a function that it calls."""
@@ -71,7 +71,8 @@ class Region:
         around = [each for each in text.ancestors(self.file, name) if hasattr(each, "lineno")]
         loops = [loop for each in around for loop in getattr(each, "generators", [each] * isinstance(each, ast.For))]
         return any(
-            not text.encloses(loop.iter, name) and not (isinstance(loop, ast.For) and text.encloses(loop, self.parts[0]))
+            not text.encloses(loop.iter, name)
+            and not (isinstance(loop, ast.For) and text.encloses(loop, self.parts[0]))
             for loop in loops
             if any(target.id == name.id for target in text.names_in(loop.target, ast.Store))
         )

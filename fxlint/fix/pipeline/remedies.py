@@ -6,7 +6,7 @@ takes effect, so the defects of a route are fixed all together or not at all.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from fxlint.analysis import effects
@@ -16,6 +16,7 @@ from fxlint.analysis.trace import Trace
 from fxlint.findings import Declined, Fix
 from fxlint.fix.draft import Draft, snake_case
 from fxlint.fix.pipeline import adjustments, containers, extraction, instances, regions
+from fxlint.fix.pipeline.freezing import frozen_decisions
 
 Remedy = Callable[[Trace, Cause], Fix]
 
@@ -108,14 +109,14 @@ def _entangled(trace: Trace, cause: Cause) -> list[Cause]:
     return found[1:]
 
 
-def _risks_of_running_early(trace: Trace, cause: Cause) -> list[str]:
-    """The postprocs that the fix lets the pipeline run early for the first time may not be fit for it."""
-    off = cause.flaw is Flaw.POSTPROCS_OFF
-    calls = [call for route in cause.routes if off or not route.pipelined for call in route.postprocs]
-    return [
-        f"`{call.module.path}` {hazard}, and would then run a step early"
-        for call in calls
-        if not call.module.is_opaque
-        for hazard in sorted(effects.timing_hazards(effects.inside(trace, call)))
-        if not hazard.startswith("calls code")
-    ]
+def _risks_of_running_early(trace: Trace, cause: Cause) -> Iterator[str]:
+    """What the fix lets the pipeline run early, or decide once, for the first time."""
+    routes = trace.derived(Pipeline).routes
+    for route in cause.routes:
+        yield from frozen_decisions(route, any(other.lookup is route.lookup for other in routes if other is not route))
+        for call in route.postprocs if cause.flaw is Flaw.POSTPROCS_OFF or not route.pipelined else ():
+            # What the project already keeps as a postproc gets the benefit of the doubt.
+            hazards = [] if call.module.is_opaque else sorted(effects.timing_hazards(effects.inside(trace, call)))
+            for hazard in hazards:
+                if not hazard.startswith(effects.UNREAD):
+                    yield f"`{call.module.path}` {hazard}, and would then run a step early"
