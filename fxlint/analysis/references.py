@@ -1,4 +1,4 @@
-"""What a class can reach by name, read from its text at a small part of the cost of running its constructor."""
+"""What a definition can reach by name, read from its text at a small part of the cost of running it."""
 
 from __future__ import annotations
 
@@ -6,17 +6,22 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
-from fnmatch import translate
+from fnmatch import fnmatchcase
 
 from fxlint.analysis.classes import Class
 from fxlint.analysis.hints import Hint, read_hint
 from fxlint.analysis.symbols import Symbols, Variable
 from fxlint.analysis.values import Function, Library, Namespace, Value
-from fxlint.source.scope import flattened
+from fxlint.source.scope import Scope, flattened
 
 Definition = Class | Function | Variable
 _DOTTED_NAME = re.compile(r"[^\W\d][\w.]*")
 _PROSE = re.compile(r'""".*?"""|^ *#[^\n]*', re.DOTALL | re.MULTILINE)
+_RESTRUCTURING = re.compile(
+    r"(\.(?!data\b|requires_grad\b)\w+|\]) *(: [^=\n]+)?[-+|,]?= |self\.\w+(, |\()|super\(|setattr|add_module|register_"
+    r"|\.(append|extend|insert|update|add|setdefault|pop|remove|clear|__init__)\("
+)
+_IMPORT = re.compile(r"^\s*(from \S+ )?import ", re.MULTILINE)
 
 
 class References:
@@ -26,15 +31,12 @@ class References:
         self._reached: dict[Definition, frozenset[Definition]] = {}
         self._suspects: set[Definition] = set()
         """The definitions that could bring a lookup into a model."""
-        names = "|".join(translate(pattern).removesuffix(r"\Z").removesuffix(r"\z") for pattern in self._patterns)
-        self._lookup_name = re.compile(f"_*(?:{names or '(?!)'})s?")
         self._makers: set[Definition] = set()
+        """The definitions that could make a module, a tensor or a function."""
         self._computing: dict[ast.AST, bool] = {}
+        self._restructuring: dict[ast.AST, bool] = {}
+        self._given: dict[Class, list[Class]] = {}
         self._words: dict[str, bool] = {}
-
-    @property
-    def _patterns(self) -> tuple[str, ...]:
-        return self._symbols.project.options.lookup_names
 
     def reached(self, start: Definition) -> frozenset[Definition]:
         """A definition, and every one that it names, directly or not."""
@@ -48,20 +50,37 @@ class References:
         return self._reached[start]
 
     def only_computes(self, function: Function) -> bool:
-        """Whether a function names nothing that could make a module, a tensor or another function."""
         if function.node not in self._computing:
             self._computing[function.node] = self.reached(function).isdisjoint(self._makers)
         return self._computing[function.node]
 
+    def may_restructure(self, function: Function) -> bool:
+        """Whether a function could set an attribute or fill a container, as one that initializes weights does not."""
+        if function.node not in self._restructuring:
+            texts = (_text(each) for each in self.reached(function) if not isinstance(each, Class))
+            self._restructuring[function.node] = any(map(_RESTRUCTURING.search, texts))
+        return self._restructuring[function.node]
+
     def may_hold_lookup(self, cls: Class) -> bool:
-        return not self.reached(cls).isdisjoint(self._suspects)
+        candidates = [cls]
+        for candidate in candidates:
+            reached = self.reached(candidate)
+            if not reached.isdisjoint(self._suspects):
+                return True
+            bases = {base for each in reached if isinstance(each, Class) for base in self._models_given_to(each)}
+            for base in sorted(bases, key=lambda base: (base.scope.name, base.name)):
+                candidates += [heir for heir in self._symbols.subclasses(base, cls.scope) if heir not in candidates]
+        return False
 
     def _mentions(self, definition: Definition) -> list[Definition]:
         if definition not in self._mentioned:
-            found = [] if definition.scope.installed else self._read(definition)
-            if definition.scope.installed or any(isinstance(v, Library) and "torchrec" in v.name for v in found):
+            scope = definition.scope
+            found = [] if scope.installed else self._read(definition)
+            is_unread_model_code = scope.installed and (scope.imports_package("torch") or scope.mentions("torchrec"))
+            names = [scope.name, *(value.name for value in found if isinstance(value, Library | Namespace))]
+            if is_unread_model_code or any(name.startswith("torchrec") for name in names):
                 self._suspects.add(definition)
-            if definition in self._suspects or any(map(_is_maker, found)):
+            if scope.installed or any(map(_is_maker, found)):
                 self._makers.add(definition)
             self._mentioned[definition] = [value for value in found if isinstance(value, Class | Function | Variable)]
         return self._mentioned[definition]
@@ -71,21 +90,26 @@ class References:
         node = definition.expression if isinstance(definition, Variable) else definition.node
         if node is None:
             return []
-        text = _PROSE.sub("", "\n".join(scope.file.lines[node.lineno - 1 : node.end_lineno]))
+        text = _text(definition)
         names = [name.split(".") for name in set(_DOTTED_NAME.findall(text))]
-        imports_inside = "import " in text or "torchrec" in scope.name
-        if imports_inside or any(self._names_lookup(word) for name in names for word in name):
+        if any(self._names_lookup(word) for name in names for word in name):
             self._suspects.add(definition)
         if "lambda" in text:
             self._makers.add(definition)
+        local = dict(self._imports_inside(node, scope)) if "import " in text and _IMPORT.search(text) else {}
         has_star = "*" in scope.bindings
         heads = [
-            (self._symbols.lookup(scope, head), rest) for head, *rest in names if has_star or head in scope.bindings
+            (local.get(head) or self._symbols.lookup(scope, head), rest)
+            for head, *rest in names
+            if has_star or head in scope.bindings or head in local
         ]
-        found = list(dict.fromkeys(self._member(head, rest) for head, rest in heads if head))
-        if isinstance(definition, Class) and self._is_given_a_model(definition, found):
-            self._suspects.add(definition)
-        return found
+        return list(dict.fromkeys(self._member(head, rest) for head, rest in heads if head))
+
+    def _imports_inside(self, node: ast.AST, scope: Scope) -> Iterator[tuple[str, Value | None]]:
+        for statement in ast.walk(node):
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                for alias in statement.names:
+                    yield alias.asname or alias.name.partition(".")[0], self._symbols.imported(statement, alias, scope)
 
     def _member(self, value: Value, names: list[str]) -> Value:
         for name in filter(None, names):
@@ -96,14 +120,24 @@ class References:
 
     def _names_lookup(self, word: str) -> bool:
         if word not in self._words:
-            self._words[word] = self._lookup_name.fullmatch(word) is not None
+            forms = word.lstrip("_"), word.lstrip("_").removesuffix("s")
+            patterns = self._symbols.project.options.lookup_names
+            self._words[word] = any(fnmatchcase(form, pattern) for pattern in patterns for form in forms)
         return self._words[word]
 
-    def _is_given_a_model(self, cls: Class, mentioned: list[Value]) -> bool:
-        """Whether an annotation names a module class, any subclass of which could be passed in its place."""
-        if not any(isinstance(value, Class) and value is not cls and value.is_module for value in mentioned):
-            return False
-        return any(_names_module(read_hint(self._symbols, node, cls.scope)) for node in _annotations(cls))
+    def _models_given_to(self, cls: Class) -> list[Class]:
+        """The module classes that its annotations name, any subclass of which could be passed in their place."""
+        if cls not in self._given:
+            names_a_class = any(isinstance(each, Class) and each is not cls for each in self._mentions(cls))
+            hints = (read_hint(self._symbols, node, cls.scope) for node in _annotations(cls)) if names_a_class else ()
+            self._given[cls] = [base for hint in hints for base in _modules_in(hint)]
+        return self._given[cls]
+
+
+def _text(definition: Definition) -> str:
+    node = definition.expression if isinstance(definition, Variable) else definition.node
+    lines = definition.scope.file.lines[node.lineno - 1 : node.end_lineno] if node else []
+    return _PROSE.sub("", "\n".join(lines))
 
 
 def _is_maker(value: Value) -> bool:
@@ -121,7 +155,9 @@ def _annotations(cls: Class) -> Iterator[ast.expr | None]:
     yield from (statement.annotation for statement in statements if isinstance(statement, ast.AnnAssign))
 
 
-def _names_module(hint: Hint | None) -> bool:
-    if hint is None or hint.name == "type":
-        return False
-    return bool(hint.cls and hint.cls.is_module) or any(map(_names_module, hint.args))
+def _modules_in(hint: Hint | None) -> Iterator[Class]:
+    if hint and hint.name != "type":
+        if hint.cls and hint.cls.is_module:
+            yield hint.cls
+        for argument in hint.args:
+            yield from _modules_in(argument)

@@ -232,8 +232,23 @@ class Symbols:
         value = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
         if isinstance(value, ast.Call) and len(value.args) == 1 and last_name(value) == "wrap":
             value = value.args[0]  # torch.fx.wrap returns its argument
+        if isinstance(value, ast.Call) and (library := _imported_lazily(statement, value, name)):
+            return library
         if isinstance(value, ast.Name) and value.id == name and len(bindings) > 1:
             return self._bound(scope, name, bindings[:-1])
         if isinstance(value, ast.Name | ast.Attribute) and len(bindings) == 1 and name not in scope.rebound_globals:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
+
+
+def _imported_lazily(statement: ast.stmt, call: ast.Call, name: str) -> Library | None:
+    """What `importlib.import_module("einops")` gives, or a project's own helper for optional imports."""
+    if "import" not in last_name(call) or not isinstance(statement, ast.Assign):
+        return None
+    target = statement.targets[0]
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    parts = [node.value for node in given if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    is_first = last_name(target.elts[0] if isinstance(target, ast.Tuple) else target) == name
+    if not (is_first and parts and parts[0].partition(".")[0] in libraries.NEVER_READ):
+        return None
+    return Library(libraries.canonical(".".join([parts[0], *(part for part in parts[1:] if part.isidentifier())])))

@@ -124,7 +124,7 @@ CASES = {
         "y = self.weight[0].expand(rows, -1) + self.table[0].repeat(rows, 1)",
         "y = torch.tensor([rows, 2], device=x.device)",
         "y = self.weight[:rows] + self.table.narrow(0, 0, rows)",
-        "y = self.table[rows] + self.table[x.argmax(), :columns]",
+        "y = self.table[rows] + self.table[x.argmax() % 8, :columns]",
         "y = torch.ones(9, 6); y[:rows] = x",
         "y = self.table.to(x.dtype).type_as(x)",
         "y = torch.finfo(self.table.dtype)",

@@ -9,6 +9,7 @@ from fxlint.analysis.trace import LibraryCall, Mutation, Need, UnreadCall
 from fxlint.analysis.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
+    NONE,
     Arguments,
     Collection,
     Config,
@@ -111,6 +112,8 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
             return graph.opaque_result(m, function.name, arguments, node)
     if m.tracer == "fx" and not m.tracing and function.owner is None and _only_derives_settings(m, function, arguments):
         return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
+    if m.tracer == "fx" and node is m.discarded and not m.symbols.references.may_restructure(function):
+        return NONE
     return functions.invoke(m, function, arguments, node)
 
 

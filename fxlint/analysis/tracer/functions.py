@@ -28,6 +28,7 @@ from fxlint.analysis.values import (
 
 MAX_DEPTH = 80
 MAX_RECURSION = 3
+MAX_INHERITED_WEIGHT = 40
 MAX_CALLS_FROM_ONE_PLACE = 40
 """Bounds the work by the size of the source, however the calls fan out."""
 
@@ -48,6 +49,8 @@ def invoke(
     if not _may_enter(m, function, receiver, node):
         m.events.add(UnreadCall(m.site(node)))
         return graph.opaque_result(m, function.name, arguments, node)
+    if m.tracer == "fx" and m.conditions.weight(m.path) > MAX_INHERITED_WEIGHT:
+        return _apart(m, arguments, lambda given: invoke(m, function, given, node, entered=entered, missing=missing))
     frame = Frame(function.scope, function, m.site(node))
     frame.entered = entered
     if receiver and "staticmethod" not in decorator_names(function.node):
@@ -79,6 +82,21 @@ def invoke(
         m.path = entry
         return frame.yields or m.any_of(options(m.join(results)))
     return frame.yields or m.simplified(m.join(results))
+
+
+def _apart(m: Machine, arguments: Arguments, call: Callable[[Arguments], Value]) -> Value:
+    """Make a call under a simple condition in place of the caller's, which every step inside would pay for."""
+
+    def detached(value: Value) -> Value:
+        return m.any_of(options(m.narrow(value, m.graph_path or m.path)))
+
+    keywords = {name: detached(value) for name, value in arguments.keywords.items()}
+    given = arguments._replace(positional=[detached(value) for value in arguments.positional], keywords=keywords)
+    entry, only_running = m.path, m.tracing and not m.in_graph
+    m.path = m.conditions.without(m.conditions.fresh(), m.while_tracing if only_running else NEVER)
+    result = detached(call(given))
+    m.path = entry if m.path else NEVER
+    return result
 
 
 def _is_abstract(node: ast.FunctionDef) -> bool:

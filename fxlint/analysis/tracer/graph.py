@@ -148,7 +148,7 @@ def used_as_tensor(value: Value) -> None:
         if (
             isinstance(option, Traced)
             and option.kind is Kind.UNKNOWN
-            and not (option.hint and option.hint.is_container)
+            and not (option.varies or (option.hint and option.hint.is_container))
         ):
             option.kind, option.certain = Kind.TENSOR, True
             for choice in option.args if option.op is Op.CHOICE else ():
@@ -167,6 +167,8 @@ def traced_item(m: Machine, base: Traced, index: Value, node: Node) -> Traced:
     is_slice = isinstance(index, Collection) and index.type == "slice"
     if isinstance(index, Collection) and index.type == "tuple":
         used_as_tensor(base)
+        if base.varies:
+            return add_node(m, Op.ITEM, "getitem", Arguments([base, index], {}), node, Kind.TENSOR)
     kind = {
         Kind.SHAPE: Kind.SHAPE if is_slice else Kind.NUMBER,
         Kind.TENSORS: Kind.TENSORS if is_slice else Kind.TENSOR,
@@ -186,12 +188,13 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
         elif _is_tensor_method(name) if m.tracer == "fx" else name not in ("to", "split", "permute"):
             used_as_tensor(receiver)
     call = add_node(m, Op.METHOD, name, arguments._replace(positional=[receiver, *arguments.positional]), node)
-    is_telling = name not in _SHARED_WITH_CONTAINERS and m.tracer == "torchrec"
+    is_tensor = base.kind is Kind.TENSOR or (base.varies and _is_tensor_method(name))
+    is_telling = is_tensor or (name not in _SHARED_WITH_CONTAINERS and m.tracer == "torchrec")
     call.certain = is_telling or all(option.certain for option in bases)
     if base.kind is Kind.JAGGED:
         call.kind = Kind.JAGGED if name in ("to", "permute", "sync", "unsync", "pin_memory") else Kind.UNKNOWN
         call.kind = Kind.TENSOR if name in ("values", "lengths", "offsets", "weights") else call.kind
-    elif base.kind is Kind.TENSOR:
+    elif is_tensor:
         call.kind = result_kind(name, len(arguments.all))
     elif name == "get" and base.hint:
         typed(call, base.hint.element)

@@ -75,6 +75,8 @@ class Machine(ABC):
         self.last_raise: Site | None = None
         self.failed_test: TypeTest | None = None
         """The latest test that a Proxy fails and the value that it stands for would pass."""
+        self.discarded: ast.expr | None = None
+        """The latest expression that a constructor evaluates only for its effects."""
         self.steps = 0
         self._facts: dict[tuple[object, object], Condition] = {}
         self._graph: Condition | None = None
@@ -156,7 +158,7 @@ class Machine(ABC):
         return Either([(condition, TRUE), (self.conditions.negate(condition), FALSE)])
 
     def demand(self, need: Need, value: Traced, node: Node, parent: ast.AST) -> None:
-        if self.in_graph and not self.catching:
+        if self.in_graph and value.site.in_graph and not self.catching:
             self.events.add(Demand(self.site(node), need, value, parent))
 
     def survive_type_test(self, entry: Condition, survivors: Condition) -> None:

@@ -50,6 +50,8 @@ def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arg
     site = m.site(node)
     if cls and cls.lineage & libraries.JAGGED:
         return graph.record(m, Op.CONSTRUCT, cls.name, arguments, node, Kind.JAGGED, tensor=False)
+    if cls and "torch.Tensor" in cls.lineage:
+        return graph.record(m, Op.CONSTRUCT, cls.name, arguments, node, Kind.TENSOR, tensor=True)
     if cls and not cls.is_module:
         return _construct_object(m, Instance(cls, None, site), arguments, node)
     m.counts[node, cls] += 1

@@ -116,6 +116,16 @@ def _chain(m: Machine, arguments: Arguments, node: Node) -> Value:
     return Collection("iterator", entries, m.site(node))
 
 
+@_models("itertools.chain.from_iterable")
+def _flatten(m: Machine, arguments: Arguments, node: Node) -> Value:
+    entries = [
+        inner._replace(when=m.conditions.both(outer.when, inner.when), repeated=outer.repeated or inner.repeated)
+        for outer in _elements(m, arguments, node)
+        for inner in sequences.elements(m, outer.value, _written(node, 0), node)
+    ]
+    return Collection("iterator", entries[: sequences.MAX_UNROLLED], m.site(node))
+
+
 @_models("itertools.product", "itertools.combinations", "itertools.permutations", "itertools.pairwise")
 def _groups(m: Machine, arguments: Arguments, node: Node) -> Value:
     members = [entry for index in range(len(arguments.positional)) for entry in _elements(m, arguments, node, index)]
@@ -229,7 +239,8 @@ def _extreme(m: Machine, arguments: Arguments, node: Node) -> Value:
     values = arguments.positional
     if len(values) == 1:
         values = [entry.value for entry in _elements(m, arguments, node)]
-    if "key" not in arguments.keywords:
+    has_stopped = len(arguments.positional) == 1 and isinstance(arguments.positional[0], Traced)
+    if "key" not in arguments.keywords and not has_stopped:
         _demand_each(m, Need.TRUTH, values, node)
     return _after_demand(m, values, node)
 

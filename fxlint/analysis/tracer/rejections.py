@@ -45,7 +45,7 @@ def reject(m: Machine, obstacle: Obstacle, subject: str, values: Iterable[Value]
     """Note that tracing stops, if any of the values is traced."""
     if m.in_graph and not m.catching:
         for value in values:
-            if isinstance(value, Traced):
+            if isinstance(value, Traced) and value.site.in_graph:
                 site = place if isinstance(place, Site) else m.site(place)
                 m.events.add(Rejection(site, obstacle, subject, value))
 
@@ -149,4 +149,4 @@ def _validates(package: str, last: str, arguments: Arguments) -> bool:
 
 
 def _inside(m: Machine, values: Iterable[Value]) -> list[Value]:
-    return [leaf for value in values for leaf in leaves(m.narrow(value))]
+    return [leaf for value in values for leaf in leaves(m.narrow(value, m.graph_path))]

@@ -235,6 +235,7 @@ def _global(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
 
 def _expression(m: Machine, node: ast.Expr) -> None:
     if not isinstance(node.value, ast.Constant):
+        m.discarded = None if m.tracing else node.value
         m.eval(node.value)
 
 

@@ -48,6 +48,8 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
             m.events.add(event)
             if isinstance(option, Traced) and _would_pass(m, option, classes, matches):
                 m.failed_test = event
+        if isinstance(option, Traced) and m.tracer == "fx" and not option.certain:
+            option.varies = True
         key = ("isinstance", *map(class_name, classes))
         running = m.fact(option, key) if matches is None else ALWAYS if matches else NEVER
         if not isinstance(option, Traced) or (option.hint and option.hint.is_container and not option.certain):
