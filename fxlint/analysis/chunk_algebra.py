@@ -92,7 +92,8 @@ def reshaped(cut: Cut, shape: list[str], join_dim: int, kept: int) -> Rewrite:
         raise Declined("the pieces may differ in size, and then no reshape gives their order")
     if in_order and cut.count:
         return Rewrite(_finished(cut, f"{cut.source}.reshape({_scaled(shape, at, cut.count)})"))
-    if in_order and "-1" not in shape:
+    has_fixed_rows = not cut.may_be_batch or all(map(str.isdigit, shape))
+    if in_order and "-1" not in shape and has_fixed_rows:
         rest = f".unflatten({at}, (-1, {', '.join(shape[at + 1 :])}))" if shape[at + 1 :] else ""
         return Rewrite(_finished(cut, f"{cut.source}.flatten({at}){rest}"))
 

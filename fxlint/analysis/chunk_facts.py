@@ -17,6 +17,7 @@ _NEW_AND_UNSAVED = _DENSE_LAYERS | {
 }
 """Operations that return new memory, and do not keep their result for the backward pass."""
 _COPYING = _NEW_AND_UNSAVED | {"Div", "sum", "mean", "softmax", "sigmoid", "tanh", "stack", "square", "pow", "Pow"}
+_KEEPING_NO_INPUT = frozenset({"Add", "Sub", "sum", "mean", "cat", "stack", "clone"})
 
 
 def is_dense(source: Value, frame: Frame) -> bool:
@@ -57,16 +58,17 @@ def may_share(trace: Trace, source: Value, split: ast.Call, joined: Traced) -> b
         return False
     readers = trace.derived(fidelity.readers).get(source, [])
     others = [reader for reader in readers if reader.site.node is not split and fidelity.reads_data(reader)]
-    is_new = source.site.frame is frame and _operation(source) in _NEW_AND_UNSAVED
-    if is_new and not others and not _escapes(source, frame, split):
+    made = _operation(source) if source.site.frame is frame and not _escapes(source, frame, split) else ""
+    if made in _NEW_AND_UNSAVED and not others:
         return True
-    is_changed_later = any(
-        isinstance(change.target, Traced) and trace.order(change) > trace.order(joined)
-        for change in trace.all(Mutation)
-    )
-    uses = trace.derived(fidelity.readers).get(joined, [])
-    is_only_read = all(_operation(use) in _COPYING or not fidelity.reads_data(use) for use in uses)
-    return is_only_read and not is_changed_later and not _escapes(joined, frame, None)
+    uses = [use for use in trace.derived(fidelity.readers).get(joined, []) if fidelity.reads_data(use)]
+    later = (change for change in trace.all(Mutation) if trace.order(change) > trace.order(joined))
+    if _escapes(joined, frame, None) or any(isinstance(change.target, Traced) for change in later):
+        return False
+    if not all(_operation(reader) in _COPYING for reader in (*uses, *others)):
+        return False
+    # A caller may change its own tensor afterwards, which spoils a view that was kept for the backward pass.
+    return made in _COPYING or all(_operation(use) in _KEEPING_NO_INPUT for use in uses)
 
 
 def _operation(node: Traced) -> str:

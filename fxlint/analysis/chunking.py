@@ -73,6 +73,9 @@ def _rewrite(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, j
     changes = (change for change in trace.all(Mutation) if trace.order(change) in between)
     if any(not isinstance(target, Collection) for change in changes for target in options(change.target)):
         raise Declined("something is changed in place between the cut and the join")
+    readers = (r for source in fidelity.traced_in(split.args[:1]) for r in trace.derived(fidelity.readers)[source])
+    if any(reader.target and trace.order(reader) in between for reader in readers):
+        raise Declined("a call between the cut and the join may change the source in place")
     cut, prelude = _cut(trace, join, pattern, split)
     name, arguments = pattern.reshaping.name, pattern.reshaping.arguments
     if name == "reshape":

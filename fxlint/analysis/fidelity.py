@@ -137,7 +137,8 @@ def from_data(trace: Trace) -> set[Traced]:
     found: set[Traced] = set()
     for node in trace.all(Traced):
         sources = node.args[:1] if node.name in ("to", "type_as") else node.inputs
-        if node.op is Op.INPUT or (reads_data(node) and not found.isdisjoint(traced_in(sources))):
+        is_known_to_read = reads_data(node) and node.op not in (Op.WRAPPED, Op.OPAQUE)
+        if node.op is Op.INPUT or (is_known_to_read and not found.isdisjoint(traced_in(sources))):
             found.add(node)
     return found
 

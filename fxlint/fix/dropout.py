@@ -1,6 +1,7 @@
 """Replaces a functional dropout that is passed `self.training` with a dropout layer."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from fxlint.analysis import fidelity
@@ -20,6 +21,8 @@ LAYERS = {
     "torch.nn.functional.feature_alpha_dropout": "FeatureAlphaDropout",
     "torch.dropout": "Dropout",
 }
+_SETS_MODE = re.compile(r"\bself\.(eval|train)\(")
+_WRITES_FLAG = re.compile(r"\.training *=(?!=)")
 _PARAMETERS = ("input", "p", "training", "inplace")
 
 
@@ -44,6 +47,7 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
     constructors.check_new_child(draft, cls, [trace])
     constructors.check_runs_first(draft, method, [trace])
     family = constructors.family(draft, cls)
+    _check_mode_is_inherited(family)
     settings = [written[name] for name in ("p", "inplace") if name in written]
     for setting in settings:
         _check_fixed_at_construction(draft, call, setting, family)
@@ -65,6 +69,15 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
     draft.edits.append(text.replace(file, node, f"{this}.{name}(")._replace(span=whole._replace(end=kept.start)))
     draft.edits.append(text.replace(file, node, ")")._replace(span=whole._replace(start=kept.end)))
     return draft.fix(f"Use an `nn.{layer}` layer, `{this}.{name}`")
+
+
+def _check_mode_is_inherited(family: list[Class]) -> None:
+    """A new layer starts in training mode, and leaves it only through `train()` and `eval()`."""
+    for member in family:
+        initializer = member.own_method("__init__")
+        starts_otherwise = initializer and _SETS_MODE.search(member.scope.file.code(initializer.node))
+        if starts_otherwise or _WRITES_FLAG.search(member.text):
+            raise Declined(f"`{member.name}` sets its own mode, which a new layer would not follow")
 
 
 def _names(argument: str, layer: str) -> Iterator[str]:
@@ -93,7 +106,7 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
         return
     if not (isinstance(setting, ast.Attribute) and _is_name(setting.value, this)):
         raise Declined(f"`{code}` may change from call to call")
-    writes = {member: list(_writes(member.node, setting.attr)) for member in family}
+    writes = {member: list(_writes(member, setting.attr)) for member in family}
     initializers = [(member, method) for member in cls.mro if (method := member.own_method("__init__"))]
     early = [w for member, method in initializers for w in writes[member] if text.encloses(method.node, w)]
     certain = [w for w in early if _is_unconditional(family, w)]
@@ -103,10 +116,11 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
         raise Declined(f"`{code}` is changed after `{cls.name}.__init__`")
     if not certain or any(setting.attr in member.bindings for member in family):
         raise Declined(f"`{cls.name}.__init__` does not always set `{code}`")
+    set_from_outside = re.compile(rf"\.{setting.attr}(?<!\bself\.{setting.attr}) *[-+*/]?=(?!=)")
     for scope in draft.symbols.project.scopes_mentioning(cls.scope, setting.attr):
-        outside = [w for w in _writes(scope.file.tree, setting.attr) if not _is_name(w.value, "self")]
-        if outside:
-            raise Declined(f"`{setting.attr}` is also set at line {outside[0].lineno} of `{scope.name}`")
+        if outside := set_from_outside.search(scope.file.text):
+            row = scope.file.text.count("\n", 0, outside.start()) + 1
+            raise Declined(f"`{setting.attr}` is also set at line {row} of `{scope.name}`")
     if not _is_always_reached(call):
         # nn.Dropout checks its rate when it is built, where a guard may have kept the call from seeing None.
         guards = [a.test for a in text.ancestors(frame.scope.file, setting) if isinstance(a, ast.If | ast.IfExp)]
@@ -133,8 +147,8 @@ def _is_unconditional(family: list[Class], write: ast.Attribute) -> bool:
     return False
 
 
-def _writes(node: ast.AST, name: str) -> Iterator[ast.Attribute]:
-    for each in ast.walk(node):
+def _writes(cls: Class, name: str) -> Iterator[ast.Attribute]:
+    for each in ast.walk(cls.node) if f".{name}" in cls.text else ():
         if isinstance(each, ast.Attribute) and each.attr == name and not isinstance(each.ctx, ast.Load):
             yield each
 

@@ -89,9 +89,14 @@ def _tests(trace: Trace) -> dict[str, Site]:
             argument, test = _optional_input(value), _where_decided(site)
             if argument and argument.name not in found and _branches_differ(trace, argument, test):
                 found[argument.name] = test
-            elif isinstance(node.left, ast.Name) and node.left.id in settings and site.frame is trace.all(Frame)[0]:
-                if isinstance(value, Config) and value.nullable and not fidelity.is_check(site):
-                    found.setdefault(node.left.id, site)
+            is_setting = isinstance(value, Config) and value.nullable and site.frame is trace.all(Frame)[0]
+            if (
+                is_setting
+                and isinstance(node.left, ast.Name)
+                and node.left.id in settings
+                and not fidelity.is_check(site)
+            ):
+                found.setdefault(node.left.id, site)
     parts = {part.root.cls: part for part in trace.parts}
     for call in trace.all(Traced) if parts else ():
         if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:

@@ -60,7 +60,7 @@ class ChunkReshapeConcat(Rule):
     - `chunk(4)` can give fewer than four pieces. Unless a layer's width or an unpacking proves the number, the
       fix works out the size of a piece as `chunk` does, or hands the pieces to `torch.stack` without a loop.
     - `cat` copies. The result stays a view only if the source is new and has no other use, or if the result is
-      only read. Otherwise it is cloned.
+      only read and no later change to the source could reach the backward pass. Otherwise it is cloned.
     - Pieces that may differ in size, and that do not keep the order of their elements, get no fix.
 
     A fix that works out the size of a piece raises if the dimension that is cut is empty. That counts as unsafe

@@ -59,6 +59,7 @@ def test_a_new_layer_needs_unsafe_fixes(tmp_path):
          "        self.rate = 0.1\n", "is changed after"),
         (model("return F.dropout(x, rate, self.training)", parameters=", rate=0.5"), "is not known in `__init__`"),
         (model("return F.dropout(x, self.rate / 2, self.training)", RATE), "may change from call to call"),
+        (model(DROP, RATE + "\nself.eval()"), "sets its own mode"),
         (model("return F.dropout(x, 0.5, not self.training)"), "not the module's own"),
         (model("for child in self.children():\n    x = child(x)\n" + DROP, RATE), "children"),
         (

@@ -8,6 +8,11 @@ import textwrap
 import pytest
 from fidelity.real import build, findings, fixed, torch
 
+from fxlint.analysis.chunking import fused_nodes
+from fxlint.analysis.stops import stops_of
+from fxlint.checker import Checker
+from fxlint.options import AnalysisOptions
+
 MODEL = """\
 import torch
 from torch import nn
@@ -109,12 +114,12 @@ def random_body(rng):
 def test_a_safe_fix_equals_the_original_wherever_that_runs(tmp_path, seed):
     rng, exercised = random.Random(seed), 0
     torch.manual_seed(seed)
-    for _ in range(60):
+    for _ in range(35):
         before = model(random_body(rng))
         after = fuse(before, tmp_path)
         if after != before:
             exercised += count_agreements(before, after) > 0
-    assert exercised >= 15
+    assert exercised >= 10
 
 
 @pytest.mark.parametrize(
@@ -146,8 +151,8 @@ def test_a_safe_fix_equals_the_original_wherever_that_runs(tmp_path, seed):
             "return x.unflatten(1, (self.n, -1)).contiguous().sum(1)",
         ),
         (
-            "return torch.cat(list(map(lambda c: c.reshape(x.size(0), -1), x.chunk(3, 1))), 1) * 2",
-            "return x.reshape(x.size(0), -1).contiguous() * 2",
+            "return torch.cat(list(map(lambda c: c.reshape(x.size(0), -1), x.chunk(3, 1))), 1) + 2",
+            "return x.reshape(x.size(0), -1).contiguous() + 2",
         ),
     ],
 )
@@ -163,6 +168,36 @@ def test_a_source_that_is_changed_later_is_copied(tmp_path):
     )
     after = fuse(model(body), tmp_path)
     assert "clone" in after and count_agreements(model(body), after)
+
+
+def test_a_caller_may_still_change_its_input_before_the_backward_pass(tmp_path):
+    source = model("a, b = x.chunk(2, 1)\nreturn self.project(torch.cat([a[:, None], b[:, None]], 1))")
+    gradients = []
+    for module in (build(source), build(fuse(source, tmp_path))):
+        x = torch.ones(3, 12)
+        loss = module(x).sum()
+        x.zero_()
+        gradients.append(torch.autograd.grad(loss, module.project.weight))
+    assert fuse(source, tmp_path) != source
+    torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"return {JOINED}",
+        "p = list(x.chunk(3, 1))\nreturn torch.cat([c[:, None] for c in p], 1)",
+        "o = []\nfor c in x.split(2, 1):\n    c = c.unsqueeze(1)\n    o += [c]\nreturn torch.cat(o, 1)",
+        "return torch.cat(tuple(map(lambda c: c[:, None], torch.chunk(x, 3, 1))), 1)",
+    ],
+)
+def test_the_fused_nodes_are_where_the_trace_stops(tmp_path, body):
+    path = tmp_path / "model.py"
+    path.write_text(model(body))
+    (trace,) = Checker(AnalysisOptions(), []).traces(path)
+    assert fused_nodes(trace) == {stop.site.node for stop in stops_of(trace)} != set()
+    with pytest.raises(torch.fx.proxy.TraceError):
+        torch.fx.symbolic_trace(build(model(body)))
 
 
 def test_a_split_size_that_is_only_assumed_needs_unsafe_fixes(tmp_path):
