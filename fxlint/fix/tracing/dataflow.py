@@ -135,7 +135,7 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
             # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
             deferred = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
             closures = [n for s in around.body for n in own_nodes(s) if isinstance(n, deferred)]
-            kept = [n for n in closures if not isinstance(text.parent(file, n), ast.Call) and n.lineno < last.lineno]
+            kept = [closure for closure in closures if closure.lineno < last.lineno]
             return found + [name for closure in kept for name in reads(closure)]
         if not isinstance(around, ast.If | ast.With):
             # A jump can skip the bindings seen so far, and lead to any part of a loop or `try`.

@@ -1,5 +1,6 @@
 """Chooses the repair for a place where the trace stops."""
 
+import ast
 from collections.abc import Callable
 from functools import partial
 
@@ -11,14 +12,15 @@ from fxlint.fix.tracing.place import Place
 Repair = Callable[[Place], Fix | None]
 """Gives None where it does not apply, and raises Declined where it does and is not sound."""
 
-_GENERAL: tuple[Repair, ...] = (partial(helpers.extract, with_layers=False), wraps.wrap_function, helpers.extract)
+_GENERAL: tuple[Repair, ...] = (helpers.extract_without_layers, wraps.wrap_function, helpers.extract)
 # Naming the pieces of a chunk is a guess at their number, so it comes after exact repairs that keep layers visible.
 _OF_SEQUENCES: tuple[Repair, ...] = (
     unpacking.unpack_before_mapping,
     partial(unpacking.unpack_known_count, exact=True),
-    _GENERAL[0],
+    helpers.extract_without_layers,
     partial(unpacking.unpack_known_count, exact=False),
-    *_GENERAL[1:],
+    wraps.wrap_function,
+    helpers.extract,
 )
 _REPAIRS: dict[str, tuple[Repair, ...]] = {
     "FX201": (wraps.wrap_builtin, *_GENERAL),
@@ -48,11 +50,22 @@ def repair(trace: Trace, site: Site, code: str) -> Fix:
     """The first repair that is sound for the finding `code` at a site. Raises Declined if there is none."""
     if code in _WITHOUT_REPAIR:
         raise Declined(_WITHOUT_REPAIR[code])
-    first_reason = None
+    if name := _wrapped_already(trace, site):
+        raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
+    last_reason = Declined("no rewrite is known that keeps its meaning")
     for attempt in _REPAIRS.get(code, ()):
         try:
             if fix := attempt(Place(trace, site, code)):
                 return fix
         except Declined as reason:
-            first_reason = first_reason or reason
-    raise first_reason or Declined("no rewrite is known that keeps its meaning")
+            last_reason = reason
+    raise last_reason
+
+
+def _wrapped_already(trace: Trace, site: Site) -> str | None:
+    """The function that the site is in or calls, if another wrap would change nothing."""
+    function, wrapped = site.frame.function, trace.models.symbols.wrapped_names(site.frame.scope)
+    names = [function.name] if function and not function.owner else []
+    if isinstance(site.node, ast.Call) and isinstance(site.node.func, ast.Name):
+        names.append(site.node.func.id)
+    return next((name for name in names if name in wrapped), None)

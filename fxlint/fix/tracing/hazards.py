@@ -27,6 +27,9 @@ def check_movable(place: Place, region: Region) -> None:
             loop = next(each for each in place.ancestors(node) if isinstance(each, ast.For | ast.While))
             if not region.contains(loop):
                 raise Declined(f"the jump at line {node.lineno} cannot leave a helper")
+        name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+        if name.startswith("__") and not name.endswith("__"):
+            raise Declined(f"the private name `{name}` means something else outside its class")
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             raise Declined(f"`{place.source(node)}` is assigned, which a wrapped helper cannot do for the model")
     function = place.function_of(region.nodes[0])
@@ -89,11 +92,17 @@ def _check_mutation(place: Place, moved: Sequence[Node], target: Value, mutation
     if not is_held and place.happens_in(site, moved) and not (isinstance(owner, Traced) and owner.op is Op.PARAMETER):
         return
     changed = mutation.site.code.splitlines()[0]
-    if not isinstance(owner, Traced):
+    if not (isinstance(owner, Traced) or (not is_held and _is_made_from_inputs(place, owner))):
         raise Declined(f"`{changed}` changes a value that the graph would keep as a constant")
-    if place.trace.tracer == "torchrec" and owner.op is Op.INPUT:
+    if place.trace.tracer == "torchrec" and isinstance(owner, Traced) and owner.op is Op.INPUT:
         raise Declined(f"`{changed}` changes the batch, which the pipeline has already read by then")
     place.draft.risks.append("the helper changes a tensor in place, which graph passes do not expect of a leaf")
+
+
+def _is_made_from_inputs(place: Place, tensor: Value) -> bool:
+    """Whether the expression that makes a tensor also gives a Proxy, as `zeros_like(x)` does once `x` is traced."""
+    site = tensor.site if isinstance(tensor, Tensor) else None
+    return site is not None and any(isinstance(value, Traced) for value in site.frame.values(site.node))
 
 
 def _is_passed(node: ast.Attribute, inputs: Sequence[Input]) -> bool:

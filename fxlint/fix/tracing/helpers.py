@@ -26,6 +26,11 @@ def extract(place: Place, start: Node | None = None, *, with_layers: bool = True
     raise first_reason or Declined("no part of the lambda around it can move into a wrapped helper")
 
 
+def extract_without_layers(place: Place) -> Fix:
+    """Layers inside a helper are lost to graph passes, so other repairs get their turn before that."""
+    return extract(place, with_layers=False)
+
+
 def _move(place: Place, region: Region, with_layers: bool) -> Fix:
     hazards.check_movable(place, region)
     outputs = outputs_of(place, region)
@@ -43,20 +48,39 @@ def _move(place: Place, region: Region, with_layers: bool) -> Fix:
     draft, file = place.draft, place.file
     decorator = f"@{draft.imported(place.scope, 'torch.fx.wrap', place.node)}"
     parameters = [torchscript.parameter(place, each) for each in inputs]
-    renames = [text.replace(file, use, each.name) for each in inputs for use in each.uses]
+    renames = _renames(place, inputs)
+    name_candidates = _names(place, region, inputs, outputs)
+    if isinstance(only := region.nodes[0], ast.Assign) and len(region.nodes) == 1 and _binds_one_name(only, outputs):
+        region = Region((only.value,))
     is_expression = not region.statements
     body = _expression_body(place, region, renames) if is_expression else _block_body(place, region, renames, outputs)
 
     def render(name: str) -> str:
         return "\n".join([decorator, *text.signature(file, "", name, parameters, None), body]) + "\n"
 
-    name = draft.define(place.scope, place.node, _names(place, region, inputs, outputs), render)
+    name = draft.define(place.scope, place.node, name_candidates, render)
     call = f"{name}({', '.join(each.argument for each in inputs)})"
     if is_expression:
         place.replace(region.nodes[0], call)
     else:
         _replace_block(place, region, call, outputs)
     return draft.fix(f"Move this into the wrapped helper `{name}`")
+
+
+def _renames(place: Place, inputs: Sequence[Input]) -> list[Edit]:
+    uses = [(use, each.name) for each in inputs for use in each.uses if not isinstance(use, ast.Name)]
+    edits = [text.replace(place.file, use, name) for use, name in uses]
+    # Before Python 3.12, the parser can misplace an expression inside an f-string.
+    formatted = [use for use, _ in uses if any(isinstance(each, ast.JoinedStr) for each in place.ancestors(use))]
+    if len({edit.span for edit in edits}) < len(edits) or any(place.source(u) != ast.unparse(u) for u in formatted):
+        raise Declined("an expression inside an f-string could not be located")
+    return edits
+
+
+def _binds_one_name(assignment: ast.Assign, outputs: Sequence[Output]) -> bool:
+    target = assignment.targets[0]
+    is_lazy = isinstance(assignment.value, ast.GeneratorExp | ast.Lambda)
+    return len(assignment.targets) == len(outputs) == 1 and isinstance(target, ast.Name) and not is_lazy
 
 
 def _expression_body(place: Place, region: Region, renames: Sequence[Edit]) -> str:

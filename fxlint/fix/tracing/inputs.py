@@ -11,6 +11,7 @@ from fxlint.analysis.values import (
     Config,
     Const,
     Instance,
+    Kind,
     Library,
     Module,
     Parameter,
@@ -65,13 +66,13 @@ def inputs_of(place: Place, region: Region) -> list[Input]:
         if key not in found:
             name = use.id if isinstance(use, ast.Name) else first_free(_names_for(use), taken.__contains__)
             taken.add(name)
-            found[key] = Input(name, place.source(use))
+            found[key] = Input(name, place.source(use) if use in operands else key)
         found[key].uses.append(use)
         found[key].values += place.values(use) or _unseen_values(place, use)
 
     for read in (name for node in region.nodes for name in dataflow.reads(node) if name.id in needed):
         if region.contains(read) and not any(text.encloses(operand, read) for operand in operands):
-            use = read if read.id in rebound else _with_attributes(place, read)
+            use = read if read.id in rebound else _with_attributes(place, region, read)
             add(use, ast.unparse(use))
     for index, operand in enumerate(operands):
         add(operand, str(index))
@@ -96,12 +97,15 @@ def is_storable(value: Value) -> bool:
     return isinstance(value, Traced | Const | Tensor | Parameter | Unknown)
 
 
-def _with_attributes(place: Place, name: ast.Name) -> ast.expr:
+def _with_attributes(place: Place, region: Region, name: ast.Name) -> ast.expr:
     """`self.width` for `self`: fx stores an attribute where it cannot store the object."""
     use: ast.expr = name
     while isinstance(around := place.parent(use), ast.Attribute) and isinstance(around.ctx, ast.Load):
         values = [value for value in place.values(use) or _unseen_values(place, use) if not is_none(value)]
         is_object = bool(values) and all(isinstance(value, Instance | Config) for value in values)
+        if any(isinstance(value, Traced) and value.kind is Kind.UNKNOWN for value in values):
+            # A batch, or what another caller may pass as an ordinary object.
+            is_object = _is_always_read(place, region, around)
         is_data = around.attr in graph.TENSOR_ATTRIBUTES and not any(isinstance(v, Instance) for v in values)
         call = place.parent(around)
         is_method = isinstance(call, ast.Call) and call.func is around and not _is_self(place, use)
@@ -109,6 +113,12 @@ def _with_attributes(place: Place, name: ast.Name) -> ast.expr:
             break
         use = around
     return use
+
+
+def _is_always_read(place: Place, region: Region, attribute: ast.Attribute) -> bool:
+    first, written = region.nodes[0], ast.dump(attribute)
+    alike = (node for node in region.walk() if isinstance(node, ast.Attribute) and ast.dump(node) == written)
+    return any(dataflow.is_unconditional(place.file, node, first) for node in alike)
 
 
 def _is_self(place: Place, node: ast.expr) -> bool:
@@ -148,11 +158,29 @@ def _operands_left_outside(place: Place, region: Region) -> list[ast.expr]:
     for call in sorted(_calls_in(first), key=lambda c: (c.end_lineno, c.end_col_offset)):
         if can_stay(call) and dataflow.is_unconditional(place.file, call, first):
             staying = [each for each in staying if not text.encloses(call, each)] + [call]
+        elif _builds_stateless_layer(place, call):
+            continue
         elif not any(can_stay(outer) and text.encloses(outer, call) for outer in _calls_in(first)):
             break  # what comes after a call that moves must not overtake it
     while staying and not any(_calls_own_code(place, call) for call in _calls_in(staying[-1])):
         staying.pop()
-    return staying
+    return [] if staying and _overtakes(first, staying) else staying
+
+
+def _overtakes(root: ast.AST, staying: list[ast.expr]) -> bool:
+    """Whether an operand, which may change a tensor in place, would run ahead of an operator that came first."""
+    start = (staying[-1].lineno, staying[-1].col_offset)
+    return any(
+        (node.end_lineno or 0, node.end_col_offset or 0) <= start and not any(text.encloses(s, node) for s in staying)
+        for node in dataflow.own_nodes(root)
+        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | ast.Starred)
+    )
+
+
+def _builds_stateless_layer(place: Place, call: ast.Call) -> bool:
+    """Such a call draws no random numbers, so it does not matter what runs before it."""
+    built, machine = place.values(call), place.trace.machine
+    return bool(built) and all(isinstance(v, Module) and hierarchy.has_state(machine, v) is False for v in built)
 
 
 def _calls_in(node: ast.AST) -> list[ast.Call]:

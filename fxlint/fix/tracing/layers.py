@@ -96,7 +96,10 @@ def _built_here(place: Place) -> list[Module]:
 def _can_be_shared(place: Place, layer: Module) -> bool:
     """Whether one registered instance does what a new one did on every call."""
     machine = place.trace.machine
-    if hierarchy.has_state(machine, layer) is not False:
+    given = layer.arguments
+    # A loss keeps its weights as a buffer, which would become a new key of the `state_dict`.
+    may_hold_weights = given and "Loss" in layer.type_name and (given.positional or "weight" in "".join(given.keywords))
+    if may_hold_weights or hierarchy.has_state(machine, layer) is not False:
         return False
     for part in hierarchy.descendants(machine, layer):
         follows_mode = any(word in name for word in _MODE_DEPENDENT for name in part.lineage)

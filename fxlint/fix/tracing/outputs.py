@@ -108,7 +108,7 @@ def _check_result(place: Place, values: list[Value], uses: list[ast.AST], what: 
             raise Declined(f"{what} is not data, so the Proxy from a wrapped helper cannot stand for it")
         if isinstance(value, Collection) and not all(_takes_proxy(place, use) for use in uses):
             raise Declined(f"{what} is used as a Python collection, and a wrapped helper gives one Proxy")
-    if any(_tests_identity(place, use) for use in uses):
+    if any(_tests_identity(place, use, values) for use in uses):
         raise Declined(f"the type or identity of {what} is tested, and a wrapped helper gives a Proxy")
 
 
@@ -130,7 +130,7 @@ def _takes_proxy(place: Place, use: ast.AST) -> bool:
     return isinstance(around, ast.Return)
 
 
-def _tests_identity(place: Place, use: ast.AST) -> bool:
+def _tests_identity(place: Place, use: ast.AST, values: list[Value]) -> bool:
     """Whether a use asks something of a concrete value that a Proxy would answer wrongly, without an error."""
     around = place.parent(use)
     is_type_test = isinstance(around, ast.Call) and place.library_name(around.func) in (
@@ -141,5 +141,5 @@ def _tests_identity(place: Place, use: ast.AST) -> bool:
     )
     is_identity = isinstance(around, ast.Compare) and isinstance(around.ops[0], ast.Is | ast.IsNot)
     if is_type_test:
-        return not all(isinstance(value, Traced) for value in place.values(use))
-    return is_identity and not all(isinstance(value, Traced | Tensor) for value in place.values(use))
+        return not all(isinstance(value, Traced) for value in values)
+    return is_identity and not all(isinstance(value, Traced | Tensor) for value in values)

@@ -76,6 +76,8 @@ def _can_stand_alone(place: Place, node: ast.expr) -> bool:
         return place.library_name(node.func) not in ("torch.finfo", "torch.iinfo")
     if isinstance(around, ast.If | ast.IfExp | ast.While | ast.Assert):
         return node is not around.test
+    if isinstance(around, ast.withitem):
+        return False
     if isinstance(around, ast.Subscript):
         return isinstance(around.ctx, ast.Load)
     is_negated = isinstance(around, ast.UnaryOp) and isinstance(around.op, ast.Not)
@@ -106,7 +108,8 @@ def _concrete_guards(place: Place, statement: ast.stmt) -> tuple[ast.expr, ...]:
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)) or test.lineno != test.end_lineno:
         return ()
     stopping = {link.node for d in place.trace.demands(Need.TRUTH) for link in d.site.chain()} | {place.node}
-    count = next((i for i, part in enumerate(test.values) if not stopping.isdisjoint(ast.walk(part))), 0)
+    last = len(test.values) - 1
+    count = next((i for i, part in enumerate(test.values) if not stopping.isdisjoint(ast.walk(part))), last)
     return tuple(test.values[:count])
 
 

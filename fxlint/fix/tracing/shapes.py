@@ -3,7 +3,7 @@
 import ast
 import itertools
 
-from fxlint.analysis.values import Collection, Kind, Tensor, Traced, options
+from fxlint.analysis.values import Collection, Kind, Op, Tensor, Traced, options
 from fxlint.findings import Fix
 from fxlint.fix import text
 from fxlint.fix.tracing import dataflow, torchscript
@@ -85,7 +85,7 @@ def concatenated_shape(place: Place) -> Fix | None:
         if not is_starred:
             terms.append(f"({', '.join(map(place.source, members))}{',' * (len(members) == 1)})")
         for starred in (member.value for member in members if isinstance(member, ast.Starred)):
-            if is_shape(place, starred):
+            if is_shape(place, starred) and place.is_always(starred, Kind.SHAPE):
                 terms.append(place.operand(starred))
             elif place.demands(place.parent(starred) or starred):
                 return None
@@ -172,13 +172,19 @@ def _is_torch_tensor(place: Place, node: ast.expr) -> bool:
     if isinstance(node, ast.Name) and node.id in parameters:
         annotation = parameters[node.id].annotation
         return annotation is not None and place.symbols.library_name(annotation, place.scope) == "torch.Tensor"
+    return _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER)
+
+
+def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
     values = [value for value in place.values(node) if isinstance(value, Traced)]
-    return all(value.hint or (value.site.frame is place.site.frame and value.op.value != "item") for value in values)
+    return all(v.hint or (v.site.frame.function is place.function and v.op in ops) for v in values)
 
 
 def _is_used_as_array(place: Place, node: ast.expr) -> bool:
     """Whether the function always does something with a variable that no Python container allows."""
     function = place.function.node
+    if _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER, Op.METHOD, Op.OPERATOR):
+        return True
     if not isinstance(node, ast.Name) or not isinstance(function, ast.FunctionDef):
         return False
     for statement in function.body:

@@ -36,7 +36,9 @@ def parameter(place: Place, each: Input) -> str:
     hints = {value.hint for value in each.values if isinstance(value, Traced | Config)}
     hint = hints.pop() if len(hints) == 1 and all(isinstance(v, Traced | Config) for v in each.values) else None
     annotation = place.draft.annotation(place.scope, hint, place.node) if hint and not hint.optional else None
-    if annotation is None and not _is_bare_input(each) and may_be_scripted(place):
+    # TorchScript types a setting by its value, not by its annotation: `rate: float = 0` is an `int`.
+    is_checked = annotation is not None and all(isinstance(value, Traced) for value in each.values)
+    if not (is_checked or _is_bare_input(each)) and may_be_scripted(place):
         place.draft.risks.append(f"the type of `{each.argument}` is not known, so TorchScript may reject the helper")
     return f"{each.name}: {annotation}" if annotation else each.name
 
@@ -48,7 +50,7 @@ def type_of(value: Value, depth: int = _MAX_DEPTH) -> str | None:
     if isinstance(value, Const):
         return type(value.value).__name__ if isinstance(value.value, int | float | str) else None
     if isinstance(value, Config):
-        is_scalar = value.hint and not value.nullable and value.hint.name in ("int", "float", "bool", "str")
+        is_scalar = value.hint and not value.nullable and value.hint.name in ("int", "bool", "str")
         return value.hint.name if value.hint and is_scalar else "bool" if value.volatile == "training" else None
     if isinstance(value, Collection):
         return _collection_type(value, depth)

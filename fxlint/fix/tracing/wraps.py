@@ -36,7 +36,7 @@ def wrap_builtin(place: Place) -> Fix | None:
 def wrap_import(place: Place) -> Fix | None:
     """Wrap a function of another module under the name that this file calls it by."""
     call = place.nearest(ast.Call)
-    if call is None or not _is_traced_on(place, call):
+    if call is None or not _is_traced_on(place, call) or isinstance(place.parent(call), ast.withitem):
         return None
     if hazards.feeds_lookup(place, [call]) and not isinstance(place.site.frame.owner, Module):
         raise Declined("it leads to a lookup, and a wrapped call outside a module's method could not become a postproc")
@@ -102,6 +102,8 @@ def wrap_function(place: Place) -> Fix | None:
 def register(place: Place, name: str, user: Node | None = None) -> Fix:
     """Add `torch.fx.wrap("name")` below the imports."""
     file, draft = place.file, place.draft
+    if name in place.symbols.wrapped_names(place.scope):
+        raise Declined(f"`{name}` is wrapped already")
     wrap = draft.imported(place.scope, "torch.fx.wrap", user or place.node)
     body = file.tree.body[: file.tree.body.index(text.top_level_statement(file, user or place.node))]
     imports = [index for index, statement in enumerate(body) if isinstance(statement, ast.Import | ast.ImportFrom)]
@@ -146,8 +148,11 @@ def _is_traced_on(place: Place, call: ast.Call) -> bool:
 
 
 def _suits_every_call(place: Place, name: str) -> bool:
-    """The wrap holds for the whole file, so no call there may pass a function."""
-    calls = [place.parent(use) for use in _uses_in_functions(place, name)]
+    """The wrap holds for the whole file, so no call there may pass a function, and a class may only be called."""
+    uses = _uses_in_functions(place, name)
+    calls = [place.parent(use) for use in uses]
+    if name[0].isupper() and any(getattr(call, "func", None) is not use for call, use in zip(calls, uses, strict=True)):
+        return False
     arguments = [each for call in calls if isinstance(call, ast.Call) for each in _arguments(call)]
     return not any(
         isinstance(each, ast.Lambda | ast.GeneratorExp) or any(isinstance(v, Function) for v in place.values(each))

@@ -1,0 +1,166 @@
+"""Moving code into a wrapped helper."""
+
+import pytest
+from tracing_fixes.harness import assert_declined, assert_repaired, fixed, load, model, results, scripted, torch
+
+import fxlint
+
+BUFFER = "self.register_buffer('table', torch.rand(16, 8))"
+
+SAFE = {
+    "branch": model("y = self.fc(x)\nif y.size(1) % 2:\n    y = F.pad(y, (0, 0, 0, 1))\nreturn y"),
+    "branch with a setting": model(
+        "if x.size(1) < self.k:\n    x = x * self.k\nreturn self.fc(x)", "self.k = width // 2\nself.k = 4"
+    ),
+    "branch with two results": model(
+        "if x.size(1) > 3:\n    a, b = x, x * 2\nelse:\n    a = b = -x\nreturn self.fc(a) + b"
+    ),
+    "result that one arm leaves alone": model(
+        "y = self.fc(x)\nif x.size(1) > 3:\n    y = x * 2\nreturn y + self.fc(x)"
+    ),
+    "elif": model(
+        "if self.off:\n    x = x * 0\nelif x.size(1) > 3:\n    x = x * 2\nelse:\n    x = x * 3\nreturn self.fc(x)",
+        "self.off = width > 8",
+    ),
+    "branch in a loop": model(
+        "n = x.size(1)\nfor _ in range(3):\n    x = self.fc(x) * n\n    if n > 3:\n        n = n - 1\nreturn x"
+    ),
+    "early return": model("y = self.fc(x)\nif y.size(1) > 3:\n    return y\nz = y * 2\nreturn z + 1"),
+    "conditional expression": model("return self.fc(x if x.size(1) > 3 else -x)"),
+    "while": model("while x.size(1) > 2:\n    x = x[:, 1:]\nreturn self.fc(x)"),
+    "raise": model("if x.dim() != 3:\n    raise ValueError('rank')\nreturn self.fc(x)"),
+    "assert with a computed message": model("assert x.dim() in (3, 4), f'got {x.shape}'\nreturn self.fc(x)"),
+    "type check": model("assert isinstance(x, torch.Tensor)\nreturn self.fc(x)"),
+    "type check that raises": model("if not torch.is_tensor(x):\n    raise TypeError('tensor')\nreturn self.fc(x)"),
+    "slice of a buffer": model("n = x.size(1)\nreturn self.fc(x) + self.table[:n]", BUFFER),
+    "finfo": model("return self.fc(x).masked_fill(x > 1, torch.finfo(x.dtype).eps)"),
+    "tensor from a size": model("return self.fc(x) / torch.tensor(x.size(1))"),
+    "loop that fills a list": model(
+        "y = self.fc(x)\nsteps = []\nfor i in range(y.size(1)):\n    steps.append(y[:, i] * i)\nreturn torch.stack(steps)"
+    ),
+    "random numbers": model("if x.size(1) > 3:\n    x = x + torch.rand(8)\nreturn self.fc(x)"),
+    "several lines": model("y = (x * 2 if x.size(1) > 3\n     else x * 3)\nreturn self.fc(y)"),
+    "names that clash": model(
+        "table = x.size(1)\n_index_table = 2\nreturn self.fc(x) + self.table[:table] * _index_table", BUFFER
+    ),
+}
+
+UNSAFE = {
+    "result that may be None": model(
+        "y = None\nif x.size(1) > 3:\n    y = x * 2\nreturn self.fc(x if y is None else y)"
+    ),
+    "item assignment": model("y = self.fc(x)\ny[:, 0] = x[:, 1].exp()\nreturn y"),
+    "item assignment through an alias": model("y = self.fc(x)\nz = y\nz[:, 0] += 1\nreturn y"),
+    "setting of unknown type": model("if x.size(1) > 3:\n    x = x * self.rate\nreturn self.fc(x)", "self.rate = rate"),
+    "layer in the branch": model(
+        "if x.size(1) > 3:\n    x = self.drop(self.fc(x))\nreturn self.fc(x)", "self.drop = nn.Dropout()"
+    ),
+    "mode in the branch": model("if x.size(1) > 3:\n    x = F.dropout(x, 0.5, self.training)\nreturn self.fc(x)"),
+    "recurrence": model("h = x[:, 0]\nfor i in range(x.size(1)):\n    h = self.fc(h + x[:, i])\nreturn h"),
+}
+
+DECLINED = {
+    "can be None": model(
+        "y = None\nfor _ in range(2):\n    if x.size(1) > 3:\n        y = x * 2\nreturn self.fc(x if y is None else y)"
+    ),
+    "may be unset": model(
+        "if self.on:\n    k = 2\nif x.size(1) > 9:\n    x = x * k\nreturn self.fc(x)", "self.on = width > 8"
+    ),
+    "may not exist": model("if x.size(1) > 9:\n    x = x * self.k\nreturn self.fc(x)", "if width > 8:\n    self.k = 2"),
+    "keep as a constant": model("if x.size(1) > 3:\n    self.table.add_(1)\nreturn self.fc(x) + self.table[0]", BUFFER),
+    "is assigned": model("if x.size(1) > 3:\n    self.last = x.size(1)\nreturn self.fc(x)"),
+    "cannot leave a helper": model(
+        "for _ in range(3):\n    if x.sum() > 0:\n        break\n    x = self.fc(x)\nreturn x"
+    ),
+    "cannot store": model("act = lambda t: t * 2\nif x.size(1) > 3:\n    x = act(x)\nreturn self.fc(x)"),
+    "private name": model("if x.size(1) > 3:\n    x = x * self.__k\nreturn self.fc(x)", "self.__k = 2"),
+}
+
+
+@pytest.mark.parametrize("case", SAFE)
+def test_safe_extractions(case, tmp_path):
+    assert "@torch.fx.wrap\ndef _" in assert_repaired(SAFE[case], tmp_path, safe=True)
+
+
+@pytest.mark.parametrize("case", UNSAFE)
+def test_unsafe_extractions(case, tmp_path):
+    assert "@torch.fx.wrap\ndef _" in assert_repaired(UNSAFE[case], tmp_path, safe=False)
+
+
+@pytest.mark.parametrize("reason", DECLINED)
+def test_unsound_extractions_are_declined(reason, tmp_path):
+    assert_declined(DECLINED[reason], tmp_path, reason)
+
+
+def test_comments_and_strings_move_unchanged(tmp_path):
+    forward = (
+        "if x.dim() != 3:  # images\n    # say why\n    raise ValueError('''one\n  two''')  # last\nreturn self.fc(x)"
+    )
+    after = assert_repaired(model(forward), tmp_path, safe=True)
+    assert "    if x.dim() != 3:  # images\n        # say why\n" in after
+    assert "'''one\n          two''')  # last\n" in after
+
+
+def test_a_test_for_none_stays_outside_the_helper(tmp_path):
+    forward = (
+        "if mask is not None and mask.dim() == 2:\n    mask = mask.unsqueeze(-1)\n"
+        "return self.fc(x if mask is None else x * mask)"
+    )
+    after = fixed(model(forward, signature="x, mask=None"), tmp_path, unsafe=True).source
+    assert "if mask is not None:\n            mask = _update_mask(mask)" in after
+    network, x, mask = load(after, tmp_path), torch.randn(2, 3, 8), torch.rand(2, 3)
+    torch.testing.assert_close(torch.fx.symbolic_trace(network)(x, mask), network.fc(x * mask[..., None]))
+    torch.testing.assert_close(torch.fx.symbolic_trace(network, {"mask": None})(x), network.fc(x))
+
+
+def test_layers_that_run_first_stay_in_the_graph(tmp_path):
+    after = assert_repaired(model("return torch.as_tensor(self.fc(x))"), tmp_path, safe=True)
+    assert "fc" in [node.target for node in torch.fx.symbolic_trace(load(after, tmp_path)).graph.nodes]
+
+
+def test_a_layer_that_works_in_place_does_not_overtake_an_operator(tmp_path):
+    forward = "y = self.fc(x)\nreturn torch.stack([y + 1, self.relu(y), *y.unsqueeze(0).unbind(0)])"
+    assert_repaired(model(forward, "self.relu = nn.ReLU(inplace=True)"), tmp_path, safe=False)
+
+
+def test_a_fix_that_breaks_torchscript_says_so(tmp_path):
+    source = UNSAFE["setting of unknown type"]
+    assert scripted(load(source, tmp_path)) and not scripted(
+        load(fixed(source, tmp_path, unsafe=True).source, tmp_path)
+    )
+    assert "TorchScript" in fxlint.check_source(source, tmp_path / "model.py", select=["FX2"])[0].fix.unsafe_reason
+
+
+def test_a_plain_function_is_wrapped_whole_where_no_part_can_move(tmp_path):
+    top = """
+
+    def shrink(x):
+        for _ in range(5):
+            if x.size(1) < 3:
+                break
+            x = x[:, 1:]
+        return x
+    """
+    assert "@torch.fx.wrap\ndef shrink" in assert_repaired(
+        model("return self.fc(shrink(x))", top=top), tmp_path, safe=False
+    )
+
+
+def test_equal_helpers_are_shared(tmp_path):
+    check = "if x.dim() != 3:\n    raise ValueError('rank')\n"
+    after = assert_repaired(model(f"{check}x = self.fc(x)\n{check}return x"), tmp_path, safe=True)
+    assert after.count("def _check_x") == 1 and after.count("        _check_x(x)") == 2
+
+
+def test_an_object_is_built_when_the_graph_runs(tmp_path):
+    top = "\n\nclass Scores:\n    def __init__(self, logits):\n        self.logits = logits\n"
+    network = load(fixed(model("return Scores(self.fc(x))", top=top), tmp_path, unsafe=True).source, tmp_path)
+    x = torch.randn(2, 8)
+    torch.testing.assert_close(torch.fx.symbolic_trace(network)(x).logits, network.fc(x))
+
+
+def test_tabs_and_a_missing_import_of_torch(tmp_path):
+    source = SAFE["branch"].replace("import torch\n", "").replace("    ", "\t")
+    after = assert_repaired(source, tmp_path, safe=True)
+    assert "import torch\n" in after and "    " not in after
+    assert results(load(after, tmp_path), [(1, 3, 8)])[0][0].shape == (1, 4, 8)
