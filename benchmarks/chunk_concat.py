@@ -3,7 +3,8 @@
 python benchmarks/chunk_concat.py [--batch N] [--rounds N] [--device DEVICE]
 
 Each case is rewritten by fxlint itself and checked for equality before it is timed. Times are medians, in
-microseconds of CPU time on one thread, or of wall time on another device.
+microseconds of CPU time on one thread, or of wall time on another device. With glibc, set
+MALLOC_TRIM_THRESHOLD_ and MALLOC_MMAP_THRESHOLD_ to 1000000000, or page faults can swamp the first case.
 """
 
 import argparse
