@@ -79,9 +79,24 @@ def is_untraceable_transform(trace: Trace) -> bool:
     return not is_model and bool(trace.derived(stops_of))
 
 
+def ancestors(site: Site) -> list[ast.AST]:
+    """The nodes around a site, innermost first. Going down by position is far cheaper than indexing a whole file."""
+    path: list[ast.AST] = [site.frame.scope.file.tree]
+    while path[-1] is not site.node:
+        inner = next((child for child in ast.iter_child_nodes(path[-1]) if _holds(child, site.node)), None)
+        if inner is None:  # as in a decorator, which lies above its definition's first line
+            return list(text.ancestors(site.frame.scope.file, site.node))[1:]
+        path.append(inner)
+    return path[-2::-1]
+
+
+def statement_of(site: Site) -> ast.stmt:
+    return next(node for node in (site.node, *ancestors(site)) if isinstance(node, ast.stmt))
+
+
 def is_check(site: Site) -> bool:
     """Whether all that a test can do is raise, which is not silent."""
-    statement = text.statement_of(site.frame.scope.file, site.node)
+    statement = statement_of(site)
     if isinstance(statement, ast.If):
         return not statement.orelse and isinstance(statement.body[0], ast.Raise)
     return isinstance(statement, ast.Assert) or (
@@ -163,6 +178,12 @@ def trained_by_output(trace: Trace) -> set[Traced]:
             found.add(node)
             pending += _gradient_sources(node)
     return found & trace.derived(with_gradient)
+
+
+def _holds(outer: ast.AST, inner: ast.stmt | ast.expr) -> bool:
+    if isinstance(outer, ast.stmt | ast.expr):
+        return start(outer) <= start(inner) and end(inner) <= end(outer)
+    return any(_holds(child, inner) for child in ast.iter_child_nodes(outer))
 
 
 def _gradient_sources(node: Traced) -> Iterable[Traced]:

@@ -6,7 +6,6 @@ from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import Frame, LibraryCall, Mutation, Site, Trace
 from fxlint.analysis.values import Const, Op, Traced, options
 from fxlint.findings import Finding
-from fxlint.fix import text
 from fxlint.rule import Rule
 
 _SWITCHING_OFF = ("no_grad", "inference_mode")
@@ -93,8 +92,7 @@ def _contexts(trace: Trace) -> Iterator[tuple[Site, str, Sequence[ast.stmt]]]:
     for call in trace.all(LibraryCall):
         name = call.name.rpartition(".")[2]
         if call.site.in_graph and call.name.startswith("torch.") and _changes_mode(name, call):
-            file = call.site.frame.scope.file
-            statement = text.statement_of(file, call.site.node)
+            statement = fidelity.statement_of(call.site)
             if isinstance(statement, ast.With):
                 yield call.site, name, statement.body
     for frame in trace.all(Frame):

@@ -7,7 +7,7 @@ from fxlint.analysis.defaults import is_off
 from fxlint.analysis.trace import Frame, LibraryCall, Mutation, Site, Trace
 from fxlint.analysis.values import Config, Const, Traced
 from fxlint.findings import Finding
-from fxlint.fix import dropout, text
+from fxlint.fix import dropout
 from fxlint.rule import Rule
 
 _DIAGNOSTICS = ("_assert", "_check")
@@ -100,8 +100,7 @@ class FrozenTrainingFlag(Rule):
 
 
 def _passed_to(site: Site) -> ast.expr | ast.stmt:
-    file = site.frame.scope.file
-    return next(a for a in text.ancestors(file, site.node) if isinstance(a, ast.Call | ast.stmt))
+    return next(a for a in fidelity.ancestors(site) if isinstance(a, ast.Call | ast.stmt))
 
 
 def _is_zero(value: object) -> bool:
@@ -109,8 +108,7 @@ def _is_zero(value: object) -> bool:
 
 
 def _decides_something(trace: Trace, site: Site) -> bool:
-    file = site.frame.scope.file
-    statement, around = text.statement_of(file, site.node), text.parent(file, site.node)
+    statement, around = fidelity.statement_of(site), fidelity.ancestors(site)[0]
     if isinstance(around, ast.IfExp) and any(map(_is_zero, site.frame.values(around.orelse))):
         rates = site.frame.values(around.body)
         return not (rates and all(is_off(trace, rate) for rate in rates))

@@ -7,7 +7,6 @@ from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.trace import Frame, Site, Trace
 from fxlint.analysis.values import Config, Kind, Module, Op, Traced, Value, is_none, options
 from fxlint.findings import Finding
-from fxlint.fix import text
 from fxlint.rule import Rule
 from fxlint.source.scope import Scope
 
@@ -155,7 +154,7 @@ def _branches_differ(trace: Trace, argument: Traced, site: Site) -> bool:
 
 def _has_fallback(site: Site) -> bool:
     """Whether something else is computed, or put in the argument's place, when it is None."""
-    around = text.parent(site.frame.scope.file, site.node)
+    around = fidelity.ancestors(site)[0]
     if not (isinstance(site.node, ast.Compare) and isinstance(around, ast.If | ast.IfExp)):
         return False
     fallback = around.body if isinstance(site.node.ops[0], ast.Is) else around.orelse
