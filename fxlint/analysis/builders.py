@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from fxlint.analysis import libraries
 from fxlint.analysis.classes import Class
+from fxlint.analysis.conditions import Exhausted
 from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import PipelineBuilt
 from fxlint.analysis.tracer.interpreter import Interpreter
-from fxlint.analysis.tracer.machine import Exhausted
 from fxlint.analysis.values import Config, Function, Library, Module, Value, leaves, options
 from fxlint.source.scope import Scope
 

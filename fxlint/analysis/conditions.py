@@ -21,10 +21,16 @@ class Conditions:
         self._interned: dict[tuple[int, Condition, Condition], Condition] = {}
         self._conjunctions: dict[tuple[Condition, Condition], Condition] = {}
         self._weights = [0]
-        self.limit = MAX_CONJUNCTIONS
+        self._forgotten = 0
 
     def __len__(self) -> int:
-        return len(self._conjunctions)
+        """The conjunctions that have been worked out, as a measure of effort."""
+        return self._forgotten + len(self._conjunctions)
+
+    def renew(self) -> None:
+        """Start on a new allowance of effort, and free the memory that the last one took."""
+        self._forgotten = len(self)
+        self._conjunctions = {}
 
     def fresh(self) -> Condition:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
@@ -46,7 +52,7 @@ class Conditions:
             return NEVER
         result = self._conjunctions.get((a, b))
         if result is None:
-            if len(self._conjunctions) > self.limit:
+            if len(self._conjunctions) > MAX_CONJUNCTIONS:
                 raise Exhausted
             a_variable, a_low, a_high = self._nodes[a >> 1]
             b_variable, b_low, b_high = self._nodes[b >> 1]

@@ -62,6 +62,14 @@ class Hint(NamedTuple):
 def read_hint(symbols: Symbols, node: ast.expr | None, scope: Scope, depth: int = 0) -> Hint | None:
     if node is None or depth > 8:
         return None
+    if depth:
+        return _read(symbols, node, scope, depth)
+    if (node, scope) not in symbols.hints:
+        symbols.hints[node, scope] = _read(symbols, node, scope, depth)
+    return symbols.hints[node, scope]
+
+
+def _read(symbols: Symbols, node: ast.expr, scope: Scope, depth: int) -> Hint | None:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         try:
             return read_hint(symbols, ast.parse(node.value.strip(), mode="eval").body, scope, depth + 1)

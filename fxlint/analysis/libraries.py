@@ -1,6 +1,7 @@
 """Facts about torch and TorchRec, whose core is known by name and never read."""
 
 import sys
+from functools import cache
 
 NEVER_READ = frozenset(sys.stdlib_module_names) | {
     "einops",
@@ -133,6 +134,7 @@ _ALIASES = {
 }
 
 
+@cache
 def canonical(name: str) -> str:
     """One name for each thing that can be imported from several places."""
     package, _, last = name.rpartition(".")
@@ -160,6 +162,7 @@ def is_torch_layer(name: str) -> bool:
     )
 
 
+@cache
 def is_module_class(name: str) -> bool:
     return name in TORCHREC_MODULES or name in EINOPS_LAYERS or is_torch_layer(name)
 

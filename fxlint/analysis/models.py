@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from fxlint.analysis import libraries
 from fxlint.analysis.builders import Builders
 from fxlint.analysis.classes import Class
+from fxlint.analysis.conditions import Exhausted
 from fxlint.analysis.hints import read_hint
 from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import Trace, TracerName
 from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.tracer.interpreter import Interpreter
-from fxlint.analysis.tracer.machine import Exhausted
 from fxlint.analysis.values import Module, Traced, Value
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope

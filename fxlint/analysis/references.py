@@ -92,7 +92,7 @@ class References:
             return []
         text = _text(definition)
         names = [name.split(".") for name in set(_DOTTED_NAME.findall(text))]
-        if any(self._names_lookup(word) for name in names for word in name):
+        if any(self.names_lookup(word) for name in names for word in name):
             self._suspects.add(definition)
         if "lambda" in text:
             self._makers.add(definition)
@@ -118,7 +118,7 @@ class References:
             value = self._symbols.member(value, name) or value
         return value
 
-    def _names_lookup(self, word: str) -> bool:
+    def names_lookup(self, word: str) -> bool:
         if word not in self._words:
             forms = word.lstrip("_"), word.lstrip("_").removesuffix("s")
             patterns = self._symbols.project.options.lookup_names

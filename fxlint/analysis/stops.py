@@ -54,7 +54,10 @@ def _stop_for(event: Demand | Rejection | Raised) -> Stop:
         return Stop(
             event.cause.site, Obstacle.TYPE_CHECK, value if isinstance(value, Traced) else None, related=event.site
         )
-    stop = Stop(event.site, _OBSTACLES[event.need], event.value, parent=event.parent)
+    site = event.site
+    while isinstance(site.node, ast.BoolOp) and event.value in site.frame.values(site.node.values[-1]):
+        site = site.at(site.node.values[-1])
+    stop = Stop(site, _OBSTACLES[event.need], event.value, parent=event.parent)
     if event.need is Need.TRUTH and isinstance(_enclosing(event.site)[1], ast.Assert):
         return stop._replace(obstacle=Obstacle.ASSERT)
     return stop

@@ -16,6 +16,7 @@ from fxlint.source.project import Project
 from fxlint.source.scope import Binding, Scope, flattened
 
 if TYPE_CHECKING:
+    from fxlint.analysis.hints import Hint
     from fxlint.analysis.references import References
 
 
@@ -43,6 +44,7 @@ class Variable(Value):
 class Symbols:
     def __init__(self, project: Project) -> None:
         self.project = project
+        self.hints: dict[tuple[ast.expr, Scope], Hint | None] = {}
         self._globals: dict[tuple[Scope, str], Value | None] = {}
         self._classes: dict[tuple[Scope, ast.ClassDef], Class] = {}
         self._wrapped: dict[Scope, dict[str, ast.expr]] = {}
@@ -180,7 +182,8 @@ class Symbols:
 
     def is_named_leaf(self, dotted: str) -> bool:
         patterns = self.project.options.leaf_names
-        return any(fnmatchcase(name, p) for p in patterns for name in (dotted, dotted.rpartition(".")[2]))
+        names = dotted, dotted.rpartition(".")[2]
+        return bool(patterns) and any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
     def _is_wrap(self, node: ast.expr, scope: Scope) -> bool:
         # Resolving a name may parse another file, so only what could be the function is resolved.

@@ -48,6 +48,29 @@ APPLY = """
         def forward(self, x, **options):
             return self.function(x, **options)
 """
+FUNCTION = """
+    class Mean(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return x.sum(0) / len(x)
+"""
+OVERRIDABLE = """
+    def mean(x):
+        if torch.overrides.has_torch_function_unary(x):
+            return torch.overrides.handle_torch_function(mean, (x,), x)
+        return x.sum(0) / len(x)
+"""
+OPTIONAL = """
+    import importlib
+
+    numbers = importlib.import_module("numpy")
+"""
+VARIED = """
+    class Varied(nn.Module):
+        def forward(self, x):
+            parts = [x] if isinstance(x, torch.Tensor) else x
+            return torch.cat([part.relu() for part in parts])
+"""
 NORM = "\n    class Norm(nn.BatchNorm1d):\n        {}\n"
 RESULT = "\n    {}\n    class Result:\n        def __init__(self, value):\n            self.value = value\n"
 
@@ -72,6 +95,11 @@ CASES = {
         [("FX205", "len(t)")],
     ),
     "keywords through a child": (APPLY, "Apply(torch.softmax)", "return self.child(x, dim=1)", []),
+    "custom function": (FUNCTION, "None", "return Mean.apply(x)", [("FX205", "len(x)")]),
+    "function that hands itself over": (OVERRIDABLE, "None", "return mean(x)", []),
+    "optional import": (OPTIONAL, "None", "return numbers.sqrt(x.size(0))", [("FX208", "numbers.sqrt(x.size(0))")]),
+    "child that takes a tensor or a list": (VARIED, "Varied()", "return self.child([x, x])", []),
+    "guarded operand": ("", "None", "return x if x is not None and x.dim() > 1 else -x", [("FX201", "x.dim() > 1")]),
     "norm subclass": (NORM.format("pass"), "Norm(6)", "return self.child(x)", [("FX215", "nn.BatchNorm1d")]),
     "norm subclass of any rank": (
         NORM.format("def _check_input_dim(self, x): pass"),

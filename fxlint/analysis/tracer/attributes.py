@@ -19,6 +19,7 @@ from fxlint.analysis.values import (
     Collection,
     Config,
     Const,
+    Either,
     Function,
     Instance,
     Kind,
@@ -64,6 +65,8 @@ def global_value(m: Machine, scope: Scope | None, name: str, found: Value | None
 
 
 def attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
+    if not isinstance(value, Either):
+        return _attribute(m, value, name, node)
     return m.each(value, lambda base: _attribute(m, base, name, node))
 
 

@@ -6,7 +6,16 @@ import ast
 
 from fxlint.analysis.classes import Class, decorator_names
 from fxlint.analysis.trace import LibraryCall, Mutation, Need, UnreadCall
-from fxlint.analysis.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences
+from fxlint.analysis.tracer import (
+    containers,
+    functions,
+    graph,
+    library_calls,
+    modules,
+    placeholders,
+    repeats,
+    sequences,
+)
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
     NONE,
@@ -14,6 +23,7 @@ from fxlint.analysis.values import (
     Collection,
     Config,
     Const,
+    Either,
     Entry,
     Function,
     Instance,
@@ -33,6 +43,9 @@ from fxlint.analysis.values import (
     text_of,
 )
 
+_HIDING_DECORATORS = frozenset({"script", "custom_op", "triton_op", "wrap_torch_function"})
+"""These hand a call with a Proxy to the tracer, which never sees the body."""
+
 
 def evaluate_call(m: Machine, node: ast.Call) -> Value:
     if not isinstance(node.func, ast.Attribute):
@@ -40,6 +53,8 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
         return call(m, callee, _arguments(m, node), node)
     receiver, name = m.eval(node.func.value), node.func.attr
     arguments = _arguments(m, node)
+    if not isinstance(receiver, Either):
+        return _method_call(m, receiver, node, arguments)
     present = [option for option in options(receiver) if not is_none(option)]
     if present and all(isinstance(option, Traced) for option in present):
         return graph.traced_method(m, receiver, name, arguments, node)
@@ -47,6 +62,8 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
 
 
 def call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
+    if not isinstance(callee, Either):
+        return _call(m, callee, arguments, node)
     return m.each(callee, lambda option: _call(m, option, arguments, node))
 
 
@@ -108,12 +125,14 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
     if m.tracing and not m.probing and function.owner is None:
         if m.tracer == "fx" and m.symbols.is_declared_leaf(function):
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
-        if "script" in decorator_names(function.node):
+        if not _HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)
     if m.tracer == "fx" and not m.tracing and function.owner is None and _only_derives_settings(m, function, arguments):
         return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
     if m.tracer == "fx" and node is m.discarded and not m.symbols.references.may_restructure(function):
         return NONE
+    if m.tracer == "fx" and m.in_graph and not m.catching and function.owner is None and function.closure is None:
+        return repeats.call_unless_known(m, function, arguments, node)
     return functions.invoke(m, function, arguments, node)
 
 
@@ -158,6 +177,9 @@ def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments, n
     if isinstance(receiver, Class) and name == "apply":
         given = arguments._replace(positional=[receiver, *arguments.positional])
         m.events.add(LibraryCall(m.site(node), "torch.autograd.Function.apply", given, result))
+        if m.tracer == "fx" and m.in_graph and (forward := receiver.method("forward")):
+            context: list[Value] = [] if receiver.method("setup_context") else [Unknown("it is autograd's context")]
+            functions.invoke(m, forward, arguments._replace(positional=[*context, *arguments.positional]), node)
     return result
 
 
@@ -169,8 +191,11 @@ def _arguments(m: Machine, node: ast.Call) -> Arguments:
     for argument in node.args:
         if isinstance(argument, ast.Starred):
             entries = sequences.elements(m, m.eval(argument.value), argument, node, Need.STAR)
-        else:
+        elif rest:
             entries = [Entry(m.eval(argument))]
+        else:
+            positional.append(m.eval(argument))
+            continue
         if rest or not sequences.is_exact(m, entries):
             rest += entries
         else:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from fxlint.analysis.classes import Class
-from fxlint.analysis.conditions import ALWAYS, MAX_CONJUNCTIONS
+from fxlint.analysis.conditions import ALWAYS, Exhausted
 from fxlint.analysis.hints import read_hint
 from fxlint.analysis.trace import Frame, Trace
 from fxlint.analysis.tracer import (
@@ -19,25 +19,16 @@ from fxlint.analysis.tracer import (
     placeholders,
     statements,
 )
-from fxlint.analysis.tracer.machine import Exhausted, Machine, Node
+from fxlint.analysis.tracer.machine import Machine
 from fxlint.analysis.values import Arguments, Function, Instance, Module, Value
 
 
 class Interpreter(Machine):
-    def eval(self, node: ast.expr) -> Value:
-        return expressions.evaluate(self, node)
-
-    def run(self, body: Sequence[ast.stmt]) -> None:
-        statements.run(self, body)
-
-    def assign(self, target: ast.expr, value: Value) -> None:
-        statements.assign(self, target, value)
-
-    def call(self, callee: Value, arguments: Arguments, node: Node) -> Value:
-        return calls.call(self, callee, arguments, node)
-
-    def attribute(self, value: Value, name: str, node: Node) -> Value:
-        return attributes.attribute(self, value, name, node)
+    eval = expressions.evaluate
+    run = statements.run
+    assign = statements.assign
+    call = calls.call
+    attribute = attributes.attribute
 
     def instantiate(self, cls: Class) -> Module:
         """An instance as built with any arguments at all."""
@@ -63,7 +54,7 @@ class Interpreter(Machine):
         with self.outside_the_trace(root.built):
             self.frame, self.events, self.tracing, self.steps = Frame(root.cls.scope), trace, True, 0
             self.counts.clear()
-            self.conditions.limit = len(self.conditions) + MAX_CONJUNCTIONS
+            self.conditions.renew()
 
             def missing(parameter: ast.arg, default: Value | None) -> Value:
                 hint = read_hint(self.symbols, parameter.annotation, self.frame.scope)
@@ -80,4 +71,4 @@ class Interpreter(Machine):
                     trace.output = modules.module_method(self, root, "forward", Arguments([batch], {}), node)
             except (Exhausted, RecursionError):
                 trace.exhausted = True
-            self.conditions.limit += MAX_CONJUNCTIONS  # the rules still have questions
+            self.conditions.renew()  # the rules still have questions

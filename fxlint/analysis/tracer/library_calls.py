@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from fxlint.analysis import libraries
 from fxlint.analysis.trace import LibraryCall, Mutation, PipelineBuilt, UnreadCall
-from fxlint.analysis.tracer import graph, modules, operators, python_builtins, rejections, sequences, type_tests
+from fxlint.analysis.tracer import (
+    graph,
+    iterable_builtins,
+    modules,
+    operators,
+    python_builtins,
+    rejections,
+    sequences,
+    type_tests,
+)
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
     FALSE,
@@ -27,9 +36,10 @@ from fxlint.analysis.values import (
     options,
 )
 
+_HANDLERS = python_builtins.HANDLERS | iterable_builtins.HANDLERS
 _FALSE_WHILE_TRACING = frozenset(
     {"is_scripting", "is_tracing", "is_compiling", "is_dynamo_compiling", "is_in_onnx_export", "is_exporting"}
-    | {"_get_tracing_state", "has_torch_function", "has_torch_function_unary", "has_torch_function_variadic"}
+    | {"_get_tracing_state"}
 )
 _TRUE_WHILE_TRACING = frozenset({"is_fx_tracing", "is_fx_symbolic_tracing"})
 _RETURNING_THEIR_ARGUMENT = libraries.SHARDING_WRAPPERS | {
@@ -84,12 +94,14 @@ def tensor_method(m: Machine, tensor: Value, name: str, arguments: Arguments, no
 
 
 def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
-    if name in python_builtins.HANDLERS:
-        handler, needs = python_builtins.HANDLERS[name]
+    if name in _HANDLERS:
+        handler, needs = _HANDLERS[name]
         if len(arguments.positional) >= needs and not arguments.rest:
             return handler(m, arguments, node)
     package, _, last = name.rpartition(".")
     first = arguments.all[0] if arguments.all else None
+    if last.startswith("has_torch_function") and package.startswith("torch"):
+        return m.boolean(m.conditions.both(graph.any_traced(m, arguments.all), m.while_tracing))
     if flag := tracing_flag(m, name):
         return flag
     if name in _RETURNING_THEIR_ARGUMENT and first:

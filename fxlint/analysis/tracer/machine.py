@@ -11,11 +11,11 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 
 from fxlint.analysis.conditions import ALWAYS, NEVER, Condition, Conditions, Exhausted
 from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import Demand, Events, Frame, Loop, Need, Raised, Site, TracerName, TypeTest
+from fxlint.analysis.tracer.coarsening import MAX_OPTIONS, MAX_TRACED_OPTIONS, coarsened, pooled
 from fxlint.analysis.values import (
     FALSE,
     TRUE,
@@ -25,9 +25,7 @@ from fxlint.analysis.values import (
     Const,
     Either,
     Entry,
-    Kind,
     Module,
-    Op,
     Traced,
     Unknown,
     Value,
@@ -37,12 +35,8 @@ from fxlint.analysis.values import (
 from fxlint.source.scope import Scope
 
 MAX_STEPS = 400_000
-MAX_OPTIONS = {"torchrec": 24, "fx": 8}
-MAX_TRACED_OPTIONS = 3
 MAX_WEIGHT = {"torchrec": 1000, "fx": 16}
 """What one construct may add to the weight of a condition, before it is traded for a coarser one."""
-
-__all__ = ["Exhausted", "Machine", "Node"]
 
 Node = ast.expr | ast.stmt
 
@@ -71,6 +65,8 @@ class Machine(ABC):
         """The classes that were instantiated because an annotation names them."""
         self.built: list[Module] = []
         self.memo: dict[object, Value] = {}
+        self.repeats: dict[object, list[Value]] = {}
+        """The results of costly calls, by what was known of their arguments."""
         self.counts: Counter[object] = Counter()
         self.last_raise: Site | None = None
         self.failed_test: TypeTest | None = None
@@ -196,9 +192,9 @@ class Machine(ABC):
                     merged[key] = (self.conditions.either(merged[key][0], when) if key in merged else when, option)
         found = list(merged.values())
         if len(found) > MAX_TRACED_OPTIONS and self.tracer == "fx":
-            found = self._pooled(found)
+            found = pooled(self.conditions, found)
         if len(found) > MAX_OPTIONS[self.tracer]:
-            found = self._coarsened(found)
+            found = coarsened(self.conditions, found, self.tracer)
         if len(found) > 1:
             return Either(found)
         return found[0][1] if found else Unknown("every path to it raises")
@@ -311,38 +307,3 @@ class Machine(ABC):
         copy = Collection(value.type, entries, value.site)
         copy.changed = value.changed
         return copy
-
-    def _pooled(self, found: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
-        """One node for the options that behave alike, so that later steps are taken once and not for each."""
-        pools: dict[object, list[tuple[Condition, Value]]] = {}
-        for when, value in found:
-            is_plain = isinstance(value, Traced) and not (value.hint and value.kind is Kind.UNKNOWN)
-            key = (value.kind, value.certain) if isinstance(value, Traced) and is_plain else value
-            pools.setdefault(key, []).append((when, value))
-        pooled = []
-        for pool in pools.values():
-            last = pool[-1][1]
-            if len(pool) > 1 and isinstance(last, Traced):
-                choice = Traced(Op.CHOICE, last.name, [value for _, value in pool], {}, last.site)
-                choice.kind, choice.certain = last.kind, last.certain
-                last = choice
-            pooled.append((reduce(self.conditions.either, (when for when, _ in pool)), last))
-        return pooled
-
-    def _coarsened(self, found: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
-        """Fewer options. For the pipeline all modules are kept, since each may be a lookup."""
-        room = MAX_OPTIONS[self.tracer] // 2
-        concrete = [option for option in found if isinstance(option[1], Const | Config)]
-        modules = [option for option in found if isinstance(option[1], Module)]
-        others = [option for option in found if not isinstance(option[1], Const | Config | Module)]
-        surplus = modules[room:] if self.tracer == "fx" else []
-        kept = modules[: len(modules) - len(surplus)] + others[:room]
-        groups = (
-            (concrete, Config()),
-            (others[room:], Unknown("it has many sources")),
-            (surplus, Module(None, None, None)),
-        )
-        for group, stand_in in groups:
-            if group:
-                kept.append((reduce(self.conditions.either, (when for when, _ in group)), stand_in))
-        return kept

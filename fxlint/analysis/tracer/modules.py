@@ -260,12 +260,13 @@ def _through(m: Machine, member: Entry, value: Value, node: Node) -> Value:
 def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
     entries = hierarchy.child_table(m, module).entries
     if name.endswith("modules"):
-        # A constructor walks the tree to set weights, which is not worth building every module for.
-        limit = MAX_MODULES_WALKED if m.tracer == "torchrec" else 0
-        below = list(islice(hierarchy.descendants(m, module), None if m.tracing else limit + 1))
+        # The tree is walked to set weights or flags, which is not worth building every module for.
+        limit = MAX_MODULES_WALKED if m.tracing or m.tracer == "torchrec" else 0
+        is_exact = m.tracing and m.tracer == "torchrec"
+        below = list(islice(hierarchy.descendants(m, module), None if is_exact else limit + 1))
         prefix = len(module.path) + bool(module.path)
         entries = [Entry(each, Const(each.path[prefix:]), repeated=each.repeated) for each in below]
-        if len(below) > limit and not m.tracing:
+        if len(below) > limit and not is_exact:
             entries = [Entry(Config(), Config(plain=True), repeated=True)]
     shape = "items" if name.startswith("named_") else name if name in ("items", "keys") else "values"
     return sequences.view(m, module, containers.dict_view(entries, shape), node)

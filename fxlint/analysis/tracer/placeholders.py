@@ -104,11 +104,9 @@ def adopt(m: Machine, parent: Module, name: str, value: Value) -> None:
 
 def with_named_lookups(m: Machine, parent: Module, name: str, value: Value) -> Value:
     """Where its type is unknown, take an attribute for a lookup, or a container of them, by its name."""
-    patterns = m.symbols.project.options.lookup_names
-    single = any(fnmatchcase(name.lstrip("_"), pattern) for pattern in patterns)
-    plural = name.endswith("s") and any(fnmatchcase(name.lstrip("_")[:-1], pattern) for pattern in patterns)
-    if not (single or plural) or parent.cls is None:
+    if parent.cls is None or not m.symbols.references.names_lookup(name):
         return value
+    single = any(fnmatchcase(name.lstrip("_"), pattern) for pattern in m.symbols.project.options.lookup_names)
     if isinstance(value, Module) and value.lineage & libraries.CONTAINERS:
         members = hierarchy.ready(value).members
         members.entries = [
