@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
+from fxlint.analysis.conditions import Exhausted
 from fxlint.analysis.trace import Events, Frame, LibraryCall, Mutation, Site, Trace, UnreadCall
-from fxlint.analysis.tracer.machine import Exhausted
 from fxlint.analysis.values import Arguments, Collection, Config, Instance, Op, Tensor, Traced, Value, options
 
 _RANDOM = re.compile(
@@ -17,6 +17,7 @@ _RANDOM_METHODS = re.compile(
     r"bernoulli_?|multinomial|(uniform|normal|random|exponential|geometric|cauchy)_|\w*Dropout\w*"
 )
 _OUTSIDE_WORLD = re.compile(r"(time|datetime|os|torch\.distributed)\..*|builtins\.(open|input|next)")
+_LOGGING = re.compile(r"[\w.]*\.(debug|info|warning|error|exception)\(")
 _VIEWS = frozenset(
     {"values", "lengths", "offsets", "weights", "view", "reshape", "flatten", "squeeze", "unsqueeze", "contiguous"}
     | {"detach", "narrow", "select", "to", "float", "long", "int", "get", "transpose"}
@@ -81,12 +82,18 @@ def timing_hazards(events: Events, within: Callable[[Site], bool] = lambda _: Tr
         if within(mutation.site) and not all(_is_local(t, made_here, within) for t in options(mutation.target)):
             yield f"changes state in place (`{mutation.site.code.splitlines()[0]}`)"
     for unread in events.all(UnreadCall):
-        if within(unread.site):
+        if within(unread.site) and not _is_harmless(unread.site):
             yield f"{UNREAD} (`{unread.site.code.splitlines()[0].partition('(')[0]}`)"
     for frame in events.all(Frame):
         if frame.caller and within(frame.caller):
             seen = (option for node in frame.seen for option in frame.values(node))
             yield from (f"reads `{v.volatile}`, which can change" for v in seen if isinstance(v, Config) and v.volatile)
+
+
+def _is_harmless(unread: Site) -> bool:
+    """Logging, or a recursion that was cut short after its code had been read."""
+    functions = [site.frame.function for site in unread.chain() if site.frame.function]
+    return len(set(functions)) < len(functions) or _LOGGING.match(unread.code) is not None
 
 
 def _is_local(target: Value, made_here: set[Traced], within: Callable[[Site], bool]) -> bool:

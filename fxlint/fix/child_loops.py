@@ -62,12 +62,19 @@ class _Pinner:
     def shape(self) -> str:
         if self.view in ("items", "named_children", "named_modules"):
             return "items"
-        is_dict = self.view == "_modules" or (self.view == self.this and libraries.MODULE_DICT in self.module.lineage)
+        is_counted = isinstance(user := text.parent(self.file, self.node), ast.Call) and last_name(user) == "len"
+        is_dict = (
+            is_counted
+            or self.view == "_modules"
+            or (self.view == self.this and libraries.MODULE_DICT in self.module.lineage)
+        )
         return "keys" if is_dict or self.view == "keys" else "values"
 
     def check_children_are_settled(self) -> None:
         user = text.parent(self.file, self.node)
         consumed = isinstance(user, ast.For | ast.comprehension | ast.Starred | ast.Call)
+        if isinstance(user, ast.Subscript):
+            consumed = isinstance(text.parent(self.file, user), ast.For | ast.comprehension)
         if not (consumed or (isinstance(user, ast.Assign) and self.view not in ("_modules", self.this))):
             raise Declined("the children are not looped over where they are taken")
         constructors.check_runs_first(self.draft, self.function, [self.trace])

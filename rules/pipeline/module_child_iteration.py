@@ -1,10 +1,9 @@
 """FX103."""
 
-import ast
 from collections.abc import Iterator
 from functools import partial
 
-from fxlint.analysis.classes import last_name
+from fxlint.analysis.child_loops import own_child_loops
 from fxlint.analysis.pipeline.causes import Flaw
 from fxlint.analysis.trace import ChildLoop, Trace, TypeTest
 from fxlint.findings import Finding, Fix
@@ -89,7 +88,7 @@ class ModuleChildIteration(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         swapped = wording.causes(trace, Flaw.TYPE_TEST_IN_CHILD_LOOP)
-        for loop in {loop.site.node: loop for loop in trace.all(ChildLoop) if _is_own_loop(loop)}.values():
+        for loop in own_child_loops(trace):
             causes = [cause for cause in swapped if cause.site.frame.function is loop.site.frame.function]
             places = {cause.site.node for cause in causes}
             tests = [test for test in trace.all(TypeTest) if test.site.node in places]
@@ -107,20 +106,6 @@ class ModuleChildIteration(Rule):
             message = f"{wording.not_pipelined(cause)}, because the members of {container} are traced through"
             advice = "Call the container whole as an `nn.Sequential`, or make each postproc a direct child."
             yield wording.report(self, trace, cause, message, advice)
-
-
-def _is_own_loop(loop: ChildLoop) -> bool:
-    site = loop.site
-    if (
-        loop.module is not site.frame.owner
-        or not site.in_graph
-        or site.frame.scope.installed
-        or not site.frame.function
-    ):
-        return False
-    # `next(self.children())` takes the first child, whatever comes after it.
-    calls = (node for node in ast.walk(site.frame.function.node) if isinstance(node, ast.Call))
-    return not any(last_name(call) == "next" and call.args[:1] == [site.node] for call in calls)
 
 
 def _pin(trace: Trace, loop: ChildLoop, tests: list[TypeTest]) -> Fix:

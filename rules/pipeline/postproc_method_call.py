@@ -16,7 +16,7 @@ class PostprocMethodCall(Rule):
     ## Why
 
     Only a call of the module itself becomes a node that the pipeline can replay. A method is traced through like a
-    plain function, and the lookup is not pipelined.
+    plain function, and the lookup is not pipelined. Calling `.forward()` on the lookup itself stops the trace.
 
     ## Before
 
@@ -75,5 +75,9 @@ class PostprocMethodCall(Rule):
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.METHOD_CALL):
             message = f"{wording.not_pipelined(cause)}, because {wording.callee(cause.site)} is traced through"
-            advice = f"Do the work in `forward`, and call {wording.name(cause.module, cause.site)} itself."
+            if not cause.routes:
+                message = (
+                    f"tracing will stop inside {wording.callee(cause.site)}, which is no leaf when called directly"
+                )
+            advice = f"Call {wording.name(cause.module, cause.site)} itself, and let its `forward` do the work."
             yield wording.report(self, trace, cause, message, advice)

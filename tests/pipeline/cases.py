@@ -251,6 +251,45 @@ WRAPPED = {
         "self.by = 1",
         after="def anneal(model: Model):\n    model.by = 2",
     ),
+    "through_a_local_alias": Case("FX101", "safe", "prepare = remap\nkjt = prepare(batch.ids)"),
+    "in_a_class_method": Case(
+        "FX101",
+        "safe",
+        "kjt = self.prepare(batch)",
+        members="@classmethod\ndef prepare(cls, batch):\n    return remap(batch.ids)",
+    ),
+    "logging_and_recursion": Case(
+        "FX101",
+        "safe",
+        "kjt = logged(batch.ids)",
+        top="""
+        import logging
+
+        log = logging.getLogger(__name__)
+
+        @torch.fx.wrap
+        def logged(kjt):
+            log.debug("keys: %s", kjt.keys())
+            return shifted(kjt, total([1, [2, [3]]]))
+        """,
+    ),
+    "dataclass_of_settings": Case(
+        "FX101",
+        "safe",
+        "kjt = by_settings(batch.ids, self.settings)",
+        "self.settings = Settings()",
+        top="""
+        from dataclasses import dataclass
+
+        @dataclass
+        class Settings:
+            by: int = 2
+
+        @torch.fx.wrap
+        def by_settings(kjt, settings):
+            return shifted(kjt, settings.by)
+        """,
+    ),
     "chained_in_a_loop": Case("FX101", "safe", "kjt = batch.ids\nfor by in (1, 2):\n    kjt = remap(kjt, by)"),
 }
 
@@ -313,6 +352,13 @@ DERIVED = {
         "FX102",
         None,
         "scaled = batch.dense * 4\nkjt = batch.ids\nscaled.clamp_(max=2)\nkjt = self.shift(kjt, scaled)",
+    ),
+    "mapped": Case("FX102", "safe", "kjt = self.shift(batch.ids, list(map(torch.abs, (batch.dense, batch.labels))))"),
+    "list_that_the_dense_side_sums": Case(
+        "FX102",
+        "unsafe",
+        "extras = [batch.dense * k for k in (1, 2)]\nkjt = self.shift(batch.ids, extras)",
+        pooled="self.ebc(kjt).values() * sum(extras)",
     ),
     "augmented": Case("FX102", "safe", "scaled = batch.dense * 4\nscaled += 1\nkjt = self.shift(batch.ids, [scaled])"),
     "in_two_arms": Case(
@@ -462,6 +508,7 @@ LOOPS = {
         build="extended()",
         pooled="self.ebc(kjt).values() * scale",
     ),
+    "children_counted": Case("FX103", "safe", "kjt = batch.ids", pooled="self.ebc(kjt).values() * len(self._modules)"),
     "torch_layers_in_a_list_are_leaves": Case(
         "",
         None,
@@ -509,6 +556,13 @@ HAZARDS = {
     "changed_unless_tracing": Case("FX117", None, "kjt = batch.ids\nif not is_fx_tracing():\n    kjt = shifted(kjt)"),
     "attribute_read": Case(
         "FX113", "unsafe", "kjt = self.shift(batch.ids)", pooled="self.ebc(kjt).values() * self.shift.by"
+    ),
+    "attribute_probed": Case(
+        "FX113", None, "kjt = self.shift(batch.ids)", pooled='self.ebc(kjt).values() * (1 + hasattr(self.shift, "by"))'
+    ),
+    "forward_of_a_lookup": Case("FX110", "unsafe", "kjt = batch.ids", pooled="self.ebc.forward(kjt).values()"),
+    "lookup_in_a_plain_list": Case(
+        "FX119", None, "kjt = batch.ids", "self.lookups = [self.ebc]", pooled="self.lookups[0](kjt).values()"
     ),
     "forward_of_a_sequential": Case(
         "FX110", "unsafe", "kjt = self.steps.forward(batch.ids)", "self.steps = nn.Sequential(Shift(2))"

@@ -34,6 +34,7 @@ class Flaw(Enum):
     POSTPROCS_OFF = auto()
     TRACING_ONLY_PATH = auto()
     NO_ARGUMENTS = auto()
+    STALE_LOOKUP = auto()
 
 
 @dataclass(eq=False)

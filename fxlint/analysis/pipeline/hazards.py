@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from fxlint.analysis import effects, libraries
 from fxlint.analysis.pipeline.causes import Cause, Flaw
 from fxlint.analysis.pipeline.routes import Route, is_step
-from fxlint.analysis.trace import ChildLoop, Divergence, Events, ModuleUse, Mutation, Site, Trace, TypeTest
+from fxlint.analysis.trace import ChildLoop, Divergence, Events, LibraryCall, ModuleUse, Mutation, Site, Trace, TypeTest
 from fxlint.analysis.tracer.type_tests import class_name
-from fxlint.analysis.values import Collection, Config, Const, Either, Module, Op, Traced, Value, leaves, options
+from fxlint.analysis.values import (
+    Collection,
+    Config,
+    Const,
+    Either,
+    Module,
+    Op,
+    Traced,
+    Value,
+    leaves,
+    options,
+    text_of,
+)
 from fxlint.findings import Verdict
 
 _ON_THE_WRAPPER = libraries.MODULE_METHODS | {"training", "_modules"}
@@ -20,6 +33,7 @@ def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     yield from _lookups_called_twice(trace, routes)
     yield from _postprocs_called_twice(trace, routes)
     yield from _inspections(trace, routes)
+    yield from _bypassed_lookups(trace, routes)
     yield from _divergences(trace, routes)
     for route in routes:
         yield from _changes_in_place(trace, route, routes)
@@ -119,6 +133,12 @@ def _inspections(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
         if use.module in postprocs and use.attribute not in _ON_THE_WRAPPER:
             using, swapped = postprocs[use.module]
             yield Cause(Flaw.SWAPPED_MODULE_INSPECTED, use.site, Verdict.CRASH, using, swapped, use.module)
+    for asked in trace.all(LibraryCall):
+        module, name = [*asked.arguments.positional, None, None][:2]
+        is_probe = asked.name == "builtins.hasattr" and isinstance(module, Module) and module in postprocs
+        if is_probe and isinstance(module, Module) and text_of(name) in module.attrs:
+            using, swapped = postprocs[module]
+            yield Cause(Flaw.SWAPPED_MODULE_INSPECTED, asked.site, Verdict.WRONG_RESULT, using, swapped, module)
     looping = {loop.site.frame for loop in trace.all(ChildLoop) if loop.module is loop.site.frame.owner}
     for test in trace.all(TypeTest):
         names = [class_name(cls) or "" for cls in test.classes]
@@ -130,6 +150,22 @@ def _inspections(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
             using, swapped = postprocs.get(test.value, ([r for r in routes if r.lookup is test.value], True))
             flaw = Flaw.TYPE_TEST_IN_CHILD_LOOP if test.site.frame in looping else Flaw.SWAPPED_MODULE_INSPECTED
             yield Cause(flaw, test.site, Verdict.WRONG_RESULT, using, swapped, test.value)
+
+
+def _bypassed_lookups(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    """Calls that miss the sharded module: of `.forward()`, or of the old lookup as kept in a plain list or dict."""
+    for node in trace.all(Traced):
+        if node.op is Op.FUNCTION and isinstance(node.target, Module) and node.target.is_lookup:
+            yield Cause(Flaw.METHOD_CALL, node.site, Verdict.CRASH, [], module=node.target)
+    for route in routes:
+        frame, call = route.call.site.frame, route.call.site.node
+        if isinstance(call, ast.Call) and not isinstance(call.func, ast.Attribute):
+            for read in (node for node in frame.seen if isinstance(node, ast.Attribute) and node.attr != "_modules"):
+                stored = (value for value in frame.values(read) if isinstance(value, Collection))
+                if any(v.site and not v.site.in_graph and route.lookup in leaves(v) for v in stored):
+                    yield Cause(
+                        Flaw.STALE_LOOKUP, route.call.site.at(read), Verdict.CRASH, [route], module=route.lookup
+                    )
 
 
 def _divergences(trace: Trace, routes: list[Route]) -> Iterator[Cause]:

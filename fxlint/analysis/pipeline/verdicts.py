@@ -48,6 +48,8 @@ class Pipeline:
             return Verdict.CRASH, f"tracing stops at {place.path.name}:{place.start.row}"
         if self.trace.exhausted:
             return Verdict.UNKNOWN, "the model is past the limit of analysis effort"
+        if any(cause.module is lookup for cause in self.of(Flaw.METHOD_CALL)):
+            return Verdict.CRASH, "its `forward` is called directly, and tracing stops inside it"
         routes = [route for route in self.routes if route.lookup is lookup]
         verdicts = [self.route_verdict(route) for route in routes if route.call.site.in_graph or len(routes) == 1]
         unseen = (Verdict.UNKNOWN, "no call of it was found in `forward`")

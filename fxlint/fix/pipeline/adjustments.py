@@ -152,7 +152,7 @@ def _own_attribute(node: ast.AST) -> ast.Attribute:
 
 
 def _require_parameter_free(trace: Trace, cause: Cause) -> None:
-    if cause.module and hierarchy.has_parameters(trace.machine, cause.module):
+    if cause.module and not cause.module.is_lookup and hierarchy.has_parameters(trace.machine, cause.module):
         raise Declined("the module has parameters, so it would still not be a postproc")
 
 

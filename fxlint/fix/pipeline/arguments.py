@@ -25,7 +25,7 @@ from fxlint.analysis.values import (
 from fxlint.findings import Declined
 from fxlint.fix.draft import Draft
 from fxlint.fix.pipeline.instances import owner_of
-from fxlint.fix.pipeline.regions import Region
+from fxlint.fix.pipeline.region import Region
 
 _DTYPE = re.compile(r"torch\.(b?float\d*|u?int\d*|long|short|half|double|bool)")
 

@@ -15,8 +15,9 @@ from fxlint.findings import Declined, Fix
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, camel_case
 from fxlint.fix.pipeline import extraction, instances, postproc_class
+from fxlint.fix.pipeline.choosing import with_its_collections
 from fxlint.fix.pipeline.inputs import inputs_of
-from fxlint.fix.pipeline.regions import Region, with_its_collections
+from fxlint.fix.pipeline.region import Region, check_results
 
 
 def call_whole(trace: Trace, cause: Cause) -> Fix:
@@ -128,7 +129,7 @@ def _wrap(draft: Draft, trace: Trace, loop: Region, container: Module, reference
     for scope in draft.symbols.project.scopes_mentioning(owner.scope, owner.name):
         if re.search(rf"(?<!self)\.{name}\b", scope.file.text):
             draft.risks.append(f"`{scope.file.path.name}` may use `{name}` as a container")
-    extraction.check_results(region)
+    check_results(region)
     inputs = inputs_of(draft, trace, region, owned=reference)
     passed = inputs.passed(at_construction=False)
     if len(passed) < len(inputs.found) or not owner.is_module:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 
 from fxlint.analysis import effects
 from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.hints import read_hint
 from fxlint.analysis.trace import Trace
-from fxlint.analysis.values import Collection, Function, Library, Op, Traced, Value, Wrapped, leaves
+from fxlint.analysis.values import Function, Library, Op, Traced, Wrapped, leaves
 from fxlint.findings import Declined, Position
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, camel_case, snake_case, uses_torchscript
@@ -18,7 +17,7 @@ from fxlint.fix.pipeline import instances, postproc_class
 from fxlint.fix.pipeline.arguments import is_literal
 from fxlint.fix.pipeline.inputs import Inputs, inputs_of, suggested_name
 from fxlint.fix.pipeline.postproc_class import Postproc
-from fxlint.fix.pipeline.regions import Region, calls_modules
+from fxlint.fix.pipeline.region import Region, calls_modules, check_results
 
 _PURPOSE = "as a module, so that the train pipeline can run it early."
 
@@ -64,46 +63,6 @@ def put_call(draft: Draft, region: Region, call: str) -> None:
         indent = text.indentation(file, region.statements[0])
         lines = [] if region.expression else [f"{indent}{', '.join(region.outputs())} = {call}"]
         draft.edits.append(text.replace_rows(file, *rows_of(region), lines))
-
-
-def check_results(region: Region) -> None:
-    """What a postproc returns is one Proxy while tracing, so a collection may only be handed on or indexed."""
-    assert region.frame.function
-    reads = text.names_in(region.frame.function.node, ast.Load)
-    if region.expression:
-        uses: list[ast.expr] = [region.expression]
-        targets = getattr(text.parent(region.file, region.expression), "targets", [])
-        if len(targets) == 1 and isinstance(targets[0], ast.Name):
-            results = region.frame.values(region.expression)
-            uses = [n for n in reads if n.id == targets[0].id and set(region.frame.values(n)) & set(results)]
-    elif not region.outputs():
-        raise Declined("the code has no result to hand to the lookup")
-    else:
-        uses = [n for n in reads if n.id in region.outputs() and n.lineno > (region.statements[-1].end_lineno or 0)]
-    for use in uses:
-        values = region.frame.values(use)
-        if not all(isinstance(value, Traced) for value in values) and not _is_only_handed_on(region, use, values):
-            raise Declined(
-                f"`{region.file.code(use).splitlines()[0]}` is used as a Python value, which a postproc's result is not"
-            )
-
-
-def _is_only_handed_on(region: Region, use: ast.expr, values: Sequence[Value]) -> bool:
-    user = text.parent(region.file, use)
-    user = text.parent(region.file, user) if isinstance(user, ast.keyword) and user.arg else user
-    all_traced = all(isinstance(leaf, Traced) for value in values for leaf in leaves(value))
-    if isinstance(user, ast.Assign):
-        target = user.targets[0]
-        return all_traced and isinstance(target, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in target.elts)
-    if isinstance(user, ast.Call):
-        return all(isinstance(result, Traced) and result.site.node is user for result in region.frame.values(user))
-    if isinstance(user, ast.Subscript | ast.Attribute):
-        return (
-            isinstance(user.ctx, ast.Load)
-            and bool(results := region.frame.values(user))
-            and all(isinstance(r, Traced) for r in results)
-        )
-    return isinstance(user, ast.List | ast.Dict | ast.Tuple) and all(isinstance(value, Collection) for value in values)
 
 
 def note_timing_risks(draft: Draft, trace: Trace, region: Region) -> None:

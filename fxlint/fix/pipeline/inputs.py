@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from fxlint.analysis.classes import last_name, self_name
+from fxlint.analysis.classes import Class, last_name, self_name
 from fxlint.analysis.pipeline.causes import is_host
 from fxlint.analysis.pipeline.routes import is_step
 from fxlint.analysis.trace import Frame, Trace
@@ -17,6 +17,7 @@ from fxlint.analysis.values import (
     Kind,
     Module,
     Op,
+    Partial,
     Tensor,
     Traced,
     Value,
@@ -26,7 +27,7 @@ from fxlint.findings import Declined, Edit
 from fxlint.fix import text
 from fxlint.fix.draft import Draft, first_free, snake_case
 from fxlint.fix.pipeline.arguments import check_argument, check_never_changed
-from fxlint.fix.pipeline.regions import Region, calls_modules
+from fxlint.fix.pipeline.region import Region, calls_modules
 
 _LAZY = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.If, ast.Try, ast.While)
 _UNMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr, ast.Return, ast.Global, ast.Nonlocal, ast.Delete)
@@ -139,17 +140,31 @@ class _Collector:
         elif self.is_self(node) or node.id == "super":
             raise Declined("the code uses the module itself")
         elif node.id not in self.set_so_far and self.is_local(node.id):
-            self.lift(node)
+            aliased = {getattr(value, "inner", value) for value in self.frame.values(node)}
+            function = aliased.pop() if len(aliased) == 1 else None
+            if isinstance(function, Function) and self.is_global(function):
+                self.inputs.renames.append(text.replace(self.region.file, node, function.name))
+            else:
+                self.lift(node)
+
+    def is_global(self, function: Function) -> bool:
+        return self.draft.symbols.lookup(self.frame.scope, function.name) is function and not self.is_local(
+            function.name
+        )
 
     def visit_own(self, node: ast.Attribute) -> bool:
-        """Handle an attribute of `self` that is not passed in: the mode, or a static method."""
+        """Handle an attribute of `self` that is not passed in: the mode, or a static or class method."""
         values = self.frame.values(node)
         if node.attr == "training" and self.self_name == "self":
             self.draft.risks.append(
                 "the code reads `self.training`, and a postproc runs a step before the mode changes"
             )
             return True
-        if len(set(values)) == 1 and isinstance(values[0], Function) and (owner := values[0].owner):
+        method = values[0] if values else None
+        owner = method.owner if isinstance(method, Function) else None
+        if isinstance(method, Partial) and isinstance(bound := method.arguments.get(0, ""), Class):
+            owner = None if self.draft.symbols.subclasses(bound, bound.scope) else bound
+        if owner:
             reachable = self.draft.symbols.lookup(self.frame.scope, owner.name) is owner
             if not reachable or any(node.attr in c.bindings for c in self.draft.symbols.subclasses(owner, owner.scope)):
                 raise Declined(f"`{node.attr}` may be overridden")

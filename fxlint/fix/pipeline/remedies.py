@@ -15,18 +15,20 @@ from fxlint.analysis.pipeline.verdicts import Pipeline
 from fxlint.analysis.trace import Trace
 from fxlint.findings import Declined, Fix
 from fxlint.fix.draft import Draft, snake_case
-from fxlint.fix.pipeline import adjustments, containers, extraction, instances, regions
+from fxlint.fix.pipeline import adjustments, containers, extraction, instances
+from fxlint.fix.pipeline.choosing import regions_for
 from fxlint.fix.pipeline.freezing import frozen_decisions
+from fxlint.fix.pipeline.region import Region
 
 Remedy = Callable[[Trace, Cause], Fix]
 
 
 def move_into_postprocs(trace: Trace, cause: Cause) -> Fix:
     draft = Draft(trace.models.symbols)
-    moved: list[regions.Region] = []
+    moved: list[Region] = []
     for blocker in cause.blockers:
         names = [part for part in blocker.consumer.module.path.split(".") if part.isidentifier()]
-        for region in regions.regions_for(trace, blocker):
+        for region in regions_for(trace, blocker):
             if not any(other.runs(region.site) or region.runs(other.site) for other in moved):
                 extraction.extract(draft, trace, region, snake_case(names[-1] if names else "lookup"))
                 moved.append(region)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from fxlint.analysis import effects
 from fxlint.analysis.pipeline.causes import is_host
@@ -13,79 +11,23 @@ from fxlint.analysis.trace import Frame, Mutation, Site, Trace
 from fxlint.analysis.values import Collection, Op, Tensor, Traced, leaves, options
 from fxlint.findings import Declined
 from fxlint.fix import text
-from fxlint.source.file import Located, SourceFile
+from fxlint.fix.pipeline.region import COMPREHENSIONS, Region, calls_modules, check_results
+from fxlint.source.file import SourceFile
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)
-_COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
-
-
-@dataclass(eq=False)
-class Region:
-    """Consecutive statements, then perhaps one expression of the statement after them, in a method of a module."""
-
-    site: Site
-    expression: ast.expr | None
-    statements: list[ast.stmt] = field(default_factory=list)
-
-    @property
-    def frame(self) -> Frame:
-        return self.site.frame
-
-    @property
-    def file(self) -> SourceFile:
-        return self.frame.scope.file
-
-    @property
-    def parts(self) -> list[ast.stmt | ast.expr]:
-        return [*self.statements, *filter(None, [self.expression])]
-
-    @property
-    def assigned(self) -> list[str]:
-        """The local variables that its statements set, in order."""
-        inner = {n for s in self.statements for c in ast.walk(s) if isinstance(c, _COMPREHENSIONS) for n in ast.walk(c)}
-        names = [name for s in self.statements for name in text.names_in(s, ast.Store) if name not in inner]
-        return list(dict.fromkeys(name.id for name in sorted(names, key=lambda n: (n.lineno, n.col_offset))))
-
-    def holds(self, node: Located) -> bool:
-        return any(text.encloses(part, node) for part in self.parts)
-
-    def runs(self, site: Site) -> bool:
-        """Whether something happens in the region, or in a function that it calls."""
-        return any(each.frame.function is self.frame.function and self.holds(each.node) for each in site.chain())
-
-    def outputs(self) -> list[str]:
-        """The variables that it sets and that other code may read."""
-        assert self.frame.function
-        around = [each for each in text.ancestors(self.file, self.parts[0]) if isinstance(each, ast.For | ast.While)]
-        start = around[-1].lineno if around else self.parts[0].lineno
-        augmented = [n.target for n in ast.walk(self.frame.function.node) if isinstance(n, ast.AugAssign)]
-        reads = [*text.names_in(self.frame.function.node, ast.Load), *augmented]
-        outside = [n for n in reads if isinstance(n, ast.Name) and n.lineno >= start and not self.holds(n)]
-        later = {name.id for name in outside if not self._is_loop_variable(name)}
-        statement = text.parent(self.file, self.expression) if self.expression else None
-        rebound = {t.id for t in getattr(statement, "targets", ()) if isinstance(t, ast.Name)}
-        return [name for name in self.assigned if name in later - rebound]
-
-    def _is_loop_variable(self, name: ast.Name) -> bool:
-        """Whether a read gets its value from another loop, whatever the region sets."""
-        around = [each for each in text.ancestors(self.file, name) if hasattr(each, "lineno")]
-        loops = [loop for each in around for loop in getattr(each, "generators", [each] * isinstance(each, ast.For))]
-        return any(
-            not text.encloses(loop.iter, name)
-            and not (isinstance(loop, ast.For) and text.encloses(loop, self.parts[0]))
-            for loop in loops
-            if any(target.id == name.id for target in text.names_in(loop.target, ast.Store))
-        )
 
 
 def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
     if any(node.op is Op.PARAMETER for node in blocker.nodes):
         raise Declined("the computation uses a parameter, and a postproc may have none")
-    sites = [node.site for node in blocker.nodes]
+    # A dataclass of settings becomes a node too, but was made by the constructor.
+    sites = [node.site for node in blocker.nodes if node.site.in_graph]
     if blocker.position is Position.FROZEN:
         assert isinstance(blocker.value, Collection)
         made = blocker.value.site
         sites.append(made if made and not blocker.value.changed and made.in_graph else blocker.site)
+    if not sites:
+        raise Declined("the value is an object of the model's own, which the pipeline cannot hand to a postproc")
     sites += _changes(trace, blocker)
     anchors = {(anchor.frame.function, anchor.node): anchor for anchor in (_anchor(trace, site) for site in sites)}
     regions: list[Region] = []
@@ -98,10 +40,6 @@ def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
             _absorb(trace, region, list(anchors.values()))
             regions = [other for other in regions if not region.runs(other.site)] + [region]
     return regions[::-1]
-
-
-def calls_modules(trace: Trace, region: Region) -> Iterator[Traced]:
-    return (n for n in trace.all(Traced) if n.op in (Op.MODULE, Op.PARAMETER) and region.runs(n.site))
 
 
 def _anchor(trace: Trace, site: Site) -> Site:
@@ -130,8 +68,11 @@ def _widened(trace: Trace, anchor: Site) -> Region:
         region = Region(anchor, node.value if isinstance(node, ast.Starred) else node)
     else:
         region = Region(anchor, None, [text.statement_of(file, node)])
+    is_lazy = any(isinstance(value, Collection) and value.type == "iterator" for value in anchor.frame.values(node))
+    if is_lazy and isinstance(user := text.parent(file, node), ast.Call):
+        region.expression = user
     for outer in list(text.ancestors(file, node))[1:]:
-        if isinstance(outer, _COMPREHENSIONS) and not text.encloses(outer.generators[0].iter, node):
+        if isinstance(outer, COMPREHENSIONS) and not text.encloses(outer.generators[0].iter, node):
             # A generator is not a value that can be handed over; the call that consumes it is.
             consumer = text.parent(file, outer) if isinstance(outer, ast.GeneratorExp) else outer
             wider = Region(anchor, consumer) if isinstance(consumer, ast.expr) else None
@@ -139,11 +80,19 @@ def _widened(trace: Trace, anchor: Site) -> Region:
             wider = with_its_collections(Region(anchor, None, [outer]))
         else:
             continue
-        if wider is None or any(calls_modules(trace, wider)):
+        if wider is None or any(calls_modules(trace, wider)) or not _can_be_a_proxy(wider):
             break
         wider.site = anchor._replace(loops=tuple(p for p in anchor.loops if not _is_inside(wider, p.frame, p.node)))
         region = wider
     return region
+
+
+def _can_be_a_proxy(region: Region) -> bool:
+    try:
+        check_results(region)
+    except Declined:
+        return False
+    return True
 
 
 def _is_inside(region: Region, frame: Frame, loop: ast.For | ast.While | ast.comprehension) -> bool:
@@ -215,5 +164,5 @@ def _cannot_be_passed(region: Region) -> bool:
 
 def _runs_first_and_once(file: SourceFile, expression: ast.expr, statement: ast.stmt) -> bool:
     between = [each for each in text.ancestors(file, expression) if isinstance(each, ast.expr)][1:]
-    lazy = (ast.IfExp, ast.BoolOp, ast.Lambda, *_COMPREHENSIONS)
+    lazy = (ast.IfExp, ast.BoolOp, ast.Lambda, *COMPREHENSIONS)
     return isinstance(statement, (*_SIMPLE, ast.Return)) and not any(isinstance(each, lazy) for each in between)

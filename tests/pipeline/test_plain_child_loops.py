@@ -1,0 +1,70 @@
+"""FX103 on models without lookups: pinned loops compute the same, and ignore a child that is attached later."""
+
+import copy
+import pickle
+import sys
+from textwrap import dedent
+from types import ModuleType
+
+import pytest
+
+import fxlint
+
+torch = pytest.importorskip("torch")
+
+SEQUENTIAL = """
+class Model(nn.Sequential):
+    def __init__(self, *layers):
+        super().__init__(*(layers or [nn.Linear(4, 4) for _ in range(3)]))
+
+    def forward(self, x):
+"""
+NAMED = """
+class Model(nn.Module):
+    def __init__(self, width=4, extra=True):
+        super().__init__()
+        self.first = self.again = nn.Linear(width, 4)
+        self.inner = nn.Sequential(nn.Tanh(), nn.Linear(4, 4))
+        self.last = nn.Linear(4, 4) if extra else None
+
+    def forward(self, x):
+"""
+LOOPS = [
+    (SEQUENTIAL, "for i in range(len(self)): x = self[i](x)", False),
+    (SEQUENTIAL, "for layer in self[1:]: x = layer(x)", False),
+    (SEQUENTIAL, "for i, layer in enumerate(reversed(self)): x = layer(x) + i", False),
+    (NAMED, "for layer in self.children(): x = layer(x)", True),
+    (NAMED, "for name in self._modules: x = self._modules[name](x)", True),
+    (NAMED, "for layer in self._modules.values(): x = layer(x)", True),
+    (NAMED, "x = sum(layer(x) * len(name) for name, layer in self.named_children())", True),
+    (NAMED, "x = sum(m(x) for m in self.modules() if isinstance(m, nn.Linear))", True),
+]
+
+
+def load(source, monkeypatch, name):
+    module = ModuleType(name)
+    monkeypatch.setitem(sys.modules, name, module)
+    exec(source, vars(module))
+    torch.manual_seed(0)
+    return module.Model()
+
+
+@pytest.mark.parametrize(("head", "loop", "is_safe"), LOOPS)
+def test_a_pinned_loop(monkeypatch, tmp_path, head, loop, is_safe):
+    source, path = f"from torch import nn\n{dedent(head)}        {loop}\n        return x\n", tmp_path / "model.py"
+    [finding] = fxlint.check_source(source, path, isolated=True)
+    fixed = fxlint.fix_source(source, path, isolated=True, unsafe_fixes=True)
+    assert (finding.code, finding.fix.is_safe, fixed.remaining) == ("FX103", is_safe, [])
+
+    old, new, x = load(source, monkeypatch, "old"), load(fixed.source, monkeypatch, "new"), torch.rand(2, 4)
+    want, observed = old(x), [copy.deepcopy(old), pickle.loads(pickle.dumps(new))]
+    for model in observed:
+        model.add_module("observer", torch.nn.Linear(4, 4))
+    assert list(new.state_dict()) == list(old.state_dict())
+    assert not torch.allclose(observed[0](x), want)
+    torch.testing.assert_close(torch.fx.symbolic_trace(observed[1])(x), want)
+
+
+def test_taking_the_first_child_is_no_loop(tmp_path):
+    source = f"from torch import nn\n{NAMED}        return next(self.children())(x)\n"
+    assert fxlint.check_source(source, tmp_path / "model.py", isolated=True) == []
