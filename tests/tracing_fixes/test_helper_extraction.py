@@ -1,9 +1,9 @@
 """Moving code into a wrapped helper."""
 
 import pytest
-from tracing_fixes.harness import assert_declined, assert_repaired, fixed, load, model, results, scripted, torch
 
 import fxlint
+from tracing_fixes.harness import assert_declined, assert_repaired, fixed, load, model, results, scripted, torch
 
 BUFFER = "self.register_buffer('table', torch.rand(16, 8))"
 
@@ -36,10 +36,15 @@ SAFE = {
     "finfo": model("return self.fc(x).masked_fill(x > 1, torch.finfo(x.dtype).eps)"),
     "tensor from a size": model("return self.fc(x) / torch.tensor(x.size(1))"),
     "loop that fills a list": model(
-        "y = self.fc(x)\nsteps = []\nfor i in range(y.size(1)):\n    steps.append(y[:, i] * i)\nreturn torch.stack(steps)"
+        "y = self.fc(x)\nout = []\nfor i in range(y.size(1)):\n    out.append(y[:, i] * i)\nreturn torch.stack(out)"
     ),
     "random numbers": model("if x.size(1) > 3:\n    x = x + torch.rand(8)\nreturn self.fc(x)"),
     "several lines": model("y = (x * 2 if x.size(1) > 3\n     else x * 3)\nreturn self.fc(y)"),
+    "lines of their own": model("y = (\n    x * 2\n    if x.size(1) > 3\n    else x * 3\n)\nreturn self.fc(y)"),
+    "declared type of a parameter": model(
+        "return self.fc(scaled(x, 2.0))",
+        top="\n\ndef scaled(x, k: float):\n    y = x * k if x.size(1) > 3 else x\n    return y + 1\n",
+    ),
     "names that clash": model(
         "table = x.size(1)\n_index_table = 2\nreturn self.fc(x) + self.table[:table] * _index_table", BUFFER
     ),
@@ -56,6 +61,14 @@ UNSAFE = {
         "if x.size(1) > 3:\n    x = self.drop(self.fc(x))\nreturn self.fc(x)", "self.drop = nn.Dropout()"
     ),
     "mode in the branch": model("if x.size(1) > 3:\n    x = F.dropout(x, 0.5, self.training)\nreturn self.fc(x)"),
+    "parameter that is declared optional": model(
+        "return self.fc(mapped(x, self.fc.weight, self.fc.bias))",
+        top="\n\ndef mapped(x, w, b: torch.Tensor | None):\n    return F.linear(x, w, b) if x.size(1) > 3 else x\n",
+    ),
+    "context that needs a device": model(
+        "with torch.autocast(x.device.type, enabled=False):\n    x = x * self.rate\nreturn self.fc(x)",
+        "self.rate = rate",
+    ),
     "recurrence": model("h = x[:, 0]\nfor i in range(x.size(1)):\n    h = self.fc(h + x[:, i])\nreturn h"),
 }
 
@@ -107,7 +120,7 @@ def test_a_test_for_none_stays_outside_the_helper(tmp_path):
         "return self.fc(x if mask is None else x * mask)"
     )
     after = fixed(model(forward, signature="x, mask=None"), tmp_path, unsafe=True).source
-    assert "if mask is not None:\n            mask = _update_mask(mask)" in after
+    assert "if mask is not None:\n            mask = _unsqueeze_mask(mask)" in after
     network, x, mask = load(after, tmp_path), torch.randn(2, 3, 8), torch.rand(2, 3)
     torch.testing.assert_close(torch.fx.symbolic_trace(network)(x, mask), network.fc(x * mask[..., None]))
     torch.testing.assert_close(torch.fx.symbolic_trace(network, {"mask": None})(x), network.fc(x))
@@ -164,3 +177,12 @@ def test_tabs_and_a_missing_import_of_torch(tmp_path):
     after = assert_repaired(source, tmp_path, safe=True)
     assert "import torch\n" in after and "    " not in after
     assert results(load(after, tmp_path), [(1, 3, 8)])[0][0].shape == (1, 4, 8)
+
+
+def test_a_helper_that_is_traced_through_is_not_made_to_call_itself(tmp_path):
+    forward = "n = []\nfor _ in range(self.k):\n    n.append(x.size(1))\nreturn self.fc(x) * torch.tensor(n).sum()"
+    source = model(forward, "self.k = width")
+    after = fixed(source, tmp_path, unsafe=True).source
+    assert after != source
+    torch.testing.assert_close(*(results(load(each, tmp_path), [(2, 3, 8)]) for each in (source, after)))
+    torch.fx.symbolic_trace(load(after, tmp_path))

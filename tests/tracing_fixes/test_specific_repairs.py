@@ -1,9 +1,9 @@
 """The rewrites that need no helper."""
 
 import pytest
-from tracing_fixes.harness import assert_declined, assert_repaired, fixed, load, model, results, torch
 
 import fxlint
+from tracing_fixes.harness import assert_declined, assert_repaired, fixed, load, model, results, torch
 
 SAFE = {
     "len of an annotated tensor": (model("return self.fc(x) / len(x)", signature="x: torch.Tensor"), "x.size(0)"),

@@ -52,6 +52,8 @@ def repair(trace: Trace, site: Site, code: str) -> Fix:
         raise Declined(_WITHOUT_REPAIR[code])
     if name := _wrapped_already(trace, site):
         raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
+    if not Place(trace, site, code).is_located(site.node):
+        raise Declined("an expression inside an f-string could not be located")
     last_reason = Declined("no rewrite is known that keeps its meaning")
     for attempt in _REPAIRS.get(code, ()):
         try:

@@ -69,12 +69,9 @@ def _move(place: Place, region: Region, with_layers: bool) -> Fix:
 
 def _renames(place: Place, inputs: Sequence[Input]) -> list[Edit]:
     uses = [(use, each.name) for each in inputs for use in each.uses if not isinstance(use, ast.Name)]
-    edits = [text.replace(place.file, use, name) for use, name in uses]
-    # Before Python 3.12, the parser can misplace an expression inside an f-string.
-    formatted = [use for use, _ in uses if any(isinstance(each, ast.JoinedStr) for each in place.ancestors(use))]
-    if len({edit.span for edit in edits}) < len(edits) or any(place.source(u) != ast.unparse(u) for u in formatted):
+    if not all(place.is_located(use) for use, _ in uses):
         raise Declined("an expression inside an f-string could not be located")
-    return edits
+    return [text.replace(place.file, use, name) for use, name in uses]
 
 
 def _binds_one_name(assignment: ast.Assign, outputs: Sequence[Output]) -> bool:
@@ -94,6 +91,9 @@ def _expression_body(place: Place, region: Region, renames: Sequence[Edit]) -> s
         is_bracketed = len(ast.parse(code).body) == 1
     except SyntaxError:
         is_bracketed = False
+    if not is_bracketed and line[: span.start.column - 1] == indent and indent.endswith(unit):
+        outer = indent.removesuffix(unit)
+        return moving.reindented(f"{outer}return (\n{indent}{code}\n{outer})", outer, unit, unit)
     return moving.reindented(f"{indent}return {code if is_bracketed else f'({code})'}", indent, unit, unit)
 
 
@@ -170,10 +170,12 @@ def _names(place: Place, region: Region, inputs: Sequence[Input], outputs: Seque
     if isinstance(around, ast.Assign) and isinstance(first, ast.expr):
         results = dataflow.bound_in(around.targets)
     if results:
-        verb = "update" if set(results) <= {each.name for each in inputs} else "compute"
+        verb = _updating_verb(region) if set(results) <= {each.name for each in inputs} else "compute"
         stem = f"{verb}_{'_'.join(results[:3])}"
     elif isinstance(first, ast.stmt):
-        is_check = not region.returns and any(isinstance(node, ast.Assert | ast.Raise) for node in region.walk())
+        is_check = not any(isinstance(node, ast.Assign | ast.AugAssign) for node in region.walk()) or any(
+            isinstance(node, ast.Assert | ast.Raise) for node in region.walk()
+        )
         function = "result" if place.function.name in ("forward", "<lambda>") else place.function.name
         stem = f"compute_{function}" if region.returns else f"{'check' if is_check else 'update'}_{subject}"
     else:
@@ -181,6 +183,14 @@ def _names(place: Place, region: Region, inputs: Sequence[Input], outputs: Seque
     stem = re.sub("_+", "_", f"_{snake_case(stem)}")
     owner = snake_case(place.function.owner.name if place.function.owner else place.function.name)
     return [stem, f"{stem}_in_{owner}", *(f"{stem}_{number}" for number in range(2, 6))]
+
+
+def _updating_verb(region: Region) -> str:
+    """`pad`, where all that a region assigns is the result of a function of that name."""
+    assigned = [node.value for node in region.walk() if isinstance(node, ast.Assign | ast.AugAssign)]
+    verbs = {last_name(value) if isinstance(value, ast.Call) else "" for value in assigned or region.nodes}
+    is_whole = not any(isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) for node in region.walk())
+    return (verbs.pop() if len(verbs) == 1 and is_whole else "") or "update"
 
 
 def _operation_name(node: ast.expr, subject: str, inputs: Sequence[Input]) -> str:

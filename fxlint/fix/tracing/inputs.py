@@ -46,12 +46,16 @@ class Input:
         return [leaf for value in self.values for leaf in leaves(value) if isinstance(leaf, Module)]
 
     @property
+    def is_tensor(self) -> bool:
+        return any(isinstance(v, Tensor) or (isinstance(v, Traced) and v.kind is Kind.TENSOR) for v in self.values)
+
+    @property
     def is_traced(self) -> bool:
         return any(isinstance(leaf, Traced) for value in self.values for leaf in leaves(value))
 
 
 def inputs_of(place: Place, region: Region) -> list[Input]:
-    """The inputs of a region, traced ones first."""
+    """The inputs of a region, tensors and traced ones first. Operands keep their order of evaluation."""
     visible = dataflow.visible_locals(place.file, region.nodes[0])
     exposed = {name for name in dataflow.exposed_reads(region.nodes, set()) if name.id in visible}
     needed = {name.id for name in exposed if region.contains(name)}
@@ -81,7 +85,9 @@ def inputs_of(place: Place, region: Region) -> list[Input]:
         _check_storable(place, each)
         if not any(dataflow.is_unconditional(place.file, use, region.nodes[0]) for use in each.uses):
             _check_defined(place, each, bound)
-    return sorted(found.values(), key=lambda each: not each.is_traced)
+    if operands:
+        return sorted(found.values(), key=lambda each: not each.is_traced)
+    return sorted(found.values(), key=lambda each: (not each.is_tensor, not each.is_traced))
 
 
 def is_storable(value: Value) -> bool:

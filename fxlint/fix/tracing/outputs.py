@@ -61,9 +61,28 @@ def outputs_of(place: Place, region: Region) -> list[Output]:
         if name not in sure and name not in dataflow.bound_before(place.file, statements[0]):
             raise Declined(f"`{name}` may be unset where a wrapped helper would return it")
         output = Output(name, _values_of(place, region, name, uses), name not in sure)
+        declared = place.declaration(uses[0])
+        if (
+            output.passes_through
+            and not region.guards
+            and declared
+            and declared.optional
+            and not _is_used(place, region, name)
+        ):
+            output.values.append(NONE)
         _check_result(place, output.values, list(uses), f"`{name}`")
         outputs.append(output)
     return outputs
+
+
+def _is_used(place: Place, region: Region, name: str) -> bool:
+    """Whether a region always reads an attribute of a variable, which then cannot be None."""
+    first = region.nodes[0]
+    return any(
+        isinstance(place.parent(read), ast.Attribute) and dataflow.is_unconditional(place.file, read, first)
+        for read in dataflow.reads(first)
+        if read.id == name
+    )
 
 
 def _may_follow(place: Place, region: Region, read: ast.Name) -> bool:

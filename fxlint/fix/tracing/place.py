@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from fxlint.analysis.hints import Hint, read_hint
 from fxlint.analysis.trace import Demand, Frame, Site, Trace
 from fxlint.analysis.values import Kind, Traced, Value, is_none
 from fxlint.findings import Declined
 from fxlint.fix import text
 from fxlint.fix.draft import Draft
+from fxlint.fix.tracing import dataflow
 
 Node = ast.expr | ast.stmt
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -31,6 +33,14 @@ class Place:
         self.file = self.scope.file
         self.symbols = trace.models.symbols
         self.draft = Draft(self.symbols)
+
+    def is_located(self, node: Node) -> bool:
+        """Before Python 3.12, the parser can misplace an expression inside an f-string."""
+        strings = [each for each in self.ancestors(node) if isinstance(each, ast.JoinedStr) and each is not node]
+        if not strings:
+            return True
+        places = [self.file.span(part.value) for part in strings[0].values if isinstance(part, ast.FormattedValue)]
+        return len(set(places)) == len(places) and "".join(self.source(node).split()) == _compact(node)
 
     def afresh(self) -> "Place":
         return Place(self.trace, self.site, self.code)
@@ -56,6 +66,12 @@ class Place:
         """Whether an expression is only ever traced, and of these kinds."""
         values = [value for value in self.values(node) if not is_none(value)]
         return bool(values) and all(isinstance(value, Traced) and value.kind in kinds for value in values)
+
+    def declaration(self, node: ast.expr) -> Hint | None:
+        """The annotation of the parameter that a name refers to. It binds every caller, seen or not."""
+        function = self.function_of(node)
+        named = [each for each in dataflow.parameters_of(function) if each.arg == getattr(node, "id", None)]
+        return read_hint(self.symbols, named[0].annotation, self.scope) if named else None
 
     def demands(self, within: ast.AST) -> list[Demand]:
         """What Python asks of traced values in a piece of this file."""
@@ -95,6 +111,10 @@ class Place:
         is_tight = isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.List)
         code = self.source(node)
         return code if is_tight and "\n" not in code else f"({code})"
+
+
+def _compact(node: Node) -> str:
+    return "".join(ast.unparse(node).split())
 
 
 def _frames_by_function(trace: Trace) -> dict[ast.AST, list[Frame]]:

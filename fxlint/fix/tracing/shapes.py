@@ -3,7 +3,7 @@
 import ast
 import itertools
 
-from fxlint.analysis.values import Collection, Kind, Op, Tensor, Traced, options
+from fxlint.analysis.values import Collection, Kind, Op, Tensor, Traced, Value, options
 from fxlint.findings import Fix
 from fxlint.fix import text
 from fxlint.fix.tracing import dataflow, torchscript
@@ -176,14 +176,22 @@ def _is_torch_tensor(place: Place, node: ast.expr) -> bool:
 
 
 def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
-    values = [value for value in place.values(node) if isinstance(value, Traced)]
-    return all(v.hint or (v.site.frame.function is place.function and v.op in ops) for v in values)
+    """Whether this function computes a value by one of these operations, or by arithmetic on such a result."""
+
+    def qualifies(value: Value, depth: int = 8) -> bool:
+        if not isinstance(value, Traced) or value.site.frame.function is not place.function:
+            return False
+        if value.op is Op.OPERATOR:
+            return depth > 0 and any(qualifies(operand, depth - 1) for operand in value.args)
+        return value.kind is Kind.TENSOR and (value.op in ops or value.hint is not None)
+
+    return all(qualifies(value) for value in place.values(node) if isinstance(value, Traced))
 
 
 def _is_used_as_array(place: Place, node: ast.expr) -> bool:
     """Whether the function always does something with a variable that no Python container allows."""
     function = place.function.node
-    if _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER, Op.METHOD, Op.OPERATOR):
+    if _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER, Op.METHOD):
         return True
     if not isinstance(node, ast.Name) or not isinstance(function, ast.FunctionDef):
         return False

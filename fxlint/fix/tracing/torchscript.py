@@ -2,6 +2,7 @@
 
 import ast
 
+from fxlint.analysis.hints import Hint
 from fxlint.analysis.values import (
     Collection,
     Config,
@@ -15,6 +16,7 @@ from fxlint.analysis.values import (
     Value,
     options,
 )
+from fxlint.fix import text
 from fxlint.fix.tracing.inputs import Input
 from fxlint.fix.tracing.place import Place
 
@@ -30,6 +32,10 @@ def parameter(place: Place, each: Input) -> str:
     """A parameter as written in the helper's signature. An unknown type makes the fix unsafe."""
     types = {type_of(value) for value in each.values}
     known = types.pop() if len(types) == 1 else None
+    if each.uses and (declared := place.declaration(each.uses[0])) and (declared.optional or declared.name != known):
+        return _as_declared(place, each, declared)
+    if _is_inherited_parameter(place, each):
+        known = None
     if known:
         spelled = place.draft.spelling(place.scope, known, place.node) if "." in known else known
         return f"{each.name}: {spelled or place.draft.imported(place.scope, known, place.node)}"
@@ -41,6 +47,24 @@ def parameter(place: Place, each: Input) -> str:
     if not (is_checked or _is_bare_input(each)) and may_be_scripted(place):
         place.draft.risks.append(f"the type of `{each.argument}` is not known, so TorchScript may reject the helper")
     return f"{each.name}: {annotation}" if annotation else each.name
+
+
+def _as_declared(place: Place, each: Input, declared: Hint) -> str:
+    """TorchScript goes by the annotation, unless a test or an assignment has narrowed it."""
+    annotation = place.draft.annotation(place.scope, declared, place.node)
+    is_rebound = any(name.id == each.name for name in text.names_in(place.function.node, ast.Store))
+    may_be_narrowed = declared.optional or declared.name == "union" or is_rebound
+    if (annotation is None or may_be_narrowed) and may_be_scripted(place):
+        place.draft.risks.append(f"TorchScript may give `{each.name}` another type than the helper declares")
+    return f"{each.name}: {annotation}" if annotation else each.name
+
+
+def _is_inherited_parameter(place: Place, each: Input) -> bool:
+    """The `weight` and `bias` of torch's layers can be None."""
+    use = each.uses[0] if each.uses else None
+    if not isinstance(use, ast.Attribute) or not any(getattr(v, "op", None) is Op.PARAMETER for v in each.values):
+        return False
+    return any(isinstance(owner, Module) and use.attr not in owner.attrs for owner in place.values(use.value))
 
 
 def type_of(value: Value, depth: int = _MAX_DEPTH) -> str | None:
