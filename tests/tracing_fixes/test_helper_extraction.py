@@ -45,6 +45,12 @@ SAFE = {
         "return self.fc(scaled(x, 2.0))",
         top="\n\ndef scaled(x, k: float):\n    y = x * k if x.size(1) > 3 else x\n    return y + 1\n",
     ),
+    "constant that is filled": model("mask = torch.zeros(8)\nmask[: x.size(1)] += 1\nreturn self.fc(x) * mask"),
+    "static method": model("return self.fc(self.scaled(x))")
+    + "\n    @staticmethod\n    def scaled(t):\n        return t * 2 if t.size(1) > 3 else t\n",
+    "closure that reads the result": model(
+        "f = lambda: y\ny = x\nif x.size(1) > 3:\n    y = x * 2\nreturn self.fc(f())"
+    ),
     "names that clash": model(
         "table = x.size(1)\n_index_table = 2\nreturn self.fc(x) + self.table[:table] * _index_table", BUFFER
     ),

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, field
 
-from fxlint.analysis.classes import self_name
+from fxlint.analysis.classes import decorator_names, self_name
 from fxlint.analysis.conditions import ALWAYS, NEVER
 from fxlint.analysis.tracer import graph, hierarchy
 from fxlint.analysis.values import (
@@ -130,6 +130,7 @@ def _is_always_read(place: Place, region: Region, attribute: ast.Attribute) -> b
 def _is_self(place: Place, node: ast.expr) -> bool:
     methods = [each for each in place.ancestors(node) if isinstance(each, ast.FunctionDef)]
     is_method = isinstance(place.parent(methods[-1]), ast.ClassDef) if methods else False
+    is_method = is_method and "staticmethod" not in decorator_names(methods[-1])
     return is_method and isinstance(node, ast.Name) and node.id == self_name(methods[-1])
 
 

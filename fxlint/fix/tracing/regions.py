@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fxlint.analysis.trace import Need
-from fxlint.analysis.values import Collection
+from fxlint.analysis.values import Collection, Tensor
 from fxlint.fix import text
 from fxlint.fix.tracing import dataflow
 from fxlint.fix.tracing.place import Node, Place
@@ -92,7 +92,7 @@ def _statement_regions(place: Place, statement: ast.stmt) -> Iterator[Region]:
     index = block.index(statement)
     if guards := _concrete_guards(place, statement):
         yield Region((statement,), guards)
-    first = _with_filled_collections(place, block, index)
+    first = _with_creations(place, block, index)
     if Region((statement,)).returns and not dataflow.ends_flow([statement]):
         yield Region(tuple(block[first:]))
         return
@@ -113,18 +113,18 @@ def _concrete_guards(place: Place, statement: ast.stmt) -> tuple[ast.expr, ...]:
     return tuple(test.values[:count])
 
 
-def _with_filled_collections(place: Place, block: list[ast.stmt], index: int) -> int:
-    """The index of the first statement to move: a list that a statement fills has to be created in the helper too."""
-    receivers = [
-        node.value
-        for node in ast.walk(block[index])
-        if isinstance(node, ast.Attribute) or (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
-    ]
-    filled = {
-        name.id
-        for name in receivers
-        if isinstance(name, ast.Name) and any(isinstance(v, Collection) and v.changed for v in place.values(name))
-    }
+def _with_creations(place: Place, block: list[ast.stmt], index: int) -> int:
+    """The first statement to move. A list or constant tensor that the code fills must be created in the helper too."""
+    filled: set[str] = set()
+    for node in ast.walk(block[index]):
+        is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        subject = node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
+        if isinstance(subject, ast.Name) and (is_store or isinstance(node, ast.Attribute | ast.AugAssign)):
+            values = place.values(subject)
+            is_constant = bool(values) and all(isinstance(value, Tensor) for value in values)
+            is_changed = any(isinstance(value, Collection) and value.changed for value in values)
+            if is_changed or (is_constant and not isinstance(node, ast.Attribute)):
+                filled.add(subject.id)
     nearby = range(max(index - MAX_EXTRA_STATEMENTS, 0), index)
     creating = [i for i in nearby if isinstance(block[i], ast.Assign) and filled & set(dataflow.bound_in([block[i]]))]
     return min(creating, default=index)
