@@ -47,8 +47,8 @@ class ConcreteTensorWithTracedArgument(StopRule):
 
     ## Fix safety
 
-    `narrow` raises where a slice would stop at the end of the tensor. A wrapped helper keeps the slice as
-    it is, as one opaque node of the graph.
+    The fix moves the operation into a wrapped helper. It does not use `narrow`, which raises where a slice
+    would stop at the end of the tensor.
     """
 
     code = "FX213"

@@ -43,11 +43,13 @@ class InheritedRankCheck(StopRule):
 
     ## Fix safety
 
-    Holding the layer as a child changes the keys of the `state_dict`, so fxlint does not do that.
+    There is no fix. Holding the layer as a child changes the keys of the `state_dict`, and tracing through
+    it would freeze the mode that it reads.
     """
 
     code = "FX215"
     name = "inherited-rank-check"
+    fixable = "never"
     obstacle = Obstacle.RANK_CHECK
     advice = "Hold the layer as a child instead of deriving from it, or declare the class a leaf."
 

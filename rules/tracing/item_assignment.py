@@ -42,7 +42,8 @@ class ItemAssignment(StopRule):
 
     ## Fix safety
 
-    The rewritten graph still changes a tensor in place, which a pass that removes unused nodes may drop.
+    The fix moves the assignment into a wrapped helper. It is unsafe, because graph passes do not expect a
+    leaf to change a tensor in place.
     """
 
     code = "FX207"

@@ -41,8 +41,8 @@ class TracedAssert(StopRule):
 
     ## Fix safety
 
-    `torch._assert` evaluates its message even when the condition holds, so the rewrite is not the same in
-    every case.
+    The rewrite to `torch._assert` is unsafe: `python -O` skips an `assert`, but still evaluates the
+    arguments of a call.
     """
 
     code = "FX202"

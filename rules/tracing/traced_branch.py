@@ -43,8 +43,9 @@ class TracedBranch(StopRule):
 
     ## Fix safety
 
-    Where a fix is offered, it moves the smallest piece that cannot be traced into a wrapped helper, which
-    then runs as one opaque node of the graph.
+    `max` and `min` are wrapped by name, which changes nothing outside tracing. In other cases the fix moves
+    the smallest piece that cannot be traced into a wrapped helper, which runs as one opaque node of the
+    graph.
     """
 
     code = "FX201"

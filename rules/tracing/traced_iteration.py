@@ -42,8 +42,8 @@ class TracedIteration(StopRule):
 
     ## Fix safety
 
-    Where a fix is offered, it moves the smallest piece that cannot be traced into a wrapped helper, which
-    then runs as one opaque node of the graph.
+    Where the number of pieces is known, the fix unpacks them into names first. In other cases it moves the
+    smallest piece that cannot be traced into a wrapped helper, which runs as one opaque node of the graph.
     """
 
     code = "FX203"

@@ -40,7 +40,7 @@ class TypeCheckThatRaises(StopRule):
 
     ## Fix safety
 
-    Accepting a Proxy changes nothing when the model runs, but the graph does not repeat the check.
+    The fix moves the check into a wrapped helper, so that it sees the real value each time the graph runs.
     """
 
     code = "FX209"

@@ -43,8 +43,8 @@ class UnregisteredModule(StopRule):
 
     ## Fix safety
 
-    A layer that moves into `__init__` is built once and follows `train()` and `eval()`, and it is a new
-    child of the model.
+    Building the layer in `__init__` is unsafe: the model gains a child, which models that were pickled
+    whole do not have.
     """
 
     code = "FX212"

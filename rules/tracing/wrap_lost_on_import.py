@@ -54,7 +54,8 @@ class WrapLostOnImport(StopRule):
 
     ## Fix safety
 
-    Wrapping the name again changes nothing outside tracing.
+    Wrapping the imported name again changes nothing outside tracing. A call through an alias moves into a
+    wrapped helper.
     """
 
     code = "FX217"

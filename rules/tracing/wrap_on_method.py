@@ -50,11 +50,13 @@ class WrapOnMethod(StopRule):
 
     ## Fix safety
 
-    Which attributes the function should receive in place of `self` is left to you.
+    There is no fix. Which attributes the function should receive in place of `self` is a choice for its
+    author.
     """
 
     code = "FX218"
     name = "wrap-on-method"
+    fixable = "never"
     obstacle = Obstacle.WRAP_ON_METHOD
     advice = "Move the code into a function at the top level of the file, and wrap that."
 
