@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from fxlint.analysis.stops import Stop, stops_of
 from fxlint.analysis.trace import Obstacle, Site, Trace
@@ -21,7 +21,7 @@ class StopRule(Rule):
     obstacle: ClassVar[Obstacle]
     advice: ClassVar[str]
     related: ClassVar[str] = "the error is raised here"
-    fixable = "sometimes"
+    fixable: ClassVar[Literal["never", "sometimes", "always"]] = "sometimes"
 
     def message(self, stop: Stop) -> str:
         raise NotImplementedError
