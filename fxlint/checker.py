@@ -76,6 +76,8 @@ class Checker:
                 result.findings += rule.check(trace) if trace.tracer in rule.tracers else ()
             except Exception:
                 result.crashes.append((rule.code, traceback.format_exc()))
+        if result.findings and self._models.is_left_alone(trace):
+            result.findings = []
         return result
 
     @cached_property

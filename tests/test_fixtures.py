@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-
 from pipeline.projects import found, run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import PipelineBuilt
 from fxlint.analysis.tracer.interpreter import Interpreter
 from fxlint.analysis.values import Config, Function, Library, Module, Value, leaves, options
+from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
+_CALLED = re.compile(r"(?<![\w.])(\w+(?:\.\w+)*)\s*\(")
 _MAX_DEPTH = 4
 _MAX_STEPS = 5_000
 """A builder is a bonus: its classes are traced in any case. So a long one is given up quietly."""
@@ -39,18 +42,26 @@ class Builders:
             if not cls.is_module and not cls.lineage & libraries.PIPELINES:
                 functions += [Function(method, scope, cls) for method in cls.methods]
         for function in functions:
-            if self.builds(function.node, scope):
+            if self.builds(function.node, scope) and self.symbols.references.may_hold_lookup(function):
                 yield from self._run(function, scope)
-        if any(self.builds(statement, scope) for statement in top_level):
+        if any(self.builds(s, scope) for s in top_level if not isinstance(s, ast.Import | ast.ImportFrom)):
             yield from self._run(top_level, scope)
 
-    def builds(self, node: ast.AST, scope: Scope, depth: int = 0) -> bool:
+    def builds(self, node: ast.stmt | ast.expr, scope: Scope, depth: int = 0) -> bool:
         """Whether code constructs a module or a pipeline, itself or through the functions that it calls."""
         if node not in self._verdicts:
             self._verdicts[node] = False
-            calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
-            self._verdicts[node] = any(self._is_builder(self.symbols.resolve(c.func, scope), depth) for c in calls)
+            text = "\n".join(scope.file.lines[node.lineno - 1 : node.end_lineno])
+            self._verdicts[node] = any(self._is_builder(callee, depth) for callee in self._callees(text, scope))
         return self._verdicts[node]
+
+    def _callees(self, text: str, scope: Scope) -> Iterator[Value | None]:
+        """Read from the text, which is many times faster than walking the tree. A false match costs only time."""
+        for head, *rest in (name.split(".") for name in dict.fromkeys(_CALLED.findall(text))):
+            callee = self.symbols.lookup(scope, head) if head in scope.bindings or "*" in scope.bindings else None
+            for name in rest:
+                callee = callee and self.symbols.member(callee, name)
+            yield callee
 
     def _is_builder(self, callee: Value | None, depth: int) -> bool:
         if isinstance(callee, Class):
@@ -103,14 +114,14 @@ class _Skimmer(Interpreter):
             return False
         if isinstance(callee, Class):
             return not (callee.is_module or callee.is_record)
-        held = (self.frame.locals.get(name.id) for name in ast.walk(call) if isinstance(name, ast.Name))
+        held = (self.frame.locals.get(name.id) for name in syntax.walk(call) if isinstance(name, ast.Name))
         takes_module = any(isinstance(leaf, Module) for value in held if value for leaf in leaves(value))
         return not takes_module and not _names_a_module_class(self.symbols, callee)
 
 
 def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
     """Whether a function may be a factory of library modules, such as lookups."""
-    calls = (node for node in ast.walk(function.node) if isinstance(node, ast.Call))
+    calls = (node for node in syntax.walk(function.node) if isinstance(node, ast.Call))
     return any(libraries.is_module_class(symbols.library_name(call.func, function.scope) or "") for call in calls)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import ChildLoop, LibraryCall, ModuleUse, Trace
 from fxlint.analysis.values import Collection
+from fxlint.source import syntax
 
 
 def own_child_loops(trace: Trace) -> list[ChildLoop]:
@@ -38,5 +39,5 @@ def _is_own(loop: ChildLoop) -> bool:
     if loop.module is not site.frame.owner or not site.in_graph or site.frame.scope.installed or function is None:
         return False
     # `next(self.children())` takes the first child, whatever comes after it.
-    calls = (node for node in ast.walk(function.node) if isinstance(node, ast.Call))
+    calls = (node for node in syntax.walk(function.node) if isinstance(node, ast.Call))
     return not any(last_name(call) == "next" and call.args[:1] == [site.node] for call in calls)

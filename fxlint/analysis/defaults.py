@@ -7,6 +7,7 @@ import ast
 from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.trace import Trace
 from fxlint.analysis.values import Config, Const, Module, Value, options
+from fxlint.source import syntax
 
 
 def is_off(trace: Trace, value: Value) -> bool:
@@ -37,7 +38,7 @@ def _starts_off(cls: Class, name: str) -> bool:
         if initializer := member.own_method("__init__"):
             assigned = [
                 statement.value
-                for statement in ast.walk(initializer.node)
+                for statement in syntax.walk(initializer.node)
                 if isinstance(statement, ast.Assign)
                 and any(isinstance(target, ast.Attribute) and target.attr == name for target in statement.targets)
             ]
@@ -68,4 +69,4 @@ def _is_off_in(cls: Class, initializer: ast.FunctionDef | ast.Lambda, node: ast.
 def _constructions(cls: Class) -> list[ast.Call]:
     if cls.scope.file.text.count(f"{cls.name}(") < 2:  # the first is the class statement
         return []
-    return [n for n in ast.walk(cls.scope.file.tree) if isinstance(n, ast.Call) and last_name(n) == cls.name]
+    return [n for n in syntax.walk(cls.scope.file.tree) if isinstance(n, ast.Call) and last_name(n) == cls.name]

@@ -11,7 +11,7 @@ from fxlint.analysis.conditions import NEVER, Condition, Exhausted
 from fxlint.analysis.stops import stops_of
 from fxlint.analysis.trace import Demand, Frame, Site, Trace
 from fxlint.analysis.values import Config, Instance, Kind, Module, Op, Traced, Unknown, Value, leaves
-from fxlint.fix import text
+from fxlint.source import syntax
 
 N = TypeVar("N", bound=ast.expr)
 
@@ -83,9 +83,9 @@ def ancestors(site: Site) -> list[ast.AST]:
     """The nodes around a site, innermost first. Going down by position is far cheaper than indexing a whole file."""
     path: list[ast.AST] = [site.frame.scope.file.tree]
     while path[-1] is not site.node:
-        inner = next((child for child in ast.iter_child_nodes(path[-1]) if _holds(child, site.node)), None)
+        inner = next((child for child in syntax.children(path[-1]) if _holds(child, site.node)), None)
         if inner is None:  # as in a decorator, which lies above its definition's first line
-            return list(text.ancestors(site.frame.scope.file, site.node))[1:]
+            return list(syntax.ancestors(site.frame.scope.file, site.node))[1:]
         path.append(inner)
     return path[-2::-1]
 
@@ -183,7 +183,7 @@ def trained_by_output(trace: Trace) -> set[Traced]:
 def _holds(outer: ast.AST, inner: ast.stmt | ast.expr) -> bool:
     if isinstance(outer, ast.stmt | ast.expr):
         return start(outer) <= start(inner) and end(inner) <= end(outer)
-    return any(_holds(child, inner) for child in ast.iter_child_nodes(outer))
+    return any(_holds(child, inner) for child in syntax.children(outer))
 
 
 def _gradient_sources(node: Traced) -> Iterable[Traced]:

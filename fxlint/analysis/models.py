@@ -11,7 +11,7 @@ from fxlint.analysis.classes import Class
 from fxlint.analysis.conditions import Exhausted
 from fxlint.analysis.hints import read_hint
 from fxlint.analysis.symbols import Symbols
-from fxlint.analysis.trace import Trace, TracerName
+from fxlint.analysis.trace import Frame, Trace, TracerName
 from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.tracer.interpreter import Interpreter
 from fxlint.analysis.values import Module, Traced, Value
@@ -40,9 +40,7 @@ class Models:
         classes = self._module_classes(scope)
         if choice != "fx":
             is_settled = choice == "torchrec" or scope.imports_package("torchrec")
-            plain = [
-                self.instance(cls) for cls in classes if is_settled or self.symbols.references.may_hold_lookup(cls)
-            ]
+            plain = [self.instance(cls) for cls in classes if self.symbols.references.may_hold_lookup(cls)]
             variants = [variant for trace in plain for variant in self._variants_of(trace, scope)]
             holders = [trace for trace in (*plain, *variants) if _holds_lookup(trace)]
             built = self._built_in(scope) if holders or self._is_near_torchrec(scope) else []
@@ -84,6 +82,19 @@ class Models:
             self._users[cls] = self._find_users(cls)
         return self._users[cls]
 
+    def is_left_alone(self, trace: Trace) -> bool:
+        """Whether the project uses a class only where the train pipeline does not trace it, so that fx is moot."""
+        cls = trace.root.cls
+        if trace.tracer != "fx" or self.project.options.tracer != "auto" or cls is None:
+            return False
+        if not self.project.mentions(cls.scope, "torchrec"):
+            return False
+        users = self.users(cls)
+        owners = {frame.owner for user in users for frame in user.all(Frame)}
+        modules = (module for user in users for module in hierarchy.descendants(user.machine, user.root))
+        instances = [module for module in modules if module.cls and cls in module.cls.mro]
+        return bool(instances) and owners.isdisjoint(instances)
+
     def _find_users(self, cls: Class) -> list[Trace]:
         classes, scopes = [cls], dict.fromkeys([cls.scope])
         for known in classes:
@@ -115,11 +126,13 @@ class Models:
 
     def _variants_of(self, trace: Trace, asker: Scope) -> Iterator[Trace]:
         """The model with each subclass in place of a class that one of its annotations names."""
-        _holds_lookup(trace)
+        is_holder = _holds_lookup(trace)
         for base in dict.fromkeys(trace.machine.assumed):
             if isinstance(base, Class) and trace.root.cls:
                 for subclass in self.symbols.subclasses(base, asker):
-                    if subclass is not trace.root.cls:
+                    if subclass is not trace.root.cls and (
+                        is_holder or self.symbols.references.may_hold_lookup(subclass)
+                    ):
                         yield self._variant(trace.root.cls, base, subclass)
 
     def _variant(self, cls: Class, base: Class, subclass: Class) -> Trace:
@@ -144,9 +157,8 @@ class Models:
         """Whether a file imports TorchRec, or a module of the project that mentions it."""
         if scope.imports_package("torchrec"):
             return True
-        return not self._module_classes(scope) and any(
-            "torchrec" in text for text in self.project.texts_imported_by(scope)
-        )
+        is_script = not self._module_classes(scope)
+        return is_script and self.project.imports_file_with(scope, "torchrec", libraries.NEVER_READ)
 
     def _built_in(self, scope: Scope) -> list[Trace]:
         traces = []

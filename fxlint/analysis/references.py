@@ -8,10 +8,12 @@ import sys
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from fxlint.analysis import libraries
 from fxlint.analysis.classes import Class
 from fxlint.analysis.hints import Hint, read_hint
 from fxlint.analysis.symbols import Symbols, Variable
 from fxlint.analysis.values import Function, Library, Namespace, Value
+from fxlint.source import syntax
 from fxlint.source.scope import Scope, flattened
 
 Definition = Class | Function | Variable
@@ -61,8 +63,9 @@ class References:
             self._restructuring[function.node] = any(map(_RESTRUCTURING.search, texts))
         return self._restructuring[function.node]
 
-    def may_hold_lookup(self, cls: Class) -> bool:
-        candidates = [cls]
+    def may_hold_lookup(self, cls: Class | Function) -> bool:
+        """Whether a class could have a lookup below it, or a function could make a model that has."""
+        candidates: list[Class | Function] = [cls]
         for candidate in candidates:
             reached = self.reached(candidate)
             if not reached.isdisjoint(self._suspects):
@@ -75,10 +78,8 @@ class References:
     def _mentions(self, definition: Definition) -> list[Definition]:
         if definition not in self._mentioned:
             scope = definition.scope
-            found = [] if scope.installed else self._read(definition)
-            is_unread_model_code = scope.installed and (scope.imports_package("torch") or scope.mentions("torchrec"))
-            names = [scope.name, *(value.name for value in found if isinstance(value, Library | Namespace))]
-            if is_unread_model_code or any(name.startswith("torchrec") for name in names):
+            found = self._read(definition)
+            if any(map(_is_lookup_class, (definition, *found))):
                 self._suspects.add(definition)
             if scope.installed or any(map(_is_maker, found)):
                 self._makers.add(definition)
@@ -106,14 +107,14 @@ class References:
         return list(dict.fromkeys(self._member(head, rest) for head, rest in heads if head))
 
     def _imports_inside(self, node: ast.AST, scope: Scope) -> Iterator[tuple[str, Value | None]]:
-        for statement in ast.walk(node):
+        for statement in syntax.walk(node):
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 for alias in statement.names:
                     yield alias.asname or alias.name.partition(".")[0], self._symbols.imported(statement, alias, scope)
 
     def _member(self, value: Value, names: list[str]) -> Value:
         for name in filter(None, names):
-            if not isinstance(value, Namespace):
+            if not isinstance(value, Namespace) and not (isinstance(value, Library) and _is_torchrec_package(value)):
                 break
             value = self._symbols.member(value, name) or value
         return value
@@ -132,6 +133,16 @@ class References:
             hints = (read_hint(self._symbols, node, cls.scope) for node in _annotations(cls)) if names_a_class else ()
             self._given[cls] = [base for hint in hints for base in _modules_in(hint)]
         return self._given[cls]
+
+
+def _is_torchrec_package(value: Library) -> bool:
+    return value.name.partition(".")[0] == "torchrec" and not libraries.is_known_by_name(value.name)
+
+
+def _is_lookup_class(value: Value) -> bool:
+    if isinstance(value, Class):
+        return not value.lineage.isdisjoint(libraries.LOOKUPS)
+    return isinstance(value, Library) and value.name in libraries.LOOKUPS
 
 
 def _text(definition: Definition) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fxlint.analysis.conditions import ALWAYS
 from fxlint.analysis.trace import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
 from fxlint.analysis.values import Instance, Module, Traced, Wrapped, leaves
+from fxlint.source import syntax
 
 _OBSTACLES = {
     Need.TRUTH: Obstacle.BRANCH,
@@ -73,7 +74,7 @@ def _enclosing(site: Site) -> tuple[ast.AST, ast.AST | None]:
     function, node = site.frame.function, site.node
     path: list[ast.AST] = [function.node] if function else []
     while path and path[-1] is not node:
-        inner = next((child for child in ast.iter_child_nodes(path[-1]) if _holds(child, node)), None)
+        inner = next((child for child in syntax.children(path[-1]) if _holds(child, node)), None)
         if inner is None:
             return node, None
         path.append(inner)
@@ -84,7 +85,7 @@ def _enclosing(site: Site) -> tuple[ast.AST, ast.AST | None]:
 
 def _holds(outer: ast.AST, inner: ast.expr | ast.stmt) -> bool:
     if not isinstance(outer, ast.expr | ast.stmt):
-        return any(_holds(child, inner) for child in ast.iter_child_nodes(outer))
+        return any(_holds(child, inner) for child in syntax.children(outer))
     start, end = (inner.lineno, inner.col_offset), (inner.end_lineno or 0, inner.end_col_offset or 0)
     return (outer.lineno, outer.col_offset) <= start and end <= (outer.end_lineno or 0, outer.end_col_offset or 0)
 

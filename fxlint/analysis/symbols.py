@@ -49,6 +49,7 @@ class Symbols:
         self._classes: dict[tuple[Scope, ast.ClassDef], Class] = {}
         self._wrapped: dict[Scope, dict[str, ast.expr]] = {}
         self._registered: dict[Scope, frozenset[str]] = {}
+        self._subclasses: dict[tuple[Class, Scope], list[Class]] = {}
         self._scope_classes: dict[Scope, list[Class]] = {}
 
     @cached_property
@@ -116,11 +117,16 @@ class Symbols:
 
     def subclasses(self, base: Class, asker: Scope) -> list[Class]:
         """The project's classes that derive from `base`, at any depth."""
-        found = [base]
-        for known in found:
-            for scope in self.project.scopes_mentioning(asker, known.name):
-                found += [cls for cls in self.classes_in(scope) if cls not in found and base in cls.mro]
-        return found[1:]
+        # The search is charged to the base's own module, on which every asker then depends.
+        searcher = base.scope if base.scope.root == asker.root else asker
+        asker.uses.add(searcher)
+        if (base, searcher) not in self._subclasses:
+            found = [base]
+            for known in found:
+                for scope in self.project.scopes_mentioning(searcher, known.name, known.scope):
+                    found += [cls for cls in self.classes_in(scope) if cls not in found and base in cls.mro]
+            self._subclasses[base, searcher] = found[1:]
+        return self._subclasses[base, searcher]
 
     def imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:
         if isinstance(statement, ast.Import):

@@ -9,7 +9,7 @@ from fxlint.analysis import fidelity
 from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import Frame, Mutation, Site, Trace
 from fxlint.analysis.values import Op, Tensor, Traced, Value, options
-from fxlint.fix import text
+from fxlint.source import syntax
 
 _SHARING_MEMORY = frozenset(
     {"view", "reshape", "flatten", "squeeze", "unsqueeze", "detach", "narrow", "select", "t", "transpose", "permute"}
@@ -73,7 +73,7 @@ def _operands(site: Site) -> tuple[list[ast.expr], bool]:
     node = site.node
     if isinstance(node, ast.Call):
         return _parts(node), last_name(node) not in _OVERWRITING and "out" not in [k.arg for k in node.keywords]
-    statement = text.statement_of(site.frame.scope.file, node)
+    statement = syntax.statement_of(site.frame.scope.file, node)
     written = [statement.value] if isinstance(statement, ast.Assign | ast.AugAssign) else []
     index = [node.slice] if isinstance(node, ast.Subscript) else []
     return written + index, isinstance(statement, ast.AugAssign)

@@ -11,8 +11,9 @@ from fxlint.config import Settings
 from fxlint.engine.problems import UNCHECKED_CODES
 from fxlint.engine.session import Session, State
 from fxlint.errors import UsageError
+from fxlint.phrases import counted, shown
 from fxlint.report import concise, summary
-from fxlint.report.model import Report, counted, shown
+from fxlint.report.model import Report
 from fxlint.report.progress import progress_bar
 from fxlint.report.terminal import Line, plain
 from fxlint.source.discovery import discover

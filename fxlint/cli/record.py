@@ -31,7 +31,7 @@ def record(
     For example: fxlint record -- pytest tests/
     """
     from fxlint.cli.streams import warn
-    from fxlint.report.model import counted, shown
+    from fxlint.phrases import counted, shown
     from fxlint.verify.options import load_options
     from fxlint.verify.progress import Progress
     from fxlint.verify.record import Limits, record_command

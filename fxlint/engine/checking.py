@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,24 +13,24 @@ from fxlint.engine import problems
 from fxlint.engine.outcome import Outcome, Profile
 from fxlint.findings import Finding
 from fxlint.registry import load_rules
+from fxlint.source import syntax
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.limits import on_deep_stack
 
-_BYTES_PER_CHECKER = 4 * 2**20
-"""A Checker keeps the trees that it has parsed, at about 40 times the size of their source."""
+_BLOCKS_PER_CHECKER = 4_300_000
+"""A Checker keeps its trees and traces. This many of Python's memory blocks are about 380 MB."""
 
 
 class FileChecker:
     def __init__(self, overlay: Mapping[Path, bytes]) -> None:
         self._overlay = overlay
         self._checkers: dict[Profile, Checker] = {}
-        self._bytes_checked = 0
+        self._blocks_before = sys.getallocatedblocks()
 
     def check(self, path: Path, profile: Profile) -> Outcome:
-        if self._bytes_checked > _BYTES_PER_CHECKER:
+        if sys.getallocatedblocks() > self._blocks_before + _BLOCKS_PER_CHECKER:
             self._start_afresh()
-        self._bytes_checked += size_of(path)
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
             self._checkers[profile] = Checker(profile.options, rules, self._overlay)
@@ -53,8 +54,9 @@ class FileChecker:
     def _start_afresh(self) -> None:
         """Drop the Checkers, which may be large or have been stopped half way through a change."""
         self._checkers.clear()
-        self._bytes_checked = 0
+        syntax.walk.cache_clear()
         gc.collect()
+        self._blocks_before = sys.getallocatedblocks()
 
 
 def failure(finding: Finding) -> Outcome:
@@ -69,11 +71,14 @@ def size_of(path: Path) -> int:
 
 
 @contextmanager
-def rare_garbage_collection() -> Iterator[None]:
-    """Syntax trees are many small objects that all stay alive. Scanning them for cycles doubles the time to parse."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(500_000, 50, 50)
+def manual_garbage_collection() -> Iterator[None]:
+    """Trees and traces are many small objects that live as long as their Checker, and are collected when it goes."""
+    was_enabled = gc.isenabled()
+    if not was_enabled:
+        gc.collect()  # the Checkers of an earlier pass
+    gc.disable()
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if was_enabled:
+            gc.enable()

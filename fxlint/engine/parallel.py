@@ -1,5 +1,6 @@
 """Spreads files over worker processes."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fxlint.engine import problems
-from fxlint.engine.checking import FileChecker, failure, rare_garbage_collection, size_of
+from fxlint.engine.checking import FileChecker, failure, manual_garbage_collection, size_of
 from fxlint.engine.outcome import Outcome, Profile
 
 Task = tuple[Path, Profile]
@@ -24,7 +25,7 @@ def check_all(tasks: Sequence[Task], overlay: Mapping[Path, bytes], jobs: int | 
     if jobs is None:
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         jobs = min(cores, sum(size_of(path) for path, _ in tasks) // _BYTES_WORTH_A_WORKER)
-    with rare_garbage_collection():
+    with manual_garbage_collection():
         if min(jobs, len(tasks)) > 1:
             yield from _in_workers(tasks, overlay, min(jobs, len(tasks)))
         else:
@@ -81,11 +82,11 @@ def _start_worker(overlay: Mapping[Path, bytes]) -> None:
             os._exit(1)
 
     global _worker_checker
+    gc.disable()
     _worker_checker = FileChecker(overlay)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     Thread(target=end_with_parent, daemon=True).start()
 
 
 def _check_in_worker(task: Task) -> Outcome:
-    with rare_garbage_collection():
-        return _worker_checker.check(*task)
+    return _worker_checker.check(*task)

@@ -16,6 +16,7 @@ from fxlint.findings import Declined, Fix
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, first_free, snake_case, uses_torchscript
 from fxlint.fix.moving import reindented
+from fxlint.source import syntax
 
 _MAX_LISTED = 10
 _ADDS_CHILDREN = r"\.(add_module|register_module|append|extend|insert|update|pop)\("
@@ -62,7 +63,7 @@ class _Pinner:
     def shape(self) -> str:
         if self.view in ("items", "named_children", "named_modules"):
             return "items"
-        is_counted = isinstance(user := text.parent(self.file, self.node), ast.Call) and last_name(user) == "len"
+        is_counted = isinstance(user := syntax.parent(self.file, self.node), ast.Call) and last_name(user) == "len"
         is_dict = (
             is_counted
             or self.view == "_modules"
@@ -71,10 +72,10 @@ class _Pinner:
         return "keys" if is_dict or self.view == "keys" else "values"
 
     def check_children_are_settled(self) -> None:
-        user = text.parent(self.file, self.node)
+        user = syntax.parent(self.file, self.node)
         consumed = isinstance(user, ast.For | ast.comprehension | ast.Starred | ast.Call)
         if isinstance(user, ast.Subscript):
-            consumed = isinstance(text.parent(self.file, user), ast.For | ast.comprehension)
+            consumed = isinstance(syntax.parent(self.file, user), ast.For | ast.comprehension)
         if not (consumed or (isinstance(user, ast.Assign) and self.view not in ("_modules", self.this))):
             raise Declined("the children are not looped over where they are taken")
         constructors.check_runs_first(self.draft, self.function, [self.trace])
@@ -132,19 +133,21 @@ class _Pinner:
         for test in tests:
             call = test.site.node
             if not (isinstance(call, ast.Call) and isinstance(call.args[0], ast.Name)) or any(
-                name.id in self.site.frame.locals for name in text.names_in(call.args[1], ast.Load)
+                name.id in self.site.frame.locals for name in syntax.names_in(call.args[1], ast.Load)
             ):
                 raise Declined("the type test in the loop cannot be settled in `__init__`")
         return tests
 
     def sole_filter(self, tests: list[TypeTest]) -> ast.If | None:
         """The `if` that makes up the whole loop and only tests the child's type."""
-        loop = text.parent(self.file, self.node)
+        loop = syntax.parent(self.file, self.node)
         branch = loop.body[0] if isinstance(loop, ast.For) and len(loop.body) == 1 else None
         if not (isinstance(branch, ast.If) and len(tests) == 1 and branch.test is tests[0].site.node):
             return None
         plain = (
-            not branch.orelse and text.starts_line(self.file, branch.body[0]) and text.starts_line(self.file, branch)
+            not branch.orelse
+            and syntax.starts_line(self.file, branch.body[0])
+            and syntax.starts_line(self.file, branch)
         )
         return (
             branch
@@ -182,7 +185,7 @@ class _Pinner:
     def pin_by_recorded_names(self, tests: list[TypeTest]) -> None:
         deep = self.view in ("modules", "named_modules")
         source = "named_modules" if deep else "named_children" if "children" in self.view else None
-        used = {n.id for n in ast.walk(self.function.node) if isinstance(n, ast.Name)} - {"name"}
+        used = {n.id for n in syntax.walk(self.function.node) if isinstance(n, ast.Name)} - {"name"}
         name = first_free(["name"], used.__contains__)
         fetch = f"{self.this}.get_submodule({name})" if deep else f"getattr({self.this}, {name})"
         branch = self.sole_filter(tests)
@@ -225,14 +228,14 @@ class _Pinner:
         return f"{self.this}.{attribute}"
 
     def check_visible(self, cls: Class, classes: str | None) -> None:
-        for name in text.names_in(ast.parse(classes or "0"), ast.Load):
+        for name in syntax.names_in(ast.parse(classes or "0"), ast.Load):
             here, there = (self.draft.symbols.lookup(scope, name.id) for scope in (cls.scope, self.owner.scope))
             if here is None or getattr(here, "name", None) != getattr(there, "name", None):
                 raise Declined(f"`{name.id}` is not known in the file of `{cls.name}`")
 
     def replace_test(self, call: ast.Call, comparison: str) -> None:
         bare = isinstance(
-            text.parent(self.file, call), ast.If | ast.IfExp | ast.BoolOp | ast.comprehension | ast.Assign
+            syntax.parent(self.file, call), ast.If | ast.IfExp | ast.BoolOp | ast.comprehension | ast.Assign
         )
         test = f"{self.file.code(call.args[0])} {comparison}"
         self.draft.edits.append(text.replace(self.file, call, test if bare else f"({test})"))

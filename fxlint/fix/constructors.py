@@ -12,6 +12,7 @@ from fxlint.analysis.values import Function, Module
 from fxlint.findings import Declined
 from fxlint.fix import text
 from fxlint.fix.draft import Draft
+from fxlint.source import syntax
 
 Lines = Callable[[str], Sequence[str]]
 """The statements to add, given the name of `self`. A leading tab stands for one level of indentation."""
@@ -81,10 +82,10 @@ def append_to_init(draft: Draft, cls: Class, lines: Lines) -> None:
         return
     node = initializer.node
     assert isinstance(node, ast.FunctionDef)
-    nested = {n for f in ast.walk(node) if f is not node and isinstance(f, ast.FunctionDef) for n in ast.walk(f)}
-    if any(isinstance(each, ast.Return) and each not in nested for each in ast.walk(node)):
+    nested = {n for f in syntax.walk(node) if f is not node and isinstance(f, ast.FunctionDef) for n in syntax.walk(f)}
+    if any(isinstance(each, ast.Return) and each not in nested for each in syntax.walk(node)):
         raise Declined(f"`{cls.name}.__init__` can return early")
-    if text.starts_line(file, node.body[0]):
+    if syntax.starts_line(file, node.body[0]):
         indent = text.indentation(file, node.body[0])
     else:
         indent = text.indentation(file, node) + unit
@@ -103,7 +104,7 @@ def _write_init(draft: Draft, cls: Class, lines: Sequence[str]) -> None:
         raise Declined(f"the constructor of `{cls.name}` is generated")
     file, unit = cls.scope.file, text.indent_unit(cls.scope.file)
     first = cls.methods[0] if cls.methods and cls.methods[0] in cls.node.body else cls.node.body[-1]
-    if not text.starts_line(file, first):
+    if not syntax.starts_line(file, first):
         raise Declined(f"the body of `{cls.name}` is on one line")
     indent = text.indentation(file, first)
     if not draft.claim(cls.scope, f"{cls.name}.__init__"):

@@ -8,6 +8,7 @@ from fxlint.analysis.values import Config, Const, Tensor, Traced, leaves
 from fxlint.findings import Declined, Fix
 from fxlint.fix import text
 from fxlint.fix.draft import Draft, first_free, snake_case
+from fxlint.source import syntax
 
 
 def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
@@ -27,7 +28,7 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
             raise Declined(f"the graph would freeze `{value.volatile}`")
 
     wrap = draft.imported(scope, "torch.fx.wrap", node)
-    parameters = ", ".join(_parameters(cls, len(node.args), {name.id for name in text.names_in(named, ast.Load)}))
+    parameters = ", ".join(_parameters(cls, len(node.args), {name.id for name in syntax.names_in(named, ast.Load)}))
     body = f"{text.indent_unit(file)}return {file.code(node.func)}({parameters})"
     stem = snake_case(last_name(named)).removesuffix("_function").removesuffix("_fn")
     name = draft.define(scope, node, [stem, f"apply_{stem}"], lambda n: f"@{wrap}\ndef {n}({parameters}):\n{body}\n")

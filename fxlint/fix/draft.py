@@ -14,6 +14,7 @@ from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.values import Library
 from fxlint.findings import Edit, Fix, Position
 from fxlint.fix import text
+from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
 _TORCHSCRIPT = re.compile(r"\bjit\.(script|export|ignore|unused|Final|is_scripting|annotate|_overload)")
@@ -87,14 +88,14 @@ class Draft:
                 return name
         name = self.global_name(scope, names, "" if names[0].lstrip("_")[:1].isupper() else "_")
         self._defined[scope, name] = source = render(name)
-        above = text.top_level_statement(scope.file, user)
+        above = syntax.top_level_statement(scope.file, user)
         self.edits.append(text.lines_before(scope.file, above, [*source.rstrip("\n").split("\n"), "", ""]))
         return name
 
     def spelling(self, scope: Scope, dotted: str, before: ast.AST | None = None) -> str | None:
         """The shortest way in which a file can name something of a library, with the imports that it has."""
         found = []
-        row = text.top_level_statement(scope.file, before).lineno if before else None
+        row = syntax.top_level_statement(scope.file, before).lineno if before else None
         for name, bindings in scope.bindings.items():
             statement, alias = bindings[-1]
             if alias is None or statement not in scope.file.tree.body or (row and statement.lineno >= row):
@@ -125,9 +126,9 @@ class Draft:
 
     def add_import(self, scope: Scope, line: str, user: ast.AST) -> None:
         file = scope.file
-        above = text.top_level_statement(file, user)
+        above = syntax.top_level_statement(file, user)
         earlier = [s for s in file.tree.body if isinstance(s, ast.Import | ast.ImportFrom) and s.lineno < above.lineno]
-        ordinary = [s for s in earlier if getattr(s, "module", None) != "__future__" and text.starts_line(file, s)]
+        ordinary = [s for s in earlier if getattr(s, "module", None) != "__future__" and syntax.starts_line(file, s)]
         if ordinary and line.split()[1] in libraries.NEVER_READ and not line.split()[1].startswith("torch"):
             self.edits.append(text.insert(file, Position(ordinary[0].lineno, 1), f"{line}\n"))
         elif earlier:
@@ -139,9 +140,9 @@ class Draft:
         """An annotation as it can be written above `user`, if its names mean the same there."""
         if hint is None:
             return None
-        row = text.top_level_statement(scope.file, user).lineno
+        row = syntax.top_level_statement(scope.file, user).lineno
         written, is_ready = ast.unparse(hint.node), True
-        for name in text.names_in(hint.node, ast.Load):
+        for name in syntax.names_in(hint.node, ast.Load):
             here, there = self.symbols.lookup(scope, name.id), self.symbols.lookup(hint.scope, name.id)
             same = here is there or (
                 isinstance(here, Library) and isinstance(there, Library) and here.name == there.name

@@ -11,6 +11,7 @@ from fxlint.analysis.values import Config, Const, Module
 from fxlint.findings import Declined, Fix
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, snake_case
+from fxlint.source import syntax
 
 LAYERS = {
     "torch.nn.functional.dropout": "Dropout",
@@ -108,7 +109,7 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
         raise Declined(f"`{code}` may change from call to call")
     writes = {member: list(_writes(member, setting.attr)) for member in family}
     initializers = [(member, method) for member in cls.mro if (method := member.own_method("__init__"))]
-    early = [w for member, method in initializers for w in writes[member] if text.encloses(method.node, w)]
+    early = [w for member, method in initializers for w in writes[member] if syntax.encloses(method.node, w)]
     certain = [w for w in early if _is_unconditional(family, w)]
     if any(isinstance(value, Config) and value.volatile for value in frame.values(setting)) or any(
         write not in early for found in writes.values() for write in found
@@ -123,8 +124,8 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
             raise Declined(f"`{setting.attr}` is also set at line {row} of `{scope.name}`")
     if not _is_always_reached(call):
         # nn.Dropout checks its rate when it is built, where a guard may have kept the call from seeing None.
-        guards = [a.test for a in text.ancestors(frame.scope.file, setting) if isinstance(a, ast.If | ast.IfExp)]
-        reads = (read for read in ast.walk(frame.function.node) if isinstance(read, ast.Attribute))
+        guards = [a.test for a in syntax.ancestors(frame.scope.file, setting) if isinstance(a, ast.If | ast.IfExp)]
+        reads = (read for read in syntax.walk(frame.function.node) if isinstance(read, ast.Attribute))
         tested = any(r.attr == setting.attr and fidelity.end(r) <= fidelity.start(call.site.node) for r in reads)
         values = frame.values(setting)
         is_number = all(isinstance(v, Const) or (isinstance(v, Config) and v.plain and not v.nullable) for v in values)
@@ -142,17 +143,17 @@ def _is_unconditional(family: list[Class], write: ast.Attribute) -> bool:
         initializer = member.own_method("__init__")
         if initializer and isinstance(initializer.node, ast.FunctionDef):
             plain = [s for s in initializer.node.body if isinstance(s, ast.Assign | ast.AnnAssign)]
-            if any(write in ast.walk(statement) for statement in plain):
+            if any(write in syntax.walk(statement) for statement in plain):
                 return True
     return False
 
 
 def _writes(cls: Class, name: str) -> Iterator[ast.Attribute]:
-    for each in ast.walk(cls.node) if f".{name}" in cls.text else ():
+    for each in syntax.walk(cls.node) if f".{name}" in cls.text else ():
         if isinstance(each, ast.Attribute) and each.attr == name and not isinstance(each.ctx, ast.Load):
             yield each
 
 
 def _local_names(function: ast.FunctionDef | ast.Lambda) -> set[str]:
-    parameters = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
-    return parameters | {name.id for name in text.names_in(function, ast.Store)}
+    parameters = {each.arg for each in syntax.walk(function.args) if isinstance(each, ast.arg)}
+    return parameters | {name.id for name in syntax.names_in(function, ast.Store)}

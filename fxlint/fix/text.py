@@ -1,11 +1,12 @@
 """Builds edits from syntax nodes, in the file's own layout."""
 
 import ast
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
 from fxlint.findings import Edit, Position, Span
+from fxlint.source import syntax
 from fxlint.source.file import Located, SourceFile
+from fxlint.source.syntax import siblings, starts_line
 
 _MIN_WIDTH, _MAX_WIDTH = 88, 120
 
@@ -49,16 +50,6 @@ def indentation(file: SourceFile, statement: ast.stmt) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
-def starts_line(file: SourceFile, statement: ast.stmt) -> bool:
-    start = file.span(statement).start
-    return not file.lines[start.row - 1][: start.column - 1].strip()
-
-
-def has_own_lines(file: SourceFile, statement: ast.stmt) -> bool:
-    end = file.span(statement).end
-    return starts_line(file, statement) and file.lines[end.row - 1][end.column - 1 :].strip()[:1] in ("", "#")
-
-
 def indent_unit(file: SourceFile) -> str:
     for statement in file.tree.body:
         if isinstance(statement, ast.ClassDef | ast.FunctionDef) and starts_line(file, statement.body[0]):
@@ -77,42 +68,6 @@ def signature(file: SourceFile, indent: str, name: str, parameters: Sequence[str
     return [f"{indent}def {name}(", *(f"{inner}{parameter}," for parameter in parameters), f"{indent}{closing}"]
 
 
-@lru_cache(maxsize=16)
-def _parents(file: SourceFile) -> dict[ast.AST, ast.AST]:
-    return {child: node for node in ast.walk(file.tree) for child in ast.iter_child_nodes(node)}
-
-
-def parent(file: SourceFile, node: ast.AST) -> ast.AST | None:
-    return _parents(file).get(node)
-
-
-def ancestors(file: SourceFile, node: ast.AST) -> Iterator[ast.AST]:
-    """The node itself, then each node around it."""
-    current: ast.AST | None = node
-    while current:
-        yield current
-        current = parent(file, current)
-
-
-def statement_of(file: SourceFile, node: ast.AST) -> ast.stmt:
-    return next(each for each in ancestors(file, node) if isinstance(each, ast.stmt))
-
-
-def top_level_statement(file: SourceFile, node: ast.AST) -> ast.stmt:
-    return [each for each in ancestors(file, node) if isinstance(each, ast.stmt)][-1]
-
-
-def siblings(file: SourceFile, statement: ast.stmt) -> list[ast.stmt]:
-    """The block that a statement is in."""
-    blocks = (getattr(parent(file, statement), name, []) for name in ("body", "orelse", "finalbody"))
-    return next((block for block in blocks if statement in block), [statement])
-
-
-def encloses(outer: Located, inner: Located) -> bool:
-    starts_inside = (outer.lineno, outer.col_offset) <= (inner.lineno, inner.col_offset)
-    return starts_inside and (inner.end_lineno, inner.end_col_offset) <= (outer.end_lineno, outer.end_col_offset)
-
-
 def rewritten(file: SourceFile, start: Position, end: Position, edits: Sequence[Edit]) -> str:
     """The text between two positions, with some edits inside it applied."""
     parts = []
@@ -122,10 +77,6 @@ def rewritten(file: SourceFile, start: Position, end: Position, edits: Sequence[
     return "".join([*parts, file.between(start, end)])
 
 
-def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[ast.Name]:
-    return [each for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, context)]
-
-
 def has_comment(file: SourceFile, node: Located) -> bool:
-    strings = [each for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+    strings = [each for each in syntax.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
     return file.code(node).count("#") > sum(str(string.value).count("#") for string in strings)

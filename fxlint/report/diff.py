@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fxlint.fix.rewrite import Rewrite
-from fxlint.report.model import shown
+from fxlint.phrases import shown
 from fxlint.report.terminal import Line
 
 _STYLES = (("+++", "bold"), ("---", "bold"), ("+", "green"), ("-", "red"), ("@", "cyan"))

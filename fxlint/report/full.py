@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from unicodedata import combining, east_asian_width
 
 from fxlint.findings import Finding, Span
-from fxlint.report.model import Report, remedies, visible
+from fxlint.phrases import visible
+from fxlint.report.model import Report, remedies
 from fxlint.report.terminal import Line
 
 _CONTEXT_ROWS = 1

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from fxlint.findings import Finding
-from fxlint.report.model import Report, shown, visible
+from fxlint.phrases import shown, visible
+from fxlint.report.model import Report
 
 _IN_DATA = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
 _IN_PROPERTY = {**_IN_DATA, ord(":"): "%3A", ord(","): "%2C"}

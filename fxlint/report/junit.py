@@ -3,7 +3,8 @@
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fxlint.report.model import Report, shown, visible
+from fxlint.phrases import shown, visible
+from fxlint.report.model import Report
 
 
 def render(report: Report) -> str:

@@ -1,16 +1,12 @@
 """What every output format is given, and the wording that they share."""
 
-import os
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.findings import Finding, Position, Span
+from fxlint.phrases import shown
 from fxlint.registry import RuleInfo
 from fxlint.source.document import Documents
-
-_INVISIBLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class Place(NamedTuple):
@@ -56,18 +52,3 @@ def remedies(finding: Finding) -> list[tuple[str, str]]:
         ("no fix", finding.declined),
     ]
     return [(label, text) for label, text in labelled if text]
-
-
-def shown(path: Path, base: Path | None = None) -> str:
-    """The path from `base` or the working folder if it lies there, else in full."""
-    prefix = os.path.join(base or os.getcwd(), "")
-    return str(path).removeprefix(prefix)
-
-
-def visible(text: str) -> str:
-    """One line in which nothing can steer a terminal or break XML. Tabs stay."""
-    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -6,9 +6,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from fxlint.findings import Edit, Finding, Fix, Span
+from fxlint.phrases import shown
 from fxlint.registry import RuleInfo
 from fxlint.report.fingerprints import fingerprints
-from fxlint.report.model import Report, remedies, shown
+from fxlint.report.model import Report, remedies
 from fxlint.source.document import is_notebook
 from fxlint.version import VERSION
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from fxlint.findings import LookupVerdict, Verdict
-from fxlint.report.model import Report, counted
+from fxlint.phrases import counted
+from fxlint.report.model import Report
 from fxlint.report.terminal import Line
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from fxlint.report.model import visible
+from fxlint.phrases import visible
 
 Line = Sequence[tuple[str, str]]
 """Pieces of text, each with a style that rich understands."""

@@ -21,6 +21,8 @@ class SourceFile:
         self.text = text
         self.tree = tree
         self.lines = text.split("\n")
+        self.parents: dict[ast.AST, ast.AST] = {}
+        """Filled on demand by `syntax.parent`."""
 
     def position(self, row: int, utf8_offset: int) -> Position:
         line = self.lines[row - 1]

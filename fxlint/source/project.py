@@ -11,7 +11,7 @@ from fxlint.source.dependencies import Dependencies
 from fxlint.source.environment import Environment
 from fxlint.source.file import SourceError, SourceFile, read_source
 from fxlint.source.scope import Scope
-from fxlint.source.search import WordSearch
+from fxlint.source.search import WordSearch, searchable
 
 _OUTLINES = Path(__file__).with_name("outlines")
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "fxlint.toml", ".git")
@@ -32,6 +32,7 @@ class Project:
         self._files: dict[Path, SourceFile | SourceError] = {}
         self._scopes: dict[tuple[Path, bool], Scope] = {}
         self._existing: dict[Path, bool] = {}
+        self._locations: dict[object, tuple[Location | None, Dependencies]] = {}
         self._environments: dict[Path, Environment] = {}
         self._search = WordSearch(overlay)
 
@@ -68,6 +69,19 @@ class Project:
 
     def locate(self, importer: Scope, dotted: str, level: int = 0) -> Location | None:
         """Where an import statement leads. `level` counts its leading dots."""
+        key = (importer.file.path.parent, importer.root, importer.installed, dotted, level)
+        if key not in self._locations:
+            # The files of one folder import the same names, so the probes are kept to be charged to each.
+            charged, importer.dependencies = importer.dependencies, Dependencies()
+            try:
+                self._locations[key] = self._search_for(importer, dotted, level), importer.dependencies
+            finally:
+                importer.dependencies = charged
+        location, probes = self._locations[key]
+        importer.dependencies.update(probes)
+        return location
+
+    def _search_for(self, importer: Scope, dotted: str, level: int) -> Location | None:
         parts = dotted.split(".") if dotted else []
         if level:
             parents = importer.file.path.parents
@@ -92,19 +106,16 @@ class Project:
         path = self._file_of(importer, location.stem)
         return self._used_by(importer, path, location.installed) if path else None
 
-    def texts_imported_by(self, importer: Scope) -> Iterator[str]:
-        """The text of each of the project's own modules that a module imports."""
-        for statement in importer.imports:
-            if isinstance(statement, ast.Import):
-                targets = [(alias.name, 0) for alias in statement.names]
-            else:
-                package = statement.module or ""
-                names = [package, *(f"{package}.{alias.name}".lstrip(".") for alias in statement.names)]
-                targets = [(name, statement.level) for name in names]
-            for dotted, level in targets:
-                location = self.locate(importer, dotted, level)
-                if location and not location.installed and (scope := self.load(importer, location)):
-                    yield scope.file.text
+    def imports_file_with(self, importer: Scope, word: str, known: frozenset[str]) -> bool:
+        """Whether a module imports one of the project's that holds a word. `known` packages are not looked for."""
+        for dotted, level in importer.imported_names():
+            location = self.locate(importer, dotted, level) if level or dotted.partition(".")[0] not in known else None
+            path = self._file_of(importer, location.stem) if location and not location.installed else None
+            if path:
+                importer.dependencies.files.add(path)
+                if word.encode() in searchable(path, self._overlay.get(path)):
+                    return True
+        return False
 
     def scopes_mentioning(self, asker: Scope, name: str, home: Scope | None = None) -> list[Scope]:
         """The project's modules that may refer to a name. `home` defines it; by default the asker does, if it can."""
@@ -126,6 +137,10 @@ class Project:
                 loaded = (self._used_by(asker, path, False) for path in sorted(near))
                 found += [each for each in loaded if each and each is not home]
         return [scope for scope in found if not scope.installed]
+
+    def mentions(self, asker: Scope, word: str) -> bool:
+        """Whether any file of a module's project holds a word."""
+        return bool(self._files_with(asker, word))
 
     def _files_with(self, asker: Scope, word: str) -> frozenset[Path]:
         paths = asker.dependencies.searches[asker.root, word] = self._search.files_with(asker.root, word)

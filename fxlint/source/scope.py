@@ -78,6 +78,18 @@ class Scope:
         declared = re.findall(r"^\s+global ([\w, ]+)", self.file.text, re.MULTILINE)
         return frozenset(name.strip() for names in declared for name in names.split(","))
 
+    def imported_names(self) -> Iterator[tuple[str, int]]:
+        """Each dotted name that may be a module that is imported, with the number of its leading dots."""
+        for statement in self.imports:
+            if isinstance(statement, ast.Import):
+                yield from ((alias.name, 0) for alias in statement.names)
+            else:
+                package = statement.module or ""
+                yield package, statement.level
+                # Classes and constants are not modules.
+                inner = (alias.name for alias in statement.names if alias.name.islower())
+                yield from ((f"{package}.{name}".lstrip("."), statement.level) for name in inner)
+
     def imports_package(self, package: str) -> bool:
         return package in self.file.text and any(
             module.partition(".")[0] == package

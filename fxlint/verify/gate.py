@@ -9,7 +9,7 @@ from pathlib import Path
 from fxlint.config import Settings
 from fxlint.findings import Finding
 from fxlint.fix.rewrite import FixId, Rewrite, Rewriter
-from fxlint.report.model import counted
+from fxlint.phrases import counted
 from fxlint.verify.executed import Change, changes, fixes_in_code_never_run, unexecuted_changes
 from fxlint.verify.model_run import ModelRun, Version
 from fxlint.verify.options import load_options

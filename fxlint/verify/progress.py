@@ -3,7 +3,7 @@
 import sys
 import threading
 
-from fxlint.report.model import visible
+from fxlint.phrases import visible
 from fxlint.verify.report import display_path
 from fxlint.verify.results import ModelReport
 

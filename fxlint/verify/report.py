@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fxlint.report.model import shown, visible
+from fxlint.phrases import shown, visible
 from fxlint.verify.protocol import Check
 from fxlint.verify.results import ModelReport, StaticVerdict
 

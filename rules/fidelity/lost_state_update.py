@@ -7,8 +7,8 @@ from fxlint.analysis.tensor_changes import frozen_reads, tensor_changes
 from fxlint.analysis.trace import Mutation, Site, Trace
 from fxlint.analysis.values import Collection, Module, Op, Traced, Value, leaves
 from fxlint.findings import Finding
-from fxlint.fix import text
 from fxlint.rule import Rule
+from fxlint.source import syntax
 
 _CONVERSIONS = frozenset({"to", "type_as", "type", "cuda", "cpu", "float", "half", "contiguous"})
 _ADVICE = (
@@ -128,7 +128,7 @@ def _reads(trace: Trace, module: Module, name: str) -> list[Site]:
 
 def _is_used(trace: Trace, module: Module, name: str) -> bool:
     """Whether a list is read for more than a call of one of its own methods, and is never emptied."""
-    around = [text.parent(read.frame.scope.file, read.node) for read in _reads(trace, module, name)]
+    around = [syntax.parent(read.frame.scope.file, read.node) for read in _reads(trace, module, name)]
     methods = [node.attr for node in around if isinstance(node, ast.Attribute)]
     return len(methods) < len(around) and "clear" not in methods
 
@@ -136,12 +136,12 @@ def _is_used(trace: Trace, module: Module, name: str) -> bool:
 def _fills_cache(trace: Trace, site: Site, module: Module, target: ast.Attribute) -> bool:
     """Whether a write only converts the old value, or sets up something once that no input's elements go into."""
     file = site.frame.scope.file
-    statement = text.statement_of(file, target)
+    statement = syntax.statement_of(file, target)
     if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
         return False
     reads = _reads(trace, module, target.attr)
-    if any(read.frame is site.frame and text.encloses(statement, read.node) for read in reads):
-        steps = [node for node in ast.walk(statement) if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp)]
+    if any(read.frame is site.frame and syntax.encloses(statement, read.node) for read in reads):
+        steps = [node for node in syntax.walk(statement) if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp)]
         return bool(steps) and all(last_name(step) in _CONVERSIONS for step in steps)
     written = {event.part for event in trace.all(Mutation) if event.target is module and event.part}
     guards = [guard for name in written for guard in _guards(trace, module, name)]
@@ -163,7 +163,7 @@ def _guards(trace: Trace, module: Module, name: str) -> list[Site]:
     """The `if` statements that test an attribute, by reading it or by asking for its name."""
     asked = fidelity.expressions(trace, ast.Constant, lambda node: node.value == name)
     tests = [*_reads(trace, module, name), *(site for _, site in asked)]
-    statements = (test.at(text.statement_of(test.frame.scope.file, test.node)) for test in tests)
+    statements = (test.at(syntax.statement_of(test.frame.scope.file, test.node)) for test in tests)
     return [site for site in statements if isinstance(site.node, ast.If)]
 
 
@@ -174,7 +174,7 @@ def _handles_data(trace: Trace, guard: Site) -> bool:
 
 def _is_read_back(trace: Trace, site: Site, module: Module, target: ast.Attribute) -> bool:
     """Whether a call reads what the call before it wrote."""
-    statement = text.statement_of(site.frame.scope.file, target)
+    statement = syntax.statement_of(site.frame.scope.file, target)
     if isinstance(statement, ast.AugAssign):
         return True
     assigned = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
@@ -194,6 +194,6 @@ def _precedes(store: Site, read: Site) -> bool:
     shared = next((site for site in store.chain() if site.frame in places), None)
     if shared is None or not isinstance(shared.node, ast.expr):
         return False
-    statement = text.statement_of(shared.frame.scope.file, shared.node)
+    statement = syntax.statement_of(shared.frame.scope.file, shared.node)
     finished = statement if shared is store else shared.node
     return fidelity.end(finished) <= fidelity.start(places[shared.frame])

@@ -8,6 +8,7 @@ from fxlint.analysis.trace import Frame, Site, Trace
 from fxlint.analysis.values import Config, Kind, Module, Op, Traced, Value, is_none, options
 from fxlint.findings import Finding
 from fxlint.rule import Rule
+from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
 _TAKING_NONE = ("scaled_dot_product_attention", "multi_head_attention_forward")
@@ -158,7 +159,7 @@ def _has_fallback(site: Site) -> bool:
     if not (isinstance(site.node, ast.Compare) and isinstance(around, ast.If | ast.IfExp)):
         return False
     fallback = around.body if isinstance(site.node.ops[0], ast.Is) else around.orelse
-    parts = [node for each in (fallback if isinstance(fallback, list) else [fallback]) for node in ast.walk(each)]
+    parts = [node for each in (fallback if isinstance(fallback, list) else [fallback]) for node in syntax.walk(each)]
     return any(fidelity.traced_in(value for node in parts for value in site.frame.values(node)))
 
 
@@ -175,7 +176,7 @@ def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:
     symbols = trace.models.symbols
     for other in symbols.classes_in(scope):
         if cls.name in other.text and other.is_module and cls not in other.mro:
-            names = (node for node in ast.walk(other.node) if isinstance(node, ast.Name | ast.Attribute))
+            names = (node for node in syntax.walk(other.node) if isinstance(node, ast.Name | ast.Attribute))
             if any(last_name(node) == cls.name and symbols.resolve(node, scope) in (cls, None) for node in names):
                 return True
     return False

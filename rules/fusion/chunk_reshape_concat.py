@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fxlint.analysis.chunking import fusions
 from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding
-from fxlint.fix.chunk_concat import fuse
+from fxlint.fix.fusion.plans import fusions
+from fxlint.fix.fusion.rewriting import fuse
 from fxlint.rule import Rule
 
 

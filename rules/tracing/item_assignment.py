@@ -42,8 +42,8 @@ class ItemAssignment(StopRule):
 
     ## Fix safety
 
-    The fix moves the assignment into a wrapped helper. It is unsafe, because graph passes do not expect a
-    leaf to change a tensor in place.
+    The fix moves the assignment into a wrapped helper. That is safe if the helper also creates the tensor. If not
+    it is unsafe, because graph passes do not expect a leaf to change a tensor in place.
     """
 
     code = "FX207"

@@ -13,6 +13,7 @@ from fxlint.analysis.values import Op
 from fxlint.findings import Finding
 from fxlint.fix.tracing import repair
 from fxlint.rule import Rule
+from fxlint.source import syntax
 
 _MAX_QUOTED = 48
 
@@ -26,10 +27,14 @@ class StopRule(Rule):
     def message(self, stop: Stop) -> str:
         raise NotImplementedError
 
+    def is_covered(self, trace: Trace, stop: Stop) -> bool:
+        """Whether another rule reports the stop, with a better fix."""
+        return False
+
     def check(self, trace: Trace) -> Iterator[Finding]:
         for stop in trace.derived(stops_of):
-            if stop.obstacle is self.obstacle:
-                fix = partial(repair, trace, stop.site, self.code)
+            if stop.obstacle is self.obstacle and not self.is_covered(trace, stop):
+                fix = partial(repair, trace, stop.site, self.obstacle)
                 yield self.finding(stop.site, self.message(stop), self.advice, self._notes(stop), fix)
 
     def _notes(self, stop: Stop) -> Iterator[tuple[Site, str]]:
@@ -45,7 +50,7 @@ def traced(stop: Stop) -> str:
     value, frame = stop.value, stop.site.frame
     if value is None:
         return "a value"
-    for node in ast.walk(stop.site.node):
+    for node in syntax.walk(stop.site.node):
         if isinstance(node, ast.expr) and value in frame.values(node):
             return _quoted(node)
     return f"`{value.name}`" if value.op is Op.INPUT else _quoted(value.site.node)

@@ -41,8 +41,8 @@ class TracedAssert(StopRule):
 
     ## Fix safety
 
-    The rewrite to `torch._assert` is unsafe: `python -O` skips an `assert`, but still evaluates the
-    arguments of a call.
+    The rewrite to `torch._assert` is unsafe: `python -O` skips an `assert`, but still evaluates the arguments of a
+    call. Otherwise the fix is a wrapped helper, as for FX201.
     """
 
     code = "FX202"

@@ -43,9 +43,10 @@ class TracedBranch(StopRule):
 
     ## Fix safety
 
-    `max` and `min` are wrapped by name, which changes nothing outside tracing. In other cases the fix moves
-    the smallest piece that cannot be traced into a wrapped helper, which runs as one opaque node of the
-    graph.
+    `max` and `min` are wrapped by name, which changes nothing outside tracing. In other cases the fix moves the
+    smallest piece that cannot be traced into a wrapped helper, which runs as one opaque node of the graph. A helper
+    is unsafe if TorchScript could misjudge the types of its parameters, if it takes layers, changes an input or
+    reads `self.training`, and if it is a whole existing function.
     """
 
     code = "FX201"

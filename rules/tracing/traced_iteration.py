@@ -1,5 +1,6 @@
 from fxlint.analysis.stops import Stop
-from fxlint.analysis.trace import Obstacle
+from fxlint.analysis.trace import Obstacle, Trace
+from fxlint.fix.fusion.plans import fused_nodes
 
 from .stop_rule import StopRule, traced
 
@@ -42,14 +43,17 @@ class TracedIteration(StopRule):
 
     ## Fix safety
 
-    Where the number of pieces is known, the fix unpacks them into names first. In other cases it moves the
-    smallest piece that cannot be traced into a wrapped helper, which runs as one opaque node of the graph.
+    Where the number of pieces is known, the fix unpacks them into names first. That is unsafe where `chunk` could
+    give fewer pieces than it was asked for. Otherwise the fix is a wrapped helper, as for FX201.
     """
 
     code = "FX203"
     name = "traced-iteration"
     obstacle = Obstacle.ITERATION
     advice = "Unpack it into a fixed number of names, or move the loop into a function marked `@torch.fx.wrap`."
+
+    def is_covered(self, trace: Trace, stop: Stop) -> bool:
+        return stop.site.node in fused_nodes(trace)
 
     def message(self, stop: Stop) -> str:
         return f"Tracing stops: {traced(stop)} is traced and cannot be iterated"

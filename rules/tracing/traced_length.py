@@ -38,7 +38,8 @@ class TracedLength(StopRule):
 
     ## Fix safety
 
-    `x.size(0)` and `x.dim()` equal `len(x)` and `len(x.shape)` where `x` is known to be a tensor.
+    `x.size(0)` and `x.dim()` equal `len(x)` and `len(x.shape)` where `x` is known to be a tensor. The fix is unsafe
+    if a list could arrive instead.
     """
 
     code = "FX205"

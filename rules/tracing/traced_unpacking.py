@@ -39,8 +39,8 @@ class TracedUnpacking(StopRule):
 
     ## Fix safety
 
-    Indexing or concatenating a shape gives the same sizes. In other cases the fix moves the smallest piece
-    that cannot be traced into a wrapped helper, which then runs as one opaque node of the graph.
+    Indexing or concatenating a shape gives the same sizes. With names on both sides of the star, the fix is unsafe.
+    Otherwise the fix is a wrapped helper, as for FX201.
     """
 
     code = "FX204"

@@ -43,8 +43,8 @@ class UnregisteredModule(StopRule):
 
     ## Fix safety
 
-    Building the layer in `__init__` is unsafe: the model gains a child, which models that were pickled
-    whole do not have.
+    Building a stateless layer in `__init__` is unsafe: the model gains a child, which models that were pickled
+    whole do not have. Otherwise the fix is a wrapped helper, as for FX201.
     """
 
     code = "FX212"

@@ -45,8 +45,9 @@ class UntraceableLibraryCall(StopRule):
 
     ## Fix safety
 
-    Wrapping an imported name changes nothing outside tracing. In other cases the fix moves the smallest
-    piece that cannot be traced into a wrapped helper, which then runs as one opaque node of the graph.
+    Wrapping an imported name changes nothing outside tracing. An einops layer is replaced by a subclass that
+    traces, which is unsafe because TorchScript cannot compile it. Otherwise the fix is a wrapped helper, as for
+    FX201.
     """
 
     code = "FX208"

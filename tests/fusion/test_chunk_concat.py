@@ -8,9 +8,9 @@ import textwrap
 import pytest
 from fidelity.real import build, findings, fixed, torch
 
-from fxlint.analysis.chunking import fused_nodes
 from fxlint.analysis.stops import stops_of
 from fxlint.checker import Checker
+from fxlint.fix.fusion.plans import fused_nodes
 from fxlint.options import AnalysisOptions
 
 MODEL = """\

@@ -564,6 +564,17 @@ HAZARDS = {
     "lookup_in_a_plain_list": Case(
         "FX119", None, "kjt = batch.ids", "self.lookups = [self.ebc]", pooled="self.lookups[0](kjt).values()"
     ),
+    "batch_replaced": Case(
+        "FX208", "safe", "kjt = dataclasses.replace(batch, ids=batch.spare).ids", top="import dataclasses"
+    ),
+    "callback_without_traced_arguments": Case(
+        "",
+        None,
+        "kjt = batch.ids if self.ask() else batch.spare",
+        "self.ask = ask",
+        parameters=", ask",
+        build="Model(bool)",
+    ),
     "forward_of_a_sequential": Case(
         "FX110", "unsafe", "kjt = self.steps.forward(batch.ids)", "self.steps = nn.Sequential(Shift(2))"
     ),

@@ -128,6 +128,23 @@ def test_a_fix_is_held_back_for_a_parent_in_another_file(tmp_path):
     assert finding["fix"] is None
 
 
+GUARD = "class Guard(nn.Module):\n    def forward(self, x):\n        return x / 2 if x.max() > 1 else x\n"
+
+
+@pytest.mark.parametrize(
+    ("child", "call", "is_entered"),
+    [("Guard()", "self.guard", False), ("nn.ModuleList([Guard()])", "self.guard[0]", True)],
+)
+def test_a_dense_layer_in_its_own_file_is_judged_by_how_it_is_used(tmp_path, child, call, is_entered):
+    tower = TOWER.format(ids="kjt").replace("return self.bags(kjt).values()", f"return {call}(self.bags(kjt).values())")
+    tower = tower.replace("self.bags =", f"self.guard = {child}\n        self.bags =")
+    write(tmp_path, {"tower.py": ("from layers import Guard", tower)})
+    (tmp_path / "layers.py").write_text(f"from torch import nn\n{GUARD}")
+
+    assert found(tmp_path) == found(tmp_path, "layers.py") == [("FX201", "layers.py")] * is_entered
+    assert found(tmp_path, "--tracer", "fx", "layers.py") == [("FX201", "layers.py")]
+
+
 def test_installed_classes_are_read_and_never_imported_or_blamed(tmp_path):
     library = ("raise SystemExit('imported')\n", WRAPPED, TOWER.format(ids="remap(kjt)"))
     app = ("from vendor import Tower\n", PARENT.format(ids="batch.ids"))

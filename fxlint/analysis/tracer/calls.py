@@ -108,7 +108,8 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
         return _call_method(m, callee.receiver, callee.name, arguments, node)
     if isinstance(callee, Instance) and callee.cls and callee.cls.method("__call__"):
         return call(m, m.attribute(callee, "__call__", node), arguments, node)
-    if isinstance(callee, Config) and m.tracing and (module := placeholders.as_module(callee)):
+    takes_proxies = m.tracing and m.possible(graph.any_traced(m, arguments.all))
+    if isinstance(callee, Config) and takes_proxies and (module := placeholders.as_module(callee)):
         return modules.call_module(m, module, arguments, node)
     if isinstance(callee, Traced):
         arguments = arguments._replace(positional=[callee, *arguments.positional])

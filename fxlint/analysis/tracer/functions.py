@@ -25,6 +25,7 @@ from fxlint.analysis.values import (
     Value,
     options,
 )
+from fxlint.source import syntax
 
 MAX_DEPTH = 80
 MAX_RECURSION = 3
@@ -168,7 +169,7 @@ def _is_whole_model(m: Machine) -> bool:
         return False
     if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
         return False
-    results = (node.value for node in ast.walk(cls.scope.file.tree) if isinstance(node, ast.Return | ast.Assign))
+    results = (node.value for node in syntax.walk(cls.scope.file.tree) if isinstance(node, ast.Return | ast.Assign))
     return any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
 
 

@@ -72,7 +72,7 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
         size = arguments.get(1, "size")
         if isinstance(size, Collection) and all(isinstance(option, Tensor) for option in first):
             reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, [size]), node)
-    elif name == "torch.nn.utils.rnn.pad_sequence":
+    elif name in ("torch.nn.utils.rnn.pad_sequence", "dataclasses.replace", "dataclasses.asdict"):
         reject(m, Obstacle.LIBRARY_CALL, name, first, node)
     elif package.partition(".")[0] == "einops" and last in _EINOPS:
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, given[:1]), node)
@@ -149,4 +149,4 @@ def _validates(package: str, last: str, arguments: Arguments) -> bool:
 
 
 def _inside(m: Machine, values: Iterable[Value]) -> list[Value]:
-    return [leaf for value in values for leaf in leaves(m.narrow(value, m.graph_path))]
+    return [leaf for value in values for leaf in leaves(m.snapshot(value, m.graph_path))]

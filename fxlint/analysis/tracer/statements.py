@@ -28,6 +28,7 @@ from fxlint.analysis.values import (
     Value,
     options,
 )
+from fxlint.source import syntax
 
 _CATCHING_TRACE_ERRORS = frozenset({"Exception", "BaseException", "TraceError", "TypeError", "RuntimeError"})
 
@@ -205,7 +206,7 @@ def _match(m: Machine, node: ast.Match) -> None:
             test = ast.copy_location(ast.Compare(node.subject, [ast.Eq()], [node.subject]), node.subject)
             return operators.truth(m, operators.compare(m, ast.Eq(), subject, wanted, test), node.subject, node)
         is_catch_all = isinstance(pattern, ast.MatchAs) and pattern.pattern is None
-        for part in ast.walk(pattern):
+        for part in syntax.walk(pattern):
             if isinstance(part, ast.MatchAs | ast.MatchStar) and part.name:
                 set_local(m, part.name, subject if is_catch_all else Unknown("it is captured by a pattern"))
         return ALWAYS if is_catch_all else m.conditions.fresh()

@@ -17,6 +17,7 @@ from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, snake_case
 from fxlint.fix.pipeline import instances
 from fxlint.fix.pipeline.inputs import suggested_name
+from fxlint.source import syntax
 
 
 def separate_instance(trace: Trace, cause: Cause) -> Fix:
@@ -63,8 +64,8 @@ def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
     file = site.frame.scope.file
     for cls in constructors.family(draft, owner):
         for method in cls.methods:
-            uses = [n for n in ast.walk(method) if isinstance(n, ast.Attribute) and n.attr == attribute.attr]
-            keys = [getattr(text.parent(cls.scope.file, use), "slice", None) for use in uses if use is not attribute]
+            uses = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == attribute.attr]
+            keys = [getattr(syntax.parent(cls.scope.file, use), "slice", None) for use in uses if use is not attribute]
             runs_earlier = method.name == "__init__" and cls in owner.mro
             if not runs_earlier and any(not isinstance(k, ast.Constant) or k.value == key for k in keys):
                 raise Declined(f"`{cls.name}.{method.name}` also expects the member in the container")
@@ -87,7 +88,7 @@ def drop_traceable_flag(trace: Trace, cause: Cause) -> Fix:
     places += [(cls, module.holder[1]) for cls in (module.holder[0].cls.mro if module.holder[0].cls else ())]
     edits = []
     for cls, receiver in places:
-        for node in ast.walk(cls.node):
+        for node in syntax.walk(cls.node):
             target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
             if (
                 isinstance(node, ast.Assign | ast.AnnAssign)

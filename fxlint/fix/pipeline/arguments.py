@@ -26,6 +26,7 @@ from fxlint.findings import Declined
 from fxlint.fix.draft import Draft
 from fxlint.fix.pipeline.instances import owner_of
 from fxlint.fix.pipeline.region import Region
+from fxlint.source import syntax
 
 _DTYPE = re.compile(r"torch\.(b?float\d*|u?int\d*|long|short|half|double|bool)")
 
@@ -67,7 +68,7 @@ def check_never_changed(draft: Draft, region: Region, attribute: str) -> None:
         later = (method for method in cls.methods if method.name != "__init__")
         changers += [f"{cls.name}.{method.name}" for method in later if filling.search(cls.scope.file.code(method))]
     for scope in draft.symbols.project.scopes_mentioning(owner.scope, owner.name):
-        for node in ast.walk(scope.file.tree) if f".{attribute}" in scope.file.text else ():
+        for node in syntax.walk(scope.file.tree) if f".{attribute}" in scope.file.text else ():
             is_set = isinstance(node, ast.Attribute) and node.attr == attribute and isinstance(node.ctx, ast.Store)
             if is_set and isinstance(node, ast.Attribute) and last_name(node.value) != "self":
                 changers.append(f"{scope.file.path.name}:{node.lineno}")

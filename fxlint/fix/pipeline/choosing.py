@@ -10,8 +10,8 @@ from fxlint.analysis.pipeline.routes import Blocker, Position
 from fxlint.analysis.trace import Frame, Mutation, Site, Trace
 from fxlint.analysis.values import Collection, Op, Tensor, Traced, leaves, options
 from fxlint.findings import Declined
-from fxlint.fix import text
 from fxlint.fix.pipeline.region import COMPREHENSIONS, Region, calls_modules, check_results
+from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)
@@ -63,20 +63,20 @@ def _changes(trace: Trace, blocker: Blocker) -> list[Site]:
 def _widened(trace: Trace, anchor: Site) -> Region:
     """The region around an anchor. A loop that only computes moves whole, so that one instance serves."""
     file, node = anchor.frame.scope.file, anchor.node
-    is_used = not isinstance(text.parent(file, node), ast.Expr)
+    is_used = not isinstance(syntax.parent(file, node), ast.Expr)
     if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and is_used:
         region = Region(anchor, node.value if isinstance(node, ast.Starred) else node)
     else:
-        region = Region(anchor, None, [text.statement_of(file, node)])
+        region = Region(anchor, None, [syntax.statement_of(file, node)])
     is_lazy = any(isinstance(value, Collection) and value.type == "iterator" for value in anchor.frame.values(node))
-    if is_lazy and isinstance(user := text.parent(file, node), ast.Call):
+    if is_lazy and isinstance(user := syntax.parent(file, node), ast.Call):
         region.expression = user
-    for outer in list(text.ancestors(file, node))[1:]:
-        if isinstance(outer, COMPREHENSIONS) and not text.encloses(outer.generators[0].iter, node):
+    for outer in list(syntax.ancestors(file, node))[1:]:
+        if isinstance(outer, COMPREHENSIONS) and not syntax.encloses(outer.generators[0].iter, node):
             # A generator is not a value that can be handed over; the call that consumes it is.
-            consumer = text.parent(file, outer) if isinstance(outer, ast.GeneratorExp) else outer
+            consumer = syntax.parent(file, outer) if isinstance(outer, ast.GeneratorExp) else outer
             wider = Region(anchor, consumer) if isinstance(consumer, ast.expr) else None
-        elif isinstance(outer, ast.For) and not text.encloses(outer.iter, node):
+        elif isinstance(outer, ast.For) and not syntax.encloses(outer.iter, node):
             wider = with_its_collections(Region(anchor, None, [outer]))
         else:
             continue
@@ -101,13 +101,13 @@ def _is_inside(region: Region, frame: Frame, loop: ast.For | ast.While | ast.com
 
 def with_its_collections(region: Region) -> Region | None:
     """A loop with the statements from where the collections that it fills are created."""
-    block = text.siblings(region.file, region.statements[0])
+    block = syntax.siblings(region.file, region.statements[0])
     first = end = block.index(region.statements[0])
-    for name in text.names_in(region.statements[0], ast.Load):
+    for name in syntax.names_in(region.statements[0], ast.Load):
         for value in region.frame.values(name):
             if isinstance(value, Collection) and value.changed and not (value.site and region.holds(value.site.node)):
                 created = (
-                    text.statement_of(region.file, value.site.node) if _is_own(region, value) and value.site else None
+                    syntax.statement_of(region.file, value.site.node) if _is_own(region, value) and value.site else None
                 )
                 if created not in block:
                     return None
@@ -123,15 +123,15 @@ def _is_own(region: Region, collection: Collection) -> bool:
 def _absorb(trace: Trace, region: Region, work: list[Site]) -> None:
     """Take in the statements just above that only prepare the region's inputs."""
     file = region.file
-    statement = text.statement_of(file, region.parts[0])
+    statement = syntax.statement_of(file, region.parts[0])
     if region.expression and not _runs_first_and_once(file, region.expression, statement):
         return
-    block, best = text.siblings(file, statement), region.statements
+    block, best = syntax.siblings(file, statement), region.statements
     trial = Region(region.site, region.expression, best)
     for earlier in reversed(block[: block.index(statement)]):
         alone = Region(region.site, None, [earlier])
         needed = any(alone.runs(site) for site in work) or _cannot_be_passed(alone)
-        if not (isinstance(earlier, _SIMPLE) and text.has_own_lines(file, earlier) and needed):
+        if not (isinstance(earlier, _SIMPLE) and syntax.has_own_lines(file, earlier) and needed):
             break
         if any(calls_modules(trace, alone)) or any(
             isinstance(t, ast.Attribute) for t in getattr(earlier, "targets", ())
@@ -144,7 +144,7 @@ def _absorb(trace: Trace, region: Region, work: list[Site]) -> None:
 
 
 def _is_read_beside(region: Region, statement: ast.stmt) -> bool:
-    return any(name.id in region.assigned and not region.holds(name) for name in text.names_in(statement, ast.Load))
+    return any(name.id in region.assigned and not region.holds(name) for name in syntax.names_in(statement, ast.Load))
 
 
 def _cannot_be_passed(region: Region) -> bool:
@@ -163,6 +163,6 @@ def _cannot_be_passed(region: Region) -> bool:
 
 
 def _runs_first_and_once(file: SourceFile, expression: ast.expr, statement: ast.stmt) -> bool:
-    between = [each for each in text.ancestors(file, expression) if isinstance(each, ast.expr)][1:]
+    between = [each for each in syntax.ancestors(file, expression) if isinstance(each, ast.expr)][1:]
     lazy = (ast.IfExp, ast.BoolOp, ast.Lambda, *COMPREHENSIONS)
     return isinstance(statement, (*_SIMPLE, ast.Return)) and not any(isinstance(each, lazy) for each in between)

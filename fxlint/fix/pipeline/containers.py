@@ -18,6 +18,7 @@ from fxlint.fix.pipeline import extraction, instances, postproc_class
 from fxlint.fix.pipeline.choosing import with_its_collections
 from fxlint.fix.pipeline.inputs import inputs_of
 from fxlint.fix.pipeline.region import Region, check_results
+from fxlint.source import syntax
 
 
 def call_whole(trace: Trace, cause: Cause) -> Fix:
@@ -27,7 +28,7 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
     if not isinstance(loop, ast.For) or loop.orelse or container.holder[0] is not site.frame.owner:
         raise Declined("only a `for` statement over one of the module's own containers can be rewritten")
     reference = next(
-        (n for n in ast.walk(loop) if isinstance(n, ast.Attribute) and container in site.frame.values(n)), None
+        (n for n in syntax.walk(loop) if isinstance(n, ast.Attribute) and container in site.frame.values(n)), None
     )
     if reference is None or last_name(reference.value) != "self" or container.cls:
         raise Declined("the container is not named in the loop as a plain attribute")
@@ -84,8 +85,8 @@ def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: s
     made, file = container.site, owner.scope.file
     if not (made and isinstance(call := made.node, ast.Call) and made.frame.function):
         return False
-    statement, is_dict = text.parent(file, call), container.library == libraries.MODULE_DICT
-    nodes = (node for cls in constructors.family(draft, owner) for node in ast.walk(cls.node))
+    statement, is_dict = syntax.parent(file, call), container.library == libraries.MODULE_DICT
+    nodes = (node for cls in constructors.family(draft, owner) for node in syntax.walk(cls.node))
     uses = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
     if made.frame.function.owner is not owner or not isinstance(statement, ast.Assign | ast.AnnAssign) or call.keywords:
         return False
@@ -122,7 +123,7 @@ def _wrap(draft: Draft, trace: Trace, loop: Region, container: Module, reference
         raise Declined("the loop also calls other modules; make each postproc a direct child instead")
     for cls in constructors.family(draft, owner):
         for method in cls.methods:
-            mentions = [n for n in ast.walk(method) if isinstance(n, ast.Attribute) and n.attr == name]
+            mentions = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == name]
             runs_earlier = method.name == "__init__" and cls in owner.mro
             if not runs_earlier and any(cls is not owner or not region.holds(node) for node in mentions):
                 raise Declined(f"`{cls.name}.{method.name}` also uses the container")

@@ -18,6 +18,7 @@ from fxlint.fix.pipeline.arguments import is_literal
 from fxlint.fix.pipeline.inputs import Inputs, inputs_of, suggested_name
 from fxlint.fix.pipeline.postproc_class import Postproc
 from fxlint.fix.pipeline.region import Region, calls_modules, check_results
+from fxlint.source import syntax
 
 _PURPOSE = "as a module, so that the train pipeline can run it early."
 
@@ -34,7 +35,7 @@ def extract(draft: Draft, trace: Trace, region: Region, consumer: str) -> None:
 def body_of(region: Region, inputs: Inputs) -> str:
     """The region's code as the body of a method that returns its result."""
     file, unit = region.file, text.indent_unit(region.file)
-    old = text.indentation(file, text.statement_of(file, region.parts[0]))
+    old = text.indentation(file, syntax.statement_of(file, region.parts[0]))
     lines = []
     if region.statements:
         first, last = rows_of(region)
@@ -50,7 +51,7 @@ def body_of(region: Region, inputs: Inputs) -> str:
 
 
 def rows_of(region: Region) -> tuple[int, int]:
-    if not all(text.has_own_lines(region.file, statement) for statement in region.statements):
+    if not all(syntax.has_own_lines(region.file, statement) for statement in region.statements):
         raise Declined("the statements to move share their lines with others")
     return text.first_row(region.file, region.statements[0]), region.statements[-1].end_lineno or 0
 
@@ -80,7 +81,7 @@ def _called_function(draft: Draft, trace: Trace, region: Region) -> Function | N
         return None
     callees = {v.inner if isinstance(v, Wrapped) else v for v in region.frame.values(call.func)}
     function = callees.pop() if len(callees) == 1 else None
-    is_global = not any(name.id in region.frame.locals for name in text.names_in(call.func, ast.Load))
+    is_global = not any(name.id in region.frame.locals for name in syntax.names_in(call.func, ast.Load))
     if not (isinstance(function, Function) and function.closure is None and is_global):
         return None
     arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
@@ -89,9 +90,9 @@ def _called_function(draft: Draft, trace: Trace, region: Region) -> Function | N
     passed = {ast.dump(each.node) for each in inputs_of(draft, trace, region).passed(at_construction=False)}
 
     def can_stay(argument: ast.expr) -> bool:
-        is_fixed = not any(name.id in region.frame.locals for name in text.names_in(argument, ast.Load))
+        is_fixed = not any(name.id in region.frame.locals for name in syntax.names_in(argument, ast.Load))
         values = [leaf for value in region.frame.values(argument) for leaf in leaves(value)]
-        is_set = any(isinstance(node, ast.Set | ast.Call) for node in ast.walk(argument))
+        is_set = any(isinstance(node, ast.Set | ast.Call) for node in syntax.walk(argument))
         return ast.dump(argument) in passed or (is_fixed and not is_set and all(map(is_literal, values)))
 
     return function if all(map(can_stay, arguments)) else None
@@ -113,7 +114,7 @@ def _call_through(draft: Draft, trace: Trace, region: Region, function: Function
     name = snake_case(last_name(call))
     cls = postproc_class.define(draft, owner, [camel_case(name), f"{camel_case(name)}Postproc"], postproc)
     subject = suggested_name(call.args[0]) if call.args else consumer
-    calls = (node for node in ast.walk(owner.node) if isinstance(node, ast.Call))
+    calls = (node for node in syntax.walk(owner.node) if isinstance(node, ast.Call))
     specific = [f"{name}_{subject}", f"{name}_for_{consumer}"]
     names = specific if sum(last_name(each).startswith(name) for each in calls) > 1 else [name, *specific]
     child = instances.add_child(draft, trace, region.site, names, lambda host, _: f"{cls(host)}()")
@@ -151,7 +152,7 @@ def _move(draft: Draft, trace: Trace, region: Region, consumer: str) -> None:
 
 def _names(region: Region, inputs: Inputs, consumer: str) -> list[str]:
     expression, subject = region.expression, inputs.passed(at_construction=False)[0].name
-    targets = getattr(text.parent(region.file, expression), "targets", ()) if expression else ()
+    targets = getattr(syntax.parent(region.file, expression), "targets", ()) if expression else ()
     results = [last_name(target) for target in targets if last_name(target)] or region.outputs()
     names = [f"compute_{result}" for result in results[:1]]
     callees = region.frame.values(expression.func) if isinstance(expression, ast.Call) else []

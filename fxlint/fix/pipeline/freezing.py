@@ -9,7 +9,7 @@ from fxlint.analysis.classes import last_name
 from fxlint.analysis.pipeline.routes import Route
 from fxlint.analysis.trace import Frame, Site
 from fxlint.analysis.values import Config, Traced, Value, leaves
-from fxlint.fix import text
+from fxlint.source import syntax
 
 _HARMLESS_CONTEXTS = frozenset({"no_grad", "inference_mode", "record_function", "nullcontext"})
 
@@ -23,14 +23,14 @@ def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
         if frame.function is None or frame.scope.installed:
             continue
         own = [site for site in sites if site.frame is frame]
-        for node in ast.walk(frame.function.node):
+        for node in syntax.walk(frame.function.node):
             if (
                 isinstance(node, ast.If | ast.IfExp)
                 and _can_change(frame, node.test)
                 and _steers(frame, node, own, values)
             ):
                 yield f"the pipeline would decide `{ast.unparse(node.test)}` once, while tracing"
-            elif isinstance(node, ast.With | ast.Try) and any(text.encloses(node, site.node) for site in own):
+            elif isinstance(node, ast.With | ast.Try) and any(syntax.encloses(node, site.node) for site in own):
                 contexts = {last_name(item.context_expr) for item in getattr(node, "items", ())}
                 if getattr(node, "handlers", None) or contexts - _HARMLESS_CONTEXTS:
                     yield f"a postproc would run outside the block at line {node.lineno}"
@@ -38,7 +38,7 @@ def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
 
 def _can_change(frame: Frame, test: ast.expr) -> bool:
     """A test that traces and yet depends on the batch, such as `is None`, or on the mode or a counter."""
-    parts = (value for node in ast.walk(test) for value in frame.values(node))
+    parts = (value for node in syntax.walk(test) for value in frame.values(node))
     return any(isinstance(value, Traced) or (isinstance(value, Config) and value.volatile) for value in parts)
 
 
@@ -47,11 +47,11 @@ def _steers(frame: Frame, branch: ast.If | ast.IfExp, sites: list[Site], values:
         return any(leaf in values for value in frame.values(node) for leaf in leaves(value))
 
     assert frame.function
-    if is_on_route(branch) or any(text.encloses(branch, site.node) for site in sites):
+    if is_on_route(branch) or any(syntax.encloses(branch, site.node) for site in sites):
         return True
-    leaves_early = any(isinstance(node, ast.Return | ast.Continue | ast.Break) for node in ast.walk(branch))
+    leaves_early = any(isinstance(node, ast.Return | ast.Continue | ast.Break) for node in syntax.walk(branch))
     if leaves_early and any(site.node.lineno > branch.lineno for site in sites):
         return True
-    rebound = {name.id for name in text.names_in(branch, ast.Store)}
-    later = (name for name in text.names_in(frame.function.node, ast.Load) if name.lineno > branch.lineno)
+    rebound = {name.id for name in syntax.names_in(branch, ast.Store)}
+    later = (name for name in syntax.names_in(frame.function.node, ast.Load) if name.lineno > branch.lineno)
     return any(name.id in rebound and is_on_route(name) for name in later)

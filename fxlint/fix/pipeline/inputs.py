@@ -28,6 +28,7 @@ from fxlint.fix import text
 from fxlint.fix.draft import Draft, first_free, snake_case
 from fxlint.fix.pipeline.arguments import check_argument, check_never_changed
 from fxlint.fix.pipeline.region import Region, calls_modules
+from fxlint.source import syntax
 
 _LAZY = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.If, ast.Try, ast.While)
 _UNMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr, ast.Return, ast.Global, ast.Nonlocal, ast.Delete)
@@ -76,10 +77,10 @@ class _Collector:
         self.self_name = self_name(region.frame.function.node)
         self.inputs = Inputs()
         self.lifted: list[ast.expr] = []
-        nodes = [node for part in region.parts for node in ast.walk(part)]
+        nodes = [node for part in region.parts for node in syntax.walk(part)]
         if any(isinstance(n, _UNMOVABLE) or (isinstance(n, ast.Name) and n.id in ("locals", "vars")) for n in nodes):
             raise Declined("the code depends on the function that it is in")
-        stored = {name.id for part in region.parts for name in text.names_in(part, ast.Store)}
+        stored = {name.id for part in region.parts for name in syntax.names_in(part, ast.Store)}
         self.bound = stored | {node.arg for node in nodes if isinstance(node, ast.arg)}
         self.set_so_far: set[str] = set()
         self.computed = {n.site.node for n in trace.all(Traced) if n.site.frame is self.frame and not is_step(n)}
@@ -121,8 +122,8 @@ class _Collector:
 
     def is_local(self, name: str) -> bool:
         assert self.frame.function
-        around = text.ancestors(self.region.file, self.frame.function.node)
-        nodes = (node for outer in around if isinstance(outer, ast.FunctionDef) for node in ast.walk(outer))
+        around = syntax.ancestors(self.region.file, self.frame.function.node)
+        nodes = (node for outer in around if isinstance(outer, ast.FunctionDef) for node in syntax.walk(outer))
         return name in self.frame.locals or any(
             (isinstance(node, ast.arg) and node.arg == name)
             or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))
@@ -130,11 +131,11 @@ class _Collector:
         )
 
     def visit_name(self, node: ast.Name) -> None:
-        around = text.ancestors(self.region.file, node)
+        around = syntax.ancestors(self.region.file, node)
         if node.id in {p.arg for a in around if isinstance(a, ast.Lambda) for p in a.args.args} & self.bound:
             return
         if isinstance(node.ctx, ast.Store):
-            if isinstance(text.parent(self.region.file, node), ast.AugAssign) and node.id not in self.set_so_far:
+            if isinstance(syntax.parent(self.region.file, node), ast.AugAssign) and node.id not in self.set_so_far:
                 raise Declined(f"`{node.id}` is changed in place")
             self.set_so_far.add(node.id)
         elif self.is_self(node) or node.id == "super":
@@ -174,7 +175,7 @@ class _Collector:
 
     def is_liftable(self, node: ast.expr, lazy: bool) -> bool:
         """Whether an expression is best evaluated where it is now, and its value passed in."""
-        names = text.names_in(node, ast.Load)
+        names = syntax.names_in(node, ast.Load)
         if not isinstance(node, ast.Attribute | ast.Subscript | ast.Call) or any(n.id in self.bound for n in names):
             return False
         if isinstance(node, ast.Attribute) and self.is_self(node.value):
@@ -186,10 +187,10 @@ class _Collector:
             return True
         if isinstance(node, ast.Call) and not all(isinstance(value, Traced) and is_step(value) for value in values):
             return False
-        inner = [n for n in ast.walk(node) if isinstance(n, ast.Call) and self.stays(n)]
+        inner = [n for n in syntax.walk(node) if isinstance(n, ast.Call) and self.stays(n)]
         computes = any(
-            n in self.computed and not any(text.encloses(c, n) for c in inner)
-            for n in ast.walk(node)
+            n in self.computed and not any(syntax.encloses(c, n) for c in inner)
+            for n in syntax.walk(node)
             if isinstance(n, ast.expr)
         )
         return not computes and not any(
@@ -220,7 +221,7 @@ class _Collector:
     def name_for(self, node: ast.expr) -> str:
         if isinstance(node, ast.Name):
             return node.id
-        visible = {n.id for part in self.region.parts for n in ast.walk(part) if isinstance(n, ast.Name)}
+        visible = {n.id for part in self.region.parts for n in syntax.walk(part) if isinstance(n, ast.Name)}
         taken = visible | {each.name for each in self.inputs.found.values()} | {"self", "training", "forward", "type"}
         name = suggested_name(node)
         return first_free([name, snake_case(ast.unparse(node))], taken.__contains__)
@@ -270,4 +271,4 @@ def _in_order_of_evaluation(node: ast.AST) -> Iterator[ast.AST]:
     early = [getattr(node, first)] if first else list(getattr(node, "generators", ()))
     yield from filter(None, early)
     skipped = [*early, getattr(node, "annotation", None)]
-    yield from (child for child in ast.iter_child_nodes(node) if not any(child is each for each in skipped))
+    yield from (child for child in syntax.children(node) if not any(child is each for each in skipped))

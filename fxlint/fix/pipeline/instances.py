@@ -13,6 +13,7 @@ from fxlint.analysis.values import Module
 from fxlint.findings import Declined
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, first_free, uses_torchscript
+from fxlint.source import syntax
 
 Construction = Callable[[Class, str], str]
 """The expression that builds the child, given the class that it is written in and the name of `self` there."""
@@ -74,8 +75,8 @@ def _per_pass(draft: Draft, trace: Trace, site: Site, loop: Loop) -> tuple[str, 
     if isinstance(node, ast.While):
         raise Declined("it lies in a `while` loop, and each pass needs its own postproc")
     built = trace.models.instance(owner).root if owner.is_module else None
-    for name in text.names_in(node.iter, ast.Load):
-        attribute = getattr(text.parent(file, name), "attr", None)
+    for name in syntax.names_in(node.iter, ast.Load):
+        attribute = getattr(syntax.parent(file, name), "attr", None)
         is_fixed = name.id == "self" and built and (attribute in built.attrs or owner.definer(attribute or ""))
         if (name.id in site.frame.locals and not is_fixed) or (attribute in owner.later_writers and not is_fixed):
             raise Declined("each pass of the loop needs its own postproc, and `__init__` cannot know the passes")
@@ -92,14 +93,14 @@ def _per_pass(draft: Draft, trace: Trace, site: Site, loop: Loop) -> tuple[str, 
         isinstance(v, Module) and libraries.MODULE_DICT in v.lineage for v in site.frame.values(source)
     )
     first = node.target.elts[0] if isinstance(node.target, ast.Tuple) else node.target
-    rebound = [n for s in getattr(node, "body", ()) for n in text.names_in(s, ast.Store) if n.id == last_name(first)]
+    rebound = [n for s in getattr(node, "body", ()) for n in syntax.names_in(s, ast.Store) if n.id == last_name(first)]
     if isinstance(first, ast.Name) and first.id != "_" and not rebound:
         if is_module_dict and called in ("items", "keys", ""):
             return first.id, f"for {first.id} in {file.code(source)}:"
         if called in ("range", "enumerate") and (first is node.target) == (called == "range"):
             return first.id, f"for {first.id}{', _' * (called == 'enumerate')} in {iterable}:"
     assert site.frame.function
-    used = {n.id for n in ast.walk(site.frame.function.node) if isinstance(n, ast.Name)} | set(site.frame.locals)
+    used = {n.id for n in syntax.walk(site.frame.function.node) if isinstance(n, ast.Name)} | set(site.frame.locals)
     if not draft.claim(site.frame.scope, f"loop at {node.iter.lineno}:{node.iter.col_offset}"):
         used -= {"index"}
     index, target = first_free(["index", "position"], used.__contains__), file.code(node.target)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fxlint.analysis.trace import Frame, Site, Trace
 from fxlint.analysis.values import Collection, Op, Traced, Value, leaves
 from fxlint.findings import Declined
-from fxlint.fix import text
+from fxlint.source import syntax
 from fxlint.source.file import Located, SourceFile
 
 COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
@@ -39,12 +39,14 @@ class Region:
     @property
     def assigned(self) -> list[str]:
         """The local variables that its statements set, in order."""
-        inner = {n for s in self.statements for c in ast.walk(s) if isinstance(c, COMPREHENSIONS) for n in ast.walk(c)}
-        names = [name for s in self.statements for name in text.names_in(s, ast.Store) if name not in inner]
+        inner = {
+            n for s in self.statements for c in syntax.walk(s) if isinstance(c, COMPREHENSIONS) for n in syntax.walk(c)
+        }
+        names = [name for s in self.statements for name in syntax.names_in(s, ast.Store) if name not in inner]
         return list(dict.fromkeys(name.id for name in sorted(names, key=lambda n: (n.lineno, n.col_offset))))
 
     def holds(self, node: Located) -> bool:
-        return any(text.encloses(part, node) for part in self.parts)
+        return any(syntax.encloses(part, node) for part in self.parts)
 
     def runs(self, site: Site) -> bool:
         """Whether something happens in the region, or in a function that it calls."""
@@ -53,25 +55,25 @@ class Region:
     def outputs(self) -> list[str]:
         """The variables that it sets and that other code may read."""
         assert self.frame.function
-        around = [each for each in text.ancestors(self.file, self.parts[0]) if isinstance(each, ast.For | ast.While)]
+        around = [each for each in syntax.ancestors(self.file, self.parts[0]) if isinstance(each, ast.For | ast.While)]
         start = around[-1].lineno if around else self.parts[0].lineno
-        augmented = [n.target for n in ast.walk(self.frame.function.node) if isinstance(n, ast.AugAssign)]
-        reads = [*text.names_in(self.frame.function.node, ast.Load), *augmented]
+        augmented = [n.target for n in syntax.walk(self.frame.function.node) if isinstance(n, ast.AugAssign)]
+        reads = [*syntax.names_in(self.frame.function.node, ast.Load), *augmented]
         outside = [n for n in reads if isinstance(n, ast.Name) and n.lineno >= start and not self.holds(n)]
         later = {name.id for name in outside if not self._is_loop_variable(name)}
-        statement = text.parent(self.file, self.expression) if self.expression else None
+        statement = syntax.parent(self.file, self.expression) if self.expression else None
         rebound = {t.id for t in getattr(statement, "targets", ()) if isinstance(t, ast.Name)}
         return [name for name in self.assigned if name in later - rebound]
 
     def _is_loop_variable(self, name: ast.Name) -> bool:
         """Whether a read gets its value from another loop, whatever the region sets."""
-        around = [each for each in text.ancestors(self.file, name) if hasattr(each, "lineno")]
+        around = [each for each in syntax.ancestors(self.file, name) if hasattr(each, "lineno")]
         loops = [loop for each in around for loop in getattr(each, "generators", [each] * isinstance(each, ast.For))]
         return any(
-            not text.encloses(loop.iter, name)
-            and not (isinstance(loop, ast.For) and text.encloses(loop, self.parts[0]))
+            not syntax.encloses(loop.iter, name)
+            and not (isinstance(loop, ast.For) and syntax.encloses(loop, self.parts[0]))
             for loop in loops
-            if any(target.id == name.id for target in text.names_in(loop.target, ast.Store))
+            if any(target.id == name.id for target in syntax.names_in(loop.target, ast.Store))
         )
 
 
@@ -82,10 +84,10 @@ def calls_modules(trace: Trace, region: Region) -> Iterator[Traced]:
 def check_results(region: Region) -> None:
     """What a postproc returns is one Proxy while tracing, so a collection may only be handed on or indexed."""
     assert region.frame.function
-    reads = text.names_in(region.frame.function.node, ast.Load)
+    reads = syntax.names_in(region.frame.function.node, ast.Load)
     if region.expression:
         uses: list[ast.expr] = [region.expression]
-        targets = getattr(text.parent(region.file, region.expression), "targets", [])
+        targets = getattr(syntax.parent(region.file, region.expression), "targets", [])
         if len(targets) == 1 and isinstance(targets[0], ast.Name):
             results = region.frame.values(region.expression)
             uses = [n for n in reads if n.id == targets[0].id and set(region.frame.values(n)) & set(results)]
@@ -102,8 +104,8 @@ def check_results(region: Region) -> None:
 
 
 def _is_only_handed_on(region: Region, use: ast.expr, values: Sequence[Value]) -> bool:
-    user = text.parent(region.file, use)
-    user = text.parent(region.file, user) if isinstance(user, ast.keyword) and user.arg else user
+    user = syntax.parent(region.file, use)
+    user = syntax.parent(region.file, user) if isinstance(user, ast.keyword) and user.arg else user
     all_traced = all(isinstance(leaf, Traced) for value in values for leaf in leaves(value))
     if isinstance(user, ast.Assign):
         target = user.targets[0]

@@ -8,12 +8,13 @@ from fxlint.findings import Fix
 from fxlint.fix import text
 from fxlint.fix.tracing import helpers
 from fxlint.fix.tracing.place import Place
+from fxlint.source import syntax
 
 
 def traceable_assert(place: Place) -> Fix | None:
     """`assert a and b, "message"` becomes one `torch._assert` for each condition."""
-    statement = text.statement_of(place.file, place.node)
-    if not isinstance(statement, ast.Assert) or not text.has_own_lines(place.file, statement):
+    statement = syntax.statement_of(place.file, place.node)
+    if not isinstance(statement, ast.Assert) or not syntax.has_own_lines(place.file, statement):
         return None
     # Any other message would be built on every call, and from Proxies while tracing.
     is_literal = isinstance(statement.msg, ast.Constant) and isinstance(statement.msg.value, str)
@@ -45,15 +46,15 @@ def deferred_type_check(place: Place) -> Fix | None:
     """Move the check into a helper, where it sees the real value."""
     for raised in place.trace.all(Raised):
         sites = [raised.site, *raised.cause.site.chain()]
-        if not any(site.frame is place.site.frame and text.encloses(place.node, site.node) for site in sites):
+        if not any(site.frame is place.site.frame and syntax.encloses(place.node, site.node) for site in sites):
             continue
         # The statement to move is the innermost one that both decides and leads to the error.
         frames = {site.frame for site in raised.site.chain()}
         deciding = next((site for site in raised.cause.site.chain() if site.frame in frames), None)
         if deciding and not deciding.frame.scope.installed:
-            statement = text.statement_of(deciding.frame.scope.file, deciding.node)
+            statement = syntax.statement_of(deciding.frame.scope.file, deciding.node)
             if isinstance(statement, ast.If | ast.Assert):
-                return helpers.extract(Place(place.trace, deciding, place.code), statement)
+                return helpers.extract(Place(place.trace, deciding, place.obstacle), statement)
     return None
 
 

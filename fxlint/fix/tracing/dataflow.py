@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from fxlint.fix import text
+from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -20,7 +20,7 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     """A node and those below it, short of the insides of nested functions and classes."""
     yield node
     if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
-        for child in ast.iter_child_nodes(node):
+        for child in syntax.children(node):
             yield from own_nodes(child)
 
 
@@ -39,7 +39,7 @@ def bound_in(nodes: Sequence[ast.AST]) -> list[str]:
         elif not isinstance(node, ast.Lambda):
             if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
                 names.append(node.name)
-            names += bound_in(list(ast.iter_child_nodes(node)))
+            names += bound_in(list(syntax.children(node)))
     return list(dict.fromkeys(names))
 
 
@@ -54,19 +54,19 @@ def scope_names(node: ast.AST) -> set[str]:
 
 
 def visible_locals(file: SourceFile, node: ast.AST) -> set[str]:
-    return {name for around in list(text.ancestors(file, node))[1:] for name in scope_names(around)}
+    return {name for around in list(syntax.ancestors(file, node))[1:] for name in scope_names(around)}
 
 
 def reads(node: ast.AST) -> list[ast.Name]:
     """The reads of variables from outside an expression or statement, in source order."""
     if isinstance(node, ast.Name):
         return [node] if isinstance(node.ctx, ast.Load) else []
-    found = [name for child in ast.iter_child_nodes(node) for name in reads(child)]
+    found = [name for child in syntax.children(node) for name in reads(child)]
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         found.append(node.target)
     if own := scope_names(node):
         outside = _evaluated_outside(node)
-        found = [name for name in found if name.id not in own or any(text.encloses(o, name) for o in outside)]
+        found = [name for name in found if name.id not in own or any(syntax.encloses(o, name) for o in outside)]
     return sorted(found, key=lambda name: (name.lineno, name.col_offset))
 
 
@@ -104,11 +104,11 @@ def bound_before(file: SourceFile, node: ast.AST) -> set[str]:
     """The variables that are sure to have a value where a node starts."""
     bound: set[str] = set()
     child = node
-    for around in list(text.ancestors(file, node))[1:]:
+    for around in list(syntax.ancestors(file, node))[1:]:
         if isinstance(around, ast.Module | ast.ClassDef):
             break
         if isinstance(child, ast.stmt):
-            block = text.siblings(file, child)
+            block = syntax.siblings(file, child)
             exposed_reads(block[: block.index(child)], bound)
         if isinstance(around, ast.FunctionDef | ast.Lambda):
             bound.update(parameter.arg for parameter in parameters_of(around))
@@ -127,9 +127,9 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
     found: list[ast.Name] = []
     bound: set[str] = set()
     child: ast.AST = last
-    for around in list(text.ancestors(file, last))[1:]:
+    for around in list(syntax.ancestors(file, last))[1:]:
         if isinstance(child, ast.stmt):
-            block = text.siblings(file, child)
+            block = syntax.siblings(file, child)
             found += exposed_reads(block[block.index(child) + 1 :], bound)
         if isinstance(around, ast.FunctionDef):
             # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
@@ -148,7 +148,7 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
 def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
     """Whether running `root` evaluates a node inside it, exactly once."""
     child = node
-    for around in list(text.ancestors(file, node))[1:]:
+    for around in list(syntax.ancestors(file, node))[1:]:
         if child is root:
             break
         if isinstance(around, ast.If | ast.IfExp | ast.Assert):

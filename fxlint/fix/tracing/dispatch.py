@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from fxlint.analysis.trace import Site, Trace
+from fxlint.analysis.trace import Obstacle, Site, Trace
 from fxlint.findings import Declined, Fix
 from fxlint.fix.tracing import checks, helpers, layers, shapes, unpacking, wraps
 from fxlint.fix.tracing.place import Place
@@ -22,42 +22,42 @@ _OF_SEQUENCES: tuple[Repair, ...] = (
     wraps.wrap_function,
     helpers.extract,
 )
-_REPAIRS: dict[str, tuple[Repair, ...]] = {
-    "FX201": (wraps.wrap_builtin, *_GENERAL),
-    "FX202": (checks.traceable_assert, *_GENERAL),
-    "FX203": _OF_SEQUENCES,
-    "FX204": (unpacking.unstarred_assignment, shapes.concatenated_shape, *_OF_SEQUENCES),
-    "FX205": (shapes.length, *_GENERAL),
-    "FX206": (wraps.wrap_builtin, shapes.needless_int, *_GENERAL),
-    "FX207": _GENERAL,
-    "FX208": (layers.traceable_einops_layer, wraps.wrap_import, *_GENERAL),
-    "FX209": (checks.deferred_type_check,),
-    "FX210": (shapes.sizes_in_one_tuple, *_GENERAL),
-    "FX211": _GENERAL,
-    "FX212": (layers.hoist_into_init, *_GENERAL),
-    "FX213": (shapes.sizes_in_one_tuple, *_GENERAL),
-    "FX214": _GENERAL,
-    "FX216": (helpers.extract,),
-    "FX217": (wraps.wrap_import, *_GENERAL),
+_REPAIRS: dict[Obstacle, tuple[Repair, ...]] = {
+    Obstacle.BRANCH: (wraps.wrap_builtin, *_GENERAL),
+    Obstacle.ASSERT: (checks.traceable_assert, *_GENERAL),
+    Obstacle.ITERATION: _OF_SEQUENCES,
+    Obstacle.UNPACKING: (unpacking.unstarred_assignment, shapes.concatenated_shape, *_OF_SEQUENCES),
+    Obstacle.LENGTH: (shapes.length, *_GENERAL),
+    Obstacle.CONVERSION: (wraps.wrap_builtin, shapes.needless_int, *_GENERAL),
+    Obstacle.ITEM_ASSIGNMENT: _GENERAL,
+    Obstacle.LIBRARY_CALL: (layers.traceable_einops_layer, wraps.wrap_import, *_GENERAL),
+    Obstacle.TYPE_CHECK: (checks.deferred_type_check,),
+    Obstacle.SIZE_ARGUMENTS: (shapes.sizes_in_one_tuple, *_GENERAL),
+    Obstacle.TENSOR_FROM_TRACED: _GENERAL,
+    Obstacle.UNREGISTERED_MODULE: (layers.hoist_into_init, *_GENERAL),
+    Obstacle.CONCRETE_TENSOR: (shapes.sizes_in_one_tuple, *_GENERAL),
+    Obstacle.DTYPE_INFO: _GENERAL,
+    Obstacle.OUTPUT: (helpers.extract,),
+    Obstacle.WRAP_LOST: (wraps.wrap_import, *_GENERAL),
 }
 _WITHOUT_REPAIR = {
-    "FX215": "the inherited `forward` also reads the mode and updates statistics, which a graph would freeze",
-    "FX218": "which attributes a function should receive in place of `self` is a choice for its author",
+    Obstacle.RANK_CHECK: "the inherited `forward` also reads the mode and updates statistics, which a graph freezes",
+    Obstacle.WRAP_ON_METHOD: "which attributes a function should receive in place of `self` is a choice for its author",
 }
 
 
-def repair(trace: Trace, site: Site, code: str) -> Fix:
-    """The first repair that is sound for the finding `code` at a site. Raises Declined if there is none."""
-    if code in _WITHOUT_REPAIR:
-        raise Declined(_WITHOUT_REPAIR[code])
+def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
+    """The first repair that is sound for an obstacle at a site. Raises Declined if there is none."""
+    if obstacle in _WITHOUT_REPAIR:
+        raise Declined(_WITHOUT_REPAIR[obstacle])
     if name := _wrapped_already(trace, site):
         raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
-    if not Place(trace, site, code).is_located(site.node):
+    if not Place(trace, site, obstacle).is_located(site.node):
         raise Declined("an expression inside an f-string could not be located")
     last_reason = Declined("no rewrite is known that keeps its meaning")
-    for attempt in _REPAIRS.get(code, ()):
+    for attempt in _REPAIRS.get(obstacle, ()):
         try:
-            if fix := attempt(Place(trace, site, code)):
+            if fix := attempt(Place(trace, site, obstacle)):
                 return fix
         except Declined as reason:
             last_reason = reason

@@ -11,6 +11,7 @@ from fxlint.fix.tracing import dataflow
 from fxlint.fix.tracing.inputs import Input
 from fxlint.fix.tracing.place import Node, Place
 from fxlint.fix.tracing.regions import Region
+from fxlint.source import syntax
 
 _TIED_TO_THE_FUNCTION = (
     *(ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Delete),
@@ -33,7 +34,7 @@ def check_movable(place: Place, region: Region) -> None:
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             raise Declined(f"`{place.source(node)}` is assigned, which a wrapped helper cannot do for the model")
     function = place.function_of(region.nodes[0])
-    if any(isinstance(node, ast.Global | ast.Nonlocal) for node in ast.walk(function)):
+    if any(isinstance(node, ast.Global | ast.Nonlocal) for node in syntax.walk(function)):
         raise Declined("the function shares variables through `global` or `nonlocal`")
     if any(isinstance(each, ast.Try) and each.handlers for each in place.ancestors(region.nodes[0])):
         place.draft.risks.append("the graph does not keep the `try` around the helper")
@@ -106,7 +107,7 @@ def _is_made_from_inputs(place: Place, tensor: Value) -> bool:
 
 
 def _is_passed(node: ast.Attribute, inputs: Sequence[Input]) -> bool:
-    return any(node in ast.walk(use) for each in inputs for use in each.uses)
+    return any(node in syntax.walk(use) for each in inputs for use in each.uses)
 
 
 def _is_foreign_object(place: Place, node: ast.Attribute) -> bool:

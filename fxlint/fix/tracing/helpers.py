@@ -13,6 +13,7 @@ from fxlint.fix.tracing.inputs import Input, inputs_of
 from fxlint.fix.tracing.outputs import Output, outputs_of
 from fxlint.fix.tracing.place import Node, Place
 from fxlint.fix.tracing.regions import Region
+from fxlint.source import syntax
 
 
 def extract(place: Place, start: Node | None = None, *, with_layers: bool = True) -> Fix:
@@ -108,7 +109,7 @@ def _block_body(place: Place, region: Region, renames: Sequence[Edit], outputs: 
         edits.append(_without_guards(place, first, len(region.guards), renames))
         edits = [edit for edit in edits if edit not in renames or edit.span.start >= file.span(first.test).end]
     code = text.rewritten(file, start, end, edits)
-    if text.starts_line(file, first):
+    if syntax.starts_line(file, first):
         indent = text.indentation(file, first)
         body = moving.reindented(indent + code, indent, unit, unit)
     elif first.lineno == last.end_lineno:

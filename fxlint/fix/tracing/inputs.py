@@ -23,11 +23,11 @@ from fxlint.analysis.values import (
     leaves,
 )
 from fxlint.findings import Declined
-from fxlint.fix import text
 from fxlint.fix.draft import first_free, snake_case
 from fxlint.fix.tracing import dataflow
 from fxlint.fix.tracing.place import Place
 from fxlint.fix.tracing.regions import Region
+from fxlint.source import syntax
 
 _DATA_METHODS = frozenset({"items", "keys", "values", "get", "index", "count"})
 
@@ -75,7 +75,7 @@ def inputs_of(place: Place, region: Region) -> list[Input]:
         found[key].values += place.values(use) or _unseen_values(place, use)
 
     for read in (name for node in region.nodes for name in dataflow.reads(node) if name.id in needed):
-        if region.contains(read) and not any(text.encloses(operand, read) for operand in operands):
+        if region.contains(read) and not any(syntax.encloses(operand, read) for operand in operands):
             use = read if read.id in rebound else _with_attributes(place, region, read)
             add(use, ast.unparse(use))
     for index, operand in enumerate(operands):
@@ -149,12 +149,12 @@ def _unseen_values(place: Place, use: ast.expr) -> list[Value]:
 def _operands_left_outside(place: Place, region: Region) -> list[ast.expr]:
     """The parts that trace well and run first, such as calls of layers. They stay in the graph, as arguments."""
     first = region.nodes[0]
-    if region.guards or text.statement_of(place.file, first) is not text.statement_of(place.file, place.node):
+    if region.guards or syntax.statement_of(place.file, first) is not syntax.statement_of(place.file, place.node):
         return []
 
     def can_stay(node: ast.expr) -> bool:
         values = place.values(node)
-        is_inside = text.encloses(node, place.node) or bool(place.demands(node))
+        is_inside = syntax.encloses(node, place.node) or bool(place.demands(node))
         return not is_inside and bool(values) and all(isinstance(value, Traced) for value in values)
 
     if isinstance(first, ast.Assign) and not isinstance(first.value, ast.Name) and can_stay(first.value):
@@ -164,10 +164,10 @@ def _operands_left_outside(place: Place, region: Region) -> list[ast.expr]:
     staying: list[ast.expr] = []
     for call in sorted(_calls_in(first), key=lambda c: (c.end_lineno, c.end_col_offset)):
         if can_stay(call) and dataflow.is_unconditional(place.file, call, first):
-            staying = [each for each in staying if not text.encloses(call, each)] + [call]
+            staying = [each for each in staying if not syntax.encloses(call, each)] + [call]
         elif _builds_stateless_layer(place, call):
             continue
-        elif not any(can_stay(outer) and text.encloses(outer, call) for outer in _calls_in(first)):
+        elif not any(can_stay(outer) and syntax.encloses(outer, call) for outer in _calls_in(first)):
             break  # what comes after a call that moves must not overtake it
     while staying and not any(_calls_own_code(place, call) for call in _calls_in(staying[-1])):
         staying.pop()
@@ -178,7 +178,7 @@ def _overtakes(root: ast.AST, staying: list[ast.expr]) -> bool:
     """Whether an operand, which may change a tensor in place, would run ahead of an operator that came first."""
     start = (staying[-1].lineno, staying[-1].col_offset)
     return any(
-        (node.end_lineno or 0, node.end_col_offset or 0) <= start and not any(text.encloses(s, node) for s in staying)
+        (node.end_lineno or 0, node.end_col_offset or 0) <= start and not any(syntax.encloses(s, node) for s in staying)
         for node in dataflow.own_nodes(root)
         if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | ast.Starred)
     )

@@ -10,6 +10,7 @@ from fxlint.fix import constructors, text
 from fxlint.fix.draft import snake_case
 from fxlint.fix.tracing import dataflow, wraps
 from fxlint.fix.tracing.place import Place
+from fxlint.source import syntax
 
 _EINOPS_CALLS = {
     "einops.layers.torch.Rearrange": ("rearrange", "self.pattern"),
@@ -121,7 +122,7 @@ def _is_fixed(place: Place, call: ast.Call) -> bool:
         is_setting = all(isinstance(v, Const) or (isinstance(v, Config) and not v.volatile) for v in values)
         if not is_setting or not _is_set_by_own_init(place, attribute.attr):
             return False
-    has_calls = any(isinstance(node, ast.Call) and node is not call for node in ast.walk(call))
+    has_calls = any(isinstance(node, ast.Call) and node is not call for node in syntax.walk(call))
     return not has_calls and call.lineno == call.end_lineno
 
 

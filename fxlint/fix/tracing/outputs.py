@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass
 
+from fxlint.analysis.trace import Obstacle
 from fxlint.analysis.values import (
     NONE,
     Collection,
@@ -122,7 +123,9 @@ def _check_result(place: Place, values: list[Value], uses: list[ast.AST], what: 
         if isinstance(value, Const) and not isinstance(value.value, int | float):
             place.draft.risks.append(f"{what} becomes a Proxy while tracing, where it was a constant")
         is_data = all(isinstance(v, Traced | Const | Config | Tensor | Parameter | Unknown) for v in leaves(value))
-        is_returned_object = place.code == "FX216" and all(isinstance(place.parent(u), ast.Return) for u in uses)
+        is_returned_object = place.obstacle is Obstacle.OUTPUT and all(
+            isinstance(place.parent(u), ast.Return) for u in uses
+        )
         if not (is_data or is_returned_object) or (isinstance(value, Collection) and value.type == "iterator"):
             raise Declined(f"{what} is not data, so the Proxy from a wrapped helper cannot stand for it")
         if isinstance(value, Collection) and not all(_takes_proxy(place, use) for use in uses):

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from fxlint.analysis.hints import Hint, read_hint
-from fxlint.analysis.trace import Demand, Frame, Site, Trace
+from fxlint.analysis.trace import Demand, Frame, Obstacle, Site, Trace
 from fxlint.analysis.values import Kind, Traced, Value, is_none
 from fxlint.findings import Declined
 from fxlint.fix import text
 from fxlint.fix.draft import Draft
 from fxlint.fix.tracing import dataflow
+from fxlint.source import syntax
 
 Node = ast.expr | ast.stmt
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -21,12 +22,12 @@ N = TypeVar("N", bound=ast.AST)
 class Place:
     """A site, and a draft of the fix for it."""
 
-    def __init__(self, trace: Trace, site: Site, code: str) -> None:
+    def __init__(self, trace: Trace, site: Site, obstacle: Obstacle) -> None:
         if site.frame.function is None:
             raise Declined("it is not inside a function")
         self.trace = trace
         self.site = site
-        self.code = code
+        self.obstacle = obstacle
         self.node = site.node
         self.function = site.frame.function
         self.scope = site.frame.scope
@@ -43,16 +44,16 @@ class Place:
         return len(set(places)) == len(places) and "".join(self.source(node).split()) == _compact(node)
 
     def afresh(self) -> "Place":
-        return Place(self.trace, self.site, self.code)
+        return Place(self.trace, self.site, self.obstacle)
 
     def source(self, node: Node) -> str:
         return self.file.code(node)
 
     def parent(self, node: ast.AST) -> ast.AST | None:
-        return text.parent(self.file, node)
+        return syntax.parent(self.file, node)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        return text.ancestors(self.file, node)
+        return syntax.ancestors(self.file, node)
 
     def function_of(self, node: ast.AST) -> FunctionNode:
         return next(each for each in list(self.ancestors(node))[1:] if isinstance(each, FunctionNode))
@@ -76,7 +77,7 @@ class Place:
     def demands(self, within: ast.AST) -> list[Demand]:
         """What Python asks of traced values in a piece of this file."""
         by_node = self.trace.derived(_demands_by_node)
-        return [demand for node in ast.walk(within) for demand in by_node.get(node, ())]
+        return [demand for node in syntax.walk(within) for demand in by_node.get(node, ())]
 
     def library_name(self, callee: ast.expr) -> str:
         """The dotted name of a function from a library, or nothing. A local variable is no such function."""
@@ -99,7 +100,7 @@ class Place:
     def happens_in(self, site: Site | None, nodes: Sequence[Node]) -> bool:
         """Whether a step is taken by some nodes of this file, or by what they call."""
         return site is not None and any(
-            link.frame.scope is self.scope and any(text.encloses(node, link.node) for node in nodes)
+            link.frame.scope is self.scope and any(syntax.encloses(node, link.node) for node in nodes)
             for link in site.chain()
         )
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from fxlint.analysis.trace import Need
 from fxlint.analysis.values import Collection, Tensor
-from fxlint.fix import text
 from fxlint.fix.tracing import dataflow
 from fxlint.fix.tracing.place import Node, Place
+from fxlint.source import syntax
 
 MAX_EXTRA_STATEMENTS = 4
 _LAZY = frozenset(f"builtins.{name}" for name in ("range", "zip", "map", "filter", "enumerate", "reversed", "iter"))
@@ -33,14 +33,14 @@ class Region(NamedTuple):
         return [each for node in self.statements for each in dataflow.own_nodes(node) if isinstance(each, ast.Return)]
 
     def contains(self, node: Node) -> bool:
-        return any(text.encloses(own, node) for own in self.nodes) and not self._is_guard(node)
+        return any(syntax.encloses(own, node) for own in self.nodes) and not self._is_guard(node)
 
     def walk(self) -> Iterator[ast.AST]:
         for root in self.nodes:
-            yield from (node for node in ast.walk(root) if not (isinstance(node, ast.expr) and self._is_guard(node)))
+            yield from (node for node in syntax.walk(root) if not (isinstance(node, ast.expr) and self._is_guard(node)))
 
     def _is_guard(self, node: Node) -> bool:
-        return any(text.encloses(guard, node) for guard in self.guards)
+        return any(syntax.encloses(guard, node) for guard in self.guards)
 
 
 def candidates(place: Place, start: Node) -> Iterator[Region]:
@@ -88,7 +88,7 @@ def _can_stand_alone(place: Place, node: ast.expr) -> bool:
 
 
 def _statement_regions(place: Place, statement: ast.stmt) -> Iterator[Region]:
-    block = text.siblings(place.file, statement)
+    block = syntax.siblings(place.file, statement)
     index = block.index(statement)
     if guards := _concrete_guards(place, statement):
         yield Region((statement,), guards)
@@ -109,14 +109,14 @@ def _concrete_guards(place: Place, statement: ast.stmt) -> tuple[ast.expr, ...]:
         return ()
     stopping = {link.node for d in place.trace.demands(Need.TRUTH) for link in d.site.chain()} | {place.node}
     last = len(test.values) - 1
-    count = next((i for i, part in enumerate(test.values) if not stopping.isdisjoint(ast.walk(part))), last)
+    count = next((i for i, part in enumerate(test.values) if not stopping.isdisjoint(syntax.walk(part))), last)
     return tuple(test.values[:count])
 
 
 def _with_creations(place: Place, block: list[ast.stmt], index: int) -> int:
     """The first statement to move. A list or constant tensor that the code fills must be created in the helper too."""
     filled: set[str] = set()
-    for node in ast.walk(block[index]):
+    for node in syntax.walk(block[index]):
         is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         subject = node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
         if isinstance(subject, ast.Name) and (is_store or isinstance(node, ast.Attribute | ast.AugAssign)):

@@ -8,6 +8,7 @@ from fxlint.findings import Fix
 from fxlint.fix import text
 from fxlint.fix.tracing import dataflow, torchscript
 from fxlint.fix.tracing.place import Place
+from fxlint.source import syntax
 
 _SIZE_METHODS = frozenset({"view", "reshape", "expand", "repeat", "tile", "new_zeros", "new_ones", "new_empty"})
 _SIZE_FUNCTIONS = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
@@ -119,7 +120,7 @@ def is_shape(place: Place, node: ast.expr, depth: int = 4) -> bool:
     function = place.function_of(node)
     if not depth or node.id in (parameter.arg for parameter in dataflow.parameters_of(function)):
         return False
-    assigned = [_assigned_to(place, name) for name in text.names_in(function, ast.Store) if name.id == node.id]
+    assigned = [_assigned_to(place, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id]
     return bool(assigned) and all(value and is_shape(place, value, depth - 1) for value in assigned)
 
 

@@ -16,9 +16,9 @@ from fxlint.analysis.values import (
     Value,
     options,
 )
-from fxlint.fix import text
 from fxlint.fix.tracing.inputs import Input
 from fxlint.fix.tracing.place import Place
+from fxlint.source import syntax
 
 TENSOR = "torch.Tensor"
 _INTEGER_QUERIES = frozenset({"size", "dim", "ndim", "ndimension", "numel", "nelement", "getitem"})
@@ -52,7 +52,7 @@ def parameter(place: Place, each: Input) -> str:
 def _as_declared(place: Place, each: Input, declared: Hint) -> str:
     """TorchScript goes by the annotation, unless a test or an assignment has narrowed it."""
     annotation = place.draft.annotation(place.scope, declared, place.node)
-    is_rebound = any(name.id == each.name for name in text.names_in(place.function.node, ast.Store))
+    is_rebound = any(name.id == each.name for name in syntax.names_in(place.function.node, ast.Store))
     may_be_narrowed = declared.optional or declared.name == "union" or is_rebound
     if (annotation is None or may_be_narrowed) and may_be_scripted(place):
         place.draft.risks.append(f"TorchScript may give `{each.name}` another type than the helper declares")
@@ -94,7 +94,7 @@ def may_be_scripted(place: Place) -> bool:
         return False
     if "is_scripting" in place.source(function):
         return True
-    for node in ast.walk(function):
+    for node in syntax.walk(function):
         if isinstance(node, ast.Lambda):
             return False
         if isinstance(node, ast.Call) and place.library_name(node.func).startswith(_NEVER_SCRIPTED):

@@ -10,6 +10,7 @@ from fxlint.fix import text
 from fxlint.fix.draft import first_free
 from fxlint.fix.tracing import dataflow, shapes
 from fxlint.fix.tracing.place import Place
+from fxlint.source import syntax
 
 MAX_NAMED_PIECES = 8
 _INDEXABLE = (Kind.TENSORS, Kind.TENSOR, Kind.SHAPE)
@@ -18,7 +19,7 @@ _CONSUMERS = frozenset(f"builtins.{name}" for name in ("len", "tuple", "list", "
 
 def unstarred_assignment(place: Place) -> Fix | None:
     """`b, n, _, h = *x.shape, k` becomes `(b, n, _), h = x.shape, k`, and `*_, h, w = x.shape` takes a slice."""
-    statement = text.statement_of(place.file, place.node)
+    statement = syntax.statement_of(place.file, place.node)
     if not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or text.has_comment(place.file, statement):
         return None
     target, value = statement.targets[0], statement.value
@@ -51,17 +52,17 @@ def unstarred_assignment(place: Place) -> Fix | None:
 
 def unpack_before_mapping(place: Place) -> Fix | None:
     """`q, k = map(f, x.chunk(2))` becomes `q, k = x.chunk(2)` and `q, k = map(f, (q, k))`."""
-    statement = text.statement_of(place.file, place.node)
+    statement = syntax.statement_of(place.file, place.node)
     if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
         return None
     target, pieces = statement.targets[0], _mapped_over(place, statement.value)
     if pieces is None or not isinstance(target, ast.Tuple | ast.List) or len(target.elts) < 2:
         return None
     names = [part.id for part in target.elts if isinstance(part, ast.Name)]
-    is_concerned = text.encloses(place.node, pieces) and not isinstance(pieces, ast.Tuple | ast.List)
+    is_concerned = syntax.encloses(place.node, pieces) and not isinstance(pieces, ast.Tuple | ast.List)
     if not is_concerned or len(names) < len(target.elts) or not _is_indexable(place, pieces):
         return None
-    elsewhere = {read.id for read in dataflow.reads(statement.value) if not text.encloses(pieces, read)}
+    elsewhere = {read.id for read in dataflow.reads(statement.value) if not syntax.encloses(pieces, read)}
     deferred = {read.id for read in dataflow.reads_after(place.file, statement) if read.lineno < statement.lineno}
     if len(set(names)) < len(names) or set(names) & (elsewhere | deferred):
         names = _piece_names(place, len(names))
@@ -82,7 +83,7 @@ def unpack_known_count(place: Place, *, exact: bool) -> Fix | None:
     if len(counts) != 1 or (found := counts.pop()) is None or not _count_is_literal(place, node):
         return None
     count, is_certain = found
-    statement = text.statement_of(place.file, node)
+    statement = syntax.statement_of(place.file, node)
     if not 2 <= count <= MAX_NAMED_PIECES or (exact and not is_certain) or isinstance(statement, ast.While):
         return None
     if not is_certain:
@@ -100,7 +101,7 @@ def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: li
         if isinstance(node, ast.Call | ast.NamedExpr) and (node.end_lineno or 0, node.end_col_offset or 0) <= start
     ]
     is_elif = place.source(statement).startswith("elif")
-    if not dataflow.is_unconditional(file, pieces, statement) or not text.starts_line(file, statement) or is_elif:
+    if not dataflow.is_unconditional(file, pieces, statement) or not syntax.starts_line(file, statement) or is_elif:
         return None
     if any(not (isinstance(call, ast.Call) and last_name(call) == "partial") for call in earlier):
         return None
@@ -124,7 +125,7 @@ def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> lis
     assert isinstance(rest, ast.Starred)
     if not isinstance(rest.value, ast.Name) or not shapes.is_shape(place, sequence):
         return None
-    statement = text.statement_of(place.file, sequence)
+    statement = syntax.statement_of(place.file, sequence)
     uses = [read for read in dataflow.reads_after(place.file, statement) if read.id == rest.value.id]
     if not all(_takes_any_sequence(place, use) for use in uses):
         return None
@@ -135,7 +136,7 @@ def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> lis
         pairs.append((rest.value.id, f"{whole}[{len(head) or ''}:{-len(tail) or ''}]"))
     if tail:
         pairs.append(_end_pair(place, tail, f"{whole}[-1]", f"{whole}[-{len(tail)}:]"))
-    calls = [node for node in ast.walk(sequence) if isinstance(node, ast.Call) and not shapes.shape_owner(node)]
+    calls = [node for node in syntax.walk(sequence) if isinstance(node, ast.Call) and not shapes.shape_owner(node)]
     if not pairs or (len(pairs) > 1 and calls):
         return None
     if head and tail:
@@ -190,9 +191,9 @@ def _mapped_over(place: Place, value: ast.expr) -> ast.expr | None:
 
 
 def _piece_names(place: Place, count: int) -> list[str]:
-    statement = text.statement_of(place.file, place.node)
+    statement = syntax.statement_of(place.file, place.node)
     function = [each for each in place.ancestors(statement) if isinstance(each, ast.FunctionDef)][-1]
-    used = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)} | dataflow.scope_names(function)
+    used = {node.id for node in syntax.walk(function) if isinstance(node, ast.Name)} | dataflow.scope_names(function)
     stem = first_free(["piece", "part"], lambda name: any(f"{name}{index}" in used for index in range(count)))
     place.draft.claim(place.scope, f"{function.lineno}.{stem}")
     return [f"{stem}{index}" for index in range(count)]
@@ -229,6 +230,8 @@ def _count_is_literal(place: Place, node: ast.expr) -> bool:
             return False
     is_variable = isinstance(node, ast.Name)
     stores = [
-        name for name in text.names_in(place.function.node, ast.Store) if is_variable and name.id == place.source(node)
+        name
+        for name in syntax.names_in(place.function.node, ast.Store)
+        if is_variable and name.id == place.source(node)
     ]
     return len({site.node for site in calls}) == 1 and len(stores) <= 1

@@ -12,6 +12,7 @@ from fxlint.fix.draft import first_free
 from fxlint.fix.tracing import dataflow, hazards
 from fxlint.fix.tracing.inputs import is_storable
 from fxlint.fix.tracing.place import Node, Place
+from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
 # Not `len`: once wrapped, it gives a Proxy for every Python list that holds one.
@@ -105,7 +106,7 @@ def register(place: Place, name: str, user: Node | None = None) -> Fix:
     if name in place.symbols.wrapped_names(place.scope):
         raise Declined(f"`{name}` is wrapped already")
     wrap = draft.imported(place.scope, "torch.fx.wrap", user or place.node)
-    body = file.tree.body[: file.tree.body.index(text.top_level_statement(file, user or place.node))]
+    body = file.tree.body[: file.tree.body.index(syntax.top_level_statement(file, user or place.node))]
     imports = [index for index, statement in enumerate(body) if isinstance(statement, ast.Import | ast.ImportFrom)]
     if not imports:
         raise Declined("the file has no imports at its top level to put a `torch.fx.wrap` after")
@@ -174,6 +175,6 @@ def _uses_in_functions(place: Place, name: str) -> list[ast.Name]:
 @lru_cache(maxsize=16)
 def _names_by_id(file: SourceFile) -> dict[str, list[ast.Name]]:
     names: dict[str, list[ast.Name]] = {}
-    for name in text.names_in(file.tree, ast.Load):
+    for name in syntax.names_in(file.tree, ast.Load):
         names.setdefault(name.id, []).append(name)
     return names

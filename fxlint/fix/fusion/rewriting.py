@@ -1,8 +1,9 @@
 """Puts the fused form in place of a chunk, reshape and concat."""
 
-from fxlint.analysis.chunking import Fusion
 from fxlint.findings import Declined, Fix
 from fxlint.fix import text
+from fxlint.fix.fusion.plans import Fusion
+from fxlint.source import syntax
 from fxlint.source.file import Located
 
 
@@ -11,7 +12,7 @@ def fuse(fusion: Fusion) -> Fix:
     if isinstance(rewrite, str):
         raise Declined(rewrite)
     file = join.frame.scope.file
-    holder = text.statement_of(file, pattern.split)
+    holder = syntax.statement_of(file, pattern.split)
     indent = text.indentation(file, holder)
     prelude = [indent + line for line in rewrite.prelude]
     edits = [text.replace(file, join.node, rewrite.expression)]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from fxlint.analysis import chunk_algebra, chunk_facts, chunk_scope, fidelity
-from fxlint.analysis.chunk_algebra import Cut, Rewrite
-from fxlint.analysis.chunk_syntax import SPLITTERS, NoMatch, Pattern, Reader, integer
+from fxlint.analysis import fidelity
 from fxlint.analysis.trace import LibraryCall, Mutation, Site, Trace
 from fxlint.analysis.values import Collection, Kind, Op, Traced, Value, options
 from fxlint.findings import Declined
 from fxlint.fix.draft import Draft
+from fxlint.fix.fusion import algebra, facts, removal
+from fxlint.fix.fusion.algebra import Cut, Rewrite
+from fxlint.fix.fusion.patterns import SPLITTERS, NoMatch, Pattern, Reader, integer
 
 _JOINS = ("torch.cat", "torch.concat", "torch.concatenate", "torch.stack")
 
@@ -61,7 +62,7 @@ def _fusion(trace: Trace, join: LibraryCall, splits: list[Traced], functions: se
     try:
         join_dim = _dimension(written.get("dim") or written.get("axis"))
         rewrite = _rewrite(trace, join, pattern, earlier[-1], join_dim)
-        chunk_scope.check(join.site, pattern, needs_statement=bool(rewrite.prelude))
+        removal.check(join.site, pattern, needs_statement=bool(rewrite.prelude))
     except Declined as reason:
         # Without a loop the code traces, and there is nothing to say unless it can be improved.
         return Fusion(join.site, pattern, str(reason)) if pattern.iterated else None
@@ -83,9 +84,9 @@ def _rewrite(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, j
     elif join.name == "torch.stack" or len(arguments) > 1:
         raise Declined(f"this use of `{name}` has no shorter form")
     elif name == "flatten":
-        rewrite = chunk_algebra.flattened(cut, _dimension(next(iter(arguments), None)), join_dim)
+        rewrite = algebra.flattened(cut, _dimension(next(iter(arguments), None)), join_dim)
     else:
-        rewrite = chunk_algebra.unsqueezed(cut, _dimension(next(iter(arguments), None)), join_dim)
+        rewrite = algebra.unsqueezed(cut, _dimension(next(iter(arguments), None)), join_dim)
     return rewrite._replace(prelude=(*prelude, *rewrite.prelude))
 
 
@@ -98,7 +99,7 @@ def _cut(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced) -> tu
     if amount is None or torch is None:
         raise Declined("the file does not import `torch`" if amount else "the size of the pieces is not given")
     count, width = pattern.count, None
-    size, number = chunk_facts.last_size(source, frame) if dim == -1 else None, integer(amount)
+    size, number = facts.last_size(source, frame) if dim == -1 else None, integer(amount)
     if size and number and number > 0:
         step = -(-size // number) if call.name == "chunk" else min(number, size)
         if size % step == 0:
@@ -106,16 +107,16 @@ def _cut(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced) -> tu
     if count is None and isinstance(amount, ast.List | ast.Tuple) and pattern.reshaping.name == "reshape":
         count = None if any(isinstance(each, ast.Starred) for each in amount.elts) else str(len(amount.elts))
 
-    spare, written = chunk_scope.spare_name(join.site, pattern), file.code(call.subject)
+    spare, written = removal.spare_name(join.site, pattern), file.code(call.subject)
     is_primary = isinstance(call.subject, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
     prelude: tuple[str, ...] = ()
-    if not isinstance(call.subject, ast.Name) and chunk_scope.needs_own_statement(join.site, pattern):
+    if not isinstance(call.subject, ast.Name) and removal.needs_own_statement(join.site, pattern):
         prelude, written = (f"{spare} = {f'({written})' if not is_primary and chr(10) in written else written}",), spare
     elif not is_primary:
         written = f"({written})"
     assert isinstance(join.result, Traced)
-    may_share = chunk_facts.may_share(trace, source, pattern.split, join.result)
-    is_dense = chunk_facts.is_dense(source, frame)
+    may_share = facts.may_share(trace, source, pattern.split, join.result)
+    is_dense = facts.is_dense(source, frame)
     return Cut(written, spare, call.name, file.code(amount), dim, count, width, may_share, is_dense, torch), prelude
 
 
@@ -127,21 +128,21 @@ def _reshaped(join: LibraryCall, pattern: Pattern, source: Value, cut: Cut, join
         raise Declined("the number of dimensions of the new shape is not known")
     shape, kept = [], 0
     for position, size in enumerate(sizes):
-        measured = chunk_scope.piece_dimension(size, pattern.reshaping.piece)
+        measured = removal.piece_dimension(size, pattern.reshaping.piece)
         if measured is not None and (measured == cut.dim or ((measured < 0) != (cut.dim < 0) and measured != 0)):
             raise Declined("the new shape depends on the size of each piece")
         if measured is not None and (not cut.source.isidentifier() or (cut.dim < 0 and measured == 0)):
             raise Declined("the new shape may depend on the size of each piece")
         shape.append(frame.scope.file.code(size) if measured is None else f"{cut.source}.size({measured})")
         values = frame.values(size)
-        is_kept = bool(values) and all(chunk_facts.is_size_of(value, source, position, frame) for value in values)
-        of_source = chunk_scope.piece_dimension(size, ast.unparse(pattern.cut.subject))
+        is_kept = bool(values) and all(facts.is_size_of(value, source, position, frame) for value in values)
+        of_source = removal.piece_dimension(size, ast.unparse(pattern.cut.subject))
         kept += kept == position and (is_kept or position in (measured, of_source))
     if join.name == "torch.stack":
         join_dim %= len(shape) + 1
         shape.insert(join_dim, "1")
         kept = min(kept, join_dim)
-    return chunk_algebra.reshaped(cut, shape, join_dim, kept)
+    return algebra.reshaped(cut, shape, join_dim, kept)
 
 
 def _dimension(node: ast.expr | None) -> int:

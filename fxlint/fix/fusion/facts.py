@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 
 from fxlint.analysis import fidelity
-from fxlint.analysis.chunk_syntax import integer
 from fxlint.analysis.trace import Frame, Mutation, Trace
 from fxlint.analysis.values import Const, Module, Op, Traced, Value
-from fxlint.fix import text
+from fxlint.fix.fusion.patterns import integer
+from fxlint.source import syntax
 
 _DENSE_LAYERS = frozenset({"Linear", "Embedding", "EmbeddingBag"})
 _NEW_AND_UNSAVED = _DENSE_LAYERS | {
@@ -86,10 +86,10 @@ def _escapes(value: Traced, frame: Frame, split: ast.Call | None) -> bool:
     """Whether a value is returned, stored or handed to code outside the graph."""
     file = frame.scope.file
     for node in frame.seen:
-        if value not in frame.values(node) or (around := text.parent(file, node)) is split:
+        if value not in frame.values(node) or (around := syntax.parent(file, node)) is split:
             continue
         if isinstance(around, ast.keyword | ast.List | ast.Tuple):
-            around = text.parent(file, around)
+            around = syntax.parent(file, around)
         if isinstance(around, ast.Assign):
             stays = all(isinstance(target, ast.Name) for target in around.targets) and around.value is node
         elif isinstance(around, ast.Call):

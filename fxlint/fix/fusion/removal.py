@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 
 from fxlint.analysis import fidelity
-from fxlint.analysis.chunk_syntax import Pattern, integer, stored_names
 from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import Site
 from fxlint.findings import Declined
-from fxlint.fix import text
 from fxlint.fix.draft import first_free
+from fxlint.fix.fusion.patterns import Pattern, integer, stored_names
+from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -28,21 +28,21 @@ def piece_dimension(size: ast.expr, piece: str) -> int | None:
 def spare_name(join: Site, pattern: Pattern) -> str:
     """A variable for the tensor on its way: the one that held the pieces, if that is free."""
     file = join.frame.scope.file
-    holder = text.statement_of(file, pattern.split)
-    wanted = {name.id for node in _kept_expressions(pattern) for name in text.names_in(node, ast.Load)}
+    holder = syntax.statement_of(file, pattern.split)
+    wanted = {name.id for node in _kept_expressions(pattern) for name in syntax.names_in(node, ast.Load)}
     if isinstance(holder, ast.Assign) and holder in pattern.statements and holder.value is pattern.split:
         target = holder.targets[0]
         if isinstance(target, ast.Name) and target.id not in wanted:
             return target.id
-    used = {node.id for node in ast.walk(_function(join)) if isinstance(node, ast.Name)}
-    used |= {node.arg for node in ast.walk(_function(join)) if isinstance(node, ast.arg)}
+    used = {node.id for node in syntax.walk(_function(join)) if isinstance(node, ast.Name)}
+    used |= {node.arg for node in syntax.walk(_function(join)) if isinstance(node, ast.arg)}
     return first_free(["pieces", "chunks"], used.__contains__)
 
 
 def needs_own_statement(join: Site, pattern: Pattern) -> bool:
     """Whether the source would be evaluated after something else, were it moved to the join."""
     file = join.frame.scope.file
-    holder, anchor = text.statement_of(file, pattern.split), text.statement_of(file, join.node)
+    holder, anchor = syntax.statement_of(file, pattern.split), syntax.statement_of(file, join.node)
     if holder is anchor:
         return False
     return any(s not in pattern.statements for s in _between(file, holder, anchor)) or not _comes_first(join)
@@ -51,15 +51,15 @@ def needs_own_statement(join: Site, pattern: Pattern) -> bool:
 def check(join: Site, pattern: Pattern, *, needs_statement: bool) -> None:
     """Raises Declined."""
     file = join.frame.scope.file
-    anchor = text.statement_of(file, join.node)
-    if not all(text.has_own_lines(file, statement) for statement in pattern.statements):
+    anchor = syntax.statement_of(file, join.node)
+    if not all(syntax.has_own_lines(file, statement) for statement in pattern.statements):
         raise Declined("one of its steps shares a line with another statement")
     is_simple = isinstance(anchor, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr)
-    is_nested = any(isinstance(node, (*_COMPREHENSIONS, ast.Lambda)) for node in text.ancestors(file, join.node))
+    is_nested = any(isinstance(node, (*_COMPREHENSIONS, ast.Lambda)) for node in syntax.ancestors(file, join.node))
     if pattern.statements and (is_nested or not is_simple):
         raise Declined("the join is nested in another construct")
-    is_inline = text.statement_of(file, pattern.split) is anchor
-    if needs_statement and is_inline and not (is_simple and text.starts_line(file, anchor) and _comes_first(join)):
+    is_inline = syntax.statement_of(file, pattern.split) is anchor
+    if needs_statement and is_inline and not (is_simple and syntax.starts_line(file, anchor) and _comes_first(join)):
         raise Declined("the rewrite needs a statement of its own, and there is no place for one")
     _check_arguments(file, pattern, anchor)
     for name in sorted({name for statement in pattern.statements for name in stored_names(statement)}):
@@ -73,15 +73,15 @@ def _function(join: Site) -> ast.AST:
 
 
 def _between(file: SourceFile, first: ast.stmt, last: ast.stmt) -> list[ast.stmt]:
-    return [s for s in text.siblings(file, last) if fidelity.start(first) < fidelity.start(s) < fidelity.start(last)]
+    return [s for s in syntax.siblings(file, last) if fidelity.start(first) < fidelity.start(s) < fidelity.start(last)]
 
 
 def _comes_first(join: Site) -> bool:
     """Whether the join is always evaluated by its statement, and before any other call."""
     file = join.frame.scope.file
-    anchor = text.statement_of(file, join.node)
-    calls = (node for node in ast.walk(anchor) if isinstance(node, ast.Call | ast.NamedExpr))
-    is_deferred = any(isinstance(node, _DEFERRING) for node in text.ancestors(file, join.node))
+    anchor = syntax.statement_of(file, join.node)
+    calls = (node for node in syntax.walk(anchor) if isinstance(node, ast.Call | ast.NamedExpr))
+    is_deferred = any(isinstance(node, _DEFERRING) for node in syntax.ancestors(file, join.node))
     return not is_deferred and not any(fidelity.end(call) <= fidelity.start(join.node) for call in calls)
 
 
@@ -98,7 +98,7 @@ def _check_arguments(file: SourceFile, pattern: Pattern, anchor: ast.stmt) -> No
     loop_variables = {name for statement in pattern.statements for name in stored_names(statement)}
     kept = _kept_expressions(pattern)
     for argument in kept:
-        for node in ast.walk(argument):
+        for node in syntax.walk(argument):
             is_impure = isinstance(node, ast.Call) and last_name(node) not in ("size", "len", "dim")
             if is_impure or isinstance(node, (*_DEFERRING, ast.NamedExpr, ast.Starred)):
                 raise Declined(f"`{file.code(argument)}` would be evaluated another number of times")
@@ -107,41 +107,41 @@ def _check_arguments(file: SourceFile, pattern: Pattern, anchor: ast.stmt) -> No
                 raise Declined(f"`{file.code(argument)}` may differ from piece to piece")
     source = pattern.cut.subject
     for argument in [*kept, *[source] * isinstance(source, ast.Name)]:
-        later = [s for s in _between(file, text.statement_of(file, argument), anchor) if s not in pattern.statements]
+        later = [s for s in _between(file, syntax.statement_of(file, argument), anchor) if s not in pattern.statements]
         rebound = {name for statement in later for name in stored_names(statement)}
-        if any(name.id in rebound for name in text.names_in(argument, ast.Load)):
+        if any(name.id in rebound for name in syntax.names_in(argument, ast.Load)):
             raise Declined(f"`{file.code(argument)}` changes before the join")
 
 
 def _is_looped(file: SourceFile, name: ast.Name) -> bool:
     """Whether the innermost comprehension or lambda around a name binds it."""
-    for node in text.ancestors(file, name):
+    for node in syntax.ancestors(file, name):
         if isinstance(node, ast.Lambda):
             return any(parameter.arg == name.id for parameter in node.args.args)
-        if isinstance(node, _COMPREHENSIONS) and not text.encloses(node.generators[0].iter, name):
-            return any(name.id == n.id for loop in node.generators for n in text.names_in(loop.target, ast.Store))
+        if isinstance(node, _COMPREHENSIONS) and not syntax.encloses(node.generators[0].iter, name):
+            return any(name.id == n.id for loop in node.generators for n in syntax.names_in(loop.target, ast.Store))
     return False
 
 
 def _is_read_elsewhere(join: Site, pattern: Pattern, name: str) -> bool:
     file, function = join.frame.scope.file, _function(join)
-    anchor = text.statement_of(file, join.node)
-    block = text.siblings(file, anchor)
+    anchor = syntax.statement_of(file, join.node)
+    block = syntax.siblings(file, anchor)
     first = next(statement for statement in pattern.statements if name in stored_names(statement))
     rebinding = (s for s in block[block.index(anchor) :] if isinstance(s, ast.Assign) and name in stored_names(s))
     rebound = next(rebinding, None)
-    in_loop = any(isinstance(node, ast.For | ast.While) for node in text.ancestors(file, anchor))
-    for node in ast.walk(function):
+    in_loop = any(isinstance(node, ast.For | ast.While) for node in syntax.ancestors(file, anchor))
+    for node in syntax.walk(function):
         if isinstance(node, ast.Global | ast.Nonlocal) and name in node.names:
             return True
         if not (isinstance(node, ast.Name) and node.id == name) or _is_looped(file, node):
             continue
-        if isinstance(node.ctx, ast.Store) and not isinstance(text.parent(file, node), ast.AugAssign):
+        if isinstance(node.ctx, ast.Store) and not isinstance(syntax.parent(file, node), ast.AugAssign):
             continue
-        in_source = text.encloses(pattern.cut.subject, node)
-        if not in_source and any(text.encloses(step, node) for step in (*pattern.statements, join.node)):
+        in_source = syntax.encloses(pattern.cut.subject, node)
+        if not in_source and any(syntax.encloses(step, node) for step in (*pattern.statements, join.node)):
             continue
-        if next(a for a in text.ancestors(file, node) if isinstance(a, ast.FunctionDef | ast.Lambda)) is not function:
+        if next(a for a in syntax.ancestors(file, node) if isinstance(a, ast.FunctionDef | ast.Lambda)) is not function:
             return True
         is_before = in_source or fidelity.start(node) < fidelity.start(first)
         is_after = rebound is not None and fidelity.end(rebound) <= fidelity.start(node)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fxlint.analysis.classes import last_name
-from fxlint.fix import text
+from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
 SPLITTERS = ("chunk", "split")
@@ -60,8 +60,8 @@ def integer(node: ast.expr | None) -> int | None:
 
 def stored_names(node: ast.AST) -> set[str]:
     """The variables that a statement binds in its function."""
-    inner = {n for c in ast.walk(node) if isinstance(c, ast.comprehension) for n in ast.walk(c.target)}
-    return {name.id for name in text.names_in(node, ast.Store) if name not in inner}
+    inner = {n for c in syntax.walk(node) if isinstance(c, ast.comprehension) for n in syntax.walk(c.target)}
+    return {name.id for name in syntax.names_in(node, ast.Store) if name not in inner}
 
 
 class Reader:
@@ -69,8 +69,8 @@ class Reader:
 
     def __init__(self, file: SourceFile, join: ast.Call, functions: set[ast.AST]) -> None:
         self._functions = functions
-        self._anchor = text.statement_of(file, join)
-        self._block = text.siblings(file, self._anchor)
+        self._anchor = syntax.statement_of(file, join)
+        self._block = syntax.siblings(file, self._anchor)
         self._steps: list[ast.stmt] = []
 
     def read(self, pieces: ast.expr) -> Pattern:
@@ -143,7 +143,7 @@ class Reader:
         if len({statement for _, _, statement in steps}) > 1 and any(
             name.id != steps[0][1].piece
             for argument in steps[0][1].arguments
-            for name in text.names_in(argument, ast.Load)
+            for name in syntax.names_in(argument, ast.Load)
         ):
             first = min(self._block.index(statement) for _, _, statement in steps)
             if any(s not in self._steps for s in self._block[first : self._block.index(at)]):
@@ -200,7 +200,7 @@ class Reader:
     def _earlier(self, name: str, at: ast.stmt, mentioning: bool = False) -> ast.stmt:
         """The nearest statement above that binds a name, or that so much as mentions it."""
         for statement in reversed(self._block[: self._block.index(at)]):
-            is_read = mentioning and any(each.id == name for each in text.names_in(statement, ast.Load))
+            is_read = mentioning and any(each.id == name for each in syntax.names_in(statement, ast.Load))
             if is_read or name in stored_names(statement):
                 return statement
         raise NoMatch

@@ -1,0 +1,1 @@
+"""Finds chains of chunk, reshape and concat, and rewrites them as fewer operations."""

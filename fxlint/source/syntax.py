@@ -1,0 +1,87 @@
+"""Finds what lies inside and around a syntax node."""
+
+import ast
+from collections.abc import Iterator
+from functools import lru_cache
+
+from fxlint.source.file import Located, SourceFile
+
+
+def starts_line(file: SourceFile, statement: ast.stmt) -> bool:
+    start = file.span(statement).start
+    return not file.lines[start.row - 1][: start.column - 1].strip()
+
+
+def has_own_lines(file: SourceFile, statement: ast.stmt) -> bool:
+    end = file.span(statement).end
+    return starts_line(file, statement) and file.lines[end.row - 1][end.column - 1 :].strip()[:1] in ("", "#")
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """Like `ast.iter_child_nodes`, several times faster, and without the Load and Store markers."""
+    found: list[ast.AST] = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif name != "ctx" and isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
+@lru_cache(maxsize=512)
+def walk(node: ast.AST) -> tuple[ast.AST, ...]:
+    """Like `ast.walk`. Fixes go over one function many times, so the result is kept."""
+    found = [node]
+    for each in found:
+        if type(each) is not ast.Name and type(each) is not ast.Constant:
+            found += children(each)
+    return tuple(found)
+
+
+def parent(file: SourceFile, node: ast.AST) -> ast.AST | None:
+    """Parents are worked out for one top-level statement at a time, the nearest to the node first."""
+    if node not in file.parents and node is not file.tree:
+        row = getattr(node, "lineno", 0)
+        for statement in sorted(file.tree.body, key=lambda s: not s.lineno <= row <= (s.end_lineno or s.lineno)):
+            if statement not in file.parents:
+                file.parents[statement] = file.tree
+                pending: list[ast.AST] = [statement]
+                for each in pending:
+                    below = children(each)
+                    file.parents.update(dict.fromkeys(below, each))
+                    pending += below
+            if node in file.parents:
+                break
+    return file.parents.get(node)
+
+
+def ancestors(file: SourceFile, node: ast.AST) -> Iterator[ast.AST]:
+    """The node itself, then each node around it."""
+    current: ast.AST | None = node
+    while current:
+        yield current
+        current = parent(file, current)
+
+
+def statement_of(file: SourceFile, node: ast.AST) -> ast.stmt:
+    return next(each for each in ancestors(file, node) if isinstance(each, ast.stmt))
+
+
+def top_level_statement(file: SourceFile, node: ast.AST) -> ast.stmt:
+    return [each for each in ancestors(file, node) if isinstance(each, ast.stmt)][-1]
+
+
+def siblings(file: SourceFile, statement: ast.stmt) -> list[ast.stmt]:
+    """The block that a statement is in."""
+    blocks = (getattr(parent(file, statement), name, []) for name in ("body", "orelse", "finalbody"))
+    return next((block for block in blocks if statement in block), [statement])
+
+
+def encloses(outer: Located, inner: Located) -> bool:
+    starts_inside = (outer.lineno, outer.col_offset) <= (inner.lineno, inner.col_offset)
+    return starts_inside and (inner.end_lineno, inner.end_col_offset) <= (outer.end_lineno, outer.end_col_offset)
+
+
+def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[ast.Name]:
+    return [each for each in walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, context)]
