@@ -1,5 +1,6 @@
 """The fixtures in `after` are what `--fix` makes of those in `before`, and the real libraries accept them."""
 
+import re
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,3 +30,12 @@ def test_fixing_gives_the_committed_result(tmp_path, flags):
 
     assert done.returncode == 0, done.stderr
     assert sources(tmp_path) == sources(FIXTURES / "after")
+
+
+def test_the_readme_shows_real_output():
+    readme = (FIXTURES.parent / "README.md").read_text()
+    command, output = re.search(r"^\$ fxlint (.*)\n(.*)", readme, re.MULTILINE).groups()
+    assert output in run(FIXTURES.parent, "--no-cache", *command.split()).stdout.splitlines()
+
+    fixed = (FIXTURES / "after/library_dlrm.py").read_text().splitlines()
+    assert all(line in fixed for line in re.findall(r"^\+(.*)", readme, re.MULTILINE))

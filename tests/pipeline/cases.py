@@ -165,16 +165,15 @@ WRAPPED = {
     ),
     "helper_called_twice": Case(
         "FX101",
-        None,
+        "unsafe",
         "kjt, second = self.prepare(batch.ids), self.prepare(batch.spare)",
         OTHER,
         members="def prepare(self, kjt):\n    return remap(kjt)",
         pooled=BOTH,
-        mentions=["more than once"],
     ),
     "helper_called_twice_by_a_subclass": Case(
         "FX101",
-        None,
+        "unsafe",
         "kjt = self.prepare(batch.ids)",
         members="def prepare(self, kjt):\n    return remap(kjt)",
         after="""
@@ -188,6 +187,31 @@ WRAPPED = {
                 return pooled.sum(), pooled
         """,
         build="Pair()",
+    ),
+    "private_helper_for_each_lookup": Case(
+        "FX101",
+        "safe",
+        "parts = [self._embed(self.ebc, batch.ids), self._embed(self.other, batch.spare, by=2)]",
+        OTHER,
+        members="def _embed(self, lookup, kjt, by=1):\n    kjt = remap(kjt, by)\n    return lookup(kjt).values()",
+        pooled="parts[0] - parts[1]",
+    ),
+    "helper_in_a_loop": Case(
+        "FX101",
+        "unsafe",
+        "parts = [ebc(self._ids(batch, key)).values() for key, ebc in self.ebcs.items()]",
+        KEYED,
+        members="def _ids(self, batch, key):\n    return remap(batch.sparse_features[key])",
+        pooled=WITH_PARTS,
+    ),
+    "helper_with_other_users": Case(
+        "FX101",
+        None,
+        "kjt, second = self._prepare(batch.ids), self._prepare(batch.spare)",
+        OTHER,
+        members="def _prepare(self, kjt):\n    return remap(kjt)\n\ndef export(self):\n    return self._prepare",
+        pooled=BOTH,
+        mentions=["more than once"],
     ),
     "would_expose_a_lookup_called_twice": Case(
         "FX101 FX101 FX114",

@@ -1,8 +1,9 @@
-"""Gives a call site its own child module, or one for each pass of the loop around it."""
+"""Gives a call site its own child module, or one for each pass of its loop or call of its method."""
 
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
@@ -10,10 +11,11 @@ from fxlint.analysis import libraries
 from fxlint.analysis.classes import Class, last_name, self_name
 from fxlint.analysis.trace import Frame, Loop, Site, Trace
 from fxlint.analysis.values import Module
-from fxlint.findings import Declined
+from fxlint.findings import Declined, Edit
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, first_free, uses_torchscript
 from fxlint.source import syntax
+from fxlint.source.file import Located, SourceFile
 
 Construction = Callable[[Class, str], str]
 """The expression that builds the child, given the class that it is written in and the name of `self` there."""
@@ -33,7 +35,9 @@ def add_child(draft: Draft, trace: Trace, site: Site, names: Sequence[str], cons
     traces = list(dict.fromkeys([trace, *trace.models.users(owner)]))
     constructors.check_new_child(draft, owner, traces)
     constructors.check_runs_first(draft, function, traces)
-    loop = _loop_around(site, traces)
+    if _runs_repeatedly(site, traces):
+        return _passed_in(draft, site, traces, names, construction)
+    loop = _loop_around(site)
     family, this = constructors.family(draft, owner), self_name(function.node)
     name = draft.attribute_name([owner, *family], names, suffix=r"(\b|_\{)")
     key, header = _per_pass(draft, trace, site, loop) if loop else (None, None)
@@ -48,21 +52,83 @@ def add_child(draft: Draft, trace: Trace, site: Site, names: Sequence[str], cons
     return f'getattr({this}, f"{name}_{{{key}}}")' if loop else f"{this}.{name}"
 
 
-def _loop_around(site: Site, traces: Sequence[Trace]) -> Loop | None:
-    """The one loop that makes a site run more than once for a module. Any other repetition cannot be fixed."""
-    method = site.frame.function
-    assert method
+def _runs_repeatedly(site: Site, traces: Sequence[Trace]) -> bool:
+    """Whether the method around a site is called more than once a step on one module."""
     for trace in traces:
-        frames = [f for f in trace.all(Frame) if f.function is method and site.node in f.seen and f.caller]
-        for a, b in combinations(frames, 2):
-            assert a.caller and b.caller
-            if a.owner is b.owner and trace.conditions.both(a.caller.when, b.caller.when):
-                raise Declined(f"`{method.name}` runs more than once a step, and each run needs its own postproc")
-        for frame in frames:
-            assert frame.caller
-            single = isinstance(frame.owner, Module) and not frame.owner.repeated
-            if single and any(each.repeated and each.when == frame.caller.when for each in frame.caller.loops):
-                raise Declined(f"`{method.name}` is called in a loop, and each pass needs its own postproc")
+        calls = [(frame.owner, frame.caller) for frame in _frames(site, trace) if frame.caller]
+        if any(a is b and trace.conditions.both(x.when, y.when) for (a, x), (b, y) in combinations(calls, 2)):
+            return True
+        for owner, call in calls:
+            is_single = isinstance(owner, Module) and not owner.repeated
+            if is_single and any(loop.repeated and loop.when == call.when for loop in call.loops):
+                return True
+    return False
+
+
+def _frames(site: Site, trace: Trace) -> list[Frame]:
+    return [frame for frame in trace.all(Frame) if frame.function is site.frame.function and site.node in frame.seen]
+
+
+def _passed_in(
+    draft: Draft, site: Site, traces: Sequence[Trace], names: Sequence[str], construction: Construction
+) -> str:
+    """Give a helper method a parameter for the child, and each of its callers a child to pass."""
+    method, owner = site.frame.function, owner_of(site)
+    assert method and isinstance(method.node, ast.FunctionDef)
+    callers = {f.caller.node: (trace, f.caller) for trace in traces for f in _frames(site, trace) if f.caller}
+    scopes = draft.symbols.project.scopes_mentioning(owner.scope, method.name, owner.scope)
+    mentions = sum(len(re.findall(rf"""(\.|def |["']){method.name}\b""", scope.file.text)) for scope in scopes)
+    is_plain = all(
+        isinstance(call, ast.Call)
+        and ast.unparse(call.func) == f"self.{method.name}"
+        and not any(each.frame.scope.installed or each.frame.function is method for each in caller.chain())
+        for call, (_, caller) in callers.items()
+    )
+    signature, in_loop = method.node.args, any(loop.frame is site.frame for loop in site.loops)
+    if not is_plain or mentions != len(callers) + 1 or signature.kwarg or signature.vararg or in_loop:
+        raise Declined(f"`{method.name}` runs more than once a step, and each run needs its own postproc")
+    if not method.name.startswith("_"):
+        draft.risks.append(f"`{method.name}` is public, and gains a parameter")
+    if uses_torchscript(owner.scope):
+        draft.risks.append("TorchScript cannot pass a module as an argument")
+    used = {getattr(node, "id", None) or getattr(node, "arg", None) for node in syntax.walk(method.node)}
+
+    def is_taken(name: str) -> bool:
+        return name in used or not draft.claim(owner.scope, f"{owner.name}.{method.name}({name})")
+
+    parameter, file = first_free([names[0], f"{names[0]}_postproc"], is_taken), owner.scope.file
+    written = [
+        *signature.posonlyargs,
+        *signature.args,
+        *signature.kwonlyargs,
+        *signature.defaults,
+        *signature.kw_defaults,
+    ]
+    is_first = draft.claim(owner.scope, f"{owner.name}.{method.name}(*)")
+    star = "*, " if signature.defaults and not signature.kwonlyargs and is_first else ""
+    annotation = draft.imported(owner.scope, libraries.MODULE, owner.node)
+    draft.edits.append(_after_the_last(file, list(filter(None, written)), f"{star}{parameter}: {annotation}"))
+    for call, (trace, caller) in callers.items():
+        assert isinstance(call, ast.Call)
+        given = [*call.args, *call.keywords]
+        subjects = [f"{names[0]}_{each.attr.strip('_')}" for each in call.args if isinstance(each, ast.Attribute)]
+        child = add_child(draft, trace, caller, [*subjects[::-1], *names], construction)
+        if not given:
+            raise Declined(f"`{method.name}` runs more than once a step, and takes no arguments")
+        draft.edits.append(_after_the_last(caller.frame.scope.file, given, f"{parameter}={child}"))
+    return parameter
+
+
+def _after_the_last(file: SourceFile, items: Sequence[Located], addition: str) -> Edit:
+    last = max(items, key=lambda item: file.span(item).end)
+    start, end = file.span(last).start, file.span(last).end
+    before, after = file.between(start._replace(column=1), start), file.between(end, end._replace(column=10**6))
+    if isinstance(last, ast.GeneratorExp) or (len(items) > 1 and before.rstrip().endswith("(")) or "/" in after:
+        raise Declined("the layout of the arguments is unusual")
+    return text.insert(file, end, f", {addition}")
+
+
+def _loop_around(site: Site) -> Loop | None:
     own = list({each.node: each for each in site.loops if each.frame is site.frame}.values())
     if len(own) > 1:
         raise Declined("it lies in nested loops, and each pass needs its own postproc")
