@@ -133,8 +133,7 @@ def imports(bench: Bench, package: str) -> Iterator[Row]:
 
 
 def scaling(bench: Bench, package: str) -> Iterator[Row]:
-    """The base is a renamed copy too, since a package's name can change what fxlint does with it."""
-    one, ten = (bench.cold("fxlint", bench.workspace.renamed_copies(package, count)) for count in (1, COPIES))
+    one, ten = (bench.cold("fxlint", bench.workspace.copies(package, count)) for count in (1, COPIES))
     if one and ten:
         case, cpu, wall = f"Ten times the code, {package}", ten.cpu / one.cpu, ten.wall / one.wall
         measured = f"{cpu:.1f} times the CPU, {wall:.1f} times the wall time"

@@ -43,18 +43,27 @@ class Workspace:
 
         return self._once(f"{package}-{PACKAGE_VERSIONS[package]}", unpack)
 
-    def renamed_copies(self, package: str, count: int) -> Path:
-        """A project of `count` packages. Each imports itself and no other."""
-        source = self.project(package) / package
+    def copies(self, package: str, count: int) -> Path:
+        """A project of `count` renamed packages, each of which imports itself and no other.
+
+        fxlint knows TorchRec's own classes by their package's name, so a renamed copy would be other work.
+        Its copies keep the name, and are each a project of their own inside the folder.
+        """
+        source, keeps_name = self.project(package) / package, package == "torchrec"
         mention = re.compile(rb"\b%s\b" % package.encode())
 
         def copy(folder: Path) -> None:
             for name in (f"{package}_{index}" for index in range(count)):
+                home = folder / name / package if keeps_name else folder / name
                 for path in source.rglob("*.py"):
-                    target = folder / name / path.relative_to(source)
+                    target, text = home / path.relative_to(source), path.read_bytes()
                     target.parent.mkdir(parents=True, exist_ok=True)
                     # The last line keeps anything that is keyed by content from sharing work between copies.
-                    target.write_bytes(mention.sub(name.encode(), path.read_bytes()) + f"\n# {name}\n".encode())
+                    target.write_bytes(
+                        (text if keeps_name else mention.sub(name.encode(), text)) + f"\n# {name}\n".encode()
+                    )
+                if keeps_name:
+                    _mark_as_project(home.parent)
             _mark_as_project(folder)
 
         return self._once(f"{package}-{PACKAGE_VERSIONS[package]}-times-{count}", copy)

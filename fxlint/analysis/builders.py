@@ -12,6 +12,7 @@ from fxlint.analysis.classes import Class
 from fxlint.analysis.conditions import Exhausted
 from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import PipelineBuilt
+from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.tracer.interpreter import Interpreter
 from fxlint.analysis.values import Config, Function, Library, Module, Value, leaves, options
 from fxlint.source import syntax
@@ -19,7 +20,7 @@ from fxlint.source.scope import Scope
 
 _CALLED = re.compile(r"(?<![\w.])(\w+(?:\.\w+)*)\s*\(")
 _MAX_DEPTH = 4
-_MAX_STEPS = 5_000
+_MAX_STEPS = 10_000
 """A builder is a bonus: its classes are traced in any case. So a long one is given up quietly."""
 
 
@@ -73,20 +74,25 @@ class Builders:
             )
         return isinstance(callee, Library) and callee.name in libraries.PIPELINES
 
-    def _run(self, code: Function | list[ast.stmt], scope: Scope) -> Iterator[Built]:
+    def _run(self, code: Function | list[ast.stmt], scope: Scope) -> list[Built]:
         machine = _Skimmer(self, scope)
         try:
             machine.run_unaided(code)
+            found = [each for each in _telling_models(machine) if hierarchy.holds_lookup(machine, each.model)]
         except (Exhausted, RecursionError):
-            return
+            return []
         machine.is_skimming = False
-        pipelines, created = machine.events.all(PipelineBuilt), list(machine.built)
-        parts = {part for module in created for part in _parts(module)}
-        for module in created:
-            around = [p for p in pipelines if (model := p.arguments.get(0, "model")) and module in options(model)]
-            is_assembled = module not in parts and module.holder is None and any(_parts(module))
-            if module.cls and not module.is_lookup and (around or (is_assembled and _takes_one_batch(module.cls))):
-                yield Built(machine, module, around)
+        return found
+
+
+def _telling_models(machine: Interpreter) -> Iterator[Built]:
+    pipelines, created = machine.events.all(PipelineBuilt), list(machine.built)
+    parts = {part for module in created for part in _parts(module)}
+    for module in created:
+        around = [p for p in pipelines if (model := p.arguments.get(0, "model")) and module in options(model)]
+        is_assembled = module not in parts and module.holder is None and any(_parts(module))
+        if module.cls and not module.is_lookup and (around or (is_assembled and _takes_one_batch(module.cls))):
+            yield Built(machine, module, around)
 
 
 class _Skimmer(Interpreter):

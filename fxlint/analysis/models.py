@@ -165,7 +165,7 @@ class Models:
         for machine, model, pipelines in self._builders.built_in(scope):
             trace = Trace(self, machine, model, "torchrec")
             trace.pipelines, trace.is_specific = pipelines, True
-            if _has_forward(model) and _holds_lookup(trace):
+            if _has_forward(model):
                 traces.append(_run(trace, "torchrec"))
         return traces
 

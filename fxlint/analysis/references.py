@@ -79,7 +79,7 @@ class References:
         if definition not in self._mentioned:
             scope = definition.scope
             found = self._read(definition)
-            if any(map(_is_lookup_class, (definition, *found))):
+            if any(map(is_lookup_class, (definition, *found))):
                 self._suspects.add(definition)
             if scope.installed or any(map(_is_maker, found)):
                 self._makers.add(definition)
@@ -139,7 +139,7 @@ def _is_torchrec_package(value: Library) -> bool:
     return value.name.partition(".")[0] == "torchrec" and not libraries.is_known_by_name(value.name)
 
 
-def _is_lookup_class(value: Value) -> bool:
+def is_lookup_class(value: Value) -> bool:
     if isinstance(value, Class):
         return not value.lineage.isdisjoint(libraries.LOOKUPS)
     return isinstance(value, Library) and value.name in libraries.LOOKUPS

@@ -95,7 +95,7 @@ class _Pinner:
                 )
                 if may_be_child and any(writer not in built.built_by for writer in writers):
                     self.draft.risks.append(f"`{name}` is assigned after construction, and may be a child")
-            for scope in self.draft.symbols.project.scopes_mentioning(self.owner.scope, cls.name):
+            for scope in self.draft.symbols.project.scopes_mentioning(self.owner.scope, cls.name, cls.scope):
                 for variable in set(re.findall(rf"([\w.]+)(?::.*)? = (?:[\w.]+\.)?{cls.name}\(", scope.file.text)):
                     name = re.escape(variable)
                     if re.search(

@@ -1,6 +1,5 @@
 """Resolves imports to files, and parses each file once, when it is first needed."""
 
-import ast
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -118,13 +117,9 @@ class Project:
         return False
 
     def scopes_mentioning(self, asker: Scope, name: str, home: Scope | None = None) -> list[Scope]:
-        """The project's modules that may refer to a name. `home` defines it; by default the asker does, if it can."""
-        if home is None and any(isinstance(b.statement, ast.ClassDef) for b in asker.bindings.get(name, ())):
-            home = asker
+        """The project's modules that hold a name and can reach `home`, which is the asker unless it is given."""
+        home = home or asker
         candidates = self._files_with(asker, name) - {asker.file.path}
-        if home is None:
-            found = [scope for path in sorted(candidates) if (scope := self._used_by(asker, path, False))]
-            return [asker] * (not asker.installed) + found
         # Only a file inside the defining package, or one that names it or a package that re-exports from it, can.
         found, searched = list(dict.fromkeys([asker, home])), set()
         for scope in found:

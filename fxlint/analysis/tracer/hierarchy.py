@@ -7,6 +7,7 @@ from enum import Enum
 
 from fxlint.analysis import libraries
 from fxlint.analysis.conditions import ALWAYS, NEVER
+from fxlint.analysis.references import is_lookup_class
 from fxlint.analysis.tracer.machine import Machine
 from fxlint.analysis.values import (
     FALSE,
@@ -15,11 +16,13 @@ from fxlint.analysis.values import (
     Config,
     Const,
     Entry,
+    Library,
     Module,
     Parameter,
     Tensor,
     Unknown,
     Value,
+    leaves,
     options,
     text_of,
 )
@@ -79,9 +82,22 @@ def holds_lookup(m: Machine, module: Module) -> bool:
     key = ("holds lookup", module)
     if key not in m.memo:
         m.memo[key] = FALSE  # a module may hold its own ancestor
-        found = module.is_lookup or any(holds_lookup(m, child) for _, child in children(m, module))
+        found = module.is_lookup or (
+            _may_hold_lookup(m, module) and any(holds_lookup(m, child) for _, child in children(m, module))
+        )
         m.memo[key] = TRUE if found else FALSE
     return m.memo[key] is TRUE
+
+
+def _may_hold_lookup(m: Machine, module: Module) -> bool:
+    """Spares running a constructor that neither names a lookup nor is given anything that could be one."""
+    if module.construct is None or module.cls is None or module.arguments is None:
+        return True
+    given = (leaf for argument in module.arguments.all for leaf in leaves(argument))
+    is_data = all(
+        isinstance(value, Const | Config | Library | Tensor) and not is_lookup_class(value) for value in given
+    )
+    return not is_data or m.symbols.references.may_hold_lookup(module.cls)
 
 
 def has_parameters(m: Machine, root: Module) -> bool | None:

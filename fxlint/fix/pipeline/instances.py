@@ -76,7 +76,10 @@ def _passed_in(
     method, owner = site.frame.function, owner_of(site)
     assert method and isinstance(method.node, ast.FunctionDef)
     callers = {f.caller.node: (trace, f.caller) for trace in traces for f in _frames(site, trace) if f.caller}
-    scopes = draft.symbols.project.scopes_mentioning(owner.scope, method.name, owner.scope)
+    scopes = {
+        *draft.symbols.project.scopes_mentioning(owner.scope, method.name),
+        *(c.frame.scope for _, c in callers.values()),
+    }
     mentions = sum(len(re.findall(rf"""(\.|def |["']){method.name}\b""", scope.file.text)) for scope in scopes)
     is_plain = all(
         isinstance(call, ast.Call)
