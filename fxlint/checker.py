@@ -15,6 +15,7 @@ from fxlint.rule import Rule
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.file import SourceFile
 from fxlint.source.project import Project
+from fxlint.source.search import WordSearch
 
 if TYPE_CHECKING:
     from fxlint.analysis.models import Models
@@ -37,9 +38,13 @@ class Checker:
     """Keeps what it has parsed, so use one for many files. `overlay` stands in for the bytes on disk."""
 
     def __init__(
-        self, options: AnalysisOptions, rules: Sequence[type[Rule]], overlay: Mapping[Path, bytes] | None = None
+        self,
+        options: AnalysisOptions,
+        rules: Sequence[type[Rule]],
+        overlay: Mapping[Path, bytes] | None = None,
+        search: WordSearch | None = None,
     ) -> None:
-        self._project = Project(options, overlay or {})
+        self._project = Project(options, overlay or {}, search or WordSearch(overlay or {}))
         self._rules = [rule() for rule in rules]
 
     def source(self, path: Path) -> SourceFile:

@@ -17,14 +17,16 @@ from fxlint.source import syntax
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.limits import on_deep_stack
+from fxlint.source.search import WordSearch
 
-_BLOCKS_PER_CHECKER = 4_300_000
-"""A Checker keeps its trees and traces. This many of Python's memory blocks are about 380 MB."""
+_BLOCKS_PER_CHECKER = 3_600_000
+"""A Checker keeps its trees and traces. This many of Python's memory blocks are about 320 MB."""
 
 
 class FileChecker:
     def __init__(self, overlay: Mapping[Path, bytes]) -> None:
         self._overlay = overlay
+        self._search = WordSearch(overlay)
         self._checkers: dict[Profile, Checker] = {}
         self._blocks_before = sys.getallocatedblocks()
 
@@ -33,7 +35,7 @@ class FileChecker:
             self._start_afresh()
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
-            self._checkers[profile] = Checker(profile.options, rules, self._overlay)
+            self._checkers[profile] = Checker(profile.options, rules, self._overlay, self._search)
         try:
             result = on_deep_stack(lambda: self._checkers[profile].check(path))
         except SourceError as error:

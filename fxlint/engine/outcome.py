@@ -22,10 +22,10 @@ class Outcome:
     def __init__(self, findings: list[Finding], lookups: list[LookupVerdict], dependencies: Dependencies) -> None:
         self.findings = findings
         self.lookups = lookups
-        self._dependencies = dependencies
+        self._dependencies = dependencies.packed()
 
     def dependencies(self) -> Dependencies:
-        return self._dependencies
+        return Dependencies.unpacked(self._dependencies)
 
     def is_affected_by(self, changed: Mapping[Path, bytes]) -> bool:
         """Whether the outcome could differ now that these files hold this searchable text."""

@@ -25,7 +25,7 @@ class Location(NamedTuple):
 
 
 class Project:
-    def __init__(self, options: AnalysisOptions, overlay: Mapping[Path, bytes]) -> None:
+    def __init__(self, options: AnalysisOptions, overlay: Mapping[Path, bytes], search: WordSearch) -> None:
         self.options = options
         self._overlay = overlay
         self._files: dict[Path, SourceFile | SourceError] = {}
@@ -33,7 +33,7 @@ class Project:
         self._existing: dict[Path, bool] = {}
         self._locations: dict[object, tuple[Location | None, Dependencies]] = {}
         self._environments: dict[Path, Environment] = {}
-        self._search = WordSearch(overlay)
+        self._search = search
 
     def source(self, path: Path) -> SourceFile:
         if path not in self._files:

@@ -59,7 +59,8 @@ class _Project:
                 for path, data in self._contents.items():
                     for each in set(data.translate(_SPACES_FOR_THE_REST).split()):
                         self._index[each].append(path)
-            if self._index and word.isidentifier():
+                self._contents = {}
+            if self._index:
                 self._found[word] = frozenset(self._index.get(word.encode(), ()))
             else:
                 self._found[word] = frozenset(path for path, data in self._contents.items() if mentions(data, word))

@@ -8,7 +8,8 @@ from differential.comparison import compare
 from differential.grammar import STAGES, Model, generate, write_models
 from differential.rulings import Referee
 
-SLICE = range(60)
+SLICE = [*range(60), 77, 479, 1054, 1848]
+"""The first models, and one for each kind of disagreement that the full run has turned up."""
 needs_torchrec = pytest.mark.skipif(find_spec("torchrec") is None, reason="TorchRec is not installed")
 
 TEMPLATE = """

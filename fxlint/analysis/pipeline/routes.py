@@ -63,6 +63,7 @@ class Route:
     blockers: list[Blocker] = field(default_factory=list)
     postprocs: dict[Traced, bool] = field(default_factory=dict)
     """The calls of postprocs, and whether the pipeline swaps each for its wrapper."""
+    swapped_when: dict[Traced, Condition] = field(default_factory=dict)
     reads: list[tuple[Traced, Traced]] = field(default_factory=list)
     """Each value that is replayed, with the node that takes it."""
     has_constants: bool = False
@@ -114,14 +115,16 @@ class _Walker:
         return all(found) and bool(found)
 
     def argument(self, value: Value, consumer: Traced, site: Site, reached: bool) -> bool:
-        found = True
-        for option in self.options(value):
+        found, outer, machine = True, self.when, self.trace.machine
+        for when, option in machine.guarded(machine.narrow(value, self.route.call.site.when)):
+            self.when = self.trace.conditions.both(outer, when)
             if isinstance(option, Collection):
                 self.collection(option, consumer, site, reached)
             else:
                 found &= self.value(option, consumer, site, Position.BARE, reached)
             if consumer is self.route.call and not isinstance(option, Traced | Unknown) and not is_none(option):
                 self.route.has_constants = True
+        self.when = outer
         return found
 
     def collection(self, value: Collection, consumer: Traced, site: Site, reached: bool) -> None:
@@ -172,6 +175,8 @@ class _Walker:
             else:
                 outer, self.when = self.when, self.when_made(call)
                 found = self.arguments(call, reached)
+                if found and reached:
+                    self.route.swapped_when[call] = self.when
                 self.when = outer
                 self.route.postprocs[call] = self.route.postprocs.get(call, False) or (found and reached)
             self.visited[call, reached] = found

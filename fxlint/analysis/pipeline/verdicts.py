@@ -85,7 +85,7 @@ class Pipeline:
     def _is_blocked_with(self, route: Route, call: Traced) -> bool:
         """Whether some configuration both makes a call and keeps the lookup from being pipelined."""
         blockers = (b for b in route.blockers if b.reached and b.effect is Verdict.NOT_PIPELINED)
-        return any(self.trace.conditions.both(call.site.when, blocker.when) for blocker in blockers)
+        return any(self.trace.conditions.both(route.swapped_when[call], blocker.when) for blocker in blockers)
 
     def _switched_off(self) -> Iterator[Cause]:
         needing = [route for route in self.routes if route.postprocs or route.has_constants]

@@ -1,12 +1,9 @@
 """Findings and verdicts as JSON values. A cache lies in the checked project, so it must not be a pickle."""
 
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from fxlint.findings import Edit, Finding, Fix, LookupVerdict, Note, Position, Span, Verdict
-
-path_from = lru_cache(maxsize=4096)(Path)
+from fxlint.source.dependencies import path_from
 
 
 def encode_finding(finding: Finding) -> dict[str, Any]:

@@ -6,8 +6,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.engine.cache.encoding import path_from
-from fxlint.source.dependencies import Dependencies
+from fxlint.source.dependencies import Dependencies, path_from
 from fxlint.source.discovery import project_file_names
 from fxlint.source.document import read_bytes
 from fxlint.source.errors import SourceError

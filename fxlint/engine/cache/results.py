@@ -59,11 +59,10 @@ class _StoredOutcome(Outcome):
     def __init__(self, shard: _Shard, entry: _Entry) -> None:
         findings, lookups = map(decode_finding, entry.findings), map(decode_lookup, entry.lookups)
         super().__init__(list(findings), list(lookups), Dependencies())
-        self._facts = shard.facts_in(entry.facts)
+        self._shard, self._mask = shard, entry.facts
 
     def dependencies(self) -> Dependencies:
-        self._dependencies.update(dependencies_from(self._facts))
-        return self._dependencies
+        return dependencies_from(self._shard.facts_in(self._mask))
 
 
 class ResultCache:
