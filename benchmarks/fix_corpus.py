@@ -23,7 +23,7 @@ WHEELS = (
     "torch-rechub==0.9.0",
     "kornia==0.9.2",
 )
-FIX = ("fxlint", "--no-cache", "--fix", "--unsafe-fixes")
+FIX = ("fxlint", "--no-cache", "--quiet", "--fix", "--unsafe-fixes")
 
 
 def unpack(requirement: str, folder: Path) -> None:

@@ -113,7 +113,7 @@ def _passed_in(
     draft.edits.append(_after_the_last(file, list(filter(None, written)), f"{star}{parameter}: {annotation}"))
     for call, (trace, caller) in callers.items():
         assert isinstance(call, ast.Call)
-        given = [*call.args, *call.keywords]
+        given: list[Located] = [*call.args, *call.keywords]
         subjects = [f"{names[0]}_{each.attr.strip('_')}" for each in call.args if isinstance(each, ast.Attribute)]
         child = add_child(draft, trace, caller, [*subjects[::-1], *names], construction)
         if not given:
