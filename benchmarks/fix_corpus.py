@@ -21,7 +21,6 @@ WHEELS = (
     "torchvision==0.29.1",
     "vit-pytorch==1.26.11",
     "torch-rechub==0.9.0",
-    "kornia==0.9.2",
 )
 FIX = ("fxlint", "--no-cache", "--quiet", "--fix", "--unsafe-fixes")
 
