@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fxlint.analysis.classes import last_name
 from fxlint.analysis.conditions import NEVER, Condition, Exhausted
@@ -66,8 +67,8 @@ def reads_data(node: Traced) -> bool:
 
 def expressions(trace: Trace, kind: type[N], wanted: Callable[[N], object] = bool) -> Iterator[tuple[N, Site]]:
     """The wanted expressions of one type that the tracer, and not only the running model, gets to."""
-    for frame in trace.all(Frame):
-        for node in [each for each in frame.seen if type(each) is kind and wanted(each)]:
+    for node, frame in trace.derived(_evaluated)[kind]:
+        if wanted(node):
             traced = (when for when, _ in frame.seen[node] if can_coincide(trace, when, trace.machine.while_tracing))
             if when := next(traced, NEVER):
                 yield node, Site(node, frame, when, (), True)
@@ -80,14 +81,10 @@ def is_untraceable_transform(trace: Trace) -> bool:
 
 
 def ancestors(site: Site) -> list[ast.AST]:
-    """The nodes around a site, innermost first. Going down by position is far cheaper than indexing a whole file."""
-    path: list[ast.AST] = [site.frame.scope.file.tree]
-    while path[-1] is not site.node:
-        inner = next((child for child in syntax.children(path[-1]) if _holds(child, site.node)), None)
-        if inner is None:  # as in a decorator, which lies above its definition's first line
-            return list(syntax.ancestors(site.frame.scope.file, site.node))[1:]
-        path.append(inner)
-    return path[-2::-1]
+    """The nodes around a site, innermost first."""
+    file = site.frame.scope.file
+    path = syntax.path_to(file.tree, site.node)  # None in a decorator, which lies above its definition's first line
+    return path[-2::-1] if path else list(syntax.ancestors(file, site.node))[1:]
 
 
 def statement_of(site: Site) -> ast.stmt:
@@ -180,10 +177,12 @@ def trained_by_output(trace: Trace) -> set[Traced]:
     return found & trace.derived(with_gradient)
 
 
-def _holds(outer: ast.AST, inner: ast.stmt | ast.expr) -> bool:
-    if isinstance(outer, ast.stmt | ast.expr):
-        return start(outer) <= start(inner) and end(inner) <= end(outer)
-    return any(_holds(child, inner) for child in syntax.children(outer))
+def _evaluated(trace: Trace) -> dict[type, list[tuple[Any, Frame]]]:
+    found: dict[type, list[tuple[Any, Frame]]] = defaultdict(list)
+    for frame in trace.all(Frame):
+        for node in frame.seen:
+            found[type(node)].append((node, frame))
+    return found
 
 
 def _gradient_sources(node: Traced) -> Iterable[Traced]:

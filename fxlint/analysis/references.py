@@ -43,23 +43,18 @@ class References:
     def reached(self, start: Definition) -> frozenset[Definition]:
         """A definition, and every one that it names, directly or not."""
         if start not in self._reached:
-            seen, pending = {start}, [start]
-            while pending:
-                new = [each for each in self._mentions(pending.pop()) if each not in seen]
-                seen.update(new)
-                pending += new
-            self._reached[start] = frozenset(seen)
+            self._reached[start] = frozenset(self._nearest_first(start))
         return self._reached[start]
 
     def only_computes(self, function: Function) -> bool:
         if function.node not in self._computing:
-            self._computing[function.node] = self.reached(function).isdisjoint(self._makers)
+            self._computing[function.node] = not any(each in self._makers for each in self._nearest_first(function))
         return self._computing[function.node]
 
     def may_restructure(self, function: Function) -> bool:
         """Whether a function could set an attribute or fill a container, as one that initializes weights does not."""
         if function.node not in self._restructuring:
-            texts = (_text(each) for each in self.reached(function) if not isinstance(each, Class))
+            texts = (_text(each) for each in self._nearest_first(function) if not isinstance(each, Class))
             self._restructuring[function.node] = any(map(_RESTRUCTURING.search, texts))
         return self._restructuring[function.node]
 
@@ -67,13 +62,25 @@ class References:
         """Whether a class could have a lookup below it, or a function could make a model that has."""
         candidates: list[Class | Function] = [cls]
         for candidate in candidates:
-            reached = self.reached(candidate)
-            if not reached.isdisjoint(self._suspects):
-                return True
-            bases = {base for each in reached if isinstance(each, Class) for base in self._models_given_to(each)}
+            classes = []
+            for each in self._nearest_first(candidate):
+                if each in self._suspects:
+                    return True
+                if isinstance(each, Class):
+                    classes.append(each)
+            bases = {base for each in classes for base in self._models_given_to(each)}
             for base in sorted(bases, key=lambda base: (base.scope.name, base.name)):
                 candidates += [heir for heir in self._symbols.subclasses(base, cls.scope) if heir not in candidates]
         return False
+
+    def _nearest_first(self, start: Definition) -> Iterator[Definition]:
+        """Each is read only when it is asked for, so that an early answer spares parsing what lies behind it."""
+        found, seen = [start], {start}
+        for definition in found:
+            new = [each for each in self._mentions(definition) if each not in seen]
+            yield definition
+            found += new
+            seen.update(new)
 
     def _mentions(self, definition: Definition) -> list[Definition]:
         if definition not in self._mentioned:
@@ -92,7 +99,7 @@ class References:
         if node is None:
             return []
         text = _text(definition)
-        names = [name.split(".") for name in set(_DOTTED_NAME.findall(text))]
+        names = [name.split(".") for name in dict.fromkeys(_DOTTED_NAME.findall(text))]
         if any(self.names_lookup(word) for name in names for word in name):
             self._suspects.add(definition)
         if "lambda" in text:

@@ -72,22 +72,10 @@ def _whole_test(stop: Stop) -> ast.AST:
 def _enclosing(site: Site) -> tuple[ast.AST, ast.AST | None]:
     """The outermost `and`, `or` or `not` that a site is an operand of, and the construct around that."""
     function, node = site.frame.function, site.node
-    path: list[ast.AST] = [function.node] if function else []
-    while path and path[-1] is not node:
-        inner = next((child for child in syntax.children(path[-1]) if _holds(child, node)), None)
-        if inner is None:
-            return node, None
-        path.append(inner)
+    path = (syntax.path_to(function.node, node) if function else None) or []
     while len(path) > 1 and isinstance(path[-2], ast.BoolOp | ast.UnaryOp):
         path.pop()
     return (path[-1], path[-2]) if len(path) > 1 else (node, None)
-
-
-def _holds(outer: ast.AST, inner: ast.expr | ast.stmt) -> bool:
-    if not isinstance(outer, ast.expr | ast.stmt):
-        return any(_holds(child, inner) for child in syntax.children(outer))
-    start, end = (inner.lineno, inner.col_offset), (inner.end_lineno or 0, inner.end_col_offset or 0)
-    return (outer.lineno, outer.col_offset) <= start and end <= (outer.end_lineno or 0, outer.end_col_offset or 0)
 
 
 def _lost_wrap(trace: Trace, stop: Stop) -> Stop | None:

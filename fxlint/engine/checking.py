@@ -56,7 +56,7 @@ class FileChecker:
     def _start_afresh(self) -> None:
         """Drop the Checkers, which may be large or have been stopped half way through a change."""
         self._checkers.clear()
-        syntax.walk.cache_clear()
+        syntax.forget()
         gc.collect()
         self._blocks_before = sys.getallocatedblocks()
 

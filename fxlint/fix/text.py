@@ -59,7 +59,7 @@ def indent_unit(file: SourceFile) -> str:
 
 def signature(file: SourceFile, indent: str, name: str, parameters: Sequence[str], returns: str | None) -> list[str]:
     """The `def` line of a function, wrapped if it is longer than the lines of the file."""
-    width = min(max(_MIN_WIDTH, *map(len, file.lines)), _MAX_WIDTH)
+    width = min(max(_MIN_WIDTH, file.longest_line), _MAX_WIDTH)
     closing = f") -> {returns}:" if returns else "):"
     single = f"{indent}def {name}({', '.join(parameters)}{closing}"
     if len(single) <= width:

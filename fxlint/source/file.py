@@ -1,6 +1,7 @@
 """One decoded and parsed source file."""
 
 import ast
+from functools import cached_property
 from pathlib import Path
 
 from fxlint.findings import Position, Span
@@ -23,6 +24,10 @@ class SourceFile:
         self.lines = text.split("\n")
         self.parents: dict[ast.AST, ast.AST] = {}
         """Filled on demand by `syntax.parent`."""
+
+    @cached_property
+    def longest_line(self) -> int:
+        return max(map(len, self.lines))
 
     def position(self, row: int, utf8_offset: int) -> Position:
         line = self.lines[row - 1]

@@ -30,7 +30,7 @@ class Project:
         self._overlay = overlay
         self._files: dict[Path, SourceFile | SourceError] = {}
         self._scopes: dict[tuple[Path, bool], Scope] = {}
-        self._existing: dict[Path, bool] = {}
+        self._existing: dict[Path, tuple[Path, bool]] = {}
         self._locations: dict[object, tuple[Location | None, Dependencies]] = {}
         self._environments: dict[Path, Environment] = {}
         self._search = search
@@ -193,8 +193,7 @@ class Project:
         return start
 
     def _exists(self, path: Path, probes: Dependencies) -> bool:
-        found = self._existing.get(path)
-        if found is None:
-            found = self._existing[path] = os.path.exists(path)
+        # One object for each path lets dependencies be merged without comparing paths, which is slow.
+        path, found = self._existing.get(path) or self._existing.setdefault(path, (path, os.path.exists(path)))
         probes.probes[path] = found
         return found or path in self._overlay

@@ -1,10 +1,27 @@
 """Finds what lies inside and around a syntax node."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import TypeVar
 
 from fxlint.source.file import Located, SourceFile
+
+T = TypeVar("T")
+_cache_clearers: list[Callable[[], None]] = []
+
+
+def remembered(question: Callable[[ast.AST], T]) -> Callable[[ast.AST], T]:
+    """Keeps the answers for recent nodes, since many traces and fixes go over the same function."""
+    cached = lru_cache(maxsize=8192)(question)
+    _cache_clearers.append(cached.cache_clear)
+    return cached
+
+
+def forget() -> None:
+    """Let go of the trees that remembered answers keep alive."""
+    for clear in _cache_clearers:
+        clear()
 
 
 def starts_line(file: SourceFile, statement: ast.stmt) -> bool:
@@ -29,9 +46,9 @@ def children(node: ast.AST) -> list[ast.AST]:
     return found
 
 
-@lru_cache(maxsize=512)
+@remembered
 def walk(node: ast.AST) -> tuple[ast.AST, ...]:
-    """Like `ast.walk`. Fixes go over one function many times, so the result is kept."""
+    """Like `ast.walk`."""
     found = [node]
     for each in found:
         if type(each) is not ast.Name and type(each) is not ast.Constant:
@@ -62,6 +79,23 @@ def ancestors(file: SourceFile, node: ast.AST) -> Iterator[ast.AST]:
     while current:
         yield current
         current = parent(file, current)
+
+
+def path_to(root: ast.AST, node: ast.expr | ast.stmt) -> list[ast.AST] | None:
+    """The nodes from `root` down to a node. Going by position is far cheaper than working out parents."""
+    path = [root]
+    while path[-1] is not node:
+        inner = next((child for child in children(path[-1]) if _holds(child, node)), None)
+        if inner is None:
+            return None
+        path.append(inner)
+    return path
+
+
+def _holds(outer: ast.AST, inner: ast.expr | ast.stmt) -> bool:
+    if isinstance(outer, ast.expr | ast.stmt):
+        return encloses(outer, inner)
+    return any(_holds(child, inner) for child in children(outer))
 
 
 def statement_of(file: SourceFile, node: ast.AST) -> ast.stmt:

@@ -82,6 +82,9 @@ class Process:
             with contextlib.suppress(OSError):  # `receive` says why
                 send_handle(self.connection, theirs.fileno(), self._pid)
             pid = self.receive()
+            # After an interrupted request this could be that request's answer, and `kill` reads 0 or less as a group.
+            if not isinstance(pid, int) or pid <= 1:
+                raise WorkerLost("answered out of turn")
             return Process(Connection(ours.detach()), pid, log, self)
 
     def call(self, operation: str, *arguments: object, timeout: float | None = None) -> Any:

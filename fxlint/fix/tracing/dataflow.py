@@ -1,12 +1,13 @@
 """Which local variables a piece of a function reads, binds and leaves for the code after it."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (ast.FunctionDef, ast.Lambda, *COMPREHENSIONS)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -16,58 +17,53 @@ def parameters_of(function: ast.FunctionDef | ast.Lambda) -> list[ast.arg]:
     return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *starred]
 
 
-def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+@syntax.remembered
+def own_nodes(node: ast.AST) -> tuple[ast.AST, ...]:
     """A node and those below it, short of the insides of nested functions and classes."""
-    yield node
-    if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
-        for child in syntax.children(node):
-            yield from own_nodes(child)
+    found, pending = [], [node]
+    while pending:
+        found.append(each := pending.pop())
+        if not isinstance(each, (*_DEFINITIONS, ast.Lambda)):
+            pending += reversed(syntax.children(each))
+    return tuple(found)
 
 
 def bound_in(nodes: Sequence[ast.AST]) -> list[str]:
     """The variables of the surrounding function that some code may bind, in order."""
-    names: list[str] = []
-    for node in nodes:
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.append(node.id)
-        elif isinstance(node, _DEFINITIONS):
-            names.append(node.name)
-        elif isinstance(node, ast.alias):
-            names.append(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.comprehension):
-            names += bound_in([node.iter, *node.ifs])
-        elif not isinstance(node, ast.Lambda):
-            if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
-                names.append(node.name)
-            names += bound_in(list(syntax.children(node)))
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(name for node in nodes for name in _bound_by(node)))
 
 
-def scope_names(node: ast.AST) -> set[str]:
+@syntax.remembered
+def scope_names(node: ast.AST) -> frozenset[str]:
     """The variables that belong to a function or comprehension."""
     if isinstance(node, ast.FunctionDef | ast.Lambda):
         body = node.body if isinstance(node, ast.FunctionDef) else [node.body]
-        return {parameter.arg for parameter in parameters_of(node)} | set(bound_in(body))
+        return frozenset([*(parameter.arg for parameter in parameters_of(node)), *bound_in(body)])
     if isinstance(node, COMPREHENSIONS):
-        return set(bound_in([generator.target for generator in node.generators]))
-    return set()
+        return frozenset(bound_in([generator.target for generator in node.generators]))
+    return frozenset()
 
 
 def visible_locals(file: SourceFile, node: ast.AST) -> set[str]:
     return {name for around in list(syntax.ancestors(file, node))[1:] for name in scope_names(around)}
 
 
-def reads(node: ast.AST) -> list[ast.Name]:
+@syntax.remembered
+def reads(node: ast.AST) -> tuple[ast.Name, ...]:
     """The reads of variables from outside an expression or statement, in source order."""
+    return tuple(sorted(_reads(node), key=lambda name: (name.lineno, name.col_offset)))
+
+
+def _reads(node: ast.AST) -> list[ast.Name]:
     if isinstance(node, ast.Name):
         return [node] if isinstance(node.ctx, ast.Load) else []
-    found = [name for child in syntax.children(node) for name in reads(child)]
+    found = [name for child in syntax.children(node) for name in _reads(child)]
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         found.append(node.target)
-    if own := scope_names(node):
+    if isinstance(node, _SCOPES) and (own := scope_names(node)):
         outside = _evaluated_outside(node)
         found = [name for name in found if name.id not in own or any(syntax.encloses(o, name) for o in outside)]
-    return sorted(found, key=lambda name: (name.lineno, name.col_offset))
+    return found
 
 
 def ends_flow(block: Sequence[ast.stmt]) -> bool:
@@ -167,6 +163,21 @@ def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
             return False
         child = around
     return child is root
+
+
+@syntax.remembered
+def _bound_by(node: ast.AST) -> tuple[str, ...]:
+    nodes = own_nodes(node)
+    private = {each for loop in nodes if isinstance(loop, ast.comprehension) for each in syntax.walk(loop.target)}
+    names = []
+    for each in nodes:
+        if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load) and each not in private:
+            names.append(each.id)
+        elif isinstance(each, (*_DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)) and each.name:
+            names.append(each.name)
+        elif isinstance(each, ast.alias):
+            names.append(each.asname or each.name.partition(".")[0])
+    return tuple(names)
 
 
 def _evaluated_outside(scope: ast.AST) -> list[ast.expr]:

@@ -1,7 +1,6 @@
 """Repairs that add or remove a `torch.fx.wrap`."""
 
 import ast
-from functools import lru_cache
 
 from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import Frame
@@ -13,7 +12,6 @@ from fxlint.fix.tracing import dataflow, hazards
 from fxlint.fix.tracing.inputs import is_storable
 from fxlint.fix.tracing.place import Node, Place
 from fxlint.source import syntax
-from fxlint.source.file import SourceFile
 
 # Not `len`: once wrapped, it gives a Proxy for every Python list that holds one.
 _BUILTINS = frozenset(f"builtins.{name}" for name in ("int", "float", "max", "min", "round", "divmod"))
@@ -63,7 +61,7 @@ def imported_and_wrapped(place: Place, package: str, name: str, user: Node) -> s
     def is_taken(local: str) -> bool:
         if is_that_function(local):
             return not _is_always_imported(place, local) or local in dataflow.visible_locals(place.file, user)
-        return local in _names_by_id(place.file) or local in place.scope.bindings
+        return local in _names_by_id(place.file.tree) or local in place.scope.bindings
 
     local = first_free([name, f"{package}_{name}"], is_taken)
     if not is_that_function(local):
@@ -169,12 +167,12 @@ def _uses_in_functions(place: Place, name: str) -> list[ast.Name]:
         annotations = {getattr(each, field, None) for each in chain for field in ("annotation", "returns")}
         return annotations.isdisjoint(chain) and any(isinstance(e, ast.FunctionDef | ast.Lambda) for e in chain)
 
-    return [use for use in _names_by_id(place.file).get(name, ()) if runs(use)]
+    return [use for use in _names_by_id(place.file.tree).get(name, ()) if runs(use)]
 
 
-@lru_cache(maxsize=16)
-def _names_by_id(file: SourceFile) -> dict[str, list[ast.Name]]:
+@syntax.remembered
+def _names_by_id(tree: ast.AST) -> dict[str, list[ast.Name]]:
     names: dict[str, list[ast.Name]] = {}
-    for name in syntax.names_in(file.tree, ast.Load):
+    for name in syntax.names_in(tree, ast.Load):
         names.setdefault(name.id, []).append(name)
     return names
