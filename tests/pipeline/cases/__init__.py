@@ -1,0 +1,9 @@
+"""Models at the edges of the pipeline rules and their fixes, each with the findings and the fix that it must get."""
+
+from .computed import COMPUTED
+from .derived import DERIVED
+from .hazards import HAZARDS
+from .loops import LOOPS
+from .wrapped import WRAPPED
+
+CASES = WRAPPED | DERIVED | COMPUTED | LOOPS | HAZARDS
