@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import cached_property
+from keyword import iskeyword
 
 from fxlint.analysis import libraries
 from fxlint.analysis.values import Function, Library, Value
@@ -25,6 +26,25 @@ def decorator_names(node: ast.AST) -> list[str]:
 def self_name(node: ast.FunctionDef | ast.Lambda) -> str | None:
     parameters = node.args.posonlyargs + node.args.args
     return parameters[0].arg if parameters else None
+
+
+def named_tuple_definition(call: ast.Call) -> ast.ClassDef | None:
+    """The class statement that `namedtuple("Name", fields)` stands for, if its names are written out."""
+    if last_name(call).lower() != "namedtuple" or len(call.args) != 2 or call.keywords:
+        return None
+    title, listed = call.args
+    items = listed.elts if isinstance(listed, ast.List | ast.Tuple) else [listed]
+    written = [title, *(item.elts[0] if isinstance(item, ast.Tuple) and item.elts else item for item in items)]
+    texts = [each.value for each in written if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+    names = " ".join(texts).replace(",", " ").split()
+    if len(names) < 2 or len(texts) < len(written) or not all(n.isidentifier() and not iskeyword(n) for n in names):
+        return None
+    (definition,) = ast.parse(f"class {names[0]}: " + "; ".join(f"{field}: ..." for field in names[1:])).body
+    assert isinstance(definition, ast.ClassDef)
+    for node in ast.walk(definition):
+        ast.copy_location(node, call)
+    definition.bases = [call.func]
+    return definition
 
 
 class Class(Value):

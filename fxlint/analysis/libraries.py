@@ -34,6 +34,18 @@ LOOKUPS = frozenset(
         "EmbeddingCollectionInterface",
     )
 )
+LOST_IN_SHARDING = {
+    "torchrec.EmbeddingBagCollection": {"device", "embedding_bag_configs", "is_weighted"},
+    "torchrec.EmbeddingCollection": {
+        "device",
+        "embedding_configs",
+        "embedding_dim",
+        "embedding_names_by_table",
+        "need_indices",
+    },
+    "torchrec.FeatureProcessedEmbeddingBagCollection": {"is_weighted", "split"},
+}
+"""The members of a lookup that its sharded module does not have."""
 JAGGED = frozenset({"torchrec.JaggedTensor", "torchrec.KeyedJaggedTensor", "torchrec.KeyedTensor"})
 TORCHREC_TRAINABLE = frozenset(
     f"torchrec.{name}"
@@ -98,6 +110,8 @@ _TORCHREC_BY_NAME = (
     | SHARDING_WRAPPERS
     | {"torchrec.EmbeddingBagConfig", "torchrec.EmbeddingConfig", "torchrec.Pipelineable", "torchrec.ShardedModule"}
 )
+_INPUT_CONTAINERS = frozenset({"tensordict.TensorDict", "tensordict.TensorDictBase"})
+"""What a lookup takes in place of a KeyedJaggedTensor. They are data, with tens of thousands of lines behind them."""
 
 OPAQUE_TO_THE_PIPELINE = LOOKUPS | SHARDING_WRAPPERS | {"torchrec.ShardedModule"}
 """Classes whose own code the pipeline's tracer never enters."""
@@ -128,6 +142,7 @@ _TRAINABLE_LAYERS = (
     "Transformer",
 )
 _ALIASES = {
+    "collections.namedtuple": "typing.NamedTuple",
     "torch.fx._symbolic_trace.wrap": "torch.fx.wrap",
     "torch.fx.proxy.Proxy": "torch.fx.Proxy",
     "torch.autograd.function.Function": "torch.autograd.Function",
@@ -148,7 +163,7 @@ def canonical(name: str) -> str:
 
 
 def is_known_by_name(name: str) -> bool:
-    return name in _TORCHREC_BY_NAME
+    return name in _TORCHREC_BY_NAME or name in _INPUT_CONTAINERS
 
 
 def is_torch_layer(name: str) -> bool:

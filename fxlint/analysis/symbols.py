@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fxlint.analysis import libraries
-from fxlint.analysis.classes import Class, decorator_names, last_name
+from fxlint.analysis.classes import Class, decorator_names, last_name, named_tuple_definition
 from fxlint.analysis.values import Function, Library, Namespace, Value
 from fxlint.source.project import Project
 from fxlint.source.scope import Binding, Scope, flattened
@@ -72,6 +72,9 @@ class Symbols:
             return self.lookup(scope, node.id)
         if isinstance(node, ast.Attribute) and (base := self.resolve(node.value, scope)):
             return self.member(base, node.attr)
+        if isinstance(node, ast.Call) and (definition := named_tuple_definition(node)):
+            cls = self.class_of(definition, scope)
+            return cls if cls.is_record else None
         return None
 
     def library_name(self, node: ast.expr, scope: Scope) -> str | None:
@@ -245,7 +248,8 @@ class Symbols:
             return library
         if isinstance(value, ast.Name) and value.id == name and len(bindings) > 1:
             return self._bound(scope, name, bindings[:-1])
-        if isinstance(value, ast.Name | ast.Attribute) and len(bindings) == 1 and name not in scope.rebound_globals:
+        is_bound_once = len(bindings) == 1 and name not in scope.rebound_globals
+        if isinstance(value, ast.Name | ast.Attribute | ast.Call) and is_bound_once:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
 

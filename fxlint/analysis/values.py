@@ -164,13 +164,15 @@ CollectionType = Literal["list", "tuple", "set", "dict", "iterator", "slice"]
 
 
 class Collection(Value):
-    __slots__ = ("changed", "entries", "site", "type", "view_of")
+    __slots__ = ("changed", "entries", "missing", "site", "type", "view_of")
 
     def __init__(self, type: CollectionType, entries: list[Entry], site: Site | None = None) -> None:
         self.type = type
         self.entries = entries
         self.site = site
         self.changed = False
+        self.missing: CollectionType | None = None
+        """What a defaultdict makes for a key that it lacks."""
         self.view_of: Module | None = None
         """The module whose children these are."""
 

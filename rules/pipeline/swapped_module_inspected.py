@@ -11,13 +11,13 @@ from . import wording
 
 
 class SwappedModuleInspected(Rule):
-    """Traced code reads an attribute of a postproc, or tests the type of a postproc or lookup.
+    """Traced code reads an attribute of a postproc or lookup, or tests its type.
 
     ## Why
 
     The pipeline replaces each postproc with a wrapper that has none of its attributes, so reading one crashes.
-    Sharding replaces each lookup too. A test of the type of either changes its answer, and the model silently takes
-    the other branch.
+    Sharding replaces each lookup too, with a module that lacks members such as `device` and `embedding_bag_configs`.
+    A test of the type of either changes its answer, and the model silently takes the other branch.
 
     ## Before
 

@@ -24,6 +24,7 @@ from fxlint.analysis.values import (
     text_of,
 )
 from fxlint.findings import Verdict
+from fxlint.source import syntax
 
 _ON_THE_WRAPPER = libraries.MODULE_METHODS | {"training", "_modules"}
 _TRUE_OF_THE_REPLACEMENT = ("Module", "Sharded", "PipelinedPostproc")
@@ -33,6 +34,7 @@ def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     yield from _lookups_called_twice(trace, routes)
     yield from _postprocs_called_twice(trace, routes)
     yield from _inspections(trace, routes)
+    yield from _members_lost_in_sharding(trace, routes)
     yield from _bypassed_lookups(trace, routes)
     yield from _divergences(trace, routes)
     for route in routes:
@@ -150,6 +152,22 @@ def _inspections(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
             using, swapped = postprocs.get(test.value, ([r for r in routes if r.lookup is test.value], True))
             flaw = Flaw.TYPE_TEST_IN_CHILD_LOOP if test.site.frame in looping else Flaw.SWAPPED_MODULE_INSPECTED
             yield Cause(flaw, test.site, Verdict.WRONG_RESULT, using, swapped, test.value)
+
+
+def _members_lost_in_sharding(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    """A read behind any guard of its own may be meant for the unsharded model alone."""
+    tested = {test.value for test in trace.all(TypeTest)}
+    for use in trace.all(ModuleUse):
+        is_lost = use.attribute in libraries.LOST_IN_SHARDING.get(use.module.library or "", ())
+        if is_lost and use.module not in tested and not _is_tried(use.site):
+            own = [route for route in routes if route.lookup is use.module]
+            if any(trace.conditions.implies(route.call.site.when, use.site.when) for route in own):
+                yield Cause(Flaw.SWAPPED_MODULE_INSPECTED, use.site, Verdict.CRASH, own, module=use.module)
+
+
+def _is_tried(site: Site) -> bool:
+    around = (node for each in site.chain() for node in syntax.ancestors(each.frame.scope.file, each.node))
+    return any(isinstance(node, ast.Try) and node.handlers for node in around)
 
 
 def _bypassed_lookups(trace: Trace, routes: list[Route]) -> Iterator[Cause]:

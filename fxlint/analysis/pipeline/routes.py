@@ -15,6 +15,7 @@ from fxlint.analysis.trace import Site, Trace
 from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.values import (
     Collection,
+    Config,
     Instance,
     Module,
     Op,
@@ -99,6 +100,8 @@ def holds_nodes(value: Value) -> bool:
 def walk(trace: Trace, call: Traced, version: Version) -> Route:
     walker = _Walker(trace, Route(call), version)
     walker.route.pipelined = walker.arguments(call, reached=True) and call.site.in_graph
+    if any(isinstance(option, Config) for value in call.inputs[:1] for option in walker.options(value)):
+        walker.route.doubts.append("its input could not be followed back to the batch")
     return walker.route
 
 

@@ -87,9 +87,7 @@ def collection_method(m: Machine, collection: Collection, name: str, arguments: 
     if name == "pop":
         return _pop(m, collection, first, second, node)
     if name == "setdefault" and first:
-        kept = sequences.lookup(m, collection, first, node, second or NONE)
-        sequences.set_entry(m, collection, first, kept, node)
-        return kept
+        return sequences.set_default(m, collection, first, second or NONE, node)
     if name in ("append", "add", "insert") and first:
         written = getattr(node, "args", None) or [node]
         extend(m, collection, [Entry(arguments.positional[-1], site=m.site(written[-1]))], node)

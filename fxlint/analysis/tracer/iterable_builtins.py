@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fxlint.analysis.tracer import containers, operators, sequences
+from fxlint.analysis.tracer import containers, graph, operators, sequences
 from fxlint.analysis.tracer.handlers import Handler, Handlers, argument_elements, written
 from fxlint.analysis.tracer.machine import Machine, Node
 from fxlint.analysis.values import (
@@ -13,11 +13,13 @@ from fxlint.analysis.values import (
     Config,
     Const,
     Entry,
+    Library,
     Value,
     text_of,
 )
 
 HANDLERS = Handlers()
+_EMPTY_COLLECTIONS: dict[str, CollectionType] = {"builtins.list": "list", "builtins.dict": "dict"}
 
 
 def _collect(kind: CollectionType) -> Handler:
@@ -40,6 +42,16 @@ def _dict(m: Machine, arguments: Arguments, node: Node) -> Value:
     entries += [Entry(v, Const(key), site=m.site(sources.get(key, node))) for key, v in arguments.keywords.items()]
     entries += [Entry(Config(nullable=True), Config(plain=True), repeated=True)] * arguments.open
     return Collection("dict", entries, m.site(node))
+
+
+@HANDLERS.models("collections.defaultdict")
+def _defaultdict(m: Machine, arguments: Arguments, node: Node) -> Value:
+    factory = arguments.positional[0]
+    if len(arguments.all) > 1 or not (isinstance(factory, Library) and factory.name in _EMPTY_COLLECTIONS):
+        return graph.opaque_result(m, "defaultdict", arguments, node)
+    made = Collection("dict", [], m.site(node))
+    made.missing = _EMPTY_COLLECTIONS[factory.name]
+    return made
 
 
 @HANDLERS.models("reversed")

@@ -11,7 +11,19 @@ from collections.abc import Iterable
 from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.trace import Frame, Obstacle, Rejection, Site
 from fxlint.analysis.tracer.machine import Machine, Node
-from fxlint.analysis.values import Arguments, Collection, Kind, Module, Tensor, Traced, Unknown, Value, leaves, options
+from fxlint.analysis.values import (
+    Arguments,
+    Collection,
+    Kind,
+    Module,
+    Op,
+    Tensor,
+    Traced,
+    Unknown,
+    Value,
+    leaves,
+    options,
+)
 
 _TAKING_SIZES = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
 _METHODS_TAKING_SIZES = frozenset({"expand", "new_zeros", "new_ones", "new_empty", "resize_"})
@@ -64,6 +76,9 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
         reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, arguments.positional), node)
     elif name == "torch.finfo":
         reject(m, Obstacle.DTYPE_INFO, name, first, node)
+    elif name == "copy.deepcopy":  # The Proxy of an attribute has no node of its own to copy.
+        read = (v for v in _inside(m, given[:1]) if isinstance(v, Traced) and v.op is Op.ATTRIBUTE)
+        reject(m, Obstacle.LIBRARY_CALL, name, read, node)
     elif name in _CHECKS:
         reject(m, Obstacle.ASSERT, name, first, node)
     elif name in _AUTOCAST:

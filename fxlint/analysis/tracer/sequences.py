@@ -146,6 +146,8 @@ def subscript(m: Machine, value: Value, index: Value, node: Node) -> Value:
                 return _member(m, base, index, node)
             if "typing.NamedTuple" in base.lineage:
                 base = tuple_of(*base.attrs.values())
+        if isinstance(base, Collection) and base.missing:
+            return set_default(m, base, index, Collection(base.missing, [], m.site(node)), node)
         if isinstance(base, Collection):
             return lookup(m, base, index, node)
         if isinstance(base, Config):
@@ -216,6 +218,12 @@ def set_entry(m: Machine, collection: Collection, key: Value, value: Value, node
     old = collection.entries[slots[0]]
     merged = value if added.when == ALWAYS else m.overwritten(old.value, value, ALWAYS)
     collection.entries[slots[0]] = added._replace(value=merged, when=m.conditions.either(old.when, added.when))
+
+
+def set_default(m: Machine, collection: Collection, key: Value, default: Value, node: Node) -> Value:
+    kept = lookup(m, collection, key, node, default)
+    set_entry(m, collection, key, kept, node)
+    return kept
 
 
 def note_change(m: Machine, collection: Collection, node: Node) -> None:

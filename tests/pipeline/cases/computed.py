@@ -44,4 +44,15 @@ COMPUTED = {
     "concatenation": Case("FX105", "safe", "kjt = KeyedJaggedTensor.concat(batch.ids.split([1, 1]))"),
     "selector_function": Case("", None, "kjt = pick(batch)", top="def pick(batch):\n    return batch.session.ids"),
     "get_with_none": Case("", None, 'kjt = batch.sparse_features.get("clicks", None)'),
+    "deep_copy_of_a_field": Case("FX208", "safe", "kjt = copy.deepcopy(batch.ids)", top="import copy"),
+    "deep_copy_beside_the_route": Case(
+        "FX208",
+        "safe",
+        "kjt, dense = batch.ids, deepcopy(batch.dense)",
+        top="from copy import deepcopy",
+        pooled="self.ebc(kjt).values() + dense.sum()",
+    ),
+    "deep_copy_by_an_imported_name": Case(
+        "FX208", "safe", "kjt = deepcopy(batch.ids)", top="from copy import deepcopy"
+    ),
 }

@@ -90,4 +90,16 @@ DERIVED = {
         pooled="self.ebc(kjt).values() * total_of([batch.dense + 1])",
         top="def total_of(parts):\n    return parts[0].sum()",
     ),
+    "named_tuple_argument": Case(
+        "FX102",
+        "safe",
+        "kjt = self.shift(batch.ids, Pair(batch.dense, 1))",
+        top='import collections\nPair = collections.namedtuple("Pair", "first, second")',
+    ),
+    "named_tuple_read_back": Case(
+        "",
+        None,
+        "pair = Pair(batch.ids, 1)\nkjt = self.shift(pair.first, pair[1])",
+        top='import typing\nPair = typing.NamedTuple("Pair", [("first", object), ("second", int)])',
+    ),
 }

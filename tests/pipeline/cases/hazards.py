@@ -88,4 +88,20 @@ HAZARDS = {
                 return shifted(batch.ids, by)
         """,
     ),
+    "device_of_a_lookup": Case("FX113", None, "kjt = batch.ids", pooled="self.ebc(kjt).values().to(self.ebc.device)"),
+    "configs_of_a_lookup": Case(
+        "FX113", None, "kjt = batch.ids", pooled="self.ebc(kjt).values() * len(self.ebc.embedding_bag_configs())"
+    ),
+    "member_that_sharding_keeps": Case(
+        "", None, "kjt = batch.ids", pooled="self.ebc(kjt).values() * len(self.ebc.embedding_bags)"
+    ),
+    "lost_member_with_a_default": Case(
+        "", None, "kjt = batch.ids", pooled='self.ebc(kjt).values().to(getattr(self.ebc, "device", "cpu"))'
+    ),
+    "lost_member_that_is_caught": Case(
+        "",
+        None,
+        'kjt = batch.ids\ntry:\n    device = self.ebc.device\nexcept AttributeError:\n    device = "cpu"',
+        pooled="self.ebc(kjt).values().to(device)",
+    ),
 }

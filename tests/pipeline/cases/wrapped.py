@@ -223,4 +223,33 @@ WRAPPED = {
         """,
     ),
     "chained_in_a_loop": Case("FX101", "safe", "kjt = batch.ids\nfor by in (1, 2):\n    kjt = remap(kjt, by)"),
+    "through_a_named_tuple": Case(
+        "FX101",
+        "safe",
+        "kjt = Pair(remap(batch.ids), 1).first",
+        top='import collections\nPair = collections.namedtuple("Pair", "first, second")',
+    ),
+    "through_a_named_tuple_subclass": Case(
+        "FX101",
+        "safe",
+        "kjt = Pair(remap(batch.ids), 1).first",
+        top='from collections import namedtuple\nclass Pair(namedtuple("Pair", ["first", "second"])):\n    pass',
+    ),
+    "through_a_defaultdict": Case(
+        "FX101",
+        "safe",
+        'groups = defaultdict(list)\ngroups["a"].append(remap(batch.ids))\nkjt = groups["a"][0]',
+        top="from collections import defaultdict",
+    ),
+    "beside_it_in_a_defaultdict": Case(
+        "",
+        None,
+        """
+        groups = defaultdict(list)
+        groups["a"].append(batch.ids)
+        groups["b"].append(remap(batch.spare))
+        kjt = groups["a"][0]
+        """,
+        top="from collections import defaultdict",
+    ),
 }
