@@ -5,6 +5,7 @@ import hashlib
 import math
 import os
 import re
+import signal
 import tempfile
 import threading
 import time
@@ -46,10 +47,15 @@ class Workers:
         self._lock = threading.Lock()
         self._torch: Process | None = None
         self._interrupted = False
+        self._restore = contextlib.ExitStack()
         self.device = "cpu"
         self.device_name = "CPU"
 
     def __enter__(self) -> "Workers":
+        # A cancelled CI job gets SIGTERM. Workers lead their own groups, so they would outlive it.
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self._restore.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         try:
             self._start()
         except BaseException:
@@ -120,6 +126,7 @@ class Workers:
             if process:
                 process.close()
         self._folder.cleanup()
+        self._restore.close()
 
     def run(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
         """The outcome of a job, or of all its ranks together. None for a class that is not a model."""

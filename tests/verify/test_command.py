@@ -1,9 +1,11 @@
 """`fxlint verify`: where models come from, what is skipped, and what happens to workers that go wrong."""
 
 import os
+import signal
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 import pytest
@@ -194,6 +196,25 @@ def test_workers_that_go_wrong_are_ended_and_the_others_go_on(tmp_path):
     assert "out of memory" in run["killed"]["reason"]
     assert failed_checks(run["too_large"]) == ["memory"]
     assert run["works"]["status"] == "passed"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_an_ended_run_leaves_no_worker_and_no_folder(tmp_path, ending):
+    worker, scratch = tmp_path / "worker", tmp_path / "scratch"
+    scratch.mkdir()
+    hangs = doing(f"open({str(worker)!r}, 'w').write(str(os.getpid())); time.sleep(600)")
+    with subprocess.Popen(
+        [sys.executable, "-m", "fxlint", "verify", "--device", "cpu"],
+        cwd=write_project(tmp_path / "project", {"hangs.py": hangs}),
+        env={**os.environ, "TMPDIR": str(scratch)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not (worker.exists() and worker.read_text()):
+            time.sleep(0.1)
+        process.send_signal(ending)
+    assert process.returncode == 130
+    assert not is_running(worker.read_text())
+    assert list(scratch.glob("fxlint-*")) == []
 
 
 def test_a_killed_parent_is_replaced_and_its_job_is_run_again(tmp_path):
