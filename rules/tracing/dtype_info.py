@@ -5,11 +5,12 @@ from .stop_rule import StopRule, traced
 
 
 class DtypeInfo(StopRule):
-    """`torch.finfo` is asked about a traced dtype.
+    """`torch.finfo` or `torch.iinfo` is asked about a traced dtype.
 
     ## Why
 
-    The `dtype` of a traced tensor is a Proxy, and `torch.finfo` raises a `TypeError` on it.
+    The `dtype` of a traced tensor is a Proxy, which these two read as if it were a dtype. They usually raise a
+    `TypeError`. By chance they may not, and the graph then keeps the limits of some arbitrary dtype.
 
     ## Before
 

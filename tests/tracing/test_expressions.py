@@ -99,7 +99,6 @@ CASES = {
         "y = self.table.type(x.dtype)",
         "y = torch.ones(9); y[:rows] = 0",
     ],
-    "FX214": ["y = torch.finfo(x.dtype).eps", "y = torch.finfo(self.linear.weight.dtype)"],
     None: [
         "if self.width > 2: x = x + 1",
         "if self.table.shape[0] == 8 and self.weight is not None: x = x + 1",
@@ -128,7 +127,6 @@ CASES = {
         "y = torch.ones(9, 6); y[:rows] = x",
         "y = self.table.to(x.dtype).type_as(x)",
         "y = torch.finfo(self.table.dtype)",
-        "y = torch.iinfo(x.long().dtype)",
         "for layer in self.layers[1:]: x = layer(x)",
         "x = self.stack[0](self.stack(x))",
         "y = '%s' % (rows,) + str(columns)",

@@ -67,9 +67,14 @@ def fixed(source, folder, *, unsafe):
 
 
 def assert_repaired(source, folder, *, safe, shapes=SHAPES):
-    """The trace fails before the fix and is right after it. Only a safe fix needs no flag, and it still scripts."""
+    """The trace fails before the fix and is right after it."""
     with pytest.raises(Exception):  # noqa: B017  (each obstacle has its own type of error)
         torch.fx.symbolic_trace(load(source, folder))
+    return assert_right_after_fix(source, folder, safe=safe, shapes=shapes)
+
+
+def assert_right_after_fix(source, folder, *, safe, shapes=SHAPES):
+    """Only a safe fix needs no flag, and it still scripts."""
     result = fixed(source, folder, unsafe=not safe)
     assert [(finding.code, finding.declined) for finding in result.remaining] == []
     assert safe or fixed(source, folder, unsafe=False).remaining

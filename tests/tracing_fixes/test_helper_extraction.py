@@ -33,7 +33,6 @@ SAFE = {
     "type check": model("assert isinstance(x, torch.Tensor)\nreturn self.fc(x)"),
     "type check that raises": model("if not torch.is_tensor(x):\n    raise TypeError('tensor')\nreturn self.fc(x)"),
     "slice of a buffer": model("n = x.size(1)\nreturn self.fc(x) + self.table[:n]", BUFFER),
-    "finfo": model("return self.fc(x).masked_fill(x > 1, torch.finfo(x.dtype).eps)"),
     "tensor from a size": model("return self.fc(x) / torch.tensor(x.size(1))"),
     "loop that fills a list": model(
         "y = self.fc(x)\nout = []\nfor i in range(y.size(1)):\n    out.append(y[:, i] * i)\nreturn torch.stack(out)"

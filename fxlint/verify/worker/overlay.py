@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import io
 import os
+import pathlib
 import sys
 import tokenize
 from collections.abc import Mapping, Sequence
@@ -36,6 +37,8 @@ def _redirect_reading(substitutes: Mapping[str, str]) -> None:
     # Tracebacks and `inspect.getsource` read through tokenize's own reference.
     for module, name in ((builtins, "open"), (io, "open"), (tokenize, "_builtin_open")):
         setattr(module, name, open_substitute)
+    if accessor := getattr(pathlib, "_normal_accessor", None):  # In Python 3.10, so does pathlib.
+        accessor.open = open_substitute
 
 
 def _redirect_imports(substitutes: Mapping[str, str]) -> None:
