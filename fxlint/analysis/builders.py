@@ -18,7 +18,8 @@ from fxlint.analysis.values import Config, Function, Library, Module, Value, lea
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
-_CALLED = re.compile(r"(?<![\w.])(\w+(?:\.\w+)*)\s*\(")
+_CALLED_BACKWARDS = re.compile(r"\(\s*([\w.]+)")
+"""For reversed text, in which the search can skip from one bracket to the next."""
 _MAX_DEPTH = 4
 _MAX_STEPS = 10_000
 """A builder is a bonus: its classes are traced in any case. So a long one is given up quietly."""
@@ -58,7 +59,8 @@ class Builders:
 
     def _callees(self, text: str, scope: Scope) -> Iterator[Value | None]:
         """Read from the text, which is many times faster than walking the tree. A false match costs only time."""
-        for head, *rest in (name.split(".") for name in dict.fromkeys(_CALLED.findall(text))):
+        names = dict.fromkeys(reversed(_CALLED_BACKWARDS.findall(text[::-1])))
+        for head, *rest in (name[::-1].split(".") for name in names):
             callee = self.symbols.lookup(scope, head) if head in scope.bindings or "*" in scope.bindings else None
             for name in rest:
                 callee = callee and self.symbols.member(callee, name)

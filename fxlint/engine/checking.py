@@ -19,8 +19,8 @@ from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.limits import on_deep_stack
 from fxlint.source.search import WordSearch
 
-_BLOCKS_PER_CHECKER = 3_200_000
-"""A Checker keeps its trees and traces. This many of Python's memory blocks are about 290 MB."""
+_BLOCKS_PER_CHECKER = 2_900_000
+"""A Checker keeps its trees and traces. This many of Python's memory blocks are about 260 MB."""
 
 
 class FileChecker:

@@ -6,10 +6,12 @@ import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from fxlint.engine import problems
 from fxlint.engine.checking import FileChecker, failure, manual_garbage_collection, size_of
 from fxlint.engine.outcome import Outcome, Profile
+from fxlint.engine.shares import Shares
 
 Task = tuple[Path, Profile]
 
@@ -17,7 +19,15 @@ _BYTES_WORTH_A_WORKER = 512 * 2**10
 """Each worker parses the base classes and helpers that its files share, so a small share does not pay."""
 _MAX_BATCH = 16
 
-_worker_checker = FileChecker({})
+
+class _Worker(NamedTuple):
+    checker: FileChecker
+    batches: list[list[Task]]
+    shares: Shares
+    number: int
+
+
+_worker: _Worker
 
 
 def check_all(tasks: Sequence[Task], overlay: Mapping[Path, bytes], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
@@ -59,20 +69,23 @@ def _until_a_worker_dies(
     from multiprocessing import get_context
 
     context = get_context("fork" if sys.platform == "linux" else "spawn")
+    batches = [tasks[start : start + batch_size] for start in range(0, len(tasks), batch_size)]
     try:
-        pool = ProcessPoolExecutor(jobs, context, initializer=_start_worker, initargs=(dict(overlay),))
+        shares = Shares(len(batches), jobs, context)
+        pool = ProcessPoolExecutor(jobs, context, initializer=_start_worker, initargs=(batches, shares, dict(overlay)))
     except (OSError, NotImplementedError):  # Some sandboxes have no semaphores.
         yield from _in_this_process(tasks, overlay)
         return
     try:
-        yield from zip(tasks, pool.map(_check_in_worker, tasks, chunksize=batch_size), strict=True)
+        for index, outcomes in pool.map(_check_next_batch, range(len(batches))):
+            yield from zip(batches[index], outcomes, strict=True)
     except BrokenExecutor:
         pass
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(overlay: Mapping[Path, bytes]) -> None:
+def _start_worker(batches: list[list[Task]], shares: Shares, overlay: Mapping[Path, bytes]) -> None:
     from multiprocessing import parent_process
     from threading import Thread
 
@@ -81,12 +94,13 @@ def _start_worker(overlay: Mapping[Path, bytes]) -> None:
             parent.join()
             os._exit(1)
 
-    global _worker_checker
+    global _worker
     gc.disable()
-    _worker_checker = FileChecker(overlay)
+    _worker = _Worker(FileChecker(overlay), batches, shares, shares.join())
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     Thread(target=end_with_parent, daemon=True).start()
 
 
-def _check_in_worker(task: Task) -> Outcome:
-    return _worker_checker.check(*task)
+def _check_next_batch(_: int) -> tuple[int, list[Outcome]]:
+    index = _worker.shares.take(_worker.number)
+    return index, [_worker.checker.check(*task) for task in _worker.batches[index]]

@@ -118,7 +118,7 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
     if not certain or any(setting.attr in member.bindings for member in family):
         raise Declined(f"`{cls.name}.__init__` does not always set `{code}`")
     set_from_outside = re.compile(rf"\.{setting.attr}(?<!\bself\.{setting.attr}) *[-+*/]?=(?!=)")
-    for scope in draft.symbols.project.scopes_mentioning(cls.scope, setting.attr):
+    for scope in draft.symbols.project.scopes_mentioning(cls.scope, setting.attr, usage=set_from_outside):
         if outside := set_from_outside.search(scope.file.text):
             row = scope.file.text.count("\n", 0, outside.start()) + 1
             raise Declined(f"`{setting.attr}` is also set at line {row} of `{scope.name}`")

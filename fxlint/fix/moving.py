@@ -1,5 +1,10 @@
 """Moves code to another depth of indentation with LibCST, which leaves comments and multi-line strings intact."""
 
+import re
+
+_MAY_SPAN_LINES = re.compile(r"""\\$|"{3}|'{3}|\b[rR]?[fFtT][rR]?["']""", re.MULTILINE)
+"""The ways in which a line can begin inside a string, where its indentation is data."""
+
 
 def reindented(code: str, old_indent: str, new_indent: str, unit: str) -> str:
     """Whole lines of one block that is indented by `old_indent`, at `new_indent`. `unit` is the file's step."""
@@ -7,7 +12,10 @@ def reindented(code: str, old_indent: str, new_indent: str, unit: str) -> str:
         return code
     if "\n" not in code.rstrip("\n"):
         return new_indent + code.removeprefix(old_indent)
-    import libcst as cst
+    rows = code.split("\n")
+    if all(row.startswith(old_indent) for row in rows if row) and not _MAY_SPAN_LINES.search(code):
+        return "\n".join(row and new_indent + row.removeprefix(old_indent) for row in rows)
+    import libcst as cst  # Slow to import.
 
     ending = "\n" * code.endswith("\n")
     lines = code.removesuffix("\n") + "\n"

@@ -1,6 +1,7 @@
 """Resolves imports to files, and parses each file once, when it is first needed."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -116,8 +117,13 @@ class Project:
                     return True
         return False
 
-    def scopes_mentioning(self, asker: Scope, name: str, home: Scope | None = None) -> list[Scope]:
-        """The project's modules that hold a name and can reach `home`, which is the asker unless it is given."""
+    def scopes_mentioning(
+        self, asker: Scope, name: str, home: Scope | None = None, usage: re.Pattern[str] | None = None
+    ) -> list[Scope]:
+        """The project's modules that hold a name and can reach `home`, which is the asker unless it is given.
+
+        Other files are not even parsed if their text lacks `usage`.
+        """
         home = home or asker
         candidates = self._files_with(asker, name) - {asker.file.path}
         # Only a file inside the defining package, or one that names it or a package that re-exports from it, can.
@@ -129,13 +135,19 @@ class Project:
                 inside = f"{os.sep}{top}{os.sep}"
                 near = (candidates & self._files_with(asker, top)) | {p for p in candidates if inside in str(p)}
                 candidates -= near
-                loaded = (self._used_by(asker, path, False) for path in sorted(near))
+                loaded = (self._used_by(asker, path, False) for path in sorted(near) if self._has(asker, path, usage))
                 found += [each for each in loaded if each and each is not home]
         return [scope for scope in found if not scope.installed]
 
     def mentions(self, asker: Scope, word: str) -> bool:
         """Whether any file of a module's project holds a word."""
         return bool(self._files_with(asker, word))
+
+    def _has(self, asker: Scope, path: Path, usage: re.Pattern[str] | None) -> bool:
+        if usage is None:
+            return True
+        asker.dependencies.files.add(path)
+        return usage.search(searchable(path, self._overlay.get(path)).decode()) is not None
 
     def _files_with(self, asker: Scope, word: str) -> frozenset[Path]:
         paths = asker.dependencies.searches[asker.root, word] = self._search.files_with(asker.root, word)

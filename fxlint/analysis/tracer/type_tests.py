@@ -111,6 +111,8 @@ def _instance_matches(instance: Instance, classes: list[Value]) -> bool | None:
         return True
     if instance.cls and any(cls in instance.cls.mro for cls in classes):
         return True
+    if "typing.NamedTuple" in instance.lineage and _BUILTIN_TYPES["tuple"].intersection(map(class_name, classes)):
+        return True
     if isinstance(instance, Module) and instance.is_lookup and instance.is_opaque:
         return not wanted.isdisjoint(libraries.LOOKUPS)
     unread = not instance.cls.is_fully_known if instance.cls else instance.library is None

@@ -252,4 +252,10 @@ WRAPPED = {
         """,
         top="from collections import defaultdict",
     ),
+    "a_named_tuple_is_a_tuple": Case(
+        "",
+        None,
+        "pair = Pair(batch.ids, 1)\nkjt = pair[0] if isinstance(pair, tuple) else remap(batch.ids)",
+        top='from collections import namedtuple\nPair = namedtuple("Pair", "first second")',
+    ),
 }
