@@ -17,7 +17,7 @@ Task = tuple[Path, Profile]
 
 _BYTES_WORTH_A_WORKER = 512 * 2**10
 """Each worker parses the base classes and helpers that its files share, so a small share does not pay."""
-_MAX_BATCH = 16
+_MAX_BATCH = 4
 
 
 class _Worker(NamedTuple):
