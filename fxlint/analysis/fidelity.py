@@ -67,11 +67,12 @@ def reads_data(node: Traced) -> bool:
 
 def expressions(trace: Trace, kind: type[N], wanted: Callable[[N], object] = bool) -> Iterator[tuple[N, Site]]:
     """The wanted expressions of one type that the tracer, and not only the running model, gets to."""
-    for node, frame in trace.derived(_evaluated)[kind]:
-        if wanted(node):
-            traced = (when for when, _ in frame.seen[node] if can_coincide(trace, when, trace.machine.while_tracing))
-            if when := next(traced, NEVER):
-                yield node, Site(node, frame, when, (), True)
+    return _while_tracing(trace, (each for each in trace.derived(_evaluated)[kind] if wanted(each[0])))
+
+
+def naming(trace: Trace, kind: type[N], name: str) -> Iterator[tuple[N, Site]]:
+    """Those of `expressions` that are an attribute of a name, or a string that spells it."""
+    return _while_tracing(trace, trace.derived(_evaluated)[kind, name])
 
 
 def is_untraceable_transform(trace: Trace) -> bool:
@@ -177,11 +178,21 @@ def trained_by_output(trace: Trace) -> set[Traced]:
     return found & trace.derived(with_gradient)
 
 
-def _evaluated(trace: Trace) -> dict[type, list[tuple[Any, Frame]]]:
-    found: dict[type, list[tuple[Any, Frame]]] = defaultdict(list)
+def _while_tracing(trace: Trace, evaluated: Iterable[tuple[N, Frame]]) -> Iterator[tuple[N, Site]]:
+    for node, frame in evaluated:
+        traced = (when for when, _ in frame.seen[node] if can_coincide(trace, when, trace.machine.while_tracing))
+        if when := next(traced, NEVER):
+            yield node, Site(node, frame, when, (), True)
+
+
+def _evaluated(trace: Trace) -> dict[object, list[tuple[Any, Frame]]]:
+    """By type, and by type and name."""
+    found: dict[object, list[tuple[Any, Frame]]] = defaultdict(list)
     for frame in trace.all(Frame):
         for node in frame.seen:
             found[type(node)].append((node, frame))
+            if isinstance(node, ast.Attribute | ast.Constant):
+                found[type(node), node.attr if isinstance(node, ast.Attribute) else node.value].append((node, frame))
     return found
 
 

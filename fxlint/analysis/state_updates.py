@@ -32,7 +32,7 @@ def is_lost(trace: Trace, event: Mutation) -> bool:
 
 
 def _reads(trace: Trace, module: Module, name: str) -> list[Site]:
-    attributes = fidelity.expressions(trace, ast.Attribute, lambda node: node.attr == name)
+    attributes = fidelity.naming(trace, ast.Attribute, name)
     return [site for node, site in attributes if module in site.frame.values(node.value)]
 
 
@@ -71,7 +71,7 @@ def ends_first_call(trace: Trace, site: Site, module: Module, name: str) -> bool
 
 def _guards(trace: Trace, module: Module, name: str) -> list[Site]:
     """The `if` statements that test an attribute, by reading it or by asking for its name."""
-    asked = fidelity.expressions(trace, ast.Constant, lambda node: node.value == name)
+    asked = fidelity.naming(trace, ast.Constant, name)
     tests = [*_reads(trace, module, name), *(site for _, site in asked)]
     statements = (test.at(syntax.statement_of(test.frame.scope.file, test.node)) for test in tests)
     return [site for site in statements if isinstance(site.node, ast.If)]

@@ -73,7 +73,7 @@ class FrozenTrainingFlag(Rule):
     def check(self, trace: Trace) -> Iterator[Finding]:
         reads = [
             (node, site)
-            for node, site in fidelity.expressions(trace, ast.Attribute, lambda node: node.attr == "training")
+            for node, site in fidelity.naming(trace, ast.Attribute, "training")
             if any(isinstance(v, Config) and v.volatile == "training" for v in site.frame.values(node))
         ]
         calls = {(c.site.frame, c.site.node): c for c in trace.all(LibraryCall) if c.name in dropout.LAYERS}
