@@ -14,6 +14,7 @@ from fxlint.analysis.tracer.type_tests import matches_when_running
 from fxlint.analysis.values import Module, options, text_of
 from fxlint.findings import Declined, Fix
 from fxlint.fix import constructors, text
+from fxlint.fix.child_views import needs_iterator
 from fxlint.fix.draft import Draft, first_free, snake_case, uses_torchscript
 from fxlint.fix.moving import reindented
 from fxlint.source import syntax
@@ -39,6 +40,7 @@ class _Pinner:
         self.function, self.owner = function, function.owner
         self.this = self_name(function.node) or "self"
         self.view = last_name(self.node)
+        self.needs_iterator = needs_iterator(self.draft.symbols, loop.site.frame, self.node, self.this)
         self.hosts = constructors.hosts(self.draft, self.owner)
         self.classes = list(
             dict.fromkeys(c for h in self.hosts for c in (h, *self.draft.symbols.subclasses(h, h.scope)))
@@ -72,12 +74,6 @@ class _Pinner:
         return "keys" if is_dict or self.view == "keys" else "values"
 
     def check_children_are_settled(self) -> None:
-        user = syntax.parent(self.file, self.node)
-        consumed = isinstance(user, ast.For | ast.comprehension | ast.Starred | ast.Call)
-        if isinstance(user, ast.Subscript):
-            consumed = isinstance(syntax.parent(self.file, user), ast.For | ast.comprehension)
-        if not (consumed or (isinstance(user, ast.Assign) and self.view not in ("_modules", self.this))):
-            raise Declined("the children are not looped over where they are taken")
         constructors.check_runs_first(self.draft, self.function, [self.trace])
         for cls in constructors.family(self.draft, self.owner):
             for method in cls.methods:
@@ -243,7 +239,7 @@ class _Pinner:
     def replace_view(self, code: str) -> None:
         if text.has_comment(self.file, self.node):
             raise Declined("a comment lies inside the expression")
-        self.draft.edits.append(text.replace(self.file, self.node, code))
+        self.draft.edits.append(text.replace(self.file, self.node, f"iter({code})" if self.needs_iterator else code))
 
 
 def _tuple(items: list[str]) -> str:

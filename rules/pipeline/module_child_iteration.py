@@ -77,8 +77,9 @@ class ModuleChildIteration(Rule):
 
     A loop over the module's own children is pinned by name: to a list of attributes where the children are the same
     for all arguments, and else to the names that they have at the end of `__init__`. That is unsafe in a subclass
-    of a container, which may be extended later, and in a file that uses TorchScript. A container of postprocs is
-    called whole, as an `nn.Sequential` where the loop only chains its members.
+    of a container, which may be extended later, and in a file that uses TorchScript. An iterator that is kept in a
+    variable or handed to a function stays an iterator. A container of postprocs is called whole, as an
+    `nn.Sequential` where the loop only chains its members.
     """
 
     code = "FX103"

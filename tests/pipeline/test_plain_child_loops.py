@@ -29,7 +29,35 @@ class Model(nn.Module):
 
     def forward(self, x):
 """
+PAIR = """
+def first_then_rest(layers, x):
+    x = next(layers)(x)
+    return sum(layer(x) for layer in layers)
+
+
+def by_name(table, x):
+    return sum(table[name](x) for name in table)
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(4, 4)
+        self.second = nn.Linear(4, 4)
+        self.third = nn.Linear(4, 4)
+
+    def forward(self, x):
+"""
+RELYING_ON_AN_ITERATOR = [
+    "rest = self.children(); x = next(rest)(x); x = sum(layer(x) for layer in rest)",
+    "rest = self.children(); x = sum(a(x) * b(x) for a, b in zip(rest, rest))",
+    "rest = self.named_children(); x = sum(layer(x) + i for i in range(2) for _, layer in rest)",
+    "x = first_then_rest(self.children(), x)",
+]
 LOOPS = [
+    *((PAIR, loop, True) for loop in RELYING_ON_AN_ITERATOR),
+    (NAMED, RELYING_ON_AN_ITERATOR[0], True),
+    (PAIR, "both = self._modules.values(); x = sum(a(x) * b(x) for a, b in zip(both, both))", True),
     (SEQUENTIAL, "for i in range(len(self)): x = self[i](x)", False),
     (SEQUENTIAL, "for layer in self[1:]: x = layer(x)", False),
     (SEQUENTIAL, "for i, layer in enumerate(reversed(self)): x = layer(x) + i", False),
@@ -63,6 +91,22 @@ def test_a_pinned_loop(monkeypatch, tmp_path, head, loop, is_safe):
     assert list(new.state_dict()) == list(old.state_dict())
     assert not torch.allclose(observed[0](x), want)
     torch.testing.assert_close(torch.fx.symbolic_trace(observed[1])(x), want)
+
+
+@pytest.mark.parametrize(
+    ("loop", "reason"),
+    [
+        ("x = by_name(self._modules, x)", "not looped over where they are taken"),
+        ("for name in getattr(self, '_modules'): x = getattr(self, name)(x)", "under another name"),
+        ("for name, _ in self.named_modules(prefix='model'): x = x + len(name)", "with arguments"),
+        ("iter = 2; x = first_then_rest(self.children(), x) * iter", "`iter` means something else"),
+    ],
+)
+def test_children_that_no_sequence_stands_for_are_not_pinned(tmp_path, loop, reason):
+    source = f"from torch import nn\n{PAIR}        {loop}\n        return x\n"
+    [finding] = fxlint.check_source(source, tmp_path / "model.py", isolated=True)
+    assert (finding.code, finding.fix) == ("FX103", None)
+    assert reason in finding.declined
 
 
 def test_taking_the_first_child_is_no_loop(tmp_path):
