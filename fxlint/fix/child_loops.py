@@ -11,12 +11,13 @@ from fxlint.analysis.conditions import ALWAYS
 from fxlint.analysis.trace import ChildLoop, Trace, TypeTest
 from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.tracer.type_tests import matches_when_running
-from fxlint.analysis.values import Module, options, text_of
+from fxlint.analysis.values import Module, is_none, options, text_of
 from fxlint.findings import Declined, Fix
 from fxlint.fix import constructors, text
 from fxlint.fix.child_views import needs_iterator
 from fxlint.fix.draft import Draft, first_free, snake_case, uses_torchscript
 from fxlint.fix.moving import reindented
+from fxlint.fix.tracing.dataflow import reads_after
 from fxlint.source import syntax
 
 _MAX_LISTED = 10
@@ -40,6 +41,7 @@ class _Pinner:
         self.function, self.owner = function, function.owner
         self.this = self_name(function.node) or "self"
         self.view = last_name(self.node)
+        self.is_deep = self.view in ("modules", "named_modules")
         self.needs_iterator = needs_iterator(self.draft.symbols, loop.site.frame, self.node, self.this)
         self.hosts = constructors.hosts(self.draft, self.owner)
         self.classes = list(
@@ -101,7 +103,7 @@ class _Pinner:
 
     def known_children(self) -> dict[str, list[Module]] | None:
         """The children by name, with their instance in each class, if these are the same for all arguments."""
-        if self.view.endswith("modules") and self.view != "_modules":
+        if self.is_deep:
             return None
         found: dict[str, list[Module]] = {}
         for cls in self.classes:
@@ -124,7 +126,9 @@ class _Pinner:
         return found
 
     def type_tests(self) -> list[TypeTest]:
-        """The swapped tests, one for each place. Each must be of a variable, against global classes."""
+        """The swapped tests, one for each place. Each must be of a child in a variable, against global classes."""
+        if not all(map(self.is_of_a_child, self.swapped)):
+            raise Declined("the loop tests the type of something that is not one of the children")
         tests = list({test.site.node: test for test in self.swapped}.values())
         for test in tests:
             call = test.site.node
@@ -134,11 +138,26 @@ class _Pinner:
                 raise Declined("the type test in the loop cannot be settled in `__init__`")
         return tests
 
+    def is_of_a_child(self, test: TypeTest) -> bool:
+        owner, machine = test.site.frame.owner, self.trace.machine
+        if not isinstance(owner, Module):
+            return False
+        if self.is_deep:
+            return any(test.value is module for module in hierarchy.descendants(machine, owner))
+        entries = hierarchy.child_table(machine, owner).entries
+        return is_none(test.value) or any(test.value in options(entry.value) for entry in entries)
+
     def sole_filter(self, tests: list[TypeTest]) -> ast.If | None:
         """The `if` that makes up the whole loop and only tests the child's type."""
         loop = syntax.parent(self.file, self.node)
         branch = loop.body[0] if isinstance(loop, ast.For) and len(loop.body) == 1 else None
         if not (isinstance(branch, ast.If) and len(tests) == 1 and branch.test is tests[0].site.node):
+            return None
+        assert isinstance(loop, ast.For) and isinstance(branch.test, ast.Call)
+        variables = [name.id for name in syntax.names_in(loop.target, ast.Store)]
+        # Filtering the loop changes what its variables hold afterwards.
+        is_read_later = any(read.id in variables for read in reads_after(self.file, loop))
+        if self.shape == "keys" or variables[-1:] != [last_name(branch.test.args[0])] or is_read_later:
             return None
         plain = (
             not branch.orelse
@@ -179,11 +198,10 @@ class _Pinner:
         self.replace_view(_tuple([shapes[self.shape].format(name, self.this) for name in names]))
 
     def pin_by_recorded_names(self, tests: list[TypeTest]) -> None:
-        deep = self.view in ("modules", "named_modules")
-        source = "named_modules" if deep else "named_children" if "children" in self.view else None
+        source = "named_modules" if self.is_deep else "named_children" if "children" in self.view else None
         used = {n.id for n in syntax.walk(self.function.node) if isinstance(n, ast.Name)} - {"name"}
         name = first_free(["name"], used.__contains__)
-        fetch = f"{self.this}.get_submodule({name})" if deep else f"getattr({self.this}, {name})"
+        fetch = f"{self.this}.get_submodule({name})" if self.is_deep else f"getattr({self.this}, {name})"
         branch = self.sole_filter(tests)
         for test in tests:
             call = test.site.node

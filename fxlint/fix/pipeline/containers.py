@@ -10,7 +10,7 @@ from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.pipeline.causes import Cause
 from fxlint.analysis.trace import ModuleUse, Trace
 from fxlint.analysis.tracer import hierarchy
-from fxlint.analysis.values import Module, Op, Traced
+from fxlint.analysis.values import Collection, Module, Op, Traced, options
 from fxlint.findings import Declined, Fix
 from fxlint.fix import constructors, text
 from fxlint.fix.draft import Draft, camel_case
@@ -53,7 +53,8 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
                 raise Declined("the computation uses a parameter, and a postproc may have none")
     extraction.note_timing_risks(draft, trace, region)
     variable = _chained_variable(region, loop, reference)
-    if variable and _make_sequential(draft, owner, container, reference.attr, loop):
+    is_chain = variable and not _may_be_given_none(trace, owner, reference.attr)
+    if is_chain and _make_sequential(draft, owner, container, reference.attr, loop):
         file, indent = region.file, text.indentation(region.file, loop)
         first, last = loop.lineno, loop.end_lineno or loop.lineno
         comments = [m[0] for line in file.lines[first - 1 : last] if (m := re.search(r"#.*", line))]
@@ -73,6 +74,17 @@ def _chained_variable(region: Region, loop: ast.For, reference: ast.Attribute) -
     step = re.fullmatch(rf"(\w+) = {last_name(member)}\(\1\)", ast.unparse(loop.body[0]))
     is_plain = ast.unparse(loop.iter) in [ast.unparse(reference) + view for view in views]
     return step[1] if step and is_plain and len(loop.body) == 1 and set(region.outputs()) <= {step[1]} else None
+
+
+def _may_be_given_none(trace: Trace, owner: Class, attribute: str) -> bool:
+    """An nn.ModuleList or nn.ModuleDict takes None for no members, which cannot be unpacked for an nn.Sequential."""
+    built = trace.models.instance(owner).root.attrs.get(attribute) if owner.is_module else None
+    for container in options(built) if built else ():
+        if isinstance(container, Module) and container.arguments and container.library != libraries.SEQUENTIAL:
+            given = (option for argument in container.arguments.all for option in options(argument))
+            if not all(isinstance(value, Collection | Module) for value in given):
+                return True
+    return built is None
 
 
 def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: str, loop: ast.For) -> bool:

@@ -23,6 +23,21 @@ LOOPS = {
         "kjt = batch.ids\nfor _, step in self.steps.items():\n    kjt = step(kjt)",
         'self.steps = nn.ModuleDict({"b": Shift(1), "a": Shift(2)})',
     ),
+    "members_that_may_be_none": Case(
+        "FX103",
+        "safe",
+        "kjt = batch.ids\nfor step in self.steps:\n    kjt = step(kjt)",
+        "self.steps = nn.ModuleList([Shift(1)] if early else None)\nself.steps.append(Shift(2))",
+        parameters=", early=False",
+    ),
+    "named_members_that_may_be_none": Case(
+        "FX103",
+        "safe",
+        "kjt = batch.ids\nfor step in self.steps.values():\n    kjt = step(kjt)",
+        'self.steps = nn.ModuleDict({"a": Shift(1)} if early else None)',
+        parameters=", early=True",
+        mentions=["self.steps = nn.ModuleDict("],
+    ),
     "extra_arguments": Case(
         "FX103",
         "safe",
@@ -64,6 +79,32 @@ LOOPS = {
         'for index in range(count):\n    self.add_module(f"e{index}", EmbeddingBagCollection(bag_tables(f"t{index}")))',
         parameters=", count=2",
         pooled="batch.dense + sum(parts)",
+    ),
+    "type_test_of_a_grandchild": Case(
+        "FX103",
+        None,
+        """
+        pooled = self.ebc(batch.ids).values()
+        for group in list(self.children())[2:]:
+            for member in group:
+                if isinstance(member, EmbeddingBagCollection):
+                    pooled = pooled + member(batch.ids).values()
+        """,
+        'self.group = nn.ModuleList([EmbeddingBagCollection(bag_tables("g"))])',
+        pooled="pooled",
+        mentions=["not one of the children"],
+    ),
+    "type_test_of_another_child_than_the_loop_has": Case(
+        "FX103",
+        "safe",
+        """
+        lookup = self.ebc
+        pooled = lookup(batch.ids).values()
+        for child in self.children():
+            if isinstance(lookup, EmbeddingBagCollection):
+                pooled = pooled * 2
+        """,
+        pooled="pooled",
     ),
     "children_added_by_a_subclass": Case(
         "FX103",
