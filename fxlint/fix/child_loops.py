@@ -21,6 +21,7 @@ from fxlint.fix.tracing.dataflow import reads_after
 from fxlint.source import syntax
 
 _MAX_LISTED = 10
+_BACK_DOORS = ("_modules", "__dict__", "__delattr__", "__setattr__")
 _ADDS_CHILDREN = r"\.(add_module|register_module|append|extend|insert|update|pop)\("
 
 
@@ -117,6 +118,7 @@ class _Pinner:
                 isinstance(e.value, Module) and bool(e.value.arguments is None or e.value.arguments.open)
                 for e in entries
             )
+            unsure = unsure or _may_change_children_unseen(cls, built.root)
             if unsure or not (exact and distinct and cls.is_fully_known and entries) or passed_in > 1:
                 return None
             if not all(name.isidentifier() for name in names) or (found and names != list(found)):
@@ -258,6 +260,21 @@ class _Pinner:
         if text.has_comment(self.file, self.node):
             raise Declined("a comment lies inside the expression")
         self.draft.edits.append(text.replace(self.file, self.node, f"iter({code})" if self.needs_iterator else code))
+
+
+def _may_change_children_unseen(cls: Class, built: Module) -> bool:
+    """Whether construction deletes attributes, edits `_modules` or hands the module to other code."""
+    for method in (m for base in cls.mro for m in base.methods if m.name == "__init__" or m in built.built_by):
+        for node in syntax.walk(method):
+            if isinstance(node, ast.Delete) and not all(isinstance(target, ast.Name) for target in node.targets):
+                return True
+            if isinstance(node, ast.Attribute) and node.attr in _BACK_DOORS:
+                return True
+            if isinstance(node, ast.Call) and last_name(node) not in ("super", "__init__", "hasattr", "getattr"):
+                given = [*node.args, *(keyword.value for keyword in node.keywords)]
+                if any(isinstance(each, ast.Name) and each.id == self_name(method) for each in given):
+                    return True
+    return False
 
 
 def _tuple(items: list[str]) -> str:
