@@ -112,6 +112,13 @@ def siblings(file: SourceFile, statement: ast.stmt) -> list[ast.stmt]:
     return next((block for block in blocks if statement in block), [statement])
 
 
+@remembered
+def reads_own_frame(function: ast.AST) -> bool:
+    """Whether a function can read its variables without naming them, as through `locals()` or `eval`."""
+    calls = ((n.func.id, n.args) for n in walk(function) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name))
+    return any(name in ("eval", "exec") or (name in ("locals", "vars") and not args) for name, args in calls)
+
+
 def encloses(outer: Located, inner: Located) -> bool:
     starts_inside = (outer.lineno, outer.col_offset) <= (inner.lineno, inner.col_offset)
     return starts_inside and (inner.end_lineno, inner.end_col_offset) <= (outer.end_lineno, outer.end_col_offset)

@@ -253,3 +253,9 @@ def test_the_fused_form_still_compiles_with_torchscript(tmp_path):
         torch.manual_seed(0)
         scripted, x = torch.jit.script(module.Model()), torch.randn(4, 6)
         assert "for c" not in path.read_text() and torch.equal(scripted(x), build(before)(x))
+
+
+def test_pieces_that_may_be_read_by_their_name_are_kept(tmp_path):
+    body = "cut = x.chunk(3, 1)\nz = torch.cat([c.unsqueeze(1) for c in cut], 1)\nreturn z * len(eval('cut'))"
+    (finding,) = findings(model(body), tmp_path, "FX401")
+    assert finding.fix is None and "also used" in finding.declined

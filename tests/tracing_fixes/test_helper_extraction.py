@@ -191,3 +191,15 @@ def test_a_helper_that_is_traced_through_is_not_made_to_call_itself(tmp_path):
     assert after != source
     torch.testing.assert_close(*(results(load(each, tmp_path), [(2, 3, 8)]) for each in (source, after)))
     torch.fx.symbolic_trace(load(after, tmp_path))
+
+
+def test_a_variable_that_is_only_deleted_later_is_handed_back(tmp_path):
+    forward = "if x.size(1) > 3:\n    y = x * 2\n    x = y + 1\nelse:\n    y = x\ndel y\nreturn self.fc(x)"
+    assert_repaired(model(forward), tmp_path, safe=True)
+
+
+@pytest.mark.parametrize("read", ["eval('y')", "locals()['y']", "vars()['y']"])
+def test_no_fix_is_safe_where_variables_are_read_by_their_names(tmp_path, read):
+    source = model(f"y = x\nif x.size(1) > 3:\n    y = x * 2\nreturn self.fc({read})")
+    [finding] = fixed(source, tmp_path, unsafe=False).remaining
+    assert "`locals`" in finding.fix.unsafe_reason

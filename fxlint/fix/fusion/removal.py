@@ -63,7 +63,7 @@ def check(join: Site, pattern: Pattern, *, needs_statement: bool) -> None:
         raise Declined("the rewrite needs a statement of its own, and there is no place for one")
     _check_arguments(file, pattern, anchor)
     for name in sorted({name for statement in pattern.statements for name in stored_names(statement)}):
-        if _is_read_elsewhere(join, pattern, name):
+        if syntax.reads_own_frame(_function(join)) or _is_read_elsewhere(join, pattern, name):
             raise Declined(f"`{name}` is also used for something else")
 
 

@@ -55,10 +55,13 @@ class Region:
     def outputs(self) -> list[str]:
         """The variables that it sets and that other code may read."""
         assert self.frame.function
+        if syntax.reads_own_frame(self.frame.function.node):
+            return self.assigned
         around = [each for each in syntax.ancestors(self.file, self.parts[0]) if isinstance(each, ast.For | ast.While)]
         start = around[-1].lineno if around else self.parts[0].lineno
         augmented = [n.target for n in syntax.walk(self.frame.function.node) if isinstance(n, ast.AugAssign)]
         reads = [*syntax.names_in(self.frame.function.node, ast.Load), *augmented]
+        reads += syntax.names_in(self.frame.function.node, ast.Del)
         outside = [n for n in reads if isinstance(n, ast.Name) and n.lineno >= start and not self.holds(n)]
         later = {name.id for name in outside if not self._is_loop_variable(name)}
         statement = syntax.parent(self.file, self.expression) if self.expression else None

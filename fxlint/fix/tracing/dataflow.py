@@ -56,7 +56,7 @@ def reads(node: ast.AST) -> tuple[ast.Name, ...]:
 
 def _reads(node: ast.AST) -> list[ast.Name]:
     if isinstance(node, ast.Name):
-        return [node] if isinstance(node.ctx, ast.Load) else []
+        return [] if isinstance(node.ctx, ast.Store) else [node]  # `del` needs a value too
     found = [name for child in syntax.children(node) for name in _reads(child)]
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         found.append(node.target)

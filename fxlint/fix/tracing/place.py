@@ -34,6 +34,8 @@ class Place:
         self.file = self.scope.file
         self.symbols = trace.models.symbols
         self.draft = Draft(self.symbols)
+        if syntax.reads_own_frame(self.function.node):
+            self.draft.risks.append("the function may read any of its variables through `locals`, `vars` or `eval`")
 
     def is_located(self, node: Node) -> bool:
         """Before Python 3.12, the parser can misplace an expression inside an f-string."""

@@ -25,6 +25,17 @@ COMPUTED = {
         "values = batch.ids.values() % 7\nkjt = KeyedJaggedTensor(KEYS, values, lengths=batch.ids.lengths())",
         pooled="self.ebc(kjt).values() * values.sum()",
     ),
+    "intermediate_deleted_later": Case(
+        "FX105",
+        "safe",
+        "ids = batch.ids.values() % 7\nkjt = KeyedJaggedTensor(KEYS, ids, lengths=batch.ids.lengths())\ndel ids",
+    ),
+    "intermediate_read_through_locals": Case(
+        "FX105",
+        "safe",
+        "values = batch.ids.values() % 7\nkjt = KeyedJaggedTensor(KEYS, values, lengths=batch.ids.lengths())",
+        pooled='self.ebc(kjt).values() * locals()["values"].sum()',
+    ),
     "static_method": Case(
         "FX104",
         "safe",
