@@ -1,10 +1,11 @@
 """Decides whether a failure of the changed code is the change's doing."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from fxlint.findings import Verdict
-from fxlint.verify.protocol import Check, Outcome
+from fxlint.findings import Span, Verdict
+from fxlint.verify.protocol import Check, Outcome, Place
 from fxlint.verify.results import StaticVerdict
 
 _BROKEN = (Verdict.WRONG_RESULT, Verdict.CRASH)
@@ -56,11 +57,15 @@ def _is_predicted(check: Check, evidence: Evidence) -> bool:
     lasting = [finding for finding in after.findings if (finding.code, finding.scope) in old]
     if check.fault == "trace":
         stops = (finding.span for finding in lasting if finding.code.startswith("FX2"))
-        return any(check.place is None or span.start.row <= check.place.row <= span.end.row for span in stops)
+        return any(check.place is None or _covers(span, check.place) for span in stops)
     if check.name in ("pipeline", "training"):
         is_broken = any(verdict in _BROKEN for verdict in after.lookups.values())
         return is_broken and len(lasting) == len(after.findings) > 0
     return any(finding.code.startswith("FX3") for finding in lasting)
+
+
+def _covers(span: Span, place: Place) -> bool:
+    return os.path.realpath(span.path) == place.file and span.start.row <= place.row <= span.end.row
 
 
 def promised_lookups(evidence: Evidence) -> set[str]:
