@@ -83,6 +83,10 @@ class Verdict(Enum):
     WRONG_RESULT = "wrong result"
     CRASH = "crash"
 
+    @property
+    def severity(self) -> int:
+        return list(Verdict).index(self)
+
 
 class LookupVerdict(NamedTuple):
     """The verdict on the lookup at the dotted `name` below the class `model` of the file `path`."""

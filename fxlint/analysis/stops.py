@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fxlint.analysis import libraries
 from fxlint.analysis.conditions import ALWAYS
 from fxlint.analysis.trace import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
 from fxlint.analysis.values import Instance, Module, Traced, Wrapped, leaves
@@ -21,7 +22,6 @@ _OBSTACLES = {
     Need.NUMBER: Obstacle.CONVERSION,
     Need.ITEM_ASSIGNMENT: Obstacle.ITEM_ASSIGNMENT,
 }
-_PLAIN_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic"})
 
 
 class Stop(NamedTuple):
@@ -103,5 +103,5 @@ def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
         if not isinstance(value, Instance) or isinstance(value, Module) or not (value.site and value.site.in_graph):
             continue
         cls = value.cls
-        if cls and cls.lineage <= _PLAIN_BASES and not (cls.is_record or cls.method("__fx_create_arg__")):
+        if cls and cls.lineage <= libraries.PLAIN_BASES and not (cls.is_record or cls.method("__fx_create_arg__")):
             yield Stop(value.site, Obstacle.OUTPUT, subject=cls.name)

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.engine.cache.results import ResultCache
-from fxlint.engine.outcome import Outcome, Profile
+from fxlint.engine.outcome import Outcome, Task
 from fxlint.source.search import searchable
 
 Overlay = Mapping[Path, bytes]
-Task = tuple[Path, Profile]
 Progress = Callable[[int, int], None]
 """Called with the number of files that are done, and the number to do."""
 

@@ -18,6 +18,9 @@ class Profile(NamedTuple):
     codes: tuple[str, ...]
 
 
+Task = tuple[Path, Profile]
+
+
 class Outcome:
     def __init__(self, findings: list[Finding], lookups: list[LookupVerdict], dependencies: Dependencies) -> None:
         self.findings = findings

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from fxlint.engine import problems
 from fxlint.engine.checking import FileChecker, failure, manual_garbage_collection, size_of
-from fxlint.engine.outcome import Outcome, Profile
+from fxlint.engine.outcome import Outcome, Task
 from fxlint.engine.shares import Shares
-
-Task = tuple[Path, Profile]
+from fxlint.source.limits import usable_cores
 
 _BYTES_WORTH_A_WORKER = 512 * 2**10
 """Each worker parses the base classes and helpers that its files share, so a small share does not pay."""
@@ -33,8 +32,7 @@ _worker: _Worker
 def check_all(tasks: Sequence[Task], overlay: Mapping[Path, bytes], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
     """Outcomes in no particular order. With `jobs` None, there are as many workers as cores and work allow."""
     if jobs is None:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        jobs = min(cores, sum(size_of(path) for path, _ in tasks) // _BYTES_WORTH_A_WORKER)
+        jobs = min(usable_cores(), sum(size_of(path) for path, _ in tasks) // _BYTES_WORTH_A_WORKER)
     with manual_garbage_collection():
         if min(jobs, len(tasks)) > 1:
             yield from _in_workers(tasks, overlay, min(jobs, len(tasks)))

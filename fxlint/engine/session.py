@@ -9,18 +9,16 @@ from pathlib import Path
 
 from fxlint.config import Settings
 from fxlint.config.selection import Selection
-from fxlint.engine.analyser import Analyser, Overlay, Progress, Task
+from fxlint.engine.analyser import Analyser, Overlay, Progress
 from fxlint.engine.baseline import Entry, entry_for, read_baseline
 from fxlint.engine.cache.results import ResultCache
-from fxlint.engine.outcome import Outcome, Profile
+from fxlint.engine.outcome import Outcome, Profile, Task
 from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
 from fxlint.engine.suppression import directives
-from fxlint.findings import Finding, LookupVerdict, Verdict
+from fxlint.findings import Finding, LookupVerdict
 from fxlint.registry import RuleInfo, load_catalog
 from fxlint.source.discovery import discover
 from fxlint.source.document import Documents
-
-_BEST_TO_WORST = list(Verdict)
 
 
 @dataclass
@@ -36,7 +34,7 @@ class State:
     def lookups(self) -> dict[tuple[Path, str, str], LookupVerdict]:
         """The worst verdict on each lookup, by its file, model and name."""
         every = [lookup for outcome in self.outcomes.values() for lookup in outcome.lookups]
-        ranked = sorted(every, key=lambda lookup: _BEST_TO_WORST.index(lookup.verdict))
+        ranked = sorted(every, key=lambda lookup: lookup.verdict.severity)
         return {(lookup.path, lookup.model, lookup.name): lookup for lookup in ranked}
 
 

@@ -18,7 +18,7 @@ Lines = Callable[[str], Sequence[str]]
 """The statements to add, given the name of `self`. A leading tab stands for one level of indentation."""
 
 _CHILD_VIEWS = re.compile(r"\bself\.(children\(|named_children\(|_modules\b(?!\[))")
-_PLAIN_BASES = frozenset({libraries.MODULE, "abc.ABC", "typing.Generic", "builtins.object"})
+_PLAIN_BASES = libraries.PLAIN_BASES | {libraries.MODULE}
 
 
 def family(draft: Draft, cls: Class) -> list[Class]:

@@ -1,6 +1,5 @@
 """Applies fixes in memory, pass after pass, until none is left."""
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from fxlint.engine.session import Session, State
 from fxlint.findings import Finding, Fix, Verdict
 from fxlint.fix.apply import Batch, paths_of
 from fxlint.fix.rewrite import FixId, Rewrite
+from fxlint.phrases import shown
 from fxlint.source.errors import EditError
 from fxlint.source.stamps import is_older_than
 
@@ -37,7 +37,7 @@ class FixLoop:
                 rewrite.warnings = [*self._broken.values(), *warnings]
                 return rewrite
             frozen.update(objections)
-            warnings += [f"{_shown(path)} was left as it is: {reason}." for path, reason in sorted(objections.items())]
+            warnings += [f"{shown(path)} was left as it is: {reason}." for path, reason in sorted(objections.items())]
 
     def state_with(self, written: Mapping[Path, bytes]) -> State:
         """The findings once these files are written, and with any that others saved in the meantime."""
@@ -111,7 +111,7 @@ class FixLoop:
             try:
                 Batch([fix]).apply_to(path, state.documents)
             except EditError as error:
-                where = f"{_shown(finding.span.path)}:{finding.span.start.row}"
+                where = f"{shown(finding.span.path)}:{finding.span.start.row}"
                 broken[fix_id] = f"{where}: the fix for {finding.code} was not applied: {error}."
         self._broken.update(broken)
         return [] if broken else suspects[1:]
@@ -150,7 +150,3 @@ def _is_harm(before: Verdict, after: Verdict) -> bool:
 def _first_to_blame(model_file: Path, read: Iterable[set[Path]], changed: set[Path]) -> set[Path]:
     """The model's own file, so that fixes in what it imports are given up only if that is not enough."""
     return {model_file} if model_file in changed else changed & set().union(*read)
-
-
-def _shown(path: Path) -> str:
-    return os.path.relpath(path) if Path.cwd() in path.parents else str(path)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fxlint.findings import Finding, Position, Span
 from fxlint.phrases import shown
 from fxlint.registry import RuleInfo
-from fxlint.source.document import Documents
+from fxlint.source.document import Documents, is_notebook
 
 
 class Place(NamedTuple):
@@ -24,7 +24,7 @@ class Report(NamedTuple):
     unsafe_fixes: bool
 
     def place(self, span: Span) -> Place:
-        if span.path.suffix != ".ipynb":
+        if not is_notebook(span.path):
             return Place(None, span.start, span.end)
         cell, start = self.documents[span.path].locate(span.start)
         return Place(cell, start, Position(start.row + span.end.row - span.start.row, span.end.column))

@@ -44,10 +44,7 @@ class Document:
         return None, position
 
     def between(self, start: Position, end: Position) -> str:
-        lines = self.lines[start.row - 1 : end.row] or [""]
-        lines[-1] = lines[-1][: end.column - 1]
-        lines[0] = lines[0][start.column - 1 :]
-        return "\n".join(lines)
+        return text_between(self.lines, start, end)
 
     def edited(self, replacements: Sequence[Replacement]) -> bytes:
         """The file's bytes after replacements that are in order and do not overlap. Raises EditError."""
@@ -77,6 +74,13 @@ class _PythonDocument(Document):
             return self._bom + splice(self._saved, replacements).encode(self._encoding)
         except UnicodeEncodeError:
             raise EditError(f"the new code cannot be written in {self._encoding}") from None
+
+
+def text_between(lines: list[str], start: Position, end: Position) -> str:
+    rows = lines[start.row - 1 : end.row] or [""]
+    rows[-1] = rows[-1][: end.column - 1]
+    rows[0] = rows[0][start.column - 1 :]
+    return "\n".join(rows)
 
 
 def source_encoding(data: bytes) -> str:

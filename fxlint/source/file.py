@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fxlint.findings import Position, Span
-from fxlint.source.document import load_document
+from fxlint.source.document import load_document, text_between
 from fxlint.source.errors import SourceError
 from fxlint.source.parsing import parse
 
@@ -39,10 +39,7 @@ class SourceFile:
         return Span(self.path, start, self.position(node.end_lineno, node.end_col_offset))
 
     def between(self, start: Position, end: Position) -> str:
-        lines = self.lines[start.row - 1 : end.row]
-        lines[-1] = lines[-1][: end.column - 1]
-        lines[0] = lines[0][start.column - 1 :]
-        return "\n".join(lines)
+        return text_between(self.lines, start, end)
 
     def code(self, node: Located) -> str:
         span = self.span(node)

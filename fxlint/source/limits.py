@@ -1,6 +1,7 @@
 """Limits that keep the time, memory and stack spent on one file bounded."""
 
 import ast
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -22,6 +23,10 @@ _RECURSION_LIMIT = 10 * MAX_NESTING
 _THREAD_NAME = "fxlint-deep-stack"
 
 T = TypeVar("T")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def check_size(size: int, limit: int) -> None:

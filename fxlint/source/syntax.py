@@ -8,6 +8,8 @@ from typing import TypeVar
 from fxlint.source.file import Located, SourceFile
 
 T = TypeVar("T")
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_MAX_QUOTED = 48
 _cache_clearers: list[Callable[[], None]] = []
 
 
@@ -32,6 +34,12 @@ def starts_line(file: SourceFile, statement: ast.stmt) -> bool:
 def has_own_lines(file: SourceFile, statement: ast.stmt) -> bool:
     end = file.span(statement).end
     return starts_line(file, statement) and file.lines[end.row - 1][end.column - 1 :].strip()[:1] in ("", "#")
+
+
+def quoted(node: ast.AST) -> str:
+    """The start of a node's code, for a message."""
+    code = ast.unparse(node).partition("\n")[0]
+    return f"`{code}`" if len(code) <= _MAX_QUOTED else f"`{code[: _MAX_QUOTED - 3]}...`"
 
 
 def children(node: ast.AST) -> list[ast.AST]:

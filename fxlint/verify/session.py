@@ -8,6 +8,7 @@ from pathlib import Path
 from fxlint.config import Settings, load_settings
 from fxlint.errors import UsageError
 from fxlint.source.discovery import project_files
+from fxlint.source.limits import usable_cores
 from fxlint.verify.imports import ImportGraph
 from fxlint.verify.interpreter import find_interpreter
 from fxlint.verify.model_run import ModelRun, Version
@@ -113,8 +114,7 @@ class Session:
     def _parallel_models(self) -> int:
         """A GPU takes one model at a time, so that step times and memory are that model's own."""
         options = self.workers.options
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        default = min(_MOST_WORKERS, max(1, cores // options.conditions.world_size))
+        default = min(_MOST_WORKERS, max(1, usable_cores() // options.conditions.world_size))
         return options.workers or (default if self.workers.device == "cpu" else 1)
 
 

@@ -1,5 +1,3 @@
-"""FX115."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
@@ -66,7 +64,6 @@ class BatchChangedInPlace(Rule):
     code = "FX115"
     name = "batch-changed-in-place"
     tracers = ("torchrec",)
-    fixable = "never"
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.CHANGED_IN_PLACE):

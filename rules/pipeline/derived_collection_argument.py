@@ -1,5 +1,3 @@
-"""FX102."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
@@ -7,6 +5,7 @@ from fxlint.analysis.pipeline.routes import Position
 from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding, Verdict
 from fxlint.rule import Rule
+from fxlint.source.syntax import quoted
 
 from . import wording
 
@@ -87,7 +86,7 @@ class DerivedCollectionArgument(Rule):
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.DERIVED_ARGUMENT):
             postproc, position = wording.name(cause.module, cause.site), cause.blockers[0].position
-            argument = wording.code(cause.site.node)
+            argument = quoted(cause.site.node)
             if position is Position.FROZEN:
                 message = f"{postproc} will receive `fx.Node` objects in {argument}{wording.when(cause)}"
             elif position is Position.IN_COLLECTION:

@@ -1,5 +1,3 @@
-"""FX106."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw

@@ -1,5 +1,3 @@
-"""FX114."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
@@ -65,7 +63,6 @@ class LookupCalledTwice(Rule):
     code = "FX114"
     name = "lookup-called-twice"
     tracers = ("torchrec",)
-    fixable = "never"
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.LOOKUP_CALLED_TWICE):

@@ -1,11 +1,10 @@
-"""FX119."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
 from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding
 from fxlint.rule import Rule
+from fxlint.source.syntax import quoted
 
 from . import wording
 
@@ -59,10 +58,9 @@ class LookupInPlainCollection(Rule):
     code = "FX119"
     name = "lookup-in-plain-collection"
     tracers = ("torchrec",)
-    fixable = "never"
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.STALE_LOOKUP):
-            message = f"tracing will stop: {wording.code(cause.site.node)} keeps the unsharded {wording.lookups(cause)}"
+            message = f"tracing will stop: {quoted(cause.site.node)} keeps the unsharded {wording.lookups(cause)}"
             advice = "Name the lookups in `forward`, or keep them only in an `nn.ModuleList` or `nn.ModuleDict`."
             yield wording.report(self, trace, cause, message, advice)

@@ -1,5 +1,3 @@
-"""FX103."""
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,6 +6,7 @@ from fxlint.analysis.pipeline.causes import Flaw
 from fxlint.analysis.trace import ChildLoop, Trace, TypeTest
 from fxlint.findings import Finding, Fix
 from fxlint.rule import Rule
+from fxlint.source.syntax import quoted
 
 from . import wording
 
@@ -93,7 +92,7 @@ class ModuleChildIteration(Rule):
             causes = [cause for cause in swapped if cause.site.frame.function is loop.site.frame.function]
             places = {cause.site.node for cause in causes}
             tests = [test for test in trace.all(TypeTest) if test.site.node in places]
-            children = wording.code(loop.site.node)
+            children = quoted(loop.site.node)
             if causes:
                 child = wording.name(causes[0].module, loop.site)
                 message = f"results will change: {child} changes class, so the loop over {children} misjudges it"

@@ -1,11 +1,10 @@
-"""FX108."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
 from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding, Verdict
 from fxlint.rule import Rule
+from fxlint.source.syntax import quoted
 
 from . import wording
 
@@ -77,11 +76,10 @@ class PostprocTensorArgument(Rule):
     code = "FX108"
     name = "postproc-tensor-argument"
     tracers = ("torchrec",)
-    fixable = "never"
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.TENSOR_ARGUMENT):
-            postproc, tensor = wording.name(cause.module, cause.site), wording.code(cause.site.node)
+            postproc, tensor = wording.name(cause.module, cause.site), quoted(cause.site.node)
             if cause.effect is Verdict.NOT_PIPELINED:
                 message = (
                     f"{wording.not_pipelined(cause)}, because {postproc} is given {tensor}, which is not from the batch"

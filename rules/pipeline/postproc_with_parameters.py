@@ -1,5 +1,3 @@
-"""FX107."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
@@ -80,7 +78,6 @@ class PostprocWithParameters(Rule):
     code = "FX107"
     name = "postproc-with-parameters"
     tracers = ("torchrec",)
-    fixable = "never"
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.TRAINABLE_POSTPROC):

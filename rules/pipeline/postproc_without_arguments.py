@@ -1,5 +1,3 @@
-"""FX118."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
@@ -83,7 +81,6 @@ class PostprocWithoutArguments(Rule):
     code = "FX118"
     name = "postproc-without-arguments"
     tracers = ("torchrec",)
-    fixable = "never"
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.NO_ARGUMENTS):

@@ -1,5 +1,3 @@
-"""FX117."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
@@ -69,7 +67,6 @@ class RouteDiffersWhileTracing(Rule):
     code = "FX117"
     name = "route-differs-while-tracing"
     tracers = ("torchrec",)
-    fixable = "never"
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.TRACING_ONLY_PATH):

@@ -1,11 +1,10 @@
-"""FX113."""
-
 from collections.abc import Iterator
 
 from fxlint.analysis.pipeline.causes import Flaw
 from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding, Verdict
 from fxlint.rule import Rule
+from fxlint.source.syntax import quoted
 
 from . import wording
 
@@ -80,7 +79,7 @@ class SwappedModuleInspected(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.SWAPPED_MODULE_INSPECTED):
-            module, use = wording.name(cause.module, cause.site), wording.code(cause.site.node)
+            module, use = wording.name(cause.module, cause.site), quoted(cause.site.node)
             outcome = "fail" if cause.effect is Verdict.CRASH else "change its answer"
             message = f"{use} will {outcome}{wording.when(cause)}, because {module} is swapped for another class"
             yield wording.report(self, trace, cause, message, "Work this out in `__init__`, and keep it on the parent.")

@@ -8,6 +8,7 @@ from fxlint.analysis.trace import Site, Trace
 from fxlint.analysis.values import Module
 from fxlint.findings import Finding, Fix
 from fxlint.rule import Rule
+from fxlint.source.syntax import quoted
 
 MOVE_INTO_A_POSTPROC = "Move the computation into a parameter-free module that is a direct child, and call that."
 _MAX_NAMED = 3
@@ -25,13 +26,8 @@ def name(module: Module | None, site: Site) -> str:
     return f"`self.{path.removeprefix(prefix)}`" if is_below else f"`{path}`"
 
 
-def code(node: ast.AST) -> str:
-    written = ast.unparse(node)
-    return f"`{written}`" if len(written) <= 48 else f"`{written[:45]}...`"
-
-
 def callee(site: Site) -> str:
-    return code(site.node.func if isinstance(site.node, ast.Call) else site.node)
+    return quoted(site.node.func if isinstance(site.node, ast.Call) else site.node)
 
 
 def lookups(cause: Cause) -> str:

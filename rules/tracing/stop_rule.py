@@ -15,8 +15,6 @@ from fxlint.fix.tracing import repair
 from fxlint.rule import Rule
 from fxlint.source import syntax
 
-_MAX_QUOTED = 48
-
 
 class StopRule(Rule):
     obstacle: ClassVar[Obstacle]
@@ -52,15 +50,10 @@ def traced(stop: Stop) -> str:
         return "a value"
     for node in syntax.walk(stop.site.node):
         if isinstance(node, ast.expr) and value in frame.values(node):
-            return _quoted(node)
-    return f"`{value.name}`" if value.op is Op.INPUT else _quoted(value.site.node)
+            return syntax.quoted(node)
+    return f"`{value.name}`" if value.op is Op.INPUT else syntax.quoted(value.site.node)
 
 
 def function_called(stop: Stop) -> str | None:
     """The function that asks for the value, if a call does."""
-    return _quoted(stop.parent.func) if isinstance(stop.parent, ast.Call) else None
-
-
-def _quoted(node: ast.AST) -> str:
-    code = ast.unparse(node).partition("\n")[0]
-    return f"`{code}`" if len(code) <= _MAX_QUOTED else f"`{code[: _MAX_QUOTED - 3]}...`"
+    return syntax.quoted(stop.parent.func) if isinstance(stop.parent, ast.Call) else None

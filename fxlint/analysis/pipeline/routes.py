@@ -250,11 +250,11 @@ def _is_misread(node: Traced) -> bool:
     """Whether the pipeline takes a node for a step that it can replay, and replays it as something else."""
     if node.op is Op.CONSTRUCT and node.name == "KeyedJaggedTensor":
         values = node.kwargs.get("values") or (node.args[1] if len(node.args) > 1 else None)
-        return values is not None and _is_read_from_batch(values) and not any(map(_follows_module, node.inputs))
-    return (node.op is Op.ITEM or has_default(node)) and _is_read_from_batch(node.args[0], or_postproc=True)
+        return values is not None and is_read_from_batch(values) and not any(map(_follows_module, node.inputs))
+    return (node.op is Op.ITEM or has_default(node)) and is_read_from_batch(node.args[0], or_postproc=True)
 
 
-def _is_read_from_batch(value: Value, or_postproc: bool = False) -> bool:
+def is_read_from_batch(value: Value, or_postproc: bool = False) -> bool:
     while isinstance(value, Traced) and is_step(value):
         value = value.args[0]
     return isinstance(value, Traced) and (value.op is Op.INPUT or (or_postproc and value.op is Op.MODULE))

@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from fxlint.analysis import libraries
 from fxlint.analysis.pipeline.causes import Cause, Flaw, causes_of
 from fxlint.analysis.pipeline.hazards import hazards
-from fxlint.analysis.pipeline.routes import Route, is_step, walk
+from fxlint.analysis.pipeline.routes import Route, is_read_from_batch, walk
 from fxlint.analysis.stops import stops_of
 from fxlint.analysis.trace import PipelineBuilt, Trace
 from fxlint.analysis.tracer import hierarchy
-from fxlint.analysis.values import Const, Module, Op, Traced, Value, leaves
+from fxlint.analysis.values import Const, Module, Op, Traced, leaves
 from fxlint.findings import Verdict
 from fxlint.source.environment import Version
 
-SEVERITY = list(Verdict)
 _SWITCH_POSITIONS = {"torchrec.TrainPipelineSparseDist": 6, "torchrec.TrainPipelineSparseDistCompAutograd": 6}
 
 
@@ -53,7 +52,7 @@ class Pipeline:
         routes = [route for route in self.routes if route.lookup is lookup]
         verdicts = [self.route_verdict(route) for route in routes if route.call.site.in_graph or len(routes) == 1]
         unseen = (Verdict.UNKNOWN, "no call of it was found in `forward`")
-        return max(verdicts, key=lambda verdict: SEVERITY.index(verdict[0]), default=unseen)
+        return max(verdicts, key=lambda verdict: verdict[0].severity, default=unseen)
 
     def route_verdict(self, route: Route) -> tuple[Verdict, str]:
         causes = [cause for cause in self.causes if route in cause.routes and cause.active]
@@ -63,7 +62,7 @@ class Pipeline:
             return Verdict.CRASH, f"`{stranded.module.path}` is swapped for a wrapper that is never given the batch"
         felt = [c for c in causes if route.pipelined or c.effect is Verdict.NOT_PIPELINED or not c.blockers]
         if felt:
-            worst = max(felt, key=lambda cause: SEVERITY.index(cause.effect))
+            worst = max(felt, key=lambda cause: cause.effect.severity)
             place = (worst.site.in_project() or worst.site).span
             code = worst.site.code.splitlines()[0]
             return worst.effect, f"`{code}` at {place.path.name}:{place.start.row}"
@@ -77,7 +76,7 @@ class Pipeline:
         for call, swapped in route.postprocs.items():
             if swapped and call.target not in run_early and self._is_blocked_with(route, call):
                 first = call.args[0] if call.args else None
-                needs_batch = any(_starts_at_batch(leaf) for argument in call.inputs for leaf in leaves(argument))
+                needs_batch = any(is_read_from_batch(leaf) for argument in call.inputs for leaf in leaves(argument))
                 if first is None or (needs_batch and not (isinstance(first, Traced) and first.op is Op.INPUT)):
                     return call
         return None
@@ -101,12 +100,6 @@ class Pipeline:
         return by_default or built.arguments.open or len(built.arguments.positional) > 6
 
 
-def _starts_at_batch(value: Value) -> bool:
-    while isinstance(value, Traced) and is_step(value):
-        value = value.args[0]
-    return isinstance(value, Traced) and value.op is Op.INPUT
-
-
 def _merged(causes: list[Cause]) -> list[Cause]:
     """One cause for each flaw and place, however many lookups it affects."""
     merged: dict[object, Cause] = {}
@@ -115,6 +108,6 @@ def _merged(causes: list[Cause]) -> list[Cause]:
         if first is not cause:
             first.routes = list(dict.fromkeys(first.routes + cause.routes))
             first.blockers = list(dict.fromkeys(first.blockers + cause.blockers))
-            if (cause.active, SEVERITY.index(cause.effect)) > (first.active, SEVERITY.index(first.effect)):
+            if (cause.active, cause.effect.severity) > (first.active, first.effect.severity):
                 first.active, first.effect = cause.active, cause.effect
     return list(merged.values())

@@ -168,7 +168,7 @@ def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node
             m.call(m.attribute(instance, "__post_init__", node), Arguments([], {}), node)
     elif cls.method("__init__") or cls.lineage & libraries.PIPELINES:
         _initialize(m, instance, arguments, node)
-    elif cls.lineage - {"builtins.object", "abc.ABC", "typing.Generic"}:
+    elif cls.lineage - libraries.PLAIN_BASES:
         return graph.opaque_result(m, cls.name, arguments, node)
     return instance
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from fxlint.engine.cache.encoding import decode_finding, decode_lookup, encode_finding, encode_lookup
 from fxlint.engine.cache.facts import Fact, Observer, dependencies_from
 from fxlint.engine.cache.storage import Storage
-from fxlint.engine.outcome import Outcome, Profile
+from fxlint.engine.outcome import Outcome, Profile, Task
 from fxlint.engine.problems import INTERNAL_ERROR, LIMIT_EXCEEDED, UNREADABLE_FILE
 from fxlint.registry import RuleInfo, load_catalog
 from fxlint.source.dependencies import Dependencies
@@ -79,8 +79,8 @@ class ResultCache:
         self._storage.write(("catalog", packs), packs, list(catalog.values()))
         return catalog
 
-    def load(self, tasks: Iterable[tuple[Path, Profile]]) -> dict[tuple[Path, Profile], Outcome]:
-        found: dict[tuple[Path, Profile], Outcome] = {}
+    def load(self, tasks: Iterable[Task]) -> dict[Task, Outcome]:
+        found: dict[Task, Outcome] = {}
         for (folder, profile), paths in _by_shard(tasks).items():
             shard = _Shard(self._storage.read((folder, profile), profile.packs))
             entries = {path: shard.entries[path.name] for path in paths if path.name in shard.entries}
@@ -99,7 +99,7 @@ class ResultCache:
             found.update({(p, profile): _StoredOutcome(shard, e) for p, e in entries.items() if not e.facts & stale})
         return found
 
-    def store(self, outcomes: Mapping[tuple[Path, Profile], Outcome]) -> None:
+    def store(self, outcomes: Mapping[Task, Outcome]) -> None:
         observer = Observer(self._started_ns)  # A new one sees what changed during the analysis.
         for (folder, profile), paths in _by_shard(outcomes).items():
             new = {}
@@ -113,7 +113,7 @@ class ResultCache:
                 self._storage.write((folder, profile), profile.packs, shard.encoded(new, folder))
 
 
-def _by_shard(tasks: Iterable[tuple[Path, Profile]]) -> dict[tuple[str, Profile], list[Path]]:
+def _by_shard(tasks: Iterable[Task]) -> dict[tuple[str, Profile], list[Path]]:
     shards = defaultdict(list)
     for path, profile in tasks:
         shards[os.path.dirname(path), profile].append(path)

@@ -13,8 +13,7 @@ from fxlint.fix.fusion.patterns import Pattern, integer, stored_names
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_DEFERRING = (*_COMPREHENSIONS, ast.Lambda, ast.IfExp, ast.BoolOp)
+_DEFERRING = (*syntax.COMPREHENSIONS, ast.Lambda, ast.IfExp, ast.BoolOp)
 
 
 def piece_dimension(size: ast.expr, piece: str) -> int | None:
@@ -55,7 +54,9 @@ def check(join: Site, pattern: Pattern, *, needs_statement: bool) -> None:
     if not all(syntax.has_own_lines(file, statement) for statement in pattern.statements):
         raise Declined("one of its steps shares a line with another statement")
     is_simple = isinstance(anchor, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr)
-    is_nested = any(isinstance(node, (*_COMPREHENSIONS, ast.Lambda)) for node in syntax.ancestors(file, join.node))
+    is_nested = any(
+        isinstance(node, (*syntax.COMPREHENSIONS, ast.Lambda)) for node in syntax.ancestors(file, join.node)
+    )
     if pattern.statements and (is_nested or not is_simple):
         raise Declined("the join is nested in another construct")
     is_inline = syntax.statement_of(file, pattern.split) is anchor
@@ -118,7 +119,7 @@ def _is_looped(file: SourceFile, name: ast.Name) -> bool:
     for node in syntax.ancestors(file, name):
         if isinstance(node, ast.Lambda):
             return any(parameter.arg == name.id for parameter in node.args.args)
-        if isinstance(node, _COMPREHENSIONS) and not syntax.encloses(node.generators[0].iter, name):
+        if isinstance(node, syntax.COMPREHENSIONS) and not syntax.encloses(node.generators[0].iter, name):
             return any(name.id == n.id for loop in node.generators for n in syntax.names_in(loop.target, ast.Store))
     return False
 

@@ -10,7 +10,7 @@ from fxlint.analysis.pipeline.routes import Blocker, Position
 from fxlint.analysis.trace import Frame, Mutation, Site, Trace
 from fxlint.analysis.values import Collection, Op, Tensor, Traced, leaves, options
 from fxlint.findings import Declined
-from fxlint.fix.pipeline.region import COMPREHENSIONS, Region, calls_modules, check_results
+from fxlint.fix.pipeline.region import Region, calls_modules, check_results
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
@@ -72,7 +72,7 @@ def _widened(trace: Trace, anchor: Site) -> Region:
     if is_lazy and isinstance(user := syntax.parent(file, node), ast.Call):
         region.expression = user
     for outer in list(syntax.ancestors(file, node))[1:]:
-        if isinstance(outer, COMPREHENSIONS) and not syntax.encloses(outer.generators[0].iter, node):
+        if isinstance(outer, syntax.COMPREHENSIONS) and not syntax.encloses(outer.generators[0].iter, node):
             # A generator is not a value that can be handed over; the call that consumes it is.
             consumer = syntax.parent(file, outer) if isinstance(outer, ast.GeneratorExp) else outer
             wider = Region(anchor, consumer) if isinstance(consumer, ast.expr) else None
@@ -164,5 +164,5 @@ def _cannot_be_passed(region: Region) -> bool:
 
 def _runs_first_and_once(file: SourceFile, expression: ast.expr, statement: ast.stmt) -> bool:
     between = [each for each in syntax.ancestors(file, expression) if isinstance(each, ast.expr)][1:]
-    lazy = (ast.IfExp, ast.BoolOp, ast.Lambda, *COMPREHENSIONS)
+    lazy = (ast.IfExp, ast.BoolOp, ast.Lambda, *syntax.COMPREHENSIONS)
     return isinstance(statement, (*_SIMPLE, ast.Return)) and not any(isinstance(each, lazy) for each in between)

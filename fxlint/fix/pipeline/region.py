@@ -12,7 +12,6 @@ from fxlint.findings import Declined
 from fxlint.source import syntax
 from fxlint.source.file import Located, SourceFile
 
-COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 _TAKING_PROXIES = (Op.MODULE, Op.WRAPPED, Op.FUNCTION, Op.METHOD, Op.CONSTRUCT)
 
 
@@ -40,7 +39,11 @@ class Region:
     def assigned(self) -> list[str]:
         """The local variables that its statements set, in order."""
         inner = {
-            n for s in self.statements for c in syntax.walk(s) if isinstance(c, COMPREHENSIONS) for n in syntax.walk(c)
+            n
+            for s in self.statements
+            for c in syntax.walk(s)
+            if isinstance(c, syntax.COMPREHENSIONS)
+            for n in syntax.walk(c)
         }
         names = [name for s in self.statements for name in syntax.names_in(s, ast.Store) if name not in inner]
         return list(dict.fromkeys(name.id for name in sorted(names, key=lambda n: (n.lineno, n.col_offset))))

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_SCOPES = (ast.FunctionDef, ast.Lambda, *COMPREHENSIONS)
+_SCOPES = (ast.FunctionDef, ast.Lambda, *syntax.COMPREHENSIONS)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -39,7 +38,7 @@ def scope_names(node: ast.AST) -> frozenset[str]:
     if isinstance(node, ast.FunctionDef | ast.Lambda):
         body = node.body if isinstance(node, ast.FunctionDef) else [node.body]
         return frozenset([*(parameter.arg for parameter in parameters_of(node)), *bound_in(body)])
-    if isinstance(node, COMPREHENSIONS):
+    if isinstance(node, syntax.COMPREHENSIONS):
         return frozenset(bound_in([generator.target for generator in node.generators]))
     return frozenset()
 
@@ -112,7 +111,7 @@ def bound_before(file: SourceFile, node: ast.AST) -> set[str]:
             bound.update(bound_in([around.target]))
         elif isinstance(around, ast.With) and child in around.body:
             bound.update(bound_in(around.items))
-        elif isinstance(around, COMPREHENSIONS):
+        elif isinstance(around, syntax.COMPREHENSIONS):
             bound |= scope_names(around)
         child = around
     return bound
@@ -155,7 +154,7 @@ def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
             runs = child is around.values[0]
         elif isinstance(around, ast.Compare):
             runs = child in (around.left, around.comparators[0])
-        elif isinstance(around, COMPREHENSIONS):
+        elif isinstance(around, syntax.COMPREHENSIONS):
             runs = child is around.generators[0]
         else:
             runs = not isinstance(around, ast.Lambda | ast.While | ast.Try | ast.Match | ast.With)
@@ -183,7 +182,7 @@ def _bound_by(node: ast.AST) -> tuple[str, ...]:
 def _evaluated_outside(scope: ast.AST) -> list[ast.expr]:
     if isinstance(scope, ast.FunctionDef | ast.Lambda):
         return [default for default in (*scope.args.defaults, *scope.args.kw_defaults) if default]
-    return [scope.generators[0].iter] if isinstance(scope, COMPREHENSIONS) else []
+    return [scope.generators[0].iter] if isinstance(scope, syntax.COMPREHENSIONS) else []
 
 
 def _surely_bound(node: ast.AST) -> list[str]:
