@@ -15,9 +15,9 @@ from fxlint.analysis.values import Module, is_none, options, text_of
 from fxlint.findings import Declined, Fix
 from fxlint.fix import constructors, text
 from fxlint.fix.child_views import needs_iterator
+from fxlint.fix.dataflow import reads_after
 from fxlint.fix.draft import Draft, first_free, snake_case, uses_torchscript
 from fxlint.fix.moving import reindented
-from fxlint.fix.tracing.dataflow import reads_after
 from fxlint.source import syntax
 
 _MAX_LISTED = 10

@@ -7,7 +7,7 @@ from fxlint.analysis.classes import last_name
 from fxlint.analysis.symbols import Symbols
 from fxlint.analysis.trace import Frame
 from fxlint.findings import Declined
-from fxlint.fix.tracing.dataflow import visible_locals
+from fxlint.fix.dataflow import visible_locals
 from fxlint.source import syntax
 
 _DICT_VIEWS = frozenset({"items", "keys", "values"})

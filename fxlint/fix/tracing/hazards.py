@@ -7,7 +7,7 @@ from fxlint.analysis.effects import place_of
 from fxlint.analysis.trace import Mutation, Need, Trace
 from fxlint.analysis.values import Collection, Config, Instance, Module, Op, Tensor, Traced, Value, leaves, options
 from fxlint.findings import Declined
-from fxlint.fix.tracing import dataflow
+from fxlint.fix import dataflow
 from fxlint.fix.tracing.inputs import Input
 from fxlint.fix.tracing.place import Node, Place
 from fxlint.fix.tracing.regions import Region

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from fxlint.analysis.classes import last_name
 from fxlint.findings import Declined, Edit, Fix, Position, Span
-from fxlint.fix import moving, text
+from fxlint.fix import dataflow, moving, text
 from fxlint.fix.draft import snake_case
-from fxlint.fix.tracing import dataflow, hazards, regions, torchscript
+from fxlint.fix.tracing import hazards, regions, torchscript
 from fxlint.fix.tracing.inputs import Input, inputs_of
 from fxlint.fix.tracing.outputs import Output, outputs_of
 from fxlint.fix.tracing.place import Node, Place

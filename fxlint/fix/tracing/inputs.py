@@ -23,8 +23,8 @@ from fxlint.analysis.values import (
     leaves,
 )
 from fxlint.findings import Declined
+from fxlint.fix import dataflow
 from fxlint.fix.draft import first_free, snake_case
-from fxlint.fix.tracing import dataflow
 from fxlint.fix.tracing.place import Place
 from fxlint.fix.tracing.regions import Region
 from fxlint.source import syntax

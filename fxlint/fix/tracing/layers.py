@@ -6,9 +6,9 @@ from fxlint.analysis.classes import self_name
 from fxlint.analysis.tracer import hierarchy
 from fxlint.analysis.values import Config, Const, Module
 from fxlint.findings import Declined, Fix
-from fxlint.fix import constructors, text
+from fxlint.fix import constructors, dataflow, text
 from fxlint.fix.draft import snake_case
-from fxlint.fix.tracing import dataflow, wraps
+from fxlint.fix.tracing import wraps
 from fxlint.fix.tracing.place import Place
 from fxlint.source import syntax
 

@@ -19,7 +19,7 @@ from fxlint.analysis.values import (
     options,
 )
 from fxlint.findings import Declined
-from fxlint.fix.tracing import dataflow
+from fxlint.fix import dataflow
 from fxlint.fix.tracing.place import Place
 from fxlint.fix.tracing.regions import Region
 

@@ -9,9 +9,8 @@ from fxlint.analysis.hints import Hint, read_hint
 from fxlint.analysis.trace import Demand, Frame, Obstacle, Site, Trace
 from fxlint.analysis.values import Kind, Traced, Value, is_none
 from fxlint.findings import Declined
-from fxlint.fix import text
+from fxlint.fix import dataflow, text
 from fxlint.fix.draft import Draft
-from fxlint.fix.tracing import dataflow
 from fxlint.source import syntax
 
 Node = ast.expr | ast.stmt

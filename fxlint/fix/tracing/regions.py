@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fxlint.analysis.trace import Need
 from fxlint.analysis.values import Collection, Tensor
-from fxlint.fix.tracing import dataflow
+from fxlint.fix import dataflow
 from fxlint.fix.tracing.place import Node, Place
 from fxlint.source import syntax
 

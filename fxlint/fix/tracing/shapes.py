@@ -5,8 +5,8 @@ import itertools
 
 from fxlint.analysis.values import Collection, Kind, Op, Tensor, Traced, Value, options
 from fxlint.findings import Fix
-from fxlint.fix import text
-from fxlint.fix.tracing import dataflow, torchscript
+from fxlint.fix import dataflow, text
+from fxlint.fix.tracing import torchscript
 from fxlint.fix.tracing.place import Place
 from fxlint.source import syntax
 

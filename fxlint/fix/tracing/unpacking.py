@@ -6,9 +6,9 @@ from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import Need
 from fxlint.analysis.values import Collection, Const, Kind, Op, Traced, Value
 from fxlint.findings import Fix
-from fxlint.fix import text
+from fxlint.fix import dataflow, text
 from fxlint.fix.draft import first_free
-from fxlint.fix.tracing import dataflow, shapes
+from fxlint.fix.tracing import shapes
 from fxlint.fix.tracing.place import Place
 from fxlint.source import syntax
 

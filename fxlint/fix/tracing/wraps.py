@@ -6,9 +6,9 @@ from fxlint.analysis.classes import last_name
 from fxlint.analysis.trace import Frame
 from fxlint.analysis.values import Collection, Function, Module, Traced, Value, is_none, leaves
 from fxlint.findings import Declined, Fix
-from fxlint.fix import text
+from fxlint.fix import dataflow, text
 from fxlint.fix.draft import first_free
-from fxlint.fix.tracing import dataflow, hazards
+from fxlint.fix.tracing import hazards
 from fxlint.fix.tracing.inputs import is_storable
 from fxlint.fix.tracing.place import Node, Place
 from fxlint.source import syntax
