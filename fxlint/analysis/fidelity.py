@@ -113,7 +113,7 @@ def by_function(sites: Iterable[Site]) -> Iterable[list[Site]]:
 def inside(site: Site, frame: Frame, blocks: Iterable[ast.stmt | ast.expr]) -> bool:
     """Whether a site is in one of some blocks of a frame, or in a call made there."""
     place = next((each.node for each in site.chain() if each.frame is frame), None)
-    return place is not None and any(start(b) <= start(place) and end(place) <= end(b) for b in blocks)
+    return place is not None and any(syntax.encloses(block, place) for block in blocks)
 
 
 def start(node: ast.stmt | ast.expr) -> tuple[int, int]:

@@ -116,6 +116,7 @@ _INPUT_CONTAINERS = frozenset({"tensordict.TensorDict", "tensordict.TensorDictBa
 OPAQUE_TO_THE_PIPELINE = LOOKUPS | SHARDING_WRAPPERS | {"torchrec.ShardedModule"}
 """Classes whose own code the pipeline's tracer never enters."""
 
+DTYPE_INFO = frozenset({"torch.finfo", "torch.iinfo"})
 PLAIN_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic"})
 MODULE = "torch.nn.Module"
 SEQUENTIAL, MODULE_LIST, MODULE_DICT = "torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict"

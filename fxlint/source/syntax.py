@@ -106,6 +106,11 @@ def _holds(outer: ast.AST, inner: ast.expr | ast.stmt) -> bool:
     return any(_holds(child, inner) for child in children(outer))
 
 
+def is_tried(file: SourceFile, node: ast.AST) -> bool:
+    """Whether a node is, or lies in, a `try` that has handlers."""
+    return any(isinstance(each, ast.Try) and each.handlers for each in ancestors(file, node))
+
+
 def statement_of(file: SourceFile, node: ast.AST) -> ast.stmt:
     return next(each for each in ancestors(file, node) if isinstance(each, ast.stmt))
 

@@ -166,8 +166,7 @@ def _members_lost_in_sharding(trace: Trace, routes: list[Route]) -> Iterator[Cau
 
 
 def _is_tried(site: Site) -> bool:
-    around = (node for each in site.chain() for node in syntax.ancestors(each.frame.scope.file, each.node))
-    return any(isinstance(node, ast.Try) and node.handlers for node in around)
+    return any(syntax.is_tried(each.frame.scope.file, each.node) for each in site.chain())
 
 
 def _bypassed_lookups(trace: Trace, routes: list[Route]) -> Iterator[Cause]:

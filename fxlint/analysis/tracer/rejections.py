@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
+from fxlint.analysis import libraries
 from fxlint.analysis.classes import Class, last_name
 from fxlint.analysis.trace import Frame, Obstacle, Rejection, Site
 from fxlint.analysis.tracer.machine import Machine, Node
@@ -74,7 +75,7 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
         _check_copy(m, name, arguments, node)
     elif name in _LEGACY_CONSTRUCTORS:
         reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, arguments.positional), node)
-    elif name in ("torch.finfo", "torch.iinfo"):
+    elif name in libraries.DTYPE_INFO:
         reject(m, Obstacle.DTYPE_INFO, name, first, node)
     elif name == "copy.deepcopy":  # The Proxy of an attribute has no node of its own to copy.
         read = (v for v in _inside(m, given[:1]) if isinstance(v, Traced) and v.op is Op.ATTRIBUTE)

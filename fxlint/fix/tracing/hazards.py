@@ -36,7 +36,7 @@ def check_movable(place: Place, region: Region) -> None:
     function = place.function_of(region.nodes[0])
     if any(isinstance(node, ast.Global | ast.Nonlocal) for node in syntax.walk(function)):
         raise Declined("the function shares variables through `global` or `nonlocal`")
-    if any(isinstance(each, ast.Try) and each.handlers for each in place.ancestors(region.nodes[0])):
+    if syntax.is_tried(place.file, region.nodes[0]):
         place.draft.risks.append("the graph does not keep the `try` around the helper")
 
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fxlint.analysis import libraries
 from fxlint.analysis.trace import Need
 from fxlint.analysis.values import Collection, Tensor
 from fxlint.fix import dataflow
@@ -12,9 +13,7 @@ from fxlint.source import syntax
 
 MAX_EXTRA_STATEMENTS = 4
 _LAZY = frozenset(f"builtins.{name}" for name in ("range", "zip", "map", "filter", "enumerate", "reversed", "iter"))
-_NEEDING_REAL_VALUES = frozenset(
-    {"torch.tensor", "torch.as_tensor", "torch.from_numpy", "torch.Size", "torch.finfo", "torch.iinfo"}
-)
+_NEEDING_REAL_VALUES = libraries.DTYPE_INFO | {"torch.tensor", "torch.as_tensor", "torch.from_numpy", "torch.Size"}
 _PASSED_ON = (ast.Starred, ast.Slice, ast.FormattedValue, ast.GeneratorExp)
 
 
@@ -73,7 +72,7 @@ def _can_stand_alone(place: Place, node: ast.expr) -> bool:
         needs_value = is_builtin or is_legacy_constructor or name in _NEEDING_REAL_VALUES or name.startswith("numpy.")
         return node is not around.func and not needs_value
     if isinstance(around, ast.Attribute) and isinstance(node, ast.Call):
-        return place.library_name(node.func) not in ("torch.finfo", "torch.iinfo")
+        return place.library_name(node.func) not in libraries.DTYPE_INFO
     if isinstance(around, ast.If | ast.IfExp | ast.While | ast.Assert):
         return node is not around.test
     if isinstance(around, ast.withitem):

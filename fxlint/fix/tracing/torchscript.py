@@ -2,6 +2,7 @@
 
 import ast
 
+from fxlint.analysis import libraries
 from fxlint.analysis.hints import Hint
 from fxlint.analysis.values import (
     Collection,
@@ -24,7 +25,7 @@ TENSOR = "torch.Tensor"
 _INTEGER_QUERIES = frozenset({"size", "dim", "ndim", "ndimension", "numel", "nelement", "getitem"})
 _INTEGER_OPERATORS = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "USub"})
 _COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
-_NEVER_SCRIPTED = ("numpy.", "einops.", "torch.finfo", "torch.iinfo", "builtins.map")
+_NEVER_SCRIPTED = ("numpy.", "einops.", *libraries.DTYPE_INFO, "builtins.map")
 _MAX_DEPTH = 8
 
 
