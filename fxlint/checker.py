@@ -18,8 +18,8 @@ from fxlint.source.project import Project
 from fxlint.source.search import WordSearch
 
 if TYPE_CHECKING:
-    from fxlint.analysis.models import Models
-    from fxlint.analysis.trace import Trace
+    from fxlint.targets.models import Models
+    from fxlint.trace.record import Trace
 
 
 @dataclass
@@ -87,7 +87,7 @@ class Checker:
 
     @cached_property
     def _models(self) -> Models:
-        from fxlint.analysis.models import Models
+        from fxlint.targets.models import Models
 
         return Models(self._project)
 
@@ -110,7 +110,7 @@ def lookup_verdicts(traces: Sequence[Trace], path: Path) -> list[LookupVerdict]:
 def _verdicts(traces: Sequence[Trace], path: Path) -> Iterator[LookupVerdict]:
     for trace in traces:
         if trace.tracer == "torchrec" and trace.root.cls:
-            from fxlint.analysis.pipeline.verdicts import Pipeline
+            from fxlint.queries.pipeline.verdicts import Pipeline
 
             pipeline, scope = trace.derived(Pipeline), trace.root.cls.scope
             for lookup in pipeline.lookups():

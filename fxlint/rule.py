@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from fxlint.findings import Declined, Finding, Fix, Note
 
 if TYPE_CHECKING:
-    from fxlint.analysis.trace import Site, Trace
+    from fxlint.trace.record import Site, Trace
 
 
 class Rule:

@@ -2,7 +2,7 @@
 
 import random
 
-from fxlint.analysis.conditions import ALWAYS, NEVER, Conditions
+from fxlint.trace.conditions import ALWAYS, NEVER, Conditions
 
 VARIABLES = 4
 ROWS = frozenset(range(2**VARIABLES))

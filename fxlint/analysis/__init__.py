@@ -1,1 +1,1 @@
-"""The static tracer: does to source what the fx tracer does to a live model."""
+"""Import paths that rule packs were written against."""

@@ -19,8 +19,8 @@ from fxlint.report.terminal import Line, plain
 from fxlint.source.discovery import discover
 
 if TYPE_CHECKING:
-    from fxlint.fix.loop import FixLoop
-    from fxlint.fix.rewrite import Rewrite
+    from fxlint.engine.fixing.loop import FixLoop
+    from fxlint.engine.fixing.rewrite import Rewrite
 
 _STDIN = Path("-")
 _TEXT_FORMATS = ("full", "concise")
@@ -113,7 +113,7 @@ class CheckRun:
         return discover(self._flags.paths or [Path.cwd()], self._settings)
 
     def _loop(self, session: Session, state: State) -> "FixLoop":
-        from fxlint.fix.loop import FixLoop
+        from fxlint.engine.fixing.loop import FixLoop
 
         return FixLoop(session, state, unsafe=self._settings.unsafe_fixes, only=self._stdin)
 
@@ -145,7 +145,7 @@ class CheckRun:
         return (has_findings and not self._flags.exit_zero) or not is_verified or written != rewrite.after
 
     def _write(self, rewrite: "Rewrite") -> dict[Path, bytes]:
-        from fxlint.fix.writing import write_rewrite
+        from fxlint.engine.fixing.writing import write_rewrite
 
         written, errors = write_rewrite(rewrite)
         for error in errors:
@@ -165,7 +165,7 @@ class CheckRun:
         return (bool(rewrite.after or unchecked) and not self._flags.exit_zero) or not is_verified
 
     def _add_noqa(self, session: Session, state: State) -> int:
-        from fxlint.fix.add_noqa import with_noqa_comments
+        from fxlint.engine.fixing.add_noqa import with_noqa_comments
 
         rewrite = with_noqa_comments(state)
         written = self._write(rewrite)
@@ -176,7 +176,7 @@ class CheckRun:
         return int(bool(left.findings) and not self._flags.exit_zero)
 
     def _write_baseline(self, session: Session, state: State) -> int:
-        from fxlint.fix.accept import write_baselines
+        from fxlint.engine.fixing.accept import write_baselines
 
         for path, size in write_baselines(session, state).items():
             self._tell([[(f"Wrote {counted(size, 'finding')} to {shown(path)}.", "bold")]])

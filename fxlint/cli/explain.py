@@ -18,8 +18,8 @@ from fxlint.errors import UsageError, suggestion
 @config_options
 def explain(target: str, style: str, **options: Any) -> None:
     """Draw each model as a tree, with the route from the batch and the verdict for each lookup."""
-    from fxlint.analysis.pipeline.outline import outline
     from fxlint.checker import Checker
+    from fxlint.queries.pipeline.outline import outline
     from fxlint.report.explain import as_json, as_tree
     from fxlint.source.discovery import discover
     from fxlint.source.errors import SourceError

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from fxlint.fix.rewrite import Rewrite
+from fxlint.engine.fixing.rewrite import Rewrite
 from fxlint.phrases import shown
 from fxlint.report.terminal import Line
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from fxlint.analysis.pipeline.outline import ModelOutline, ModuleOutline
+from fxlint.queries.pipeline.outline import ModelOutline, ModuleOutline
 from fxlint.report.terminal import Line
 
 _VERDICT_STYLES = {"pipelined": "bold green", "unknown": "bold yellow"}

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fxlint.fix.rewrite import FixId, Rewrite
+from fxlint.engine.fixing.rewrite import FixId, Rewrite
 from fxlint.verify.imports import parse_or_empty
 from fxlint.verify.protocol import Lines
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from fxlint.config import Settings
+from fxlint.engine.fixing.rewrite import FixId, Rewrite, Rewriter
 from fxlint.findings import Finding
-from fxlint.fix.rewrite import FixId, Rewrite, Rewriter
 from fxlint.phrases import counted
 from fxlint.verify.executed import Change, changes, fixes_in_code_never_run, unexecuted_changes
 from fxlint.verify.model_run import ModelRun, Version

@@ -2,11 +2,13 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.trace import Mutation, Site, Trace
-from fxlint.analysis.values import Collection, Const, Kind, Op, Traced, Value
 from fxlint.findings import Finding
+from fxlint.knowledge.operations import Kind
+from fxlint.program.definitions import Value
+from fxlint.queries import fidelity
 from fxlint.rule import Rule
+from fxlint.trace.record import Mutation, Site, Trace
+from fxlint.trace.values import Collection, Const, Op, Traced
 
 _VIEWS = frozenset({"view", "narrow", "select", "transpose", "permute", "squeeze", "unsqueeze", "detach"})
 

@@ -1,12 +1,12 @@
 import ast
 from collections.abc import Iterator
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.defaults import is_off
-from fxlint.analysis.trace import LibraryCall, Site, Trace
-from fxlint.analysis.values import Config
 from fxlint.findings import Finding
+from fxlint.queries import fidelity
+from fxlint.queries.defaults import is_off
 from fxlint.rule import Rule
+from fxlint.trace.record import LibraryCall, Site, Trace
+from fxlint.trace.values import Config
 
 _CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
 

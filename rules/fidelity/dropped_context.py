@@ -1,12 +1,12 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.classes import last_name
-from fxlint.analysis.trace import Frame, LibraryCall, Mutation, Site, Trace
-from fxlint.analysis.values import Const, Op, Traced, options
 from fxlint.findings import Finding
+from fxlint.program.classes import last_name
+from fxlint.queries import fidelity
 from fxlint.rule import Rule
+from fxlint.trace.record import Frame, LibraryCall, Mutation, Site, Trace
+from fxlint.trace.values import Const, Op, Traced, options
 
 _SWITCHING_OFF = ("no_grad", "inference_mode")
 _RUN_IN_LOW_PRECISION = frozenset({"MatMult", "matmul", "bmm", "mm", "linear", "einsum", "conv1d", "conv2d", "conv3d"})

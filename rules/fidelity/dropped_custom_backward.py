@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.classes import Class
-from fxlint.analysis.trace import LibraryCall, Trace
 from fxlint.findings import Finding
-from fxlint.fix.custom_backward import wrap_apply
+from fxlint.program.classes import Class
+from fxlint.queries import fidelity
+from fxlint.rewrite.custom_backward import wrap_apply
 from fxlint.rule import Rule
+from fxlint.trace.record import LibraryCall, Trace
 
 
 class DroppedCustomBackward(Rule):

@@ -2,12 +2,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.classes import last_name
-from fxlint.analysis.trace import LibraryCall, Site, Trace
-from fxlint.analysis.values import Const, Tensor, options
 from fxlint.findings import Finding
+from fxlint.program.classes import last_name
+from fxlint.queries import fidelity
 from fxlint.rule import Rule
+from fxlint.trace.record import LibraryCall, Site, Trace
+from fxlint.trace.values import Const, Tensor, options
 
 _TORCH_DRAWS = re.compile(
     r"torch\.(nn\.functional\.)?(rand\w*|bernoulli|multinomial|normal|poisson|\w*dropout\w*|gumbel_softmax)"

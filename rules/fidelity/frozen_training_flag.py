@@ -2,13 +2,13 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.defaults import is_off
-from fxlint.analysis.trace import Frame, LibraryCall, Mutation, Site, Trace
-from fxlint.analysis.values import Config, Const, Traced
 from fxlint.findings import Finding
-from fxlint.fix import dropout
+from fxlint.queries import fidelity
+from fxlint.queries.defaults import is_off
+from fxlint.rewrite import dropout
 from fxlint.rule import Rule
+from fxlint.trace.record import Frame, LibraryCall, Mutation, Site, Trace
+from fxlint.trace.values import Config, Const, Traced
 
 _DIAGNOSTICS = ("_assert", "_check")
 

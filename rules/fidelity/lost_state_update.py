@@ -1,12 +1,12 @@
 import ast
 from collections.abc import Iterator
 
-from fxlint.analysis.state_updates import ends_first_call, is_lost
-from fxlint.analysis.tensor_changes import frozen_reads, tensor_changes
-from fxlint.analysis.trace import Mutation, Site, Trace
-from fxlint.analysis.values import Value
 from fxlint.findings import Finding
+from fxlint.program.definitions import Value
+from fxlint.queries.state_updates import ends_first_call, is_lost
+from fxlint.queries.tensor_changes import frozen_reads, tensor_changes
 from fxlint.rule import Rule
+from fxlint.trace.record import Mutation, Site, Trace
 
 _ADVICE = (
     "Keep the state in a module that the tracer treats as a leaf, or in a buffer that is only changed in place, "

@@ -1,12 +1,12 @@
 import ast
 from collections.abc import Iterator
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.tensor_changes import TensorChange, frozen_reads, tensor_changes
-from fxlint.analysis.trace import LibraryCall, Trace
-from fxlint.analysis.values import Tensor, leaves
 from fxlint.findings import Finding
+from fxlint.queries import fidelity
+from fxlint.queries.tensor_changes import TensorChange, frozen_reads, tensor_changes
 from fxlint.rule import Rule
+from fxlint.trace.record import LibraryCall, Trace
+from fxlint.trace.values import Tensor, leaves
 
 
 class MutatedConstant(Rule):

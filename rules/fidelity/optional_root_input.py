@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from fxlint.analysis.optional_inputs import is_part_of_another_model, none_tests
-from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding
+from fxlint.queries.optional_inputs import is_part_of_another_model, none_tests
 from fxlint.rule import Rule
+from fxlint.trace.record import Trace
 
 
 class OptionalRootInput(Rule):

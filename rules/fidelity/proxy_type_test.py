@@ -1,12 +1,14 @@
 import ast
 from collections.abc import Iterator
 
-from fxlint.analysis import fidelity
-from fxlint.analysis.classes import last_name
-from fxlint.analysis.trace import LibraryCall, Raised, Site, Trace, TypeTest
-from fxlint.analysis.values import Kind, Library, Op, Traced, Value, text_of
 from fxlint.findings import Finding
+from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import last_name
+from fxlint.program.definitions import Library, Value
+from fxlint.queries import fidelity
 from fxlint.rule import Rule
+from fxlint.trace.record import LibraryCall, Raised, Site, Trace, TypeTest
+from fxlint.trace.values import Op, Traced, text_of
 
 _CLASSES_OF_KIND = {
     Kind.TENSOR: {"Tensor"},

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding
-from fxlint.fix.fusion.plans import fusions
-from fxlint.fix.fusion.rewriting import fuse
+from fxlint.rewrite.fusion.plans import fusions
+from fxlint.rewrite.fusion.rewriting import fuse
 from fxlint.rule import Rule
+from fxlint.trace.record import Trace
 
 
 class ChunkReshapeConcat(Rule):

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from fxlint.analysis.pipeline.causes import Flaw
-from fxlint.analysis.pipeline.routes import Position
-from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding, Verdict
+from fxlint.queries.pipeline.causes import Flaw
+from fxlint.queries.pipeline.routes import Position
 from fxlint.rule import Rule
 from fxlint.source.syntax import quoted
+from fxlint.trace.record import Trace
 
 from . import wording
 

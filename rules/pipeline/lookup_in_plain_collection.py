@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from fxlint.analysis.pipeline.causes import Flaw
-from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding
+from fxlint.queries.pipeline.causes import Flaw
 from fxlint.rule import Rule
 from fxlint.source.syntax import quoted
+from fxlint.trace.record import Trace
 
 from . import wording
 

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fxlint.analysis.child_loops import own_child_loops
-from fxlint.analysis.pipeline.causes import Flaw
-from fxlint.analysis.trace import ChildLoop, Trace, TypeTest
 from fxlint.findings import Finding, Fix
+from fxlint.queries.child_loops import own_child_loops
+from fxlint.queries.pipeline.causes import Flaw
 from fxlint.rule import Rule
 from fxlint.source.syntax import quoted
+from fxlint.trace.record import ChildLoop, Trace, TypeTest
 
 from . import wording
 
@@ -109,6 +109,6 @@ class ModuleChildIteration(Rule):
 
 
 def _pin(trace: Trace, loop: ChildLoop, tests: list[TypeTest]) -> Fix:
-    from fxlint.fix.child_loops import pin
+    from fxlint.rewrite.child_loops import pin
 
     return pin(trace, loop, tests)

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from fxlint.analysis.pipeline.causes import Flaw
-from fxlint.analysis.pipeline.verdicts import Pipeline
-from fxlint.analysis.trace import Trace
 from fxlint.findings import Finding
+from fxlint.queries.pipeline.causes import Flaw
+from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rule import Rule
+from fxlint.trace.record import Trace
 
 from . import wording
 

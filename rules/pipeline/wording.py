@@ -2,13 +2,13 @@
 
 import ast
 
-from fxlint.analysis.pipeline.causes import Cause, Flaw, host_site
-from fxlint.analysis.pipeline.verdicts import Pipeline
-from fxlint.analysis.trace import Site, Trace
-from fxlint.analysis.values import Module
 from fxlint.findings import Finding, Fix
+from fxlint.queries.pipeline.causes import Cause, Flaw, host_site
+from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rule import Rule
 from fxlint.source.syntax import quoted
+from fxlint.trace.record import Site, Trace
+from fxlint.trace.values import Module
 
 MOVE_INTO_A_POSTPROC = "Move the computation into a parameter-free module that is a direct child, and call that."
 _MAX_NAMED = 3
@@ -50,7 +50,7 @@ def report(rule: Rule, trace: Trace, cause: Cause, message: str, advice: str) ->
     """A finding that points at the lookups it affects, with the fix for its cause if the rule has one."""
 
     def fix() -> Fix:
-        from fxlint.fix.pipeline.remedies import remedy
+        from fxlint.rewrite.pipeline.remedies import remedy
 
         return remedy(trace, cause)
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, Literal
 
-from fxlint.analysis.stops import Stop, stops_of
-from fxlint.analysis.trace import Obstacle, Site, Trace
-from fxlint.analysis.values import Op
 from fxlint.findings import Finding
-from fxlint.fix.tracing import repair
+from fxlint.queries.stops import Stop, stops_of
+from fxlint.rewrite.tracing import repair
 from fxlint.rule import Rule
 from fxlint.source import syntax
+from fxlint.trace.record import Obstacle, Site, Trace
+from fxlint.trace.values import Op
 
 
 class StopRule(Rule):

@@ -1,6 +1,6 @@
-from fxlint.analysis.stops import Stop
-from fxlint.analysis.trace import Obstacle, Trace
-from fxlint.fix.fusion.plans import fused_nodes
+from fxlint.queries.stops import Stop
+from fxlint.rewrite.fusion.plans import fused_nodes
+from fxlint.trace.record import Obstacle, Trace
 
 from .stop_rule import StopRule, traced
 

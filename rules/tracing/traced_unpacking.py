@@ -1,5 +1,5 @@
-from fxlint.analysis.stops import Stop
-from fxlint.analysis.trace import Obstacle
+from fxlint.queries.stops import Stop
+from fxlint.trace.record import Obstacle
 
 from .stop_rule import StopRule, traced
 

@@ -136,8 +136,8 @@ def test_start_up_imports_only_what_it_needs(project):
     project.write("a.py", WRAPPED)
     project.write("b.py", CHILD_LOOP)
     cold, warm = imported(project), imported(project)
-    assert "torch" not in cold and "fxlint.analysis.trace" in cold
-    assert not warm & {*heavy, "fxlint_rules", "fxlint.analysis"}
+    assert "torch" not in cold and "fxlint.tracer" in cold
+    assert not warm & {*heavy, "fxlint_rules", "fxlint.tracer"}
 
 
 def test_any_number_of_jobs_gives_the_same_output(project):

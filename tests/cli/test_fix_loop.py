@@ -4,8 +4,8 @@ import pytest
 
 import fxlint
 from cli.models import BASE, CHILD_LOOP, CLEAN, SUBCLASS, WRAPPED
+from fxlint.engine.fixing.apply import Batch
 from fxlint.findings import Edit, Fix, Position, Span
-from fxlint.fix.apply import Batch
 from fxlint.source.document import Documents
 from fxlint.source.errors import EditError
 

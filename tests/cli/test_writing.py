@@ -8,7 +8,7 @@ import pytest
 
 from cli.models import BASE, SUBCLASS, WRAPPED
 from cli.project import wait_until
-from fxlint.fix.writing import WriteError, write_together
+from fxlint.engine.fixing.writing import WriteError, write_together
 
 TWO_FILE_RULE = """
 marked = [span for each in files.values() for span in spans(each, "OLD")]

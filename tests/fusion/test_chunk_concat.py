@@ -8,10 +8,10 @@ import textwrap
 import pytest
 from fidelity.real import build, findings, fixed, torch
 
-from fxlint.analysis.stops import stops_of
 from fxlint.checker import Checker
-from fxlint.fix.fusion.plans import fused_nodes
 from fxlint.options import AnalysisOptions
+from fxlint.queries.stops import stops_of
+from fxlint.rewrite.fusion.plans import fused_nodes
 
 MODEL = """\
 import torch

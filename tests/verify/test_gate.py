@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pytest
 
 from fxlint.config import load_settings
+from fxlint.engine.fixing.rewrite import FixId, Rewrite
 from fxlint.findings import Finding, Position, Span
-from fxlint.fix.rewrite import FixId, Rewrite
 from fxlint.verify.gate import verified_rewrite
 from verify.dense_models import SMALL, TOWER
 from verify.support import contents, edited, needs_torch, write_project

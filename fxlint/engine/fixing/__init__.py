@@ -1,0 +1,1 @@
+"""Applies fixes pass after pass, and writes the result safely."""

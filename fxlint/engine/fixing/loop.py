@@ -1,0 +1,152 @@
+"""Applies fixes in memory, pass after pass, until none is left."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from fxlint.engine.fixing.apply import Batch, paths_of
+from fxlint.engine.fixing.rewrite import FixId, Rewrite
+from fxlint.engine.session import Session, State
+from fxlint.findings import Finding, Fix, Verdict
+from fxlint.phrases import shown
+from fxlint.source.errors import EditError
+from fxlint.source.stamps import is_older_than
+
+MAX_PASSES = 300
+
+_Candidate = tuple[FixId, Finding, Fix]
+
+
+class FixLoop:
+    """`rewrite` is a Rewriter. With `only`, fixes that touch any other file are left out."""
+
+    def __init__(self, session: Session, start: State, *, unsafe: bool, only: Path | None = None) -> None:
+        self._session = session
+        self._start = start
+        self._unsafe = unsafe
+        self._only = only
+        self._broken: dict[FixId, str] = {}
+
+    def rewrite(self, left_out: frozenset[FixId] = frozenset()) -> Rewrite:
+        frozen: set[Path] = set()
+        warnings: list[str] = []
+        while True:
+            end, rewrite, unsettled = self._passes(left_out, frozen)
+            objections = dict.fromkeys(unsettled, "its fixes keep calling for more fixes")
+            objections = objections or self._harm(end, set(rewrite.after))
+            if not objections:
+                rewrite.warnings = [*self._broken.values(), *warnings]
+                return rewrite
+            frozen.update(objections)
+            warnings += [f"{shown(path)} was left as it is: {reason}." for path, reason in sorted(objections.items())]
+
+    def state_with(self, written: Mapping[Path, bytes]) -> State:
+        """The findings once these files are written, and with any that others saved in the meantime."""
+        return self._session.state({**self._start.overlay, **written}) if written else self._start
+
+    def _passes(self, left_out: frozenset[FixId], frozen: set[Path]) -> tuple[State, Rewrite, set[Path]]:
+        """The last state, the rewrite that leads to it, and the files that had not settled by then."""
+        state = self._start
+        applied: list[tuple[FixId, Finding]] = []
+        links: list[set[Path]] = []
+        seen: set[int] = set()
+        changes: dict[Path, bytes] = {}
+        for _ in range(MAX_PASSES):
+            candidates = self._candidates(state, left_out, frozen)
+            if self._pin_recent_changes(candidates, state):
+                return self._passes(left_out, frozen)
+            chosen, changes = self._apply(candidates, state)
+            if not changes:
+                break
+            applied += [(fix_id, finding) for fix_id, finding, _ in chosen]
+            links += _links(chosen, state, set(self._changed(state)))
+            state = self._session.state({**state.overlay, **changes})
+            fingerprint = hash(frozenset(state.overlay.items()))
+            if fingerprint in seen:
+                break
+            seen.add(fingerprint)
+        after = self._changed(state)
+        before = {path: self._start.documents[path].data for path in after}
+        return state, Rewrite(before, after, applied, state.findings, links=links), set(changes)
+
+    def _changed(self, state: State) -> dict[Path, bytes]:
+        return {path: data for path, data in sorted(state.overlay.items()) if data != self._start.documents[path].data}
+
+    def _candidates(self, state: State, left_out: frozenset[FixId], frozen: set[Path]) -> list[_Candidate]:
+        candidates = []
+        for finding in state.findings:
+            fix = finding.fix
+            if not fix or not (fix.is_safe or self._unsafe) or not frozen.isdisjoint(paths_of(fix)):
+                continue
+            flagged_code = " ".join(state.documents.code(finding.span).split())
+            fix_id = FixId(finding.code, finding.span.path, finding.scope, flagged_code)
+            if fix_id not in left_out and (self._only is None or paths_of(fix) == {self._only}):
+                candidates.append((fix_id, finding, fix))
+        return candidates
+
+    def _pin_recent_changes(self, candidates: list[_Candidate], state: State) -> bool:
+        """Start again from the bytes that will be edited, if the analysis may have read others."""
+        unread = {path for _, _, fix in candidates for path in paths_of(fix)} - state.overlay.keys()
+        contents = {path: self._start.documents[path].data for path in unread}
+        recent = {path: data for path, data in contents.items() if not is_older_than(path, self._session.started_ns)}
+        if recent:
+            self._start = self._session.state({**self._start.overlay, **recent})
+        return bool(recent)
+
+    def _apply(self, candidates: list[_Candidate], state: State) -> tuple[list[_Candidate], dict[Path, bytes]]:
+        batch = Batch()
+        chosen = [each for each in candidates if each[0] not in self._broken and batch.add(each[2])]
+        changes = {}
+        for path in batch.paths():
+            try:
+                changes[path] = batch.apply_to(path, state.documents)
+            except EditError:
+                waiting = self._find_fault([each for each in chosen if path in paths_of(each[2])], path, state)
+                return self._apply([each for each in candidates if each not in waiting], state)
+        return chosen, {path: data for path, data in changes.items() if data != state.documents[path].data}
+
+    def _find_fault(self, suspects: list[_Candidate], path: Path, state: State) -> list[_Candidate]:
+        """Set aside the fixes that fail on their own. If they fail only together, all but the first must wait."""
+        broken = {}
+        for fix_id, finding, fix in suspects:
+            try:
+                Batch([fix]).apply_to(path, state.documents)
+            except EditError as error:
+                where = f"{shown(finding.span.path)}:{finding.span.start.row}"
+                broken[fix_id] = f"{where}: the fix for {finding.code} was not applied: {error}."
+        self._broken.update(broken)
+        return [] if broken else suspects[1:]
+
+    def _harm(self, end: State, changed: set[Path]) -> dict[Path, str]:
+        """The changed files to blame for each lookup that is worse off than before."""
+        objections = {}
+        lookups = end.lookups()
+        for key, before in self._start.lookups().items():
+            after = lookups[key].verdict if key in lookups else Verdict.UNKNOWN
+            if _is_harm(before.verdict, after):
+                reason = (
+                    f"after its fixes, `{before.name}` of `{before.model}` "
+                    f"would go from {before.verdict.value} to {after.value}"
+                )
+                read = (o.dependencies().files for o in self._start.outcomes.values() if before in o.lookups)
+                objections.update(dict.fromkeys(_first_to_blame(before.path, read, changed), reason))
+        return objections
+
+
+def _links(chosen: list[_Candidate], state: State, changed: set[Path]) -> list[set[Path]]:
+    links = {(finding.code, finding.span): paths_of(fix) for _, finding, fix in chosen}
+    for outcome in state.outcomes.values() if changed else ():
+        for finding in outcome.findings:
+            if (finding.code, finding.span) in links:
+                links[finding.code, finding.span] |= changed & outcome.dependencies().files
+    return list(links.values())
+
+
+def _is_harm(before: Verdict, after: Verdict) -> bool:
+    if before is Verdict.PIPELINED:
+        return after is not Verdict.PIPELINED
+    return before is Verdict.NOT_PIPELINED and after in (Verdict.WRONG_RESULT, Verdict.CRASH)
+
+
+def _first_to_blame(model_file: Path, read: Iterable[set[Path]], changed: set[Path]) -> set[Path]:
+    """The model's own file, so that fixes in what it imports are given up only if that is not enough."""
+    return {model_file} if model_file in changed else changed & set().union(*read)

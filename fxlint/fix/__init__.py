@@ -1,1 +1,0 @@
-"""Builds edits, applies them, and writes the result safely."""

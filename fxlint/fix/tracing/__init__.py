@@ -1,5 +1,0 @@
-"""Repairs the places where a torch.fx trace stops."""
-
-from fxlint.fix.tracing.dispatch import repair
-
-__all__ = ["repair"]

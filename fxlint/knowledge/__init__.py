@@ -1,0 +1,1 @@
+"""What is known of torch, TorchRec and einops without reading them. Each fact stands here once."""

@@ -1,0 +1,267 @@
+"""Resolves global names to classes, functions and library names, across files and without evaluating anything."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from fxlint.knowledge import libraries
+from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
+from fxlint.program.definitions import Function, Library, Namespace, Value
+from fxlint.source.project import Project
+from fxlint.source.scope import Binding, Scope, flattened
+
+if TYPE_CHECKING:
+    from fxlint.program.hints import Hint
+    from fxlint.program.references import References
+
+
+class Variable(Value):
+    """A global that an assignment defines. Only the tracer can tell its value."""
+
+    __slots__ = ("name", "scope")
+
+    def __init__(self, name: str, scope: Scope) -> None:
+        self.name = name
+        self.scope = scope
+
+    @property
+    def expression(self) -> ast.expr | None:
+        """What is assigned, if it is assigned once and never rebound."""
+        bindings = self.scope.bindings[self.name]
+        statement = bindings[-1].statement
+        if len(bindings) > 1 or self.name in self.scope.rebound_globals:
+            return None
+        if isinstance(statement, ast.Assign) and all(isinstance(target, ast.Name) for target in statement.targets):
+            return statement.value
+        return statement.value if isinstance(statement, ast.AnnAssign) else None
+
+
+class Symbols:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.hints: dict[tuple[ast.expr, Scope], Hint | None] = {}
+        self._globals: dict[tuple[Scope, str], Value | None] = {}
+        self._classes: dict[tuple[Scope, ast.ClassDef], Class] = {}
+        self._wrapped: dict[Scope, dict[str, ast.expr]] = {}
+        self._registered: dict[Scope, frozenset[str]] = {}
+        self._subclasses: dict[tuple[Class, Scope], list[Class]] = {}
+        self._scope_classes: dict[Scope, list[Class]] = {}
+
+    @cached_property
+    def references(self) -> References:
+        from fxlint.program.references import References
+
+        return References(self)
+
+    def lookup(self, scope: Scope, name: str) -> Value | None:
+        """What a global or builtin name means in a module."""
+        key = (scope, name)
+        if key not in self._globals:
+            self._globals[key] = None  # ends import cycles
+            self._globals[key] = self._define(scope, name)
+        return self._globals[key]
+
+    def resolve(self, node: ast.expr, scope: Scope) -> Value | None:
+        """What a dotted name means at the top level of a module."""
+        if isinstance(node, ast.Name):
+            return self.lookup(scope, node.id)
+        if isinstance(node, ast.Attribute) and (base := self.resolve(node.value, scope)):
+            return self.member(base, node.attr)
+        if isinstance(node, ast.Call) and (definition := named_tuple_definition(node)):
+            cls = self.class_of(definition, scope)
+            return cls if cls.is_record else None
+        return None
+
+    def library_name(self, node: ast.expr, scope: Scope) -> str | None:
+        found = self.resolve(node, scope)
+        return found.name if isinstance(found, Library) else None
+
+    def member(self, base: Value, name: str) -> Value | None:
+        if isinstance(base, Library):
+            return Library(libraries.canonical(f"{base.name}.{name}"))
+        if isinstance(base, Class) and (definer := base.definer(name)):
+            statement = definer.bindings[name][-1].statement
+            return self.class_of(statement, definer.scope) if isinstance(statement, ast.ClassDef) else base.method(name)
+        if not isinstance(base, Namespace):
+            return None
+        dotted = libraries.canonical(f"{base.name}.{name}")
+        if libraries.is_known_by_name(dotted):
+            return Library(dotted)
+        scope = self.project.load(base.importer, base.location)
+        if scope and (found := self.lookup(scope, name)) and (name in scope.bindings or not hasattr(builtins, name)):
+            return found
+        location = self.project.child(base.importer, base.location, name)
+        return Namespace(dotted, location, base.importer) if location else Library(dotted)
+
+    def class_of(self, node: ast.ClassDef, scope: Scope) -> Class:
+        if (scope, node) not in self._classes:
+            self._classes[scope, node] = Class(node, scope, self.resolve)
+        return self._classes[scope, node]
+
+    def classes_in(self, scope: Scope) -> list[Class]:
+        """Every class of a file, those inside functions and other classes included."""
+
+        def below(body: list[ast.stmt]) -> Iterator[ast.ClassDef]:
+            for statement in flattened(body):
+                if isinstance(statement, ast.ClassDef):
+                    yield statement
+                if nested and isinstance(statement, ast.ClassDef | ast.FunctionDef):
+                    yield from below(statement.body)
+
+        if scope not in self._scope_classes:
+            nested = "  class " in scope.file.text or "\tclass " in scope.file.text
+            self._scope_classes[scope] = [self.class_of(node, scope) for node in below(scope.file.tree.body)]
+        return self._scope_classes[scope]
+
+    def subclasses(self, base: Class, asker: Scope) -> list[Class]:
+        """The project's classes that derive from `base`, at any depth."""
+        # The search is charged to the base's own module, on which every asker then depends.
+        searcher = base.scope if base.scope.root == asker.root else asker
+        asker.uses.add(searcher)
+        if (base, searcher) not in self._subclasses:
+            found = [base]
+            for known in found:
+                for scope in self.project.scopes_mentioning(searcher, known.name, known.scope):
+                    found += [cls for cls in self.classes_in(scope) if cls not in found and base in cls.mro]
+            self._subclasses[base, searcher] = found[1:]
+        return self._subclasses[base, searcher]
+
+    def imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:
+        if isinstance(statement, ast.Import):
+            return self.module(alias.name if alias.asname else alias.name.partition(".")[0], 0, scope)
+        known = libraries.canonical(f"{statement.module}.{alias.name}")
+        if libraries.is_known_by_name(known) and not statement.level:
+            return Library(known)
+        return self.member(self.module(statement.module or "", statement.level, scope), alias.name)
+
+    def module(self, dotted: str, level: int, scope: Scope) -> Value:
+        if not level and dotted.partition(".")[0] in ("torch", "numpy", "typing"):
+            return Library(dotted)
+        location = self.project.locate(scope, dotted, level)
+        if level:
+            package = scope.name.split(".")
+            kept = len(package) - level + (scope.file.path.stem == "__init__")
+            dotted = ".".join([*package[: max(kept, 0)], *filter(None, [dotted])])
+        if location is None or (location.installed and dotted.partition(".")[0] in libraries.NEVER_READ):
+            return Library(dotted)
+        return Namespace(dotted, location, scope)
+
+    def wrapped_names(self, scope: Scope) -> dict[str, ast.expr]:
+        """The globals that `torch.fx.wrap` replaces, each with the expression that asks for it.
+
+        A wrap holds only in the module that calls it: a function imported by name arrives unwrapped.
+        """
+        if scope not in self._wrapped:
+            self._wrapped[scope] = dict(self._wraps(scope)) if "wrap" in scope.file.text else {}
+        return self._wrapped[scope]
+
+    def wrapped_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
+        """The methods that `torch.fx.wrap` is applied to, though it can only replace a global."""
+        if "wrap" not in scope.file.text:
+            return []
+        methods = [method for cls in self.classes_in(scope) for method in cls.methods]
+        found = [(method.name, d) for method in methods for d in method.decorator_list if self._is_wrap(d, scope)]
+        for name, node in self.wrapped_names(scope).items():
+            is_method = any(method.name == name.rpartition(".")[2] for method in methods)
+            is_member = isinstance(node, ast.Call) and isinstance(node.args[0], ast.Attribute)
+            if (is_method or is_member) and "*" not in scope.bindings and self.lookup(scope, name) is None:
+                found.append((name, node))
+        return found
+
+    def is_declared_leaf(self, definition: Function | Class) -> bool:
+        """Whether the project has told its own tracer to leave a function or module class alone."""
+        options, scope = self.project.options, definition.scope
+        if scope not in self._registered:
+            calls = [s.value for s in scope.file.tree.body if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call)]
+            declared = [(last_name(call), last_name(call.args[0])) for call in calls if call.args]
+            declared += [
+                (decorator, name)
+                for name, bindings in scope.bindings.items()
+                for decorator in decorator_names(bindings[-1].statement)
+            ]
+            self._registered[scope] = frozenset(
+                name for how, name in declared if any(fnmatchcase(how, p) for p in options.leaf_decorators)
+            )
+        return definition.name in self._registered[scope] or self.is_named_leaf(f"{scope.name}.{definition.name}")
+
+    def is_named_leaf(self, dotted: str) -> bool:
+        patterns = self.project.options.leaf_names
+        names = dotted, dotted.rpartition(".")[2]
+        return bool(patterns) and any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+    def _is_wrap(self, node: ast.expr, scope: Scope) -> bool:
+        # Resolving a name may parse another file, so only what could be the function is resolved.
+        aliases = [b.alias.name if b.alias else "wrap" for b in scope.bindings.get(last_name(node), ())]
+        return "wrap" in (last_name(node), *aliases) and self.library_name(node, scope) == "torch.fx.wrap"
+
+    def _wraps(self, scope: Scope) -> Iterator[tuple[str, ast.expr]]:
+        looped: dict[str, list[ast.expr]] = {}
+        for statement in flattened(scope.file.tree.body):
+            if isinstance(statement, ast.For) and isinstance(statement.iter, ast.Tuple | ast.List):
+                looped[last_name(statement.target)] = statement.iter.elts
+            elif isinstance(statement, ast.FunctionDef):
+                yield from ((statement.name, d) for d in statement.decorator_list if self._is_wrap(d, scope))
+            elif isinstance(statement, ast.Expr | ast.Assign):
+                call = statement.value
+                if isinstance(call, ast.Call) and len(call.args) == 1 and self._is_wrap(call.func, scope):
+                    for argument in looped.get(last_name(call.args[0]), call.args):
+                        if isinstance(argument, ast.Constant):
+                            yield str(argument.value), call
+                        else:
+                            function = self.resolve(argument, scope)
+                            yield (function.name if isinstance(function, Function) else last_name(argument)), call
+
+    def _define(self, scope: Scope, name: str) -> Value | None:
+        bindings = scope.bindings.get(name)
+        if bindings:
+            return self._bound(scope, name, bindings)
+        for statement, _ in reversed(scope.bindings.get("*", ())):
+            assert isinstance(statement, ast.ImportFrom)
+            source = self.module(statement.module or "", statement.level, scope)
+            if isinstance(source, Namespace):
+                other = self.project.load(scope, source.location)
+                if other and (found := self.lookup(other, name)):
+                    return found
+            elif isinstance(source, Library) and not hasattr(builtins, name):
+                guess = libraries.canonical(f"{source.name}.{name}")
+                if libraries.is_known_by_name(guess) or (source.name == "typing" and name[0].isupper()):
+                    return Library(guess)
+        return Library(f"builtins.{name}") if hasattr(builtins, name) else None
+
+    def _bound(self, scope: Scope, name: str, bindings: list[Binding]) -> Value | None:
+        statement, alias = bindings[-1]
+        if isinstance(statement, ast.FunctionDef):
+            return Function(statement, scope)
+        if isinstance(statement, ast.ClassDef):
+            return self.class_of(statement, scope)
+        if alias and isinstance(statement, ast.Import | ast.ImportFrom):
+            return self.imported(statement, alias, scope)
+        value = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+        if isinstance(value, ast.Call) and len(value.args) == 1 and last_name(value) == "wrap":
+            value = value.args[0]  # torch.fx.wrap returns its argument
+        if isinstance(value, ast.Call) and (library := _imported_lazily(statement, value, name)):
+            return library
+        if isinstance(value, ast.Name) and value.id == name and len(bindings) > 1:
+            return self._bound(scope, name, bindings[:-1])
+        is_bound_once = len(bindings) == 1 and name not in scope.rebound_globals
+        if isinstance(value, ast.Name | ast.Attribute | ast.Call) and is_bound_once:
+            return self.resolve(value, scope) or Variable(name, scope)
+        return Variable(name, scope)
+
+
+def _imported_lazily(statement: ast.stmt, call: ast.Call, name: str) -> Library | None:
+    """What `importlib.import_module("einops")` gives, or a project's own helper for optional imports."""
+    if "import" not in last_name(call) or not isinstance(statement, ast.Assign):
+        return None
+    target = statement.targets[0]
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    parts = [node.value for node in given if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    is_first = last_name(target.elts[0] if isinstance(target, ast.Tuple) else target) == name
+    if not (is_first and parts and parts[0].partition(".")[0] in libraries.NEVER_READ):
+        return None
+    return Library(libraries.canonical(".".join([parts[0], *(part for part in parts[1:] if part.isidentifier())])))

@@ -1,0 +1,1 @@
+"""Questions to a trace that rules and rewrites share."""

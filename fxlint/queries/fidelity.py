@@ -1,0 +1,209 @@
+"""Questions about a trace that completes: what reads what, and where gradients flow."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import last_name
+from fxlint.program.definitions import Value
+from fxlint.queries.stops import stops_of
+from fxlint.source import syntax
+from fxlint.trace.conditions import NEVER, Condition, Exhausted
+from fxlint.trace.record import Demand, Frame, Site, Trace
+from fxlint.trace.values import Config, Instance, Module, Op, Traced, Unknown, leaves
+
+N = TypeVar("N", bound=ast.expr)
+
+METADATA = frozenset(
+    {"shape", "size", "dim", "ndim", "numel", "dtype", "device", "is_cuda", "is_floating_point", "requires_grad"}
+)
+_WITHOUT_GRADIENT = METADATA | {
+    *("detach", "data", "item", "tolist", "numpy", "long", "int", "bool", "argmax", "argmin", "argsort", "nonzero"),
+    *("Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "eq", "ne", "lt", "le", "gt", "ge", "any", "all", "isnan", "isinf"),
+    *("one_hot", "multinomial", "bernoulli", "bincount", "bucketize", "searchsorted", "sign", "round", "floor", "ceil"),
+    *("isfinite", "indices", "Invert", "BitAnd", "BitOr"),
+}
+_SECOND_RESULT_IS_INDICES = frozenset({"max", "min", "topk", "sort", "kthvalue", "median"})
+_ONLY_FIRST_HAS_GRADIENT = frozenset(
+    {"getitem", "gather", "index_select", "masked_fill", "to", "type_as", "view_as", "expand_as", "reshape_as"}
+)
+
+
+def operation(node: Traced) -> str:
+    """The same name for `torch.add(x, y)` and `x.add(y)`."""
+    return node.name.rpartition(".")[2]
+
+
+def calls_module(node: Traced) -> bool:
+    """Whether a node stands for a leaf, or for a child that has a trace of its own."""
+    return isinstance(node.target, Module)
+
+
+def traced_in(values: Iterable[Value]) -> Iterator[Traced]:
+    """The graph nodes among some values, inside collections and plain objects too."""
+    for leaf in (leaf for value in values for leaf in leaves(value)):
+        if isinstance(leaf, Traced):
+            yield leaf
+        elif isinstance(leaf, Instance) and not isinstance(leaf, Module):
+            yield from (part for field in leaf.attrs.values() for part in leaves(field) if isinstance(part, Traced))
+
+
+def readers(trace: Trace) -> dict[Traced, list[Traced]]:
+    """For each node, the nodes that take it as an argument. Ask through `Trace.derived`."""
+    found: dict[Traced, list[Traced]] = {}
+    for node in trace.all(Traced):
+        for source in traced_in(node.inputs):
+            found.setdefault(source, []).append(node)
+    return found
+
+
+def reads_data(node: Traced) -> bool:
+    """Whether a node looks at the elements of its arguments, and not only at their size or type."""
+    name = operation(node)
+    return name not in METADATA and not name.startswith("new_") and not name.endswith("_like")
+
+
+def expressions(trace: Trace, kind: type[N], wanted: Callable[[N], object] = bool) -> Iterator[tuple[N, Site]]:
+    """The wanted expressions of one type that the tracer, and not only the running model, gets to."""
+    return _while_tracing(trace, (each for each in trace.derived(_evaluated)[kind] if wanted(each[0])))
+
+
+def naming(trace: Trace, kind: type[N], name: str) -> Iterator[tuple[N, Site]]:
+    """Those of `expressions` that are an attribute of a name, or a string that spells it."""
+    return _while_tracing(trace, trace.derived(_evaluated)[kind, name])
+
+
+def is_untraceable_transform(trace: Trace) -> bool:
+    """Whether the root has neither layers nor parameters and does not trace, like most data augmentations."""
+    is_model = any(node.op is Op.PARAMETER or calls_module(node) for node in trace.all(Traced))
+    return not is_model and bool(trace.derived(stops_of))
+
+
+def ancestors(site: Site) -> list[ast.AST]:
+    """The nodes around a site, innermost first."""
+    file = site.frame.scope.file
+    path = syntax.path_to(file.tree, site.node)  # None in a decorator, which lies above its definition's first line
+    return path[-2::-1] if path else list(syntax.ancestors(file, site.node))[1:]
+
+
+def statement_of(site: Site) -> ast.stmt:
+    return next(node for node in (site.node, *ancestors(site)) if isinstance(node, ast.stmt))
+
+
+def is_check(site: Site) -> bool:
+    """Whether all that a test can do is raise, which is not silent."""
+    statement = statement_of(site)
+    if isinstance(statement, ast.If):
+        return not statement.orelse and isinstance(statement.body[0], ast.Raise)
+    return isinstance(statement, ast.Assert) or (
+        isinstance(statement, ast.Expr) and last_name(statement.value) == "_assert"
+    )
+
+
+def by_function(sites: Iterable[Site]) -> Iterable[list[Site]]:
+    """The sites in each function, in the order of the source."""
+    groups: dict[object, dict[ast.AST, Site]] = {}
+    for site in sites:
+        groups.setdefault(site.frame.function and site.frame.function.node, {}).setdefault(site.node, site)
+    return [sorted(group.values(), key=lambda site: start(site.node)) for group in groups.values()]
+
+
+def inside(site: Site, frame: Frame, blocks: Iterable[ast.stmt | ast.expr]) -> bool:
+    """Whether a site is in one of some blocks of a frame, or in a call made there."""
+    place = next((each.node for each in site.chain() if each.frame is frame), None)
+    return place is not None and any(syntax.encloses(block, place) for block in blocks)
+
+
+def start(node: ast.stmt | ast.expr) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def end(node: ast.stmt | ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
+def can_coincide(trace: Trace, first: Condition, second: Condition) -> bool:
+    return together(trace, first, second) != NEVER
+
+
+def together(trace: Trace, first: Condition, second: Condition) -> Condition:
+    """Both conditions. Where working that out passes the limit of effort, nothing is claimed to happen."""
+    try:
+        return trace.conditions.both(first, second)
+    except Exhausted:
+        return NEVER
+
+
+def may_be_traced(trace: Trace, values: Iterable[Value], event: object) -> bool:
+    """Whether values that look concrete could be traced: they are unknown, or may come from a stop such as `len(x)`."""
+    parts = [leaf for value in values for leaf in leaves(value)]
+    if any(isinstance(part, Unknown) for part in parts):
+        return True
+    computed = any(isinstance(part, Config) and part.holder is None for part in parts)
+    return computed and any(trace.order(demand) < trace.order(event) for demand in trace.all(Demand))
+
+
+def from_data(trace: Trace) -> set[Traced]:
+    """The nodes that depend on the elements of an input, and not only on its size. Ask through `Trace.derived`."""
+    found: set[Traced] = set()
+    for node in trace.all(Traced):
+        sources = node.args[:1] if node.name in ("to", "type_as") else node.inputs
+        is_known_to_read = reads_data(node) and node.op not in (Op.WRAPPED, Op.OPAQUE)
+        if node.op is Op.INPUT or (is_known_to_read and not found.isdisjoint(traced_in(sources))):
+            found.add(node)
+    return found
+
+
+def with_gradient(trace: Trace) -> set[Traced]:
+    """The nodes that a gradient can flow back from. Ask through `Trace.derived`."""
+    found: set[Traced] = set()
+    for node in trace.all(Traced):
+        is_origin = node.op in (Op.INPUT, Op.PARAMETER) or calls_module(node)
+        if is_origin or any(source in found for source in _gradient_sources(node)):
+            found.add(node)
+    return found
+
+
+def trained_by_output(trace: Trace) -> set[Traced]:
+    """The nodes that the backward pass goes through. Ask through `Trace.derived`."""
+    found: set[Traced] = set()
+    pending = list(traced_in([trace.output] if trace.output else []))
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            pending += _gradient_sources(node)
+    return found & trace.derived(with_gradient)
+
+
+def _while_tracing(trace: Trace, evaluated: Iterable[tuple[N, Frame]]) -> Iterator[tuple[N, Site]]:
+    for node, frame in evaluated:
+        traced = (when for when, _ in frame.seen[node] if can_coincide(trace, when, trace.machine.while_tracing))
+        if when := next(traced, NEVER):
+            yield node, Site(node, frame, when, (), True)
+
+
+def _evaluated(trace: Trace) -> dict[object, list[tuple[Any, Frame]]]:
+    """By type, and by type and name."""
+    found: dict[object, list[tuple[Any, Frame]]] = defaultdict(list)
+    for frame in trace.all(Frame):
+        for node in frame.seen:
+            found[type(node)].append((node, frame))
+            if isinstance(node, ast.Attribute | ast.Constant):
+                found[type(node), node.attr if isinstance(node, ast.Attribute) else node.value].append((node, frame))
+    return found
+
+
+def _gradient_sources(node: Traced) -> Iterable[Traced]:
+    name = operation(node)
+    if name in _WITHOUT_GRADIENT or not reads_data(node) or node.kind in (Kind.NUMBER, Kind.SHAPE):
+        return ()
+    if node.op is Op.MODULE and name.startswith("Embedding"):
+        return ()
+    if node.op is Op.ITEM and getattr(node.args[1], "value", None) == 1:
+        return [source for source in traced_in(node.args[:1]) if operation(source) not in _SECOND_RESULT_IS_INDICES]
+    return traced_in(node.args[:1] if name in _ONLY_FIRST_HAS_GRADIENT else node.inputs)

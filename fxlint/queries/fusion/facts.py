@@ -1,0 +1,103 @@
+"""What a trace proves about a tensor that is cut up. Only one function is read, so it holds for any caller."""
+
+from __future__ import annotations
+
+import ast
+
+from fxlint.program.definitions import Value
+from fxlint.queries import fidelity
+from fxlint.queries.fusion.patterns import integer
+from fxlint.source import syntax
+from fxlint.trace.record import Frame, Mutation, Trace
+from fxlint.trace.values import Const, Module, Op, Traced
+
+_DENSE_LAYERS = frozenset({"Linear", "Embedding", "EmbeddingBag"})
+_NEW_AND_UNSAVED = _DENSE_LAYERS | {
+    *("Conv1d", "Conv2d", "Conv3d", "LayerNorm", "BatchNorm1d", "BatchNorm2d", "linear", "matmul", "bmm", "cat"),
+    *("MatMult", "Add", "Sub", "Mult", "clone"),
+}
+"""Operations that return new memory, and do not keep their result for the backward pass."""
+_COPYING = _NEW_AND_UNSAVED | {"Div", "sum", "mean", "softmax", "sigmoid", "tanh", "stack", "square", "pow", "Pow"}
+_KEEPING_NO_INPUT = frozenset({"Add", "Sub", "sum", "mean", "cat", "stack", "clone"})
+
+
+def is_dense(source: Value, frame: Frame) -> bool:
+    return isinstance(source, Traced) and source.site.frame is frame and _operation(source) in _DENSE_LAYERS
+
+
+def last_size(source: Value, frame: Frame) -> int | None:
+    """The width of a linear layer's output, where the module's own constructor spells it out."""
+    if not (isinstance(source, Traced) and source.site.frame is frame and _operation(source) == "Linear"):
+        return None
+    layer = source.module
+    assert layer.site
+    if not isinstance(call := layer.site.node, ast.Call) or any(isinstance(a, ast.Starred) for a in call.args):
+        return None
+    named = (keyword.value for keyword in call.keywords if keyword.arg == "out_features")
+    return integer(call.args[1] if len(call.args) > 1 else next(named, None))
+
+
+def is_size_of(size: Value, source: Value, dim: int, frame: Frame) -> bool:
+    """Whether a value is `source.size(dim)`. A linear layer keeps the sizes before the last, and `dim` is one."""
+    if not (isinstance(size, Traced) and size.site.frame is frame and len(size.args) == 2):
+        return False
+    base, index = size.args
+    if size.op is Op.ITEM and isinstance(base, Traced) and base.name in ("shape", "size") and len(base.args) == 1:
+        base = base.args[0]
+    elif not (size.op is Op.METHOD and size.name == "size"):
+        return False
+    if not (isinstance(index, Const) and index.value == dim):
+        return False
+    is_projected = isinstance(source, Traced) and source.site.frame is frame and _operation(source) == "Linear"
+    return base is source or (is_projected and isinstance(source, Traced) and source.args[:1] == [base])
+
+
+def may_share(trace: Trace, source: Value, split: ast.Call, joined: Traced) -> bool:
+    """Whether `joined` can be a view of `source` without anything seeing a change through the other."""
+    frame = joined.site.frame
+    if not isinstance(source, Traced):
+        return False
+    readers = trace.derived(fidelity.readers).get(source, [])
+    others = [reader for reader in readers if reader.site.node is not split and fidelity.reads_data(reader)]
+    made = _operation(source) if source.site.frame is frame and not _escapes(source, frame, split) else ""
+    if made in _NEW_AND_UNSAVED and not others:
+        return True
+    uses = [use for use in trace.derived(fidelity.readers).get(joined, []) if fidelity.reads_data(use)]
+    later = (change for change in trace.all(Mutation) if trace.order(change) > trace.order(joined))
+    if _escapes(joined, frame, None) or any(isinstance(change.target, Traced) for change in later):
+        return False
+    if not all(_operation(reader) in _COPYING for reader in (*uses, *others)):
+        return False
+    # A caller may change its own tensor afterwards, which spoils a view that was kept for the backward pass.
+    return made in _COPYING or all(_operation(use) in _KEEPING_NO_INPUT for use in uses)
+
+
+def _operation(node: Traced) -> str:
+    if node.op is not Op.MODULE:
+        return fidelity.operation(node) if node.op in (Op.METHOD, Op.FUNCTION, Op.OPERATOR) else ""
+    layer, owner = node.target, node.site.frame.owner
+    # A layer that was handed in, or is one of several, may be another kind for another caller.
+    is_own = isinstance(layer, Module) and layer.cls is None and layer.site and layer.site.frame.owner is owner
+    callee = node.site.node.func if isinstance(node.site.node, ast.Call) else None
+    is_the_only_one = callee is not None and set(node.site.frame.values(callee)) == {layer}
+    return node.name if is_own and is_the_only_one else ""
+
+
+def _escapes(value: Traced, frame: Frame, split: ast.Call | None) -> bool:
+    """Whether a value is returned, stored or handed to code outside the graph."""
+    file = frame.scope.file
+    for node in frame.seen:
+        if value not in frame.values(node) or (around := syntax.parent(file, node)) is split:
+            continue
+        if isinstance(around, ast.keyword | ast.List | ast.Tuple):
+            around = syntax.parent(file, around)
+        if isinstance(around, ast.Assign):
+            stays = all(isinstance(target, ast.Name) for target in around.targets) and around.value is node
+        elif isinstance(around, ast.Call):
+            results = frame.values(around)
+            stays = bool(results) and all(isinstance(r, Traced) and r.site.node is around for r in results)
+        else:
+            stays = isinstance(around, ast.Attribute | ast.BinOp)
+        if not stays:
+            return True
+    return False

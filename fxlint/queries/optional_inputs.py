@@ -1,0 +1,119 @@
+"""The tests of a root's optional inputs against None, which a Proxy never is."""
+
+import ast
+import re
+
+from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import Class, last_name
+from fxlint.program.definitions import Value
+from fxlint.queries import fidelity
+from fxlint.source import syntax
+from fxlint.source.scope import Scope
+from fxlint.trace.record import Frame, Site, Trace
+from fxlint.trace.values import Config, Module, Op, Traced, is_none, options
+
+_TAKING_NONE = ("scaled_dot_product_attention", "multi_head_attention_forward")
+
+
+def none_tests(trace: Trace) -> dict[str, Site]:
+    """For each optional argument of the root, the first test for None that matters, in the root or below it."""
+    found: dict[str, Site] = {}
+    settings = _optional_settings(trace)
+    if not settings and sum(node.op is Op.INPUT for node in trace.all(Traced)) < 2:
+        return found
+    for node, site in fidelity.expressions(trace, ast.Compare, _compares_with_none):
+        for _, value in site.frame.seen.get(node.left, ()):
+            argument, test = _optional_input(value), _where_decided(site)
+            if argument and argument.name not in found and _branches_differ(trace, argument, test):
+                found[argument.name] = test
+            is_setting = isinstance(value, Config) and value.nullable and site.frame is trace.all(Frame)[0]
+            if (
+                is_setting
+                and isinstance(node.left, ast.Name)
+                and node.left.id in settings
+                and not fidelity.is_check(site)
+            ):
+                found.setdefault(node.left.id, site)
+    parts = {part.root.cls: part for part in trace.parts}
+    for call in trace.all(Traced) if parts else ():
+        if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:
+            for parameter, site in parts[call.target.cls].derived(none_tests).items():
+                if argument := _optional_input(call.kwargs.get(parameter)):
+                    found.setdefault(argument.name, site)
+    return found
+
+
+def _optional_settings(trace: Trace) -> set[str]:
+    """The root's arguments that default to None. Those annotated as numbers are not among the graph's inputs."""
+    function = trace.all(Frame)[0].function if trace.all(Frame) else None
+    if function is None:
+        return set()
+    signature = function.node.args
+    pairs = [*zip(signature.args[::-1], signature.defaults[::-1], strict=False)]
+    return {
+        parameter.arg
+        for parameter, default in [*pairs, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)]
+        if isinstance(default, ast.Constant) and default.value is None
+    }
+
+
+def _where_decided(site: Site) -> Site:
+    """The call of a helper such as `exists(mask)`, in place of the one line inside it."""
+    while site.frame.caller and site.frame.function and not site.frame.function.owner:
+        body = site.frame.function.node.body
+        if isinstance(body, list) and not (len(body) == 1 and isinstance(body[0], ast.Return)):
+            break
+        site = site.frame.caller
+    return site
+
+
+def _compares_with_none(node: ast.Compare) -> bool:
+    other = node.comparators[0]
+    return isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(other, ast.Constant) and other.value is None
+
+
+def _optional_input(value: Value | None) -> Traced | None:
+    alternatives = options(value) if value else []
+    inputs = (each for each in alternatives if isinstance(each, Traced) and each.op is Op.INPUT)
+    return next(inputs, None) if any(map(is_none, alternatives)) else None
+
+
+def _branches_differ(trace: Trace, argument: Traced, site: Site) -> bool:
+    if fidelity.is_check(site):
+        return False
+    users = trace.derived(fidelity.readers).get(argument, [])
+    needs_a_value = any(
+        user.target is None and user.op not in (Op.OPAQUE, Op.CHOICE) and fidelity.operation(user) not in _TAKING_NONE
+        for user in users
+    )
+    # A layer's first argument is a tensor, and None will not do.
+    return needs_a_value or (argument.kind is Kind.TENSOR and not argument.hint) or _has_fallback(site)
+
+
+def _has_fallback(site: Site) -> bool:
+    """Whether something else is computed, or put in the argument's place, when it is None."""
+    around = fidelity.ancestors(site)[0]
+    if not (isinstance(site.node, ast.Compare) and isinstance(around, ast.If | ast.IfExp)):
+        return False
+    fallback = around.body if isinstance(site.node.ops[0], ast.Is) else around.orelse
+    parts = [node for each in (fallback if isinstance(fallback, list) else [fallback]) for node in syntax.walk(each)]
+    return any(fidelity.traced_in(value for node in parts for value in site.frame.values(node)))
+
+
+def is_part_of_another_model(trace: Trace) -> bool:
+    cls = trace.root.cls
+    assert cls
+    is_passed_as_a_setting = re.search(rf"\w={re.escape(cls.name)}[,)]", cls.scope.file.text) is not None
+    if is_passed_as_a_setting or _is_used_in(trace, cls, cls.scope):
+        return True
+    return any(_is_used_in(trace, cls, scope) for scope in trace.models.project.scopes_mentioning(cls.scope, cls.name))
+
+
+def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:
+    symbols = trace.models.symbols
+    for other in symbols.classes_in(scope):
+        if cls.name in other.text and other.is_module and cls not in other.mro:
+            names = (node for node in syntax.walk(other.node) if isinstance(node, ast.Name | ast.Attribute))
+            if any(last_name(node) == cls.name and symbols.resolve(node, scope) in (cls, None) for node in names):
+                return True
+    return False

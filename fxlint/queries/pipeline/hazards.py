@@ -1,0 +1,258 @@
+"""What goes wrong because a lookup is pipelined: its input is computed early, once, and behind a wrapper."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from fxlint.findings import Verdict
+from fxlint.knowledge import libraries
+from fxlint.program.definitions import Value
+from fxlint.queries import effects
+from fxlint.queries.pipeline.causes import Cause, Flaw
+from fxlint.queries.pipeline.routes import Route, is_step
+from fxlint.source import syntax
+from fxlint.trace.record import ChildLoop, Divergence, Events, LibraryCall, ModuleUse, Mutation, Site, Trace, TypeTest
+from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Traced, leaves, options, text_of
+from fxlint.tracer.type_tests import class_name
+
+_ON_THE_WRAPPER = libraries.MODULE_METHODS | {"training", "_modules"}
+_TRUE_OF_THE_REPLACEMENT = ("Module", "Sharded", "PipelinedPostproc")
+
+
+def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    yield from _lookups_called_twice(trace, routes)
+    yield from _postprocs_called_twice(trace, routes)
+    yield from _inspections(trace, routes)
+    yield from _members_lost_in_sharding(trace, routes)
+    yield from _bypassed_lookups(trace, routes)
+    yield from _divergences(trace, routes)
+    for route in routes:
+        yield from _changes_in_place(trace, route, routes)
+
+
+def recipe(value: Value, depth: int = 30) -> object:
+    """Equal for two values that are computed from the same things in the same way."""
+    if isinstance(value, Const):
+        return value.value
+    if isinstance(value, Collection | Either) and depth:
+        return tuple(recipe(leaf, depth - 1) for leaf in leaves(value))
+    if isinstance(value, Traced) and depth and (is_step(value) or value.op is Op.MODULE):
+        return (
+            value.name,
+            value.target,
+            *(recipe(argument, depth // 2 if value.target else depth - 1) for argument in value.inputs),
+        )
+    return value
+
+
+def _happen_together(trace: Trace, first: Site, second: Site) -> bool:
+    """Two independent flags may well exclude each other, so one call must entail the other."""
+    return trace.conditions.implies(first.when, second.when) or trace.conditions.implies(second.when, first.when)
+
+
+def _repeats(call: Traced) -> bool:
+    """Whether one module is called on every pass of a loop of unknown length."""
+    return not call.module.repeated and any(loop.repeated and loop.when == call.site.when for loop in call.site.loops)
+
+
+def _lookups_called_twice(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    for index, route in enumerate(routes):
+        same = [r for r in routes[:index] if r.lookup is route.lookup and not route.lookup.repeated]
+        earlier = next((r for r in same if _happen_together(trace, r.call.site, route.call.site)), None)
+        if earlier or _repeats(route.call):
+            both = [route, earlier] if earlier else [route]
+            active = any(each.pipelined for each in both)
+            first = earlier.call.site if earlier else None
+            yield Cause(
+                Flaw.LOOKUP_CALLED_TWICE, route.call.site, Verdict.CRASH, both, active, route.lookup, other=first
+            )
+
+
+def _postprocs_called_twice(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    for module, (using, swapped) in _postprocs(routes).items():
+        calls = [node for node in trace.all(Traced) if node.op is Op.MODULE and node.target is module]
+        on_a_route = {call for route in using for call in route.postprocs}
+        for index, call in enumerate(calls if not module.repeated else ()):
+            rivals = [c for c in calls[:index] if {c, call} & on_a_route and recipe(c) != recipe(call)]
+            rivals = [c for c in rivals if not _only_feeds(trace, c, call)]
+            first = next((c.site for c in rivals if _happen_together(trace, c.site, call.site)), None)
+            if first or (_repeats(call) and _varies(call)):
+                yield Cause(
+                    Flaw.POSTPROC_CALLED_TWICE, call.site, Verdict.WRONG_RESULT, using, swapped, module, other=first
+                )
+
+
+def _only_feeds(trace: Trace, inner: Traced, outer: Traced) -> bool:
+    """In `p(p(x))` the outer call overwrites the cached output, which is right if nothing else uses the inner one."""
+    unused, derived, feeds = {inner}, {inner}, False
+    for node in trace.all(Traced):
+        taken = derived.intersection(leaf for argument in node.inputs for leaf in leaves(argument))
+        if taken and node.op is Op.MODULE and node.module.is_lookup:
+            return False
+        unused -= taken
+        if node is outer:
+            feeds = bool(taken)
+        elif taken:
+            derived.add(node)
+            unused.add(node)
+    return feeds and not unused and not derived.intersection(leaves(trace.output or outer))
+
+
+def _varies(call: Traced) -> bool:
+    pending = [leaf for argument in call.inputs for leaf in leaves(argument)]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Config):
+            return True
+        if isinstance(value, Traced) and is_step(value) and value.site.loops:
+            pending += value.args
+    return False
+
+
+def _postprocs(routes: list[Route]) -> dict[Module, tuple[list[Route], bool]]:
+    found: dict[Module, tuple[list[Route], bool]] = {}
+    for route in routes:
+        for call, swapped in route.postprocs.items():
+            using, before = found.get(call.module, ([], False))
+            found[call.module] = ([*using, route], before or swapped)
+    return found
+
+
+def _inspections(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    postprocs = _postprocs(routes)
+    for use in trace.all(ModuleUse):
+        if use.module in postprocs and use.attribute not in _ON_THE_WRAPPER:
+            using, swapped = postprocs[use.module]
+            yield Cause(Flaw.SWAPPED_MODULE_INSPECTED, use.site, Verdict.CRASH, using, swapped, use.module)
+    for asked in trace.all(LibraryCall):
+        module, name = [*asked.arguments.positional, None, None][:2]
+        is_probe = asked.name == "builtins.hasattr" and isinstance(module, Module) and module in postprocs
+        if is_probe and isinstance(module, Module) and text_of(name) in module.attrs:
+            using, swapped = postprocs[module]
+            yield Cause(Flaw.SWAPPED_MODULE_INSPECTED, asked.site, Verdict.WRONG_RESULT, using, swapped, module)
+    looping = {loop.site.frame for loop in trace.all(ChildLoop) if loop.module is loop.site.frame.owner}
+    for test in trace.all(TypeTest):
+        names = [class_name(cls) or "" for cls in test.classes]
+        if not (test.matches and isinstance(test.value, Module)) or any(
+            n.startswith(_TRUE_OF_THE_REPLACEMENT) for n in names
+        ):
+            continue
+        if test.value.is_lookup or test.value in postprocs:
+            using, swapped = postprocs.get(test.value, ([r for r in routes if r.lookup is test.value], True))
+            flaw = Flaw.TYPE_TEST_IN_CHILD_LOOP if test.site.frame in looping else Flaw.SWAPPED_MODULE_INSPECTED
+            yield Cause(flaw, test.site, Verdict.WRONG_RESULT, using, swapped, test.value)
+
+
+def _members_lost_in_sharding(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    """A read behind any guard of its own may be meant for the unsharded model alone."""
+    tested = {test.value for test in trace.all(TypeTest)}
+    for use in trace.all(ModuleUse):
+        is_lost = use.attribute in libraries.LOST_IN_SHARDING.get(use.module.library or "", ())
+        if is_lost and use.module not in tested and not _is_tried(use.site):
+            own = [route for route in routes if route.lookup is use.module]
+            if any(trace.conditions.implies(route.call.site.when, use.site.when) for route in own):
+                yield Cause(Flaw.SWAPPED_MODULE_INSPECTED, use.site, Verdict.CRASH, own, module=use.module)
+
+
+def _is_tried(site: Site) -> bool:
+    return any(syntax.is_tried(each.frame.scope.file, each.node) for each in site.chain())
+
+
+def _bypassed_lookups(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    """Calls that miss the sharded module: of `.forward()`, or of the old lookup as kept in a plain list or dict."""
+    for node in trace.all(Traced):
+        if node.op is Op.FUNCTION and isinstance(node.target, Module) and node.target.is_lookup:
+            yield Cause(Flaw.METHOD_CALL, node.site, Verdict.CRASH, [], module=node.target)
+    for route in routes:
+        frame, call = route.call.site.frame, route.call.site.node
+        if isinstance(call, ast.Call) and not isinstance(call.func, ast.Attribute):
+            for read in (node for node in frame.seen if isinstance(node, ast.Attribute) and node.attr != "_modules"):
+                stored = (value for value in frame.values(read) if isinstance(value, Collection))
+                if any(v.site and not v.site.in_graph and route.lookup in leaves(v) for v in stored):
+                    yield Cause(
+                        Flaw.STALE_LOOKUP, route.call.site.at(read), Verdict.CRASH, [route], module=route.lookup
+                    )
+
+
+def _divergences(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    for route in routes:
+        site = route.call.site
+        if not site.in_graph:
+            if not any(other.lookup is route.lookup and other.call.site.in_graph for other in routes):
+                yield Cause(Flaw.TRACING_ONLY_PATH, site, Verdict.NOT_PIPELINED, [route], module=route.lookup)
+            continue
+        for call in (route.call, *route.postprocs):
+            traced = {recipe(leaf) for argument in call.inputs for leaf in leaves(argument)}
+            running = [leaf for d in trace.all(Divergence) if d.call is call for leaf in leaves(d.value)]
+            stray = next((v for v in running if isinstance(v, Traced) and recipe(v) not in traced), None)
+            if stray and not _is_unchanged(stray, traced):
+                yield Cause(
+                    Flaw.TRACING_ONLY_PATH, stray.site, Verdict.WRONG_RESULT, [route], route.pipelined, call.module
+                )
+
+
+def _is_unchanged(value: Traced, traced: set[object]) -> bool:
+    """Whether the running model only moves what the trace saw, or does something that could not be read."""
+    moved = value.op is Op.METHOD and value.name in ("to", "sync", "contiguous") and recipe(value.args[0]) in traced
+    return moved or value.op is Op.OPAQUE
+
+
+def _changes_in_place(trace: Trace, route: Route, routes: list[Route]) -> Iterator[Cause]:
+    in_order = {call for each in routes for call in each.postprocs} | set(route.computed)
+    changes = [(mutation, mutation.site, trace.order(mutation)) for mutation in trace.all(Mutation)]
+    owners = {effects.place_of(value)[0] for value, _ in route.reads}
+    for leaf in trace.all(Traced)[: trace.all(Traced).index(route.call)]:
+        is_leaf = leaf.op is Op.WRAPPED or (leaf.op is Op.MODULE and leaf.module.cls and not leaf.module.is_lookup)
+        if (
+            is_leaf
+            and leaf not in in_order
+            and any(effects.place_of(v)[0] in owners for a in leaf.inputs for v in leaves(a))
+        ):
+            changes += [(m, leaf.site, trace.order(leaf)) for m in effects.inside(trace, leaf).all(Mutation)]
+    own_sites = {node.site.node for node in route.computed}
+    for mutation, site, order in changes:
+        for value, user in route.reads:
+            together = (
+                trace.conditions.both(site.when, trace.conditions.both(value.site.when, user.site.when))
+                and site.node not in own_sites
+            )
+            if together and order < trace.order(user) and _alters(trace, mutation, order, value, user):
+                yield Cause(Flaw.CHANGED_IN_PLACE, site, Verdict.WRONG_RESULT, [route], route.pipelined)
+                break
+
+
+def _alters(trace: Trace, mutation: Mutation, order: int, value: Traced, user: Traced) -> bool:
+    owner, read = effects.place_of(value)
+    if not (isinstance(owner, Traced) and owner.op in (Op.INPUT, Op.MODULE)):
+        return False
+    for target in options(mutation.target):
+        changed_owner, changed = effects.place_of(target)
+        changed += (mutation.part,) if mutation.part else ()
+        if changed_owner is not owner or not _overlap(changed, read):
+            continue
+        if len(changed) <= len(read):
+            if not mutation.part or _step_order(trace, value, len(read) - len(changed)) > order:
+                return True
+        elif (user.op is Op.MODULE and user.module.is_lookup) or (
+            user.op in (Op.MODULE, Op.WRAPPED) and _reads(effects.inside(trace, user), owner, changed)
+        ):
+            return True
+    return False
+
+
+def _step_order(trace: Trace, value: Traced, steps_back: int) -> int:
+    """When the step that a rebinding replaces was read. What was read before it is not affected."""
+    for _ in range(steps_back):
+        source = options(value.args[0])[-1] if value.args else None
+        value = source if isinstance(source, Traced) else value
+    return trace.order(value)
+
+
+def _overlap(a: tuple[object, ...], b: tuple[object, ...]) -> bool:
+    return a[: len(b)] == b[: len(a)]
+
+
+def _reads(events: Events, owner: Value, changed: tuple[object, ...]) -> bool:
+    places = (effects.place_of(node) for node in events.all(Traced))
+    return any(source is owner and len(steps) >= len(changed) and _overlap(steps, changed) for source, steps in places)

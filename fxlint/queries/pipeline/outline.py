@@ -1,0 +1,119 @@
+"""A traced model as a tree of modules, with the route and verdict of each lookup."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fxlint.findings import Span
+from fxlint.knowledge import libraries
+from fxlint.program.definitions import Value
+from fxlint.queries.pipeline.causes import host_site
+from fxlint.queries.pipeline.verdicts import Pipeline
+from fxlint.queries.stops import stops_of
+from fxlint.trace.record import Trace
+from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Tensor, Traced, options
+from fxlint.tracer import hierarchy
+from fxlint.tracer.hierarchy import Role
+
+_MAX_DEPTH = 12
+_MAX_LENGTH = 300
+_OPERATORS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%", "Pow": "**"}
+
+
+@dataclass
+class ModuleOutline:
+    name: str
+    type: str
+    role: str
+    """`traced`, `leaf`, `postproc`, `container` or `lookup`."""
+    children: list[ModuleOutline] = field(default_factory=list)
+    verdict: str | None = None
+    reason: str | None = None
+    inputs: list[str] = field(default_factory=list)
+    """For each call of a lookup, how its arguments come from the batch."""
+
+
+@dataclass
+class ModelOutline:
+    path: Path
+    row: int
+    name: str
+    tracer: str
+    torchrec_version: str | None
+    built_by: str | None
+    """The function whose arguments were used. None stands for any arguments."""
+    stops: list[Span]
+    root: ModuleOutline
+
+
+def outline(trace: Trace) -> ModelOutline:
+    cls, pipeline = trace.root.cls, trace.derived(Pipeline)
+    assert cls
+    postprocs = {call.module for route in pipeline.routes for call in route.postprocs}
+    seen = {trace.root}
+    trace.machine.tracer = trace.tracer
+    hierarchy.name_tree(trace.machine, trace.root)
+
+    def below(name: str, module: Module) -> ModuleOutline:
+        role = hierarchy.role(trace.machine, module) if module is not trace.root else Role.TRACED
+        node = ModuleOutline(name, module.type_name, "postproc" if module in postprocs else role.value)
+        is_container = module.library in (libraries.MODULE_LIST, libraries.MODULE_DICT)
+        if module.is_lookup and trace.tracer == "torchrec":
+            verdict, reason = pipeline.verdict(module)
+            node.verdict, node.reason = verdict.value, reason or None
+            node.inputs = [_arguments(trace, r.call, _MAX_DEPTH) for r in pipeline.routes if r.lookup is module]
+        elif role is Role.TRACED or is_container:
+            node.role = "container" if is_container else node.role
+            for child_name, child in hierarchy.children(trace.machine, module):
+                if child not in seen:
+                    seen.add(child)
+                    node.children.append(below(child_name, child))
+        return node
+
+    builder = list(trace.root.site.chain())[-2:][0].frame if trace.is_specific and trace.root.site else None
+    return ModelOutline(
+        cls.scope.file.path,
+        cls.node.lineno,
+        trace.name,
+        trace.tracer,
+        ".".join(map(str, pipeline.version)) if trace.tracer == "torchrec" else None,
+        (builder.qualified_name or "the top level") if builder else None,
+        list(dict.fromkeys((stop.site.in_project() or stop.site).span for stop in trace.derived(stops_of))),
+        below("", trace.root),
+    )
+
+
+def _arguments(trace: Trace, call: Traced, depth: int, skip: int = 0) -> str:
+    written: list[str] = []
+    for name, value in [*(("", value) for value in call.args[skip:]), *call.kwargs.items()]:
+        is_long = sum(map(len, written)) > _MAX_LENGTH
+        written.append(f"{name}=" * bool(name) + ("..." if is_long else _expression(trace, value, depth - 1)))
+    return ", ".join(written)
+
+
+def _expression(trace: Trace, value: Value, depth: int) -> str:
+    if isinstance(value, Const):
+        return repr(value.value)
+    if isinstance(value, Config | Tensor):
+        return f"self.{value.holder[1]}" if value.holder else "<constant>"
+    if depth <= 0 or not isinstance(value, Either | Collection | Traced):
+        return "..."
+    if isinstance(value, Either):
+        return f"({' or '.join(dict.fromkeys(_expression(trace, option, depth - 2) for option in options(value)[:4]))})"
+    if isinstance(value, Collection):
+        opening, closing = {"list": ("[", "]"), "dict": ("{", "}")}.get(value.type, ("(", ")"))
+        return opening + ", ".join(_expression(trace, entry.value, depth - 2) for entry in value.entries[:4]) + closing
+    if value.op in (Op.INPUT, Op.PARAMETER):
+        return value.name if value.op is Op.INPUT else f"self.{value.name}"
+    if value.op is not Op.MODULE and (call := host_site(trace, value.site)) is not value.site:
+        return ast.unparse(call.node)  # what a function or postproc was traced through to
+    if value.op in (Op.ATTRIBUTE, Op.ITEM, Op.METHOD):
+        base, rest = _expression(trace, value.args[0], depth - 1), _arguments(trace, value, depth, skip=1)
+        return base + {Op.ATTRIBUTE: f".{value.name}", Op.ITEM: f"[{rest}]"}.get(value.op, f".{value.name}({rest})")
+    if value.op is Op.OPERATOR and value.name in _OPERATORS:
+        return (
+            f"({f' {_OPERATORS[value.name]} '.join(_expression(trace, operand, depth - 1) for operand in value.args)})"
+        )
+    return f"{f'self.{value.module.path}' if value.op is Op.MODULE else value.name}({_arguments(trace, value, depth)})"

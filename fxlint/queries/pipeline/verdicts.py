@@ -1,0 +1,113 @@
+"""Puts the routes, causes and hazards of a trace together into a verdict for each lookup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fxlint.findings import Verdict
+from fxlint.knowledge import libraries
+from fxlint.queries.pipeline.causes import Cause, Flaw, causes_of
+from fxlint.queries.pipeline.hazards import hazards
+from fxlint.queries.pipeline.routes import Route, is_read_from_batch, walk
+from fxlint.queries.stops import stops_of
+from fxlint.source.environment import Version
+from fxlint.trace.record import PipelineBuilt, Trace
+from fxlint.trace.values import Const, Module, Op, Traced, leaves
+from fxlint.tracer import hierarchy
+
+_SWITCH_POSITIONS = {"torchrec.TrainPipelineSparseDist": 6, "torchrec.TrainPipelineSparseDistCompAutograd": 6}
+
+
+class Pipeline:
+    """What the train pipeline does with one traced model. Get it with `trace.derived(Pipeline)`."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        assert trace.root.cls
+        self.version: Version = trace.models.project.environment(trace.root.cls.scope).torchrec_version
+        calls = [node for node in trace.all(Traced) if node.op is Op.MODULE and node.module.is_lookup]
+        self.routes = [walk(trace, call, self.version) for call in calls if trace.tracer == "torchrec"]
+        found = [c for route in self.routes for blocker in route.blockers for c in causes_of(trace, route, blocker)]
+        self.causes = _merged([*found, *hazards(trace, self.routes), *self._switched_off()])
+
+    @property
+    def switch(self) -> str:
+        return "pipeline_postproc" if self.version >= (1, 1) else "pipeline_preproc"
+
+    def of(self, *flaws: Flaw) -> list[Cause]:
+        return [cause for cause in self.causes if cause.flaw in flaws]
+
+    def lookups(self) -> list[Module]:
+        return [module for module in hierarchy.descendants(self.trace.machine, self.trace.root) if module.is_lookup]
+
+    def verdict(self, lookup: Module) -> tuple[Verdict, str]:
+        stops = [stop.site for stop in self.trace.derived(stops_of)]
+        if stops:
+            place = (stops[0].in_project() or stops[0]).span
+            return Verdict.CRASH, f"tracing stops at {place.path.name}:{place.start.row}"
+        if self.trace.exhausted:
+            return Verdict.UNKNOWN, "the model is past the limit of analysis effort"
+        if any(cause.module is lookup for cause in self.of(Flaw.METHOD_CALL)):
+            return Verdict.CRASH, "its `forward` is called directly, and tracing stops inside it"
+        routes = [route for route in self.routes if route.lookup is lookup]
+        verdicts = [self.route_verdict(route) for route in routes if route.call.site.in_graph or len(routes) == 1]
+        unseen = (Verdict.UNKNOWN, "no call of it was found in `forward`")
+        return max(verdicts, key=lambda verdict: verdict[0].severity, default=unseen)
+
+    def route_verdict(self, route: Route) -> tuple[Verdict, str]:
+        causes = [cause for cause in self.causes if route in cause.routes and cause.active]
+        if any(cause.flaw is Flaw.POSTPROCS_OFF for cause in causes):
+            return Verdict.NOT_PIPELINED, f"the pipeline is built without `{self.switch}=True`"
+        if stranded := self._stranded(route):
+            return Verdict.CRASH, f"`{stranded.module.path}` is swapped for a wrapper that is never given the batch"
+        felt = [c for c in causes if route.pipelined or c.effect is Verdict.NOT_PIPELINED or not c.blockers]
+        if felt:
+            worst = max(felt, key=lambda cause: cause.effect.severity)
+            place = (worst.site.in_project() or worst.site).span
+            code = worst.site.code.splitlines()[0]
+            return worst.effect, f"`{code}` at {place.path.name}:{place.start.row}"
+        if not route.pipelined:
+            return Verdict.NOT_PIPELINED, "its input cannot be rebuilt from the batch"
+        return (Verdict.UNKNOWN, route.doubts[0]) if route.doubts else (Verdict.PIPELINED, "")
+
+    def _stranded(self, route: Route) -> Traced | None:
+        """A swapped postproc that no lookup runs early. Its wrapper takes its first argument for the batch."""
+        run_early = {call.target for each in self.routes if each.pipelined for call in each.postprocs}
+        for call, swapped in route.postprocs.items():
+            if swapped and call.target not in run_early and self._is_blocked_with(route, call):
+                first = call.args[0] if call.args else None
+                needs_batch = any(is_read_from_batch(leaf) for argument in call.inputs for leaf in leaves(argument))
+                if first is None or (needs_batch and not (isinstance(first, Traced) and first.op is Op.INPUT)):
+                    return call
+        return None
+
+    def _is_blocked_with(self, route: Route, call: Traced) -> bool:
+        """Whether some configuration both makes a call and keeps the lookup from being pipelined."""
+        blockers = (b for b in route.blockers if b.reached and b.effect is Verdict.NOT_PIPELINED)
+        return any(self.trace.conditions.both(route.swapped_when[call], blocker.when) for blocker in blockers)
+
+    def _switched_off(self) -> Iterator[Cause]:
+        needing = [route for route in self.routes if route.postprocs or route.has_constants]
+        for built in self.trace.pipelines if needing else ():
+            if not self._may_pipeline_postprocs(built):
+                yield Cause(Flaw.POSTPROCS_OFF, built.site, Verdict.NOT_PIPELINED, needing)
+
+    def _may_pipeline_postprocs(self, built: PipelineBuilt) -> bool:
+        given = built.arguments.get(_SWITCH_POSITIONS.get(built.pipeline, 99), self.switch)
+        if given is not None:
+            return not isinstance(given, Const) or bool(given.value)
+        by_default = built.pipeline in libraries.PIPELINES_WITH_POSTPROCS and self.version >= (1, 1)
+        return by_default or built.arguments.open or len(built.arguments.positional) > 6
+
+
+def _merged(causes: list[Cause]) -> list[Cause]:
+    """One cause for each flaw and place, however many lookups it affects."""
+    merged: dict[object, Cause] = {}
+    for cause in causes:
+        first = merged.setdefault((cause.flaw, cause.site.node), cause)
+        if first is not cause:
+            first.routes = list(dict.fromkeys(first.routes + cause.routes))
+            first.blockers = list(dict.fromkeys(first.blockers + cause.blockers))
+            if (cause.active, cause.effect.severity) > (first.active, first.effect.severity):
+                first.active, first.effect = cause.active, cause.effect
+    return list(merged.values())

@@ -1,0 +1,107 @@
+"""Every place at which the real tracer would raise, each once and with its reason."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fxlint.knowledge import libraries
+from fxlint.source import syntax
+from fxlint.trace.conditions import ALWAYS
+from fxlint.trace.record import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
+from fxlint.trace.values import Instance, Module, Traced, Wrapped, leaves
+
+_OBSTACLES = {
+    Need.TRUTH: Obstacle.BRANCH,
+    Need.ITERATION: Obstacle.ITERATION,
+    Need.STAR: Obstacle.UNPACKING,
+    Need.KEYWORDS: Obstacle.UNPACKING,
+    Need.LENGTH: Obstacle.LENGTH,
+    Need.INDEX: Obstacle.CONVERSION,
+    Need.NUMBER: Obstacle.CONVERSION,
+    Need.ITEM_ASSIGNMENT: Obstacle.ITEM_ASSIGNMENT,
+}
+
+
+class Stop(NamedTuple):
+    site: Site
+    obstacle: Obstacle
+    value: Traced | None = None
+    subject: str = ""
+    """The function, method or class that is at fault."""
+    parent: ast.AST | None = None
+    """The construct that asks Python for the value."""
+    related: Site | None = None
+    """Where the error is raised, if the place to mend is another."""
+
+
+def stops_of(trace: Trace) -> list[Stop]:
+    events: list[Demand | Rejection | Raised] = [*trace.demands(), *trace.all(Raised)]
+    events += [event for event in trace.all(Rejection) if event.value is None or event.value.certain]
+    found: dict[tuple[ast.AST, Obstacle], Stop] = {}
+    for event in sorted(events, key=trace.order):
+        stop = _stop_for(event)
+        stop = _lost_wrap(trace, stop) or stop
+        found.setdefault((_whole_test(stop), stop.obstacle), stop)
+    return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace)]
+
+
+def _stop_for(event: Demand | Rejection | Raised) -> Stop:
+    if isinstance(event, Rejection):
+        return Stop(event.site, event.obstacle, event.value, event.subject, related=event.related)
+    if isinstance(event, Raised):
+        value = event.cause.value
+        return Stop(
+            event.cause.site, Obstacle.TYPE_CHECK, value if isinstance(value, Traced) else None, related=event.site
+        )
+    site = event.site
+    while isinstance(site.node, ast.BoolOp) and event.value in site.frame.values(site.node.values[-1]):
+        site = site.at(site.node.values[-1])
+    stop = Stop(site, _OBSTACLES[event.need], event.value, parent=event.parent)
+    if event.need is Need.TRUTH and isinstance(_enclosing(event.site)[1], ast.Assert):
+        return stop._replace(obstacle=Obstacle.ASSERT)
+    return stop
+
+
+def _whole_test(stop: Stop) -> ast.AST:
+    """The operands of one test are one defect."""
+    return _enclosing(stop.site)[0] if stop.obstacle in (Obstacle.BRANCH, Obstacle.ASSERT) else stop.site.node
+
+
+def _enclosing(site: Site) -> tuple[ast.AST, ast.AST | None]:
+    """The outermost `and`, `or` or `not` that a site is an operand of, and the construct around that."""
+    function, node = site.frame.function, site.node
+    path = (syntax.path_to(function.node, node) if function else None) or []
+    while len(path) > 1 and isinstance(path[-2], ast.BoolOp | ast.UnaryOp):
+        path.pop()
+    return (path[-1], path[-2]) if len(path) > 1 else (node, None)
+
+
+def _lost_wrap(trace: Trace, stop: Stop) -> Stop | None:
+    """The outermost call on the way to a stop of a function that is wrapped, but not under this name."""
+    for site in reversed(list(stop.site.chain())):
+        function, call = site.frame.function, site.frame.caller
+        if not (function and call) or function.owner or function.closure or not isinstance(call.node, ast.Call):
+            continue
+        is_covered = any(isinstance(callee, Wrapped) for callee in call.frame.values(call.node.func))
+        if not is_covered and function.name in trace.machine.symbols.wrapped_names(function.scope):
+            return Stop(call, Obstacle.WRAP_LOST, stop.value, function.name, related=stop.site)
+    return None
+
+
+def _broken_wraps(trace: Trace) -> Iterator[Stop]:
+    scopes = [trace.root.cls.scope] if trace.root.cls else []
+    for scope in dict.fromkeys([*scopes, *(frame.scope for frame in trace.all(Frame))]):
+        for name, node in trace.machine.symbols.wrapped_methods(scope):
+            yield Stop(Site(node, Frame(scope), ALWAYS, (), True), Obstacle.WRAP_ON_METHOD, subject=name)
+
+
+def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
+    """The root's result goes into the graph, which holds no object of an ordinary class."""
+    for value in dict.fromkeys(leaves(trace.output) if trace.output else ()):
+        if not isinstance(value, Instance) or isinstance(value, Module) or not (value.site and value.site.in_graph):
+            continue
+        cls = value.cls
+        if cls and cls.lineage <= libraries.PLAIN_BASES and not (cls.is_record or cls.method("__fx_create_arg__")):
+            yield Stop(value.site, Obstacle.OUTPUT, subject=cls.name)

@@ -1,0 +1,1 @@
+"""Plans the edits that repair a finding."""

@@ -1,0 +1,281 @@
+"""Pins a loop over a module's own children to the children that it has now, by name."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from fxlint.findings import Declined, Fix
+from fxlint.knowledge import libraries
+from fxlint.program.classes import Class, last_name, self_name
+from fxlint.program.dataflow import reads_after
+from fxlint.rewrite import constructors, text
+from fxlint.rewrite.child_views import needs_iterator
+from fxlint.rewrite.draft import Draft, first_free, snake_case, uses_torchscript
+from fxlint.rewrite.moving import reindented
+from fxlint.source import syntax
+from fxlint.trace.conditions import ALWAYS
+from fxlint.trace.record import ChildLoop, Trace, TypeTest
+from fxlint.trace.values import Module, is_none, options, text_of
+from fxlint.tracer import hierarchy
+from fxlint.tracer.type_tests import matches_when_running
+
+_MAX_LISTED = 10
+_BACK_DOORS = ("_modules", "__dict__", "__delattr__", "__setattr__")
+_ADDS_CHILDREN = r"\.(add_module|register_module|append|extend|insert|update|pop)\("
+
+
+def pin(trace: Trace, loop: ChildLoop, swapped: list[TypeTest]) -> Fix:
+    """`swapped` are the type tests in the loop's function whose answer sharding or pipelining changes."""
+    return _Pinner(trace, loop, swapped).fix()
+
+
+class _Pinner:
+    def __init__(self, trace: Trace, loop: ChildLoop, swapped: list[TypeTest]) -> None:
+        self.trace, self.site, self.module, self.swapped = trace, loop.site, loop.module, swapped
+        self.draft = Draft(trace.models.symbols)
+        self.file = loop.site.frame.scope.file
+        node, function = loop.site.node, loop.site.frame.function
+        self.node = node.value if isinstance(node, ast.Starred) else node
+        if not (function and function.owner and isinstance(self.node, ast.expr)):
+            raise Declined("the loop is not in a method of the module")
+        self.function, self.owner = function, function.owner
+        self.this = self_name(function.node) or "self"
+        self.view = last_name(self.node)
+        self.is_deep = self.view in ("modules", "named_modules")
+        self.needs_iterator = needs_iterator(self.draft.symbols, loop.site.frame, self.node, self.this)
+        self.hosts = constructors.hosts(self.draft, self.owner)
+        self.classes = list(
+            dict.fromkeys(c for h in self.hosts for c in (h, *self.draft.symbols.subclasses(h, h.scope)))
+        )
+
+    def fix(self) -> Fix:
+        self.check_children_are_settled()
+        if uses_torchscript(self.site.frame.scope):
+            self.draft.risks.append("TorchScript cannot compile a loop over children that are pinned by name")
+        if self.module.lineage & libraries.CONTAINERS:
+            self.draft.risks.append("members that are added to the container after construction will be left out")
+        children = self.known_children()
+        tests = self.type_tests()
+        if children is None:
+            self.pin_by_recorded_names(tests)
+        else:
+            self.pin_by_listing(children, tests)
+        self.draft.claim(self.owner.scope, f"{self.owner.name} children")
+        return self.draft.fix("Pin the children by name")
+
+    @property
+    def shape(self) -> str:
+        if self.view in ("items", "named_children", "named_modules"):
+            return "items"
+        is_counted = isinstance(user := syntax.parent(self.file, self.node), ast.Call) and last_name(user) == "len"
+        is_dict = (
+            is_counted
+            or self.view == "_modules"
+            or (self.view == self.this and libraries.MODULE_DICT in self.module.lineage)
+        )
+        return "keys" if is_dict or self.view == "keys" else "values"
+
+    def check_children_are_settled(self) -> None:
+        constructors.check_runs_first(self.draft, self.function, [self.trace])
+        for cls in constructors.family(self.draft, self.owner):
+            for method in cls.methods:
+                changes = re.search(
+                    rf"\bself{_ADDS_CHILDREN}|\b(setattr|delattr)\(self|\bdel self|\bself\[.*\] =[^=]",
+                    cls.scope.file.code(method),
+                )
+                if changes and method.name != "__init__" and method not in self.module.built_by:
+                    raise Declined(f"`{cls.name}.{method.name}` changes the children after construction")
+        for cls in self.classes:
+            built = self.trace.models.instance(cls).root
+            for name, writers in cls.later_writers.items():
+                may_be_child = name not in built.attrs or any(
+                    text_of(v) is None and getattr(v, "value", 0) is None for v in options(built.attrs[name])
+                )
+                if may_be_child and any(writer not in built.built_by for writer in writers):
+                    self.draft.risks.append(f"`{name}` is assigned after construction, and may be a child")
+            for scope in self.draft.symbols.project.scopes_mentioning(self.owner.scope, cls.name, cls.scope):
+                for variable in set(re.findall(rf"([\w.]+)(?::.*)? = (?:[\w.]+\.)?{cls.name}\(", scope.file.text)):
+                    name = re.escape(variable)
+                    if re.search(
+                        rf"(?<![\w.]){name}({_ADDS_CHILDREN}|(\.\w+|\[.*\]) = .*\()|setattr\({name},", scope.file.text
+                    ):
+                        raise Declined(f"`{scope.file.path.name}` may add children to `{variable}` after construction")
+
+    def known_children(self) -> dict[str, list[Module]] | None:
+        """The children by name, with their instance in each class, if these are the same for all arguments."""
+        if self.is_deep:
+            return None
+        found: dict[str, list[Module]] = {}
+        for cls in self.classes:
+            built = self.trace.models.instance(cls)
+            entries = hierarchy.child_table(built.machine, built.root).entries
+            names = [text_of(entry.key) or "" for entry in entries]
+            unsure = any(hierarchy.may_be_module(v) for held in built.root.attrs.values() for v in options(held))
+            exact = all(e.when == ALWAYS and not e.repeated and isinstance(e.value, Module) for e in entries)
+            distinct = len({entry.value for entry in entries}) == len(entries) <= _MAX_LISTED
+            passed_in = sum(
+                isinstance(e.value, Module) and bool(e.value.arguments is None or e.value.arguments.open)
+                for e in entries
+            )
+            unsure = unsure or _may_change_children_unseen(cls, built.root)
+            if unsure or not (exact and distinct and cls.is_fully_known and entries) or passed_in > 1:
+                return None
+            if not all(name.isidentifier() for name in names) or (found and names != list(found)):
+                return None
+            for name, entry in zip(names, entries, strict=True):
+                found.setdefault(name, []).extend(v for v in options(entry.value) if isinstance(v, Module))
+        return found
+
+    def type_tests(self) -> list[TypeTest]:
+        """The swapped tests, one for each place. Each must be of a child in a variable, against global classes."""
+        if not all(map(self.is_of_a_child, self.swapped)):
+            raise Declined("the loop tests the type of something that is not one of the children")
+        tests = list({test.site.node: test for test in self.swapped}.values())
+        for test in tests:
+            call = test.site.node
+            if not (isinstance(call, ast.Call) and isinstance(call.args[0], ast.Name)) or any(
+                name.id in self.site.frame.locals for name in syntax.names_in(call.args[1], ast.Load)
+            ):
+                raise Declined("the type test in the loop cannot be settled in `__init__`")
+        return tests
+
+    def is_of_a_child(self, test: TypeTest) -> bool:
+        owner, machine = test.site.frame.owner, self.trace.machine
+        if not isinstance(owner, Module):
+            return False
+        if self.is_deep:
+            return any(test.value is module for module in hierarchy.descendants(machine, owner))
+        entries = hierarchy.child_table(machine, owner).entries
+        return is_none(test.value) or any(test.value in options(entry.value) for entry in entries)
+
+    def sole_filter(self, tests: list[TypeTest]) -> ast.If | None:
+        """The `if` that makes up the whole loop and only tests the child's type."""
+        loop = syntax.parent(self.file, self.node)
+        branch = loop.body[0] if isinstance(loop, ast.For) and len(loop.body) == 1 else None
+        if not (isinstance(branch, ast.If) and len(tests) == 1 and branch.test is tests[0].site.node):
+            return None
+        assert isinstance(loop, ast.For) and isinstance(branch.test, ast.Call)
+        variables = [name.id for name in syntax.names_in(loop.target, ast.Store)]
+        # Filtering the loop changes what its variables hold afterwards.
+        is_read_later = any(read.id in variables for read in reads_after(self.file, loop))
+        if self.shape == "keys" or variables[-1:] != [last_name(branch.test.args[0])] or is_read_later:
+            return None
+        plain = (
+            not branch.orelse
+            and syntax.starts_line(self.file, branch.body[0])
+            and syntax.starts_line(self.file, branch)
+        )
+        return (
+            branch
+            if plain and branch.test.end_lineno == branch.lineno and "#" not in self.file.lines[branch.lineno - 1]
+            else None
+        )
+
+    def unwrap(self, branch: ast.If) -> None:
+        last = branch.end_lineno or branch.lineno
+        body = "\n".join(self.file.lines[branch.lineno : last])
+        old, new = text.indentation(self.file, branch.body[0]), text.indentation(self.file, branch)
+        moved = reindented(body, old, new, text.indent_unit(self.file))
+        self.draft.edits.append(text.replace_rows(self.file, branch.lineno, last, moved.split("\n")))
+
+    def pin_by_listing(self, children: dict[str, list[Module]], tests: list[TypeTest]) -> None:
+        matching = {}
+        for test in tests:
+            answers = {name: {matches_when_running(m, test.classes) for m in found} for name, found in children.items()}
+            if any(answer not in ({True}, {False}) for answer in answers.values()):
+                self.pin_by_recorded_names(tests)
+                return
+            matching[test.site.node] = [name for name, answer in answers.items() if answer == {True}]
+        names = list(children)
+        if branch := self.sole_filter(tests):
+            names = matching[branch.test]
+            self.unwrap(branch)
+        else:
+            for call, found in matching.items():
+                assert isinstance(call, ast.Call)
+                among = _tuple([f"{self.this}.{name}" for name in found])
+                self.replace_test(call, f"is {self.this}.{found[0]}" if len(found) == 1 else f"in {among}")
+        shapes = {"values": "{1}.{0}", "keys": '"{0}"', "items": '("{0}", {1}.{0})'}
+        self.replace_view(_tuple([shapes[self.shape].format(name, self.this) for name in names]))
+
+    def pin_by_recorded_names(self, tests: list[TypeTest]) -> None:
+        source = "named_modules" if self.is_deep else "named_children" if "children" in self.view else None
+        used = {n.id for n in syntax.walk(self.function.node) if isinstance(n, ast.Name)} - {"name"}
+        name = first_free(["name"], used.__contains__)
+        fetch = f"{self.this}.get_submodule({name})" if self.is_deep else f"getattr({self.this}, {name})"
+        branch = self.sole_filter(tests)
+        for test in tests:
+            call = test.site.node
+            assert isinstance(call, ast.Call)
+            recorded = self.record(source or "named_children", self.file.code(call.args[1]))
+            if branch:
+                self.unwrap(branch)
+            else:
+                self.replace_test(call, f"in [{fetch} for {name} in {recorded}]")
+        if not branch:
+            recorded = self.record(source, None)
+        element = fetch if self.shape == "values" else f"({name}, {fetch})"
+        self.replace_view(recorded if self.shape == "keys" else f"[{element} for {name} in {recorded}]")
+
+    def record(self, source: str | None, classes: str | None) -> str:
+        """Keep the names at the end of each constructor, and return the attribute that holds them."""
+        kind = (
+            snake_case(re.findall(r"\w+", classes)[-1])
+            if classes
+            else "module"
+            if source == "named_modules"
+            else "child"
+        )
+        attribute = self.draft.attribute_name(
+            [self.owner, *constructors.family(self.draft, self.owner)], [f"_{kind}_names"]
+        )
+
+        def lines(own: str) -> list[str]:
+            if source is None:
+                return [f"{own}.{attribute} = tuple({own}._modules)"]
+            child, test = ("child", f" if isinstance(child, {classes})") if classes else ("_", "")
+            return [f"{own}.{attribute} = tuple(name for name, {child} in {own}.{source}(){test})"]
+
+        for cls in self.classes:
+            if cls in self.hosts or cls.own_method("__init__") or len(cls.bases) > 1:
+                self.check_visible(cls, classes)
+                constructors.append_to_init(self.draft, cls, lines)
+        return f"{self.this}.{attribute}"
+
+    def check_visible(self, cls: Class, classes: str | None) -> None:
+        for name in syntax.names_in(ast.parse(classes or "0"), ast.Load):
+            here, there = (self.draft.symbols.lookup(scope, name.id) for scope in (cls.scope, self.owner.scope))
+            if here is None or getattr(here, "name", None) != getattr(there, "name", None):
+                raise Declined(f"`{name.id}` is not known in the file of `{cls.name}`")
+
+    def replace_test(self, call: ast.Call, comparison: str) -> None:
+        bare = isinstance(
+            syntax.parent(self.file, call), ast.If | ast.IfExp | ast.BoolOp | ast.comprehension | ast.Assign
+        )
+        test = f"{self.file.code(call.args[0])} {comparison}"
+        self.draft.edits.append(text.replace(self.file, call, test if bare else f"({test})"))
+
+    def replace_view(self, code: str) -> None:
+        if text.has_comment(self.file, self.node):
+            raise Declined("a comment lies inside the expression")
+        self.draft.edits.append(text.replace(self.file, self.node, f"iter({code})" if self.needs_iterator else code))
+
+
+def _may_change_children_unseen(cls: Class, built: Module) -> bool:
+    """Whether construction deletes attributes, edits `_modules` or hands the module to other code."""
+    for method in (m for base in cls.mro for m in base.methods if m.name == "__init__" or m in built.built_by):
+        for node in syntax.walk(method):
+            if isinstance(node, ast.Delete) and not all(isinstance(target, ast.Name) for target in node.targets):
+                return True
+            if isinstance(node, ast.Attribute) and node.attr in _BACK_DOORS:
+                return True
+            if isinstance(node, ast.Call) and last_name(node) not in ("super", "__init__", "hasattr", "getattr"):
+                given = [*node.args, *(keyword.value for keyword in node.keywords)]
+                if any(isinstance(each, ast.Name) and each.id == self_name(method) for each in given):
+                    return True
+    return False
+
+
+def _tuple(items: list[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"

@@ -1,0 +1,46 @@
+"""Calls a custom autograd function through a wrapped function, which the tracer does not enter."""
+
+import ast
+
+from fxlint.findings import Declined, Fix
+from fxlint.program.classes import Class, last_name
+from fxlint.rewrite import text
+from fxlint.rewrite.draft import Draft, first_free, snake_case
+from fxlint.source import syntax
+from fxlint.trace.record import LibraryCall, Trace
+from fxlint.trace.values import Config, Const, Tensor, Traced, leaves
+
+
+def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
+    node, scope = call.site.node, call.site.frame.scope
+    file, draft = scope.file, Draft(trace.models.symbols)
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute) or node.func.attr != "apply":
+        raise Declined("`apply` is called under another name")
+    named = node.func.value
+    if draft.symbols.resolve(named, scope) is not cls:
+        raise Declined(f"`{file.code(named)}` does not name the function at the top level of the file")
+    if node.keywords or any(isinstance(argument, ast.Starred) for argument in node.args):
+        raise Declined("its arguments are unpacked or passed by name")
+    for value in (leaf for argument in call.arguments.positional[1:] for leaf in leaves(argument)):
+        if not (isinstance(value, Traced | Tensor | Const) or (isinstance(value, Config) and value.plain)):
+            raise Declined("an argument may be something that a graph cannot hold, such as a module")
+        if isinstance(value, Config) and value.volatile:
+            raise Declined(f"the graph would freeze `{value.volatile}`")
+
+    wrap = draft.imported(scope, "torch.fx.wrap", node)
+    parameters = ", ".join(_parameters(cls, len(node.args), {name.id for name in syntax.names_in(named, ast.Load)}))
+    body = f"{text.indent_unit(file)}return {file.code(node.func)}({parameters})"
+    stem = snake_case(last_name(named)).removesuffix("_function").removesuffix("_fn")
+    name = draft.define(scope, node, [stem, f"apply_{stem}"], lambda n: f"@{wrap}\ndef {n}({parameters}):\n{body}\n")
+    draft.edits.append(text.replace(file, node.func, name))
+    return draft.fix(f"Call it through the wrapped function `{name}`")
+
+
+def _parameters(cls: Class, count: int, taken: set[str]) -> list[str]:
+    forward = cls.method("forward")
+    declared = [parameter.arg for parameter in forward.node.args.args] if forward else []
+    declared = declared if cls.method("setup_context") else declared[1:]
+    names: list[str] = []
+    for index in range(count):
+        names.append(first_free(declared[index : index + 1], lambda name: name in taken or name in names))
+    return names

@@ -1,0 +1,162 @@
+"""The pipeline fixes that change a call or an attribute, and move no code."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from fxlint.findings import Declined, Edit, Fix, Span
+from fxlint.knowledge import libraries
+from fxlint.program.classes import last_name
+from fxlint.queries.pipeline.causes import Cause
+from fxlint.queries.pipeline.verdicts import Pipeline
+from fxlint.rewrite import constructors, text
+from fxlint.rewrite.draft import Draft, snake_case
+from fxlint.rewrite.pipeline import instances
+from fxlint.rewrite.pipeline.inputs import suggested_name
+from fxlint.source import syntax
+from fxlint.trace.record import Trace
+from fxlint.trace.values import Config, Const, leaves
+from fxlint.tracer import hierarchy
+
+
+def separate_instance(trace: Trace, cause: Cause) -> Fix:
+    site, draft, call = cause.site, Draft(trace.models.symbols), cause.site.node
+    assert cause.module
+    attribute = _own_attribute(call.func if isinstance(call, ast.Call) else call)
+    if hierarchy.has_state(trace.machine, cause.module) is not False:
+        raise Declined("a second instance could add keys to the `state_dict`")
+    owner = instances.owner_of(site)
+    if not owner.is_module or attribute.attr not in trace.models.instance(owner).root.attrs:
+        raise Declined(f"`{ast.unparse(attribute)}` is not set by `{owner.name}.__init__`")
+    draft.risks.append(f"later changes to `{ast.unparse(attribute)}`, and state that it keeps, will not reach the copy")
+    deepcopy = draft.imported(owner.scope, "copy.deepcopy", owner.node)
+    subjects = [f"{attribute.attr}_{suggested_name(argument)}" for argument in getattr(call, "args", ())[:1]]
+    child = instances.add_child(
+        draft, trace, site, [*subjects, attribute.attr], lambda _, own: f"{deepcopy}({own}.{attribute.attr})"
+    )
+    draft.edits.append(text.replace(site.frame.scope.file, attribute, child))
+    return draft.fix("Give this call its own instance")
+
+
+def call_the_module(trace: Trace, cause: Cause) -> Fix:
+    call, file = cause.site.node, cause.site.frame.scope.file
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr == "forward"):
+        raise Declined("only a call of `forward` can become a call of the module")
+    _require_parameter_free(trace, cause)
+    edit = text.replace(
+        file,
+        call.func,
+        f"({file.code(call.func.value)})" if _is_bracketed(cause, call.func) else file.code(call.func.value),
+    )
+    return Fix("Call the module itself", (edit,), "calling a module also runs its hooks")
+
+
+def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
+    site, draft, call, container = cause.site, Draft(trace.models.symbols), cause.site.node, cause.module
+    assert container
+    item = call.func if isinstance(call, ast.Call) else call
+    if not (isinstance(item, ast.Subscript) and isinstance(item.slice, ast.Constant)):
+        raise Declined("the member is not picked by a constant key")
+    attribute, owner, key = _own_attribute(item.value), instances.owner_of(site), item.slice.value
+    if container.library != libraries.MODULE_DICT or hierarchy.has_state(trace.machine, container) is not False:
+        raise Declined("moving the member could renumber the others, or rename `state_dict` keys")
+    file = site.frame.scope.file
+    for cls in constructors.family(draft, owner):
+        for method in cls.methods:
+            uses = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == attribute.attr]
+            keys = [getattr(syntax.parent(cls.scope.file, use), "slice", None) for use in uses if use is not attribute]
+            runs_earlier = method.name == "__init__" and cls in owner.mro
+            if not runs_earlier and any(not isinstance(k, ast.Constant) or k.value == key for k in keys):
+                raise Declined(f"`{cls.name}.{method.name}` also expects the member in the container")
+    draft.risks.append(f"other code may expect the member in `{attribute.attr}`")
+    names = [snake_case(str(key)), f"{attribute.attr}_{snake_case(str(key))}"]
+    if any(loop.frame is site.frame for loop in site.loops):
+        raise Declined("it lies in a loop, and each pass needs its own postproc")
+    child = instances.add_child(
+        draft, trace, site, names, lambda _, own: f"{own}.{attribute.attr}.pop({file.code(item.slice)})"
+    )
+    draft.edits.append(text.replace(file, item, child))
+    return draft.fix("Make the postproc a direct child")
+
+
+def drop_traceable_flag(trace: Trace, cause: Cause) -> Fix:
+    module = cause.module
+    assert module and module.holder
+    _require_parameter_free(trace, cause)
+    places = [(cls, "self") for cls in (module.cls.mro if module.cls else ())]
+    places += [(cls, module.holder[1]) for cls in (module.holder[0].cls.mro if module.holder[0].cls else ())]
+    edits = []
+    for cls, receiver in places:
+        for node in syntax.walk(cls.node):
+            target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
+            if (
+                isinstance(node, ast.Assign | ast.AnnAssign)
+                and target
+                and last_name(target) == hierarchy.TRACEABLE_FLAG
+            ):
+                is_ours = (
+                    last_name(target.value) == receiver if isinstance(target, ast.Attribute) else receiver == "self"
+                )
+                if is_ours and node.value and not cls.scope.installed:
+                    edits.append(text.replace(cls.scope.file, node.value, "False"))
+    if not edits:
+        raise Declined("the flag is set outside the module and its parent")
+    return Fix("Turn the flag off", tuple(dict.fromkeys(edits)), "other tools may rely on the flag")
+
+
+def keep_attribute_on_parent(trace: Trace, cause: Cause) -> Fix:
+    site, draft, read = cause.site, Draft(trace.models.symbols), cause.site.node
+    values = [leaf for value in site.frame.values(read) for leaf in leaves(value)]
+    fixed = all(isinstance(v, Const) or (isinstance(v, Config) and v.plain and not v.volatile) for v in values)
+    if not (isinstance(read, ast.Attribute) and values and fixed):
+        raise Declined("only a setting that never changes can be kept on the parent")
+    child, owner = _own_attribute(read.value), instances.owner_of(site)
+    built = trace.models.instance(owner).root if owner.is_module else None
+    if not (built and built.attrs.get(child.attr).__class__ is cause.module.__class__ and site.frame.function):
+        raise Declined(f"`{ast.unparse(child)}` is not always set by `{owner.name}.__init__`")
+    constructors.check_runs_first(draft, site.frame.function, [trace])
+    name = draft.attribute_name(constructors.family(draft, owner), [snake_case(f"{child.attr}_{read.attr}")])
+    constructors.append_to_init(draft, owner, lambda own: [f"{own}.{name} = {own}.{child.attr}.{read.attr}"])
+    draft.edits.append(text.replace(site.frame.scope.file, read, f"self.{name}"))
+    draft.risks.append(f"a later change to `{ast.unparse(read)}` will not be seen")
+    return draft.fix("Read the attribute once, in `__init__`")
+
+
+def switch_postprocs_on(trace: Trace, cause: Cause) -> Fix:
+    call, file, switch = cause.site.node, cause.site.frame.scope.file, trace.derived(Pipeline).switch
+    if not isinstance(call, ast.Call) or not (call.args or call.keywords) or len(call.args) > 6:
+        raise Declined("the pipeline's arguments are not written out here")
+    if re.search(rf"\b{switch}\b", file.code(call)):
+        raise Declined(f"`{switch}` is turned off on purpose")
+    if last_name(call) == "__init__" or not all(isinstance(v, Config) for v in cause.site.frame.values(call)):
+        raise Declined("the pipeline is a subclass, whose other users would be affected")
+    arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+    last = max(arguments, key=lambda node: file.span(node).end)
+    end, closing = file.span(last).end, file.span(call).end
+    between = file.between(end, closing)
+    if re.fullmatch(r",[ \t]*(#.*)?\n\s*\)", between):
+        line = file.lines[last.lineno - 1]
+        row_end = end._replace(column=len(file.lines[end.row - 1]) + 1)
+        edit = text.insert(file, row_end, f"\n{line[: len(line) - len(line.lstrip())]}{switch}=True,")
+    elif re.fullmatch(r",?\s*\)", between):
+        edit = Edit(Span(file.path, end, end), f", {switch}=True")
+    else:
+        raise Declined("the layout of the call is unusual")
+    return Fix(f"Pass `{switch}=True`", (edit,))
+
+
+def _own_attribute(node: ast.AST) -> ast.Attribute:
+    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "self":
+        return node
+    raise Declined("the module is not named as a plain attribute of `self`")
+
+
+def _require_parameter_free(trace: Trace, cause: Cause) -> None:
+    if cause.module and not cause.module.is_lookup and hierarchy.has_parameters(trace.machine, cause.module):
+        raise Declined("the module has parameters, so it would still not be a postproc")
+
+
+def _is_bracketed(cause: Cause, callee: ast.Attribute) -> bool:
+    file = cause.site.frame.scope.file
+    return file.span(callee).start != file.span(callee.value).start

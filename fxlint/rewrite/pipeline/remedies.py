@@ -1,0 +1,124 @@
+"""Picks the fix for a cause, and holds it back where pipelining a lookup would change results.
+
+A lookup that is not pipelined is slow but right. Once it is pipelined, every other defect on its route
+takes effect, so the defects of a route are fixed all together or not at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from fxlint.findings import Declined, Fix
+from fxlint.queries import effects
+from fxlint.queries.pipeline.causes import Cause, Flaw
+from fxlint.queries.pipeline.verdicts import Pipeline
+from fxlint.rewrite.draft import Draft, snake_case
+from fxlint.rewrite.pipeline import adjustments, containers, extraction, instances
+from fxlint.rewrite.pipeline.choosing import regions_for
+from fxlint.rewrite.pipeline.freezing import frozen_decisions
+from fxlint.rewrite.pipeline.region import Region
+from fxlint.trace.record import Trace
+
+Remedy = Callable[[Trace, Cause], Fix]
+
+
+def move_into_postprocs(trace: Trace, cause: Cause) -> Fix:
+    draft = Draft(trace.models.symbols)
+    moved: list[Region] = []
+    for blocker in cause.blockers:
+        names = [part for part in blocker.consumer.module.path.split(".") if part.isidentifier()]
+        for region in regions_for(trace, blocker):
+            if not any(other.runs(region.site) or region.runs(other.site) for other in moved):
+                extraction.extract(draft, trace, region, snake_case(names[-1] if names else "lookup"))
+                moved.append(region)
+    return draft.fix("Move the computation into a postproc module")
+
+
+_ENABLING: dict[Flaw, Remedy] = {
+    **dict.fromkeys(
+        (Flaw.WRAPPED, Flaw.DERIVED_ARGUMENT, Flaw.COMPUTED, Flaw.JAGGED_OPERATION, Flaw.GET_WITH_DEFAULT),
+        move_into_postprocs,
+    ),
+    Flaw.LOOPED_POSTPROCS: containers.call_whole,
+    Flaw.METHOD_CALL: adjustments.call_the_module,
+    Flaw.FROM_CONTAINER: adjustments.take_out_of_container,
+    Flaw.MARKED_TRACEABLE: adjustments.drop_traceable_flag,
+    Flaw.POSTPROCS_OFF: adjustments.switch_postprocs_on,
+}
+_CORRECTING: dict[Flaw, Remedy] = {
+    Flaw.POSTPROC_CALLED_TWICE: adjustments.separate_instance,
+    Flaw.SWAPPED_MODULE_INSPECTED: adjustments.keep_attribute_on_parent,
+}
+
+
+def remedy(trace: Trace, cause: Cause) -> Fix:
+    """Raises Declined."""
+    fix = _own_fix(trace, cause)
+    if cause.flaw in _CORRECTING:
+        return fix
+    risks = [fix.unsafe_reason]
+    for model, own in _occurrences(trace, cause):
+        for other in _entangled(model, own):
+            place = (other.site.in_project() or other.site).span
+            where = f"{place.path.name}:{place.start.row}"
+            try:
+                if not _own_fix(model, other).is_safe:
+                    risks.append(f"it needs the unsafe fix of the defect at {where} too")
+            except Declined:
+                raise Declined(f"the defect at {where}, on the way to the same lookup, must be fixed first") from None
+        risks += _risks_of_running_early(model, own)
+    return replace(fix, unsafe_reason=next(filter(None, risks), None))
+
+
+def _own_fix(trace: Trace, cause: Cause) -> Fix:
+    fixes = trace.derived(_known_fixes)
+    if cause not in fixes:
+        build = _ENABLING.get(cause.flaw) or _CORRECTING.get(cause.flaw)
+        try:
+            if build is None or cause.site.frame.scope.installed:
+                raise Declined("there is no rewrite that keeps what the model computes")
+            fixes[cause] = build(trace, cause)
+        except Declined as reason:
+            fixes[cause] = str(reason)
+    found = fixes[cause]
+    if isinstance(found, str):
+        raise Declined(found)
+    return found
+
+
+def _known_fixes(trace: Trace) -> dict[Cause, Fix | str]:
+    return {}
+
+
+def _occurrences(trace: Trace, cause: Cause) -> list[tuple[Trace, Cause]]:
+    """The same defect in every model of the project that has it, since one edit changes them all."""
+    hosts = [site for site in cause.site.chain() if site.frame.function and site.frame.function.owner]
+    users = trace.models.users(instances.owner_of(hosts[0])) if hosts and cause.flaw is not Flaw.POSTPROCS_OFF else []
+    others = [(model, c) for model in users if model is not trace for c in model.derived(Pipeline).causes]
+    return [
+        (trace, cause),
+        *((model, c) for model, c in others if c.site.node is cause.site.node and c.flaw is cause.flaw),
+    ]
+
+
+def _entangled(trace: Trace, cause: Cause) -> list[Cause]:
+    """The other causes that share a lookup with this one, directly or through each other."""
+    causes = [each for each in trace.derived(Pipeline).causes if each.flaw is not Flaw.POSTPROCS_OFF]
+    found = [cause]
+    for known in found:
+        found += [each for each in causes if each not in found and set(each.routes) & set(known.routes)]
+    return found[1:]
+
+
+def _risks_of_running_early(trace: Trace, cause: Cause) -> Iterator[str]:
+    """What the fix lets the pipeline run early, or decide once, for the first time."""
+    routes = trace.derived(Pipeline).routes
+    for route in cause.routes:
+        yield from frozen_decisions(route, any(other.lookup is route.lookup for other in routes if other is not route))
+        for call in route.postprocs if cause.flaw is Flaw.POSTPROCS_OFF or not route.pipelined else ():
+            # What the project already keeps as a postproc gets the benefit of the doubt.
+            hazards = [] if call.module.is_opaque else sorted(effects.timing_hazards(effects.inside(trace, call)))
+            for hazard in hazards:
+                if not hazard.startswith(effects.UNREAD):
+                    yield f"`{call.module.path}` {hazard}, and would then run a step early"

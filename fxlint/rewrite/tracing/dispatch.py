@@ -1,0 +1,73 @@
+"""Chooses the repair for a place where the trace stops."""
+
+import ast
+from collections.abc import Callable
+from functools import partial
+
+from fxlint.findings import Declined, Fix
+from fxlint.rewrite.tracing import checks, helpers, layers, shapes, unpacking, wraps
+from fxlint.rewrite.tracing.place import Place
+from fxlint.trace.record import Obstacle, Site, Trace
+
+Repair = Callable[[Place], Fix | None]
+"""Gives None where it does not apply, and raises Declined where it does and is not sound."""
+
+_GENERAL: tuple[Repair, ...] = (helpers.extract_without_layers, wraps.wrap_function, helpers.extract)
+# Naming the pieces of a chunk is a guess at their number, so it comes after exact repairs that keep layers visible.
+_OF_SEQUENCES: tuple[Repair, ...] = (
+    unpacking.unpack_before_mapping,
+    partial(unpacking.unpack_known_count, exact=True),
+    helpers.extract_without_layers,
+    partial(unpacking.unpack_known_count, exact=False),
+    wraps.wrap_function,
+    helpers.extract,
+)
+_REPAIRS: dict[Obstacle, tuple[Repair, ...]] = {
+    Obstacle.BRANCH: (wraps.wrap_builtin, *_GENERAL),
+    Obstacle.ASSERT: (checks.traceable_assert, *_GENERAL),
+    Obstacle.ITERATION: _OF_SEQUENCES,
+    Obstacle.UNPACKING: (unpacking.unstarred_assignment, shapes.concatenated_shape, *_OF_SEQUENCES),
+    Obstacle.LENGTH: (shapes.length, *_GENERAL),
+    Obstacle.CONVERSION: (wraps.wrap_builtin, shapes.needless_int, *_GENERAL),
+    Obstacle.ITEM_ASSIGNMENT: _GENERAL,
+    Obstacle.LIBRARY_CALL: (layers.traceable_einops_layer, wraps.wrap_import, *_GENERAL),
+    Obstacle.TYPE_CHECK: (checks.deferred_type_check,),
+    Obstacle.SIZE_ARGUMENTS: (shapes.sizes_in_one_tuple, *_GENERAL),
+    Obstacle.TENSOR_FROM_TRACED: _GENERAL,
+    Obstacle.UNREGISTERED_MODULE: (layers.hoist_into_init, *_GENERAL),
+    Obstacle.CONCRETE_TENSOR: (shapes.sizes_in_one_tuple, *_GENERAL),
+    Obstacle.DTYPE_INFO: _GENERAL,
+    Obstacle.OUTPUT: (helpers.extract,),
+    Obstacle.WRAP_LOST: (wraps.wrap_import, *_GENERAL),
+}
+_WITHOUT_REPAIR = {
+    Obstacle.RANK_CHECK: "the inherited `forward` also reads the mode and updates statistics, which a graph freezes",
+    Obstacle.WRAP_ON_METHOD: "which attributes a function should receive in place of `self` is a choice for its author",
+}
+
+
+def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
+    """The first repair that is sound for an obstacle at a site. Raises Declined if there is none."""
+    if obstacle in _WITHOUT_REPAIR:
+        raise Declined(_WITHOUT_REPAIR[obstacle])
+    if name := _wrapped_already(trace, site):
+        raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
+    if not Place(trace, site, obstacle).is_located(site.node):
+        raise Declined("an expression inside an f-string could not be located")
+    last_reason = Declined("no rewrite is known that keeps its meaning")
+    for attempt in _REPAIRS.get(obstacle, ()):
+        try:
+            if fix := attempt(Place(trace, site, obstacle)):
+                return fix
+        except Declined as reason:
+            last_reason = reason
+    raise last_reason
+
+
+def _wrapped_already(trace: Trace, site: Site) -> str | None:
+    """The function that the site is in or calls, if another wrap would change nothing."""
+    function, wrapped = site.frame.function, trace.models.symbols.wrapped_names(site.frame.scope)
+    names = [function.name] if function and not function.owner else []
+    if isinstance(site.node, ast.Call) and isinstance(site.node.func, ast.Name):
+        names.append(site.node.func.id)
+    return next((name for name in names if name in wrapped), None)

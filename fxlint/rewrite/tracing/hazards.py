@@ -1,0 +1,128 @@
+"""What would make code behave differently once it runs inside a leaf of the graph."""
+
+import ast
+from collections.abc import Sequence
+
+from fxlint.findings import Declined
+from fxlint.program import dataflow
+from fxlint.program.definitions import Value
+from fxlint.queries.effects import place_of
+from fxlint.rewrite.tracing.inputs import Input
+from fxlint.rewrite.tracing.place import Node, Place
+from fxlint.rewrite.tracing.regions import Region
+from fxlint.source import syntax
+from fxlint.trace.record import Mutation, Need, Trace
+from fxlint.trace.values import Collection, Config, Instance, Module, Op, Tensor, Traced, leaves, options
+
+_TIED_TO_THE_FUNCTION = (
+    *(ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Delete),
+    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Try, ast.Match),
+)
+_FRAME_NAMES = frozenset({"super", "__class__", "locals", "vars", "eval", "exec"})
+
+
+def check_movable(place: Place, region: Region) -> None:
+    for node in region.walk():
+        if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and node.id in _FRAME_NAMES):
+            raise Declined(f"line {node.lineno} only works in the function that it is in")
+        if isinstance(node, ast.Break | ast.Continue):
+            loop = next(each for each in place.ancestors(node) if isinstance(each, ast.For | ast.While))
+            if not region.contains(loop):
+                raise Declined(f"the jump at line {node.lineno} cannot leave a helper")
+        name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+        if name.startswith("__") and not name.endswith("__"):
+            raise Declined(f"the private name `{name}` means something else outside its class")
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            raise Declined(f"`{place.source(node)}` is assigned, which a wrapped helper cannot do for the model")
+    function = place.function_of(region.nodes[0])
+    if any(isinstance(node, ast.Global | ast.Nonlocal) for node in syntax.walk(function)):
+        raise Declined("the function shares variables through `global` or `nonlocal`")
+    if syntax.is_tried(place.file, region.nodes[0]):
+        place.draft.risks.append("the graph does not keep the `try` around the helper")
+
+
+def check_mutations(place: Place, moved: Sequence[Node]) -> None:
+    for mutation in place.trace.all(Mutation):
+        if place.happens_in(mutation.site, moved):
+            for target in options(mutation.target):
+                _check_mutation(place, moved, target, mutation)
+
+
+def check_effects(place: Place, region: Region, inputs: Sequence[Input]) -> None:
+    check_mutations(place, region.nodes)
+    for node in region.walk():
+        if isinstance(node, ast.Attribute) and _is_foreign_object(place, node) and not _is_passed(node, inputs):
+            raise Declined(f"`{place.source(node)}` belongs to an object that fx may not be able to store in a graph")
+    for each in inputs:
+        if each.modules:
+            place.draft.risks.insert(
+                0, f"`{each.argument}` runs inside the helper, where neither graph passes nor TorchScript can follow"
+            )
+        if any(isinstance(value, Config) and value.volatile for value in each.values):
+            place.draft.risks.append(f"the graph keeps the value that `{each.argument}` has while tracing")
+    parameters = {parameter.arg for parameter in dataflow.parameters_of(place.function.node)}
+    for demand in (demand for node in region.nodes for demand in place.demands(node)):
+        asks_of_container = demand.need in (Need.ITERATION, Need.STAR, Need.LENGTH, Need.ITEM_ASSIGNMENT)
+        subjects = {name.id for name in dataflow.reads(demand.site.node)} & parameters
+        if asks_of_container and subjects and demand.value.op is Op.INPUT and demand.value.hint is None:
+            place.draft.risks.append(f"other callers may pass a Python container as `{min(subjects)}`")
+
+
+def feeds_lookup(place: Place, nodes: Sequence[Node], results: Sequence[Value] = ()) -> bool:
+    """Whether the train pipeline needs what some code computes, to start a lookup early."""
+    if place.trace.tracer != "torchrec":
+        return False
+    upstream = place.trace.derived(_before_lookups)
+    is_result = any(leaf in upstream for value in results for leaf in leaves(value))
+    return is_result or any(place.happens_in(node.site, nodes) for node in upstream)
+
+
+def check_can_become_postproc(place: Place, inputs: Sequence[Input]) -> None:
+    """A wrapped helper in front of a lookup stops the pipelining, unless the next pass can make a postproc of it."""
+    if not isinstance(place.site.frame.owner, Module) or not isinstance(place.function.node, ast.FunctionDef):
+        raise Declined("it leads to a lookup, and a helper outside a module's method could not become a postproc")
+    for each in inputs:
+        parts = [leaf for value in each.values for leaf in leaves(value)]
+        if any(isinstance(p, Tensor | Module) or (isinstance(p, Traced) and p.op is Op.PARAMETER) for p in parts):
+            raise Declined(f"it leads to a lookup, and a postproc cannot be given `{each.argument}`")
+
+
+def _check_mutation(place: Place, moved: Sequence[Node], target: Value, mutation: Mutation) -> None:
+    owner, _ = place_of(target)
+    site = owner.site if isinstance(owner, Traced | Collection | Tensor | Instance) else None
+    is_held = isinstance(owner, Tensor | Module) and owner.holder is not None
+    if not is_held and place.happens_in(site, moved) and not (isinstance(owner, Traced) and owner.op is Op.PARAMETER):
+        return
+    changed = mutation.site.code.splitlines()[0]
+    if not (isinstance(owner, Traced) or (not is_held and _is_made_from_inputs(place, owner))):
+        raise Declined(f"`{changed}` changes a value that the graph would keep as a constant")
+    if place.trace.tracer == "torchrec" and isinstance(owner, Traced) and owner.op is Op.INPUT:
+        raise Declined(f"`{changed}` changes the batch, which the pipeline has already read by then")
+    place.draft.risks.append("the helper changes a tensor in place, which graph passes do not expect of a leaf")
+
+
+def _is_made_from_inputs(place: Place, tensor: Value) -> bool:
+    """Whether the expression that makes a tensor also gives a Proxy, as `zeros_like(x)` does once `x` is traced."""
+    site = tensor.site if isinstance(tensor, Tensor) else None
+    return site is not None and any(isinstance(value, Traced) for value in site.frame.values(site.node))
+
+
+def _is_passed(node: ast.Attribute, inputs: Sequence[Input]) -> bool:
+    return any(node in syntax.walk(use) for each in inputs for use in each.uses)
+
+
+def _is_foreign_object(place: Place, node: ast.Attribute) -> bool:
+    """Whether an attribute is read from an element of a setting, as in `for feature in self.features`."""
+    held = [value for value in place.values(node.value) if isinstance(value, Config) and value.holder]
+    return any(not value.plain for value in held) and node.attr not in ("shape", "items", "keys", "values", "get")
+
+
+def _before_lookups(trace: Trace) -> set[Traced]:
+    lookups = [node for node in trace.all(Traced) if node.op is Op.MODULE and node.module.is_lookup]
+    found: set[Traced] = set()
+    waiting = lookups
+    while waiting:
+        sources = {leaf for value in waiting.pop().inputs for leaf in leaves(value) if isinstance(leaf, Traced)}
+        waiting += sources - found
+        found |= sources
+    return found

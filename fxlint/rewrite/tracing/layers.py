@@ -1,0 +1,137 @@
+"""Repairs for layers that the tracer cannot call: those built in `forward`, and those of einops."""
+
+import ast
+
+from fxlint.findings import Declined, Fix
+from fxlint.program import dataflow
+from fxlint.program.classes import self_name
+from fxlint.rewrite import constructors, text
+from fxlint.rewrite.draft import snake_case
+from fxlint.rewrite.tracing import wraps
+from fxlint.rewrite.tracing.place import Place
+from fxlint.source import syntax
+from fxlint.trace.values import Config, Const, Module
+from fxlint.tracer import hierarchy
+
+_EINOPS_CALLS = {
+    "einops.layers.torch.Rearrange": ("rearrange", "self.pattern"),
+    "einops.layers.torch.Reduce": ("reduce", "self.pattern, self.reduction"),
+}
+# A layer that is built anew is always in training mode, and a registered one follows `eval()`.
+_MODE_DEPENDENT = ("Dropout", "RReLU", "BatchNorm", "InstanceNorm")
+
+
+def hoist_into_init(place: Place) -> Fix | None:
+    """Build stateless layers once, in `__init__`."""
+    method, cls = place.function.node, place.function.owner
+    built = _built_here(place)
+    if not built or cls is None or not isinstance(method, ast.FunctionDef) or not cls.is_module:
+        return None
+    if not isinstance(place.site.frame.owner, Module) or not all(_can_be_shared(place, layer) for layer in built):
+        return None
+    calls = list(dict.fromkeys(layer.site.node for layer in built if layer.site))
+    if not all(isinstance(call, ast.Call) and _is_fixed(place, call) for call in calls):
+        return None
+    draft, receiver = place.draft, self_name(method)
+    try:
+        constructors.check_new_child(draft, cls, [place.trace])
+        constructors.check_runs_first(draft, place.function, [place.trace])
+    except Declined:
+        return None
+    family, lines = constructors.family(draft, cls), []
+    for call in calls:
+        type_name = next(layer.type_name for layer in built if layer.site and layer.site.node is call)
+        stem = type_name.lower() if type_name.endswith("LU") else snake_case(type_name)
+        name = draft.attribute_name(family, [stem, f"{stem}_layer"])
+        lines.append(f"self.{name} = {place.source(call)}")
+        place.replace(call, f"{receiver}.{name}")
+    initializer = cls.own_method("__init__")
+    if receiver != "self" or (initializer and self_name(initializer.node) != "self"):
+        return None
+    needed = {read.id for call in calls for read in dataflow.reads(call)} - {"self"}
+    if initializer and needed & dataflow.scope_names(initializer.node):
+        return None
+    constructors.append_to_init(draft, cls, lambda _: lines)
+    draft.risks.append("the model gains a child, which models that were pickled whole do not have")
+    return draft.fix("Build the layer in `__init__`")
+
+
+def traceable_einops_layer(place: Place) -> Fix | None:
+    """Build a subclass whose `forward` calls the wrapped function of einops."""
+    call, draft = place.node, place.draft
+    library = place.library_name(call.func) if isinstance(call, ast.Call) else ""
+    if not isinstance(call, ast.Call) or library not in _EINOPS_CALLS:
+        return None
+    # The class goes above the first user in the file, so that all the fixes of a pass share that edit.
+    layer = library.rpartition(".")[2]
+    definitions = (each for each in place.file.tree.body if isinstance(each, ast.ClassDef | ast.FunctionDef))
+    first_user = next((each for each in definitions if f"{place.source(call.func)}(" in place.source(each)), call)
+    base = draft.spelling(place.scope, library, first_user)
+    if base is None:
+        raise Declined(f"`{layer}` is not imported at the top of the file")
+    function, arguments = _EINOPS_CALLS[library]
+    local = wraps.imported_and_wrapped(place, "einops", function, first_user)
+    unit = text.indent_unit(place.file)
+
+    def render(name: str) -> str:
+        return (
+            f"class {name}({base}):\n"
+            f'{unit}"""Calls the wrapped `{function}`, which torch.fx keeps as one node."""\n\n'
+            f"{unit}def forward(self, input):\n"
+            f"{unit}{unit}return {local}(input, {arguments}, **self.axes_lengths)\n"
+        )
+
+    subclass = draft.define(place.scope, first_user, [f"Traceable{layer}", f"FxTraceable{layer}"], render)
+    draft.claims.clear()
+    place.replace(call.func, subclass)
+    draft.risks.append(f"TorchScript compiles `{layer}`, and not the function that the subclass calls")
+    return draft.fix(f"Use a subclass of `{layer}` that calls the wrapped `{function}`")
+
+
+def _built_here(place: Place) -> list[Module]:
+    call = place.nearest(ast.Call)
+    values = [*place.values(call.func), *place.values(call)] if call else []
+    built = [v for v in values if isinstance(v, Module) and v.holder is None and v.site]
+    return built if all(v.site and v.site.frame.function is place.function for v in built) else []
+
+
+def _can_be_shared(place: Place, layer: Module) -> bool:
+    """Whether one registered instance does what a new one did on every call."""
+    machine = place.trace.machine
+    given = layer.arguments
+    # A loss keeps its weights as a buffer, which would become a new key of the `state_dict`.
+    may_hold_weights = given and "Loss" in layer.type_name and (given.positional or "weight" in "".join(given.keywords))
+    if may_hold_weights or hierarchy.has_state(machine, layer) is not False:
+        return False
+    for part in hierarchy.descendants(machine, layer):
+        follows_mode = any(word in name for word in _MODE_DEPENDENT for name in part.lineage)
+        classes = part.cls.mro if part.cls else []
+        if follows_mode or any("training" in cls.text or cls.later_writers for cls in classes):
+            return False
+    return True
+
+
+def _is_fixed(place: Place, call: ast.Call) -> bool:
+    """Whether a construction means the same at the end of `__init__`."""
+    local = dataflow.visible_locals(place.file, call)
+    owner = place.site.frame.owner
+    for read in (read for read in dataflow.reads(call) if read.id in local):
+        attribute = place.parent(read)
+        if place.values(read) != [owner] or not isinstance(attribute, ast.Attribute):
+            return False
+        values = place.values(attribute)
+        is_setting = all(isinstance(v, Const) or (isinstance(v, Config) and not v.volatile) for v in values)
+        if not is_setting or not _is_set_by_own_init(place, attribute.attr):
+            return False
+    has_calls = any(isinstance(node, ast.Call) and node is not call for node in syntax.walk(call))
+    return not has_calls and call.lineno == call.end_lineno
+
+
+def _is_set_by_own_init(place: Place, name: str) -> bool:
+    cls = place.function.owner
+    initializer = cls.own_method("__init__") if cls else None
+    if cls is None or initializer is None or not isinstance(initializer.node, ast.FunctionDef):
+        return False
+    targets = [t for s in initializer.node.body if isinstance(s, ast.Assign) for t in s.targets]
+    overridden = any(f".{name} =" in each.text for each in place.symbols.subclasses(cls, cls.scope))
+    return not overridden and any(isinstance(target, ast.Attribute) and target.attr == name for target in targets)

@@ -1,0 +1,137 @@
+"""The place where a trace stops, and what the trace knows about the code around it."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from fxlint.findings import Declined
+from fxlint.knowledge.operations import Kind
+from fxlint.program import dataflow
+from fxlint.program.definitions import Value
+from fxlint.program.hints import Hint, read_hint
+from fxlint.rewrite import text
+from fxlint.rewrite.draft import Draft
+from fxlint.source import syntax
+from fxlint.trace.record import Demand, Frame, Obstacle, Site, Trace
+from fxlint.trace.values import Traced, is_none
+
+Node = ast.expr | ast.stmt
+FunctionNode = ast.FunctionDef | ast.Lambda
+N = TypeVar("N", bound=ast.AST)
+
+
+class Place:
+    """A site, and a draft of the fix for it."""
+
+    def __init__(self, trace: Trace, site: Site, obstacle: Obstacle) -> None:
+        if site.frame.function is None:
+            raise Declined("it is not inside a function")
+        self.trace = trace
+        self.site = site
+        self.obstacle = obstacle
+        self.node = site.node
+        self.function = site.frame.function
+        self.scope = site.frame.scope
+        self.file = self.scope.file
+        self.symbols = trace.models.symbols
+        self.draft = Draft(self.symbols)
+        if syntax.reads_own_frame(self.function.node):
+            self.draft.risks.append("the function may read any of its variables through `locals`, `vars` or `eval`")
+
+    def is_located(self, node: Node) -> bool:
+        """Before Python 3.12, the parser can misplace an expression inside an f-string."""
+        strings = [each for each in self.ancestors(node) if isinstance(each, ast.JoinedStr) and each is not node]
+        if not strings:
+            return True
+        places = [self.file.span(part.value) for part in strings[0].values if isinstance(part, ast.FormattedValue)]
+        return len(set(places)) == len(places) and "".join(self.source(node).split()) == _compact(node)
+
+    def afresh(self) -> "Place":
+        return Place(self.trace, self.site, self.obstacle)
+
+    def source(self, node: Node) -> str:
+        return self.file.code(node)
+
+    def parent(self, node: ast.AST) -> ast.AST | None:
+        return syntax.parent(self.file, node)
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        return syntax.ancestors(self.file, node)
+
+    def function_of(self, node: ast.AST) -> FunctionNode:
+        return next(each for each in list(self.ancestors(node))[1:] if isinstance(each, FunctionNode))
+
+    def values(self, node: ast.AST) -> list[Value]:
+        """What an expression gave in every call of its function, since a rewrite serves them all."""
+        frames = self.trace.derived(_frames_by_function).get(self.function_of(node), ())
+        return list(dict.fromkeys(value for frame in frames for value in frame.values(node)))
+
+    def is_always(self, node: ast.AST, *kinds: Kind) -> bool:
+        """Whether an expression is only ever traced, and of these kinds."""
+        values = [value for value in self.values(node) if not is_none(value)]
+        return bool(values) and all(isinstance(value, Traced) and value.kind in kinds for value in values)
+
+    def declaration(self, node: ast.expr) -> Hint | None:
+        """The annotation of the parameter that a name refers to. It binds every caller, seen or not."""
+        function = self.function_of(node)
+        named = [each for each in dataflow.parameters_of(function) if each.arg == getattr(node, "id", None)]
+        return read_hint(self.symbols, named[0].annotation, self.scope) if named else None
+
+    def demands(self, within: ast.AST) -> list[Demand]:
+        """What Python asks of traced values in a piece of this file."""
+        by_node = self.trace.derived(_demands_by_node)
+        return [demand for node in syntax.walk(within) for demand in by_node.get(node, ())]
+
+    def library_name(self, callee: ast.expr) -> str:
+        """The dotted name of a function from a library, or nothing. A local variable is no such function."""
+        root = callee
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if not isinstance(root, ast.Name) or root.id in self.site.frame.locals:
+            return ""
+        return self.symbols.library_name(callee, self.scope) or ""
+
+    def nearest(self, kind: type[N]) -> N | None:
+        """The offending node, or the first one around it in the same statement, that is of a kind."""
+        for node in self.ancestors(self.node):
+            if isinstance(node, kind):
+                return node
+            if isinstance(node, ast.stmt | ast.Lambda):
+                break
+        return None
+
+    def happens_in(self, site: Site | None, nodes: Sequence[Node]) -> bool:
+        """Whether a step is taken by some nodes of this file, or by what they call."""
+        return site is not None and any(
+            link.frame.scope is self.scope and any(syntax.encloses(node, link.node) for node in nodes)
+            for link in site.chain()
+        )
+
+    def replace(self, node: Node, content: str) -> None:
+        self.draft.edits.append(text.replace(self.file, node, content))
+
+    def operand(self, node: ast.expr) -> str:
+        """The source of an expression, in parentheses unless it binds tightly."""
+        is_tight = isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.List)
+        code = self.source(node)
+        return code if is_tight and "\n" not in code else f"({code})"
+
+
+def _compact(node: Node) -> str:
+    return "".join(ast.unparse(node).split())
+
+
+def _frames_by_function(trace: Trace) -> dict[ast.AST, list[Frame]]:
+    frames: dict[ast.AST, list[Frame]] = defaultdict(list)
+    for frame in trace.all(Frame):
+        if frame.function:
+            frames[frame.function.node].append(frame)
+    return frames
+
+
+def _demands_by_node(trace: Trace) -> dict[ast.AST, list[Demand]]:
+    demands: dict[ast.AST, list[Demand]] = defaultdict(list)
+    for demand in trace.all(Demand):
+        demands[demand.site.node].append(demand)
+    return demands

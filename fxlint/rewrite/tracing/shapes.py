@@ -1,0 +1,215 @@
+"""Repairs for lengths and sizes, which tensors can give and take without Python looking inside a Proxy."""
+
+import ast
+import itertools
+
+from fxlint.findings import Fix
+from fxlint.knowledge.operations import Kind
+from fxlint.program import dataflow
+from fxlint.program.definitions import Value
+from fxlint.rewrite import text
+from fxlint.rewrite.tracing import torchscript
+from fxlint.rewrite.tracing.place import Place
+from fxlint.source import syntax
+from fxlint.trace.values import Collection, Op, Tensor, Traced, options
+
+_SIZE_METHODS = frozenset({"view", "reshape", "expand", "repeat", "tile", "new_zeros", "new_ones", "new_empty"})
+_SIZE_FUNCTIONS = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
+_LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(str))
+
+
+def length(place: Place) -> Fix | None:
+    """`len(x.shape)` becomes `x.dim()`, and `len(x)` becomes `x.size(0)`."""
+    call = place.nearest(ast.Call)
+    if call is None or place.library_name(call.func) != "builtins.len" or text.has_comment(place.file, call):
+        return None
+    measured = call.args[0]
+    tensor = shape_owner(measured)
+    if tensor and place.is_always(measured, Kind.SHAPE):
+        # `ndim` and `shape` also serve a NumPy array, which another caller may pass.
+        fixed = f"{place.operand(tensor)}.{'dim()' if _is_torch_tensor(place, tensor) else 'ndim'}"
+    elif place.is_always(measured, Kind.TENSOR):
+        fixed = f"{place.operand(measured)}.{'size(0)' if _is_torch_tensor(place, measured) else 'shape[0]'}"
+        if not _is_torch_tensor(place, measured) and not _is_used_as_array(place, measured):
+            place.draft.risks.append(f"other callers may pass a Python container as `{place.source(measured)}`")
+    else:
+        return None
+    place.replace(call, fixed)
+    return place.draft.fix(f"Use `{fixed}`")
+
+
+def needless_int(place: Place) -> Fix | None:
+    """`int(x.size(1))` is `x.size(1)`."""
+    call = place.nearest(ast.Call)
+    if call is None or place.library_name(call.func) != "builtins.int" or len(call.args) != 1 or call.keywords:
+        return None
+    size = call.args[0]
+    is_size = isinstance(size, ast.Call) or (isinstance(size, ast.Subscript) and is_shape(place, size.value))
+    if not is_size or not place.is_always(size, Kind.NUMBER) or text.has_comment(place.file, call):
+        return None
+    if any(torchscript.type_of(value) != "int" for value in place.values(size)):
+        return None
+    if isinstance(size, ast.Call) and not (isinstance(size.func, ast.Attribute) and size.func.attr in ("size", "dim")):
+        return None
+    place.replace(call, place.operand(size))
+    place.draft.risks.append("under `torch.jit.trace` a size is a tensor, which `int` turned into a constant")
+    return place.draft.fix("Remove `int` from around a size")
+
+
+def sizes_in_one_tuple(place: Place) -> Fix | None:
+    """`torch.zeros(n, 3)` becomes `torch.zeros((n, 3))`."""
+    call = place.nearest(ast.Call)
+    if call is None or not _takes_sizes(place, call) or len(call.args) < 2:
+        return None
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
+        return None
+    start, end = place.file.span(call.args[0]).start, place.file.span(call.args[-1]).end
+    bracketed = f"({place.file.between(start, end)})"
+    if not _is_tuple_of(bracketed, len(call.args)):
+        return None
+    place.draft.edits += [text.insert(place.file, start, "("), text.insert(place.file, end, ")")]
+    return place.draft.fix("Pass the sizes as one tuple")
+
+
+def concatenated_shape(place: Place) -> Fix | None:
+    """`x.reshape(*x.shape[:-1], 2, 4)` becomes `x.reshape(x.shape[:-1] + (2, 4))`."""
+    star = place.nearest(ast.Starred)
+    holder = place.parent(star) if star else None
+    if isinstance(holder, ast.Call) and _takes_sizes(place, holder):
+        parts, call = holder.args, holder
+    elif isinstance(holder, ast.Tuple | ast.List) and (taker := _torch_call_taking(place, holder)):
+        parts, call = holder.elts, taker
+    else:
+        return None
+    if text.has_comment(place.file, call):
+        return None
+    terms: list[str] = []
+    for is_starred, group in itertools.groupby(parts, lambda part: isinstance(part, ast.Starred)):
+        members = list(group)
+        if not is_starred:
+            terms.append(f"({', '.join(map(place.source, members))}{',' * (len(members) == 1)})")
+        for starred in (member.value for member in members if isinstance(member, ast.Starred)):
+            if is_shape(place, starred) and place.is_always(starred, Kind.SHAPE):
+                terms.append(place.operand(starred))
+            elif place.demands(place.parent(starred) or starred):
+                return None
+            else:
+                is_tuple = isinstance(starred, ast.Tuple | ast.BinOp) and _is_python_tuple(place, starred)
+                terms.append(place.operand(starred) if is_tuple else f"tuple({place.source(starred)})")
+    if isinstance(holder, ast.Call):
+        edit = text.replace(place.file, parts[0], " + ".join(terms))
+        span = edit.span._replace(end=place.file.span(parts[-1]).end)
+        if not _is_tuple_of(f"({place.file.between(span.start, span.end)},)", len(parts)):
+            return None
+        place.draft.edits.append(edit._replace(span=span))
+    else:
+        place.replace(holder, " + ".join(terms))
+    return place.draft.fix("Concatenate the shape instead of unpacking it")
+
+
+def shape_owner(node: ast.expr) -> ast.expr | None:
+    """`x`, for `x.shape` and `x.size()`."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not (node.args or node.keywords):
+        return node.func.value if node.func.attr == "size" else None
+    return node.value if isinstance(node, ast.Attribute) and node.attr == "shape" else None
+
+
+def is_shape(place: Place, node: ast.expr, depth: int = 4) -> bool:
+    """Whether the source shows an expression to be a `torch.Size`, whoever calls the function."""
+    if isinstance(node, ast.Subscript):
+        return isinstance(node.slice, ast.Slice) and is_shape(place, node.value, depth)
+    if not isinstance(node, ast.Name):
+        return shape_owner(node) is not None
+    function = place.function_of(node)
+    if not depth or node.id in (parameter.arg for parameter in dataflow.parameters_of(function)):
+        return False
+    assigned = [_assigned_to(place, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id]
+    return bool(assigned) and all(value and is_shape(place, value, depth - 1) for value in assigned)
+
+
+def _assigned_to(place: Place, target: ast.expr) -> ast.expr | None:
+    around = place.parent(target)
+    if isinstance(around, ast.Assign):
+        return around.value
+    whole = _assigned_to(place, around) if isinstance(around, ast.Tuple) else None
+    if not isinstance(around, ast.Tuple) or not isinstance(whole, ast.Tuple) or len(whole.elts) != len(around.elts):
+        return None
+    has_star = any(isinstance(part, ast.Starred) for part in (*whole.elts, *around.elts))
+    return None if has_star else whole.elts[around.elts.index(target)]
+
+
+def _takes_sizes(place: Place, call: ast.Call) -> bool:
+    """Whether a call takes its sizes one by one or in a tuple alike."""
+    if not isinstance(call.func, ast.Attribute) or place.library_name(call.func):
+        return place.library_name(call.func) in _SIZE_FUNCTIONS
+    receivers = place.values(call.func.value)
+    is_tensor = any(isinstance(r, Tensor) or (isinstance(r, Traced) and r.kind is Kind.TENSOR) for r in receivers)
+    return call.func.attr in _SIZE_METHODS and is_tensor
+
+
+def _torch_call_taking(place: Place, sizes: ast.expr) -> ast.Call | None:
+    call = place.parent(sizes)
+    call = place.parent(call) if isinstance(call, ast.keyword) else call
+    if not isinstance(call, ast.Call):
+        return None
+    is_function = place.library_name(call.func) in ("torch.reshape", "torch.full", "torch.broadcast_to")
+    return call if is_function or _takes_sizes(place, call) else None
+
+
+def _is_tuple_of(code: str, count: int) -> bool:
+    """False where the text between two arguments cuts through parentheses that one of them has."""
+    try:
+        parsed = ast.parse(code, mode="eval").body
+    except SyntaxError:
+        return False
+    return isinstance(parsed, ast.Tuple) and len(parsed.elts) == count
+
+
+def _is_python_tuple(place: Place, node: ast.expr) -> bool:
+    values = [option for value in place.values(node) for option in options(value)]
+    return bool(values) and all(isinstance(value, Collection) and value.type == "tuple" for value in values)
+
+
+def _is_torch_tensor(place: Place, node: ast.expr) -> bool:
+    """Whether an annotation or a torch operation makes an expression a tensor for every caller."""
+    parameters = {parameter.arg: parameter for parameter in dataflow.parameters_of(place.function.node)}
+    if isinstance(node, ast.Name) and node.id in parameters:
+        annotation = parameters[node.id].annotation
+        return annotation is not None and place.symbols.library_name(annotation, place.scope) == "torch.Tensor"
+    return _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER)
+
+
+def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
+    """Whether this function computes a value by one of these operations, or by arithmetic on such a result."""
+
+    def qualifies(value: Value, depth: int = 8) -> bool:
+        if not isinstance(value, Traced) or value.site.frame.function is not place.function:
+            return False
+        if value.op is Op.OPERATOR:
+            return depth > 0 and any(qualifies(operand, depth - 1) for operand in value.args)
+        return value.kind is Kind.TENSOR and (value.op in ops or value.hint is not None)
+
+    return all(qualifies(value) for value in place.values(node) if isinstance(value, Traced))
+
+
+def _is_used_as_array(place: Place, node: ast.expr) -> bool:
+    """Whether the function always does something with a variable that no Python container allows."""
+    function = place.function.node
+    if _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER, Op.METHOD):
+        return True
+    if not isinstance(node, ast.Name) or not isinstance(function, ast.FunctionDef):
+        return False
+    for statement in function.body:
+        for use in (name for name in dataflow.reads(statement) if name.id == node.id):
+            around = place.parent(use)
+            is_attribute = isinstance(around, ast.Attribute) and around.attr not in _LIST_ATTRIBUTES
+            is_layer_input = isinstance(around, ast.Call) and any(
+                isinstance(result, Traced) and result.target and result.kind is Kind.TENSOR
+                for result in place.values(around)
+            )
+            if (is_attribute or is_layer_input) and dataflow.is_unconditional(place.file, use, statement):
+                return True
+        leaves_early = any(isinstance(each, ast.Return) for each in dataflow.own_nodes(statement))
+        if leaves_early or node.id in dataflow.bound_in([statement]):
+            break
+    return False

@@ -1,0 +1,240 @@
+"""Repairs that turn iteration into plain unpacking, the one way in which a Proxy gives up its items."""
+
+import ast
+
+from fxlint.findings import Fix
+from fxlint.knowledge.operations import Kind
+from fxlint.program import dataflow
+from fxlint.program.classes import last_name
+from fxlint.program.definitions import Value
+from fxlint.rewrite import text
+from fxlint.rewrite.draft import first_free
+from fxlint.rewrite.tracing import shapes
+from fxlint.rewrite.tracing.place import Place
+from fxlint.source import syntax
+from fxlint.trace.record import Need
+from fxlint.trace.values import Collection, Const, Op, Traced
+
+MAX_NAMED_PIECES = 8
+_INDEXABLE = (Kind.TENSORS, Kind.TENSOR, Kind.SHAPE)
+_CONSUMERS = frozenset(f"builtins.{name}" for name in ("len", "tuple", "list", "zip", "enumerate", "sum", "reversed"))
+
+
+def unstarred_assignment(place: Place) -> Fix | None:
+    """`b, n, _, h = *x.shape, k` becomes `(b, n, _), h = x.shape, k`, and `*_, h, w = x.shape` takes a slice."""
+    statement = syntax.statement_of(place.file, place.node)
+    if not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or text.has_comment(place.file, statement):
+        return None
+    target, value = statement.targets[0], statement.value
+    if not isinstance(target, ast.Tuple | ast.List):
+        return None
+    given = value.elts if isinstance(value, ast.Tuple) else [ast.Starred(value)]
+    stars = [index for index, part in enumerate(given) if isinstance(part, ast.Starred)]
+    if len(stars) != 1 or len(target.elts) < len(given):
+        return None
+    index, star = stars[0], given[stars[0]]
+    assert isinstance(star, ast.Starred)
+    end = len(target.elts) - (len(given) - index - 1)
+    before, middle, after = target.elts[:index], target.elts[index:end], target.elts[end:]
+    is_concerned = place.node in (statement, target, value, star, star.value, *middle)
+    if not is_concerned or any(isinstance(part, ast.Starred) for part in (*before, *after)):
+        return None
+    pairs = _pairs_for(place, middle, star.value) if _is_indexable(place, star.value) else None
+    if pairs is None:
+        return None
+    outer = [(place.source(t), _element(place, v)) for t, v in zip(before, given, strict=False)]
+    pairs = (
+        outer + pairs + [(place.source(t), _element(place, v)) for t, v in zip(after, given[index + 1 :], strict=True)]
+    )
+    targets, values = (", ".join(side) for side in zip(*pairs, strict=True))
+    if len(pairs) == 1 and targets.startswith("(") and not targets.endswith(",)"):
+        targets = targets[1:-1]
+    place.replace(statement, f"{targets} = {f'({values})' if chr(10) in values else values}")
+    return place.draft.fix("Unpack without a star")
+
+
+def unpack_before_mapping(place: Place) -> Fix | None:
+    """`q, k = map(f, x.chunk(2))` becomes `q, k = x.chunk(2)` and `q, k = map(f, (q, k))`."""
+    statement = syntax.statement_of(place.file, place.node)
+    if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
+        return None
+    target, pieces = statement.targets[0], _mapped_over(place, statement.value)
+    if pieces is None or not isinstance(target, ast.Tuple | ast.List) or len(target.elts) < 2:
+        return None
+    names = [part.id for part in target.elts if isinstance(part, ast.Name)]
+    is_concerned = syntax.encloses(place.node, pieces) and not isinstance(pieces, ast.Tuple | ast.List)
+    if not is_concerned or len(names) < len(target.elts) or not _is_indexable(place, pieces):
+        return None
+    elsewhere = {read.id for read in dataflow.reads(statement.value) if not syntax.encloses(pieces, read)}
+    deferred = {read.id for read in dataflow.reads_after(place.file, statement) if read.lineno < statement.lineno}
+    if len(set(names)) < len(names) or set(names) & (elsewhere | deferred):
+        names = _piece_names(place, len(names))
+    return _unpack_first(place, statement, pieces, names)
+
+
+def unpack_known_count(place: Place, *, exact: bool) -> Fix | None:
+    """Name the pieces of a `split` or `chunk`, and go on with a tuple of them. `chunk` may give fewer than asked."""
+    demands = [d for d in place.demands(place.node) if d.need in (Need.ITERATION, Need.STAR)]
+    node = demands[0].site.node if demands else None
+    if isinstance(node, ast.Starred):
+        node = node.value
+    elif isinstance(node, ast.Call) and place.library_name(node.func).startswith("builtins."):
+        node = next((argument for argument in node.args if place.is_always(argument, Kind.TENSORS)), None)
+    if not isinstance(node, ast.expr) or not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+        return None
+    counts = {_piece_count(value) for value in place.values(node)}
+    if len(counts) != 1 or (found := counts.pop()) is None or not _count_is_literal(place, node):
+        return None
+    count, is_certain = found
+    statement = syntax.statement_of(place.file, node)
+    if not 2 <= count <= MAX_NAMED_PIECES or (exact and not is_certain) or isinstance(statement, ast.While):
+        return None
+    if not is_certain:
+        place.draft.risks.append(
+            f"`chunk` gives fewer than {count} pieces of some small sizes, and unpacking then fails"
+        )
+    return _unpack_first(place, statement, node, _piece_names(place, count))
+
+
+def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: list[str]) -> Fix | None:
+    file, start = place.file, (pieces.lineno, pieces.col_offset)
+    earlier = [
+        node
+        for node in dataflow.own_nodes(statement)
+        if isinstance(node, ast.Call | ast.NamedExpr) and (node.end_lineno or 0, node.end_col_offset or 0) <= start
+    ]
+    is_elif = place.source(statement).startswith("elif")
+    if not dataflow.is_unconditional(file, pieces, statement) or not syntax.starts_line(file, statement) or is_elif:
+        return None
+    if any(not (isinstance(call, ast.Call) and last_name(call) == "partial") for call in earlier):
+        return None
+    listed, code = ", ".join(names), place.source(pieces)
+    line = f"{listed} = {f'({code})' if chr(10) in code else code}\n{text.indentation(file, statement)}"
+    place.draft.edits.append(text.insert(file, file.span(statement).start, line))
+    around = place.parent(pieces)
+    if isinstance(around, ast.Call) and place.library_name(around.func) == "builtins.list":
+        place.replace(around, f"[{listed}]")
+    else:
+        place.replace(pieces, f"({listed})")
+    return place.draft.fix("Unpack the pieces by name first")
+
+
+def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> list[tuple[str, str]] | None:
+    """Targets, and the parts of a sequence that they take."""
+    star = next((index for index, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
+    if star is None:
+        return [(_grouped(place, targets), _element(place, sequence))]
+    rest, head, tail = targets[star], targets[:star], targets[star + 1 :]
+    assert isinstance(rest, ast.Starred)
+    if not isinstance(rest.value, ast.Name) or not shapes.is_shape(place, sequence):
+        return None
+    statement = syntax.statement_of(place.file, sequence)
+    uses = [read for read in dataflow.reads_after(place.file, statement) if read.id == rest.value.id]
+    if not all(_takes_any_sequence(place, use) for use in uses):
+        return None
+    whole, pairs = place.operand(sequence), []
+    if head:
+        pairs.append(_end_pair(place, head, f"{whole}[0]", f"{whole}[:{len(head)}]"))
+    if uses:
+        pairs.append((rest.value.id, f"{whole}[{len(head) or ''}:{-len(tail) or ''}]"))
+    if tail:
+        pairs.append(_end_pair(place, tail, f"{whole}[-1]", f"{whole}[-{len(tail)}:]"))
+    calls = [node for node in syntax.walk(sequence) if isinstance(node, ast.Call) and not shapes.shape_owner(node)]
+    if not pairs or (len(pairs) > 1 and calls):
+        return None
+    if head and tail:
+        place.draft.risks.append("a tensor with too few dimensions is no longer rejected here")
+    return pairs
+
+
+def _end_pair(place: Place, targets: list[ast.expr], single: str, several: str) -> tuple[str, str]:
+    return (place.source(targets[0]), single) if len(targets) == 1 else (_grouped(place, targets), several)
+
+
+def _grouped(place: Place, targets: list[ast.expr]) -> str:
+    return f"({', '.join(map(place.source, targets))}{',' * (len(targets) == 1)})"
+
+
+def _element(place: Place, node: ast.expr) -> str:
+    return f"({place.source(node)})" if isinstance(node, ast.NamedExpr | ast.Yield) else place.source(node)
+
+
+def _takes_any_sequence(place: Place, use: ast.Name) -> bool:
+    """Whether a `torch.Size` serves where a starred target gave a list."""
+    around = place.parent(use)
+    if isinstance(around, ast.Subscript):
+        return isinstance(around.ctx, ast.Load) and not isinstance(around.slice, ast.Slice)
+    if isinstance(around, ast.Call):
+        return place.library_name(around.func) in _CONSUMERS | {"math.prod"}
+    return isinstance(around, ast.Starred | ast.For | ast.comprehension)
+
+
+def _is_indexable(place: Place, node: ast.expr) -> bool:
+    """The graph takes the items of an unpacked Proxy by index, which is wrong for a dict or an iterator."""
+    traced = [value for value in place.values(node) if isinstance(value, Traced)]
+    return bool(traced) and all(
+        value.kind in _INDEXABLE
+        or (value.op in (Op.WRAPPED, Op.OPAQUE) and value.name.rpartition(".")[2] in ("rearrange", "unpack"))
+        or (value.hint and value.hint.name in ("list", "tuple"))
+        for value in traced
+    )
+
+
+def _mapped_over(place: Place, value: ast.expr) -> ast.expr | None:
+    """The one sequence that a `map` or comprehension goes through, giving one result for each item."""
+    if isinstance(value, ast.Call) and not value.keywords:
+        name = place.library_name(value.func)
+        if name in ("builtins.tuple", "builtins.list") and len(value.args) == 1:
+            return _mapped_over(place, value.args[0])
+        is_map = name == "builtins.map" and len(value.args) == 2 and not isinstance(value.args[1], ast.Starred)
+        return value.args[1] if is_map else None
+    if isinstance(value, ast.GeneratorExp | ast.ListComp) and len(value.generators) == 1:
+        return None if value.generators[0].ifs else value.generators[0].iter
+    return None
+
+
+def _piece_names(place: Place, count: int) -> list[str]:
+    statement = syntax.statement_of(place.file, place.node)
+    function = [each for each in place.ancestors(statement) if isinstance(each, ast.FunctionDef)][-1]
+    used = {node.id for node in syntax.walk(function) if isinstance(node, ast.Name)} | dataflow.scope_names(function)
+    stem = first_free(["piece", "part"], lambda name: any(f"{name}{index}" in used for index in range(count)))
+    place.draft.claim(place.scope, f"{function.lineno}.{stem}")
+    return [f"{stem}{index}" for index in range(count)]
+
+
+def _piece_count(value: Value) -> tuple[int, bool] | None:
+    """How many pieces a call gives, and whether that holds for every size."""
+    if not isinstance(value, Traced) or value.kind is not Kind.TENSORS or value.op not in (Op.METHOD, Op.FUNCTION):
+        return None
+    name = value.name.rpartition(".")[2]
+    asked = value.args[1] if len(value.args) > 1 else value.kwargs.get("chunks")
+    if name in ("chunk", "tensor_split") and isinstance(asked, Const) and isinstance(asked.value, int):
+        return asked.value, name == "tensor_split"
+    if name == "split" and isinstance(asked, Collection) and not any(entry.repeated for entry in asked.entries):
+        return len(asked.entries), True
+    return None
+
+
+def _count_is_literal(place: Place, node: ast.expr) -> bool:
+    """Whether the count is written in this function, and so is the same for every model that runs it."""
+    calls = [value.site for value in place.values(node) if isinstance(value, Traced)]
+    for site in calls:
+        call = site.node
+        if site.frame.function is not place.function or not isinstance(call, ast.Call):
+            return False
+        given = [
+            *call.args[1 if place.library_name(call.func) else 0 :],
+            *(k.value for k in call.keywords if k.arg != "dim"),
+        ]
+        is_listed = isinstance(given[0], ast.List | ast.Tuple) and not any(
+            isinstance(e, ast.Starred) for e in given[0].elts
+        )
+        if not (is_listed or isinstance(given[0], ast.Constant)):
+            return False
+    is_variable = isinstance(node, ast.Name)
+    stores = [
+        name
+        for name in syntax.names_in(place.function.node, ast.Store)
+        if is_variable and name.id == place.source(node)
+    ]
+    return len({site.node for site in calls}) == 1 and len(stores) <= 1

@@ -1,0 +1,1 @@
+"""The frozen record of a trace: its values, events and conditions."""

@@ -1,0 +1,293 @@
+"""What the static tracer knows about the value of an expression."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from enum import Enum
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from fxlint.knowledge.operations import Kind
+from fxlint.program.definitions import Value
+from fxlint.trace.conditions import ALWAYS, Condition
+
+if TYPE_CHECKING:
+    from fxlint.program.classes import Class
+    from fxlint.program.hints import Hint
+    from fxlint.trace.record import Site
+
+
+class Unknown(Value):
+    """Anything at all, traced or not. Rules stay silent about it."""
+
+    __slots__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class Const(Value):
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+class Config(Value):
+    """A value that is concrete while tracing but not known here, such as a constructor's argument.
+
+    A `plain` one is known to be numbers or strings. A `volatile` one may change between steps.
+    """
+
+    __slots__ = ("derived", "hint", "holder", "nullable", "plain", "volatile")
+
+    def __init__(
+        self, hint: Hint | None = None, *, plain: bool = False, nullable: bool = False, volatile: str | None = None
+    ) -> None:
+        self.hint = hint
+        self.plain = plain
+        self.nullable = nullable
+        self.volatile = volatile
+        self.holder: tuple[Module, str] | None = None
+        self.derived: dict[object, Value] = {}
+        """Its attributes and items, so that two reads of one give the same value."""
+
+
+class Either(Value):
+    """One of several values, each under its own condition. The conditions exclude each other."""
+
+    __slots__ = ("options",)
+
+    def __init__(self, options: list[tuple[Condition, Value]]) -> None:
+        self.options = options
+
+
+class Tensor(Value):
+    """A real tensor, which tracing stores as a constant: a buffer, or one made from concrete values."""
+
+    __slots__ = ("holder", "is_buffer", "site")
+
+    def __init__(self, site: Site | None = None, is_buffer: bool = False) -> None:
+        self.site = site
+        self.is_buffer = is_buffer
+        self.holder: tuple[Module, str] | None = None
+
+
+class Parameter(Value):
+    """An nn.Parameter. Reading one from its module gives a traced value."""
+
+    __slots__ = ()
+
+
+class Op(Enum):
+    INPUT = "input"
+    PARAMETER = "parameter"
+    ATTRIBUTE = "attribute"
+    ITEM = "item"
+    METHOD = "method"
+    OPERATOR = "operator"
+    FUNCTION = "function"
+    WRAPPED = "wrapped"
+    MODULE = "module"
+    CONSTRUCT = "construct"
+    CHOICE = "choice"
+    """Any one of its arguments. Only traces for fx have these."""
+    OPAQUE = "opaque"
+    """The result of code that could not be read."""
+
+
+class Traced(Value):
+    """A node of the graph: what fx stands in for with a Proxy.
+
+    It is not `certain` where a Python container or a setting could be in its place, as for an argument
+    of `forward` that has no annotation. Later use as a tensor makes it certain, so ask after tracing.
+    """
+
+    __slots__ = ("args", "assigned", "certain", "hint", "kind", "kwargs", "name", "op", "site", "target", "varies")
+
+    def __init__(self, op: Op, name: str, args: list[Value], kwargs: dict[str, Value], site: Site) -> None:
+        self.op = op
+        self.name = name
+        self.args = args
+        self.kwargs = kwargs
+        self.site = site
+        self.kind = Kind.UNKNOWN
+        self.certain = True
+        self.varies = False
+        """Whether the code tests its type, so that its use as a tensor in one branch says nothing of the others."""
+        self.hint: Hint | None = None
+        self.target: Value | None = None
+        """The module or wrapped function that was called."""
+        self.assigned: dict[str, Value] = {}
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [*self.args, *self.kwargs.values()]
+
+    @property
+    def module(self) -> Module:
+        assert isinstance(self.target, Module)
+        return self.target
+
+
+class Entry(NamedTuple):
+    """One element, present under `when`. A `repeated` one stands for an unknown number of its like."""
+
+    value: Value
+    key: Value | None = None
+    when: Condition = ALWAYS
+    repeated: bool = False
+    site: Site | None = None
+    """The expression that was put in."""
+
+
+CollectionType = Literal["list", "tuple", "set", "dict", "iterator", "slice"]
+
+
+class Collection(Value):
+    __slots__ = ("changed", "entries", "missing", "site", "type", "view_of")
+
+    def __init__(self, type: CollectionType, entries: list[Entry], site: Site | None = None) -> None:
+        self.type = type
+        self.entries = entries
+        self.site = site
+        self.changed = False
+        self.missing: CollectionType | None = None
+        """What a defaultdict makes for a key that it lacks."""
+        self.view_of: Module | None = None
+        """The module whose children these are."""
+
+
+class Instance(Value):
+    """An object of a class that was read as source, or of the library class named `library`."""
+
+    def __init__(self, cls: Class | None, library: str | None, site: Site | None) -> None:
+        self.cls = cls
+        self.library = library
+        self.site = site
+        self.attrs: dict[str, Value] = {}
+
+    @property
+    def type_name(self) -> str:
+        return self.cls.name if self.cls else (self.library or "unknown").rpartition(".")[2]
+
+    @property
+    def lineage(self) -> frozenset[str]:
+        """The library classes that it is an instance of."""
+        return self.cls.lineage if self.cls else frozenset([self.library] if self.library else [])
+
+
+class Module(Instance):
+    """An nn.Module. With neither `cls` nor `library`, nothing is known about it."""
+
+    def __init__(self, cls: Class | None, library: str | None, site: Site | None) -> None:
+        super().__init__(cls, library, site)
+        self.members = Collection("dict", [])
+        """The children that have no fixed attribute: a container's, and those added under computed names."""
+        self.holder: tuple[Module, str] | None = None
+        self.is_lookup = False
+        self.repeated = False
+        self.is_extended = False
+        """Whether code other than its constructor has given it children or methods."""
+        self.construct: Callable[[], None] | None = None
+        """Runs `__init__`, which is put off until something looks inside."""
+        self.arguments: Arguments | None = None
+        self.built: Condition = ALWAYS
+        """The condition under which `__init__` finished."""
+        self.built_by: set[ast.AST] = set()
+        """The methods that ran during construction."""
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.cls is None and self.library is None
+
+    @property
+    def path(self) -> str:
+        """The dotted name below the root."""
+        names: list[str] = []
+        module = self
+        while module.holder and len(names) < 50:
+            module, name = module.holder
+            names.append(name)
+        return ".".join(reversed(names))
+
+
+class Arguments(NamedTuple):
+    """`open` says that `*args` or `**kwargs` may supply more, and `rest` what is known of the former."""
+
+    positional: list[Value]
+    keywords: dict[str, Value]
+    open: bool = False
+    rest: tuple[Entry, ...] = ()
+
+    @property
+    def all(self) -> list[Value]:
+        return [*self.positional, *(entry.value for entry in self.rest), *self.keywords.values()]
+
+    def get(self, index: int, name: str) -> Value | None:
+        return self.positional[index] if index < len(self.positional) else self.keywords.get(name)
+
+
+class Partial(Value):
+    """A callable with some arguments supplied, a bound method among them."""
+
+    __slots__ = ("arguments", "callee")
+
+    def __init__(self, callee: Value, arguments: Arguments) -> None:
+        self.callee = callee
+        self.arguments = arguments
+
+
+class Method(Value):
+    """A method that the tracer models itself, such as `list.append` or `Module.children`."""
+
+    __slots__ = ("name", "receiver")
+
+    def __init__(self, receiver: Value, name: str) -> None:
+        self.receiver = receiver
+        self.name = name
+
+
+class Wrapped(Value):
+    """A global that `torch.fx.wrap` has replaced for the time of the trace."""
+
+    __slots__ = ("inner", "name")
+
+    def __init__(self, inner: Value, name: str) -> None:
+        self.inner = inner
+        self.name = name
+
+
+class Super(Value):
+    __slots__ = ("after", "receiver")
+
+    def __init__(self, receiver: Value, after: Class) -> None:
+        self.receiver = receiver
+        self.after = after
+
+
+def options(value: Value) -> list[Value]:
+    return [option for _, option in value.options] if isinstance(value, Either) else [value]
+
+
+def leaves(value: Value, depth: int = 6) -> Iterator[Value]:
+    """The values inside any nesting of collections and alternatives."""
+    if isinstance(value, Either):
+        for _, option in value.options:
+            yield from leaves(option, depth)
+    elif not isinstance(value, Collection):
+        yield value
+    elif depth:
+        for entry in value.entries:
+            yield from leaves(entry.value, depth - 1)
+
+
+def is_none(value: Value) -> bool:
+    return isinstance(value, Const) and value.value is None
+
+
+def text_of(value: Value | None) -> str | None:
+    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None

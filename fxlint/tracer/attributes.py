@@ -1,0 +1,236 @@
+"""Reading and writing names and attributes."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import Class, decorator_names
+from fxlint.program.definitions import Function, Library, Namespace, Value
+from fxlint.program.hints import read_hint
+from fxlint.program.symbols import Variable
+from fxlint.source.scope import Scope
+from fxlint.trace.conditions import ALWAYS
+from fxlint.trace.record import Frame, ModuleUse, Mutation
+from fxlint.trace.values import (
+    NONE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Either,
+    Instance,
+    Method,
+    Module,
+    Op,
+    Parameter,
+    Partial,
+    Super,
+    Tensor,
+    Traced,
+    Unknown,
+    Wrapped,
+    options,
+    text_of,
+)
+from fxlint.tracer import graph, hierarchy, placeholders, sequences
+from fxlint.tracer.machine import Machine, Node
+
+CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "items", "keys", "values"})
+_LAYER_WEIGHTS = re.compile(r"(in_proj_)?(weight|bias)(_\w+)?")
+
+
+def variable(m: Machine, name: str) -> Value:
+    frame: Frame | None = m.frame
+    while frame:
+        if name in frame.locals:
+            return m.narrow(frame.locals[name])
+        frame = frame.function.closure if frame.function else None
+    scope = m.frame.scope
+    return global_value(m, scope, name, m.symbols.lookup(scope, name))
+
+
+def global_value(m: Machine, scope: Scope | None, name: str, found: Value | None) -> Value:
+    if isinstance(found, Variable):
+        found = _evaluated(m, found, found.scope, found.name, found.expression)
+    found = found or Unknown(f"`{name}` could not be resolved")
+    if scope and m.tracing and not m.probing and name in m.symbols.wrapped_names(scope):
+        return Wrapped(found, name)
+    return found
+
+
+def attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
+    if not isinstance(value, Either):
+        return _attribute(m, value, name, node)
+    return m.each(value, lambda base: _attribute(m, base, name, node))
+
+
+def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node) -> None:
+    def put(base: Value) -> Value:
+        if m.tracing:
+            m.events.add(Mutation(m.site(node), base, name))
+        if isinstance(base, Traced) and not m.probing:
+            base.assigned[name] = m.overwritten(base.assigned.get(name), value, base.site.when)
+        elif isinstance(base, Instance) and not (m.probing and isinstance(base, Module)):
+            kept = value
+            if isinstance(base, Module):
+                kept = placeholders.with_named_lookups(m, hierarchy.ready(base), name, value)
+                placeholders.adopt(m, base, name, kept)
+            old = base.attrs.get(name)
+            if old and isinstance(kept, Module) and not any(isinstance(option, Module) for option in options(old)):
+                del base.attrs[name]  # it takes its place among the children only now
+            base.attrs[name] = m.overwritten(old, kept, base.site.when if base.site else ALWAYS)
+        return NONE
+
+    m.each(target, put)
+
+
+def set_computed_attribute(m: Machine, target: Value, name: Value, value: Value, node: Node) -> None:
+    if text := text_of(name):
+        set_attribute(m, target, text, value, node)
+    elif isinstance(target, Module) and any(isinstance(option, Module | Config) for option in options(value)):
+        sequences.store(m, target, name, value, node)
+
+
+def computed_attribute(m: Machine, value: Value, name: Value, node: Node) -> Value:
+    def read(option: Value) -> Value:
+        if text := text_of(option):
+            return attribute(m, value, text, node)
+        if isinstance(value, Module):
+            table = hierarchy.ready(value).members
+            return sequences.lookup(m, table, option, node) if table.entries else Unknown("its name is computed")
+        if isinstance(value, Traced):
+            return graph.traced_attribute(m, value, hierarchy.ANY_NAME, node)
+        return value if isinstance(value, Unknown) else Config(nullable=True)
+
+    return m.each(name, read)
+
+
+def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
+    if isinstance(base, Instance):
+        return _instance_attribute(m, base, name, node)
+    if isinstance(base, Traced):
+        return graph.traced_attribute(m, base, name, node)
+    if isinstance(base, Library | Namespace):
+        scope = m.symbols.project.load(base.importer, base.location) if isinstance(base, Namespace) else None
+        return global_value(m, scope, name, m.symbols.member(base, name))
+    if isinstance(base, Config):
+        return placeholders.attribute_of(m, base, name, node)
+    if isinstance(base, Super):
+        cls = base.receiver.cls if isinstance(base.receiver, Instance) else None
+        return _class_member(m, cls or base.after, name, base.receiver, node, base.after) or Method(base.receiver, name)
+    if isinstance(base, Class):
+        if name == "apply" and "torch.autograd.Function" in base.lineage:
+            return Method(base, name)
+        return _class_member(m, base, name, None, node) or Config(plain=name == "__name__")
+    if isinstance(base, Tensor | Parameter) and name in graph.TENSOR_ATTRIBUTES:
+        return base if graph.TENSOR_ATTRIBUTES[name] is Kind.TENSOR else Config(plain=True)
+    if isinstance(base, Tensor | Parameter | Collection) or text_of(base) is not None:
+        return Method(base, name)
+    return base if isinstance(base, Unknown) else Config(plain=isinstance(base, Const))
+
+
+def _instance_attribute(m: Machine, instance: Instance, name: str, node: Node) -> Value:
+    if isinstance(instance, Module):
+        hierarchy.ready(instance)
+        if m.tracing and instance is not m.frame.owner:
+            m.events.add(ModuleUse(m.site(node), instance, name))
+    if name in instance.attrs:
+        return _stored(m, instance, name, node)
+    if name == "__class__" and instance.cls:
+        return instance.cls
+    member = instance.cls and _class_member(m, instance.cls, name, instance, node)
+    if member:
+        return member
+    if isinstance(instance, Module) and (provided := _module_attribute(m, instance, name, node)):
+        return provided
+    if (instance, name) not in m.memo:
+        field = instance.cls.fields.get(name) if instance.cls else None
+        hint = field and read_hint(m.symbols, field[0].annotation, field[1].scope)
+        m.memo[instance, name] = guess = placeholders.setting(m, hint, None, node)
+        if isinstance(instance, Module):
+            placeholders.adopt(m, instance, name, guess)
+    return m.memo[instance, name]
+
+
+def _stored(m: Machine, instance: Instance, name: str, node: Node) -> Value:
+    value = m.narrow(instance.attrs[name])
+    if not (m.tracing and isinstance(instance, Module)):
+        return value
+    writers = instance.cls.later_writers.get(name, ()) if instance.cls else ()
+    if any(w not in instance.built_by for w in writers) and all(isinstance(v, Const | Config) for v in options(value)):
+        # Another method may have changed it since construction.
+        plain = all(v.plain if isinstance(v, Config) else v is not NONE for v in options(value))
+        changed = Config(plain=plain, nullable=True, volatile=name)
+        changed.holder = (instance, name)
+        return m.memo.setdefault((instance, name), changed)
+    if any(isinstance(option, Parameter) for option in options(value)):
+        return m.join((when, _as_read(m, option, name, node)) for when, option in m.guarded(value))
+    return value
+
+
+def _as_read(m: Machine, value: Value, name: str, node: Node) -> Value:
+    if isinstance(value, Parameter):
+        return graph.add_node(m, Op.PARAMETER, name, Arguments([], {}), node, Kind.TENSOR)
+    return value
+
+
+def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Value | None:
+    if name == "training":
+        return m.memo.setdefault("training", Config(plain=True, volatile="training"))
+    if name == "_modules":
+        return sequences.view(m, module, hierarchy.child_table(m, module).entries, node, is_mapping=True)
+    is_container = bool(module.lineage & libraries.CONTAINERS)
+    if name in libraries.MODULE_METHODS or (is_container and name in CONTAINER_METHODS):
+        return Method(module, name)
+    if _LAYER_WEIGHTS.fullmatch(name) and any(libraries.has_parameters(base) for base in module.lineage):
+        return _as_read(m, Parameter(), name, node) if m.tracing else Parameter()
+    named = [entry for entry in module.members.entries if text_of(entry.key) in (name, None)]
+    if named and (any(text_of(entry.key) for entry in named) or not is_container):
+        return sequences.lookup(m, Collection("dict", named), Const(name), node)
+    return None
+
+
+def _class_member(
+    m: Machine, cls: Class, name: str, receiver: Value | None, node: Node, after: Class | None = None
+) -> Value | None:
+    definer = cls.definer(name, after)
+    if definer is None:
+        return None
+    function = definer.own_method(name)
+    if function is None:
+        statement = definer.bindings[name][-1].statement
+        if isinstance(statement, ast.ClassDef):
+            return m.symbols.class_of(statement, definer.scope)
+        expression = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+        function = definer.own_method(expression.id) if isinstance(expression, ast.Name) else None
+        if function is None:
+            return _evaluated(m, (definer, name), definer.scope, name, expression)
+    return _bound(m, function, cls, receiver, node)
+
+
+def _bound(m: Machine, function: Function, cls: Class, receiver: Value | None, node: Node) -> Value:
+    decorators = decorator_names(function.node)
+    if "classmethod" in decorators:
+        return Partial(function, Arguments([cls], {}))
+    if "staticmethod" in decorators or receiver is None:
+        return function
+    if "property" in decorators or "cached_property" in decorators:
+        return m.call(function, Arguments([receiver], {}), node)
+    return Partial(function, Arguments([receiver], {}))
+
+
+def _evaluated(m: Machine, key: object, scope: Scope, name: str, expression: ast.expr | None) -> Value:
+    """The value of a global or class attribute, worked out once as at import time."""
+    if key not in m.memo:
+        m.memo[key] = Config(nullable=True, volatile=name if name in scope.rebound_globals else None)
+        if expression is not None:
+            with m.outside_the_trace(ALWAYS):
+                m.frame = Frame(scope)
+                value = m.eval(expression)
+            filled_later = rf"\b{re.escape(name)}(\[.*\] *=[^=]|\.(append|extend|update|add|setdefault)\()"
+            if not (isinstance(value, Collection) and re.search(filled_later, scope.file.text)):
+                m.memo[key] = value
+    return m.memo[key]

@@ -1,0 +1,205 @@
+"""Evaluates a call: its arguments, and then whatever kind of thing is called."""
+
+from __future__ import annotations
+
+import ast
+
+from fxlint.program.classes import Class, decorator_names
+from fxlint.program.definitions import Function, Library, Value
+from fxlint.trace.record import LibraryCall, Mutation, Need, UnreadCall
+from fxlint.trace.values import (
+    NONE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Either,
+    Entry,
+    Instance,
+    Method,
+    Module,
+    Op,
+    Parameter,
+    Partial,
+    Tensor,
+    Traced,
+    Unknown,
+    Wrapped,
+    is_none,
+    options,
+    text_of,
+)
+from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, repeats, sequences
+from fxlint.tracer.machine import Machine, Node
+
+_HIDING_DECORATORS = frozenset({"script", "custom_op", "triton_op", "wrap_torch_function"})
+"""These hand a call with a Proxy to the tracer, which never sees the body."""
+
+
+def evaluate_call(m: Machine, node: ast.Call) -> Value:
+    if not isinstance(node.func, ast.Attribute):
+        callee = m.eval(node.func)
+        return call(m, callee, _arguments(m, node), node)
+    receiver, name = m.eval(node.func.value), node.func.attr
+    arguments = _arguments(m, node)
+    if not isinstance(receiver, Either):
+        return _method_call(m, receiver, node, arguments)
+    present = [option for option in options(receiver) if not is_none(option)]
+    if present and all(isinstance(option, Traced) for option in present):
+        return graph.traced_method(m, receiver, name, arguments, node)
+    return m.each(receiver, lambda option: _method_call(m, option, node, arguments))
+
+
+def call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
+    if not isinstance(callee, Either):
+        return _call(m, callee, arguments, node)
+    return m.each(callee, lambda option: _call(m, option, arguments, node))
+
+
+def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Arguments) -> Value:
+    assert isinstance(node.func, ast.Attribute)
+    name = node.func.attr
+    if isinstance(receiver, Traced):
+        return graph.traced_method(m, receiver, name, arguments, node)
+    if isinstance(receiver, Config):
+        if m.tracing and (name in graph.CHANGING_METHODS or graph.changes_in_place(name)):
+            m.events.add(Mutation(m.site(node), receiver))
+        if result := containers.config_method(m, receiver, name, arguments, node):
+            return result
+        if not m.possible(graph.any_traced(m, arguments.all)):
+            return Config(plain=receiver.plain, nullable=True, volatile=receiver.volatile)
+        m.events.add(UnreadCall(m.site(node)))
+        return graph.opaque_result(m, name, arguments, node)
+    callee = m.attribute(receiver, name, node.func)
+    if m.tracing:
+        m.frame.seen.setdefault(node.func, []).append((m.path, callee))
+    return call(m, callee, arguments, node)
+
+
+def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
+    if isinstance(callee, Library):
+        return library_calls.call_library(m, callee.name, arguments, node)
+    if isinstance(callee, Module):
+        return modules.call_module(m, callee, arguments, node)
+    if isinstance(callee, Partial):
+        given = callee.arguments
+        positional, keywords = [*given.positional, *arguments.positional], given.keywords | arguments.keywords
+        return call(
+            m, callee.callee, Arguments(positional, keywords, given.open or arguments.open, arguments.rest), node
+        )
+    if isinstance(callee, Function):
+        return _call_function(m, callee, arguments, node)
+    if isinstance(callee, Class):
+        return modules.construct(m, callee, None, arguments, node)
+    if isinstance(callee, Wrapped):
+        return _call_wrapped(m, callee, arguments, node)
+    if isinstance(callee, Method):
+        return _call_method(m, callee.receiver, callee.name, arguments, node)
+    if isinstance(callee, Instance) and callee.cls and callee.cls.method("__call__"):
+        return call(m, m.attribute(callee, "__call__", node), arguments, node)
+    takes_proxies = m.tracing and m.possible(graph.any_traced(m, arguments.all))
+    if isinstance(callee, Config) and takes_proxies and (module := placeholders.as_module(callee)):
+        return modules.call_module(m, module, arguments, node)
+    if isinstance(callee, Traced):
+        arguments = arguments._replace(positional=[callee, *arguments.positional])
+    m.events.add(UnreadCall(m.site(node)))
+    result = graph.opaque_result(m, "call", arguments, node)
+    return callee if isinstance(callee, Unknown) and isinstance(result, Config) and m.tracing else result
+
+
+def _call_function(m: Machine, function: Function, arguments: Arguments, node: Node) -> Value:
+    if function.scope.name.startswith("torchrec") and (
+        flag := library_calls.tracing_flag(m, f"{function.scope.name}.{function.name}")
+    ):
+        return flag
+    if m.tracing and not m.probing and function.owner is None:
+        if m.tracer == "fx" and m.symbols.is_declared_leaf(function):
+            return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
+        if not _HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
+            return graph.opaque_result(m, function.name, arguments, node)
+    if m.tracer == "fx" and not m.tracing and function.owner is None and _only_derives_settings(m, function, arguments):
+        return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
+    if m.tracer == "fx" and node is m.discarded and not m.symbols.references.may_restructure(function):
+        return NONE
+    if m.tracer == "fx" and m.in_graph and not m.catching and function.owner is None and function.closure is None:
+        return repeats.call_unless_known(m, function, arguments, node)
+    return functions.invoke(m, function, arguments, node)
+
+
+def _only_derives_settings(m: Machine, function: Function, arguments: Arguments) -> bool:
+    """Whether a constructor's helper, such as one that works out padding, could only give another unknown setting."""
+    given = [option for value in arguments.all for option in options(value)]
+    captured = function.closure.locals.values() if function.closure else ()
+    return (
+        all(isinstance(value, Const | Config) for value in given)
+        and any(isinstance(value, Config) for value in given)
+        and all(isinstance(value, Const) or value is function for value in captured)
+        and m.symbols.references.only_computes(function)
+    )
+
+
+def _call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments, node: Node) -> Value:
+    def as_leaf() -> Value:
+        traced = graph.add_node(m, Op.WRAPPED, wrapped.name, arguments, node)
+        traced.target = wrapped.inner
+        return traced
+
+    def as_plain_call() -> Value:
+        if isinstance(wrapped.inner, Function):
+            return functions.invoke(m, wrapped.inner, arguments, node)
+        return call(m, wrapped.inner, arguments, node)
+
+    if any(isinstance(option, Unknown) for value in arguments.all for option in options(value)) or arguments.open:
+        return m.branch(graph.any_traced(m, arguments.all), as_leaf, lambda: Unknown("its arguments are unknown"))
+    return m.branch(graph.any_traced(m, arguments.all), as_leaf, as_plain_call)
+
+
+def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Value:
+    if isinstance(receiver, Instance):
+        return modules.module_method(m, receiver, name, arguments, node)
+    if isinstance(receiver, Collection):
+        return containers.collection_method(m, receiver, name, arguments, node)
+    if isinstance(receiver, Tensor | Parameter):
+        return library_calls.tensor_method(m, receiver, name, arguments, node)
+    if (text := text_of(receiver)) is not None:
+        return containers.text_method(text, name, arguments)
+    result = graph.opaque_result(m, name, arguments, node)
+    if isinstance(receiver, Class) and name == "apply":
+        given = arguments._replace(positional=[receiver, *arguments.positional])
+        m.events.add(LibraryCall(m.site(node), "torch.autograd.Function.apply", given, result))
+        if m.tracer == "fx" and m.in_graph and (forward := receiver.method("forward")):
+            context: list[Value] = [] if receiver.method("setup_context") else [Unknown("it is autograd's context")]
+            functions.invoke(m, forward, arguments._replace(positional=[*context, *arguments.positional]), node)
+    return result
+
+
+def _arguments(m: Machine, node: ast.Call) -> Arguments:
+    positional: list[Value] = []
+    keywords: dict[str, Value] = {}
+    rest: list[Entry] = []
+    is_open = False
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            entries = sequences.elements(m, m.eval(argument.value), argument, node, Need.STAR)
+        elif rest:
+            entries = [Entry(m.eval(argument))]
+        else:
+            positional.append(m.eval(argument))
+            continue
+        if rest or not sequences.is_exact(m, entries):
+            rest += entries
+        else:
+            positional += [entry.value for entry in entries]
+    for keyword in node.keywords:
+        value = m.eval(keyword.value)
+        if keyword.arg:
+            keywords[keyword.arg] = value
+            continue
+        for option in options(value):
+            if isinstance(option, Traced):
+                m.demand(Need.KEYWORDS, option, keyword.value, node)
+        entries = containers.pairs(m, value, keyword.value) if isinstance(value, Collection) else []
+        named = {name: e.value for e in entries if (name := text_of(e.key)) and sequences.is_exact(m, [e])}
+        keywords |= named
+        is_open = is_open or not isinstance(value, Collection) or len(named) < len(entries)
+    return Arguments(positional, keywords, is_open or bool(rest), tuple(rest))

@@ -1,0 +1,171 @@
+"""Binds arguments to parameters and runs a function's body."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from fxlint.program.classes import decorator_names, last_name
+from fxlint.program.definitions import Function, Value
+from fxlint.program.hints import read_hint
+from fxlint.source import syntax
+from fxlint.trace.conditions import NEVER
+from fxlint.trace.record import Frame, UnreadCall
+from fxlint.trace.values import NONE, Arguments, Collection, Config, Const, Entry, Module, Op, Unknown, options
+from fxlint.tracer import graph, placeholders
+from fxlint.tracer.machine import Machine, Node
+
+MAX_DEPTH = 80
+MAX_RECURSION = 3
+MAX_INHERITED_WEIGHT = 40
+MAX_CALLS_FROM_ONE_PLACE = 40
+"""Bounds the work by the size of the source, however the calls fan out."""
+
+Missing = Callable[[ast.arg, Value | None], Value]
+"""Supplies a parameter that no argument is known for, given its default."""
+
+
+def invoke(
+    m: Machine,
+    function: Function,
+    arguments: Arguments,
+    node: Node,
+    *,
+    entered: bool = False,
+    missing: Missing | None = None,
+) -> Value:
+    receiver = arguments.positional[0] if function.owner and arguments.positional else None
+    if not _may_enter(m, function, receiver, node):
+        m.events.add(UnreadCall(m.site(node)))
+        return graph.opaque_result(m, function.name, arguments, node)
+    if m.tracer == "fx" and m.conditions.weight(m.path) > MAX_INHERITED_WEIGHT:
+        return _apart(m, arguments, lambda given: invoke(m, function, given, node, entered=entered, missing=missing))
+    frame = Frame(function.scope, function, m.site(node))
+    frame.entered = entered
+    if receiver and "staticmethod" not in decorator_names(function.node):
+        frame.owner = receiver
+    if m.building and receiver is m.building:
+        m.building.built_by.add(function.node)
+    m.events.add(frame)
+    saved, entry = (m.frame, m.floor, m.jumps), m.path
+    m.frame, m.jumps = frame, []
+    try:
+        _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
+        if isinstance(function.node, ast.Lambda):
+            return m.eval(function.node.body)
+        for statement in function.node.body:
+            m.floor = m.path
+            m.run((statement,))
+    finally:
+        m.frame, m.floor, m.jumps = saved
+    results = [*frame.returns, (m.path, NONE)]
+    m.path = NEVER
+    for when, _ in results:
+        m.path = m.conditions.either(m.path, when)
+    m.survive_type_test(entry, m.path)
+    if not m.path and _is_abstract(function.node):
+        m.path = entry
+        m.events.add(UnreadCall(m.site(node)))
+        return graph.opaque_result(m, function.name, arguments, node)
+    if m.is_too_fine(m.path, entry):
+        m.path = entry
+        return frame.yields or m.any_of(options(m.join(results)))
+    return frame.yields or m.simplified(m.join(results))
+
+
+def _apart(m: Machine, arguments: Arguments, call: Callable[[Arguments], Value]) -> Value:
+    """Make a call under a simple condition in place of the caller's, which every step inside would pay for."""
+
+    def detached(value: Value) -> Value:
+        return m.any_of(options(m.narrow(value, m.graph_path or m.path)))
+
+    keywords = {name: detached(value) for name, value in arguments.keywords.items()}
+    given = arguments._replace(positional=[detached(value) for value in arguments.positional], keywords=keywords)
+    entry, only_running = m.path, m.tracing and not m.in_graph
+    m.path = m.conditions.without(m.conditions.fresh(), m.while_tracing if only_running else NEVER)
+    result = detached(call(given))
+    m.path = entry if m.path else NEVER
+    return result
+
+
+def _is_abstract(node: ast.FunctionDef) -> bool:
+    last = node.body[-1]
+    return isinstance(last, ast.Raise) and len(node.body) <= 2 and "NotImplemented" in ast.dump(last)
+
+
+def _may_enter(m: Machine, function: Function, receiver: Value | None, node: Node) -> bool:
+    if m.frame.depth >= MAX_DEPTH or ("abstractmethod" in decorator_names(function.node) and _is_empty(function.node)):
+        return False
+    # Each module of a pipelined model counts apart, since any of them may hold a lookup.
+    owner = receiver if isinstance(receiver, Module) else m.frame.owner
+    key = (node, function.node, owner if m.tracer == "torchrec" or not m.tracing else None, m.probing and m.events)
+    m.counts[key] += 1
+    if m.counts[key] > MAX_CALLS_FROM_ONE_PLACE:
+        return False
+    active = sum(site.frame.function is function for site in m.site(node).chain())
+    return active < (MAX_RECURSION if function.owner else 2)
+
+
+def _is_empty(node: ast.AST) -> bool:
+    return isinstance(node, ast.FunctionDef) and all(isinstance(s, ast.Pass | ast.Expr) for s in node.body)
+
+
+def _default_supplier(m: Machine, function: Function, arguments: Arguments, node: Node) -> Missing:
+    def supply(parameter: ast.arg, default: Value | None) -> Value:
+        if m.tracing or not (arguments.open or default is None):
+            return default or Unknown(f"`{parameter.arg}` comes from unpacked arguments")
+        return placeholders.setting(m, read_hint(m.symbols, parameter.annotation, function.scope), default, node)
+
+    return supply
+
+
+def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing) -> None:
+    signature, bound = function.node.args, m.frame.locals
+    positional = signature.posonlyargs + signature.args
+    keywords = dict(arguments.keywords)
+    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
+    for index, (parameter, default) in enumerate(zip(positional + signature.kwonlyargs, defaults, strict=True)):
+        if index < min(len(positional), len(arguments.positional)):
+            bound[parameter.arg] = arguments.positional[index]
+        elif parameter.arg in keywords:
+            bound[parameter.arg] = keywords.pop(parameter.arg)
+        else:
+            bound[parameter.arg] = missing(parameter, _default_value(m, default) if default else None)
+    more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
+    if m.frame.entered and m.frame.depth == 1 and m.tracer == "fx" and _is_whole_model(m):
+        for packed in filter(None, (signature.vararg, signature.kwarg)):
+            bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
+        return
+    if signature.vararg:
+        entries = [Entry(value) for value in arguments.positional[len(positional) :]]
+        entries += arguments.rest or [Entry(more, repeated=True)] * arguments.open
+        bound[signature.vararg.arg] = Collection("tuple", entries)
+    if signature.kwarg:
+        entries = [Entry(value, Const(name)) for name, value in keywords.items()]
+        unnamed = [Entry(more, Config(plain=True), repeated=True)] * arguments.open
+        bound[signature.kwarg.arg] = Collection("dict", unnamed + entries, m.frame.caller)
+
+
+def _is_whole_model(m: Machine) -> bool:
+    """Whether the root is built by a function of its file and is no other class's part.
+
+    Then `*args` and `**kwargs` are one Proxy each. In a part they would be a real tuple and dict.
+    """
+    root, function = m.frame.owner, m.frame.function
+    cls = root.cls if isinstance(root, Module) else None
+    if cls is None or function is None or not (function.node.args.vararg or function.node.args.kwarg):
+        return False
+    if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
+        return False
+    results = (node.value for node in syntax.walk(cls.scope.file.tree) if isinstance(node, ast.Return | ast.Assign))
+    return any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
+
+
+def _default_value(m: Machine, default: ast.expr) -> Value:
+    if isinstance(default, ast.Constant):
+        return NONE if default.value is None else Const(default.value)
+    bound, m.frame.locals = m.frame.locals, {}
+    tracing, m.tracing = m.tracing, False
+    value = m.eval(default)
+    m.frame.locals, m.tracing = bound, tracing
+    return value

@@ -1,0 +1,234 @@
+"""Adds nodes to the graph, and works out what each would be when the model runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
+from fxlint.program.definitions import Value
+from fxlint.program.hints import Hint, field_hint
+from fxlint.trace.conditions import ALWAYS, NEVER, Condition
+from fxlint.trace.record import Mutation
+from fxlint.trace.values import (
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Instance,
+    Module,
+    Op,
+    Parameter,
+    Tensor,
+    Traced,
+    Unknown,
+    leaves,
+    options,
+)
+from fxlint.tracer.machine import Machine, Node
+
+TENSOR_ATTRIBUTES = {
+    "shape": Kind.SHAPE,
+    "ndim": Kind.NUMBER,
+    **dict.fromkeys(("T", "mT", "data", "real", "imag", "grad"), Kind.TENSOR),
+    **dict.fromkeys(("dtype", "device", "is_cuda", "is_sparse", "is_nested", "requires_grad"), Kind.OTHER),
+}
+_SPLITTING = frozenset(
+    {"chunk", "split", "unbind", "tensor_split", "split_with_sizes", "hsplit", "vsplit", "meshgrid", "topk", "sort"}
+    | {"broadcast_tensors", "var_mean", "std_mean", "svd", "qr", "eigh", "aminmax", "cummax", "kthvalue"}
+)
+_COUNTING = frozenset({"dim", "ndimension", "numel", "nelement", "item", "element_size", "stride", "is_floating_point"})
+_SHARED_WITH_CONTAINERS = frozenset(
+    {"items", "keys", "values", "get", "pop", "append", "extend", "insert", "copy", "update", "index", "count"}
+    | {"remove", "reverse", "setdefault", "clear", "lower", "upper", "startswith", "endswith", "format"}
+)
+_AMBIGUOUS_RESULT = frozenset({"max", "min", "median", "mode", "unique", "nonzero", "where", "tolist", "numpy"})
+CHANGING_METHODS = frozenset({"append", "extend", "insert", "update", "pop", "clear", "setdefault", "remove"})
+
+
+def changes_in_place(name: str) -> bool:
+    return name.endswith("_") and not name.endswith("__") and name != "requires_grad_"
+
+
+def _is_tensor_method(name: str) -> bool:
+    """Under fx, an argument with any other method may be a real object, such as a module or a cache."""
+    return name.rstrip("_") in libraries.TENSOR_METHODS or name in _SPLITTING or name in _COUNTING
+
+
+def traced_when(m: Machine, value: Value, depth: int = 6) -> Condition:
+    """The condition under which a value is, or holds, a Proxy."""
+
+    def test(option: Value) -> Condition:
+        if isinstance(option, Traced):
+            return ALWAYS
+        result = NEVER
+        if isinstance(option, Collection) and depth:
+            for entry in option.entries:
+                held = m.conditions.both(entry.when, traced_when(m, entry.value, depth - 1))
+                if (result := m.some(result, held)) == ALWAYS:
+                    break
+        return result
+
+    return m.where(value, test)
+
+
+def any_traced(m: Machine, values: Iterable[Value]) -> Condition:
+    result = NEVER
+    for value in values:
+        if (result := m.some(result, traced_when(m, value))) == ALWAYS:
+            break
+    return result
+
+
+def concrete_result(m: Machine, values: Iterable[Value], node: Node, *, tensor: bool | None = None) -> Value:
+    """The result of an operation on values that are not traced. By default, tensors give a tensor."""
+    parts = [leaf for value in values for leaf in leaves(value)]
+    for part in parts:
+        if isinstance(part, Unknown):
+            return part
+    if tensor or (tensor is None and any(isinstance(part, Tensor | Parameter) for part in parts)):
+        return Tensor(m.site(node))
+    settings = [part for part in parts if isinstance(part, Config)]
+    plain = all(isinstance(part, Const | Tensor) or (isinstance(part, Config) and part.plain) for part in parts)
+    return Config(plain=plain, volatile=next((part.volatile for part in settings if part.volatile), None))
+
+
+def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, kind: Kind = Kind.UNKNOWN) -> Traced:
+    path = m.graph_path or m.path
+    args = [_as_argument(m, value, path) for value in (*arguments.positional, *(e.value for e in arguments.rest))]
+    kwargs = {key: _as_argument(m, value, path) for key, value in arguments.keywords.items()}
+    if arguments.open and not arguments.rest:
+        kwargs["**"] = Unknown("arguments are unpacked from something that could not be read")
+    traced = Traced(op, name, args, kwargs, m.site(node))
+    traced.kind = kind
+    m.events.add(traced)
+    return traced
+
+
+def record(
+    m: Machine,
+    op: Op,
+    name: str,
+    arguments: Arguments,
+    node: Node,
+    kind: Kind = Kind.UNKNOWN,
+    *,
+    tensor: bool | None = None,
+) -> Value:
+    """A node where an argument is traced, and a concrete result where none is."""
+    values = arguments.all
+    return m.branch(
+        any_traced(m, values),
+        lambda: add_node(m, op, name, arguments, node, kind),
+        lambda: concrete_result(m, values, node, tensor=tensor),
+    )
+
+
+def opaque_result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    """The result of code that was not read. It could be a Proxy or a container of them."""
+    result = record(m, Op.OPAQUE, name, arguments, node, tensor=False)
+    for option in options(result):
+        if isinstance(option, Traced):
+            option.certain = False
+        elif isinstance(option, Config):
+            option.plain = False
+    return result
+
+
+def typed(traced: Traced, hint: Hint | None) -> Traced:
+    if hint:
+        traced.hint, traced.kind = hint, hint.kind
+        traced.certain = traced.certain or hint.kind is not Kind.UNKNOWN
+    return traced
+
+
+def used_as_tensor(value: Value) -> None:
+    """Take a use that only a tensor allows as evidence."""
+    for option in options(value):
+        if (
+            isinstance(option, Traced)
+            and option.kind is Kind.UNKNOWN
+            and not (option.varies or (option.hint and option.hint.is_container))
+        ):
+            option.kind, option.certain = Kind.TENSOR, True
+            for choice in option.args if option.op is Op.CHOICE else ():
+                used_as_tensor(choice)
+
+
+def traced_attribute(m: Machine, base: Traced, name: str, node: Node) -> Value:
+    if name in base.assigned and not m.probing:
+        assigned = base.assigned[name]
+        when = m.where(assigned, lambda _: ALWAYS)
+        return m.branch(when, lambda: m.narrow(assigned), lambda: _read_attribute(m, base, name, node))
+    return _read_attribute(m, base, name, node)
+
+
+def traced_item(m: Machine, base: Traced, index: Value, node: Node) -> Traced:
+    is_slice = isinstance(index, Collection) and index.type == "slice"
+    if isinstance(index, Collection) and index.type == "tuple":
+        used_as_tensor(base)
+        if base.varies:
+            return add_node(m, Op.ITEM, "getitem", Arguments([base, index], {}), node, Kind.TENSOR)
+    kind = {
+        Kind.SHAPE: Kind.SHAPE if is_slice else Kind.NUMBER,
+        Kind.TENSORS: Kind.TENSORS if is_slice else Kind.TENSOR,
+        Kind.TENSOR: Kind.TENSOR,
+    }.get(base.kind, Kind.UNKNOWN)
+    item = add_node(m, Op.ITEM, "getitem", Arguments([base, index], {}), node, kind)
+    item.certain = base.certain
+    return typed(item, base.hint and (base.hint if is_slice and base.hint.is_container else base.hint.element))
+
+
+def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Traced:
+    bases = [option for option in options(receiver) if isinstance(option, Traced)]
+    base = bases[0]
+    if name not in _SHARED_WITH_CONTAINERS and not (base.hint and base.hint.cls):
+        if name in ("lengths", "offsets", "length_per_key", "to_dict") and base.kind is Kind.UNKNOWN:
+            base.kind, base.certain = Kind.JAGGED, True
+        elif _is_tensor_method(name) if m.tracer == "fx" else name not in ("to", "split", "permute"):
+            used_as_tensor(receiver)
+    call = add_node(m, Op.METHOD, name, arguments._replace(positional=[receiver, *arguments.positional]), node)
+    is_tensor = base.kind is Kind.TENSOR or (base.varies and _is_tensor_method(name))
+    is_telling = is_tensor or (name not in _SHARED_WITH_CONTAINERS and m.tracer == "torchrec")
+    call.certain = is_telling or all(option.certain for option in bases)
+    if base.kind is Kind.JAGGED:
+        call.kind = Kind.JAGGED if name in ("to", "permute", "sync", "unsync", "pin_memory") else Kind.UNKNOWN
+        call.kind = Kind.TENSOR if name in ("values", "lengths", "offsets", "weights") else call.kind
+    elif is_tensor:
+        call.kind = result_kind(name, len(arguments.all))
+    elif name == "get" and base.hint:
+        typed(call, base.hint.element)
+    if changes_in_place(name) or name in CHANGING_METHODS:
+        m.events.add(Mutation(call.site, receiver))
+    return call
+
+
+def result_kind(name: str, argument_count: int) -> Kind:
+    """What a tensor method, or the torch function of the same name, returns."""
+    if name == "size":
+        return Kind.NUMBER if argument_count else Kind.SHAPE
+    if name in _AMBIGUOUS_RESULT:
+        return Kind.UNKNOWN
+    return Kind.TENSORS if name in _SPLITTING else Kind.NUMBER if name in _COUNTING else Kind.TENSOR
+
+
+def _read_attribute(m: Machine, base: Traced, name: str, node: Node) -> Traced:
+    hint = field_hint(m.symbols, base.hint, name)
+    kind = Kind.UNKNOWN if hint else TENSOR_ATTRIBUTES.get(name, Kind.UNKNOWN)
+    if kind is not Kind.UNKNOWN and name != "data":
+        used_as_tensor(base)
+    read = add_node(m, Op.ATTRIBUTE, name, Arguments([base], {}), node, kind)
+    # The pipeline's root takes the batch as one Proxy. Under fx, an object with fields may be a real one.
+    read.certain = base.certain or kind is not Kind.UNKNOWN or m.tracer == "torchrec"
+    return typed(read, hint)
+
+
+def _as_argument(m: Machine, value: Value, path: Condition) -> Value:
+    """fx turns a dataclass or named tuple among the arguments into a node that builds it."""
+    value = m.snapshot(value, path)
+    if isinstance(value, Instance) and not isinstance(value, Module) and value.cls and value.cls.is_record:
+        fields = {name: m.snapshot(field, path) for name, field in value.attrs.items()}
+        built = Traced(Op.CONSTRUCT, value.cls.name, [], fields, value.site or m.site(value.cls.node))
+        built.target = value
+        return built
+    return value

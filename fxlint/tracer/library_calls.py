@@ -1,0 +1,170 @@
+"""Calls into torch, TorchRec and other libraries that are known by name."""
+
+from __future__ import annotations
+
+from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
+from fxlint.program.definitions import Library, Value
+from fxlint.trace.record import LibraryCall, Mutation, PipelineBuilt, UnreadCall
+from fxlint.trace.values import (
+    FALSE,
+    NONE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Entry,
+    Instance,
+    Module,
+    Op,
+    Parameter,
+    Tensor,
+    Traced,
+    leaves,
+    options,
+)
+from fxlint.tracer import (
+    graph,
+    iterable_builtins,
+    modules,
+    operators,
+    python_builtins,
+    rejections,
+    sequences,
+    type_tests,
+)
+from fxlint.tracer.machine import Machine, Node
+
+_HANDLERS = python_builtins.HANDLERS | iterable_builtins.HANDLERS
+_FALSE_WHILE_TRACING = frozenset(
+    {"is_scripting", "is_tracing", "is_compiling", "is_dynamo_compiling", "is_in_onnx_export", "is_exporting"}
+    | {"_get_tracing_state"}
+)
+_TRUE_WHILE_TRACING = frozenset({"is_fx_tracing", "is_fx_symbolic_tracing"})
+_RETURNING_THEIR_ARGUMENT = libraries.SHARDING_WRAPPERS | {
+    "torch.compile",
+    "torch.fx.wrap",
+    "torch.nn.parallel.DistributedDataParallel",
+    "torch.nn.utils.spectral_norm",
+    "torch.nn.utils.weight_norm",
+    "torch.nn.utils.parametrizations.spectral_norm",
+    "torch.nn.utils.parametrizations.weight_norm",
+}
+_NOT_TENSORS = ("is_", "get_", "set_", "has_", "finfo", "iinfo", "device", "dtype", "Size", "Generator", "numel")
+_CONTEXTS = ("no_grad", "enable_grad", "inference_mode", "autocast", "record_function")
+_TAKING_SEQUENCES = frozenset(
+    {"cat", "concat", "concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "meshgrid", "einsum"}
+    | {"zeros", "ones", "empty", "full", "rand", "randn", "randint", "arange", "linspace", "eye", "tensor", "as_tensor"}
+    | {"Size", "pad_sequence", "_assert", "block_diag", "cartesian_prod", "randperm", "Tensor", "from_numpy"}
+)
+
+
+def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    if m.tracing:
+        if m.tracer == "fx" and m.symbols.is_named_leaf(name):
+            return graph.record(m, Op.WRAPPED, name, arguments, node)
+        rejections.check_function(m, name, arguments, node)
+    result = _result(m, name, arguments, node)
+    if m.tracing:
+        m.events.add(LibraryCall(m.site(node), name, arguments, result))
+    return result
+
+
+def tracing_flag(m: Machine, name: str) -> Value | None:
+    """The answer of a function that asks whether some tracer or compiler is at work."""
+    last = name.rpartition(".")[2]
+    if last in _FALSE_WHILE_TRACING and name.startswith("torch"):
+        return FALSE
+    if last not in _TRUE_WHILE_TRACING or not name.startswith("torch"):
+        return None
+    # TorchRec's own flag is set by torchrec.fx.Tracer, which the train pipeline does not use.
+    is_set = m.tracing and not m.probing and (m.tracer == "fx" or not name.startswith("torchrec"))
+    return m.boolean(m.while_tracing) if is_set else FALSE
+
+
+def tensor_method(m: Machine, tensor: Value, name: str, arguments: Arguments, node: Node) -> Value:
+    """A method of a tensor that is not traced."""
+    rejections.check_tensor_method(m, name, arguments, node)
+    kind = graph.result_kind(name, len(arguments.all))
+    bound = arguments._replace(positional=[tensor, *arguments.positional])
+    if graph.changes_in_place(name) and m.tracing:
+        m.events.add(Mutation(m.site(node), tensor))
+    return graph.record(m, Op.METHOD, name, bound, node, kind, tensor=kind is Kind.TENSOR)
+
+
+def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    if name in _HANDLERS:
+        handler, needs = _HANDLERS[name]
+        if len(arguments.positional) >= needs and not arguments.rest:
+            return handler(m, arguments, node)
+    package, _, last = name.rpartition(".")
+    first = arguments.all[0] if arguments.all else None
+    if last.startswith("has_torch_function") and package.startswith("torch"):
+        return m.boolean(m.conditions.both(graph.any_traced(m, arguments.all), m.while_tracing))
+    if flag := tracing_flag(m, name):
+        return flag
+    if name in _RETURNING_THEIR_ARGUMENT and first:
+        return arguments.get(0, "module") or first
+    if libraries.is_module_class(name):
+        return modules.construct(m, None, name, arguments, node)
+    if libraries.is_module_class(package) and isinstance(first, Instance):  # as in nn.Module.__init__(self)
+        return modules.module_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
+    if libraries.is_module_class(package):  # as in nn.Embedding.from_pretrained
+        return Module(None, package, m.site(node))
+    if name in libraries.PIPELINES:
+        m.events.add(PipelineBuilt(m.site(node), name, arguments))
+        return Config()
+    if name in libraries.JAGGED or package in libraries.JAGGED:
+        op = Op.CONSTRUCT if name in libraries.JAGGED else Op.FUNCTION
+        return graph.record(m, op, name.partition(".")[2], arguments, node, Kind.JAGGED, tensor=False)
+    if package == "math":
+        return graph.record(m, Op.FUNCTION, name, arguments, node, Kind.NUMBER, tensor=False)
+    if name.startswith("einops.") and first:
+        return _einops_function(m, name, arguments, node)
+    if name.startswith("torch."):
+        return _torch_function(m, name, arguments, node)
+    if name.partition(".")[0] not in libraries.NEVER_READ and not libraries.is_known_by_name(name):
+        m.events.add(UnreadCall(m.site(node)))
+    return graph.opaque_result(m, name, arguments, node)
+
+
+def _einops_function(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    last = name.rpartition(".")[2]
+    # einops takes a tensor or a list of them, and refuses a Proxy in either place.
+    for option in leaves(arguments.all[0]):
+        if isinstance(option, Traced):
+            option.certain = True
+    if last not in ("rearrange", "repeat", "reduce", "einsum", "pack", "unpack"):
+        return graph.opaque_result(m, name, arguments, node)
+    result = graph.record(m, Op.FUNCTION, name, arguments, node, Kind.TENSOR, tensor=True)
+    if last == "unpack":
+        return Collection("list", [Entry(result, repeated=True)], m.site(node))
+    return sequences.tuple_of(result, Config()) if last == "pack" else result
+
+
+def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    package, _, last = name.rpartition(".")
+    if package == "torch.nn" and last in ("Parameter", "Buffer"):
+        return Parameter() if last == "Parameter" else Tensor(m.site(node), is_buffer=True)
+    if last in _CONTEXTS or package == "torch.nn.init":
+        return Config()
+    if not arguments.positional:
+        return graph.record(
+            m, Op.FUNCTION, name, arguments, node, Kind.TENSOR, tensor=not last.startswith(_NOT_TENSORS)
+        )
+    first, rest = arguments.positional[0], arguments.positional[1:]
+    if name in ("torch.is_tensor", "torch.jit.isinstance"):
+        return type_tests.is_instance(m, first, rest or [Library("torch.Tensor")], node)
+    if name == "torch.utils.checkpoint.checkpoint":
+        return m.call(first, Arguments(rest, {}, arguments.open, arguments.rest), node)
+    if package in ("torch", "torch.nn.functional") and last not in _TAKING_SEQUENCES:
+        graph.used_as_tensor(first)
+    if m.tracing and (graph.changes_in_place(last) or "out" in arguments.keywords):
+        m.events.add(Mutation(m.site(node), arguments.keywords.get("out", first)))
+    kind = graph.result_kind(last, len(arguments.all) - 1)
+    result = graph.record(m, Op.FUNCTION, name, arguments, node, kind, tensor=not last.startswith(_NOT_TENSORS))
+    if last != "_assert":
+        return result
+    if all(isinstance(option, Const) for option in options(first)):
+        m.path = m.require(operators.truth(m, first, node, node), node) or m.path
+    return NONE

@@ -1,0 +1,285 @@
+"""Constructing and calling objects, and the methods of nn.Module and its containers."""
+
+from __future__ import annotations
+
+import ast
+from itertools import islice
+
+from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Value
+from fxlint.trace.conditions import ALWAYS
+from fxlint.trace.record import Divergence, Obstacle, PipelineBuilt, Rejection, UnreadCall
+from fxlint.trace.values import (
+    NONE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Entry,
+    Instance,
+    Module,
+    Op,
+    Parameter,
+    Tensor,
+    Unknown,
+    leaves,
+    text_of,
+)
+from fxlint.tracer import (
+    attributes,
+    containers,
+    functions,
+    graph,
+    hierarchy,
+    placeholders,
+    rejections,
+    sequences,
+    summaries,
+)
+from fxlint.tracer.hierarchy import Role
+from fxlint.tracer.machine import Machine, Node
+
+MAX_INSTANCES_FROM_ONE_PLACE = 200
+MAX_MODULES_WALKED = 40
+_TUPLE_LAYERS = ("LSTM", "GRU", "RNN", "MultiheadAttention", "Identity", "LSTMCell")
+
+
+def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arguments, node: Node) -> Value:
+    site = m.site(node)
+    if cls and cls.lineage & libraries.JAGGED:
+        return graph.record(m, Op.CONSTRUCT, cls.name, arguments, node, Kind.JAGGED, tensor=False)
+    if cls and "torch.Tensor" in cls.lineage:
+        return graph.record(m, Op.CONSTRUCT, cls.name, arguments, node, Kind.TENSOR, tensor=True)
+    if cls and not cls.is_module:
+        return _construct_object(m, Instance(cls, None, site), arguments, node)
+    m.counts[node, cls] += 1
+    nested = sum(isinstance(s.frame.owner, Module) and s.frame.owner.cls is cls for s in site.chain()) if cls else 0
+    if cls and (nested >= functions.MAX_RECURSION or m.counts[node, cls] > MAX_INSTANCES_FROM_ONE_PLACE):
+        return Module(None, None, site)
+    module = Module(cls, library, site)
+    module.arguments = arguments
+    module.is_lookup = bool(module.lineage & libraries.LOOKUPS)
+    module.repeated = any(loop.repeated for loop in m.loops) or bool(m.building and m.building.repeated)
+    module.members.site = site
+    m.built.append(module)
+
+    def initialize() -> None:
+        with m.outside_the_trace(site.when):
+            m.frame, m.loops, m.building = site.frame, site.loops, module
+            _initialize(m, module, arguments, node)
+            module.built = m.path or site.when
+
+    if cls is None:
+        _initialize(m, module, arguments, node)
+    elif not module.is_lookup:
+        module.construct = initialize
+    return module
+
+
+def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
+    if not m.tracing:
+        return Tensor(m.site(node))
+    if m.in_graph and not m.catching and not m.probing and _is_unregistered(m, module):
+        m.events.add(Rejection(m.site(node), Obstacle.UNREGISTERED_MODULE, module.type_name, related=module.site))
+    if hierarchy.role(m, module) is Role.TRACED:
+        known = m.tracer == "fx" and summaries.summarized_call(m, module, arguments, node)
+        return known or _forward(m, module, arguments, node, entered=True)
+    call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
+    call.target = module
+    if module.library and module.library.startswith("torch.") and module.type_name not in _TUPLE_LAYERS:
+        call.kind = Kind.TENSOR
+        for argument in arguments.positional[:1]:
+            graph.used_as_tensor(argument)
+    elif m.tracer == "fx" and (module.is_opaque or module.type_name == "Identity"):
+        call.certain = False
+    if call.site.in_graph and m.graph_path != m.path:
+        running = m.conditions.without(m.path, m.while_tracing)
+        for argument in arguments.all if running else ():
+            m.events.add(Divergence(call.site, call, m.snapshot(argument, running)))
+    return call
+
+
+def module_method(m: Machine, module: Instance, name: str, arguments: Arguments, node: Node) -> Value:
+    """A method that comes from a library base class."""
+    if name == "__init__":
+        _initialize_library_part(m, module, arguments, node)
+        return NONE
+    if not isinstance(module, Module):
+        m.events.add(UnreadCall(m.site(node)))
+        return graph.opaque_result(m, name, arguments, node)
+    if name in libraries.MODULE_METHODS_RETURNING_SELF:
+        return module
+    if name == "__call__":
+        return call_module(m, module, arguments, node)
+    if name == "forward":
+        return _library_forward(m, module, arguments, node)
+    if name in libraries.CHILD_VIEWS or name in ("items", "keys", "values"):
+        return _child_view(m, module, name, node)
+    if name in ("append", "extend", "insert", "update") and arguments.all:
+        _add_members(m, module, arguments.all[-1], node, several=name in ("extend", "update"))
+        return module
+    key, value = arguments.get(0, "name") or NONE, [*arguments.positional[1:2], *arguments.keywords.values(), NONE][0]
+    if name in ("add_module", "register_module") and module.lineage & libraries.CONTAINERS:
+        sequences.store(m, module, key, value, node)
+    elif name in ("add_module", "register_module", "register_parameter"):
+        attributes.set_computed_attribute(m, module, key, value, node)
+    elif name == "register_buffer":
+        buffer = Tensor(m.site(node), is_buffer=True)
+        held = m.join((when, option if option is NONE else buffer) for when, option in m.guarded(value))
+        attributes.set_attribute(m, module, text_of(key) or hierarchy.ANY_NAME, held, node)
+    elif name == "get_submodule":
+        return _submodule(m, module, key, node)
+    else:
+        return graph.opaque_result(m, name, arguments, node)
+    return NONE
+
+
+def _is_unregistered(m: Machine, module: Module) -> bool:
+    """Whether a module is certain not to be among those that the tracer lists before it starts."""
+    if module.is_opaque or module.site is None:
+        return False
+    if module.site.in_graph:
+        # The parts of a new module are not blamed as well, nor a module that only an annotation tells of.
+        is_part = module.holder and module.holder[0].site and module.holder[0].site.in_graph
+        return not is_part and isinstance(module.site.node, ast.Call | ast.Subscript)
+    if module.holder or not isinstance(module.site.node, ast.Call) or (module.arguments and module.arguments.open):
+        return False
+    owner = m.frame.owner
+    if not isinstance(owner, Module):
+        return False
+    held = [value for value in owner.attrs.values() if isinstance(value, Collection)]
+    if module.site.frame.function and not any(module in leaves(value) for value in held):
+        return False
+    below = list(hierarchy.descendants(m, owner))
+    return module.holder is None and not any(map(hierarchy.is_partly_unknown, below))
+
+
+def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> Value:
+    cls = instance.cls
+    assert cls
+    if cls.is_record and not cls.method("__init__"):
+        for index, name in enumerate(cls.fields):
+            given = arguments.get(index, name)
+            if given or not arguments.open:
+                instance.attrs[name] = given or m.attribute(instance, name, node)
+        if cls.method("__post_init__"):
+            m.call(m.attribute(instance, "__post_init__", node), Arguments([], {}), node)
+    elif cls.method("__init__") or cls.lineage & libraries.PIPELINES:
+        _initialize(m, instance, arguments, node)
+    elif cls.lineage - libraries.PLAIN_BASES:
+        return graph.opaque_result(m, cls.name, arguments, node)
+    return instance
+
+
+def _initialize(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> None:
+    initializer = instance.cls.method("__init__") if instance.cls else None
+    if initializer:
+        functions.invoke(m, initializer, arguments._replace(positional=[instance, *arguments.positional]), node)
+    else:
+        _initialize_library_part(m, instance, arguments, node)
+
+
+def _initialize_library_part(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> None:
+    for pipeline in instance.lineage & libraries.PIPELINES:
+        m.events.add(PipelineBuilt(m.site(node), pipeline, arguments))
+    if not isinstance(instance, Module):
+        return
+    if instance.lineage & {"torch.nn.ParameterList", "torch.nn.ParameterDict"}:
+        instance.attrs[hierarchy.ANY_NAME] = Parameter()
+    if not instance.lineage & libraries.CONTAINERS:
+        return
+    for value in (*arguments.positional, *arguments.keywords.values()):
+        is_mapping = isinstance(value, Collection) and value.type == "dict"
+        _add_members(m, instance, value, node, several=is_mapping or libraries.SEQUENTIAL not in instance.lineage)
+    if arguments.open:
+        for entry in arguments.rest or [Entry(Config(), repeated=True)]:
+            _add_member(m, instance, entry, node)
+
+
+def _add_members(m: Machine, container: Module, value: Value, node: Node, *, several: bool) -> None:
+    if not several:
+        entries = [Entry(value)]
+    elif libraries.MODULE_DICT in container.lineage or (isinstance(value, Collection) and value.type == "dict"):
+        entries = containers.pairs(m, value, node)
+    else:
+        entries = [entry._replace(key=None) for entry in sequences.elements(m, value, node, node)]
+    for entry in entries:
+        _add_member(m, container, entry, node)
+
+
+def _add_member(m: Machine, container: Module, entry: Entry, node: Node) -> None:
+    members = hierarchy.ready(container).members
+    added = sequences.new_entry(m, members, entry.value, entry.key, node)
+    added = added._replace(when=m.conditions.both(added.when, entry.when), repeated=added.repeated or entry.repeated)
+    if added.key is None:
+        numbered = not added.repeated and all(e.when == ALWAYS and not e.repeated for e in members.entries)
+        added = added._replace(key=Const(str(len(members.entries))) if numbered else Config(plain=True))
+    members.entries.append(added)
+    placeholders.adopt(m, container, text_of(added.key) or hierarchy.ANY_NAME, entry.value)
+
+
+def _forward(m: Machine, module: Module, arguments: Arguments, node: Node, *, entered: bool) -> Value:
+    hierarchy.ready(module)
+    forward = module.cls.method("forward") if module.cls else None
+    if "forward" in module.attrs or (module.cls and forward is None and module.cls.definer("forward")):
+        return m.call(m.attribute(module, "forward", node), arguments, node)
+    if forward is None:
+        return _library_forward(m, module, arguments, node)
+    bound = arguments._replace(positional=[module, *arguments.positional])
+    return functions.invoke(m, forward, bound, node, entered=entered)
+
+
+def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
+    """The `forward` of a library class is run, and not kept as a leaf."""
+    if libraries.SEQUENTIAL not in module.lineage:
+        known = module.lineage - {libraries.MODULE}
+        if not any(libraries.is_module_class(name) for name in known):
+            m.events.add(UnreadCall(m.site(node)))
+            return graph.opaque_result(m, "forward", arguments, node)
+        if module.library in libraries.EINOPS_LAYERS:
+            rejections.check_einops_layer(m, module, arguments, node)
+        rejections.check_inherited_forward(m, module, arguments, node)
+        is_tuple = any(name.endswith(_TUPLE_LAYERS) for name in known)
+        for argument in () if is_tuple else arguments.positional[:1]:
+            graph.used_as_tensor(argument)
+        call = graph.add_node(m, Op.FUNCTION, "forward", arguments, node, Kind.UNKNOWN if is_tuple else Kind.TENSOR)
+        call.target = module
+        return call
+    value = arguments.get(0, "input") or Unknown("it comes from unpacked arguments")
+    for entry in hierarchy.child_table(m, module).entries:
+        value = _through(m, entry, value, node)
+    return value
+
+
+def _through(m: Machine, member: Entry, value: Value, node: Node) -> Value:
+    return m.branch(member.when, lambda: m.call(member.value, Arguments([m.narrow(value)], {}), node), lambda: value)
+
+
+def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
+    entries = hierarchy.child_table(m, module).entries
+    if name.endswith("modules"):
+        # The tree is walked to set weights or flags, which is not worth building every module for.
+        limit = MAX_MODULES_WALKED if m.tracing or m.tracer == "torchrec" else 0
+        is_exact = m.tracing and m.tracer == "torchrec"
+        below = list(islice(hierarchy.descendants(m, module), None if is_exact else limit + 1))
+        prefix = len(module.path) + bool(module.path)
+        entries = [Entry(each, Const(each.path[prefix:]), repeated=each.repeated) for each in below]
+        if len(below) > limit and not is_exact:
+            entries = [Entry(Config(), Config(plain=True), repeated=True)]
+    shape = "items" if name.startswith("named_") else name if name in ("items", "keys") else "values"
+    return sequences.view(m, module, containers.dict_view(entries, shape), node)
+
+
+def _submodule(m: Machine, module: Module, target: Value, node: Node) -> Value:
+    def find(option: Value) -> Value:
+        path = text_of(option)
+        if path is None:
+            return attributes.computed_attribute(m, module, option, node)
+        found: Value = module
+        for name in filter(None, path.split(".")):
+            found = m.attribute(found, name, node)
+        return found
+
+    return m.each(target, find)

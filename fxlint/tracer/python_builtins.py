@@ -1,0 +1,205 @@
+"""The builtins that compute with numbers and inspect objects."""
+
+from __future__ import annotations
+
+import ast
+
+from fxlint.knowledge import libraries
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Value
+from fxlint.trace.conditions import ALWAYS, NEVER, Condition
+from fxlint.trace.record import ModuleUse, Need
+from fxlint.trace.values import (
+    NONE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Entry,
+    Instance,
+    Module,
+    Partial,
+    Super,
+    Traced,
+    Unknown,
+    leaves,
+    options,
+)
+from fxlint.tracer import attributes, graph, hierarchy, modules, operators, sequences, type_tests
+from fxlint.tracer.handlers import Handlers, argument_elements
+from fxlint.tracer.machine import Machine, Node
+
+HANDLERS = Handlers()
+_MAX_RANGE = 8
+
+
+def _demand_each(m: Machine, need: Need, values: list[Value], node: Node) -> None:
+    for option in (option for value in values for option in options(value)):
+        if isinstance(option, Traced):
+            m.demand(need, option, node, node)
+
+
+def _after_demand(m: Machine, values: list[Value], node: Node) -> Value:
+    """A number that Python worked out. Where that stopped the trace, what follows is not blamed again."""
+    return graph.concrete_result(m, [v for v in values if isinstance(v, Config | Unknown)], node, tensor=False)
+
+
+@HANDLERS.models("divmod", needs=2)
+def _divmod(m: Machine, arguments: Arguments, node: Node) -> Value:
+    _demand_each(m, Need.NUMBER, arguments.positional, node)
+    return _after_demand(m, arguments.positional, node)
+
+
+@HANDLERS.models("range")
+def _range(m: Machine, arguments: Arguments, node: Node) -> Value:
+    _demand_each(m, Need.INDEX, arguments.positional, node)
+    bounds = [b.value for b in arguments.positional if isinstance(b, Const) and isinstance(b.value, int)]
+    if len(bounds) == len(arguments.positional) <= 3 and bounds[2:] != [0] and not range(*bounds)[_MAX_RANGE:]:
+        return Collection("list", [Entry(Const(index)) for index in range(*bounds)], m.site(node))
+    return Collection("list", [Entry(Config(plain=True), repeated=True)], m.site(node))
+
+
+@HANDLERS.models("len")
+def _len(m: Machine, arguments: Arguments, node: Node) -> Value:
+    def length(value: Value) -> Value:
+        if isinstance(value, Module) and value.lineage & libraries.CONTAINERS:
+            m.events.add(ModuleUse(m.site(node), value, "__len__"))
+            value = hierarchy.child_table(m, value)
+        if isinstance(value, Traced):
+            m.demand(Need.LENGTH, value, node, node)
+        elif isinstance(value, Collection):
+            entries = [entry for entry in value.entries if m.possible(entry.when)]
+            if sequences.is_exact(m, entries):
+                return Const(len(entries))
+        return m.memo.setdefault((value, "length"), Config(plain=True))
+
+    return m.each(arguments.positional[0], length)
+
+
+@HANDLERS.models("int", "float", "round", "complex")
+def _number(m: Machine, arguments: Arguments, node: Node) -> Value:
+    _demand_each(m, Need.NUMBER, arguments.positional[:1], node)
+    return _after_demand(m, arguments.positional, node)
+
+
+@HANDLERS.models("bool")
+def _bool(m: Machine, arguments: Arguments, node: Node) -> Value:
+    return m.boolean(operators.truth(m, arguments.positional[0], node, node))
+
+
+@HANDLERS.models("any", "all")
+def _any_or_all(m: Machine, arguments: Arguments, node: Node) -> Value:
+    for entry in argument_elements(m, arguments, node):
+        operators.truth(m, entry.value, node, node)
+    return Config(plain=True)
+
+
+@HANDLERS.models("max", "min")
+def _extreme(m: Machine, arguments: Arguments, node: Node) -> Value:
+    values = arguments.positional
+    if len(values) == 1:
+        values = [entry.value for entry in argument_elements(m, arguments, node)]
+    has_stopped = len(arguments.positional) == 1 and isinstance(arguments.positional[0], Traced)
+    if "key" not in arguments.keywords and not has_stopped:
+        _demand_each(m, Need.TRUTH, values, node)
+    return _after_demand(m, values, node)
+
+
+@HANDLERS.models("sum")
+def _total(m: Machine, arguments: Arguments, node: Node) -> Value:
+    total = arguments.get(1, "start") or Config(plain=True)
+    for entry in argument_elements(m, arguments, node):
+        total = operators.arithmetic(m, ast.Add(), [total, entry.value], node)
+    return total
+
+
+@HANDLERS.models("abs", "pow", "operator.add", "operator.mul", "operator.sub")
+def _operator(m: Machine, arguments: Arguments, node: Node) -> Value:
+    return operators.arithmetic(m, ast.Pow(), arguments.positional, node)
+
+
+@HANDLERS.models("str", "repr", "format", "print", "id", "hash", "warnings.warn", needs=0)
+def _text(m: Machine, arguments: Arguments, node: Node) -> Value:
+    first = arguments.positional[0] if len(arguments.positional) == 1 else None
+    if isinstance(first, Const) and isinstance(first.value, str | int):
+        return Const(str(first.value))
+    return m.memo.setdefault((first, "text"), Config(plain=True)) if first else Config(plain=True)
+
+
+@HANDLERS.models("slice")
+def _slice(m: Machine, arguments: Arguments, node: Node) -> Value:
+    bounds = [NONE] * (len(arguments.positional) == 1) + arguments.positional + [NONE, NONE]
+    return Collection("slice", [Entry(bound) for bound in bounds[:3]])
+
+
+@HANDLERS.models("isinstance", needs=2)
+def _isinstance(m: Machine, arguments: Arguments, node: Node) -> Value:
+    return type_tests.is_instance(m, arguments.positional[0], list(leaves(arguments.positional[1])), node)
+
+
+@HANDLERS.models("hasattr", needs=2)
+def _hasattr(m: Machine, arguments: Arguments, node: Node) -> Value:
+    return m.boolean(m.where(arguments.positional[0], lambda v: type_tests.has(m, v, arguments.positional[1])))
+
+
+@HANDLERS.models("getattr", needs=2)
+def _getattr(m: Machine, arguments: Arguments, node: Node) -> Value:
+    value, name, *default = arguments.positional
+    present = m.where(value, lambda option: type_tests.has(m, option, name)) if default else ALWAYS
+    return m.branch(present, lambda: attributes.computed_attribute(m, value, name, node), lambda: default[0])
+
+
+@HANDLERS.models("setattr", needs=3)
+def _setattr(m: Machine, arguments: Arguments, node: Node) -> Value:
+    target, name, value = arguments.positional[:3]
+    attributes.set_computed_attribute(m, target, name, value, node)
+    return NONE
+
+
+@HANDLERS.models("callable")
+def _callable(m: Machine, arguments: Arguments, node: Node) -> Value:
+    def test(value: Value) -> Condition:
+        if isinstance(value, Config | Unknown):
+            return m.fact(value, "callable")
+        return NEVER if isinstance(value, Const | Collection) else ALWAYS
+
+    return m.boolean(m.where(arguments.positional[0], test))
+
+
+@HANDLERS.models("type")
+def _type(m: Machine, arguments: Arguments, node: Node) -> Value:
+    value = arguments.positional[0]
+    return value.cls if isinstance(value, Instance) and value.cls else Config()
+
+
+@HANDLERS.models("super", needs=0)
+def _super(m: Machine, arguments: Arguments, node: Node) -> Value:
+    function, receiver = m.frame.function, arguments.get(1, "") or m.frame.owner
+    after = arguments.get(0, "") or (function and function.owner)
+    if receiver and isinstance(after, Class):
+        return Super(receiver, after)
+    return Unknown("`super()` could not be resolved")
+
+
+@HANDLERS.models("functools.partial")
+def _partial(m: Machine, arguments: Arguments, node: Node) -> Value:
+    return Partial(arguments.positional[0], arguments._replace(positional=arguments.positional[1:]))
+
+
+@HANDLERS.models("typing.cast", "torch.jit.annotate", needs=2)
+def _cast(m: Machine, arguments: Arguments, node: Node) -> Value:
+    return arguments.positional[1]
+
+
+@HANDLERS.models("copy.deepcopy", "copy.copy")
+def _copy(m: Machine, arguments: Arguments, node: Node) -> Value:
+    def copied(value: Value) -> Value:
+        if isinstance(value, Module):
+            given = value.arguments or Arguments([], {})
+            below = given._replace(positional=[copied(argument) for argument in given.positional])
+            return modules.construct(m, value.cls, value.library, below, node)
+        if isinstance(value, Collection):
+            return Collection(value.type, [e._replace(value=copied(e.value)) for e in value.entries], m.site(node))
+        return graph.opaque_result(m, "copy", Arguments([value], {}), node) if isinstance(value, Traced) else value
+
+    return m.each(arguments.positional[0], copied)

@@ -1,0 +1,158 @@
+"""The library calls that raise when given a Proxy, instead of handing it to the tracer.
+
+torch finds a Proxy only where its argument parser looks for one. Each case here was probed with the real tracer.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import Class, last_name
+from fxlint.program.definitions import Value
+from fxlint.trace.record import Frame, Obstacle, Rejection, Site
+from fxlint.trace.values import Arguments, Collection, Module, Op, Tensor, Traced, Unknown, leaves, options
+from fxlint.tracer.machine import Machine, Node
+
+_TAKING_SIZES = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
+_METHODS_TAKING_SIZES = frozenset({"expand", "new_zeros", "new_ones", "new_empty", "resize_"})
+_COPYING_DATA = frozenset({"torch.tensor", "torch.as_tensor", "torch.asarray"})
+_LEGACY_CONSTRUCTORS = frozenset(
+    {"torch.from_numpy", "torch.autograd.Variable"}
+    | {f"torch.{kind}Tensor" for kind in ("", "Float", "Double", "Half", "Long", "Int", "Short", "Byte", "Bool")}
+)
+_CHECKS = frozenset(f"torch._check{kind}" for kind in ("", "_is_size", "_index", "_value", "_type"))
+_NEEDING_REAL_VALUES = frozenset(
+    {"torch.Size", "torch.Generator", "torch.broadcast_shapes", "torch.is_autocast_enabled"}
+    | {"torch.nn.utils.rnn.pack_padded_sequence", "random.randint", "random.randrange", "random.sample"}
+)
+_AUTOCAST = frozenset({"torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast"})
+_EINOPS = frozenset({"rearrange", "repeat", "reduce", "einsum", "pack", "unpack", "parse_shape", "asnumpy"})
+_NUMPY_CALLING_METHODS = frozenset(
+    {"all", "amax", "amin", "any", "argmax", "argmin", "argsort", "around", "clip", "cumprod", "cumsum", "max", "mean"}
+    | {"min", "ndim", "nonzero", "prod", "repeat", "reshape", "round", "shape", "size", "squeeze", "std", "sum"}
+    | {"swapaxes", "take", "transpose", "var", "isscalar", "moveaxis", "real", "imag"}
+)
+"""These call the method of the same name on anything that is not an array, and a Proxy records that."""
+_CHECKING_RANKS = (
+    "BatchNorm1d BatchNorm2d BatchNorm3d SyncBatchNorm InstanceNorm1d InstanceNorm2d InstanceNorm3d CircularPad1d "
+    "CircularPad2d CircularPad3d GRU GRUCell LSTM LSTMCell RNN RNNCell MultiheadAttention Softmax2d Transformer "
+    "TransformerEncoder TransformerEncoderLayer"
+)
+RANK_CHECKING_LAYERS = frozenset(f"torch.nn.{name}" for name in _CHECKING_RANKS.split())
+
+
+def reject(m: Machine, obstacle: Obstacle, subject: str, values: Iterable[Value], place: Site | Node) -> None:
+    """Note that tracing stops, if any of the values is traced."""
+    if m.in_graph and not m.catching:
+        for value in values:
+            if isinstance(value, Traced) and value.site.in_graph:
+                site = place if isinstance(place, Site) else m.site(place)
+                m.events.add(Rejection(site, obstacle, subject, value))
+
+
+def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
+    given = arguments.all
+    if not given:
+        return
+    package, _, last = name.rpartition(".")
+    first = options(m.narrow(given[0]))
+    if name in _TAKING_SIZES:
+        _check_sizes(m, name, arguments, node)
+    elif name in _COPYING_DATA:
+        _check_copy(m, name, arguments, node)
+    elif name in _LEGACY_CONSTRUCTORS:
+        reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, arguments.positional), node)
+    elif name in libraries.DTYPE_INFO:
+        reject(m, Obstacle.DTYPE_INFO, name, first, node)
+    elif name == "copy.deepcopy":  # The Proxy of an attribute has no node of its own to copy.
+        read = (v for v in _inside(m, given[:1]) if isinstance(v, Traced) and v.op is Op.ATTRIBUTE)
+        reject(m, Obstacle.LIBRARY_CALL, name, read, node)
+    elif name in _CHECKS:
+        reject(m, Obstacle.ASSERT, name, first, node)
+    elif name in _AUTOCAST:
+        reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, filter(None, [arguments.get(0, "device_type")])), node)
+    elif name == "torch.nn.functional.interpolate":
+        size = arguments.get(1, "size")
+        if isinstance(size, Collection) and all(isinstance(option, Tensor) for option in first):
+            reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, [size]), node)
+    elif name in ("torch.nn.utils.rnn.pad_sequence", "dataclasses.replace", "dataclasses.asdict"):
+        reject(m, Obstacle.LIBRARY_CALL, name, first, node)
+    elif package.partition(".")[0] == "einops" and last in _EINOPS:
+        reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, given[:1]), node)
+    elif package == "numpy" and last in _NUMPY_CALLING_METHODS:
+        reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, (v for v in first if isinstance(v, Collection))), node)
+    elif name in _NEEDING_REAL_VALUES or name.startswith(("numpy.", "scipy.")) or _validates(package, last, arguments):
+        reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, given), node)
+
+
+def check_tensor_method(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
+    """A method of a tensor that is not traced."""
+    if name in _METHODS_TAKING_SIZES:
+        _check_sizes(m, name, arguments, node)
+    elif name == "new_tensor" and arguments.all:
+        _check_copy(m, name, arguments, node)
+    elif name in ("type", "new"):
+        reject(m, Obstacle.CONCRETE_TENSOR, name, _inside(m, arguments.positional), node)
+
+
+def check_tensor_index(m: Machine, index: Value, node: Node, assigned: Value | None = None) -> None:
+    """A subscript of a tensor that is not traced. torch looks for a Proxy everywhere but inside slices."""
+    parts = [e.value for e in index.entries] if isinstance(index, Collection) and index.type == "tuple" else [index]
+    slices = [part for part in parts if isinstance(part, Collection) and part.type == "slice"]
+    others = [part for part in (*parts, assigned) if part and part not in slices]
+    if not any(isinstance(value, Traced | Unknown) for value in _inside(m, others)):
+        reject(m, Obstacle.CONCRETE_TENSOR, "slice", _inside(m, slices), node)
+
+
+def check_einops_layer(m: Machine, layer: Module, arguments: Arguments, node: Node) -> None:
+    """The place to mend is where the layer is built, however many containers the call goes through."""
+    assert layer.library
+    call = m.site(node)
+    if m.in_graph and not m.catching and (traced := [v for v in _inside(m, arguments.all) if isinstance(v, Traced)]):
+        built = layer.site if layer.site and isinstance(layer.site.node, ast.Call) else call
+        m.events.add(Rejection(built, Obstacle.LIBRARY_CALL, layer.library, traced[0], call))
+
+
+def check_inherited_forward(m: Machine, module: Module, arguments: Arguments, node: Node) -> None:
+    """The `forward` of one of torch's layers is traced through."""
+    layers, cls = sorted(module.lineage & RANK_CHECKING_LAYERS), module.cls
+    if not layers or (cls and cls.method("_check_input_dim")):
+        return
+    site = m.site(node)
+    if cls and not cls.method("forward"):
+        site = _base_site(cls, layers[0], site)
+    reject(m, Obstacle.RANK_CHECK, layers[0], _inside(m, arguments.all[:1]), site)
+
+
+def _base_site(cls: Class, layer: str, call: Site) -> Site:
+    for heir in cls.mro:
+        for base in heir.node.bases:
+            if layer.endswith(f".{last_name(base)}"):
+                return call._replace(node=base, frame=Frame(heir.scope, caller=call))
+    return call
+
+
+def _check_sizes(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
+    """The parser takes a Proxy in first place for the whole size, and then finds arguments left over."""
+    if len(arguments.positional) > 1 or (arguments.positional and arguments.rest):
+        sizes = [v for v in options(m.narrow(arguments.positional[0])) if isinstance(v, Traced)]
+        reject(m, Obstacle.SIZE_ARGUMENTS, name, (v for v in sizes if v.kind is not Kind.SHAPE), node)
+
+
+def _check_copy(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
+    """A traced `dtype` or `device` hands the whole call to the tracer."""
+    data, *rest = arguments.all
+    if not arguments.open and not any(isinstance(value, Traced | Unknown) for value in _inside(m, rest)):
+        reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, [data]), node)
+
+
+def _validates(package: str, last: str, arguments: Arguments) -> bool:
+    is_distribution = package.startswith("torch.distributions") and last[0].isupper() and "Transform" not in last
+    return is_distribution and "validate_args" not in arguments.keywords
+
+
+def _inside(m: Machine, values: Iterable[Value]) -> list[Value]:
+    return [leaf for value in values for leaf in leaves(m.snapshot(value, m.graph_path))]
