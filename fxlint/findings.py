@@ -1,6 +1,7 @@
 """What a check produces: findings, their fixes, and a verdict for each lookup."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -96,3 +97,17 @@ class LookupVerdict(NamedTuple):
     name: str
     verdict: Verdict
     reason: str
+
+
+def merge_findings(findings: Iterable[Finding]) -> list[Finding]:
+    """Each defect once, in order of place, with the most cautious of the fixes that were offered for it."""
+    merged: dict[tuple[Span, str], Finding] = {}
+    for finding in sorted(findings, key=lambda f: (f.span, f.code, len(f.message), f.message)):
+        first = merged.setdefault((finding.span, finding.code), finding)
+        if _caution(finding) > _caution(first):
+            merged[finding.span, finding.code] = replace(first, fix=finding.fix, declined=finding.declined)
+    return list(merged.values())
+
+
+def _caution(finding: Finding) -> int:
+    return 2 if finding.fix is None else int(not finding.fix.is_safe)

@@ -1,6 +1,5 @@
 """`fxlint explain`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ def explain(target: str, style: str, **options: Any) -> None:
     checker, traces = Checker(settings.analysis, ()), []
     for file in discover([path], settings):
         try:
-            traces += on_deep_stack(partial(checker.traces, file))
+            traces += checker.traces(file)
         except SourceError as error:
             if not path.is_dir():
                 raise UsageError(f"{written}: {error}") from error

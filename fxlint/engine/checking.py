@@ -16,7 +16,6 @@ from fxlint.registry import load_rules
 from fxlint.source import syntax
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.errors import LimitError, SourceError
-from fxlint.source.limits import on_deep_stack
 from fxlint.source.search import WordSearch
 
 _BLOCKS_PER_CHECKER = 2_900_000
@@ -37,7 +36,7 @@ class FileChecker:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
             self._checkers[profile] = Checker(profile.options, rules, self._overlay, self._search)
         try:
-            result = on_deep_stack(lambda: self._checkers[profile].check(path))
+            result = self._checkers[profile].check(path)
         except SourceError as error:
             if isinstance(error, LimitError):
                 self._start_afresh()

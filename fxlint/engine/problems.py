@@ -30,9 +30,13 @@ def refusal(path: Path, error: SourceError) -> Finding:
     return problem.at(path, str(error), position=error.position)
 
 
-def exhaustion(path: Path, models: list[str]) -> Finding:
-    names = ", ".join(f"`{model}`" for model in dict.fromkeys(models))
-    return LIMIT_EXCEEDED.at(path, f"Not fully checked: the analysis of {names} reached the limit of effort")
+def exhaustion(path: Path, cuts: list[tuple[str, str]]) -> Finding:
+    """One finding for all of a file's cuts, each the name of a model and the limit that it reached."""
+    models: dict[str, dict[str, None]] = {}
+    for model, limit in cuts:
+        models.setdefault(limit, {})[f"`{model}`"] = None
+    causes = "; ".join(f"the analysis of {', '.join(names)} reached {limit}" for limit, names in models.items())
+    return LIMIT_EXCEEDED.at(path, f"Not fully checked: {causes}")
 
 
 def crash(path: Path, crashes: list[tuple[str, str]]) -> Finding:

@@ -15,7 +15,7 @@ from fxlint.engine.cache.results import ResultCache
 from fxlint.engine.outcome import Outcome, Profile, Task
 from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
 from fxlint.engine.suppression import directives
-from fxlint.findings import Finding, LookupVerdict
+from fxlint.findings import Finding, LookupVerdict, merge_findings
 from fxlint.registry import RuleInfo, load_catalog
 from fxlint.source.discovery import discover
 from fxlint.source.document import Documents
@@ -159,12 +159,7 @@ class Session:
 
 
 def _merged(outcomes: Iterable[Outcome]) -> list[Finding]:
-    findings = [finding for outcome in outcomes for finding in outcome.findings]
-    if len(findings) < 2:
-        return findings
-    from fxlint.checker import merge_findings
-
-    return merge_findings(findings)
+    return merge_findings(finding for outcome in outcomes for finding in outcome.findings)
 
 
 def _by_file(findings: Iterable[Finding]) -> defaultdict[Path, list[Finding]]:

@@ -1,5 +1,6 @@
 """Facts about torch and TorchRec, whose core is known by name and never read."""
 
+import re
 import sys
 from functools import cache
 
@@ -46,6 +47,7 @@ LOST_IN_SHARDING = {
     "torchrec.FeatureProcessedEmbeddingBagCollection": {"is_weighted", "split"},
 }
 """The members of a lookup that its sharded module does not have."""
+TRACEABLE_FLAG = "_is_pytorch_fx_traceable"
 JAGGED = frozenset({"torchrec.JaggedTensor", "torchrec.KeyedJaggedTensor", "torchrec.KeyedTensor"})
 TORCHREC_TRAINABLE = frozenset(
     f"torchrec.{name}"
@@ -215,3 +217,30 @@ MODULE_METHODS = (
     | {"get_submodule", "parameters", "named_parameters", "buffers", "named_buffers", "state_dict", "load_state_dict"}
     | {"compile", "extra_repr", "get_buffer", "get_parameter", "share_memory", "type", "zero_grad"}
 )
+
+
+_RANDOM = re.compile(
+    r"(random|secrets|uuid|numpy\.random|torch\.distributions|torch\.nn\.init)\..*"
+    r"|torch\.(.*\.)?(rand\w*|bernoulli|multinomial|normal|poisson|\w*dropout\w*|gumbel_softmax|rrelu|manual_seed)"
+)
+
+
+def is_random(name: str) -> bool:
+    return _RANDOM.fullmatch(name) is not None
+
+
+def changes_mode(name: str) -> bool:
+    """Whether a function or decorator changes how the code that it surrounds or is given runs."""
+    return name.rpartition(".")[2] in _MODES
+
+
+_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled", "autocast", "checkpoint", "checkpoint_sequential"})
+
+
+_HELPER_PACKAGES = frozenset({"torchmetrics", "metrics", "transforms", "augmentation", "augmentations"})
+
+
+def is_in_a_helper_package(name: str) -> bool:
+    """Whether a class lies where libraries keep their metrics and data transforms."""
+    packages = name.split(".")[:-1]
+    return not _HELPER_PACKAGES.isdisjoint(packages) and packages[0] != "torch"

@@ -13,3 +13,11 @@ class Kind(Enum):
     NUMBER = "number"
     JAGGED = "jagged"
     OTHER = "other"
+
+
+TENSOR_ATTRIBUTES = {
+    "shape": Kind.SHAPE,
+    "ndim": Kind.NUMBER,
+    **dict.fromkeys(("T", "mT", "data", "real", "imag", "grad"), Kind.TENSOR),
+    **dict.fromkeys(("dtype", "device", "is_cuda", "is_sparse", "is_nested", "requires_grad"), Kind.OTHER),
+}

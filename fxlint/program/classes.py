@@ -91,6 +91,10 @@ class Class(Value):
         # The base may come from a package that is not installed.
         return not self.is_fully_known and self.method("forward") is not None and self.scope.imports_package("torch")
 
+    @property
+    def has_forward(self) -> bool:
+        return self.method("forward") is not None or libraries.SEQUENTIAL in self.lineage
+
     @cached_property
     def is_fully_known(self) -> bool:
         return all(
@@ -141,6 +145,13 @@ class Class(Value):
     @cached_property
     def text(self) -> str:
         return self.scope.file.code(self.node)
+
+    def actual(self) -> Class:
+        """The very class, where this may stand for any subclass."""
+        return self
+
+    def derives_from(self, base: Class) -> bool:
+        return base in self.mro
 
     def definer(self, name: str, after: Class | None = None) -> Class | None:
         start = self.mro.index(after) + 1 if after in self.mro else 0

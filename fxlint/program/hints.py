@@ -26,11 +26,15 @@ class Hint(NamedTuple):
     """`name` is a library class, a builtin such as `list`, `union`, or empty when `cls` says it or nothing does."""
 
     name: str
-    node: ast.expr
-    scope: Scope
+    written: tuple[ast.expr, Scope] | None
     cls: Class | None = None
     args: tuple[Hint, ...] = ()
     optional: bool = False
+
+    @property
+    def unwritten(self) -> Hint:
+        """What the annotation means, wherever and however it is spelled."""
+        return Hint(self.name, None, self.cls, tuple(each.unwritten for each in self.args), self.optional)
 
     @property
     def is_container(self) -> bool:
@@ -80,25 +84,25 @@ def _read(symbols: Symbols, node: ast.expr, scope: Scope, depth: int) -> Hint | 
         return _union(symbols, node, [node.left, node.right], scope, depth)
     target = symbols.resolve(node.value if isinstance(node, ast.Subscript) else node, scope)
     if isinstance(target, Class):
-        return Hint("", node, scope, target)
+        return Hint("", (node, scope), target)
     if isinstance(target, Variable):
         aliased = target.expression
         if isinstance(aliased, ast.Call):  # a TypeVar
             aliased = next((keyword.value for keyword in aliased.keywords if keyword.arg == "bound"), None)
         return read_hint(symbols, aliased, target.scope, depth + 1)
     if not isinstance(target, Library):
-        return Hint("", node, scope)
+        return Hint("", (node, scope))
     package, _, last = target.name.rpartition(".")
     name = _GENERIC.get(last, "") if package.startswith(("builtins", "typing", "collections")) else target.name
     if not isinstance(node, ast.Subscript) or name in ("str", "Callable"):
-        return Hint(name, node, scope)
+        return Hint(name, (node, scope))
     written = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     if name in ("Optional", "Union"):
         return _union(symbols, node, [*written, *[ast.Constant(None)] * (name == "Optional")], scope, depth)
     if name == "Annotated":
         return read_hint(symbols, written[0], scope, depth + 1)
     parts = [part for part in written if not (isinstance(part, ast.Constant) and part.value is ...)]
-    return Hint(name, node, scope, args=tuple(_or_blank(symbols, part, scope, depth) for part in parts))
+    return Hint(name, (node, scope), args=tuple(_or_blank(symbols, part, scope, depth) for part in parts))
 
 
 def field_hint(symbols: Symbols, hint: Hint | None, name: str) -> Hint | None:
@@ -115,7 +119,7 @@ def field_hint(symbols: Symbols, hint: Hint | None, name: str) -> Hint | None:
 
 
 def _or_blank(symbols: Symbols, node: ast.expr, scope: Scope, depth: int) -> Hint:
-    return read_hint(symbols, node, scope, depth + 1) or Hint("", node, scope)
+    return read_hint(symbols, node, scope, depth + 1) or Hint("", (node, scope))
 
 
 def _union(symbols: Symbols, node: ast.expr, parts: list[ast.expr], scope: Scope, depth: int) -> Hint | None:
@@ -123,6 +127,6 @@ def _union(symbols: Symbols, node: ast.expr, parts: list[ast.expr], scope: Scope
     hints = [_or_blank(symbols, part, scope, depth) for part in real]
     optional = len(real) < len(parts) or any(hint.optional for hint in hints)
     if len(hints) == 1:
-        return hints[0]._replace(optional=optional, node=node, scope=scope)
+        return hints[0]._replace(optional=optional, written=(node, scope))
     members = tuple(member for hint in hints for member in (hint.args if hint.name == "union" else (hint,)))
-    return Hint("union", node, scope, args=members, optional=optional)
+    return Hint("union", (node, scope), args=members, optional=optional)

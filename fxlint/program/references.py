@@ -30,7 +30,8 @@ class References:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
         self._mentioned: dict[Definition, list[Definition]] = {}
-        self._reached: dict[Definition, frozenset[Definition]] = {}
+        self._harmless: set[Definition] = set()
+        """The definitions from which no lookup can be reached."""
         self._suspects: set[Definition] = set()
         """The definitions that could bring a lookup into a model."""
         self._makers: set[Definition] = set()
@@ -39,12 +40,6 @@ class References:
         self._restructuring: dict[ast.AST, bool] = {}
         self._given: dict[Class, list[Class]] = {}
         self._words: dict[str, bool] = {}
-
-    def reached(self, start: Definition) -> frozenset[Definition]:
-        """A definition, and every one that it names, directly or not."""
-        if start not in self._reached:
-            self._reached[start] = frozenset(self._nearest_first(start))
-        return self._reached[start]
 
     def only_computes(self, function: Function) -> bool:
         if function.node not in self._computing:
@@ -58,19 +53,29 @@ class References:
             self._restructuring[function.node] = any(map(_RESTRUCTURING.search, texts))
         return self._restructuring[function.node]
 
-    def may_hold_lookup(self, cls: Class | Function) -> bool:
-        """Whether a class could have a lookup below it, or a function could make a model that has."""
-        candidates: list[Class | Function] = [cls]
-        for candidate in candidates:
-            classes = []
-            for each in self._nearest_first(candidate):
-                if each in self._suspects:
-                    return True
-                if isinstance(each, Class):
-                    classes.append(each)
-            bases = {base for each in classes for base in self._models_given_to(each)}
-            for base in sorted(bases, key=lambda base: (base.scope.name, base.name)):
-                candidates += [heir for heir in self._symbols.subclasses(base, cls.scope) if heir not in candidates]
+    def may_hold_lookup(self, start: Class | Function) -> bool:
+        """Whether a class could have a lookup below it, or a function could make a model that has. Raises Exhausted.
+
+        In a project that never names TorchRec a lookup must come from an installed package, by way of module classes
+        and the functions that they name. The rest of such a project is not read.
+        """
+        is_near = self._symbols.project.mentions(start.scope, "torchrec") or start.scope.installed
+        found: list[Definition] = [start]
+        seen = set(found)
+        for each in found:
+            if each in self._harmless:
+                continue
+            named = self._mentions(each)
+            if each in self._suspects:
+                return True
+            if not (is_near or each.scope.installed):
+                named = [other for other in named if _may_make_modules(other, each)]
+            elif isinstance(each, Class):
+                bases = self._models_given_to(each)
+                named = named + [heir for base in bases for heir in self._symbols.subclasses(base, start.scope)]
+            found += [other for other in dict.fromkeys(named) if other not in seen]
+            seen.update(named)
+        self._harmless.update(found)
         return False
 
     def _nearest_first(self, start: Definition) -> Iterator[Definition]:
@@ -140,6 +145,12 @@ class References:
             hints = (read_hint(self._symbols, node, cls.scope) for node in _annotations(cls)) if names_a_class else ()
             self._given[cls] = [base for hint in hints for base in _modules_in(hint)]
         return self._given[cls]
+
+
+def _may_make_modules(definition: Definition, user: Definition) -> bool:
+    if isinstance(definition, Class):
+        return definition.is_module
+    return definition.scope.installed or isinstance(user, Class)
 
 
 def _is_torchrec_package(value: Library) -> bool:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from fxlint.budget import check_search
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
 from fxlint.program.definitions import Function, Library, Namespace, Value
-from fxlint.source.project import Project
+from fxlint.source.project import Filter, Project
 from fxlint.source.scope import Binding, Scope, flattened
 
 if TYPE_CHECKING:
@@ -50,6 +52,7 @@ class Symbols:
         self._wrapped: dict[Scope, dict[str, ast.expr]] = {}
         self._registered: dict[Scope, frozenset[str]] = {}
         self._subclasses: dict[tuple[Class, Scope], list[Class]] = {}
+        self._stars: dict[Scope, list[tuple[Scope, Value]]] = {}
         self._scope_classes: dict[Scope, list[Class]] = {}
 
     @cached_property
@@ -118,16 +121,24 @@ class Symbols:
             self._scope_classes[scope] = [self.class_of(node, scope) for node in below(scope.file.tree.body)]
         return self._scope_classes[scope]
 
+    def module_classes(self, scope: Scope) -> list[Class]:
+        """The module classes of a file whose code a tracer may enter."""
+        candidates = [cls for cls in self.classes_in(scope) if cls.node.bases]
+        return [cls for cls in candidates if cls.is_module and not cls.lineage & libraries.OPAQUE_TO_THE_PIPELINE]
+
     def subclasses(self, base: Class, asker: Scope) -> list[Class]:
-        """The project's classes that derive from `base`, at any depth."""
+        """The project's classes that derive from `base`, at any depth. Raises Exhausted."""
         # The search is charged to the base's own module, on which every asker then depends.
         searcher = base.scope if base.scope.root == asker.root else asker
         asker.uses.add(searcher)
         if (base, searcher) not in self._subclasses:
-            found = [base]
+            found, read, size = [base], set(), 0
             for known in found:
-                for scope in self.project.scopes_mentioning(searcher, known.name, known.scope):
-                    found += [cls for cls in self.classes_in(scope) if cls not in found and base in cls.mro]
+                for scope in self.project.scopes_mentioning(searcher, known.name, known.scope, _may_derive(known)):
+                    if scope not in read:
+                        read.add(scope)
+                        check_search(size := size + len(scope.file.text))
+                        found += [cls for cls in self.classes_in(scope) if cls is not base and base in cls.mro]
             self._subclasses[base, searcher] = found[1:]
         return self._subclasses[base, searcher]
 
@@ -220,18 +231,37 @@ class Symbols:
         bindings = scope.bindings.get(name)
         if bindings:
             return self._bound(scope, name, bindings)
-        for statement, _ in reversed(scope.bindings.get("*", ())):
-            assert isinstance(statement, ast.ImportFrom)
-            source = self.module(statement.module or "", statement.level, scope)
+        for importer, source in self._star_sources(scope) if "*" in scope.bindings else ():
             if isinstance(source, Namespace):
-                other = self.project.load(scope, source.location)
-                if other and (found := self.lookup(other, name)):
+                other = self.project.load_if_mentions(importer, source.location, name)
+                if other and name in other.bindings and (found := self.lookup(other, name)):
                     return found
             elif isinstance(source, Library) and not hasattr(builtins, name):
                 guess = libraries.canonical(f"{source.name}.{name}")
                 if libraries.is_known_by_name(guess) or (source.name == "typing" and name[0].isupper()):
                     return Library(guess)
         return Library(f"builtins.{name}") if hasattr(builtins, name) else None
+
+    def _star_sources(self, scope: Scope) -> list[tuple[Scope, Value]]:
+        """What a module takes every name from, directly or not, the latest first and each with its importer."""
+        if scope not in self._stars:
+            found: dict[str, tuple[Scope, Value]] = {}
+
+            def follow(importer: Scope) -> None:
+                for statement, _ in reversed(importer.bindings.get("*", ())):
+                    assert isinstance(statement, ast.ImportFrom)
+                    source = self.module(statement.module or "", statement.level, importer)
+                    key = str(source.location if isinstance(source, Namespace) else getattr(source, "name", ""))
+                    if key not in found:
+                        found[key] = importer, source
+                        if isinstance(source, Namespace) and (
+                            other := self.project.load_if_starred(importer, source.location)
+                        ):
+                            follow(other)
+
+            follow(scope)
+            self._stars[scope] = list(found.values())
+        return self._stars[scope]
 
     def _bound(self, scope: Scope, name: str, bindings: list[Binding]) -> Value | None:
         statement, alias = bindings[-1]
@@ -265,3 +295,10 @@ def _imported_lazily(statement: ast.stmt, call: ast.Call, name: str) -> Library 
     if not (is_first and parts and parts[0].partition(".")[0] in libraries.NEVER_READ):
         return None
     return Library(libraries.canonical(".".join([parts[0], *(part for part in parts[1:] if part.isidentifier())])))
+
+
+def _may_derive(base: Class) -> Filter:
+    """Passes a file that may name a base class, give it another name, or hand it on to another package."""
+    word, package = re.escape(base.name).encode(), base.scope.name.partition(".")[0]
+    usage = re.compile(rb"class \w+[(\[](?:[^:#]|#.*\n|: *\w)*?\b%b\b|\b%b as |= *[\w.]*\b%b\b(?![(.])" % ((word,) * 3))
+    return lambda path, _, text: package not in path.parts or usage.search(text()) is not None

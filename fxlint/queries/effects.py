@@ -1,75 +1,38 @@
-"""What code does besides returning a value. A leaf is entered for this purpose alone."""
+"""What code does besides returning a value."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
 
+from fxlint.knowledge import libraries
 from fxlint.program.definitions import Value
-from fxlint.trace.conditions import Exhausted
-from fxlint.trace.record import Events, Frame, LibraryCall, Mutation, Site, Trace, UnreadCall
-from fxlint.trace.values import Arguments, Collection, Config, Instance, Op, Tensor, Traced, options
+from fxlint.trace.flow import place_of
+from fxlint.trace.record import Events, Frame, LibraryCall, Log, Mutation, Site, Trace, UnreadCall
+from fxlint.trace.values import Collection, Config, Instance, Op, Tensor, Traced, options
 
-_RANDOM = re.compile(
-    r"(random|secrets|uuid|numpy\.random|torch\.distributions|torch\.nn\.init)\..*"
-    r"|torch\.(.*\.)?(rand\w*|bernoulli|multinomial|normal|poisson|\w*dropout\w*|gumbel_softmax|rrelu|manual_seed)"
-)
 _RANDOM_METHODS = re.compile(
     r"bernoulli_?|multinomial|(uniform|normal|random|exponential|geometric|cauchy)_|\w*Dropout\w*"
 )
 _OUTSIDE_WORLD = re.compile(r"(time|datetime|os|torch\.distributed)\..*|builtins\.(open|input|next)")
 _LOGGING = re.compile(r"[\w.]*\.(debug|info|warning|error|exception)\(")
-_VIEWS = frozenset(
-    {"values", "lengths", "offsets", "weights", "view", "reshape", "flatten", "squeeze", "unsqueeze", "contiguous"}
-    | {"detach", "narrow", "select", "to", "float", "long", "int", "get", "transpose"}
-)
 
 UNREAD = "calls code that could not be read"
-
-Place = tuple[Value, tuple[object, ...]]
-"""An object, and the attributes and keys that lead from it to a value. None stands for any key."""
-
-
-def is_random(name: str) -> bool:
-    return _RANDOM.fullmatch(name) is not None
-
-
-def place_of(value: Value) -> Place:
-    """Where a value lives. A view of a tensor, or a part of a KeyedJaggedTensor, lives inside its source."""
-    steps: list[object] = []
-    while isinstance(value, Traced) and value.args:
-        if value.op is Op.ITEM or (value.op is Op.METHOD and value.name == "get" and len(value.args) > 1):
-            steps.append(getattr(value.args[1], "value", None))
-        elif value.op is Op.ATTRIBUTE:
-            steps.append(value.name)
-        elif not (value.op is Op.METHOD and (value.name in _VIEWS or value.name.endswith("_"))):
-            break
-        value = options(value.args[0])[-1]
-    return value, tuple(reversed(steps))
 
 
 def inside(trace: Trace, leaf: Traced) -> Events:
     """What happens when a leaf module or wrapped function runs."""
-    probes = trace.derived(_probes)
-    if leaf not in probes:
-        m = trace.machine
-        probes[leaf] = events = Events()
-        with m.outside_the_trace(leaf.site.when):
-            m.frame, m.events, m.tracing, m.probing, m.steps = Frame(leaf.site.frame.scope), events, True, True, 0
-            try:
-                if leaf.target:
-                    m.call(leaf.target, Arguments(leaf.args, leaf.kwargs), leaf.site.node)
-            except (Exhausted, RecursionError):
-                events.add(UnreadCall(leaf.site))
-            finally:
-                m.probing = False
-    return probes[leaf]
+    if leaf in trace.insides:
+        return trace.insides[leaf]
+    unread = Log()
+    unread.add(UnreadCall(leaf.site))
+    return unread
 
 
 def timing_hazards(events: Events, within: Callable[[Site], bool] = lambda _: True) -> Iterator[str]:
     """Why it could matter that some code runs a step early, as a postproc does."""
     for call in events.all(LibraryCall):
-        if within(call.site) and is_random(call.name):
+        if within(call.site) and libraries.is_random(call.name):
             yield f"draws random numbers (`{call.name}`)"
         elif within(call.site) and _OUTSIDE_WORLD.fullmatch(call.name):
             yield f"calls `{call.name.removeprefix('builtins.')}`"
@@ -105,7 +68,3 @@ def _is_local(target: Value, made_here: set[Traced], within: Callable[[Site], bo
         return False
     site = owner.site if isinstance(owner, Collection | Tensor | Instance) else None
     return site is not None and site.in_graph and within(site)
-
-
-def _probes(trace: Trace) -> dict[Traced, Events]:
-    return {}

@@ -7,35 +7,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
-from fxlint.queries.stops import stops_of
+from fxlint.queries.stops import stop_sites
 from fxlint.source import syntax
-from fxlint.trace.conditions import NEVER, Condition, Exhausted
-from fxlint.trace.record import Demand, Frame, Site, Trace
-from fxlint.trace.values import Config, Instance, Module, Op, Traced, Unknown, leaves
+from fxlint.trace import flow
+from fxlint.trace.conditions import NEVER
+from fxlint.trace.record import Demand, Frame, Link, Site, Trace
+from fxlint.trace.values import Config, Module, Op, Traced, Unknown, leaves
 
 N = TypeVar("N", bound=ast.expr)
-
-METADATA = frozenset(
-    {"shape", "size", "dim", "ndim", "numel", "dtype", "device", "is_cuda", "is_floating_point", "requires_grad"}
-)
-_WITHOUT_GRADIENT = METADATA | {
-    *("detach", "data", "item", "tolist", "numpy", "long", "int", "bool", "argmax", "argmin", "argsort", "nonzero"),
-    *("Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "eq", "ne", "lt", "le", "gt", "ge", "any", "all", "isnan", "isinf"),
-    *("one_hot", "multinomial", "bernoulli", "bincount", "bucketize", "searchsorted", "sign", "round", "floor", "ceil"),
-    *("isfinite", "indices", "Invert", "BitAnd", "BitOr"),
-}
-_SECOND_RESULT_IS_INDICES = frozenset({"max", "min", "topk", "sort", "kthvalue", "median"})
-_ONLY_FIRST_HAS_GRADIENT = frozenset(
-    {"getitem", "gather", "index_select", "masked_fill", "to", "type_as", "view_as", "expand_as", "reshape_as"}
-)
-
-
-def operation(node: Traced) -> str:
-    """The same name for `torch.add(x, y)` and `x.add(y)`."""
-    return node.name.rpartition(".")[2]
 
 
 def calls_module(node: Traced) -> bool:
@@ -43,28 +24,13 @@ def calls_module(node: Traced) -> bool:
     return isinstance(node.target, Module)
 
 
-def traced_in(values: Iterable[Value]) -> Iterator[Traced]:
-    """The graph nodes among some values, inside collections and plain objects too."""
-    for leaf in (leaf for value in values for leaf in leaves(value)):
-        if isinstance(leaf, Traced):
-            yield leaf
-        elif isinstance(leaf, Instance) and not isinstance(leaf, Module):
-            yield from (part for field in leaf.attrs.values() for part in leaves(field) if isinstance(part, Traced))
-
-
 def readers(trace: Trace) -> dict[Traced, list[Traced]]:
     """For each node, the nodes that take it as an argument. Ask through `Trace.derived`."""
     found: dict[Traced, list[Traced]] = {}
     for node in trace.all(Traced):
-        for source in traced_in(node.inputs):
+        for source in flow.traced_in(node.inputs):
             found.setdefault(source, []).append(node)
     return found
-
-
-def reads_data(node: Traced) -> bool:
-    """Whether a node looks at the elements of its arguments, and not only at their size or type."""
-    name = operation(node)
-    return name not in METADATA and not name.startswith("new_") and not name.endswith("_like")
 
 
 def expressions(trace: Trace, kind: type[N], wanted: Callable[[N], object] = bool) -> Iterator[tuple[N, Site]]:
@@ -79,8 +45,12 @@ def naming(trace: Trace, kind: type[N], name: str) -> Iterator[tuple[N, Site]]:
 
 def is_untraceable_transform(trace: Trace) -> bool:
     """Whether the root has neither layers nor parameters and does not trace, like most data augmentations."""
-    is_model = any(node.op is Op.PARAMETER or calls_module(node) for node in trace.all(Traced))
-    return not is_model and bool(trace.derived(stops_of))
+    return not trace.derived(_has_layers) and bool(stop_sites(trace))
+
+
+def _has_layers(trace: Trace) -> bool:
+    is_own = any(node.op is Op.PARAMETER or calls_module(node) for node in trace.all(Traced))
+    return is_own or any(link.callee.derived(_has_layers) for link in trace.all(Link))
 
 
 def ancestors(site: Site) -> list[ast.AST]:
@@ -126,18 +96,6 @@ def end(node: ast.stmt | ast.expr) -> tuple[int, int]:
     return node.end_lineno or 0, node.end_col_offset or 0
 
 
-def can_coincide(trace: Trace, first: Condition, second: Condition) -> bool:
-    return together(trace, first, second) != NEVER
-
-
-def together(trace: Trace, first: Condition, second: Condition) -> Condition:
-    """Both conditions. Where working that out passes the limit of effort, nothing is claimed to happen."""
-    try:
-        return trace.conditions.both(first, second)
-    except Exhausted:
-        return NEVER
-
-
 def may_be_traced(trace: Trace, values: Iterable[Value], event: object) -> bool:
     """Whether values that look concrete could be traced: they are unknown, or may come from a stop such as `len(x)`."""
     parts = [leaf for value in values for leaf in leaves(value)]
@@ -151,9 +109,7 @@ def from_data(trace: Trace) -> set[Traced]:
     """The nodes that depend on the elements of an input, and not only on its size. Ask through `Trace.derived`."""
     found: set[Traced] = set()
     for node in trace.all(Traced):
-        sources = node.args[:1] if node.name in ("to", "type_as") else node.inputs
-        is_known_to_read = reads_data(node) and node.op not in (Op.WRAPPED, Op.OPAQUE)
-        if node.op is Op.INPUT or (is_known_to_read and not found.isdisjoint(traced_in(sources))):
+        if node.op in (Op.INPUT, Op.ARGUMENT) or not found.isdisjoint(flow.data_sources(node)):
             found.add(node)
     return found
 
@@ -162,8 +118,7 @@ def with_gradient(trace: Trace) -> set[Traced]:
     """The nodes that a gradient can flow back from. Ask through `Trace.derived`."""
     found: set[Traced] = set()
     for node in trace.all(Traced):
-        is_origin = node.op in (Op.INPUT, Op.PARAMETER) or calls_module(node)
-        if is_origin or any(source in found for source in _gradient_sources(node)):
+        if flow.is_gradient_origin(node) or not found.isdisjoint(flow.gradient_sources(node)):
             found.add(node)
     return found
 
@@ -171,18 +126,18 @@ def with_gradient(trace: Trace) -> set[Traced]:
 def trained_by_output(trace: Trace) -> set[Traced]:
     """The nodes that the backward pass goes through. Ask through `Trace.derived`."""
     found: set[Traced] = set()
-    pending = list(traced_in([trace.output] if trace.output else []))
+    pending = list(flow.traced_in([trace.output] if trace.output else []))
     while pending:
         node = pending.pop()
         if node not in found:
             found.add(node)
-            pending += _gradient_sources(node)
+            pending += flow.gradient_sources(node)
     return found & trace.derived(with_gradient)
 
 
 def _while_tracing(trace: Trace, evaluated: Iterable[tuple[N, Frame]]) -> Iterator[tuple[N, Site]]:
     for node, frame in evaluated:
-        traced = (when for when, _ in frame.seen[node] if can_coincide(trace, when, trace.machine.while_tracing))
+        traced = (when for when, _ in frame.seen[node] if trace.conditions.both(when, trace.while_tracing))
         if when := next(traced, NEVER):
             yield node, Site(node, frame, when, (), True)
 
@@ -196,14 +151,3 @@ def _evaluated(trace: Trace) -> dict[object, list[tuple[Any, Frame]]]:
             if isinstance(node, ast.Attribute | ast.Constant):
                 found[type(node), node.attr if isinstance(node, ast.Attribute) else node.value].append((node, frame))
     return found
-
-
-def _gradient_sources(node: Traced) -> Iterable[Traced]:
-    name = operation(node)
-    if name in _WITHOUT_GRADIENT or not reads_data(node) or node.kind in (Kind.NUMBER, Kind.SHAPE):
-        return ()
-    if node.op is Op.MODULE and name.startswith("Embedding"):
-        return ()
-    if node.op is Op.ITEM and getattr(node.args[1], "value", None) == 1:
-        return [source for source in traced_in(node.args[:1]) if operation(source) not in _SECOND_RESULT_IS_INDICES]
-    return traced_in(node.args[:1] if name in _ONLY_FIRST_HAS_GRADIENT else node.inputs)

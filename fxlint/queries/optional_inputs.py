@@ -9,23 +9,37 @@ from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
-from fxlint.trace.record import Frame, Site, Trace
+from fxlint.trace import flow
+from fxlint.trace.conditions import ALWAYS
+from fxlint.trace.record import Frame, Link, Site, Trace
 from fxlint.trace.values import Config, Module, Op, Traced, is_none, options
 
+_INPUTS = (Op.INPUT, Op.ARGUMENT)
 _TAKING_NONE = ("scaled_dot_product_attention", "multi_head_attention_forward")
 
 
 def none_tests(trace: Trace) -> dict[str, Site]:
-    """For each optional argument of the root, the first test for None that matters, in the root or below it."""
+    """For each optional argument of the root, the first test for None that matters, in the root or below it.
+
+    The test may lie in another trace, so its site comes without a condition.
+    """
     found: dict[str, Site] = {}
-    settings = _optional_settings(trace)
-    if not settings and sum(node.op is Op.INPUT for node in trace.all(Traced)) < 2:
+    for argument, site in trace.derived(_tested).items():
+        found.setdefault(argument if isinstance(argument, str) else argument.name, site._replace(when=ALWAYS))
+    return found
+
+
+def _tested(trace: Trace) -> dict[Traced | str, Site]:
+    """By input, or by name for an argument that is no input of the graph."""
+    found: dict[Traced | str, Site] = {}
+    settings = _optional_settings(trace) if trace.is_model else set()
+    if trace.is_model and not settings and sum(node.op is Op.INPUT for node in trace.all(Traced)) < 2:
         return found
     for node, site in fidelity.expressions(trace, ast.Compare, _compares_with_none):
         for _, value in site.frame.seen.get(node.left, ()):
             argument, test = _optional_input(value), _where_decided(site)
-            if argument and argument.name not in found and _branches_differ(trace, argument, test):
-                found[argument.name] = test
+            if argument and argument not in found and _branches_differ(trace, argument, test):
+                found[argument] = test
             is_setting = isinstance(value, Config) and value.nullable and site.frame is trace.all(Frame)[0]
             if (
                 is_setting
@@ -34,12 +48,17 @@ def none_tests(trace: Trace) -> dict[str, Site]:
                 and not fidelity.is_check(site)
             ):
                 found.setdefault(node.left.id, site)
-    parts = {part.root.cls: part for part in trace.parts}
+    for link in trace.all(Link):
+        for stand_in, site in link.callee.derived(_tested).items():
+            actual = link.actual.get(stand_in) if isinstance(stand_in, Traced) else None
+            if isinstance(actual, Traced) and actual.op in _INPUTS:
+                found.setdefault(actual, site)
+    parts = {part.cls: part for part in trace.parts}
     for call in trace.all(Traced) if parts else ():
         if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:
-            for parameter, site in parts[call.target.cls].derived(none_tests).items():
+            for parameter, site in parts[call.target.cls].answer(none_tests).items():
                 if argument := _optional_input(call.kwargs.get(parameter)):
-                    found.setdefault(argument.name, site)
+                    found.setdefault(argument, site)
     return found
 
 
@@ -74,7 +93,7 @@ def _compares_with_none(node: ast.Compare) -> bool:
 
 def _optional_input(value: Value | None) -> Traced | None:
     alternatives = options(value) if value else []
-    inputs = (each for each in alternatives if isinstance(each, Traced) and each.op is Op.INPUT)
+    inputs = (each for each in alternatives if isinstance(each, Traced) and each.op in _INPUTS)
     return next(inputs, None) if any(map(is_none, alternatives)) else None
 
 
@@ -83,7 +102,7 @@ def _branches_differ(trace: Trace, argument: Traced, site: Site) -> bool:
         return False
     users = trace.derived(fidelity.readers).get(argument, [])
     needs_a_value = any(
-        user.target is None and user.op not in (Op.OPAQUE, Op.CHOICE) and fidelity.operation(user) not in _TAKING_NONE
+        user.target is None and user.op not in (Op.OPAQUE, Op.CHOICE) and flow.operation(user) not in _TAKING_NONE
         for user in users
     )
     # A layer's first argument is a tensor, and None will not do.
@@ -97,7 +116,7 @@ def _has_fallback(site: Site) -> bool:
         return False
     fallback = around.body if isinstance(site.node.ops[0], ast.Is) else around.orelse
     parts = [node for each in (fallback if isinstance(fallback, list) else [fallback]) for node in syntax.walk(each)]
-    return any(fidelity.traced_in(value for node in parts for value in site.frame.values(node)))
+    return any(flow.traced_in(value for node in parts for value in site.frame.values(node)))
 
 
 def is_part_of_another_model(trace: Trace) -> bool:
@@ -106,11 +125,11 @@ def is_part_of_another_model(trace: Trace) -> bool:
     is_passed_as_a_setting = re.search(rf"\w={re.escape(cls.name)}[,)]", cls.scope.file.text) is not None
     if is_passed_as_a_setting or _is_used_in(trace, cls, cls.scope):
         return True
-    return any(_is_used_in(trace, cls, scope) for scope in trace.models.project.scopes_mentioning(cls.scope, cls.name))
+    return any(_is_used_in(trace, cls, scope) for scope in trace.symbols.project.scopes_mentioning(cls.scope, cls.name))
 
 
 def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:
-    symbols = trace.models.symbols
+    symbols = trace.symbols
     for other in symbols.classes_in(scope):
         if cls.name in other.text and other.is_module and cls not in other.mro:
             names = (node for node in syntax.walk(other.node) if isinstance(node, ast.Name | ast.Attribute))

@@ -5,6 +5,7 @@ import ast
 from fxlint.program.classes import last_name
 from fxlint.queries import fidelity
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.record import Mutation, Site, Trace
 from fxlint.trace.values import Collection, Module, Op, Traced, leaves
 
@@ -56,9 +57,7 @@ def _fills_cache(trace: Trace, site: Site, module: Module, target: ast.Attribute
     written = {event.part for event in trace.all(Mutation) if event.target is module and event.part}
     guards = [guard for name in written for guard in _guards(trace, module, name)]
     around = [guard for guard in guards if fidelity.inside(site, guard.frame, [guard.node])]
-    stores_data = not trace.derived(fidelity.from_data).isdisjoint(
-        fidelity.traced_in(site.frame.values(statement.value))
-    )
+    stores_data = not trace.derived(fidelity.from_data).isdisjoint(flow.traced_in(site.frame.values(statement.value)))
     is_tested = bool(around or _guards(trace, module, target.attr))
     return is_tested and not stores_data and not any(_handles_data(trace, guard) for guard in around)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fxlint.knowledge import libraries
 from fxlint.source import syntax
-from fxlint.trace.conditions import ALWAYS
+from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
 from fxlint.trace.values import Instance, Module, Traced, Wrapped, leaves
 
@@ -27,6 +27,8 @@ _OBSTACLES = {
 class Stop(NamedTuple):
     site: Site
     obstacle: Obstacle
+    when: Condition
+    """The configurations in which tracing stops here."""
     value: Traced | None = None
     subject: str = ""
     """The function, method or class that is at fault."""
@@ -43,22 +45,34 @@ def stops_of(trace: Trace) -> list[Stop]:
     for event in sorted(events, key=trace.order):
         stop = _stop_for(event)
         stop = _lost_wrap(trace, stop) or stop
-        found.setdefault((_whole_test(stop), stop.obstacle), stop)
+        key = (_whole_test(stop), stop.obstacle)
+        if key not in found:
+            found.update({key: stop} if trace.can_happen(stop.when) else {})
+        elif trace.outer:  # a caller may rule out the first way there, and not this one
+            found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
     return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace)]
+
+
+def stop_sites(trace: Trace) -> list[Site]:
+    """Where tracing stops, in the trace itself or in a call that it links to."""
+    return list(trace.gathered(_sites))
+
+
+def _sites(trace: Trace) -> Iterator[tuple[Site, Condition]]:
+    return ((stop.site, stop.when) for stop in trace.derived(stops_of))
 
 
 def _stop_for(event: Demand | Rejection | Raised) -> Stop:
     if isinstance(event, Rejection):
-        return Stop(event.site, event.obstacle, event.value, event.subject, related=event.related)
+        return Stop(event.site, event.obstacle, event.when, event.value, event.subject, related=event.related)
     if isinstance(event, Raised):
         value = event.cause.value
-        return Stop(
-            event.cause.site, Obstacle.TYPE_CHECK, value if isinstance(value, Traced) else None, related=event.site
-        )
+        tested = value if isinstance(value, Traced) else None
+        return Stop(event.cause.site, Obstacle.TYPE_CHECK, event.site.when, tested, related=event.site)
     site = event.site
     while isinstance(site.node, ast.BoolOp) and event.value in site.frame.values(site.node.values[-1]):
         site = site.at(site.node.values[-1])
-    stop = Stop(site, _OBSTACLES[event.need], event.value, parent=event.parent)
+    stop = Stop(site, _OBSTACLES[event.need], event.when, event.value, parent=event.parent)
     if event.need is Need.TRUTH and isinstance(_enclosing(event.site)[1], ast.Assert):
         return stop._replace(obstacle=Obstacle.ASSERT)
     return stop
@@ -85,23 +99,23 @@ def _lost_wrap(trace: Trace, stop: Stop) -> Stop | None:
         if not (function and call) or function.owner or function.closure or not isinstance(call.node, ast.Call):
             continue
         is_covered = any(isinstance(callee, Wrapped) for callee in call.frame.values(call.node.func))
-        if not is_covered and function.name in trace.machine.symbols.wrapped_names(function.scope):
-            return Stop(call, Obstacle.WRAP_LOST, stop.value, function.name, related=stop.site)
+        if not is_covered and function.name in trace.symbols.wrapped_names(function.scope):
+            return Stop(call, Obstacle.WRAP_LOST, stop.when, stop.value, function.name, related=stop.site)
     return None
 
 
 def _broken_wraps(trace: Trace) -> Iterator[Stop]:
     scopes = [trace.root.cls.scope] if trace.root.cls else []
     for scope in dict.fromkeys([*scopes, *(frame.scope for frame in trace.all(Frame))]):
-        for name, node in trace.machine.symbols.wrapped_methods(scope):
-            yield Stop(Site(node, Frame(scope), ALWAYS, (), True), Obstacle.WRAP_ON_METHOD, subject=name)
+        for name, node in trace.symbols.wrapped_methods(scope):
+            yield Stop(Site(node, Frame(scope), ALWAYS, (), True), Obstacle.WRAP_ON_METHOD, ALWAYS, subject=name)
 
 
 def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
     """The root's result goes into the graph, which holds no object of an ordinary class."""
-    for value in dict.fromkeys(leaves(trace.output) if trace.output else ()):
+    for value in dict.fromkeys(leaves(trace.output) if trace.output and trace.is_model else ()):
         if not isinstance(value, Instance) or isinstance(value, Module) or not (value.site and value.site.in_graph):
             continue
         cls = value.cls
         if cls and cls.lineage <= libraries.PLAIN_BASES and not (cls.is_record or cls.method("__fx_create_arg__")):
-            yield Stop(value.site, Obstacle.OUTPUT, subject=cls.name)
+            yield Stop(value.site, Obstacle.OUTPUT, value.site.when, subject=cls.name)

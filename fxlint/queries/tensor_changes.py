@@ -9,6 +9,7 @@ from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.record import Frame, Mutation, Site, Trace
 from fxlint.trace.values import Op, Tensor, Traced, options
 
@@ -38,7 +39,7 @@ def tensor_changes(trace: Trace) -> list[TensorChange]:
                 continue
             operands, accumulates = _operands(event.site)
             values = [target, *(value for node in operands for value in event.site.frame.values(node))]
-            traced = list(fidelity.traced_in(values))
+            traced = list(flow.traced_in(values))
             if traced or not fidelity.may_be_traced(trace, values, event):
                 found.append(TensorChange(event, tensor, traced, accumulates))
     return found
@@ -51,7 +52,7 @@ def frozen_reads(trace: Trace, tensor: Tensor) -> list[Site]:
         site
         for node, site in derived
         if _viewed(node) is None
-        and fidelity.METADATA.isdisjoint([last_name(node)])
+        and flow.METADATA.isdisjoint([last_name(node)])
         and not last_name(node).endswith("_like")
         and any(isinstance(result, Tensor) and result.site and result.site.node is node for result in _values(site))
         and any(_owner(value) is tensor for part in _parts(node) for value in site.frame.values(part))

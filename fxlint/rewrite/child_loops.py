@@ -14,11 +14,11 @@ from fxlint.rewrite.child_views import needs_iterator
 from fxlint.rewrite.draft import Draft, first_free, snake_case, uses_torchscript
 from fxlint.rewrite.moving import reindented
 from fxlint.source import syntax
+from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import ChildLoop, Trace, TypeTest
+from fxlint.trace.types import matches_when_running
 from fxlint.trace.values import Module, is_none, options, text_of
-from fxlint.tracer import hierarchy
-from fxlint.tracer.type_tests import matches_when_running
 
 _MAX_LISTED = 10
 _BACK_DOORS = ("_modules", "__dict__", "__delattr__", "__setattr__")
@@ -33,7 +33,7 @@ def pin(trace: Trace, loop: ChildLoop, swapped: list[TypeTest]) -> Fix:
 class _Pinner:
     def __init__(self, trace: Trace, loop: ChildLoop, swapped: list[TypeTest]) -> None:
         self.trace, self.site, self.module, self.swapped = trace, loop.site, loop.module, swapped
-        self.draft = Draft(trace.models.symbols)
+        self.draft = Draft(trace.symbols)
         self.file = loop.site.frame.scope.file
         node, function = loop.site.node, loop.site.frame.function
         self.node = node.value if isinstance(node, ast.Starred) else node
@@ -109,9 +109,9 @@ class _Pinner:
         found: dict[str, list[Module]] = {}
         for cls in self.classes:
             built = self.trace.models.instance(cls)
-            entries = hierarchy.child_table(built.machine, built.root).entries
+            entries = tree.child_table(built.conditions, built.root).entries
             names = [text_of(entry.key) or "" for entry in entries]
-            unsure = any(hierarchy.may_be_module(v) for held in built.root.attrs.values() for v in options(held))
+            unsure = any(tree.may_be_module(v) for held in built.root.attrs.values() for v in options(held))
             exact = all(e.when == ALWAYS and not e.repeated and isinstance(e.value, Module) for e in entries)
             distinct = len({entry.value for entry in entries}) == len(entries) <= _MAX_LISTED
             passed_in = sum(
@@ -141,12 +141,12 @@ class _Pinner:
         return tests
 
     def is_of_a_child(self, test: TypeTest) -> bool:
-        owner, machine = test.site.frame.owner, self.trace.machine
+        owner = test.site.frame.owner
         if not isinstance(owner, Module):
             return False
         if self.is_deep:
-            return any(test.value is module for module in hierarchy.descendants(machine, owner))
-        entries = hierarchy.child_table(machine, owner).entries
+            return any(test.value is module for module in tree.descendants(owner))
+        entries = tree.child_table(self.trace.conditions, owner).entries
         return is_none(test.value) or any(test.value in options(entry.value) for entry in entries)
 
     def sole_filter(self, tests: list[TypeTest]) -> ast.If | None:

@@ -13,7 +13,6 @@ from fxlint.rewrite import text
 from fxlint.rewrite.draft import Draft
 from fxlint.source import syntax
 from fxlint.trace.record import ChildLoop, Trace
-from fxlint.trace.values import Module
 
 Lines = Callable[[str], Sequence[str]]
 """The statements to add, given the name of `self`. A leading tab stands for one level of indentation."""
@@ -59,8 +58,8 @@ def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace]) ->
     """What `__init__` adds at its end must exist whenever `method` runs."""
     assert method.owner
     for trace in traces:
-        for module in trace.machine.built:
-            if isinstance(module, Module) and method.node in module.built_by:
+        for module in trace.modules:
+            if method.node in module.built_by:
                 raise Declined(f"`{method.name}` also runs during construction")
     for host in hosts(draft, method.owner):
         for subclass in draft.symbols.subclasses(host, host.scope):

@@ -13,7 +13,7 @@ from fxlint.trace.values import Config, Const, Tensor, Traced, leaves
 
 def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
     node, scope = call.site.node, call.site.frame.scope
-    file, draft = scope.file, Draft(trace.models.symbols)
+    file, draft = scope.file, Draft(trace.symbols)
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute) or node.func.attr != "apply":
         raise Declined("`apply` is called under another name")
     named = node.func.value

@@ -140,10 +140,13 @@ class Draft:
         """An annotation as it can be written above `user`, if its names mean the same there."""
         if hint is None:
             return None
+        if hint.written is None:
+            return None if hint.optional or hint.args or hint.cls else self.spelling(scope, hint.name, user)
+        node, home = hint.written
         row = syntax.top_level_statement(scope.file, user).lineno
-        written, is_ready = ast.unparse(hint.node), True
-        for name in syntax.names_in(hint.node, ast.Load):
-            here, there = self.symbols.lookup(scope, name.id), self.symbols.lookup(hint.scope, name.id)
+        written, is_ready = ast.unparse(node), True
+        for name in syntax.names_in(node, ast.Load):
+            here, there = self.symbols.lookup(scope, name.id), self.symbols.lookup(home, name.id)
             same = here is there or (
                 isinstance(here, Library) and isinstance(there, Library) and here.name == there.name
             )
@@ -152,10 +155,4 @@ class Draft:
             statements = [binding.statement for binding in scope.bindings.get(name.id, ())]
             is_ready &= all(s in scope.file.tree.body and s.lineno < row for s in statements)
             is_ready &= bool(statements) or hasattr(builtins, name.id)
-        return (
-            written
-            if is_ready or isinstance(hint.node, ast.Constant)
-            else f'"{written}"'
-            if '"' not in written
-            else None
-        )
+        return written if is_ready or isinstance(node, ast.Constant) else f'"{written}"' if '"' not in written else None

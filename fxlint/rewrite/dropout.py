@@ -44,7 +44,7 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
     if text.has_comment(file, node):
         raise Declined("the call holds a comment")
 
-    draft = Draft(trace.models.symbols)
+    draft = Draft(trace.symbols)
     constructors.check_new_child(draft, cls, [trace])
     constructors.check_runs_first(draft, method, [trace])
     family = constructors.family(draft, cls)
@@ -118,7 +118,9 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
     if not certain or any(setting.attr in member.bindings for member in family):
         raise Declined(f"`{cls.name}.__init__` does not always set `{code}`")
     set_from_outside = re.compile(rf"\.{setting.attr}(?<!\bself\.{setting.attr}) *[-+*/]?=(?!=)")
-    for scope in draft.symbols.project.scopes_mentioning(cls.scope, setting.attr, usage=set_from_outside):
+    for scope in draft.symbols.project.scopes_mentioning(
+        cls.scope, setting.attr, usage=lambda _, __, text: bool(set_from_outside.search(text().decode()))
+    ):
         if outside := set_from_outside.search(scope.file.text):
             row = scope.file.text.count("\n", 0, outside.start()) + 1
             raise Declined(f"`{setting.attr}` is also set at line {row} of `{scope.name}`")

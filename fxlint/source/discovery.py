@@ -103,3 +103,8 @@ def _once_each(paths: list[str]) -> list[Path]:
         if target not in by_target or target == path:
             by_target[target] = path
     return [Path(path) for path in sorted(by_target.values())]
+
+
+def is_test_file(path: Path, root: Path) -> bool:
+    folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else ()
+    return path.stem.startswith("test_") or path.stem.endswith("_test") or not {"test", "tests"}.isdisjoint(folders)

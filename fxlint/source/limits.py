@@ -19,7 +19,7 @@ MAX_NESTING = 1000
 
 _PUNCTUATION = b"\n,;.([{+-*/%@&|^~<>"
 _STACK_BYTES = 256 * 2**20
-_RECURSION_LIMIT = 10 * MAX_NESTING
+_RECURSION_LIMIT = 50 * MAX_NESTING
 _THREAD_NAME = "fxlint-deep-stack"
 
 T = TypeVar("T")

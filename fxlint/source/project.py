@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from fxlint.budget import check_search
 from fxlint.options import AnalysisOptions
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.environment import Environment
@@ -15,7 +16,11 @@ from fxlint.source.search import WordSearch, searchable
 
 _OUTLINES = Path(__file__).with_name("outlines")
 _ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "fxlint.toml", ".git")
+_STAR_IMPORT = re.compile(rb"import[ \t\\\r\n]*\*")
 _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
+
+Filter = Callable[[Path, Path, Callable[[], bytes]], bool]
+"""Whether a file is worth parsing, given its path, the root of its project and a way to read it."""
 
 
 class Location(NamedTuple):
@@ -33,6 +38,7 @@ class Project:
         self._scopes: dict[tuple[Path, bool], Scope] = {}
         self._existing: dict[Path, tuple[Path, bool]] = {}
         self._locations: dict[object, tuple[Location | None, Dependencies]] = {}
+        self._module_files: dict[Location, Path | None] = {}
         self._environments: dict[Path, Environment] = {}
         self._search = search
 
@@ -106,6 +112,23 @@ class Project:
         path = self._file_of(importer, location.stem)
         return self._used_by(importer, path, location.installed) if path else None
 
+    def load_if_starred(self, importer: Scope, location: Location) -> Scope | None:
+        """Like `load`, without parsing a module that cannot have an `import *`."""
+        path = self._file_of(importer, location.stem)
+        if path:
+            importer.dependencies.files.add(path)
+        is_starred = path and _STAR_IMPORT.search(searchable(path, self._overlay.get(path)))
+        return self.load(importer, location) if is_starred else None
+
+    def load_if_mentions(self, importer: Scope, location: Location, name: str) -> Scope | None:
+        """Like `load`, without parsing a module of the project that lacks a word."""
+        if location not in self._module_files:
+            self._module_files[location] = self._file_of(importer, location.stem)
+        path = self._module_files[location]
+        if path and not location.installed and self._search.lacks(importer.root, path, name):
+            return None
+        return self.load(importer, location)
+
     def imports_file_with(self, importer: Scope, word: str, known: frozenset[str]) -> bool:
         """Whether a module imports one of the project's that holds a word. `known` packages are not looked for."""
         for dotted, level in importer.imported_names():
@@ -118,11 +141,11 @@ class Project:
         return False
 
     def scopes_mentioning(
-        self, asker: Scope, name: str, home: Scope | None = None, usage: re.Pattern[str] | None = None
+        self, asker: Scope, name: str, home: Scope | None = None, usage: Filter | None = None
     ) -> list[Scope]:
         """The project's modules that hold a name and can reach `home`, which is the asker unless it is given.
 
-        Other files are not even parsed if their text lacks `usage`.
+        Other files are not even parsed unless they pass `usage`. Raises Exhausted.
         """
         home = home or asker
         candidates = self._files_with(asker, name) - {asker.file.path}
@@ -135,7 +158,9 @@ class Project:
                 inside = f"{os.sep}{top}{os.sep}"
                 near = (candidates & self._files_with(asker, top)) | {p for p in candidates if inside in str(p)}
                 candidates -= near
-                loaded = (self._used_by(asker, path, False) for path in sorted(near) if self._has(asker, path, usage))
+                wanted = [path for path in sorted(near) if self._has(asker, path, usage)]
+                check_search(sum(self._search.size(asker.root, path) for path in wanted))
+                loaded = (self._used_by(asker, path, False) for path in wanted)
                 found += [each for each in loaded if each and each is not home]
         return [scope for scope in found if not scope.installed]
 
@@ -143,11 +168,12 @@ class Project:
         """Whether any file of a module's project holds a word."""
         return bool(self._files_with(asker, word))
 
-    def _has(self, asker: Scope, path: Path, usage: re.Pattern[str] | None) -> bool:
-        if usage is None:
-            return True
-        asker.dependencies.files.add(path)
-        return usage.search(searchable(path, self._overlay.get(path)).decode()) is not None
+    def _has(self, asker: Scope, path: Path, usage: Filter | None) -> bool:
+        def text() -> bytes:
+            asker.dependencies.files.add(path)
+            return searchable(path, self._overlay.get(path))
+
+        return usage is None or usage(path, asker.root, text)
 
     def _files_with(self, asker: Scope, word: str) -> frozenset[Path]:
         paths = asker.dependencies.searches[asker.root, word] = self._search.files_with(asker.root, word)

@@ -26,6 +26,14 @@ class WordSearch:
             self._projects[root] = _Project({path: searchable(path, self._overlay.get(path)) for path in paths})
         return self._projects[root].files_with(word)
 
+    def lacks(self, root: Path, path: Path, word: str) -> bool:
+        """Whether a file is known not to hold a word."""
+        return path not in self.files_with(root, word) and path in self._projects[root].sizes
+
+    def size(self, root: Path, path: Path) -> int:
+        """The length of a file that a search below a root has found."""
+        return self._projects[root].sizes[path]
+
 
 def searchable(path: Path, data: bytes | None = None) -> bytes:
     """A file's text in UTF-8, or nothing if it cannot be read."""
@@ -50,6 +58,7 @@ class _Project:
 
     def __init__(self, contents: dict[Path, bytes]) -> None:
         self._contents = contents
+        self.sizes = {path: len(data) for path, data in contents.items()}
         self._found: dict[str, frozenset[Path]] = {}
         self._index: dict[bytes, list[Path]] = defaultdict(list)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
@@ -13,31 +12,26 @@ from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
-from fxlint.trace.conditions import Exhausted
-from fxlint.trace.record import PipelineBuilt
+from fxlint.trace.record import PipelineBuilt, Trace
 from fxlint.trace.values import Config, Module, leaves, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
+from fxlint.tracer.machine import NO_SHARING
+from fxlint.tracer.real.torchrec import TORCHREC
+from fxlint.tracer.summaries.store import Summaries
 
 _CALLED_BACKWARDS = re.compile(r"\(\s*([\w.]+)")
 """For reversed text, in which the search can skip from one bracket to the next."""
 _MAX_DEPTH = 4
-_MAX_STEPS = 10_000
-"""A builder is a bonus: its classes are traced in any case. So a long one is given up quietly."""
-
-
-class Built(NamedTuple):
-    machine: Interpreter
-    model: Module
-    pipelines: list[PipelineBuilt]
 
 
 class Builders:
-    def __init__(self, symbols: Symbols) -> None:
-        self.symbols = symbols
+    def __init__(self, summaries: Summaries) -> None:
+        self.summaries = summaries
+        self.symbols = summaries.symbols
         self._verdicts: dict[ast.AST, bool] = {}
 
-    def built_in(self, scope: Scope) -> Iterator[Built]:
+    def traces(self, scope: Scope) -> Iterator[Trace]:
         """The models that say more than their classes do: those with a pipeline, or with parts passed in."""
         top_level = [s for s in scope.file.tree.body if not isinstance(s, ast.FunctionDef | ast.ClassDef)]
         functions = [Function(s, scope) for s in scope.file.tree.body if isinstance(s, ast.FunctionDef)]
@@ -77,42 +71,44 @@ class Builders:
             )
         return isinstance(callee, Library) and callee.name in libraries.PIPELINES
 
-    def _run(self, code: Function | list[ast.stmt], scope: Scope) -> list[Built]:
-        machine = _Skimmer(self, scope)
-        try:
-            machine.run_unaided(code)
-            found = [each for each in _telling_models(machine) if hierarchy.holds_lookup(machine, each.model)]
-        except (Exhausted, RecursionError):
-            return []
-        machine.is_skimming = False
-        return found
+    def _run(self, code: Function | list[ast.stmt], scope: Scope) -> Iterator[Trace]:
+        m, found = _Skimmer(self, scope), []
+        with m.within_limits():
+            m.run_unaided(code)
+            found = [each for each in _telling_models(m) if hierarchy.holds_lookup(m, each[0])]
+        if m.limits:
+            name = code.name if isinstance(code, Function) else scope.file.path.name
+            yield m.finished(Module(None, None, None), None, name=name)
+            return
+        m.is_in_builder = False
+        for model, pipelines in found:
+            m.conditions.renew()
+            m.limits = []
+            yield m.finished(model, m.trace(model), pipelines=pipelines, is_specific=True)
 
 
-def _telling_models(machine: Interpreter) -> Iterator[Built]:
+def _telling_models(machine: Interpreter) -> Iterator[tuple[Module, list[PipelineBuilt]]]:
     pipelines, created = machine.events.all(PipelineBuilt), list(machine.built)
     parts = {part for module in created for part in _parts(module)}
     for module in created:
         around = [p for p in pipelines if (model := p.arguments.get(0, "model")) and module in options(model)]
         is_assembled = module not in parts and module.holder is None and any(_parts(module))
-        if module.cls and not module.is_lookup and (around or (is_assembled and _takes_one_batch(module.cls))):
-            yield Built(machine, module, around)
+        cls = None if module.is_lookup else module.cls
+        if cls and cls.has_forward and (around or (is_assembled and _takes_one_batch(cls))):
+            yield module, around
 
 
 class _Skimmer(Interpreter):
     """Skips the calls of a builder that neither make nor take a module, such as planning and data loading."""
 
     def __init__(self, builders: Builders, scope: Scope) -> None:
-        super().__init__(builders.symbols, scope, "torchrec")
+        super().__init__(builders.summaries, scope, TORCHREC)
         self.builders = builders
-        self.is_skimming = True
-
-    def step(self) -> None:
-        super().step()
-        if self.is_skimming and self.steps > _MAX_STEPS:
-            raise Exhausted
+        self.is_in_builder = self.is_outermost = True
+        self.sharing = NO_SHARING
 
     def eval(self, node: ast.expr) -> Value:
-        if self.is_skimming and self.building is None and isinstance(node, ast.Call) and self._is_aside(node):
+        if self.is_in_builder and self.building is None and isinstance(node, ast.Call) and self._is_aside(node):
             return Config(nullable=True)
         return super().eval(node)
 

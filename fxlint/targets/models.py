@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from fxlint.budget import Exhausted
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
@@ -13,179 +14,203 @@ from fxlint.program.symbols import Symbols
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope
 from fxlint.targets.builders import Builders
-from fxlint.trace.conditions import Exhausted
-from fxlint.trace.record import Frame, Trace, TracerName
-from fxlint.trace.values import Module, Traced
+from fxlint.targets.helpers import is_data_helper
+from fxlint.targets.users import Users
+from fxlint.trace import tree
+from fxlint.trace.record import Link, Part, Trace
+from fxlint.trace.values import Collection, Const, Module, Traced, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
+from fxlint.tracer.machine import NO_SHARING, Sharing
+from fxlint.tracer.real.behaviour import Tracer
+from fxlint.tracer.real.fx import FX
+from fxlint.tracer.real.torchrec import TORCHREC
+from fxlint.tracer.summaries import assumptions, holders, parts
+from fxlint.tracer.summaries.outlines import Outline
+from fxlint.tracer.summaries.store import Summaries
 
-_RECURSION_LIMIT = 6000
-_MAX_RELATED_CLASSES = 300
+
+class _Attempt(NamedTuple):
+    """A class under the train pipeline. It is only traced if it holds a lookup."""
+
+    trace: Trace
+    is_holder: bool
+    assumed: list[Class]
+    """The classes that it was given because an annotation names them."""
+    only_called: dict[Class | None, tuple[Outline, Outline]]
+    """Those of them that it does nothing with but call, with the outlines of that call."""
 
 
 class Models:
-    def __init__(self, project: Project) -> None:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    """With `whole`, no summary stands for a call, so that each trace shows all of its model."""
+
+    def __init__(self, project: Project, *, whole: bool = False) -> None:
         self.project = project
         self.symbols = Symbols(project)
-        self._fx: dict[Class, Trace | None] = {}
-        self._pipelined: dict[Scope, list[Trace]] = {}
-        self._variants: dict[tuple[Class, Class, Class], Trace] = {}
-        self._users: dict[Class, list[Trace]] = {}
-        self._builders = Builders(self.symbols)
+        self.summaries = Summaries(self.symbols, self, Interpreter)
+        self._sharing = NO_SHARING if whole else Sharing()
+        self._builders = Builders(self.summaries)
+        self._users = Users(self.symbols, self.pipelined, self._built_in, self.instance)
+        self._instances: dict[Class, Trace] = {}
 
-    def traces(self, scope: Scope) -> list[Trace]:
-        if scope in self._pipelined:
-            return self._pipelined[scope]
-        choice = self.project.options.tracer
-        classes = self._module_classes(scope)
+    def traces(self, scope: Scope) -> Iterator[Part]:
+        """Each is made when it is asked for, so that the one before can be let go."""
+        choice, is_pipelined = self.project.options.tracer, False
+        classes = self.symbols.module_classes(scope)
         if choice != "fx":
-            is_settled = choice == "torchrec" or scope.imports_package("torchrec")
-            plain = [self.instance(cls) for cls in classes if self.symbols.references.may_hold_lookup(cls)]
-            variants = [variant for trace in plain for variant in self._variants_of(trace, scope)]
-            holders = [trace for trace in (*plain, *variants) if _holds_lookup(trace)]
-            built = self._built_in(scope) if holders or self._is_near_torchrec(scope) else []
-            if holders or built or is_settled:
-                self._pipelined[scope] = self._for_pipeline(holders, scope) + built
-                return self._pipelined[scope]
-        return [trace for cls in classes if (trace := self._under_fx(cls))]
+            for cls in classes:
+                for trace in self.pipelined(cls):
+                    is_pipelined = True
+                    yield Part(trace)
+            for trace in self._built_in(scope) if is_pipelined or self._is_near_torchrec(scope) else ():
+                is_pipelined = True
+                yield Part(trace)
+            if is_pipelined or choice == "torchrec" or scope.imports_package("torchrec"):
+                return
+        for cls in classes:
+            if cls.has_forward and not self.symbols.is_declared_leaf(cls) and not self.is_data_helper(cls):
+                yield self._under_fx(cls)
 
-    def part(self, cls: Class, whole: Trace) -> Trace | None:
-        """The fx trace of a child's class, unless making it could lead back to the model that asks."""
-        if cls.scope.installed or whole.root.cls in self.symbols.references.reached(cls):
-            return None
-        return self._under_fx(cls)
-
-    def _under_fx(self, cls: Class) -> Trace | None:
-        if cls not in self._fx:
-            self._fx[cls] = None
-            has_forward = cls.method("forward") or libraries.SEQUENTIAL in cls.lineage
-            if has_forward and not self.symbols.is_declared_leaf(cls):
-                self._fx[cls] = _run(self.instance(cls, tracer="fx"), "fx")
-        return self._fx[cls]
-
-    def instance(
-        self, cls: Class, substitutes: dict[Value, Value] | None = None, tracer: TracerName = "torchrec"
-    ) -> Trace:
-        """A class as built with any arguments, with nothing traced yet."""
-        machine = Interpreter(self.symbols, cls.scope, tracer)
-        machine.substitutes = substitutes or {}
+    def pipelined(self, cls: Class) -> Iterator[Trace]:
+        """A class and its variants, as far as they hold lookups."""
         try:
-            return Trace(self, machine, machine.instantiate(cls), tracer)
-        except (Exhausted, RecursionError):
-            stopped = Trace(self, machine, Module(cls, None, None), tracer)
-            stopped.exhausted = True
-            return stopped
+            if not self.symbols.references.may_hold_lookup(cls):
+                return
+            plain = self._attempt(cls, {})
+            for attempt in (plain, *self._variants_of(cls, plain)):
+                if attempt.is_holder or attempt.trace.limits:
+                    yield from self._with_wrappers(cls, attempt.trace)
+        except Exhausted as limit:
+            m = self._machine(cls, TORCHREC)
+            m.limits.append(str(limit))
+            yield m.finished(Module(cls, None, None), None)
 
-    def users(self, cls: Class) -> list[Trace]:
-        """The pipelined models of the project that may contain an instance of a class."""
-        if cls not in self._users:
-            self._users[cls] = self._find_users(cls)
-        return self._users[cls]
+    def instance(self, cls: Class) -> Trace:
+        if cls not in self._instances:
+            m = self._machine(cls, TORCHREC)
+            self._instances[cls] = m.finished(m.instantiate(cls), None)
+        if limits := self._instances[cls].limits:
+            raise Exhausted(limits[0])
+        return self._instances[cls]
 
-    def is_left_alone(self, trace: Trace) -> bool:
+    def users(self, cls: Class) -> Sequence[Trace]:
+        return self._users.traces(cls)
+
+    def forget_plans(self) -> None:
+        """Let go of the traces that were made for planning fixes."""
+        self._instances.clear()
+        self._users.forget_traces()
+
+    def is_left_alone(self, cls: Class) -> bool:
         """Whether the project uses a class only where the train pipeline does not trace it, so that fx is moot."""
-        cls = trace.root.cls
-        if trace.tracer != "fx" or self.project.options.tracer != "auto" or cls is None:
-            return False
-        if not self.project.mentions(cls.scope, "torchrec"):
-            return False
-        users = self.users(cls)
-        owners = {frame.owner for user in users for frame in user.all(Frame)}
-        modules = (module for user in users for module in hierarchy.descendants(user.machine, user.root))
-        instances = [module for module in modules if module.cls and cls in module.cls.mro]
-        return bool(instances) and owners.isdisjoint(instances)
+        is_in_doubt = self.project.options.tracer == "auto" and self.project.mentions(cls.scope, "torchrec")
+        return is_in_doubt and self._users.only_hold(cls)
 
-    def _find_users(self, cls: Class) -> list[Trace]:
-        classes, scopes = [cls], dict.fromkeys([cls.scope])
-        for known in classes:
-            for scope in self.project.scopes_mentioning(cls.scope, known.name, known.scope):
-                by_other_name = f".{known.name}" in scope.file.text or f"{known.name} as " in scope.file.text
-                if not (scope is known.scope or by_other_name or self.symbols.lookup(scope, known.name) is known):
+    def is_data_helper(self, cls: Class) -> bool:
+        def has_parameters() -> bool:
+            m = self._machine(cls, FX)
+            root, found = m.instantiate(cls), None
+            with m.within_limits():
+                found = tree.has_parameters(root, m.ready)
+            return bool(found or m.limits)
+
+        return is_data_helper(cls, self.project.options.tracer == "auto", has_parameters)
+
+    def _machine(self, cls: Class, tracer: Tracer) -> Interpreter:
+        m = self.summaries.machine(cls.scope, tracer)
+        m.is_outermost, m.sharing = True, self._sharing
+        return m
+
+    def _under_fx(self, cls: Class) -> Part:
+        if self._sharing != NO_SHARING:
+            return parts.own_trace(self.summaries, cls, FX)
+        m = self._machine(cls, FX)
+        root = m.instantiate(cls)
+        return Part(m.finished(root, m.trace(root)))
+
+    def _attempt(self, cls: Class, substitutes: dict[Class, Class], *, insists: bool = False) -> _Attempt:
+        name = cls.name + "".join(f"[{heir.name}]" for base, heir in substitutes.items() if heir is not base)
+
+        def attempt(m: Interpreter) -> _Attempt:
+            root, is_holder = m.instantiate(cls), False
+            with m.within_limits():
+                is_holder = not m.limits and hierarchy.holds_lookup(m, root)
+            assumed = list(dict.fromkeys(m.assumed))
+            output = m.trace(root) if (is_holder or insists) and cls.has_forward else None
+            called = {call.module: call.key for call in m.holder_calls if not call.module.is_inspected}
+            used_otherwise = {module.cls for module in m.built if module not in called}
+            only_called = {module.cls: key for module, key in called.items() if module.cls not in used_otherwise}
+            return _Attempt(m.finished(root, output, name=name), is_holder, assumed, only_called)
+
+        m = self._machine(cls, TORCHREC)
+        m.substitutes = substitutes
+        return assumptions.settled(m, attempt)
+
+    def _variants_of(self, cls: Class, plain: _Attempt) -> Iterator[_Attempt]:
+        """The model with each subclass in place of a class that one of its annotations names.
+
+        Where the model only calls that part, subclasses that look alike from outside need one variant between them.
+        """
+        for base in plain.assumed:
+            call, asker = plain.only_called.get(base), self._machine(cls, TORCHREC)
+            seen = {self._interface(asker, base, call)} if call else set()
+            for heir in self.symbols.subclasses(base, cls.scope):
+                if heir is cls or not (plain.is_holder or self.symbols.references.may_hold_lookup(heir)):
                     continue
-                scopes[scope] = None
-                mentioning = [c for c in self._module_classes(scope) if c not in classes and known.name in c.text]
-                classes += mentioning[: _MAX_RELATED_CLASSES - len(classes)]
-        return [trace for scope in scopes for trace in self.traces(scope) if trace.tracer == "torchrec"]
+                interface = call and self._interface(asker, heir, call)
+                if interface and interface in seen and self._sharing != NO_SHARING:
+                    continue
+                variant = self._attempt(cls, {base: heir})
+                call = call or variant.only_called.get(heir)
+                seen.add(call and self._interface(asker, heir, call))
+                yield variant
 
-    def _module_classes(self, scope: Scope) -> list[Class]:
-        candidates = [cls for cls in self.symbols.classes_in(scope) if cls.node.bases]
-        return [cls for cls in candidates if cls.is_module and not cls.lineage & libraries.OPAQUE_TO_THE_PIPELINE]
+    def _interface(self, m: Interpreter, cls: Class, call: tuple[Outline, Outline]) -> object:
+        summary = holders.summary_of(m, cls, call)
+        return summary and not summary.trace.limits and (_form(summary.result), summary.changes_inputs)
 
-    def _for_pipeline(self, holders: list[Trace], scope: Scope) -> list[Trace]:
-        traces = []
-        for trace in holders:
-            if _has_forward(trace.root):
-                _run(trace, "torchrec")
-            called = {node.target for node in trace.all(Traced)}
-            idle = [m for m in hierarchy.descendants(trace.machine, trace.root) if m.is_lookup and m not in called]
-            # The lookups may be called by methods other than forward, which a wrapper calls.
-            wrappers = list(self._wrappers_of(trace.root.cls, scope)) if idle and trace.root.cls else []
-            traces += [_run(wrapper, "torchrec") for wrapper in wrappers]
-            traces += [trace] * (not wrappers or _has_forward(trace.root))
-        return list(dict.fromkeys(traces))
+    def _with_wrappers(self, cls: Class, trace: Trace) -> Iterator[Trace]:
+        """The lookups that `forward` does not call may be called by other methods, which a wrapper calls."""
+        called = {node.target for node in trace.all(Traced)}
+        summarised = (link.module for link in trace.all(Link) if link.module)
+        called.update(below for module in summarised for below in tree.descendants(module))
+        is_idle = any(module.is_lookup and module not in called for module in tree.descendants(trace.root))
+        wrappers = list(self._wrappers_of(cls)) if is_idle or not cls.has_forward else []
+        for wrapper, base in wrappers:
+            yield self._attempt(wrapper, {base: cls}, insists=True).trace
+        if cls.has_forward or not wrappers:
+            yield trace
 
-    def _variants_of(self, trace: Trace, asker: Scope) -> Iterator[Trace]:
-        """The model with each subclass in place of a class that one of its annotations names."""
-        is_holder = _holds_lookup(trace)
-        for base in dict.fromkeys(trace.machine.assumed):
-            if isinstance(base, Class) and trace.root.cls:
-                for subclass in self.symbols.subclasses(base, asker):
-                    if subclass is not trace.root.cls and (
-                        is_holder or self.symbols.references.may_hold_lookup(subclass)
-                    ):
-                        yield self._variant(trace.root.cls, base, subclass)
-
-    def _variant(self, cls: Class, base: Class, subclass: Class) -> Trace:
-        if (cls, base, subclass) not in self._variants:
-            trace = self._variants[cls, base, subclass] = self.instance(cls, {base: subclass})
-            trace.name = cls.name if subclass is base else f"{cls.name}[{subclass.name}]"
-        return self._variants[cls, base, subclass]
-
-    def _wrappers_of(self, cls: Class, asker: Scope) -> Iterator[Trace]:
+    def _wrappers_of(self, cls: Class) -> Iterator[tuple[Class, Class]]:
         for base in cls.mro:
-            for scope in self.project.scopes_mentioning(asker, base.name, base.scope):
-                for wrapper in self._module_classes(scope):
+            for scope in self.project.scopes_mentioning(cls.scope, base.name, base.scope):
+                for wrapper in self.symbols.module_classes(scope):
                     initializer = wrapper.method("__init__") if base.name in wrapper.text else None
                     if initializer is None or wrapper is cls or not wrapper.method("forward"):
                         continue
                     parameters = initializer.node.args.args + initializer.node.args.kwonlyargs
                     hints = [read_hint(self.symbols, p.annotation, initializer.scope) for p in parameters]
                     if any(hint and hint.cls is base for hint in hints):
-                        yield self._variant(wrapper, base, cls)
+                        yield wrapper, base
 
     def _is_near_torchrec(self, scope: Scope) -> bool:
         """Whether a file imports TorchRec, or a module of the project that mentions it."""
         if scope.imports_package("torchrec"):
             return True
-        is_script = not self._module_classes(scope)
+        is_script = not self.symbols.module_classes(scope)
         return is_script and self.project.imports_file_with(scope, "torchrec", libraries.NEVER_READ)
 
-    def _built_in(self, scope: Scope) -> list[Trace]:
-        traces = []
-        for machine, model, pipelines in self._builders.built_in(scope):
-            trace = Trace(self, machine, model, "torchrec")
-            trace.pipelines, trace.is_specific = pipelines, True
-            if _has_forward(model):
-                traces.append(_run(trace, "torchrec"))
-        return traces
+    def _built_in(self, scope: Scope) -> Iterator[Trace]:
+        return self._builders.traces(scope)
 
 
-def _has_forward(module: Module) -> bool:
-    return bool(module.cls and module.cls.method("forward")) or libraries.SEQUENTIAL in module.lineage
-
-
-def _holds_lookup(trace: Trace) -> bool:
-    try:
-        return hierarchy.holds_lookup(trace.machine, trace.root)
-    except (Exhausted, RecursionError):
-        trace.exhausted = True
-        return False
-
-
-def _run(trace: Trace, tracer: TracerName) -> Trace:
-    if trace.output is None and not trace.exhausted:
-        trace.tracer = trace.machine.tracer = tracer
-        assert isinstance(trace.machine, Interpreter)
-        trace.machine.trace(trace)
-    return trace
+def _form(result: Value) -> object:
+    """All of a result that can decide whether its user traces."""
+    return frozenset(
+        (each.type, *((_form(entry.value), entry.key and _form(entry.key), entry.repeated) for entry in each.entries))
+        if isinstance(each, Collection)
+        else (each.kind, each.certain)
+        if isinstance(each, Traced)
+        else (each.value if isinstance(each, Const) else getattr(each, "cls", type(each)))
+        for each in options(result)
+    )

@@ -3,38 +3,72 @@
 The tracer runs both arms of a branch that it cannot settle, each under its condition. Equal conditions
 are equal integers, so "can these two calls both happen?" is exact, and costs no enumeration of paths.
 The lowest bit of a condition negates the node that the other bits number, which makes negation free.
+
+A condition that grows too intricate is *blurred*: one new variable stands for it. Tracing goes on cheaply, and may
+then take paths that no configuration takes. `is_feasible` puts the exact conditions back before anything is reported.
 """
 
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+
+from fxlint.budget import Budget
+
 Condition = int
+Variable = int
 NEVER: Condition = 0
 ALWAYS: Condition = 1
-MAX_CONJUNCTIONS = 500_000
+_MAX_GUESSES = 24
+"""Deciding feasibility is NP-complete. What all deduction and this many guesses do not refute counts as feasible."""
 
 
-class Exhausted(Exception):
-    """One model has taken more effort than the limit."""
+def variable_of(literal: Condition) -> Variable:
+    return literal >> 1
 
 
 class Conditions:
     def __init__(self) -> None:
-        self._nodes: list[tuple[int, Condition, Condition]] = [(-1, NEVER, NEVER)]
-        self._interned: dict[tuple[int, Condition, Condition], Condition] = {}
+        self.budget = Budget()
+        self._nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER)]
+        self._interned: dict[tuple[Variable, Condition, Condition], Condition] = {}
         self._conjunctions: dict[tuple[Condition, Condition], Condition] = {}
         self._weights = [0]
-        self._forgotten = 0
+        self._blurs: dict[Condition, Condition] = {}
+        self._meanings: dict[Variable, Condition | Callable[[], Condition]] = {}
+        self._forced: dict[Condition, list[Condition] | None] = {}
 
-    def __len__(self) -> int:
-        """The conjunctions that have been worked out, as a measure of effort."""
-        return self._forgotten + len(self._conjunctions)
-
-    def renew(self) -> None:
-        """Start on a new allowance of effort, and free the memory that the last one took."""
-        self._forgotten = len(self)
-        self._conjunctions = {}
+    def renew(self) -> Budget:
+        """Start on a new budget, and free the memory that the last one took."""
+        self.budget, self._conjunctions = Budget(), {}
+        return self.budget
 
     def fresh(self) -> Condition:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
         return self._node(len(self._nodes), NEVER, ALWAYS)
+
+    def blurred(self, exact: Condition) -> Condition:
+        """One test that stands for a condition."""
+        if self.weight(exact) <= 1:
+            return exact
+        if exact & ~1 not in self._blurs:
+            self._blurs[exact & ~1] = self.standing_for(exact & ~1)
+        return self._blurs[exact & ~1] ^ (exact & 1)
+
+    def standing_for(self, meaning: Condition | Callable[[], Condition]) -> Condition:
+        literal = self.fresh()
+        self._meanings[variable_of(literal)] = meaning
+        return literal
+
+    def meaning(self, variable: Variable) -> Condition:
+        """The exact condition behind a blurred variable."""
+        found = self._meanings[variable]
+        if callable(found):
+            found = self._meanings[variable] = found()
+        return found
+
+    def is_blur(self, variable: Variable) -> bool:
+        return variable in self._meanings
 
     def weight(self, condition: Condition) -> int:
         """The number of tests that a condition takes when written out as a tree."""
@@ -52,8 +86,7 @@ class Conditions:
             return NEVER
         result = self._conjunctions.get((a, b))
         if result is None:
-            if len(self._conjunctions) > MAX_CONJUNCTIONS:
-                raise Exhausted
+            self.budget.spend(1)
             a_variable, a_low, a_high = self._nodes[a >> 1]
             b_variable, b_low, b_high = self._nodes[b >> 1]
             a_sign, b_sign, both = a & 1, b & 1, self.both
@@ -76,7 +109,49 @@ class Conditions:
     def implies(self, a: Condition, b: Condition) -> bool:
         return self.both(a, b ^ 1) == NEVER
 
-    def _node(self, variable: int, low: Condition, high: Condition) -> Condition:
+    def choice(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
+        return self.either(self.both(test, then), self.both(test ^ 1, otherwise))
+
+    def split(self, condition: Condition) -> tuple[Variable, Condition, Condition]:
+        """The first variable that a condition tests, and what remains where that is false and where it is true."""
+        variable, low, high = self._nodes[condition >> 1]
+        return variable, low ^ (condition & 1), high ^ (condition & 1)
+
+    def variables(self, condition: Condition) -> Iterator[Variable]:
+        pending, seen = [condition >> 1], {0}
+        for index in pending:
+            if index not in seen:
+                seen.add(index)
+                variable, low, high = self._nodes[index]
+                pending += (low >> 1, high >> 1)
+                yield variable
+
+    def is_feasible(self, condition: Condition) -> bool:
+        """Whether a condition can hold, with each blurred part taken for what it stands for."""
+        return self.demands(condition, frozenset()) != NEVER
+
+    def demands(self, condition: Condition, variables: frozenset[Variable]) -> Condition:
+        """What a condition needs of some variables, when the others may be anything. NEVER if it cannot hold."""
+        if condition <= ALWAYS:
+            return condition
+        if condition not in self._forced:
+            is_blurred = not self._meanings.keys().isdisjoint(self.variables(condition))
+            self._forced[condition] = _Search(self).forced(condition) if is_blurred else []
+        forced = self._forced[condition]
+        if forced is None or not variables:
+            return NEVER if forced is None else ALWAYS
+        done = {NEVER: NEVER, ALWAYS: ALWAYS}
+
+        def projected(each: Condition) -> Condition:
+            if each not in done:
+                variable, low, high = self.split(each)
+                low, high = projected(low), projected(high)
+                done[each] = self._node(variable, low, high) if variable in variables else self.either(low, high)
+            return done[each]
+
+        return reduce(self.both, sorted(each for each in forced if each >> 1 in variables), projected(condition))
+
+    def _node(self, variable: Variable, low: Condition, high: Condition) -> Condition:
         if low == high:
             return low
         sign = low & 1
@@ -87,3 +162,89 @@ class Conditions:
             self._nodes.append(key)
             self._weights.append(1 + self._weights[low >> 1] + self._weights[high >> 1])
         return found ^ sign
+
+
+class _Search:
+    """Looks for one configuration that satisfies a condition, which is far cheaper than working out all.
+
+    Each guess has a bit, and all that follows from a guess carries that bit. So a dead end tells which guesses led to
+    it, and the others are not tried again.
+    """
+
+    def __init__(self, conditions: Conditions) -> None:
+        self._conditions = conditions
+        self._chosen: dict[Variable, tuple[bool, int]] = {}
+        self._guesses = 0
+
+    def forced(self, condition: Condition) -> list[Condition] | None:
+        """The tests that must pass for a condition to hold, or None if it cannot."""
+        if self._conflict([(condition, 0)], 1) is not None:
+            return None
+        return [2 * variable + (not value) for variable, (value, guesses) in self._chosen.items() if not guesses]
+
+    def _conflict(self, goals: list[tuple[Condition, int]], guess: int) -> int | None:
+        """The guesses that rule the goals out, if any do. `guess` is the next free bit."""
+        conditions, chosen, known = self._conditions, self._chosen, -1
+        while known < len(chosen):
+            known, waiting = len(chosen), []
+            for goal, reasons in goals:
+                while goal > ALWAYS:
+                    variable, low, high = conditions.split(goal)
+                    if variable not in chosen:
+                        if low and high:
+                            waiting.append((goal, reasons))
+                            break
+                        goals += self._choose(variable, not low, reasons)
+                    value, because = chosen[variable]
+                    goal, reasons = high if value else low, reasons | because
+                if goal == NEVER:
+                    return reasons
+            goals = waiting
+        if not goals or self._guesses >= _MAX_GUESSES:
+            return None
+        self._guesses += 1
+        variable, low, high = conditions.split(max(goals)[0])
+        first, blamed = conditions.weight(high) <= conditions.weight(low), 0
+        for value in (first, not first):
+            found = self._conflict([*goals, *self._choose(variable, value, guess)], guess << 1)
+            if found is None or not found & guess:
+                return found
+            blamed |= found ^ guess
+            while len(chosen) > known:
+                chosen.popitem()
+        return blamed
+
+    def _choose(self, variable: Variable, value: bool, reasons: int) -> list[tuple[Condition, int]]:
+        """Returns what the choice demands in turn."""
+        self._chosen[variable] = value, reasons
+        is_blur = self._conditions.is_blur(variable)
+        return [(self._conditions.meaning(variable) ^ (not value), reasons)] if is_blur else []
+
+
+class Translation:
+    """Says the conditions of a summary in those of one caller. The summary's own variables become new ones."""
+
+    def __init__(self, source: Conditions, target: Conditions) -> None:
+        self.source = source
+        self.target = target
+        self.known: dict[Variable, Condition] = {}
+        self.resolve: Callable[[Variable], Condition | None] | None = None
+        """Looks for the caller's counterpart of a variable, for as long as the caller is being traced."""
+        self._done: dict[Condition, Condition] = {NEVER: NEVER}
+
+    def __call__(self, condition: Condition) -> Condition:
+        plain = condition & ~1
+        if plain not in self._done:
+            variable, low, high = self.source.split(plain)
+            low, high = self(low), self(high)
+            self._done[plain] = self.target.choice(self.variable(variable), high, low)
+        return self._done[plain] ^ (condition & 1)
+
+    def variable(self, variable: Variable) -> Condition:
+        if variable not in self.known:
+            if self.source.is_blur(variable):
+                self.known[variable] = self.target.standing_for(lambda: self(self.source.meaning(variable)))
+            else:
+                found = self.resolve(variable) if self.resolve else None
+                self.known[variable] = self.target.fresh() if found is None else found
+        return self.known[variable]

@@ -1,30 +1,42 @@
-"""The record of one model's trace: where each step happened, and what happened there."""
+"""The record of one trace: where each step happened, and what happened there."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
+from functools import reduce
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from fxlint.findings import Span
+from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
+from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
-from fxlint.trace.conditions import Condition, Conditions
+from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Translation, Variable
 from fxlint.trace.values import Arguments, Module, Traced, options
 
-if TYPE_CHECKING:
-    from fxlint.targets.models import Models
-    from fxlint.tracer.machine import Machine
-
-TracerName = Literal["torchrec", "fx"]
 T = TypeVar("T")
 
 
 class Frame:
     """One call of a function, or the top level of a module."""
 
-    __slots__ = ("caller", "depth", "entered", "function", "locals", "owner", "returns", "scope", "seen", "yields")
+    __slots__ = (
+        "arguments",
+        "caller",
+        "depth",
+        "entered",
+        "falls_through",
+        "function",
+        "locals",
+        "owner",
+        "returns",
+        "scope",
+        "seen",
+        "yields",
+    )
 
     def __init__(self, scope: Scope, function: Function | None = None, caller: Site | None = None) -> None:
         self.scope = scope
@@ -35,11 +47,19 @@ class Frame:
         """`self`, in a method."""
         self.entered = False
         """Whether this is the `forward` of a module that was called as a module."""
+        self.arguments: Sequence[Value] = ()
         self.locals: dict[str, Value] = {}
         self.returns: list[tuple[Condition, Value]] = []
+        self.falls_through = False
         self.yields: Value | None = None
         self.seen: dict[ast.AST, list[tuple[Condition, Value]]] = {}
         """Every value that each expression took while tracing, with the condition under which it did."""
+
+    def moved(self, caller: Site | None) -> Frame:
+        """The same call, as made from another place."""
+        frame = Frame(self.scope, self.function, caller)
+        frame.entered, frame.locals, frame.seen = self.entered, self.locals, self.seen
+        return frame
 
     def values(self, node: ast.AST) -> list[Value]:
         return [option for _, value in self.seen.get(node, ()) for option in options(value)]
@@ -114,6 +134,8 @@ class Demand(NamedTuple):
     need: Need
     value: Traced
     parent: ast.AST
+    when: Condition
+    """The configurations in which the tracer gets here, and finds this value."""
 
 
 class Obstacle(Enum):
@@ -145,6 +167,7 @@ class Rejection(NamedTuple):
     site: Site
     obstacle: Obstacle
     subject: str
+    when: Condition
     value: Traced | None = None
     related: Site | None = None
 
@@ -213,44 +236,96 @@ class PipelineBuilt(NamedTuple):
     arguments: Arguments
 
 
+class Link(NamedTuple):
+    """A call that was not entered, because `callee` is a trace of it on arguments of the same kinds.
+
+    `translation` says the callee's conditions in this trace's, and `actual` what each of its inputs stands for.
+    """
+
+    site: Site
+    callee: Trace
+    translation: Translation
+    actual: Mapping[Value, Value]
+    module: Module | None = None
+    """The child that was called, where the callee is the trace of a whole module."""
+
+
 class Events:
     def __init__(self) -> None:
         self._by_type: dict[type, list[Any]] = {}
         self._order: dict[int, int] = {}
 
-    def add(self, event: object) -> None:
-        self._by_type.setdefault(type(event), []).append(event)
-        self._order[id(event)] = len(self._order)
-
-    def all(self, kind: type[T]) -> list[T]:
+    def all(self, kind: type[T]) -> Sequence[T]:
         """The events of one type, in order. `Traced` gives the nodes of the graph, `Frame` the calls."""
-        return self._by_type.get(kind, [])
+        return self._by_type.get(kind, ())
 
     def order(self, event: object) -> int:
         return self._order.get(id(event), -1)
 
 
-class Trace(Events):
-    def __init__(self, models: Models, machine: Machine, root: Module, tracer: TracerName) -> None:
-        super().__init__()
-        self.models = models
-        self.machine = machine
-        self.root = root
-        self.tracer = tracer
-        self.name = root.type_name
-        self.output: Value | None = None
-        self.pipelines: list[PipelineBuilt] = []
-        """The train pipelines that were seen to be built around this model."""
-        self.is_specific = False
-        """Whether the model was built by the project's own code, rather than with any arguments at all."""
-        self.exhausted = False
-        self.parts: dict[Trace, None] = {}
-        """The traces of the children that were not entered, because their own traces say it all."""
-        self._derived: dict[object, object] = {}
+class Log(Events):
+    """The events of a trace that is still being made."""
 
-    @property
-    def conditions(self) -> Conditions:
-        return self.machine.conditions
+    def add(self, event: object) -> None:
+        self._by_type.setdefault(Traced if isinstance(event, Traced) else type(event), []).append(event)
+        self._order[id(event)] = len(self._order)
+
+
+class Models(Protocol):
+    """The rest of the project, which a fix has to suit as well."""
+
+    def instance(self, cls: Class) -> Trace:
+        """A class as built with any arguments, with nothing traced."""
+
+    def users(self, cls: Class) -> Sequence[Trace]:
+        """The pipelined models that may contain an instance of a class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What a tracer did with a model, or with one call that several models share. It holds no interpreter."""
+
+    root: Module
+    """A module of no class, in the trace of a call."""
+    scope: Scope
+    output: Value | None
+    events: Events
+    conditions: Conditions
+    symbols: Symbols
+    models: Models
+    work: int
+    name: str
+    tracer: str
+    """Empty in the trace of a call, which serves every tracer that would do the same."""
+    while_tracing: Condition = ALWAYS
+    facts: Mapping[tuple[object, object], Condition] = field(default_factory=dict)
+    """The condition behind each undecided question, by its subject and predicate."""
+    outer: frozenset[Variable] = frozenset()
+    """The variables of the conditions that a caller may decide."""
+    is_model: bool = True
+    """False where the root is only ever a part of the trace that links to this one."""
+    is_specific: bool = False
+    """Whether the model was built by the project's own code, rather than with any arguments at all."""
+    pipelines: Sequence[PipelineBuilt] = ()
+    """The train pipelines that were seen to be built around this model."""
+    modules: Sequence[Module] = ()
+    """Every module that was made for the model."""
+    parts: Sequence[Part] = ()
+    """The children that were not entered, because the traces of their own classes say it all."""
+    insides: Mapping[Traced, Events] = field(default_factory=dict)
+    """What happens when a leaf runs, for the leaves that can bear on a lookup."""
+    leaves: frozenset[Module] = frozenset()
+    """The modules that the tracer would not enter. Only a trace without summaries lists them."""
+    limits: Sequence[str] = ()
+    """The limits that tracing reached."""
+    _derived: dict[object, object] = field(default_factory=dict, init=False)
+
+    def all(self, kind: type[T]) -> Sequence[T]:
+        """The events of one type, in order. `Traced` gives the nodes of the graph, `Frame` the calls."""
+        return self.events.all(kind)
+
+    def order(self, event: object) -> int:
+        return self.events.order(event)
 
     def derived(self, compute: Callable[[Trace], T]) -> T:
         """The result of a further analysis, computed once for all the rules that ask."""
@@ -261,3 +336,69 @@ class Trace(Events):
     def demands(self, *needs: Need) -> list[Demand]:
         """The places where tracing is certain to stop, for the given reasons or for any."""
         return [d for d in self.all(Demand) if d.value.certain and (not needs or d.need in needs)]
+
+    def can_happen(self, *conditions: Condition) -> bool:
+        """Whether some configuration satisfies them all, with what tracing blurred taken for what it stands for."""
+        return self.conditions.is_feasible(reduce(self.conditions.both, conditions, ALWAYS))
+
+    def under(self, tracer: str) -> Trace:
+        """The trace of a call, as one tracer's."""
+        if tracer == self.tracer:
+            return self
+        view = self._derived.get(tracer) or self._derived.setdefault(tracer, replace(self, tracer=tracer))
+        return cast(Trace, view)
+
+    def gathered(self, question: Callable[[Trace], Iterable[tuple[T, Condition]]]) -> dict[T, Reach]:
+        """The answers of this trace and of those that it links to, as far as they can happen here."""
+        key = (question, "gathered")
+        if key not in self._derived:
+            found: dict[T, Reach] = {}
+
+            def add(answer: T, when: Condition, call: Site | None) -> None:
+                earlier = found.get(answer, Reach(NEVER, call))
+                if earlier.when != ALWAYS and (when := self.conditions.demands(when, self.outer)):
+                    found[answer] = Reach(self.conditions.either(earlier.when, when), earlier.call)
+
+            for answer, when in question(self):
+                add(answer, when, None)
+            for link in self.all(Link):
+                for answer, inner in link.callee.under(self.tracer).gathered(question).items():
+                    if answer not in found or found[answer].when != ALWAYS:
+                        call = inner.call or next((each for each in link.site.chain() if each.frame.entered), None)
+                        add(answer, self.conditions.both(link.site.when, link.translation(inner.when)), call)
+            self._derived[key] = found
+        return cast(dict[T, Reach], self._derived[key])
+
+    def linked(self) -> list[Trace]:
+        """This trace, and each that it links to, directly or not."""
+        found = dict.fromkeys([self])
+        pending = [self]
+        for trace in pending:
+            new = [link.callee for link in trace.all(Link) if link.callee not in found]
+            pending += dict.fromkeys(new)
+            found.update(dict.fromkeys(new))
+        return pending
+
+
+class Reach(NamedTuple):
+    """What a caller must allow for an answer to hold, and the innermost call in a `forward` that leads to it."""
+
+    when: Condition
+    call: Site | None
+
+
+class Part:
+    """The trace of a class, which is let go once its questions are answered. Only the answers stay."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.name = trace.name
+        self.tracer = trace.tracer
+        self.cls = trace.root.cls
+        self.trace: Trace | None = trace
+        self._answers: dict[object, object] = {}
+
+    def answer(self, question: Callable[[Trace], T]) -> T:
+        if question not in self._answers:
+            assert self.trace, "every question must be put before the trace is let go"
+            self._answers[question] = self.trace.derived(question)
+        return cast(T, self._answers[question])

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from fxlint.budget import MAX_NESTED_COLLECTIONS
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
-from fxlint.trace.conditions import ALWAYS, Condition
+from fxlint.trace.conditions import ALWAYS, Condition, Conditions
 
 if TYPE_CHECKING:
     from fxlint.program.classes import Class
@@ -84,6 +85,9 @@ class Parameter(Value):
 
 class Op(Enum):
     INPUT = "input"
+    ARGUMENT = "argument"
+    """What the caller of a summarised function computed."""
+    SUMMARY = "summary"
     PARAMETER = "parameter"
     ATTRIBUTE = "attribute"
     ITEM = "item"
@@ -94,7 +98,7 @@ class Op(Enum):
     MODULE = "module"
     CONSTRUCT = "construct"
     CHOICE = "choice"
-    """Any one of its arguments. Only traces for fx have these."""
+    """Any one of its arguments."""
     OPAQUE = "opaque"
     """The result of code that could not be read."""
 
@@ -133,6 +137,19 @@ class Traced(Value):
         return self.target
 
 
+class Summarised(Traced):
+    """A result of a function that was not entered. Its arguments are those of the call that it depends on."""
+
+    __slots__ = ("data_sources", "gradient_sources", "is_trained")
+
+    def __init__(self, name: str, args: list[Value], site: Site) -> None:
+        super().__init__(Op.SUMMARY, name, args, {}, site)
+        self.data_sources: list[Traced] = []
+        self.gradient_sources: list[Traced] = []
+        self.is_trained = False
+        """Whether a gradient flows from it to a parameter or layer inside the function."""
+
+
 class Entry(NamedTuple):
     """One element, present under `when`. A `repeated` one stands for an unknown number of its like."""
 
@@ -148,13 +165,15 @@ CollectionType = Literal["list", "tuple", "set", "dict", "iterator", "slice"]
 
 
 class Collection(Value):
-    __slots__ = ("changed", "entries", "missing", "site", "type", "view_of")
+    __slots__ = ("changed", "entries", "is_pooled", "missing", "site", "type", "view_of")
 
     def __init__(self, type: CollectionType, entries: list[Entry], site: Site | None = None) -> None:
         self.type = type
         self.entries = entries
         self.site = site
         self.changed = False
+        self.is_pooled = False
+        """Whether it stands for several collections, so that no entry is certain to be in any one of them."""
         self.missing: CollectionType | None = None
         """What a defaultdict makes for a key that it lacks."""
         self.view_of: Module | None = None
@@ -169,6 +188,8 @@ class Instance(Value):
         self.library = library
         self.site = site
         self.attrs: dict[str, Value] = {}
+        self.is_stand_in = False
+        """Whether it stands for an object of a summary's caller, and has only the attributes that were read."""
 
     @property
     def type_name(self) -> str:
@@ -192,9 +213,16 @@ class Module(Instance):
         self.repeated = False
         self.is_extended = False
         """Whether code other than its constructor has given it children or methods."""
-        self.construct: Callable[[], None] | None = None
-        """Runs `__init__`, which is put off until something looks inside."""
+        self.is_inspected = False
+        """Whether code outside it has read or set its attributes."""
+        self.is_pending = False
+        """Whether `__init__` has yet to run. It is put off until something looks inside."""
+        self.holds_lookup: bool | None = None
+        """None until the tracer has needed to know."""
         self.arguments: Arguments | None = None
+        self.is_given_code = False
+        """Whether its constructor takes a module or a closure, which a trace of its class alone cannot know."""
+        self.given_classes: tuple[Class, ...] = ()
         self.built: Condition = ALWAYS
         """The condition under which `__init__` finished."""
         self.built_by: set[ast.AST] = set()
@@ -226,6 +254,10 @@ class Arguments(NamedTuple):
     @property
     def all(self) -> list[Value]:
         return [*self.positional, *(entry.value for entry in self.rest), *self.keywords.values()]
+
+    def mapped(self, change: Callable[[Value], Value]) -> Arguments:
+        keywords = {name: change(value) for name, value in self.keywords.items()}
+        return self._replace(positional=[change(value) for value in self.positional], keywords=keywords)
 
     def get(self, index: int, name: str) -> Value | None:
         return self.positional[index] if index < len(self.positional) else self.keywords.get(name)
@@ -273,7 +305,22 @@ def options(value: Value) -> list[Value]:
     return [option for _, option in value.options] if isinstance(value, Either) else [value]
 
 
-def leaves(value: Value, depth: int = 6) -> Iterator[Value]:
+def guarded(value: Value) -> list[tuple[Condition, Value]]:
+    return value.options if isinstance(value, Either) else [(ALWAYS, value)]
+
+
+def narrowed(conditions: Conditions, value: Value, path: Condition) -> Value:
+    """A value without the options that a path rules out."""
+    if not isinstance(value, Either):
+        return value
+    both = conditions.both
+    alive = [option for option in value.options if both(path, option[0])]
+    if len(alive) > 1:
+        return value if len(alive) == len(value.options) else Either(alive)
+    return alive[0][1] if alive else Unknown("it is not set on this path")
+
+
+def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Iterator[Value]:
     """The values inside any nesting of collections and alternatives."""
     if isinstance(value, Either):
         for _, option in value.options:
@@ -291,3 +338,8 @@ def is_none(value: Value) -> bool:
 
 def text_of(value: Value | None) -> str | None:
     return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
+def is_data(value: Value) -> bool:
+    """Whether a value holds nothing but constants and settings."""
+    return all(isinstance(leaf, Const | Config) for leaf in leaves(value))

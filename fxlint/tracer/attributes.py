@@ -6,12 +6,13 @@ import ast
 import re
 
 from fxlint.knowledge import libraries
-from fxlint.knowledge.operations import Kind
+from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Variable
 from fxlint.source.scope import Scope
+from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, ModuleUse, Mutation
 from fxlint.trace.values import (
@@ -32,11 +33,13 @@ from fxlint.trace.values import (
     Traced,
     Unknown,
     Wrapped,
+    guarded,
     options,
     text_of,
 )
 from fxlint.tracer import graph, hierarchy, placeholders, sequences
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.summaries.heirs import Heir
 
 CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "items", "keys", "values"})
 _LAYER_WEIGHTS = re.compile(r"(in_proj_)?(weight|bias)(_\w+)?")
@@ -74,11 +77,11 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node
         if isinstance(base, Traced) and not m.probing:
             base.assigned[name] = m.overwritten(base.assigned.get(name), value, base.site.when)
         elif isinstance(base, Instance) and not (m.probing and isinstance(base, Module)):
-            kept = value
+            kept, old = value, hierarchy.stored(m, base, name)
             if isinstance(base, Module):
-                kept = placeholders.with_named_lookups(m, hierarchy.ready(base), name, value)
+                base.is_inspected |= m.building is not base and m.frame.owner is not base
+                kept = placeholders.with_named_lookups(m, base, name, value)
                 placeholders.adopt(m, base, name, kept)
-            old = base.attrs.get(name)
             if old and isinstance(kept, Module) and not any(isinstance(option, Module) for option in options(old)):
                 del base.attrs[name]  # it takes its place among the children only now
             base.attrs[name] = m.overwritten(old, kept, base.site.when if base.site else ALWAYS)
@@ -99,10 +102,10 @@ def computed_attribute(m: Machine, value: Value, name: Value, node: Node) -> Val
         if text := text_of(option):
             return attribute(m, value, text, node)
         if isinstance(value, Module):
-            table = hierarchy.ready(value).members
+            table = hierarchy.members(m, value)
             return sequences.lookup(m, table, option, node) if table.entries else Unknown("its name is computed")
         if isinstance(value, Traced):
-            return graph.traced_attribute(m, value, hierarchy.ANY_NAME, node)
+            return graph.traced_attribute(m, value, tree.ANY_NAME, node)
         return value if isinstance(value, Unknown) else Config(nullable=True)
 
     return m.each(name, read)
@@ -125,20 +128,20 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
         if name == "apply" and "torch.autograd.Function" in base.lineage:
             return Method(base, name)
         return _class_member(m, base, name, None, node) or Config(plain=name == "__name__")
-    if isinstance(base, Tensor | Parameter) and name in graph.TENSOR_ATTRIBUTES:
-        return base if graph.TENSOR_ATTRIBUTES[name] is Kind.TENSOR else Config(plain=True)
+    if isinstance(base, Tensor | Parameter) and name in TENSOR_ATTRIBUTES:
+        return base if TENSOR_ATTRIBUTES[name] is Kind.TENSOR else Config(plain=True)
     if isinstance(base, Tensor | Parameter | Collection) or text_of(base) is not None:
         return Method(base, name)
     return base if isinstance(base, Unknown) else Config(plain=isinstance(base, Const))
 
 
 def _instance_attribute(m: Machine, instance: Instance, name: str, node: Node) -> Value:
-    if isinstance(instance, Module):
-        hierarchy.ready(instance)
-        if m.tracing and instance is not m.frame.owner:
+    if isinstance(instance, Module) and instance is not m.frame.owner:
+        instance.is_inspected = True
+        if m.tracing:
             m.events.add(ModuleUse(m.site(node), instance, name))
-    if name in instance.attrs:
-        return _stored(m, instance, name, node)
+    if held := current(m, instance, name):
+        return _read(m, held, name, node) if m.tracing and isinstance(instance, Module) else held
     if name == "__class__" and instance.cls:
         return instance.cls
     member = instance.cls and _class_member(m, instance.cls, name, instance, node)
@@ -146,6 +149,11 @@ def _instance_attribute(m: Machine, instance: Instance, name: str, node: Node) -
         return member
     if isinstance(instance, Module) and (provided := _module_attribute(m, instance, name, node)):
         return provided
+    return declared(m, instance, name, node)
+
+
+def declared(m: Machine, instance: Instance, name: str, node: Node) -> Value:
+    """An attribute that nothing was seen to assign."""
     if (instance, name) not in m.memo:
         field = instance.cls.fields.get(name) if instance.cls else None
         hint = field and read_hint(m.symbols, field[0].annotation, field[1].scope)
@@ -155,19 +163,27 @@ def _instance_attribute(m: Machine, instance: Instance, name: str, node: Node) -
     return m.memo[instance, name]
 
 
-def _stored(m: Machine, instance: Instance, name: str, node: Node) -> Value:
-    value = m.narrow(instance.attrs[name])
-    if not (m.tracing and isinstance(instance, Module)):
+def current(m: Machine, instance: Instance, name: str) -> Value | None:
+    """What an attribute of an object holds now, if it was ever assigned."""
+    held = hierarchy.stored(m, instance, name)
+    if held is None:
+        return None
+    value = m.narrow(held)
+    if not (m.tracing and isinstance(instance, Module) and instance.cls) or instance.is_stand_in:
         return value
-    writers = instance.cls.later_writers.get(name, ()) if instance.cls else ()
+    writers = instance.cls.later_writers.get(name, ())
     if any(w not in instance.built_by for w in writers) and all(isinstance(v, Const | Config) for v in options(value)):
         # Another method may have changed it since construction.
         plain = all(v.plain if isinstance(v, Config) else v is not NONE for v in options(value))
         changed = Config(plain=plain, nullable=True, volatile=name)
         changed.holder = (instance, name)
         return m.memo.setdefault((instance, name), changed)
+    return value
+
+
+def _read(m: Machine, value: Value, name: str, node: Node) -> Value:
     if any(isinstance(option, Parameter) for option in options(value)):
-        return m.join((when, _as_read(m, option, name, node)) for when, option in m.guarded(value))
+        return m.join((when, _as_read(m, option, name, node)) for when, option in guarded(value))
     return value
 
 
@@ -187,7 +203,7 @@ def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Valu
         return Method(module, name)
     if _LAYER_WEIGHTS.fullmatch(name) and any(libraries.has_parameters(base) for base in module.lineage):
         return _as_read(m, Parameter(), name, node) if m.tracing else Parameter()
-    named = [entry for entry in module.members.entries if text_of(entry.key) in (name, None)]
+    named = [entry for entry in hierarchy.members(m, module).entries if text_of(entry.key) in (name, None)]
     if named and (any(text_of(entry.key) for entry in named) or not is_container):
         return sequences.lookup(m, Collection("dict", named), Const(name), node)
     return None
@@ -196,19 +212,25 @@ def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Valu
 def _class_member(
     m: Machine, cls: Class, name: str, receiver: Value | None, node: Node, after: Class | None = None
 ) -> Value | None:
+    found = class_attribute(m, cls, name, after)
+    return _bound(m, found, cls, receiver, node) if isinstance(found, Function) and found.owner else found
+
+
+def class_attribute(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value | None:
+    """What a class or its bases define under a name. A method comes unbound."""
+    if isinstance(cls, Heir):
+        return cls.attribute(name, after)
     definer = cls.definer(name, after)
     if definer is None:
         return None
-    function = definer.own_method(name)
-    if function is None:
-        statement = definer.bindings[name][-1].statement
-        if isinstance(statement, ast.ClassDef):
-            return m.symbols.class_of(statement, definer.scope)
-        expression = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
-        function = definer.own_method(expression.id) if isinstance(expression, ast.Name) else None
-        if function is None:
-            return _evaluated(m, (definer, name), definer.scope, name, expression)
-    return _bound(m, function, cls, receiver, node)
+    if function := definer.own_method(name):
+        return function
+    statement = definer.bindings[name][-1].statement
+    if isinstance(statement, ast.ClassDef):
+        return m.symbols.class_of(statement, definer.scope)
+    expression = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+    function = definer.own_method(expression.id) if isinstance(expression, ast.Name) else None
+    return function or _evaluated(m, (definer, name), definer.scope, name, expression)
 
 
 def _bound(m: Machine, function: Function, cls: Class, receiver: Value | None, node: Node) -> Value:

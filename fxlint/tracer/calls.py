@@ -29,8 +29,10 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, repeats, sequences
+from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.summaries import calls as summaries
 
 _HIDING_DECORATORS = frozenset({"script", "custom_op", "triton_op", "wrap_torch_function"})
 """These hand a call with a Proxy to the tracer, which never sees the body."""
@@ -90,7 +92,7 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if isinstance(callee, Function):
         return _call_function(m, callee, arguments, node)
     if isinstance(callee, Class):
-        return modules.construct(m, callee, None, arguments, node)
+        return modules.construct(m, callee.actual(), None, arguments, node)
     if isinstance(callee, Wrapped):
         return _call_wrapped(m, callee, arguments, node)
     if isinstance(callee, Method):
@@ -113,17 +115,16 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
     ):
         return flag
     if m.tracing and not m.probing and function.owner is None:
-        if m.tracer == "fx" and m.symbols.is_declared_leaf(function):
+        if m.symbols.is_declared_leaf(function) and m.has(Habit.KEEPS_DECLARED_LEAVES):
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
         if not _HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)
-    if m.tracer == "fx" and not m.tracing and function.owner is None and _only_derives_settings(m, function, arguments):
-        return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
-    if m.tracer == "fx" and node is m.discarded and not m.symbols.references.may_restructure(function):
-        return NONE
-    if m.tracer == "fx" and m.in_graph and not m.catching and function.owner is None and function.closure is None:
-        return repeats.call_unless_known(m, function, arguments, node)
-    return functions.invoke(m, function, arguments, node)
+    if not (m.tracing or m.precision.follows_routes):
+        if function.owner is None and _only_derives_settings(m, function, arguments):
+            return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
+        if node is m.discarded and not m.symbols.references.may_restructure(function):
+            return NONE
+    return summaries.call(m, function, arguments, node)
 
 
 def _only_derives_settings(m: Machine, function: Function, arguments: Arguments) -> bool:
@@ -145,9 +146,10 @@ def _call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments, node: Node
         return traced
 
     def as_plain_call() -> Value:
+        given = arguments.mapped(lambda value: graph.without_proxies(m, value))
         if isinstance(wrapped.inner, Function):
-            return functions.invoke(m, wrapped.inner, arguments, node)
-        return call(m, wrapped.inner, arguments, node)
+            return functions.invoke(m, wrapped.inner, given, node)
+        return call(m, wrapped.inner, given, node)
 
     if any(isinstance(option, Unknown) for value in arguments.all for option in options(value)) or arguments.open:
         return m.branch(graph.any_traced(m, arguments.all), as_leaf, lambda: Unknown("its arguments are unknown"))
@@ -167,7 +169,7 @@ def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments, n
     if isinstance(receiver, Class) and name == "apply":
         given = arguments._replace(positional=[receiver, *arguments.positional])
         m.events.add(LibraryCall(m.site(node), "torch.autograd.Function.apply", given, result))
-        if m.tracer == "fx" and m.in_graph and (forward := receiver.method("forward")):
+        if m.in_graph and (forward := receiver.method("forward")) and m.has(Habit.RUNS_ITS_GRAPH):
             context: list[Value] = [] if receiver.method("setup_context") else [Unknown("it is autograd's context")]
             functions.invoke(m, forward, arguments._replace(positional=[*context, *arguments.positional]), node)
     return result
@@ -195,9 +197,7 @@ def _arguments(m: Machine, node: ast.Call) -> Arguments:
         if keyword.arg:
             keywords[keyword.arg] = value
             continue
-        for option in options(value):
-            if isinstance(option, Traced):
-                m.demand(Need.KEYWORDS, option, keyword.value, node)
+        m.demand(Need.KEYWORDS, value, keyword.value, node)
         entries = containers.pairs(m, value, keyword.value) if isinstance(value, Collection) else []
         named = {name: e.value for e in entries if (name := text_of(e.key)) and sequences.is_exact(m, [e])}
         keywords |= named

@@ -1,53 +1,88 @@
-"""Keeps down the number of options that a value has."""
+"""Keeps down the number of options that a value has. Options are pooled by kind, and none is dropped."""
 
 from __future__ import annotations
 
 from functools import reduce
+from typing import TYPE_CHECKING
 
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
-from fxlint.trace.conditions import Condition, Conditions
-from fxlint.trace.record import TracerName
-from fxlint.trace.values import Config, Const, Module, Op, Traced, Unknown
+from fxlint.trace.conditions import ALWAYS, Condition
+from fxlint.trace.values import Collection, Config, Const, Entry, Module, Op, Tensor, Traced, Unknown, is_none
 
-MAX_OPTIONS = {"torchrec": 24, "fx": 8}
-MAX_TRACED_OPTIONS = 3
+if TYPE_CHECKING:
+    from fxlint.tracer.machine import Machine
+
+MAX_SETTINGS = 8
+"""The constants, settings and tensors that a value may be before it is any setting or tensor."""
 
 Options = list[tuple[Condition, Value]]
 
 
-def pooled(conditions: Conditions, found: Options) -> Options:
-    """One node for the options that behave alike, so that later steps are taken once and not for each."""
+def pooled(m: Machine, found: Options) -> Options:
+    """Each value once. Where that leaves many, one option for all that behave alike, so that steps are not repeated."""
+    keys: list[object] = [(type(value.value), value.value) if isinstance(value, Const) else value for _, value in found]
+    count = len(set(keys))
+    if count > m.precision.options:
+        keys = [_likeness(value, count > MAX_SETTINGS) or key for key, (_, value) in zip(keys, found, strict=True)]
+    if len(set(keys)) == len(found):
+        return found
+    whens = [when for when, _ in found]
+    if len(found) > 2 and any(m.is_too_fine(when, m.path) for when in whens):
+        whens = m.shares(map(m.conditions.blurred, whens))
     pools: dict[object, Options] = {}
-    for when, value in found:
-        is_plain = isinstance(value, Traced) and not (value.hint and value.kind is Kind.UNKNOWN)
-        key = (value.kind, value.certain) if isinstance(value, Traced) and is_plain else value
+    for key, when, (_, value) in zip(keys, whens, found, strict=False):
         pools.setdefault(key, []).append((when, value))
-    kept = []
-    for pool in pools.values():
-        last = pool[-1][1]
-        if len(pool) > 1 and isinstance(last, Traced):
-            choice = Traced(Op.CHOICE, last.name, [value for _, value in pool], {}, last.site)
-            choice.kind, choice.certain = last.kind, last.certain
-            last = choice
-        kept.append((reduce(conditions.either, (when for when, _ in pool)), last))
-    return kept
+    return [(reduce(m.conditions.either, (when for when, _ in pool)), _one_for_all(m, pool)) for pool in pools.values()]
 
 
-def coarsened(conditions: Conditions, found: Options, tracer: TracerName) -> Options:
-    """Fewer options. For the pipeline all modules are kept, since each may be a lookup."""
-    room = MAX_OPTIONS[tracer] // 2
-    concrete = [option for option in found if isinstance(option[1], Const | Config)]
-    modules = [option for option in found if isinstance(option[1], Module)]
-    others = [option for option in found if not isinstance(option[1], Const | Config | Module)]
-    surplus = modules[room:] if tracer == "fx" else []
-    kept = modules[: len(modules) - len(surplus)] + others[:room]
-    groups = (
-        (concrete, Config()),
-        (others[room:], Unknown("it has many sources")),
-        (surplus, Module(None, None, None)),
-    )
-    for group, stand_in in groups:
-        if group:
-            kept.append((reduce(conditions.either, (when for when, _ in group)), stand_in))
-    return kept
+def _likeness(value: Value, is_crowded: bool) -> object:
+    """None for a value that is like no other."""
+    if isinstance(value, Traced):
+        return None if value.hint and value.kind is Kind.UNKNOWN else (value.kind, value.certain)
+    if not is_crowded or is_none(value):
+        return None
+    if isinstance(value, Const | Config):
+        return Config
+    if isinstance(value, Module) and (value.library or "").startswith("torch.") and not value.members.entries:
+        return None if value.is_stand_in else (value.library, value.holder and value.holder[0])
+    if isinstance(value, Collection) and value.view_of is None:
+        return value.type, value.missing
+    return type(value) if isinstance(value, Unknown) or (isinstance(value, Tensor) and not value.holder) else None
+
+
+def _one_for_all(m: Machine, pool: Options) -> Value:
+    values = list(dict.fromkeys(value for _, value in pool))
+    last = values[-1]
+    if len(values) == 1 or all(
+        isinstance(v, Const) and isinstance(last, Const) and v.value == last.value for v in values
+    ):
+        return last
+    if isinstance(last, Traced):
+        choice = Traced(Op.CHOICE, last.name, values, {}, last.site)
+        choice.kind, choice.certain = last.kind, last.certain
+        return choice
+    if isinstance(last, Collection):
+        return _merged(m, [value for value in values if isinstance(value, Collection)])
+    if isinstance(last, Const | Config):
+        settings = [value for value in values if isinstance(value, Config)]
+        return Config(
+            plain=all(setting.plain for setting in settings),
+            nullable=any(setting.nullable for setting in settings) or any(map(is_none, values)),
+            volatile=next((setting.volatile for setting in settings if setting.volatile), None),
+        )
+    return last
+
+
+def _merged(m: Machine, collections: list[Collection]) -> Collection:
+    last, lengths = collections[-1], {len(collection.entries) for collection in collections}
+    entries = [entry for collection in collections for entry in collection.entries]
+    merged = Collection(last.type, [], last.site)
+    merged.missing, merged.changed = last.missing, any(collection.changed for collection in collections)
+    if len(lengths) == 1 and last.type != "dict" and all(e.when == ALWAYS and not e.repeated for e in entries):
+        merged.entries = [
+            Entry(m.typical(column)) for column in zip(*(each.entries for each in collections), strict=True)
+        ]
+    elif entries:
+        merged.entries, merged.is_pooled = [m.collapsed(entries)], True
+    return merged

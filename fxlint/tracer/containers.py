@@ -49,10 +49,15 @@ def pairs(m: Machine, value: Value, node: Node) -> list[Entry]:
 
 def extend(m: Machine, collection: Collection, entries: list[Entry], node: Node) -> None:
     sequences.note_change(m, collection, node)
-    for entry in entries[: sequences.MAX_UNROLLED]:
+    for entry in m.bounded(entries):
         added = sequences.new_entry(m, collection, entry.value, None, node)
         when, repeated = m.conditions.both(added.when, entry.when), added.repeated or entry.repeated
-        collection.entries.append(added._replace(when=when, repeated=repeated, site=entry.site or added.site))
+        added = added._replace(when=when, repeated=repeated, site=entry.site or added.site)
+        last = collection.entries[-1] if collection.entries else None
+        if repeated and last and last.repeated and isinstance(last.value, Config) and isinstance(added.value, Config):
+            collection.entries[-1] = m.collapsed([last, added])
+        else:
+            collection.entries.append(added)
 
 
 def update(m: Machine, collection: Collection, entries: list[Entry], node: Node) -> None:
@@ -61,6 +66,7 @@ def update(m: Machine, collection: Collection, entries: list[Entry], node: Node)
             sequences.set_entry(m, collection, entry.key or NONE, entry.value, entry.site.node if entry.site else node)
         else:
             collection.entries.append(entry._replace(when=m.conditions.both(m.path, entry.when)))
+    sequences.collapse_unknown_keys(m, collection)
 
 
 def collection_method(m: Machine, collection: Collection, name: str, arguments: Arguments, node: Node) -> Value:
@@ -137,4 +143,4 @@ def _move_last(m: Machine, collection: Collection, position: Value) -> None:
 def _blur(m: Machine, collection: Collection) -> None:
     """Forget the order and number of the entries."""
     if collection.entries and collection.type != "dict":
-        collection.entries = [Entry(sequences.typical(m, collection.entries), repeated=True)]
+        collection.entries = [Entry(m.typical(collection.entries), repeated=True)]

@@ -9,7 +9,7 @@ from typing import Any
 from fxlint.program.definitions import Function, Value
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Need
-from fxlint.trace.values import FALSE, NONE, Collection, CollectionType, Config, Const, Entry, Traced, Unknown, options
+from fxlint.trace.values import FALSE, NONE, Collection, CollectionType, Config, Const, Entry, Traced, Unknown
 from fxlint.tracer import attributes, calls, containers, operators, sequences
 from fxlint.tracer.machine import Machine
 
@@ -117,9 +117,7 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     parts = [m.eval(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
     for part, value in zip(node.values, parts, strict=True):
         if isinstance(part, ast.FormattedValue) and part.format_spec and part.conversion == -1:
-            for option in options(value):
-                if isinstance(option, Traced):
-                    m.demand(Need.NUMBER, option, part.value, node)
+            m.demand(Need.NUMBER, value, part.value, node)
     simple = not any(isinstance(p, ast.FormattedValue) and (p.format_spec or p.conversion != -1) for p in node.values)
     if simple and all(isinstance(part, Const) for part in parts):
         return Const("".join(str(part.value) for part in parts if isinstance(part, Const)))

@@ -5,21 +5,21 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from fxlint.budget import MAX_CALL_DEPTH
 from fxlint.program.classes import decorator_names, last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
 from fxlint.source import syntax
 from fxlint.trace.conditions import NEVER
 from fxlint.trace.record import Frame, UnreadCall
-from fxlint.trace.values import NONE, Arguments, Collection, Config, Const, Entry, Module, Op, Unknown, options
+from fxlint.trace.values import NONE, Arguments, Collection, Config, Const, Entry, Module, Op, Unknown
 from fxlint.tracer import graph, placeholders
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.real.behaviour import Habit
 
-MAX_DEPTH = 80
-MAX_RECURSION = 3
-MAX_INHERITED_WEIGHT = 40
-MAX_CALLS_FROM_ONE_PLACE = 40
-"""Bounds the work by the size of the source, however the calls fan out."""
+_MAX_RECURSION = 2
+"""How often a function is entered inside itself. The last time, its numbers are unknown, so all its code is read."""
+_MAX_INHERITED_WEIGHT = 40
 
 Missing = Callable[[ast.arg, Value | None], Value]
 """Supplies a parameter that no argument is known for, given its default."""
@@ -35,19 +35,24 @@ def invoke(
     missing: Missing | None = None,
 ) -> Value:
     receiver = arguments.positional[0] if function.owner and arguments.positional else None
-    if not _may_enter(m, function, receiver, node):
+    calls_left = _calls_left(m, function, receiver)
+    if calls_left <= 0:
         m.events.add(UnreadCall(m.site(node)))
         return graph.opaque_result(m, function.name, arguments, node)
-    if m.tracer == "fx" and m.conditions.weight(m.path) > MAX_INHERITED_WEIGHT:
+    if not m.precision.follows_routes and m.conditions.weight(m.path) > _MAX_INHERITED_WEIGHT:
         return _apart(m, arguments, lambda given: invoke(m, function, given, node, entered=entered, missing=missing))
+    if calls_left == 1:
+        arguments = arguments.mapped(lambda value: Config(plain=True) if _is_count(value) else value)
     frame = Frame(function.scope, function, m.site(node))
-    frame.entered = entered
+    frame.entered, frame.arguments = entered, arguments.all
     if receiver and "staticmethod" not in decorator_names(function.node):
         frame.owner = receiver
     if m.building and receiver is m.building:
         m.building.built_by.add(function.node)
     m.events.add(frame)
-    saved, entry = (m.frame, m.floor, m.jumps), m.path
+    saved, entry = (m.frame, m.floor, m.jumps, m.inlining), m.path
+    # A stop inside is reported at the call that bypasses the wrap, however deep it lies.
+    m.inlining += m.tracing and function.owner is None and function.name in m.symbols.wrapped_names(function.scope)
     m.frame, m.jumps = frame, []
     try:
         _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
@@ -57,7 +62,8 @@ def invoke(
             m.floor = m.path
             m.run((statement,))
     finally:
-        m.frame, m.floor, m.jumps = saved
+        m.frame, m.floor, m.jumps, m.inlining = saved
+    frame.falls_through = m.path != NEVER
     results = [*frame.returns, (m.path, NONE)]
     m.path = NEVER
     for when, _ in results:
@@ -68,8 +74,8 @@ def invoke(
         m.events.add(UnreadCall(m.site(node)))
         return graph.opaque_result(m, function.name, arguments, node)
     if m.is_too_fine(m.path, entry):
-        m.path = entry
-        return frame.yields or m.any_of(options(m.join(results)))
+        m.path = m.blurred_path(m.path, entry)
+        return frame.yields or m.blurred(m.join(results))
     return frame.yields or m.simplified(m.join(results))
 
 
@@ -77,12 +83,10 @@ def _apart(m: Machine, arguments: Arguments, call: Callable[[Arguments], Value])
     """Make a call under a simple condition in place of the caller's, which every step inside would pay for."""
 
     def detached(value: Value) -> Value:
-        return m.any_of(options(m.narrow(value, m.graph_path or m.path)))
+        return m.blurred(m.narrow(value, m.graph_path or m.path))
 
-    keywords = {name: detached(value) for name, value in arguments.keywords.items()}
-    given = arguments._replace(positional=[detached(value) for value in arguments.positional], keywords=keywords)
-    entry, only_running = m.path, m.tracing and not m.in_graph
-    m.path = m.conditions.without(m.conditions.fresh(), m.while_tracing if only_running else NEVER)
+    given, entry = arguments.mapped(detached), m.path
+    m.path = m.blurred_path(entry)
     result = detached(call(given))
     m.path = entry if m.path else NEVER
     return result
@@ -93,17 +97,23 @@ def _is_abstract(node: ast.FunctionDef) -> bool:
     return isinstance(last, ast.Raise) and len(node.body) <= 2 and "NotImplemented" in ast.dump(last)
 
 
-def _may_enter(m: Machine, function: Function, receiver: Value | None, node: Node) -> bool:
-    if m.frame.depth >= MAX_DEPTH or ("abstractmethod" in decorator_names(function.node) and _is_empty(function.node)):
-        return False
-    # Each module of a pipelined model counts apart, since any of them may hold a lookup.
-    owner = receiver if isinstance(receiver, Module) else m.frame.owner
-    key = (node, function.node, owner if m.tracer == "torchrec" or not m.tracing else None, m.probing and m.events)
-    m.counts[key] += 1
-    if m.counts[key] > MAX_CALLS_FROM_ONE_PLACE:
-        return False
-    active = sum(site.frame.function is function for site in m.site(node).chain())
-    return active < (MAX_RECURSION if function.owner else 2)
+def _calls_left(m: Machine, function: Function, receiver: Value | None) -> int:
+    if m.frame.depth >= MAX_CALL_DEPTH:
+        m.limits.append(f"the limit of {MAX_CALL_DEPTH} nested calls")
+        return 0
+    if "abstractmethod" in decorator_names(function.node) and _is_empty(function.node):
+        return 0
+    # One method on another module is no recursion: the tree of modules is finite.
+    owner = receiver if isinstance(receiver, Module) else None
+    left, frame = _MAX_RECURSION, m.frame
+    while frame.caller:
+        left -= frame.function is not None and frame.function.node is function.node and owner in (None, frame.owner)
+        frame = frame.caller.frame
+    return left
+
+
+def _is_count(value: Value) -> bool:
+    return isinstance(value, Const) and type(value.value) is int
 
 
 def _is_empty(node: ast.AST) -> bool:
@@ -132,7 +142,7 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
         else:
             bound[parameter.arg] = missing(parameter, _default_value(m, default) if default else None)
     more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
-    if m.frame.entered and m.frame.depth == 1 and m.tracer == "fx" and _is_whole_model(m):
+    if m.frame.entered and m.frame.depth == 1 and _is_whole_model(m) and m.has(Habit.PACKS_ROOT_ARGUMENTS):
         for packed in filter(None, (signature.vararg, signature.kwarg)):
             bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
         return
@@ -152,7 +162,7 @@ def _is_whole_model(m: Machine) -> bool:
     Then `*args` and `**kwargs` are one Proxy each. In a part they would be a real tuple and dict.
     """
     root, function = m.frame.owner, m.frame.function
-    cls = root.cls if isinstance(root, Module) else None
+    cls = root.cls if isinstance(root, Module) and not root.is_stand_in else None
     if cls is None or function is None or not (function.node.args.vararg or function.node.args.kwarg):
         return False
     if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):

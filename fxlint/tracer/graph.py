@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from fxlint.budget import MAX_NESTED_COLLECTIONS
 from fxlint.knowledge import libraries
-from fxlint.knowledge.operations import Kind
+from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, field_hint
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
@@ -22,17 +23,13 @@ from fxlint.trace.values import (
     Tensor,
     Traced,
     Unknown,
+    guarded,
     leaves,
     options,
 )
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.real.behaviour import Habit
 
-TENSOR_ATTRIBUTES = {
-    "shape": Kind.SHAPE,
-    "ndim": Kind.NUMBER,
-    **dict.fromkeys(("T", "mT", "data", "real", "imag", "grad"), Kind.TENSOR),
-    **dict.fromkeys(("dtype", "device", "is_cuda", "is_sparse", "is_nested", "requires_grad"), Kind.OTHER),
-}
 _SPLITTING = frozenset(
     {"chunk", "split", "unbind", "tensor_split", "split_with_sizes", "hsplit", "vsplit", "meshgrid", "topk", "sort"}
     | {"broadcast_tensors", "var_mean", "std_mean", "svd", "qr", "eigh", "aminmax", "cummax", "kthvalue"}
@@ -55,7 +52,7 @@ def _is_tensor_method(name: str) -> bool:
     return name.rstrip("_") in libraries.TENSOR_METHODS or name in _SPLITTING or name in _COUNTING
 
 
-def traced_when(m: Machine, value: Value, depth: int = 6) -> Condition:
+def traced_when(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Condition:
     """The condition under which a value is, or holds, a Proxy."""
 
     def test(option: Value) -> Condition:
@@ -78,6 +75,17 @@ def any_traced(m: Machine, values: Iterable[Value]) -> Condition:
         if (result := m.some(result, traced_when(m, value))) == ALWAYS:
             break
     return result
+
+
+def without_proxies(m: Machine, value: Value) -> Value:
+    """A value as it is where it holds no Proxy. A blurred path may fail to tell that."""
+    if not any(isinstance(leaf, Traced) for leaf in leaves(value)) or not m.possible(traced_when(m, value)):
+        return value
+    if isinstance(value, Collection):
+        kept = [entry._replace(value=without_proxies(m, entry.value)) for entry in value.entries]
+        return Collection(value.type, kept, value.site)
+    real = [(when, without_proxies(m, option)) for when, option in guarded(value) if not isinstance(option, Traced)]
+    return m.join(real)
 
 
 def concrete_result(m: Machine, values: Iterable[Value], node: Node, *, tensor: bool | None = None) -> Value:
@@ -185,12 +193,12 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
     if name not in _SHARED_WITH_CONTAINERS and not (base.hint and base.hint.cls):
         if name in ("lengths", "offsets", "length_per_key", "to_dict") and base.kind is Kind.UNKNOWN:
             base.kind, base.certain = Kind.JAGGED, True
-        elif _is_tensor_method(name) if m.tracer == "fx" else name not in ("to", "split", "permute"):
+        elif any(each.kind is Kind.UNKNOWN for each in bases) and _shows_a_tensor(m, name):
             used_as_tensor(receiver)
     call = add_node(m, Op.METHOD, name, arguments._replace(positional=[receiver, *arguments.positional]), node)
     is_tensor = base.kind is Kind.TENSOR or (base.varies and _is_tensor_method(name))
-    is_telling = is_tensor or (name not in _SHARED_WITH_CONTAINERS and m.tracer == "torchrec")
-    call.certain = is_telling or all(option.certain for option in bases)
+    call.certain = is_tensor or all(option.certain for option in bases)
+    call.certain = call.certain or (name not in _SHARED_WITH_CONTAINERS and m.has(Habit.BATCH_IS_ONE_PROXY))
     if base.kind is Kind.JAGGED:
         call.kind = Kind.JAGGED if name in ("to", "permute", "sync", "unsync", "pin_memory") else Kind.UNKNOWN
         call.kind = Kind.TENSOR if name in ("values", "lengths", "offsets", "weights") else call.kind
@@ -201,6 +209,10 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
     if changes_in_place(name) or name in CHANGING_METHODS:
         m.events.add(Mutation(call.site, receiver))
     return call
+
+
+def _shows_a_tensor(m: Machine, method: str) -> bool:
+    return method not in ("to", "split", "permute") if m.has(Habit.BATCH_IS_ONE_PROXY) else _is_tensor_method(method)
 
 
 def result_kind(name: str, argument_count: int) -> Kind:
@@ -218,8 +230,7 @@ def _read_attribute(m: Machine, base: Traced, name: str, node: Node) -> Traced:
     if kind is not Kind.UNKNOWN and name != "data":
         used_as_tensor(base)
     read = add_node(m, Op.ATTRIBUTE, name, Arguments([base], {}), node, kind)
-    # The pipeline's root takes the batch as one Proxy. Under fx, an object with fields may be a real one.
-    read.certain = base.certain or kind is not Kind.UNKNOWN or m.tracer == "torchrec"
+    read.certain = base.certain or kind is not Kind.UNKNOWN or m.has(Habit.BATCH_IS_ONE_PROXY)
     return typed(read, hint)
 
 

@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+from fxlint.budget import Exhausted
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
-from fxlint.trace.conditions import ALWAYS, Exhausted
-from fxlint.trace.record import Frame, Trace
+from fxlint.trace import tree
+from fxlint.trace.conditions import ALWAYS
+from fxlint.trace.record import Frame, Log, Trace
 from fxlint.trace.values import Arguments, Instance, Module
-from fxlint.tracer import attributes, calls, expressions, functions, hierarchy, modules, placeholders, statements
-from fxlint.tracer.machine import Machine
+from fxlint.tracer import (
+    attributes,
+    calls,
+    expressions,
+    functions,
+    hierarchy,
+    modules,
+    placeholders,
+    probes,
+    statements,
+)
+from fxlint.tracer.machine import NO_SHARING, Machine, Sharing
 
 
 class Interpreter(Machine):
@@ -21,13 +35,44 @@ class Interpreter(Machine):
     assign = statements.assign
     call = calls.call
     attribute = attributes.attribute
+    ready = modules.ready
 
-    def instantiate(self, cls: Class) -> Module:
-        """An instance as built with any arguments at all."""
-        self.frame, self.path = Frame(cls.scope), ALWAYS
-        module = modules.construct(self, cls, None, Arguments([], {}, open=True), cls.node)
-        assert isinstance(module, Module)
-        return hierarchy.ready(module)
+    def afresh(self, sharing: Sharing) -> Interpreter:
+        """A machine for a second attempt, on what is left of this one's budget."""
+        m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
+        m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
+        m.making, m.used, m.height, m.origin, m.is_outermost = (
+            self.making,
+            self.used,
+            self.height,
+            self.origin,
+            self.is_outermost,
+        )
+        return m
+
+    @contextmanager
+    def within_limits(self) -> Iterator[None]:
+        """Note a limit that ends some work, and keep what was found until then."""
+        try:
+            yield
+        except Exhausted as limit:
+            if limit.budget is not self.conditions.budget and not self.is_outermost:
+                raise
+            self.limits.append(str(limit))
+        except RecursionError:
+            if not self.is_outermost:
+                raise
+            self.limits.append("the limit of Python's stack")
+
+    def instantiate(self, cls: Class, arguments: Arguments | None = None) -> Module:
+        """An instance, as built with some arguments or with any at all."""
+        self.root = Module(cls, None, self.site(cls.node))
+        with self.within_limits():
+            module = modules.construct(self, cls, None, arguments or Arguments([], {}, open=True), cls.node)
+            assert isinstance(module, Module)
+            self.root = module
+            self.ready(module)
+        return self.root
 
     def run_unaided(self, code: Function | Sequence[ast.stmt]) -> None:
         """Run a function on any arguments at all, or statements at the top level of a module."""
@@ -37,30 +82,77 @@ class Interpreter(Machine):
         else:
             self.run([s for s in code if not isinstance(s, ast.Import | ast.ImportFrom)])
 
-    def trace(self, trace: Trace) -> None:
-        """Run the root's `forward` on placeholders, and record what happens."""
-        root = trace.root
-        assert root.cls and root.site
-        forward = root.cls.method("forward")
-        node = root.cls.node
-        with self.outside_the_trace(root.built):
-            self.frame, self.events, self.tracing, self.steps = Frame(root.cls.scope), trace, True, 0
-            self.counts.clear()
-            self.conditions.renew()
+    def trace(self, root: Module, arguments: Callable[[], Arguments] | None = None) -> Value | None:
+        """Run the root's `forward` on some arguments, or else on placeholders. None if a limit cut that short."""
+        self.root, self.events, self.insides, self.tracing = root, Log(), {}, True
+        self.path, self.loops, self.jumps, output = root.built, (), [], None
+        if self.limits or root.cls is None:
+            return None
+        self.frame = self.frame if arguments else Frame(root.cls.scope)
+        with self.within_limits():
+            self.path = self.floor = self.blurred_path(self.path) if self.is_too_fine(self.path) else self.path
+            if self.precision.follows_routes:
+                hierarchy.name_tree(self, root, whole=not self.sharing.holders)
+            output = self._forward(root, root.cls, arguments)
+            if self.precision.follows_routes:
+                probes.probe_leaves(self, is_part=arguments is not None)
+        return output
 
-            def missing(parameter: ast.arg, default: Value | None) -> Value:
-                hint = read_hint(self.symbols, parameter.annotation, self.frame.scope)
-                return placeholders.forward_input(self, parameter, hint, default, node)
+    def _forward(self, root: Module, cls: Class, arguments: Callable[[], Arguments] | None) -> Value:
+        def missing(parameter: ast.arg, default: Value | None) -> Value:
+            hint = read_hint(self.symbols, parameter.annotation, self.frame.scope)
+            return placeholders.forward_input(self, parameter, hint, default, cls.node)
 
-            try:
-                if self.tracer == "torchrec":
-                    hierarchy.name_tree(self, root)
-                if forward:
-                    arguments = Arguments([root], {}, open=True)
-                    trace.output = functions.invoke(self, forward, arguments, node, entered=True, missing=missing)
-                else:
-                    batch = missing(ast.arg("input"), None)
-                    trace.output = modules.module_method(self, root, "forward", Arguments([batch], {}), node)
-            except (Exhausted, RecursionError):
-                trace.exhausted = True
-            self.conditions.renew()  # the rules still have questions
+        forward = cls.method("forward")
+        if forward is None:
+            return modules.module_method(
+                self, root, "forward", Arguments([missing(ast.arg("input"), None)], {}), cls.node
+            )
+        if arguments:
+            return functions.invoke(self, forward, arguments(), cls.node, entered=True)
+        return functions.invoke(
+            self, forward, Arguments([root], {}, open=True), cls.node, entered=True, missing=missing
+        )
+
+    def finished(self, root: Module, output: Value | None, **fields: Any) -> Trace:
+        """The record of what was traced. The constructors that questions to it would need are run first."""
+        if not self.limits:
+            with self.within_limits():
+                self._build_for_questions(root)
+                if self.sharing == NO_SHARING and self.tracing:
+                    fields["leaves"] = frozenset(self._leaves(root))
+        work = self.conditions.budget.spent
+        self.conditions.renew()
+        known = {
+            "name": root.type_name,
+            "tracer": self.given_tracer.name,
+            "while_tracing": self.graph or ALWAYS,
+            "facts": self.facts,
+            "modules": tuple(self.built),
+            "parts": tuple(self.parts),
+            "insides": self.insides,
+            "limits": tuple(dict.fromkeys(self.limits)),
+        }
+        scope, models = root.cls.scope if root.cls else self.scope, self.summaries.models
+        common = (root, scope, output, self.events, self.conditions, self.symbols, models, work)
+        return Trace(*common, **{**known, **fields})
+
+    def _leaves(self, root: Module) -> list[Module]:
+        hierarchy.name_tree(self, root, whole=True)
+        return [module for module in tree.descendants(root) if not hierarchy.is_entered(self, module)]
+
+    def _build_for_questions(self, root: Module) -> None:
+        for module in list(self.built):
+            if module.site and module.site.in_graph and not self.precision.follows_routes:
+                list(tree.descendants(module, self.ready))
+        if self.precision.follows_routes and self.tracing:
+            summarised = {call.module for call in self.holder_calls}
+            is_whole = self.sharing == NO_SHARING or bool(self.insides)
+
+            def visit(module: Module) -> None:
+                if hierarchy.holds_lookup(self, module) and module not in summarised:
+                    self.ready(module)
+                elif is_whole and module.cls is None:
+                    list(hierarchy.descendants(self, module))
+
+            list(tree.descendants(root, visit))

@@ -82,7 +82,7 @@ def _flatten(m: Machine, arguments: Arguments, node: Node) -> Value:
         for outer in argument_elements(m, arguments, node)
         for inner in sequences.elements(m, outer.value, written(node, 0), node)
     ]
-    return Collection("iterator", entries[: sequences.MAX_UNROLLED], m.site(node))
+    return Collection("iterator", m.bounded(entries), m.site(node))
 
 
 @HANDLERS.models("itertools.product", "itertools.combinations", "itertools.permutations", "itertools.pairwise")
@@ -90,7 +90,7 @@ def _groups(m: Machine, arguments: Arguments, node: Node) -> Value:
     members = [
         entry for index in range(len(arguments.positional)) for entry in argument_elements(m, arguments, node, index)
     ]
-    group = Collection("tuple", [Entry(sequences.typical(m, members), repeated=True)])
+    group = Collection("tuple", [Entry(m.typical(members), repeated=True)])
     return Collection("iterator", [Entry(group, repeated=True)], m.site(node))
 
 
@@ -98,7 +98,7 @@ def _zipped(m: Machine, columns: list[list[Entry]]) -> list[Entry]:
     exact = [len(column) for column in columns if sequences.is_exact(m, column)]
     rows = []
     for index in range(min(exact, default=1)):
-        cells = [c[index].value if sequences.is_exact(m, c) else sequences.typical(m, c) for c in columns]
+        cells = [c[index].value if sequences.is_exact(m, c) else m.typical(c) for c in columns]
         rows.append(Entry(sequences.tuple_of(*cells), repeated=not exact))
     return rows
 

@@ -34,6 +34,7 @@ from fxlint.tracer import (
     type_tests,
 )
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.real.behaviour import Habit
 
 _HANDLERS = python_builtins.HANDLERS | iterable_builtins.HANDLERS
 _FALSE_WHILE_TRACING = frozenset(
@@ -61,7 +62,7 @@ _TAKING_SEQUENCES = frozenset(
 
 def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
     if m.tracing:
-        if m.tracer == "fx" and m.symbols.is_named_leaf(name):
+        if m.symbols.is_named_leaf(name) and m.has(Habit.KEEPS_DECLARED_LEAVES):
             return graph.record(m, Op.WRAPPED, name, arguments, node)
         rejections.check_function(m, name, arguments, node)
     result = _result(m, name, arguments, node)
@@ -77,8 +78,7 @@ def tracing_flag(m: Machine, name: str) -> Value | None:
         return FALSE
     if last not in _TRUE_WHILE_TRACING or not name.startswith("torch"):
         return None
-    # TorchRec's own flag is set by torchrec.fx.Tracer, which the train pipeline does not use.
-    is_set = m.tracing and not m.probing and (m.tracer == "fx" or not name.startswith("torchrec"))
+    is_set = m.tracing and not m.probing and (not name.startswith("torchrec") or m.has(Habit.SETS_TORCHREC_FLAG))
     return m.boolean(m.while_tracing) if is_set else FALSE
 
 

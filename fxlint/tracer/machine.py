@@ -8,15 +8,29 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
 
+from fxlint.budget import MAX_NESTED_COLLECTIONS, STATEMENT
+from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
-from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Exhausted
-from fxlint.trace.record import Demand, Events, Frame, Loop, Need, Raised, Site, TracerName, TypeTest
+from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Variable, variable_of
+from fxlint.trace.record import (
+    Demand,
+    Frame,
+    Log,
+    Loop,
+    Need,
+    Obstacle,
+    Part,
+    Raised,
+    Site,
+    TypeTest,
+)
 from fxlint.trace.values import (
     FALSE,
     TRUE,
@@ -27,27 +41,76 @@ from fxlint.trace.values import (
     Either,
     Entry,
     Module,
+    Op,
     Traced,
     Unknown,
+    guarded,
+    is_data,
     is_none,
+    narrowed,
     options,
 )
-from fxlint.tracer.coarsening import MAX_OPTIONS, MAX_TRACED_OPTIONS, coarsened, pooled
+from fxlint.tracer.coarsening import MAX_SETTINGS, pooled
+from fxlint.tracer.real.behaviour import Habit, Precision, Tracer
 
-MAX_STEPS = 400_000
-MAX_WEIGHT = {"torchrec": 1000, "fx": 16}
-"""What one construct may add to the weight of a condition, before it is traded for a coarser one."""
+if TYPE_CHECKING:
+    from fxlint.tracer.summaries.assumptions import HolderCall
+    from fxlint.tracer.summaries.caller import Caller
+    from fxlint.tracer.summaries.store import Record, Summaries
+
+MAX_UNROLLED = 200
+"""The entries that are copied or looped over one by one. More are taken together."""
 
 Node = ast.expr | ast.stmt
 
 
+class Sharing(NamedTuple):
+    """Which calls of a `forward` a summary may stand for. Constructors always use them."""
+
+    functions: bool = True
+    holders: bool = True
+    """Children that hold lookups."""
+    after_lookups: int = 0
+    """The lookups to call first, because the routes to them have to be seen node by node."""
+
+
+NO_SHARING = Sharing(functions=False, holders=False)
+
+
 class Machine(ABC):
-    def __init__(self, symbols: Symbols, scope: Scope, tracer: TracerName) -> None:
-        self.symbols = symbols
-        self.tracer = tracer
+    def __init__(self, summaries: Summaries, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> None:
+        self.summaries = summaries
+        self.symbols: Symbols = summaries.symbols
+        self.scope = scope
+        self.given_tracer = tracer
+        self.root: Module | None = None
+        self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+        """The definition that is being summarised."""
+        self.is_outermost = False
+        self.is_in_builder = False
+        self.precision = precision or tracer.precision
+        self.sharing = Sharing()
+        self.caller: Caller | None = None
+        """What a summary asks about the place of its call. All that it learns there becomes part of its key."""
+        self.making: frozenset[object] = frozenset()
+        """The functions and classes whose summaries are waiting for this machine."""
+        self.used: dict[Record[object], int] = {}
+        """The summaries that it has used, directly or not, with the work that each counts for."""
+        self.height = 0
+        """How deeply those are nested."""
+        self.inlining = 0
+        """Above 0 inside a construct that changes the meaning of all calls within it."""
+        self.lookups_called = 0
+        self.parts: dict[Part, None] = {}
+        self.holder_calls: list[HolderCall] = []
+        self.attributes_summarised: set[str] = set()
+        """The attributes that summarised methods have read."""
+        self.exposes_inputs = False
+        self.insides: dict[Traced, Log] = {}
+        self.limits: list[str] = []
         self.conditions = Conditions()
-        self.events = Events()
-        self.frame = Frame(scope)
+        self.events = Log()
+        self.frame: Frame = Frame(scope)
         self.path: Condition = ALWAYS
         self.floor: Condition = ALWAYS
         """All the paths that are still alive in the current function."""
@@ -59,23 +122,21 @@ class Machine(ABC):
         """Whether a leaf is being entered to learn its effects."""
         self.catching = 0
         self.building: Module | None = None
-        self.substitutes: dict[Value, Value] = {}
+        self.substitutes: dict[Class, Class] = {}
         """For a class that an annotation names, the subclass to assume."""
-        self.assumed: list[Value] = []
+        self.assumed: list[Class] = []
         """The classes that were instantiated because an annotation names them."""
         self.built: list[Module] = []
         self.memo: dict[object, Value] = {}
-        self.repeats: dict[object, list[Value]] = {}
-        """The results of costly calls, by what was known of their arguments."""
-        self.counts: Counter[object] = Counter()
         self.last_raise: Site | None = None
         self.failed_test: TypeTest | None = None
         """The latest test that a Proxy fails and the value that it stands for would pass."""
         self.discarded: ast.expr | None = None
         """The latest expression that a constructor evaluates only for its effects."""
-        self.steps = 0
-        self._facts: dict[tuple[object, object], Condition] = {}
-        self._graph: Condition | None = None
+        self.facts: dict[tuple[object, object], Condition] = {}
+        self.questions: dict[Variable, tuple[object, object]] = {}
+        """The subject and predicate that each variable of a fact decides."""
+        self.graph: Condition | None = None
 
     @abstractmethod
     def eval(self, node: ast.expr) -> Value: ...
@@ -92,17 +153,37 @@ class Machine(ABC):
     @abstractmethod
     def attribute(self, value: Value, name: str, node: Node) -> Value: ...
 
+    @abstractmethod
+    def ready(self, module: Module) -> Module:
+        """A module whose constructor has run."""
+
     def step(self) -> None:
-        self.steps += 1
-        if self.steps > MAX_STEPS:
-            raise Exhausted
+        self.summaries.steps += 1
+        self.conditions.budget.spend(STATEMENT)
+
+    @property
+    def tracer(self) -> Tracer:
+        """A summary that asks for the whole tracer serves no other. `has` and `refuses` ask for less."""
+        return self.caller.tracer() if self.caller else self.given_tracer
+
+    def has(self, what: Habit | Need | Obstacle) -> bool:
+        if self.caller:
+            return self.caller.has(what)
+        return what in self.given_tracer.habits or what in self.given_tracer.refusals
+
+    def refuses(self, what: Need | Obstacle) -> bool:
+        """Whether the trace stops at something that happens now."""
+        return self.in_graph and not self.catching and self.has(what)
+
+    def substitute(self, cls: Class) -> Class:
+        return self.caller.substitute(cls) if self.caller else self.substitutes.get(cls, cls)
 
     @contextmanager
     def outside_the_trace(self, path: Condition) -> Iterator[None]:
         """Run code that really ran earlier, such as a constructor, and then go on as before."""
         saved = (self.frame, self.path, self.floor, self.loops, self.jumps, self.tracing, self.events, self.building)
         self.path, self.floor, self.loops, self.jumps, self.tracing = path, path, (), [], False
-        self.events = Events()
+        self.events = Log()
         try:
             yield
         finally:
@@ -114,17 +195,17 @@ class Machine(ABC):
     @property
     def while_tracing(self) -> Condition:
         """Holds for the tracer and not for the running model, as `is_fx_tracing()` does."""
-        if self._graph is None:
-            self._graph = self.conditions.fresh()
-        return self._graph
+        if self.graph is None:
+            self.graph = self.conditions.fresh()
+        return self.graph
 
     @property
     def in_graph(self) -> bool:
-        return self.tracing and (self._graph is None or self.possible(self._graph))
+        return self.tracing and (self.graph is None or self.possible(self.graph))
 
     @property
     def graph_path(self) -> Condition:
-        return self.conditions.both(self.path, self._graph or ALWAYS)
+        return self.conditions.both(self.path, self.graph or ALWAYS)
 
     def possible(self, condition: Condition) -> bool:
         return self.conditions.both(self.path, condition) != NEVER
@@ -135,35 +216,47 @@ class Machine(ABC):
     def fact(self, subject: object, predicate: object) -> Condition:
         """An undecided condition that is the same each time it is asked for."""
         key = (subject, predicate)
-        if key not in self._facts:
-            self._facts[key] = self.conditions.fresh()
-        return self._facts[key]
+        if key not in self.facts:
+            self.facts[key] = self._deciding(key)
+        return self.facts[key]
 
     def equals(self, subject: Value, constant: object) -> Condition:
         """Like `fact`, and false for all but one constant at a time."""
         key = (subject, ("==", constant))
-        if key not in self._facts:
-            taken = self._facts.get((subject, "taken"), NEVER)
-            self._facts[key] = self.conditions.without(self.conditions.fresh(), taken)
-            self._facts[subject, "taken"] = self.conditions.either(taken, self._facts[key])
-        return self._facts[key]
+        if key not in self.facts:
+            taken = self.facts.get((subject, "taken"), NEVER)
+            self.facts[key] = self.conditions.without(self._deciding(key), taken)
+            self.facts[subject, "taken"] = self.conditions.either(taken, self.facts[key])
+        return self.facts[key]
+
+    def _deciding(self, question: tuple[object, object]) -> Condition:
+        literal = self.conditions.fresh()
+        self.questions[variable_of(literal)] = question
+        return literal
 
     def boolean(self, condition: Condition) -> Value:
         if condition <= ALWAYS:
             return TRUE if condition else FALSE
         return Either([(condition, TRUE), (self.conditions.negate(condition), FALSE)])
 
-    def demand(self, need: Need, value: Traced, node: Node, parent: ast.AST) -> None:
-        if self.in_graph and value.site.in_graph and not self.catching:
-            self.events.add(Demand(self.site(node), need, value, parent))
+    def demand(self, need: Need, value: Value, node: Node, parent: ast.AST) -> None:
+        """Note that tracing stops, where the value is a Proxy."""
+        for when, option in guarded(value):
+            is_proxy = isinstance(option, Traced) and option.site.in_graph and self.refuses(need)
+            if is_proxy and isinstance(option, Traced) and (met := self.when_met(option, when)):
+                self.events.add(Demand(self.site(node), need, option, parent, met))
+
+    def when_met(self, value: Traced, when: Condition = ALWAYS) -> Condition:
+        made = ALWAYS if value.op is Op.CHOICE else value.site.when
+        return self.conditions.both(self.conditions.both(self.graph_path, when), made)
 
     def survive_type_test(self, entry: Condition, survivors: Condition) -> None:
         """Where only the trace has raised, note it and trace on, so that later defects are found too."""
-        both, graph = self.conditions.both, self._graph
+        both, graph = self.conditions.both, self.graph
         if graph and self.last_raise and survivors and both(entry, graph) and not both(survivors, graph):
             if self.failed_test and not self.catching:
                 self.events.add(Raised(self.last_raise, self.failed_test))
-            self._graph = self.last_raise = self.failed_test = None
+            self.graph = self.last_raise = self.failed_test = None
 
     def require(self, holds: Condition, node: Node) -> Condition:
         """The paths that pass an assertion."""
@@ -177,72 +270,96 @@ class Machine(ABC):
         """A value without the options that the current path rules out."""
         if not isinstance(value, Either):
             return value
-        both, path = self.conditions.both, self.path if path is None else path
-        alive = [option for option in value.options if both(path, option[0])]
-        if len(alive) > 1:
-            return value if len(alive) == len(value.options) else Either(alive)
-        return alive[0][1] if alive else Unknown("it is not set on this path")
+        return narrowed(self.conditions, value, self.path if path is None else path)
 
     def join(self, results: Iterable[tuple[Condition, Value]]) -> Value:
-        merged: dict[object, tuple[Condition, Value]] = {}
+        both, found = self.conditions.both, []
         for outer, value in results:
-            for inner, option in value.options if isinstance(value, Either) else [(ALWAYS, value)]:
-                if when := self.conditions.both(outer, inner):
-                    key = (type(option.value), option.value) if isinstance(option, Const) else option
-                    merged[key] = (self.conditions.either(merged[key][0], when) if key in merged else when, option)
-        found = list(merged.values())
-        if len(found) > MAX_TRACED_OPTIONS and self.tracer == "fx":
-            found = pooled(self.conditions, found)
-        if len(found) > MAX_OPTIONS[self.tracer]:
-            found = coarsened(self.conditions, found, self.tracer)
+            if isinstance(value, Either):
+                found += [(when, option) for inner, option in value.options if (when := both(outer, inner))]
+            elif outer:
+                found.append((outer, value))
+        if len(found) > 1:
+            found = pooled(self, found)
         if len(found) > 1:
             return Either(found)
         return found[0][1] if found else Unknown("every path to it raises")
 
     def any_of(self, values: Sequence[Value]) -> Value:
         """One of the values, with nothing known about which."""
-        return self.join(zip(self.shares(len(values)), values, strict=True)) if values else Config()
+        if len(values) <= 1:
+            return values[0] if values else Config()
+        return self.join(zip(self.shares(self.conditions.fresh() for _ in values[1:]), values, strict=True))
+
+    def typical(self, entries: Sequence[Entry]) -> Value:
+        """A value that stands for any one of the entries."""
+        values = list(dict.fromkeys(entry.value for entry in entries))
+        if len(values) > 1 and all(isinstance(value, Const | Config) for value in values):
+            return Config(plain=all(isinstance(value, Const) for value in values))
+        if len(values) > MAX_SETTINGS:
+            each = dict.fromkeys(option for value in values for option in options(value))
+            values = [value for _, value in pooled(self, [(ALWAYS, option) for option in each])]
+        return self.any_of(values)
+
+    def collapsed(self, entries: Sequence[Entry]) -> Entry:
+        """One entry that stands for all."""
+        keys = [Entry(entry.key) for entry in entries if entry.key]
+        when = reduce(self.some, (entry.when for entry in entries))
+        return Entry(self.typical(entries), self.typical(keys) if keys else None, when, True, entries[-1].site)
+
+    def bounded(self, entries: list[Entry]) -> list[Entry]:
+        return entries if len(entries) <= MAX_UNROLLED else [self.collapsed(entries)]
 
     def overwritten(self, old: Value | None, new: Value, alive: Condition) -> Value:
         """What a slot holds after an assignment on the current path, when `alive` are the paths that read it."""
         if self.path == alive:
             return new
         if old is None:
-            return Either([(self.conditions.both(self.path, when), v) for when, v in self.guarded(new)])
+            return Either([(self.conditions.both(self.path, when), v) for when, v in guarded(new)])
         return self.join([(self.path, new), (self.conditions.negate(self.path), self.simplified(old))])
 
     def is_registry(self, entries: Sequence[Entry], key: Value) -> bool:
         """Whether a key that is not known selects among more entries than are worth following."""
-        return self.tracer == "fx" and len(entries) > MAX_OPTIONS["fx"] and not isinstance(key, Const | Traced)
+        return not self.precision.follows_routes and len(entries) > MAX_SETTINGS and not isinstance(key, Const | Traced)
 
     def is_too_fine(self, condition: Condition, context: Condition = ALWAYS) -> bool:
-        return self.conditions.weight(condition) > MAX_WEIGHT[self.tracer] + self.conditions.weight(context)
+        return self.conditions.weight(condition) > self.precision.weight + self.conditions.weight(context)
 
     def some(self, a: Condition, b: Condition) -> Condition:
-        """Either condition, or an undecided one where that is too intricate to keep."""
+        """Either condition, blurred where that is too intricate to keep."""
         result = self.conditions.either(a, b)
-        return self.fact(result, "holds") if self.is_too_fine(result, self.path) and self._is_open(result) else result
+        return (
+            self.conditions.blurred(result) if self.is_too_fine(result, self.path) and self._is_open(result) else result
+        )
 
     def _is_open(self, condition: Condition) -> bool:
         return self.possible(condition) and self.possible(self.conditions.negate(condition))
 
-    def shares(self, count: int) -> list[Condition]:
-        """Undecided conditions, of which exactly one holds."""
+    def shares(self, choices: Iterable[Condition]) -> list[Condition]:
+        """For each choice the condition that it is the first to hold, and then that none does."""
         found, rest = [], ALWAYS
-        for _ in range(count - 1):
-            choice = self.conditions.fresh()
+        for choice in choices:
             found.append(self.conditions.both(rest, choice))
             rest = self.conditions.without(rest, choice)
-        return [*found, rest][:count]
+        return [*found, rest]
 
     def simplified(self, value: Value) -> Value:
-        """A value that has forgotten when it is which option, if that had grown too intricate."""
+        """A value whose conditions are blurred, if they had grown too intricate."""
         if isinstance(value, Either) and any(self.is_too_fine(when, self.path) for when, _ in value.options):
-            return self.any_of(options(value))
+            return self.blurred(value)
         return value
 
-    def guarded(self, value: Value) -> list[tuple[Condition, Value]]:
-        return value.options if isinstance(value, Either) else [(ALWAYS, value)]
+    def blurred(self, value: Value) -> Value:
+        if not isinstance(value, Either):
+            return value
+        shares = self.shares(self.conditions.blurred(when) for when, _ in value.options[:-1])
+        return self.join(zip(shares, options(value), strict=True))
+
+    def blurred_path(self, path: Condition, within: Condition = ALWAYS) -> Condition:
+        """A simple condition for a path, that still tells the trace from the running model."""
+        simple = self.conditions.both(within, self.conditions.blurred(path))
+        only_running = self.graph is not None and not self.conditions.both(path, self.graph)
+        return self.conditions.without(simple, self.while_tracing) if only_running else simple
 
     def where(self, value: Value, test: Callable[[Value], Condition]) -> Condition:
         """The condition under which a test holds of a value."""
@@ -251,8 +368,8 @@ class Machine(ABC):
         result = NEVER
         for when, option in value.options:
             if self.possible(when):
-                result = self.conditions.either(result, self.conditions.both(when, test(option)))
-        return self.some(result, NEVER)
+                result = self.some(result, self.conditions.both(when, test(option)))
+        return result
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Act on each option of a value under its condition. An option of None would raise, and is skipped."""
@@ -267,7 +384,8 @@ class Machine(ABC):
                 results.append((self.path, result))
                 raised = self.conditions.either(raised, self.conditions.without(start, self.path))
         self.path = self.conditions.without(entry, raised)
-        return self.join(results)
+        self.conditions.budget.spend(len(results))
+        return self.simplified(self.join(results))
 
     def branch(self, condition: Condition, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         entry = self.path
@@ -278,7 +396,7 @@ class Machine(ABC):
             return otherwise()
         skipped = self.conditions.without(entry, condition)
         if self.is_too_fine(taken, entry) or self.is_too_fine(skipped, entry):
-            condition = self.conditions.fresh()
+            condition = self.conditions.blurred(condition)
             taken, skipped = self.conditions.both(entry, condition), self.conditions.without(entry, condition)
         self.path = taken
         first = then()
@@ -290,7 +408,7 @@ class Machine(ABC):
         self.path = entry if unchanged else self.conditions.either(after_first, after_second)
         return first if first is second else self.join([(after_first, first), (after_second, second)])
 
-    def snapshot(self, value: Value, path: Condition, depth: int = 6) -> Value:
+    def snapshot(self, value: Value, path: Condition, depth: int = MAX_NESTED_COLLECTIONS) -> Value:
         """A value as it is now on `path`, safe from later changes to its collections."""
         value = self.narrow(value, path)
         if isinstance(value, Either) and any(isinstance(option, Collection) for option in options(value)):
@@ -298,6 +416,7 @@ class Machine(ABC):
         if not isinstance(value, Collection):
             return value
         if not depth:
+            self.limits += [f"the limit of {MAX_NESTED_COLLECTIONS} nested collections"] * (not is_data(value))
             return Unknown("it is nested too deeply")
         entries = [
             Entry(self.snapshot(e.value, path, depth - 1), e.key, e.when, e.repeated, e.site)

@@ -8,7 +8,8 @@ from itertools import islice
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Value
+from fxlint.program.definitions import Function, Value
+from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Divergence, Obstacle, PipelineBuilt, Rejection, UnreadCall
 from fxlint.trace.values import (
@@ -22,27 +23,29 @@ from fxlint.trace.values import (
     Module,
     Op,
     Parameter,
+    Partial,
     Tensor,
     Unknown,
+    guarded,
     leaves,
     text_of,
 )
 from fxlint.tracer import (
     attributes,
     containers,
-    functions,
     graph,
     hierarchy,
     placeholders,
     rejections,
     sequences,
-    summaries,
 )
-from fxlint.tracer.hierarchy import Role
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.summaries import calls as summaries
+from fxlint.tracer.summaries import holders, parts
 
-MAX_INSTANCES_FROM_ONE_PLACE = 200
-MAX_MODULES_WALKED = 40
+_MAX_NESTED_INSTANCES = 3
+_MAX_MODULES_WALKED = 40
 _TUPLE_LAYERS = ("LSTM", "GRU", "RNN", "MultiheadAttention", "Identity", "LSTMCell")
 
 
@@ -54,46 +57,64 @@ def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arg
         return graph.record(m, Op.CONSTRUCT, cls.name, arguments, node, Kind.TENSOR, tensor=True)
     if cls and not cls.is_module:
         return _construct_object(m, Instance(cls, None, site), arguments, node)
-    m.counts[node, cls] += 1
-    nested = sum(isinstance(s.frame.owner, Module) and s.frame.owner.cls is cls for s in site.chain()) if cls else 0
-    if cls and (nested >= functions.MAX_RECURSION or m.counts[node, cls] > MAX_INSTANCES_FROM_ONE_PLACE):
-        return Module(None, None, site)
+    m.step()
     module = Module(cls, library, site)
     module.arguments = arguments
     module.is_lookup = bool(module.lineage & libraries.LOOKUPS)
     module.repeated = any(loop.repeated for loop in m.loops) or bool(m.building and m.building.repeated)
     module.members.site = site
     m.built.append(module)
-
-    def initialize() -> None:
-        with m.outside_the_trace(site.when):
-            m.frame, m.loops, m.building = site.frame, site.loops, module
-            _initialize(m, module, arguments, node)
-            module.built = m.path or site.when
-
     if cls is None:
         _initialize(m, module, arguments, node)
-    elif not module.is_lookup:
-        module.construct = initialize
+        return module
+    given = [leaf for argument in arguments.all for leaf in leaves(argument)]
+    module.is_pending, module.is_given_code = not module.is_lookup, any(map(_is_code, given))
+    module.given_classes = tuple(value for value in given if type(value) is Class and value.is_module)
     return module
+
+
+def ready(m: Machine, module: Module) -> Module:
+    """Run a constructor that was put off."""
+    if module.is_pending:
+        module.is_pending = False
+        site = module.site
+        assert site and module.arguments
+        owners = {each.frame.owner for each in site.chain()}
+        if sum(isinstance(owner, Module) and owner.cls is module.cls for owner in owners) >= _MAX_NESTED_INSTANCES:
+            module.cls = None  # It is one more of those that hold it.
+            return module
+        with m.outside_the_trace(site.when):
+            m.frame, m.loops, m.building = site.frame, site.loops, module
+            _initialize(m, module, module.arguments, site.node)
+            module.built = m.path or site.when
+    return module
+
+
+def _is_code(value: Value) -> bool:
+    if isinstance(value, Partial):
+        return _is_code(value.callee)
+    return isinstance(value, Module) or (isinstance(value, Function) and value.closure is not None)
 
 
 def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
     if not m.tracing:
         return Tensor(m.site(node))
-    if m.in_graph and not m.catching and not m.probing and _is_unregistered(m, module):
-        m.events.add(Rejection(m.site(node), Obstacle.UNREGISTERED_MODULE, module.type_name, related=module.site))
-    if hierarchy.role(m, module) is Role.TRACED:
-        known = m.tracer == "fx" and summaries.summarized_call(m, module, arguments, node)
+    if m.in_graph and not m.probing and _is_unregistered(m, module) and m.refuses(Obstacle.UNREGISTERED_MODULE):
+        site = m.site(node)
+        m.events.add(Rejection(site, Obstacle.UNREGISTERED_MODULE, module.type_name, m.graph_path, related=module.site))
+    if hierarchy.is_entered(m, module):
+        shared = holders.call if m.precision.follows_routes else parts.call
+        known = module.cls and not m.probing and shared(m, module, arguments, node)
         return known or _forward(m, module, arguments, node, entered=True)
+    m.lookups_called += module.is_lookup
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
     call.target = module
     if module.library and module.library.startswith("torch.") and module.type_name not in _TUPLE_LAYERS:
         call.kind = Kind.TENSOR
         for argument in arguments.positional[:1]:
             graph.used_as_tensor(argument)
-    elif m.tracer == "fx" and (module.is_opaque or module.type_name == "Identity"):
-        call.certain = False
+    elif module.is_opaque or module.type_name == "Identity":
+        call.certain = m.has(Habit.BATCH_IS_ONE_PROXY)
     if call.site.in_graph and m.graph_path != m.path:
         running = m.conditions.without(m.path, m.while_tracing)
         for argument in arguments.all if running else ():
@@ -127,8 +148,8 @@ def module_method(m: Machine, module: Instance, name: str, arguments: Arguments,
         attributes.set_computed_attribute(m, module, key, value, node)
     elif name == "register_buffer":
         buffer = Tensor(m.site(node), is_buffer=True)
-        held = m.join((when, option if option is NONE else buffer) for when, option in m.guarded(value))
-        attributes.set_attribute(m, module, text_of(key) or hierarchy.ANY_NAME, held, node)
+        held = m.join((when, option if option is NONE else buffer) for when, option in guarded(value))
+        attributes.set_attribute(m, module, text_of(key) or tree.ANY_NAME, held, node)
     elif name == "get_submodule":
         return _submodule(m, module, key, node)
     else:
@@ -147,13 +168,13 @@ def _is_unregistered(m: Machine, module: Module) -> bool:
     if module.holder or not isinstance(module.site.node, ast.Call) or (module.arguments and module.arguments.open):
         return False
     owner = m.frame.owner
-    if not isinstance(owner, Module):
+    if not isinstance(owner, Module) or owner.is_stand_in:
         return False
     held = [value for value in owner.attrs.values() if isinstance(value, Collection)]
     if module.site.frame.function and not any(module in leaves(value) for value in held):
         return False
     below = list(hierarchy.descendants(m, owner))
-    return module.holder is None and not any(map(hierarchy.is_partly_unknown, below))
+    return module.holder is None and not any(map(tree.is_partly_unknown, below))
 
 
 def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> Value:
@@ -176,7 +197,7 @@ def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node
 def _initialize(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> None:
     initializer = instance.cls.method("__init__") if instance.cls else None
     if initializer:
-        functions.invoke(m, initializer, arguments._replace(positional=[instance, *arguments.positional]), node)
+        summaries.call(m, initializer, arguments._replace(positional=[instance, *arguments.positional]), node)
     else:
         _initialize_library_part(m, instance, arguments, node)
 
@@ -187,7 +208,7 @@ def _initialize_library_part(m: Machine, instance: Instance, arguments: Argument
     if not isinstance(instance, Module):
         return
     if instance.lineage & {"torch.nn.ParameterList", "torch.nn.ParameterDict"}:
-        instance.attrs[hierarchy.ANY_NAME] = Parameter()
+        instance.attrs[tree.ANY_NAME] = Parameter()
     if not instance.lineage & libraries.CONTAINERS:
         return
     for value in (*arguments.positional, *arguments.keywords.values()):
@@ -210,25 +231,25 @@ def _add_members(m: Machine, container: Module, value: Value, node: Node, *, sev
 
 
 def _add_member(m: Machine, container: Module, entry: Entry, node: Node) -> None:
-    members = hierarchy.ready(container).members
+    members = hierarchy.members(m, container)
     added = sequences.new_entry(m, members, entry.value, entry.key, node)
     added = added._replace(when=m.conditions.both(added.when, entry.when), repeated=added.repeated or entry.repeated)
     if added.key is None:
         numbered = not added.repeated and all(e.when == ALWAYS and not e.repeated for e in members.entries)
         added = added._replace(key=Const(str(len(members.entries))) if numbered else Config(plain=True))
     members.entries.append(added)
-    placeholders.adopt(m, container, text_of(added.key) or hierarchy.ANY_NAME, entry.value)
+    placeholders.adopt(m, container, text_of(added.key) or tree.ANY_NAME, entry.value)
 
 
 def _forward(m: Machine, module: Module, arguments: Arguments, node: Node, *, entered: bool) -> Value:
-    hierarchy.ready(module)
+    is_replaced = hierarchy.stored(m, module, "forward") is not None
     forward = module.cls.method("forward") if module.cls else None
-    if "forward" in module.attrs or (module.cls and forward is None and module.cls.definer("forward")):
+    if is_replaced or (module.cls and forward is None and module.cls.definer("forward")):
         return m.call(m.attribute(module, "forward", node), arguments, node)
     if forward is None:
         return _library_forward(m, module, arguments, node)
     bound = arguments._replace(positional=[module, *arguments.positional])
-    return functions.invoke(m, forward, bound, node, entered=entered)
+    return summaries.call(m, forward, bound, node, entered=entered)
 
 
 def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
@@ -258,12 +279,15 @@ def _through(m: Machine, member: Entry, value: Value, node: Node) -> Value:
 
 
 def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
-    entries = hierarchy.child_table(m, module).entries
-    if name.endswith("modules"):
+    if not name.endswith("modules"):
+        entries = hierarchy.child_table(m, module).entries
+    else:
         # The tree is walked to set weights or flags, which is not worth building every module for.
-        limit = MAX_MODULES_WALKED if m.tracing or m.tracer == "torchrec" else 0
-        is_exact = m.tracing and m.tracer == "torchrec"
-        below = list(islice(hierarchy.descendants(m, module), None if is_exact else limit + 1))
+        limit = _MAX_MODULES_WALKED if m.tracing or m.precision.follows_routes else 0
+        is_exact = m.tracing and m.precision.follows_routes
+        below = list(islice(hierarchy.descendants(m, module), None if is_exact else limit + 1)) if limit else [module]
+        if limit and m.caller and module.is_stand_in:
+            m.caller.give_up()
         prefix = len(module.path) + bool(module.path)
         entries = [Entry(each, Const(each.path[prefix:]), repeated=each.repeated) for each in below]
         if len(below) > limit and not is_exact:

@@ -10,7 +10,8 @@ from typing import Any
 
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
-from fxlint.program.definitions import Library, Value
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Library, Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Need
 from fxlint.trace.values import (
@@ -57,7 +58,6 @@ def truth(m: Machine, value: Value, node: Node, parent: ast.AST) -> Condition:
         if isinstance(option, Const):
             return ALWAYS if option.value else NEVER
         if isinstance(option, Traced):
-            m.demand(Need.TRUTH, option, node, parent)
             return m.fact(option, "true")
         if isinstance(option, Config):
             return m.conditions.without(m.fact(option, "true"), _is_none(m, option))
@@ -71,6 +71,7 @@ def truth(m: Machine, value: Value, node: Node, parent: ast.AST) -> Condition:
             return result
         return m.fact(option, "true") if isinstance(option, Unknown | Tensor | Library) else ALWAYS
 
+    m.demand(Need.TRUTH, value, node, parent)
     return m.where(value, test)
 
 
@@ -88,7 +89,7 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value, node: ast.Comp
 
 
 def equal(m: Machine, left: Value, right: Value) -> Condition:
-    if m.tracer == "fx" and len(options(left)) > 2 and len(options(right)) > 2:
+    if not m.precision.follows_routes and len(options(left)) > 2 and len(options(right)) > 2:
         return m.fact(frozenset((left, right)), "==")
     return m.where(left, lambda a: m.where(right, lambda b: _equal(m, a, b)))
 
@@ -166,7 +167,7 @@ def _sequence_operation(m: Machine, op: ast.AST, left: Value, right: Value, node
         else:
             element = graph.traced_item(m, side, Config(), node) if isinstance(side, Traced) else side
             entries.append(Entry(element, Config() if sequence.type == "dict" else None, repeated=True))
-    return Collection(sequence.type, entries[: 64 * _MAX_COPIES], m.site(node))
+    return Collection(sequence.type, m.bounded(entries), m.site(node))
 
 
 def _may_be_collection(value: Value) -> bool:
@@ -174,6 +175,8 @@ def _may_be_collection(value: Value) -> bool:
 
 
 def _identity(value: Value) -> object:
+    if isinstance(value, Class):
+        return value.actual()
     return value.value if isinstance(value, Const) else value.name if isinstance(value, Library) else value
 
 
@@ -192,8 +195,15 @@ def _equal(m: Machine, a: Value, b: Value) -> Condition:
         if isinstance(subject, Config | Unknown):
             known = isinstance(other, Const | Library)
             return m.equals(subject, _identity(other)) if known else m.fact(frozenset((a, b)), "==")
+    if _is_definition(a) and _is_definition(b):
+        return NEVER
     undecided = isinstance(a, Collection | Tensor | Library) or isinstance(b, Collection | Tensor | Library)
     return m.fact(frozenset((a, b)), "==") if undecided and type(a) is not Traced is not type(b) else NEVER
+
+
+def _is_definition(value: Value) -> bool:
+    """Whether a value is known not to be another definition under a second name."""
+    return libraries.is_module_class(value.name) if isinstance(value, Library) else isinstance(value, Class | Function)
 
 
 def _contains(m: Machine, container: Value, item: Value, node: ast.Compare) -> Condition:

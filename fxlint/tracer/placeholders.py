@@ -11,6 +11,7 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.hints import Hint, field_hint
+from fxlint.trace import tree
 from fxlint.trace.values import (
     NONE,
     Arguments,
@@ -24,6 +25,7 @@ from fxlint.trace.values import (
     Tensor,
     Traced,
     Unknown,
+    guarded,
     is_none,
     options,
 )
@@ -106,7 +108,7 @@ def with_named_lookups(m: Machine, parent: Module, name: str, value: Value) -> V
         return value
     single = any(fnmatchcase(name.lstrip("_"), pattern) for pattern in m.symbols.project.options.lookup_names)
     if isinstance(value, Module) and value.lineage & libraries.CONTAINERS:
-        members = hierarchy.ready(value).members
+        members = hierarchy.members(m, value)
         members.entries = [
             entry._replace(value=_as_lookup(m, entry.value, entry.repeated)) for entry in members.entries
         ]
@@ -127,14 +129,14 @@ def _as_lookup(m: Machine, value: Value, repeated: bool) -> Value:
             return m.join([(absent, NONE), (m.conditions.negate(absent), lookup)])
         return lookup
 
-    return m.join((when, replaced(option)) for when, option in m.guarded(value))
+    return m.join((when, replaced(option)) for when, option in guarded(value))
 
 
 def _part(m: Machine, whole: Config, hint: Hint | None, node: Node) -> Value:
     part = setting(m, hint, None, node)
     if isinstance(part, Config):
         part.plain, part.volatile = part.plain or whole.plain, whole.volatile
-        part.holder = whole.holder and (whole.holder[0], f"{whole.holder[1]}.{hierarchy.ANY_NAME}")
+        part.holder = whole.holder and (whole.holder[0], f"{whole.holder[1]}.{tree.ANY_NAME}")
     return part
 
 
@@ -142,7 +144,7 @@ def _described(m: Machine, hint: Hint, node: Node) -> Value | None:
     """The module, tensor or collection of modules that an annotation describes."""
     if hint.cls and hint.cls.is_module:
         m.assumed.append(hint.cls)
-        return m.call(m.substitutes.get(hint.cls, hint.cls), Arguments([], {}, open=True), node)
+        return m.call(m.substitute(hint.cls), Arguments([], {}, open=True), node)
     if hint.name == libraries.MODULE:
         return Module(None, None, m.site(node))
     if libraries.is_module_class(hint.name):

@@ -23,7 +23,6 @@ from fxlint.trace.values import (
     Traced,
     Unknown,
     leaves,
-    options,
 )
 from fxlint.tracer import attributes, graph, hierarchy, modules, operators, sequences, type_tests
 from fxlint.tracer.handlers import Handlers, argument_elements
@@ -34,9 +33,8 @@ _MAX_RANGE = 8
 
 
 def _demand_each(m: Machine, need: Need, values: list[Value], node: Node) -> None:
-    for option in (option for value in values for option in options(value)):
-        if isinstance(option, Traced):
-            m.demand(need, option, node, node)
+    for value in values:
+        m.demand(need, value, node, node)
 
 
 def _after_demand(m: Machine, values: list[Value], node: Node) -> Value:
@@ -195,6 +193,8 @@ def _cast(m: Machine, arguments: Arguments, node: Node) -> Value:
 def _copy(m: Machine, arguments: Arguments, node: Node) -> Value:
     def copied(value: Value) -> Value:
         if isinstance(value, Module):
+            if value.is_stand_in and m.caller:
+                m.caller.give_up()
             given = value.arguments or Arguments([], {})
             below = given._replace(positional=[copied(argument) for argument in given.positional])
             return modules.construct(m, value.cls, value.library, below, node)

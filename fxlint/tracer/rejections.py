@@ -46,11 +46,10 @@ RANK_CHECKING_LAYERS = frozenset(f"torch.nn.{name}" for name in _CHECKING_RANKS.
 
 def reject(m: Machine, obstacle: Obstacle, subject: str, values: Iterable[Value], place: Site | Node) -> None:
     """Note that tracing stops, if any of the values is traced."""
-    if m.in_graph and not m.catching:
-        for value in values:
-            if isinstance(value, Traced) and value.site.in_graph:
-                site = place if isinstance(place, Site) else m.site(place)
-                m.events.add(Rejection(site, obstacle, subject, value))
+    for value in values:
+        if isinstance(value, Traced) and value.site.in_graph and m.refuses(obstacle):
+            site = place if isinstance(place, Site) else m.site(place)
+            m.events.add(Rejection(site, obstacle, subject, m.when_met(value), value))
 
 
 def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
@@ -111,9 +110,10 @@ def check_einops_layer(m: Machine, layer: Module, arguments: Arguments, node: No
     """The place to mend is where the layer is built, however many containers the call goes through."""
     assert layer.library
     call = m.site(node)
-    if m.in_graph and not m.catching and (traced := [v for v in _inside(m, arguments.all) if isinstance(v, Traced)]):
+    traced = [value for value in _inside(m, arguments.all) if isinstance(value, Traced)]
+    if traced and m.refuses(Obstacle.LIBRARY_CALL):
         built = layer.site if layer.site and isinstance(layer.site.node, ast.Call) else call
-        m.events.add(Rejection(built, Obstacle.LIBRARY_CALL, layer.library, traced[0], call))
+        m.events.add(Rejection(built, Obstacle.LIBRARY_CALL, layer.library, m.graph_path, traced[0], call))
 
 
 def check_inherited_forward(m: Machine, module: Module, arguments: Arguments, node: Node) -> None:
@@ -123,7 +123,7 @@ def check_inherited_forward(m: Machine, module: Module, arguments: Arguments, no
         return
     site = m.site(node)
     if cls and not cls.method("forward"):
-        site = _base_site(cls, layers[0], site)
+        site = _base_site(cls.actual(), layers[0], site)
     reject(m, Obstacle.RANK_CHECK, layers[0], _inside(m, arguments.all[:1]), site)
 
 

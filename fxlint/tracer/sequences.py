@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from fxlint.knowledge import libraries
 from fxlint.program.definitions import Value
+from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import ChildLoop, Loop, ModuleUse, Mutation, Need
 from fxlint.trace.values import (
@@ -24,13 +25,15 @@ from fxlint.trace.values import (
     Tensor,
     Traced,
     Unknown,
+    is_data,
     options,
     text_of,
 )
 from fxlint.tracer import graph, hierarchy, operators, placeholders, rejections
-from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.machine import MAX_UNROLLED, Machine, Node
 
-MAX_UNROLLED = 200
+_MAX_UNKNOWN_KEYS = 8
+"""The entries under unknown keys that are kept apart, if they hold modules or traced values."""
 
 
 def tuple_of(*values: Value) -> Collection:
@@ -54,14 +57,6 @@ def is_exact(m: Machine, entries: Sequence[Entry]) -> bool:
     return all(not entry.repeated and m.certain(entry.when) for entry in entries)
 
 
-def typical(m: Machine, entries: Sequence[Entry]) -> Value:
-    """A value that stands for any one of the entries."""
-    values = list(dict.fromkeys(entry.value for entry in entries))
-    if len(values) > 1 and all(isinstance(value, Const | Config) for value in values):
-        return Config(plain=all(isinstance(value, Const) for value in values))
-    return m.any_of(values)
-
-
 def loop(
     m: Machine,
     entries: Sequence[Entry],
@@ -69,13 +64,13 @@ def loop(
     body: Callable[[Value], None],
 ) -> Condition:
     """Run a body for each entry. Returns the condition under which it was broken out of."""
-    if len(entries) > MAX_UNROLLED or (m.tracer == "fx" and _is_long_and_alike(entries)):
-        entries = [Entry(typical(m, entries), repeated=True)]
+    if len(entries) > MAX_UNROLLED or (not m.precision.follows_routes and _is_long_and_alike(entries)):
+        entries = [m.collapsed(entries)]
     outer, broken = m.loops, NEVER
     for entry in entries:
         before, when = m.path, entry.when
         if m.is_too_fine(m.conditions.without(before, when), before) and m.possible(when):
-            when = m.conditions.fresh()
+            when = m.conditions.blurred(when)
         skipped = m.conditions.without(before, when)
         m.path = m.conditions.both(before, when)
         if m.path:
@@ -101,7 +96,7 @@ def _is_long_and_alike(entries: Sequence[Entry]) -> bool:
 def new_entry(m: Machine, collection: Collection, value: Value, key: Value | None, node: Node) -> Entry:
     """An entry that is added now, on the current path and inside the current loops."""
     born, loops = (collection.site.when, collection.site.loops) if collection.site else (ALWAYS, ())
-    repeated = any(loop.repeated for loop in m.loops[len(loops) :])
+    repeated = collection.is_pooled or any(loop.repeated for loop in m.loops[len(loops) :])
     return Entry(value, key, ALWAYS if m.path == born else m.path, repeated, m.site(node))
 
 
@@ -128,7 +123,7 @@ def unpack(m: Machine, value: Value, targets: Sequence[ast.expr], node: ast.expr
         end = len(entries) - (len(targets) - star - 1)
         rest = Collection("list", entries[star:end], m.site(node))
         return [*(entry.value for entry in entries[:star]), rest, *(entry.value for entry in entries[end:])]
-    element = typical(m, entries)
+    element = m.typical(entries)
     return [Collection("list", [Entry(element, repeated=True)]) if i == star else element for i in range(len(targets))]
 
 
@@ -160,25 +155,24 @@ def subscript(m: Machine, value: Value, index: Value, node: Node) -> Value:
 def lookup(m: Machine, collection: Collection, index: Value, node: Node, default: Value | None = None) -> Value:
     entries = [entry for entry in collection.entries if m.possible(entry.when)]
     if collection.type == "dict":
-        for key in options(index):
-            if isinstance(key, Traced) and default is None and not any(isinstance(e.key, Traced) for e in entries):
-                m.demand(Need.INDEX, key, node, node)
+        if default is None and not any(isinstance(e.key, Traced) for e in entries):
+            m.demand(Need.INDEX, index, node, node)
         return _by_key(m, entries, index, default)
     bounds = [entry.value for entry in index.entries] if isinstance(index, Collection) else [index]
-    for bound in (option for each in bounds for option in options(each) if isinstance(option, Traced)):
+    for bound in bounds:
         m.demand(Need.INDEX, bound, node, node)
     constants = [b.value for b in bounds if isinstance(b, Const) and isinstance(b.value, int | None)]
     if isinstance(index, Collection):
         if is_exact(m, entries) and len(constants) == 3 and constants[2] != 0:
             return Collection(collection.type, entries[slice(*constants)], m.site(node))
-        return Collection(collection.type, [Entry(typical(m, entries), repeated=True)], m.site(node))
+        return Collection(collection.type, [Entry(m.typical(entries), repeated=True)], m.site(node))
     if constants and isinstance(position := constants[0], int) and -len(entries) <= position < len(entries):
         passed = entries[: position + 1] if position >= 0 else entries[position:]
         if is_exact(m, passed) or (len(passed) == 1 and m.certain(passed[0].when)):
             return entries[position].value
     if is_exact(m, entries) and isinstance(index, Config | Either):
         return _by_key(m, [entry._replace(key=Const(i)) for i, entry in enumerate(entries)], index, None)
-    return typical(m, entries)
+    return m.typical(entries)
 
 
 def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> None:
@@ -192,8 +186,8 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
         if isinstance(base, Traced | Tensor | Config):
             m.events.add(Mutation(m.site(node), base, text_of(index)))
         elif isinstance(base, Module):
-            placeholders.adopt(m, base, text_of(index) or hierarchy.ANY_NAME, value)
-            set_entry(m, hierarchy.ready(base).members, index, value, node)
+            placeholders.adopt(m, base, text_of(index) or tree.ANY_NAME, value)
+            set_entry(m, hierarchy.members(m, base), index, value, node)
         elif isinstance(base, Collection):
             set_entry(m, base, index, value, node)
         return NONE
@@ -203,24 +197,59 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
 
 def set_entry(m: Machine, collection: Collection, key: Value, value: Value, node: Node) -> None:
     note_change(m, collection, node)
-    added = new_entry(m, collection, value, key, node)
+    added, entries = new_entry(m, collection, value, key, node), collection.entries
     if collection.type == "dict":
-        slots = [i for i, e in enumerate(collection.entries) if e.key and operators.equal(m, e.key, key) == ALWAYS]
-        added = added._replace(repeated=added.repeated and not isinstance(key, Const))
-    elif isinstance(key, Const) and isinstance(key.value, int) and is_exact(m, collection.entries):
-        slots = [key.value] if -len(collection.entries) <= key.value < len(collection.entries) else []
+        slot = _slot_of(m, entries, key)
+        added = added._replace(repeated=added.repeated and (collection.is_pooled or not isinstance(key, Const)))
+    elif isinstance(key, Const) and isinstance(key.value, int) and is_exact(m, entries):
+        slot = key.value if -len(entries) <= key.value < len(entries) else None
     else:
-        collection.entries = [Entry(typical(m, [*collection.entries, added]), repeated=True, site=added.site)]
+        collection.entries = [m.collapsed([*entries, added._replace(key=None)])]
         return
-    if not slots:
-        collection.entries.append(added)
+    if slot is not None:
+        merged = value if added.when == ALWAYS and not collection.is_pooled else _either(m, entries[slot].value, value)
+        entries[slot] = added._replace(value=merged, when=m.conditions.either(entries[slot].when, added.when))
         return
-    old = collection.entries[slots[0]]
-    merged = value if added.when == ALWAYS else m.overwritten(old.value, value, ALWAYS)
-    collection.entries[slots[0]] = added._replace(value=merged, when=m.conditions.either(old.when, added.when))
+    entries.append(added)
+    if not isinstance(key, Const):
+        collapse_unknown_keys(m, collection)
+
+
+def _either(m: Machine, old: Value, new: Value) -> Value:
+    return old if old is new else m.overwritten(old, new, ALWAYS)
+
+
+def _slot_of(m: Machine, entries: list[Entry], key: Value) -> int | None:
+    if isinstance(key, Const):
+        found = (i for i, e in enumerate(entries) if isinstance(e.key, Const) and e.key.value == key.value)
+    elif isinstance(key, Config | Either):
+        found = (i for i, e in enumerate(entries) if e.key is key)
+    else:
+        found = (i for i, e in enumerate(entries) if e.key and operators.equal(m, e.key, key) == ALWAYS)
+    return next(found, None)
+
+
+def collapse_unknown_keys(m: Machine, collection: Collection) -> None:
+    """Each write under an unknown key could be the one that a read finds, so keeping all would multiply conditions."""
+    unknown = [entry for entry in collection.entries if not isinstance(entry.key, Const)]
+    if len(unknown) > (1 if all(is_data(entry.value) for entry in unknown) else _MAX_UNKNOWN_KEYS):
+        known = [entry for entry in collection.entries if isinstance(entry.key, Const)]
+        collection.entries = [*known, m.collapsed(unknown)]
 
 
 def set_default(m: Machine, collection: Collection, key: Value, default: Value, node: Node) -> Value:
+    if isinstance(default, Collection) and not default.entries and not isinstance(key, Const | Traced):
+        for entry in collection.entries:
+            inner = entry.value
+            if isinstance(inner, Collection) and inner.type == default.type and not isinstance(entry.key, Const):
+                if entry.key is not key:
+                    inner.is_pooled, inner.entries = True, [e._replace(repeated=True) for e in inner.entries]
+                    key = m.typical([Entry(entry.key or key), Entry(key)])
+                when, is_one = m.some(entry.when, new_entry(m, collection, inner, key, node).when), entry.key is key
+                wider = entry._replace(key=key, when=when, repeated=entry.repeated or not is_one)
+                collection.entries = [wider if each is entry else each for each in collection.entries]
+                note_change(m, collection, node)
+                return inner
     kept = lookup(m, collection, key, node, default)
     set_entry(m, collection, key, kept, node)
     return kept
@@ -252,7 +281,7 @@ def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None)
             results.append((when, entry.value))
             rest = m.conditions.without(rest, when)
             if m.is_too_fine(rest, m.path) and m.possible(rest) and not isinstance(key, Const):
-                return typical(m, [*entries, *([Entry(default)] if default else [])])
+                return m.typical([*entries, *([Entry(default)] if default else [])])
     if default is None and results:
         results[-1] = (m.conditions.either(results[-1][0], rest), results[-1][1])  # a missing key would raise
     else:
@@ -276,7 +305,10 @@ def _member(m: Machine, container: Module, index: Value, node: Node) -> Value:
 def _elements(m: Machine, value: Value, node: Node, parent: ast.AST, need: Need) -> list[Entry]:
     if isinstance(value, Instance):
         if value.cls and value.cls.method("__iter__"):
-            return elements(m, m.call(m.attribute(value, "__iter__", node), Arguments([], {}), node), node, parent)
+            iterator = m.call(m.attribute(value, "__iter__", node), Arguments([], {}), node)
+            if not any(isinstance(option, Instance) for option in options(iterator)):
+                return elements(m, iterator, node, parent)
+            return [Entry(m.call(m.attribute(iterator, "__next__", node), Arguments([], {}), node), repeated=True)]
         if isinstance(value, Module) and value.lineage & libraries.CONTAINERS:
             m.events.add(ModuleUse(m.site(node), value, "__iter__"))
             value = view(

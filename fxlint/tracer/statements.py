@@ -42,19 +42,25 @@ def run(m: Machine, body: Sequence[ast.stmt]) -> None:
             entry, returns, jumps = m.path, len(m.frame.returns), m.jumps[-1].copy() if m.jumps else []
             runner(m, statement)
             if m.path != entry and m.is_too_fine(m.path, entry):
-                _coarsen_exits(m, entry, returns, jumps)
+                _blur_exits(m, entry, returns, jumps)
 
 
-def _coarsen_exits(m: Machine, entry: Condition, earlier_returns: int, earlier_jumps: list[Condition]) -> None:
-    """Forget when a statement raises, and when it takes which of its other ways out."""
+def _blur_exits(m: Machine, entry: Condition, earlier_returns: int, earlier_jumps: list[Condition]) -> None:
+    """Blur when a statement returns, jumps or goes on."""
+    rest = entry
+
+    def share(exact: Condition) -> Condition:
+        nonlocal rest
+        taken = m.blurred_path(exact, rest) if exact else NEVER
+        rest = m.conditions.without(rest, taken)
+        return taken
+
+    m.path = share(m.path)
     returned = m.frame.returns[earlier_returns:]
-    jumped = [slot for slot, when in enumerate(earlier_jumps) if m.jumps[-1][slot] != when]
-    shares = [m.conditions.both(entry, share) for share in m.shares(1 + len(returned) + len(jumped))]
-    only_running = m.tracing and not m.in_graph
-    m.path = m.conditions.without(shares[0], m.while_tracing) if only_running else shares[0]
-    m.frame.returns[earlier_returns:] = [(shares.pop(), m.any_of(options(value))) for _, value in returned]
-    for slot in jumped:
-        m.jumps[-1][slot] = m.conditions.either(earlier_jumps[slot], shares.pop())
+    m.frame.returns[earlier_returns:] = [(share(when), m.blurred(value)) for when, value in returned]
+    for slot, earlier in enumerate(earlier_jumps):
+        if m.jumps[-1][slot] != earlier:
+            m.jumps[-1][slot] = m.conditions.either(earlier, share(m.jumps[-1][slot]))
 
 
 def assign(m: Machine, target: ast.expr, value: Value) -> None:
@@ -178,7 +184,10 @@ def _with(m: Machine, node: ast.With) -> None:
         context = m.eval(item.context_expr)
         if item.optional_vars:
             assign(m, item.optional_vars, context)
+    changes_precision = any(last_name(item.context_expr) == "autocast" for item in node.items)
+    m.inlining += changes_precision
     run(m, node.body)
+    m.inlining -= changes_precision
 
 
 def _try(m: Machine, node: ast.Try) -> None:

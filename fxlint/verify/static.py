@@ -4,9 +4,9 @@ import os
 import threading
 from pathlib import Path
 
-from fxlint.checker import Checker, FileResult, merge_findings
+from fxlint.checker import Checker, FileResult
 from fxlint.config import Settings
-from fxlint.findings import Finding
+from fxlint.findings import Finding, merge_findings
 from fxlint.registry import load_rules
 from fxlint.source.file import SourceError
 from fxlint.verify.protocol import Outcome, Project

@@ -1,14 +1,14 @@
 import ast
 from collections.abc import Iterator
-from functools import partial
 
 from fxlint.findings import Finding
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
+from fxlint.trace import flow
 from fxlint.trace.record import Mutation, Site, Trace
-from fxlint.trace.values import Collection, Const, Op, Traced
+from fxlint.trace.values import Collection, Const, Op, Traced, guarded
 
 _VIEWS = frozenset({"view", "narrow", "select", "transpose", "permute", "squeeze", "unsqueeze", "detach"})
 
@@ -106,7 +106,7 @@ def _later_reads(trace: Trace, event: Mutation, tensor: Traced) -> Iterator[Site
     """Reads that are certain to be of this very tensor. A slice taken later may not overlap the changed one."""
     for reader in trace.derived(fidelity.readers).get(tensor, ()):
         is_later = trace.order(reader) > trace.order(event) and reader.site.node is not event.site.node
-        overlaps = fidelity.reads_data(reader) and (tensor is event.target or reader.op is not Op.ITEM)
+        overlaps = flow.reads_data(reader) and (tensor is event.target or reader.op is not Op.ITEM)
         if is_later and overlaps and _holds(trace, event, reader.inputs, tensor, reader.site.when):
             yield reader.site
     if trace.output and _holds(trace, event, [trace.output], tensor, event.site.when):
@@ -114,10 +114,10 @@ def _later_reads(trace: Trace, event: Mutation, tensor: Traced) -> Iterator[Site
 
 
 def _holds(trace: Trace, event: Mutation, values: list[Value], tensor: Traced, when: int) -> bool:
-    both = partial(fidelity.together, trace)
-    for condition, option in (pair for value in values for pair in trace.machine.guarded(value)):
+    both = trace.conditions.both
+    for condition, option in (pair for value in values for pair in guarded(value)):
         if path := both(both(event.site.when, when), condition):
-            if option is tensor:
+            if option is tensor and trace.can_happen(path):
                 return True
             if isinstance(option, Collection) and any(
                 _holds(trace, event, [entry.value], tensor, both(path, entry.when)) for entry in option.entries

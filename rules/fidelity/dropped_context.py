@@ -5,6 +5,7 @@ from fxlint.findings import Finding
 from fxlint.program.classes import last_name
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
+from fxlint.trace import flow
 from fxlint.trace.record import Frame, LibraryCall, Mutation, Site, Trace
 from fxlint.trace.values import Const, Op, Traced, options
 
@@ -77,7 +78,7 @@ class DroppedContext(Rule):
         for site, name, body in _contexts(trace):
             nodes = [node for node in trace.all(Traced) if fidelity.inside(node.site, site.frame, body)]
             if name == "autocast":
-                if any(fidelity.calls_module(n) or fidelity.operation(n) in _RUN_IN_LOW_PRECISION for n in nodes):
+                if any(fidelity.calls_module(n) or flow.operation(n) in _RUN_IN_LOW_PRECISION for n in nodes):
                     message = "`autocast` is not recorded, so the traced model will run this in another precision"
                     yield self.finding(site, message, "Enter it around the traced model, or inside a leaf module.")
             elif _changes_a_parameter(trace, site.frame, body):
@@ -104,7 +105,7 @@ def _contexts(trace: Trace) -> Iterator[tuple[Site, str, Sequence[ast.stmt]]]:
                 target = decorator.func if isinstance(decorator, ast.Call) else decorator
                 if name not in _SWITCHING_OFF or not (is_plain or target is decorator):
                     continue
-                if (trace.models.symbols.library_name(target, frame.scope) or "").startswith("torch."):
+                if (trace.symbols.library_name(target, frame.scope) or "").startswith("torch."):
                     yield Site(decorator, frame, frame.caller.when, (), True), name, node.body
 
 

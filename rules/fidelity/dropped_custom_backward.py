@@ -3,9 +3,9 @@ from functools import partial
 
 from fxlint.findings import Finding
 from fxlint.program.classes import Class
-from fxlint.queries import fidelity
 from fxlint.rewrite.custom_backward import wrap_apply
 from fxlint.rule import Rule
+from fxlint.trace import flow
 from fxlint.trace.record import LibraryCall, Trace
 
 
@@ -83,9 +83,9 @@ class DroppedCustomBackward(Rule):
             if call.name != "torch.autograd.Function.apply" or not call.site.in_graph:
                 continue
             cls = call.arguments.positional[0]
-            if not isinstance(cls, Class) or trace.models.symbols.is_declared_leaf(cls):
+            if not isinstance(cls, Class) or trace.symbols.is_declared_leaf(cls):
                 continue
-            if cls.method("backward") and any(fidelity.traced_in(call.arguments.all)):
+            if cls.method("backward") and any(flow.traced_in(call.arguments.all)):
                 yield self.finding(
                     call.site,
                     f"`{cls.name}` is traced through, so the traced model will not run its `backward`",

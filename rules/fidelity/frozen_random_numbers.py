@@ -70,14 +70,15 @@ class FrozenRandomNumbers(Rule):
     name = "frozen-random-numbers"
     tracers = ("fx",)
 
+    def applies_to(self, model: Trace) -> bool:
+        return not fidelity.is_untraceable_transform(model)
+
     def check(self, trace: Trace) -> Iterator[Finding]:
         calls = [c for c in trace.all(LibraryCall) if _TORCH_DRAWS.fullmatch(c.name) or _PYTHON_DRAWS.fullmatch(c.name)]
         draws = [call.site for call in calls if call.site.in_graph and _is_frozen(trace, call)]
         for node, site in fidelity.expressions(trace, ast.Call, lambda node: last_name(node) in _DRAWING_METHODS):
             if isinstance(node.func, ast.Attribute) and _draws_by_method(trace, site, node.func):
                 draws.append(site)
-        if not draws or fidelity.is_untraceable_transform(trace):
-            return
         by_python = {call.site.node for call in calls if not call.name.startswith("torch.")}
         for first, *rest in fidelity.by_function(draws):
             assert isinstance(first.node, ast.Call)

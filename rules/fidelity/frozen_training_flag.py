@@ -7,6 +7,7 @@ from fxlint.queries import fidelity
 from fxlint.queries.defaults import is_off
 from fxlint.rewrite import dropout
 from fxlint.rule import Rule
+from fxlint.trace import flow
 from fxlint.trace.record import Frame, LibraryCall, Mutation, Site, Trace
 from fxlint.trace.values import Config, Const, Traced
 
@@ -124,7 +125,7 @@ def _has_effect(trace: Trace, frame: Frame, statement: ast.stmt) -> bool:
         return any(_has_effect(trace, frame, each) for each in (*statement.body, *statement.orelse))
     if isinstance(statement, ast.Expr):
         nodes = [node for node in trace.all(Traced) if fidelity.inside(node.site, frame, [statement])]
-        names = [fidelity.operation(node) for node in nodes if fidelity.reads_data(node)]
+        names = [flow.operation(node) for node in nodes if flow.reads_data(node)]
         is_update = any(fidelity.inside(change.site, frame, [statement]) for change in trace.all(Mutation))
         return is_update or (bool(names) and names[-1] not in _DIAGNOSTICS)
     return not isinstance(statement, ast.Raise | ast.Assert | ast.Pass)

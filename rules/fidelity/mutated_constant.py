@@ -5,6 +5,7 @@ from fxlint.findings import Finding
 from fxlint.queries import fidelity
 from fxlint.queries.tensor_changes import TensorChange, frozen_reads, tensor_changes
 from fxlint.rule import Rule
+from fxlint.trace import flow
 from fxlint.trace.record import LibraryCall, Trace
 from fxlint.trace.values import Tensor, leaves
 
@@ -78,7 +79,7 @@ def _is_constant(trace: Trace, tensor: Tensor) -> bool:
     if any(call.arguments.open or fidelity.may_be_traced(trace, call.arguments.all, call) for call in calls):
         return False
     # Where other settings make the same expression traced, nothing says that the concrete case occurs.
-    return isinstance(made.node, ast.expr) and not any(fidelity.traced_in(made.frame.values(made.node)))
+    return isinstance(made.node, ast.expr) and not any(flow.traced_in(made.frame.values(made.node)))
 
 
 def _matters(trace: Trace, change: TensorChange) -> bool:

@@ -58,7 +58,7 @@ class OptionalRootInput(Rule):
     tracers = ("fx",)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        tests = trace.derived(none_tests)
+        tests = trace.derived(none_tests) if trace.is_model else {}
         if tests and not is_part_of_another_model(trace):
             for name, site in tests.items():
                 yield self.finding(

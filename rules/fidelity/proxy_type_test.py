@@ -7,6 +7,7 @@ from fxlint.program.classes import last_name
 from fxlint.program.definitions import Library, Value
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
+from fxlint.trace import flow
 from fxlint.trace.record import LibraryCall, Raised, Site, Trace, TypeTest
 from fxlint.trace.values import Op, Traced, text_of
 
@@ -16,7 +17,7 @@ _CLASSES_OF_KIND = {
     Kind.SHAPE: {"tuple", "Size", "Sequence"},
 }
 _WRAP_ADVICE = "Move the test into a function marked `torch.fx.wrap`."
-_TENSOR_HAS = fidelity.METADATA | {
+_TENSOR_HAS = flow.METADATA | {
     *("data", "grad", "grad_fn", "names", "layout", "T", "is_sparse", "is_nested", "is_quantized", "values"),
     *("indices", "to", "cpu", "cuda", "float", "half", "long", "detach", "clone", "contiguous", "numpy", "item"),
     *("tolist", "view", "reshape", "flatten", "permute", "transpose", "squeeze", "unsqueeze", "sum", "mean"),
@@ -74,12 +75,13 @@ class ProxyTypeTest(Rule):
     name = "proxy-type-test"
     tracers = ("fx",)
 
+    def applies_to(self, model: Trace) -> bool:
+        return not fidelity.is_untraceable_transform(model)
+
     def check(self, trace: Trace) -> Iterator[Finding]:
         found = {
             site.node: (site, answer, advice) for site, answer, advice in _tests(trace) if not fidelity.is_check(site)
         }
-        if not found or fidelity.is_untraceable_transform(trace):
-            return
         for first, *rest in fidelity.by_function(site for site, _, _ in found.values()):
             _, answer, advice = found[first.node]
             message = f"this is always {answer} while tracing, so the graph may hold the wrong branch"

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal
 
-from fxlint.findings import Finding
+from fxlint.findings import Finding, Note
 from fxlint.queries.stops import Stop, stops_of
 from fxlint.rewrite.tracing import repair
 from fxlint.rule import Rule
 from fxlint.source import syntax
 from fxlint.trace.record import Obstacle, Site, Trace
 from fxlint.trace.values import Op
+
+_LEADS_THERE = "leads there through this call"
 
 
 class StopRule(Rule):
@@ -33,14 +36,25 @@ class StopRule(Rule):
         for stop in trace.derived(stops_of):
             if stop.obstacle is self.obstacle and not self.is_covered(trace, stop):
                 fix = partial(repair, trace, stop.site, self.obstacle)
-                yield self.finding(stop.site, self.message(stop), self.advice, self._notes(stop), fix)
+                yield self.finding(
+                    stop.site._replace(when=stop.when), self.message(stop), self.advice, self._notes(stop), fix
+                )
 
     def _notes(self, stop: Stop) -> Iterator[tuple[Site, str]]:
         if stop.related:
             yield stop.related, self.related
         calls = list(stop.site.chain())[1:]
         if call := next((call for call in calls if call.frame.entered), None):
-            yield call, f"`{call.frame.qualified_name}` leads there through this call"
+            yield call, _leading(call)
+
+    def reached(self, finding: Finding, call: Site) -> Finding:
+        if any(note.message.endswith(_LEADS_THERE) for note in finding.notes) or call.frame.scope.installed:
+            return finding
+        return replace(finding, notes=(*finding.notes, Note(call.span, _leading(call))))
+
+
+def _leading(call: Site) -> str:
+    return f"`{call.frame.qualified_name}` {_LEADS_THERE}"
 
 
 def traced(stop: Stop) -> str:

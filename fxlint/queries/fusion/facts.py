@@ -8,6 +8,7 @@ from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.queries.fusion.patterns import integer
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.record import Frame, Mutation, Trace
 from fxlint.trace.values import Const, Module, Op, Traced
 
@@ -58,11 +59,11 @@ def may_share(trace: Trace, source: Value, split: ast.Call, joined: Traced) -> b
     if not isinstance(source, Traced):
         return False
     readers = trace.derived(fidelity.readers).get(source, [])
-    others = [reader for reader in readers if reader.site.node is not split and fidelity.reads_data(reader)]
+    others = [reader for reader in readers if reader.site.node is not split and flow.reads_data(reader)]
     made = _operation(source) if source.site.frame is frame and not _escapes(source, frame, split) else ""
     if made in _NEW_AND_UNSAVED and not others:
         return True
-    uses = [use for use in trace.derived(fidelity.readers).get(joined, []) if fidelity.reads_data(use)]
+    uses = [use for use in trace.derived(fidelity.readers).get(joined, []) if flow.reads_data(use)]
     later = (change for change in trace.all(Mutation) if trace.order(change) > trace.order(joined))
     if _escapes(joined, frame, None) or any(isinstance(change.target, Traced) for change in later):
         return False
@@ -74,7 +75,7 @@ def may_share(trace: Trace, source: Value, split: ast.Call, joined: Traced) -> b
 
 def _operation(node: Traced) -> str:
     if node.op is not Op.MODULE:
-        return fidelity.operation(node) if node.op in (Op.METHOD, Op.FUNCTION, Op.OPERATOR) else ""
+        return flow.operation(node) if node.op in (Op.METHOD, Op.FUNCTION, Op.OPERATOR) else ""
     layer, owner = node.target, node.site.frame.owner
     # A layer that was handed in, or is one of several, may be another kind for another caller.
     is_own = isinstance(layer, Module) and layer.cls is None and layer.site and layer.site.frame.owner is owner

@@ -9,10 +9,11 @@ from enum import Enum, auto
 
 from fxlint.findings import Verdict
 from fxlint.knowledge.operations import Kind
-from fxlint.queries.pipeline.routes import Blocker, Position, Route, has_default
+from fxlint.queries.pipeline.routes import Blocker, Position, Route
+from fxlint.trace import tree
+from fxlint.trace.flow import has_default
 from fxlint.trace.record import Frame, Site, Trace
 from fxlint.trace.values import Module, Op, Traced, options
-from fxlint.tracer import hierarchy
 
 
 class Flaw(Enum):
@@ -54,7 +55,7 @@ class Cause:
 
 def is_host(trace: Trace, frame: Frame) -> bool:
     """Whether a frame is a method of a module whose children the pipeline's tracer leaves alone."""
-    return isinstance(frame.owner, Module) and hierarchy.holds_lookup(trace.machine, frame.owner)
+    return isinstance(frame.owner, Module) and tree.holds_lookup(frame.owner)
 
 
 def host_site(trace: Trace, site: Site) -> Site:
@@ -108,9 +109,9 @@ def _entered_postproc(trace: Trace, site: Site) -> tuple[Flaw, Site, Module] | N
         return None
     call = host_site(trace, outermost.caller)
     child = module
-    while child.holder and not hierarchy.holds_lookup(trace.machine, child.holder[0]):
+    while child.holder and not tree.holds_lookup(child.holder[0]):
         child = child.holder[0]
-    if hierarchy.is_marked_traceable(trace.machine, child):
+    if tree.is_marked_traceable(child):
         return Flaw.MARKED_TRACEABLE, call, child
     if child is module:
         return Flaw.METHOD_CALL, call, module

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fxlint.findings import Verdict
 from fxlint.knowledge import libraries
 from fxlint.program.definitions import Value
 from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import Cause, Flaw
-from fxlint.queries.pipeline.routes import Route, is_step
+from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
+from fxlint.trace import flow
+from fxlint.trace.flow import is_step
 from fxlint.trace.record import ChildLoop, Divergence, Events, LibraryCall, ModuleUse, Mutation, Site, Trace, TypeTest
+from fxlint.trace.types import class_name
 from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Traced, leaves, options, text_of
-from fxlint.tracer.type_tests import class_name
 
 _ON_THE_WRAPPER = libraries.MODULE_METHODS | {"training", "_modules"}
 _TRUE_OF_THE_REPLACEMENT = ("Module", "Sharded", "PipelinedPostproc")
@@ -27,8 +30,9 @@ def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     yield from _members_lost_in_sharding(trace, routes)
     yield from _bypassed_lookups(trace, routes)
     yield from _divergences(trace, routes)
+    changes = _changes_by_owner(trace, routes)
     for route in routes:
-        yield from _changes_in_place(trace, route, routes)
+        yield from _changes_in_place(trace, route, changes)
 
 
 def recipe(value: Value, depth: int = 30) -> object:
@@ -57,9 +61,11 @@ def _repeats(call: Traced) -> bool:
 
 
 def _lookups_called_twice(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
-    for index, route in enumerate(routes):
-        same = [r for r in routes[:index] if r.lookup is route.lookup and not route.lookup.repeated]
+    so_far: dict[Module, list[Route]] = {}
+    for route in routes:
+        same = [] if route.lookup.repeated else so_far.setdefault(route.lookup, [])
         earlier = next((r for r in same if _happen_together(trace, r.call.site, route.call.site)), None)
+        same.append(route)
         if earlier or _repeats(route.call):
             both = [route, earlier] if earlier else [route]
             active = any(each.pipelined for each in both)
@@ -70,8 +76,12 @@ def _lookups_called_twice(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
 
 
 def _postprocs_called_twice(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    calls_of: dict[Value | None, list[Traced]] = {}
+    for node in trace.all(Traced):
+        if node.op is Op.MODULE:
+            calls_of.setdefault(node.target, []).append(node)
     for module, (using, swapped) in _postprocs(routes).items():
-        calls = [node for node in trace.all(Traced) if node.op is Op.MODULE and node.target is module]
+        calls = calls_of[module]
         on_a_route = {call for route in using for call in route.postprocs}
         for index, call in enumerate(calls if not module.repeated else ()):
             rivals = [c for c in calls[:index] if {c, call} & on_a_route and recipe(c) != recipe(call)]
@@ -176,16 +186,18 @@ def _bypassed_lookups(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
 
 
 def _divergences(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    diverging: dict[Traced, list[Value]] = {}
+    for divergence in trace.all(Divergence):
+        diverging.setdefault(divergence.call, []).extend(leaves(divergence.value))
     for route in routes:
         site = route.call.site
         if not site.in_graph:
             if not any(other.lookup is route.lookup and other.call.site.in_graph for other in routes):
                 yield Cause(Flaw.TRACING_ONLY_PATH, site, Verdict.NOT_PIPELINED, [route], module=route.lookup)
             continue
-        for call in (route.call, *route.postprocs):
+        for call in filter(diverging.__contains__, (route.call, *route.postprocs)):
             traced = {recipe(leaf) for argument in call.inputs for leaf in leaves(argument)}
-            running = [leaf for d in trace.all(Divergence) if d.call is call for leaf in leaves(d.value)]
-            stray = next((v for v in running if isinstance(v, Traced) and recipe(v) not in traced), None)
+            stray = next((v for v in diverging[call] if isinstance(v, Traced) and recipe(v) not in traced), None)
             if stray and not _is_unchanged(stray, traced):
                 yield Cause(
                     Flaw.TRACING_ONLY_PATH, stray.site, Verdict.WRONG_RESULT, [route], route.pipelined, call.module
@@ -198,36 +210,44 @@ def _is_unchanged(value: Traced, traced: set[object]) -> bool:
     return moved or value.op is Op.OPAQUE
 
 
-def _changes_in_place(trace: Trace, route: Route, routes: list[Route]) -> Iterator[Cause]:
-    in_order = {call for each in routes for call in each.postprocs} | set(route.computed)
-    changes = [(mutation, mutation.site, trace.order(mutation)) for mutation in trace.all(Mutation)]
-    owners = {effects.place_of(value)[0] for value, _ in route.reads}
-    for leaf in trace.all(Traced)[: trace.all(Traced).index(route.call)]:
-        is_leaf = leaf.op is Op.WRAPPED or (leaf.op is Op.MODULE and leaf.module.cls and not leaf.module.is_lookup)
-        if (
-            is_leaf
-            and leaf not in in_order
-            and any(effects.place_of(v)[0] in owners for a in leaf.inputs for v in leaves(a))
-        ):
-            changes += [(m, leaf.site, trace.order(leaf)) for m in effects.inside(trace, leaf).all(Mutation)]
+class _Change(NamedTuple):
+    mutation: Mutation
+    site: Site
+    order: int
+    leaf: Traced | None
+    """The call inside which it happens, if the trace did not enter that."""
+
+
+def _changes_by_owner(trace: Trace, routes: list[Route]) -> dict[Value, list[_Change]]:
+    postprocs = {call for route in routes for call in route.postprocs}
+    changes = [_Change(each, each.site, trace.order(each), None) for each in trace.all(Mutation)]
+    for leaf, events in trace.insides.items():
+        if leaf not in postprocs:
+            changes += [_Change(each, leaf.site, trace.order(leaf), leaf) for each in events.all(Mutation)]
+    found: dict[Value, list[_Change]] = {}
+    for change in changes:
+        for owner in dict.fromkeys(flow.place_of(target)[0] for target in options(change.mutation.target)):
+            found.setdefault(owner, []).append(change)
+    return found
+
+
+def _changes_in_place(trace: Trace, route: Route, changes: dict[Value, list[_Change]]) -> Iterator[Cause]:
+    owners, computed = dict.fromkeys(flow.place_of(value)[0] for value, _ in route.reads), set(route.computed)
     own_sites = {node.site.node for node in route.computed}
-    for mutation, site, order in changes:
-        for value, user in route.reads:
-            together = (
-                trace.conditions.both(site.when, trace.conditions.both(value.site.when, user.site.when))
-                and site.node not in own_sites
-            )
-            if together and order < trace.order(user) and _alters(trace, mutation, order, value, user):
+    for mutation, site, order, leaf in (change for owner in owners for change in changes.get(owner, ())):
+        for value, user in route.reads if leaf not in computed and site.node not in own_sites else ():
+            is_altered = order < trace.order(user) and _alters(trace, mutation, order, value, user)
+            if is_altered and trace.can_happen(site.when, value.site.when, user.site.when):
                 yield Cause(Flaw.CHANGED_IN_PLACE, site, Verdict.WRONG_RESULT, [route], route.pipelined)
                 break
 
 
 def _alters(trace: Trace, mutation: Mutation, order: int, value: Traced, user: Traced) -> bool:
-    owner, read = effects.place_of(value)
+    owner, read = flow.place_of(value)
     if not (isinstance(owner, Traced) and owner.op in (Op.INPUT, Op.MODULE)):
         return False
     for target in options(mutation.target):
-        changed_owner, changed = effects.place_of(target)
+        changed_owner, changed = flow.place_of(target)
         changed += (mutation.part,) if mutation.part else ()
         if changed_owner is not owner or not _overlap(changed, read):
             continue
@@ -254,5 +274,5 @@ def _overlap(a: tuple[object, ...], b: tuple[object, ...]) -> bool:
 
 
 def _reads(events: Events, owner: Value, changed: tuple[object, ...]) -> bool:
-    places = (effects.place_of(node) for node in events.all(Traced))
+    places = (flow.place_of(node) for node in events.all(Traced))
     return any(source is owner and len(steps) >= len(changed) and _overlap(steps, changed) for source, steps in places)

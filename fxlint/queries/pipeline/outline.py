@@ -12,10 +12,9 @@ from fxlint.program.definitions import Value
 from fxlint.queries.pipeline.causes import host_site
 from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.queries.stops import stops_of
+from fxlint.trace import tree
 from fxlint.trace.record import Trace
 from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Tensor, Traced, options
-from fxlint.tracer import hierarchy
-from fxlint.tracer.hierarchy import Role
 
 _MAX_DEPTH = 12
 _MAX_LENGTH = 300
@@ -53,20 +52,24 @@ def outline(trace: Trace) -> ModelOutline:
     assert cls
     postprocs = {call.module for route in pipeline.routes for call in route.postprocs}
     seen = {trace.root}
-    trace.machine.tracer = trace.tracer
-    hierarchy.name_tree(trace.machine, trace.root)
 
     def below(name: str, module: Module) -> ModuleOutline:
-        role = hierarchy.role(trace.machine, module) if module is not trace.root else Role.TRACED
-        node = ModuleOutline(name, module.type_name, "postproc" if module in postprocs else role.value)
+        role = (
+            "lookup"
+            if module.is_lookup
+            else "leaf"
+            if module in trace.leaves and module is not trace.root
+            else "traced"
+        )
+        node = ModuleOutline(name, module.type_name, "postproc" if module in postprocs else role)
         is_container = module.library in (libraries.MODULE_LIST, libraries.MODULE_DICT)
         if module.is_lookup and trace.tracer == "torchrec":
             verdict, reason = pipeline.verdict(module)
             node.verdict, node.reason = verdict.value, reason or None
             node.inputs = [_arguments(trace, r.call, _MAX_DEPTH) for r in pipeline.routes if r.lookup is module]
-        elif role is Role.TRACED or is_container:
+        elif role == "traced" or is_container:
             node.role = "container" if is_container else node.role
-            for child_name, child in hierarchy.children(trace.machine, module):
+            for child_name, child in tree.children(module):
                 if child not in seen:
                     seen.add(child)
                     node.children.append(below(child_name, child))

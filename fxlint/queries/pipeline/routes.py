@@ -13,7 +13,9 @@ from enum import Enum
 from fxlint.findings import Verdict
 from fxlint.program.definitions import Value
 from fxlint.source.environment import Version
+from fxlint.trace import tree
 from fxlint.trace.conditions import Condition
+from fxlint.trace.flow import has_default, is_read_from_batch, is_step
 from fxlint.trace.record import Site, Trace
 from fxlint.trace.values import (
     Collection,
@@ -24,11 +26,12 @@ from fxlint.trace.values import (
     Tensor,
     Traced,
     Unknown,
+    guarded,
     is_none,
     leaves,
+    narrowed,
     options,
 )
-from fxlint.tracer import hierarchy
 
 FLAT_COLLECTIONS_SINCE: Version = (1, 2)
 
@@ -79,20 +82,6 @@ class Route:
         return [node for blocker in self.blockers for node in blocker.nodes]
 
 
-def is_step(node: Traced) -> bool:
-    """Whether the pipeline replays a node: an attribute, a constant subscript, or `.get(key)`."""
-    if node.op is Op.ATTRIBUTE:
-        return True
-    is_get = node.op is Op.METHOD and node.name == "get" and len(node.args) > 1 and not has_default(node)
-    if not (is_get or node.op is Op.ITEM) or any(isinstance(base, Tensor) for base in options(node.args[0])):
-        return False
-    return not any(isinstance(part, Traced | Tensor) for part in leaves(node.args[1]))
-
-
-def has_default(node: Traced) -> bool:
-    return node.op is Op.METHOD and node.name == "get" and not all(is_none(value) for value in node.inputs[2:])
-
-
 def holds_nodes(value: Value) -> bool:
     return any(isinstance(leaf, Traced | Tensor) for leaf in leaves(value))
 
@@ -118,8 +107,8 @@ class _Walker:
         return all(found) and bool(found)
 
     def argument(self, value: Value, consumer: Traced, site: Site, reached: bool) -> bool:
-        found, outer, machine = True, self.when, self.trace.machine
-        for when, option in machine.guarded(machine.narrow(value, self.route.call.site.when)):
+        found, outer = True, self.when
+        for when, option in guarded(self.narrowed(value)):
             self.when = self.trace.conditions.both(outer, when)
             if isinstance(option, Collection):
                 self.collection(option, consumer, site, reached)
@@ -167,7 +156,7 @@ class _Walker:
 
     def postproc(self, call: Traced, consumer: Traced, position: Position, lost: Verdict, reached: bool) -> bool:
         if (call, reached) not in self.visited:
-            trainable = hierarchy.has_parameters(self.trace.machine, call.module)
+            trainable = tree.has_parameters(call.module)
             if trainable is None:
                 self.route.doubts.append(f"it is not known whether `{_callee(call)}` has parameters")
             if trainable or not call.inputs:
@@ -224,12 +213,17 @@ class _Walker:
                 seen.add(current)
                 if isinstance(current, Traced) and is_step(current):
                     pending += self.options(current.args[0])
+                elif isinstance(current, Traced) and current.op is Op.CHOICE:
+                    pending += current.args
                 elif not isinstance(current, Instance) or isinstance(current, Module):
                     found.append(current)
         return found
 
+    def narrowed(self, value: Value) -> Value:
+        return narrowed(self.trace.conditions, value, self.route.call.site.when)
+
     def options(self, value: Value) -> list[Value]:
-        return options(self.trace.machine.narrow(value, self.route.call.site.when))
+        return options(self.narrowed(value))
 
 
 def _written_arguments(call: Traced) -> list[tuple[Value, Site]]:
@@ -252,12 +246,6 @@ def _is_misread(node: Traced) -> bool:
         values = node.kwargs.get("values") or (node.args[1] if len(node.args) > 1 else None)
         return values is not None and is_read_from_batch(values) and not any(map(_follows_module, node.inputs))
     return (node.op is Op.ITEM or has_default(node)) and is_read_from_batch(node.args[0], or_postproc=True)
-
-
-def is_read_from_batch(value: Value, or_postproc: bool = False) -> bool:
-    while isinstance(value, Traced) and is_step(value):
-        value = value.args[0]
-    return isinstance(value, Traced) and (value.op is Op.INPUT or (or_postproc and value.op is Op.MODULE))
 
 
 def _follows_module(value: Value) -> bool:

@@ -8,12 +8,13 @@ from fxlint.findings import Verdict
 from fxlint.knowledge import libraries
 from fxlint.queries.pipeline.causes import Cause, Flaw, causes_of
 from fxlint.queries.pipeline.hazards import hazards
-from fxlint.queries.pipeline.routes import Route, is_read_from_batch, walk
-from fxlint.queries.stops import stops_of
+from fxlint.queries.pipeline.routes import Route, walk
+from fxlint.queries.stops import stop_sites
 from fxlint.source.environment import Version
-from fxlint.trace.record import PipelineBuilt, Trace
+from fxlint.trace import flow, tree
+from fxlint.trace.flow import is_read_from_batch
+from fxlint.trace.record import Link, PipelineBuilt, Trace
 from fxlint.trace.values import Const, Module, Op, Traced, leaves
-from fxlint.tracer import hierarchy
 
 _SWITCH_POSITIONS = {"torchrec.TrainPipelineSparseDist": 6, "torchrec.TrainPipelineSparseDistCompAutograd": 6}
 
@@ -23,12 +24,20 @@ class Pipeline:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        assert trace.root.cls
-        self.version: Version = trace.models.project.environment(trace.root.cls.scope).torchrec_version
-        calls = [node for node in trace.all(Traced) if node.op is Op.MODULE and node.module.is_lookup]
+        self.version: Version = trace.symbols.project.environment(trace.scope).torchrec_version
+        calls = [node for node in trace.all(Traced) if flow.is_lookup_call(node)]
         self.routes = [walk(trace, call, self.version) for call in calls if trace.tracer == "torchrec"]
         found = [c for route in self.routes for blocker in route.blockers for c in causes_of(trace, route, blocker)]
         self.causes = _merged([*found, *hazards(trace, self.routes), *self._switched_off()])
+        self._routes_of: dict[Module, list[Route]] = {}
+        self._causes_of: dict[Route, list[Cause]] = {route: [] for route in self.routes}
+        for route in self.routes:
+            self._routes_of.setdefault(route.lookup, []).append(route)
+        for cause in self.causes:
+            for route in cause.routes:
+                self._causes_of[route].append(cause)
+        self._called_directly = {cause.module for cause in self.of(Flaw.METHOD_CALL)}
+        self._run_early = {call.target for each in self.routes if each.pipelined for call in each.postprocs}
 
     @property
     def switch(self) -> str:
@@ -37,25 +46,24 @@ class Pipeline:
     def of(self, *flaws: Flaw) -> list[Cause]:
         return [cause for cause in self.causes if cause.flaw in flaws]
 
-    def lookups(self) -> list[Module]:
-        return [module for module in hierarchy.descendants(self.trace.machine, self.trace.root) if module.is_lookup]
-
     def verdict(self, lookup: Module) -> tuple[Verdict, str]:
-        stops = [stop.site for stop in self.trace.derived(stops_of)]
-        if stops:
-            place = (stops[0].in_project() or stops[0]).span
-            return Verdict.CRASH, f"tracing stops at {place.path.name}:{place.start.row}"
-        if self.trace.exhausted:
-            return Verdict.UNKNOWN, "the model is past the limit of analysis effort"
-        if any(cause.module is lookup for cause in self.of(Flaw.METHOD_CALL)):
+        if whole := self.verdict_on_all():
+            return whole
+        if lookup in self._called_directly:
             return Verdict.CRASH, "its `forward` is called directly, and tracing stops inside it"
-        routes = [route for route in self.routes if route.lookup is lookup]
+        routes = self._routes_of.get(lookup, [])
         verdicts = [self.route_verdict(route) for route in routes if route.call.site.in_graph or len(routes) == 1]
         unseen = (Verdict.UNKNOWN, "no call of it was found in `forward`")
         return max(verdicts, key=lambda verdict: verdict[0].severity, default=unseen)
 
+    def verdict_on_all(self) -> tuple[Verdict, str] | None:
+        if stop := next(iter(self.trace.derived(stop_sites)), None):
+            place = (stop.in_project() or stop).span
+            return Verdict.CRASH, f"tracing stops at {place.path.name}:{place.start.row}"
+        return (Verdict.UNKNOWN, f"its model reached {self.trace.limits[0]}") if self.trace.limits else None
+
     def route_verdict(self, route: Route) -> tuple[Verdict, str]:
-        causes = [cause for cause in self.causes if route in cause.routes and cause.active]
+        causes = [cause for cause in self._causes_of[route] if cause.active]
         if any(cause.flaw is Flaw.POSTPROCS_OFF for cause in causes):
             return Verdict.NOT_PIPELINED, f"the pipeline is built without `{self.switch}=True`"
         if stranded := self._stranded(route):
@@ -72,9 +80,8 @@ class Pipeline:
 
     def _stranded(self, route: Route) -> Traced | None:
         """A swapped postproc that no lookup runs early. Its wrapper takes its first argument for the batch."""
-        run_early = {call.target for each in self.routes if each.pipelined for call in each.postprocs}
         for call, swapped in route.postprocs.items():
-            if swapped and call.target not in run_early and self._is_blocked_with(route, call):
+            if swapped and call.target not in self._run_early and self._is_blocked_with(route, call):
                 first = call.args[0] if call.args else None
                 needs_batch = any(is_read_from_batch(leaf) for argument in call.inputs for leaf in leaves(argument))
                 if first is None or (needs_batch and not (isinstance(first, Traced) and first.op is Op.INPUT)):
@@ -84,7 +91,7 @@ class Pipeline:
     def _is_blocked_with(self, route: Route, call: Traced) -> bool:
         """Whether some configuration both makes a call and keeps the lookup from being pipelined."""
         blockers = (b for b in route.blockers if b.reached and b.effect is Verdict.NOT_PIPELINED)
-        return any(self.trace.conditions.both(route.swapped_when[call], blocker.when) for blocker in blockers)
+        return any(self.trace.can_happen(route.swapped_when[call], blocker.when) for blocker in blockers)
 
     def _switched_off(self) -> Iterator[Cause]:
         needing = [route for route in self.routes if route.postprocs or route.has_constants]
@@ -98,6 +105,20 @@ class Pipeline:
             return not isinstance(given, Const) or bool(given.value)
         by_default = built.pipeline in libraries.PIPELINES_WITH_POSTPROCS and self.version >= (1, 1)
         return by_default or built.arguments.open or len(built.arguments.positional) > 6
+
+
+def verdicts(trace: Trace) -> list[tuple[str, tuple[Verdict, str]]]:
+    """The verdict on each lookup by its dotted name, those of summarised children too. Ask through `Trace.derived`."""
+    pipeline, found = trace.derived(Pipeline), []
+    summarised: set[Module] = set()
+    for link in trace.all(Link):
+        if link.module:
+            summarised.update(tree.descendants(link.module))
+            inner, whole, path = link.callee.derived(verdicts), pipeline.verdict_on_all(), link.module.path
+            trace.conditions.budget.spend(len(inner))
+            found += [(f"{path}.{name}", whole or verdict) for name, verdict in inner]
+    own = (module for module in tree.descendants(trace.root) if module.is_lookup and module not in summarised)
+    return found + [(lookup.path, pipeline.verdict(lookup)) for lookup in own]
 
 
 def _merged(causes: list[Cause]) -> list[Cause]:

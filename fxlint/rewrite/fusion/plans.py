@@ -14,6 +14,7 @@ from fxlint.queries.fusion.patterns import SPLITTERS, NoMatch, Pattern, Reader, 
 from fxlint.rewrite.draft import Draft
 from fxlint.rewrite.fusion import algebra, removal
 from fxlint.rewrite.fusion.algebra import Cut, Rewrite
+from fxlint.trace import flow
 from fxlint.trace.record import LibraryCall, Mutation, Site, Trace
 from fxlint.trace.values import Collection, Op, Traced, options
 
@@ -29,7 +30,7 @@ class Fusion(NamedTuple):
 
 def fusions(trace: Trace) -> list[Fusion]:
     """Ask through `Trace.derived`."""
-    splits = [n for n in trace.all(Traced) if n.op in (Op.METHOD, Op.FUNCTION) and fidelity.operation(n) in SPLITTERS]
+    splits = [n for n in trace.all(Traced) if n.op in (Op.METHOD, Op.FUNCTION) and flow.operation(n) in SPLITTERS]
     frames = {split.site.frame for split in splits}
     calls = [call for call in trace.all(LibraryCall) if call.site.frame in frames and call.name.startswith("torch.")]
     functions: set[ast.AST] = {call.site.node for call in calls}
@@ -77,7 +78,7 @@ def _rewrite(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, j
     changes = (change for change in trace.all(Mutation) if trace.order(change) in between)
     if any(not isinstance(target, Collection) for change in changes for target in options(change.target)):
         raise Declined("something is changed in place between the cut and the join")
-    readers = (r for source in fidelity.traced_in(split.args[:1]) for r in trace.derived(fidelity.readers)[source])
+    readers = (r for source in flow.traced_in(split.args[:1]) for r in trace.derived(fidelity.readers)[source])
     if any(reader.target and trace.order(reader) in between for reader in readers):
         raise Declined("a call between the cut and the join may change the source in place")
     cut, prelude = _cut(trace, join, pattern, split)
@@ -98,7 +99,7 @@ def _cut(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced) -> tu
     frame, source, call = join.site.frame, split.args[0], pattern.cut
     file = frame.scope.file
     amount, dim = call.get(0, "chunks", "split_size", "split_size_or_sections"), _dimension(call.get(1, "dim"))
-    torch = Draft(trace.models.symbols).spelling(frame.scope, "torch", join.site.node)
+    torch = Draft(trace.symbols).spelling(frame.scope, "torch", join.site.node)
     if amount is None or torch is None:
         raise Declined("the file does not import `torch`" if amount else "the size of the pieces is not given")
     count, width = pattern.count, None

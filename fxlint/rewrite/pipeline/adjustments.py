@@ -15,16 +15,16 @@ from fxlint.rewrite.draft import Draft, snake_case
 from fxlint.rewrite.pipeline import instances
 from fxlint.rewrite.pipeline.inputs import suggested_name
 from fxlint.source import syntax
+from fxlint.trace import tree
 from fxlint.trace.record import Trace
 from fxlint.trace.values import Config, Const, leaves
-from fxlint.tracer import hierarchy
 
 
 def separate_instance(trace: Trace, cause: Cause) -> Fix:
-    site, draft, call = cause.site, Draft(trace.models.symbols), cause.site.node
+    site, draft, call = cause.site, Draft(trace.symbols), cause.site.node
     assert cause.module
     attribute = _own_attribute(call.func if isinstance(call, ast.Call) else call)
-    if hierarchy.has_state(trace.machine, cause.module) is not False:
+    if tree.has_state(cause.module) is not False:
         raise Declined("a second instance could add keys to the `state_dict`")
     owner = instances.owner_of(site)
     if not owner.is_module or attribute.attr not in trace.models.instance(owner).root.attrs:
@@ -53,13 +53,13 @@ def call_the_module(trace: Trace, cause: Cause) -> Fix:
 
 
 def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
-    site, draft, call, container = cause.site, Draft(trace.models.symbols), cause.site.node, cause.module
+    site, draft, call, container = cause.site, Draft(trace.symbols), cause.site.node, cause.module
     assert container
     item = call.func if isinstance(call, ast.Call) else call
     if not (isinstance(item, ast.Subscript) and isinstance(item.slice, ast.Constant)):
         raise Declined("the member is not picked by a constant key")
     attribute, owner, key = _own_attribute(item.value), instances.owner_of(site), item.slice.value
-    if container.library != libraries.MODULE_DICT or hierarchy.has_state(trace.machine, container) is not False:
+    if container.library != libraries.MODULE_DICT or tree.has_state(container) is not False:
         raise Declined("moving the member could renumber the others, or rename `state_dict` keys")
     file = site.frame.scope.file
     for cls in constructors.family(draft, owner):
@@ -93,7 +93,7 @@ def drop_traceable_flag(trace: Trace, cause: Cause) -> Fix:
             if (
                 isinstance(node, ast.Assign | ast.AnnAssign)
                 and target
-                and last_name(target) == hierarchy.TRACEABLE_FLAG
+                and last_name(target) == libraries.TRACEABLE_FLAG
             ):
                 is_ours = (
                     last_name(target.value) == receiver if isinstance(target, ast.Attribute) else receiver == "self"
@@ -106,7 +106,7 @@ def drop_traceable_flag(trace: Trace, cause: Cause) -> Fix:
 
 
 def keep_attribute_on_parent(trace: Trace, cause: Cause) -> Fix:
-    site, draft, read = cause.site, Draft(trace.models.symbols), cause.site.node
+    site, draft, read = cause.site, Draft(trace.symbols), cause.site.node
     values = [leaf for value in site.frame.values(read) for leaf in leaves(value)]
     fixed = all(isinstance(v, Const) or (isinstance(v, Config) and v.plain and not v.volatile) for v in values)
     if not (isinstance(read, ast.Attribute) and values and fixed):
@@ -153,7 +153,7 @@ def _own_attribute(node: ast.AST) -> ast.Attribute:
 
 
 def _require_parameter_free(trace: Trace, cause: Cause) -> None:
-    if cause.module and not cause.module.is_lookup and hierarchy.has_parameters(trace.machine, cause.module):
+    if cause.module and not cause.module.is_lookup and tree.has_parameters(cause.module):
         raise Declined("the module has parameters, so it would still not be a postproc")
 
 

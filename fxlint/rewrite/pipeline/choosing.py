@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 
 from fxlint.findings import Declined
-from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import is_host
 from fxlint.queries.pipeline.routes import Blocker, Position
 from fxlint.rewrite.pipeline.region import Region, calls_modules, check_results
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
+from fxlint.trace import flow
 from fxlint.trace.record import Frame, Mutation, Site, Trace
 from fxlint.trace.values import Collection, Op, Tensor, Traced, leaves, options
 
@@ -51,10 +51,10 @@ def _anchor(trace: Trace, site: Site) -> Site:
 
 def _changes(trace: Trace, blocker: Blocker) -> list[Site]:
     """Where the computed values are changed in place before they are used."""
-    computed = {effects.place_of(node)[0] for node in blocker.nodes}
+    computed = {flow.place_of(node)[0] for node in blocker.nodes}
     found = []
     for mutation in trace.all(Mutation):
-        owners = {effects.place_of(target)[0] for target in options(mutation.target)}
+        owners = {flow.place_of(target)[0] for target in options(mutation.target)}
         if trace.order(mutation) < trace.order(blocker.consumer) and owners & computed & set(blocker.nodes):
             found.append(mutation.site)
     return found

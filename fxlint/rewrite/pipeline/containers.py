@@ -16,13 +16,13 @@ from fxlint.rewrite.pipeline.choosing import with_its_collections
 from fxlint.rewrite.pipeline.inputs import inputs_of
 from fxlint.rewrite.pipeline.region import Region, check_results
 from fxlint.source import syntax
+from fxlint.trace import tree
 from fxlint.trace.record import ModuleUse, Trace
 from fxlint.trace.values import Collection, Module, Op, Traced, options
-from fxlint.tracer import hierarchy
 
 
 def call_whole(trace: Trace, cause: Cause) -> Fix:
-    site, container, draft = cause.site, cause.module, Draft(trace.models.symbols)
+    site, container, draft = cause.site, cause.module, Draft(trace.symbols)
     loop = [each.node for each in site.loops if each.frame is site.frame][-1]
     assert container and container.holder
     if not isinstance(loop, ast.For) or loop.orelse or container.holder[0] is not site.frame.owner:
@@ -32,7 +32,7 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
     )
     if reference is None or last_name(reference.value) != "self" or container.cls:
         raise Declined("the container is not named in the loop as a plain attribute")
-    trainable = hierarchy.has_parameters(trace.machine, container)
+    trainable = tree.has_parameters(container)
     if trainable:
         raise Declined("a member of the container has parameters, and a postproc may have none")
     owner, region = instances.owner_of(site), Region(site, None, [loop])
@@ -126,10 +126,10 @@ def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: s
 def _wrap(draft: Draft, trace: Trace, loop: Region, container: Module, reference: ast.Attribute) -> None:
     """Move the loop into a module that takes the container's place and holds it."""
     owner, name = instances.owner_of(loop.site), reference.attr
-    if hierarchy.has_state(trace.machine, container) is not False:
+    if tree.has_state(container) is not False:
         raise Declined("the loop does more than chain the members, and nesting them could rename `state_dict` keys")
     region = with_its_collections(loop)
-    inside = set(hierarchy.descendants(trace.machine, container))
+    inside = set(tree.descendants(container))
     calls = [n for n in trace.all(Traced) if n.op is Op.MODULE and loop.runs(n.site) and n.module not in inside]
     if region is None or calls:
         raise Declined("the loop also calls other modules; make each postproc a direct child instead")

@@ -68,7 +68,7 @@ def put_call(draft: Draft, region: Region, call: str) -> None:
 
 
 def note_timing_risks(draft: Draft, trace: Trace, region: Region) -> None:
-    hazards = list(effects.timing_hazards(trace, region.runs))
+    hazards = list(effects.timing_hazards(trace.events, region.runs))
     for node in trace.all(Traced):
         if node.op is Op.WRAPPED and region.runs(node.site):
             hazards += effects.timing_hazards(effects.inside(trace, node))

@@ -11,12 +11,12 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, last_name, self_name
 from fxlint.program.definitions import Function, Value
 from fxlint.queries.pipeline.causes import is_host
-from fxlint.queries.pipeline.routes import is_step
 from fxlint.rewrite import text
 from fxlint.rewrite.draft import Draft, first_free, snake_case
 from fxlint.rewrite.pipeline.arguments import check_argument, check_never_changed
 from fxlint.rewrite.pipeline.region import Region, calls_modules
 from fxlint.source import syntax
+from fxlint.trace.flow import is_step
 from fxlint.trace.record import Frame, Trace
 from fxlint.trace.values import Config, Instance, Module, Op, Partial, Tensor, Traced, leaves
 

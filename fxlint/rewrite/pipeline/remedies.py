@@ -24,7 +24,7 @@ Remedy = Callable[[Trace, Cause], Fix]
 
 
 def move_into_postprocs(trace: Trace, cause: Cause) -> Fix:
-    draft = Draft(trace.models.symbols)
+    draft = Draft(trace.symbols)
     moved: list[Region] = []
     for blocker in cause.blockers:
         names = [part for part in blocker.consumer.module.path.split(".") if part.isidentifier()]

@@ -66,7 +66,7 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
 
 def _wrapped_already(trace: Trace, site: Site) -> str | None:
     """The function that the site is in or calls, if another wrap would change nothing."""
-    function, wrapped = site.frame.function, trace.models.symbols.wrapped_names(site.frame.scope)
+    function, wrapped = site.frame.function, trace.symbols.wrapped_names(site.frame.scope)
     names = [function.name] if function and not function.owner else []
     if isinstance(site.node, ast.Call) and isinstance(site.node.func, ast.Name):
         names.append(site.node.func.id)

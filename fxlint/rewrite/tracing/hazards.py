@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from fxlint.findings import Declined
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
-from fxlint.queries.effects import place_of
+from fxlint.queries.contexts import feeding_lookups
 from fxlint.rewrite.tracing.inputs import Input
 from fxlint.rewrite.tracing.place import Node, Place
 from fxlint.rewrite.tracing.regions import Region
 from fxlint.source import syntax
-from fxlint.trace.record import Mutation, Need, Trace
+from fxlint.trace.flow import place_of
+from fxlint.trace.record import Mutation, Need
 from fxlint.trace.values import Collection, Config, Instance, Module, Op, Tensor, Traced, leaves, options
 
 _TIED_TO_THE_FUNCTION = (
@@ -72,7 +73,7 @@ def feeds_lookup(place: Place, nodes: Sequence[Node], results: Sequence[Value] =
     """Whether the train pipeline needs what some code computes, to start a lookup early."""
     if place.trace.tracer != "torchrec":
         return False
-    upstream = place.trace.derived(_before_lookups)
+    upstream = place.trace.derived(feeding_lookups)
     is_result = any(leaf in upstream for value in results for leaf in leaves(value))
     return is_result or any(place.happens_in(node.site, nodes) for node in upstream)
 
@@ -115,14 +116,3 @@ def _is_foreign_object(place: Place, node: ast.Attribute) -> bool:
     """Whether an attribute is read from an element of a setting, as in `for feature in self.features`."""
     held = [value for value in place.values(node.value) if isinstance(value, Config) and value.holder]
     return any(not value.plain for value in held) and node.attr not in ("shape", "items", "keys", "values", "get")
-
-
-def _before_lookups(trace: Trace) -> set[Traced]:
-    lookups = [node for node in trace.all(Traced) if node.op is Op.MODULE and node.module.is_lookup]
-    found: set[Traced] = set()
-    waiting = lookups
-    while waiting:
-        sources = {leaf for value in waiting.pop().inputs for leaf in leaves(value) if isinstance(leaf, Traced)}
-        waiting += sources - found
-        found |= sources
-    return found

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, field
 
 from fxlint.findings import Declined
-from fxlint.knowledge.operations import Kind
+from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import decorator_names, self_name
 from fxlint.program.definitions import Library, Value
@@ -12,6 +12,7 @@ from fxlint.rewrite.draft import first_free, snake_case
 from fxlint.rewrite.tracing.place import Place
 from fxlint.rewrite.tracing.regions import Region
 from fxlint.source import syntax
+from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS, NEVER
 from fxlint.trace.values import (
     Collection,
@@ -23,10 +24,10 @@ from fxlint.trace.values import (
     Tensor,
     Traced,
     Unknown,
+    guarded,
     is_none,
     leaves,
 )
-from fxlint.tracer import graph, hierarchy
 
 _DATA_METHODS = frozenset({"items", "keys", "values", "get", "index", "count"})
 
@@ -111,7 +112,7 @@ def _with_attributes(place: Place, region: Region, name: ast.Name) -> ast.expr:
         if any(isinstance(value, Traced) and value.kind is Kind.UNKNOWN for value in values):
             # A batch, or what another caller may pass as an ordinary object.
             is_object = _is_always_read(place, region, around)
-        is_data = around.attr in graph.TENSOR_ATTRIBUTES and not any(isinstance(v, Instance) for v in values)
+        is_data = around.attr in TENSOR_ATTRIBUTES and not any(isinstance(v, Instance) for v in values)
         call = place.parent(around)
         is_method = isinstance(call, ast.Call) and call.func is around and not _is_self(place, use)
         if not is_object or is_data or (is_method and not any(isinstance(v, Module) for v in place.values(around))):
@@ -142,7 +143,7 @@ def _unseen_values(place: Place, use: ast.expr) -> list[Value]:
         found = owners[0].attrs.get(use.attr) if owners else None
     else:
         found = None
-    return [option for _, option in place.trace.machine.guarded(found)] if found else []
+    return [option for _, option in guarded(found)] if found else []
 
 
 def _operands_left_outside(place: Place, region: Region) -> list[ast.expr]:
@@ -185,8 +186,8 @@ def _overtakes(root: ast.AST, staying: list[ast.expr]) -> bool:
 
 def _builds_stateless_layer(place: Place, call: ast.Call) -> bool:
     """Such a call draws no random numbers, so it does not matter what runs before it."""
-    built, machine = place.values(call), place.trace.machine
-    return bool(built) and all(isinstance(v, Module) and hierarchy.has_state(machine, v) is False for v in built)
+    built = place.values(call)
+    return bool(built) and all(isinstance(v, Module) and tree.has_state(v) is False for v in built)
 
 
 def _calls_in(node: ast.AST) -> list[ast.Call]:
@@ -208,7 +209,7 @@ def _check_storable(place: Place, each: Input) -> None:
     shown = each.argument.splitlines()[0]
     if _is_self(place, each.uses[0]) or not all(is_storable(value) for value in each.values):
         raise Declined(f"a wrapped helper would need `{shown}`, which fx cannot store in a graph")
-    if any(hierarchy.holds_lookup(place.trace.machine, module) for module in each.modules):
+    if any(tree.holds_lookup(module) for module in each.modules):
         raise Declined(f"a wrapped helper would hide the lookup in `{shown}` from the pipeline")
     is_known = bool(each.values) and not any(isinstance(value, Config | Unknown) for value in each.values)
     for use in () if is_known else each.uses:
@@ -219,7 +220,7 @@ def _check_storable(place: Place, each: Input) -> None:
 
 
 def _is_data_attribute(name: str) -> bool:
-    return name in graph.TENSOR_ATTRIBUTES or name in _DATA_METHODS or name in ("size", "dim", "to")
+    return name in TENSOR_ATTRIBUTES or name in _DATA_METHODS or name in ("size", "dim", "to")
 
 
 def _check_defined(place: Place, each: Input, bound: set[str]) -> None:
@@ -242,7 +243,7 @@ def _has_attribute(place: Place, owner: Value, name: str) -> bool:
         is_set_somewhere = bool(owner.cls and any(f".{name} =" in cls.text for cls in owner.cls.mro))
         return name == "training" or (is_inherited and not is_set_somewhere)
     conditions, present = place.trace.conditions, NEVER
-    for when, _ in place.trace.machine.guarded(owner.attrs[name]):
+    for when, _ in guarded(owner.attrs[name]):
         present = conditions.either(present, when)
     built = owner.built if isinstance(owner, Module) else ALWAYS
     return conditions.implies(conditions.both(place.site.when, built), present)

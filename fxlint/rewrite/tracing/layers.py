@@ -10,8 +10,8 @@ from fxlint.rewrite.draft import snake_case
 from fxlint.rewrite.tracing import wraps
 from fxlint.rewrite.tracing.place import Place
 from fxlint.source import syntax
+from fxlint.trace import tree
 from fxlint.trace.values import Config, Const, Module
-from fxlint.tracer import hierarchy
 
 _EINOPS_CALLS = {
     "einops.layers.torch.Rearrange": ("rearrange", "self.pattern"),
@@ -97,13 +97,12 @@ def _built_here(place: Place) -> list[Module]:
 
 def _can_be_shared(place: Place, layer: Module) -> bool:
     """Whether one registered instance does what a new one did on every call."""
-    machine = place.trace.machine
     given = layer.arguments
     # A loss keeps its weights as a buffer, which would become a new key of the `state_dict`.
     may_hold_weights = given and "Loss" in layer.type_name and (given.positional or "weight" in "".join(given.keywords))
-    if may_hold_weights or hierarchy.has_state(machine, layer) is not False:
+    if may_hold_weights or tree.has_state(layer) is not False:
         return False
-    for part in hierarchy.descendants(machine, layer):
+    for part in tree.descendants(layer):
         follows_mode = any(word in name for word in _MODE_DEPENDENT for name in part.lineage)
         classes = part.cls.mro if part.cls else []
         if follows_mode or any("training" in cls.text or cls.later_writers for cls in classes):

@@ -10,10 +10,11 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, read_hint
+from fxlint.queries.contexts import frames_by_function
 from fxlint.rewrite import text
 from fxlint.rewrite.draft import Draft
 from fxlint.source import syntax
-from fxlint.trace.record import Demand, Frame, Obstacle, Site, Trace
+from fxlint.trace.record import Demand, Obstacle, Site, Trace
 from fxlint.trace.values import Traced, is_none
 
 Node = ast.expr | ast.stmt
@@ -34,7 +35,7 @@ class Place:
         self.function = site.frame.function
         self.scope = site.frame.scope
         self.file = self.scope.file
-        self.symbols = trace.models.symbols
+        self.symbols = trace.symbols
         self.draft = Draft(self.symbols)
         if syntax.reads_own_frame(self.function.node):
             self.draft.risks.append("the function may read any of its variables through `locals`, `vars` or `eval`")
@@ -64,7 +65,7 @@ class Place:
 
     def values(self, node: ast.AST) -> list[Value]:
         """What an expression gave in every call of its function, since a rewrite serves them all."""
-        frames = self.trace.derived(_frames_by_function).get(self.function_of(node), ())
+        frames = self.trace.derived(frames_by_function).get(self.function_of(node), ())
         return list(dict.fromkeys(value for frame in frames for value in frame.values(node)))
 
     def is_always(self, node: ast.AST, *kinds: Kind) -> bool:
@@ -120,14 +121,6 @@ class Place:
 
 def _compact(node: Node) -> str:
     return "".join(ast.unparse(node).split())
-
-
-def _frames_by_function(trace: Trace) -> dict[ast.AST, list[Frame]]:
-    frames: dict[ast.AST, list[Frame]] = defaultdict(list)
-    for frame in trace.all(Frame):
-        if frame.function:
-            frames[frame.function.node].append(frame)
-    return frames
 
 
 def _demands_by_node(trace: Trace) -> dict[ast.AST, list[Demand]]:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
+from fxlint.queries.stops import stop_sites
 from fxlint.rewrite.tracing.place import Node, Place
 from fxlint.source import syntax
-from fxlint.trace.record import Need
+from fxlint.trace.record import Link, Need
 from fxlint.trace.values import Collection, Tensor
 
 MAX_EXTRA_STATEMENTS = 4
@@ -106,7 +107,9 @@ def _concrete_guards(place: Place, statement: ast.stmt) -> tuple[ast.expr, ...]:
     test = statement.test
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)) or test.lineno != test.end_lineno:
         return ()
-    stopping = {link.node for d in place.trace.demands(Need.TRUTH) for link in d.site.chain()} | {place.node}
+    sites = [demand.site for demand in place.trace.demands(Need.TRUTH)]
+    sites += [link.site for link in place.trace.all(Link) if stop_sites(link.callee)]
+    stopping = {each.node for site in sites for each in site.chain()} | {place.node}
     last = len(test.values) - 1
     count = next((i for i, part in enumerate(test.values) if not stopping.isdisjoint(syntax.walk(part))), last)
     return tuple(test.values[:count])

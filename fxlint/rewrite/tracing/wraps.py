@@ -6,14 +6,14 @@ from fxlint.findings import Declined, Fix
 from fxlint.program import dataflow
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Value
+from fxlint.queries.contexts import frames_by_function
 from fxlint.rewrite import text
 from fxlint.rewrite.draft import first_free
 from fxlint.rewrite.tracing import hazards
 from fxlint.rewrite.tracing.inputs import is_storable
 from fxlint.rewrite.tracing.place import Node, Place
 from fxlint.source import syntax
-from fxlint.trace.record import Frame
-from fxlint.trace.values import Collection, Module, Traced, is_none, leaves
+from fxlint.trace.values import NONE, Collection, Module, Traced, is_none, leaves, options
 
 # Not `len`: once wrapped, it gives a Proxy for every Python list that holds one.
 _BUILTINS = frozenset(f"builtins.{name}" for name in ("int", "float", "max", "min", "round", "divmod"))
@@ -78,17 +78,17 @@ def wrap_function(place: Place) -> Fix | None:
     function = place.function.node
     if not isinstance(function, ast.FunctionDef) or function not in place.file.tree.body or function.decorator_list:
         return None
-    calls = [frame.caller for frame in place.trace.all(Frame) if frame.function is place.function and frame.caller]
-    for caller in calls:
-        call = caller.node
-        if (
-            not isinstance(call, ast.Call)
-            or last_name(call) != function.name
-            or hazards.feeds_lookup(place, [function])
-        ):
+    for frame in place.trace.derived(frames_by_function)[function]:
+        # A summarised call has its function for a site, and is always by name.
+        call = frame.caller.node if frame.caller else None
+        if not (call is function or (isinstance(call, ast.Call) and last_name(call) == function.name)):
             return None
-        given = [value for argument in _arguments(call) for value in caller.frame.values(argument)]
-        results = caller.frame.values(call)
+        if hazards.feeds_lookup(place, [function]):
+            return None
+        given = [option for value in frame.arguments for option in options(value)]
+        results = [option for _, value in frame.returns for option in options(value)] + [NONE] * frame.falls_through
+        if frame.yields:
+            return None
         if not all(map(_is_plain_argument, given)) or any(is_none(v) or not is_storable(v) for v in results):
             return None
         if any(isinstance(result, Collection) and result.type != "tuple" for result in results):

@@ -1,0 +1,37 @@
+"""The one measure of effort. It counts work and not time, so a result is the same on every machine."""
+
+STATEMENT = 10
+"""The work of running one statement. Working out one conjunction of conditions is 1."""
+MAX_WORK = 200_000 * STATEMENT
+"""For one trace with the summaries that it uses, for the questions to it, and for planning one fix."""
+MAX_WORK_OF_USERS = 10 * MAX_WORK
+"""For all the models that one fix has to suit."""
+MAX_CALL_DEPTH = 400
+MAX_NESTED_COLLECTIONS = 8
+MAX_SEARCHED_BYTES = 8 * 2**20
+"""The source that one search for the subclasses or users of a class may parse."""
+
+
+class Exhausted(Exception):
+    """A limit was reached. The message names it, as a noun phrase."""
+
+    def __init__(self, limit: str, budget: "Budget | None" = None) -> None:
+        super().__init__(limit)
+        self.budget = budget
+
+
+class Budget:
+    __slots__ = ("spent",)
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def spend(self, work: int) -> None:
+        self.spent += work
+        if self.spent > MAX_WORK:
+            raise Exhausted("the limit of work", self)
+
+
+def check_search(size: int) -> None:
+    if size > MAX_SEARCHED_BYTES:
+        raise Exhausted(f"the limit of {MAX_SEARCHED_BYTES // 2**20} MiB of source that uses one class")

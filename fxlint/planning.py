@@ -1,0 +1,63 @@
+"""Merges the findings of a file, and only then plans their fixes. No failure here costs a finding."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from fxlint.budget import Exhausted
+from fxlint.findings import Declined, Finding, Fix, Span, merge_findings
+from fxlint.rule import Rule, Unplanned
+
+if TYPE_CHECKING:
+    from fxlint.trace.record import Trace
+
+
+class Candidate:
+    """A finding of one trace. It holds on to that trace until its fix is planned, and no longer."""
+
+    def __init__(self, rule: Rule, finding: Finding, trace: Trace) -> None:
+        self.rule = rule
+        self.finding = finding.plain() if isinstance(finding, Unplanned) else finding
+        self.fix, self.declined, self.crash = finding.fix, finding.declined, ""
+        self.context: object = self
+        """Equal for two candidates whose fixes would be planned from the same facts."""
+        self._pending = None
+        if isinstance(finding, Unplanned) and finding.plan:
+            from fxlint.queries.contexts import context_of
+
+            self._pending, self.context = (finding.plan, trace), context_of(trace, finding.site.frame)
+
+    def plan(self) -> None:
+        if self._pending:
+            (make, trace), self._pending = self._pending, None
+            trace.conditions.renew()
+            try:
+                self.fix = make()
+            except Declined as reason:
+                self.declined = str(reason)
+            except Exhausted as limit:
+                self.declined = f"planning it reached {limit}"
+            except Exception:
+                self.declined, self.crash = "planning it failed with an internal error", traceback.format_exc()
+
+
+def planned(candidates: Sequence[tuple[Candidate, Finding]], crashes: list[tuple[str, str]]) -> list[Finding]:
+    """Each defect once. One edit serves every model that reaches it, so its fix has to suit each distinct context."""
+    defects: dict[tuple[Span, str], dict[object, Candidate]] = {}
+    for candidate, finding in candidates:
+        defects.setdefault((finding.span, finding.code), {}).setdefault(candidate.context, candidate)
+    findings = []
+    for finding in merge_findings(finding for _, finding in candidates):
+        fix: Fix | None = None
+        for candidate in defects[finding.span, finding.code].values():
+            candidate.plan()
+            crashes += [(finding.code, candidate.crash)] * bool(candidate.crash)
+            if candidate.fix is None or fix is None or (fix.is_safe and not candidate.fix.is_safe):
+                fix = candidate.fix
+            if fix is None:
+                break
+        findings.append(replace(finding, fix=fix, declined=candidate.declined))
+    return findings

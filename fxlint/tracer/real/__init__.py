@@ -1,0 +1,1 @@
+"""The real tracers that fxlint imitates, one a file."""

@@ -1,0 +1,276 @@
+"""Turns a summary into values of one caller, as if the call had been entered there."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import TypeVar
+
+from fxlint.knowledge.operations import Kind
+from fxlint.program.definitions import Function, Value
+from fxlint.trace.conditions import ALWAYS, Condition, Translation, Variable, variable_of
+from fxlint.trace.record import Demand, Frame, Link, Site
+from fxlint.trace.values import (
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Either,
+    Entry,
+    Instance,
+    Method,
+    Module,
+    Op,
+    Parameter,
+    Partial,
+    Summarised,
+    Super,
+    Tensor,
+    Traced,
+    Unknown,
+    guarded,
+)
+from fxlint.tracer import attributes, graph, hierarchy, operators
+from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.summaries.outlines import Outliner
+from fxlint.tracer.summaries.summary import Summary
+
+V = TypeVar("V", bound=Value)
+
+
+def applied(m: Machine, summary: Summary, outliner: Outliner, node: Node, module: Module | None = None) -> Value:
+    """The result of a call. Its effects take place, and the paths on which it raises end."""
+    application = _Application(m, summary, outliner, node)
+    result = application.value(summary.result)
+    application.take_effect()
+    if m.tracing:
+        for variable in sorted(summary.outer):
+            application.when.variable(variable)
+        m.events.add(Link(application.call, summary.trace, application.when, application.actual, module))
+        m.attributes_summarised |= summary.reads
+    elif summary.trace.limits:
+        m.limits += summary.trace.limits
+    survivors = m.conditions.both(m.path, application.when(summary.exit))
+    m.path = m.blurred_path(survivors, m.path) if m.is_too_fine(survivors, m.path) else survivors
+    application.when.resolve = None
+    return m.simplified(m.narrow(result))
+
+
+class _Application:
+    def __init__(self, m: Machine, summary: Summary, outliner: Outliner, node: Node) -> None:
+        self.m = m
+        self.summary = summary
+        self.call = m.site(node)
+        self.actual = dict(zip(summary.stand_ins, outliner.values, strict=False))
+        self.when = Translation(summary.conditions, m.conditions)
+        self.when.resolve = self._counterpart
+        for variable, condition in zip(summary.variables, outliner.conditions, strict=False):
+            self.when.known[variable] = m.conditions.blurred(condition) if m.is_too_fine(condition) else condition
+        self._values = dict(self.actual)
+        self._frames = {summary.top: m.frame}
+
+    def take_effect(self) -> None:
+        m, summary = self.m, self.summary
+        m.assumed += summary.assumed
+        for instance, name, value in summary.writes:
+            cases = [(self.when(when), option) for when, option in guarded(value)]
+            cases = [(when, self.value(option)) for when, option in cases if m.possible(when)]
+            if cases:
+                held, present = m.join(cases), reduce(m.conditions.either, (when for when, _ in cases))
+                if not isinstance(held, Either) and not m.certain(present):
+                    held = Either([(present, held)])
+                attributes.set_attribute(m, self.actual[instance], name, held, self.call.node)
+        for module, entries in summary.new_members:
+            members = hierarchy.members(m, self._same(module))
+            born = members.site.when if members.site else ALWAYS
+            now, repeats = ALWAYS if m.path == born else m.path, any(loop.repeated for loop in m.loops)
+            members.entries += [
+                entry._replace(when=m.conditions.both(now, entry.when), repeated=entry.repeated or repeats)
+                for entry in self._entries(entries)
+            ]
+        for stand_in, actual in self.actual.items():
+            self._learn(stand_in, actual)
+
+    def _learn(self, stand_in: Value, actual: Value) -> None:
+        if isinstance(stand_in, Traced) and isinstance(actual, Traced):
+            if stand_in.kind is Kind.TENSOR:
+                graph.used_as_tensor(actual)
+            if actual.kind is Kind.UNKNOWN:
+                actual.kind = stand_in.kind
+            actual.certain, actual.varies = actual.certain or stand_in.certain, actual.varies or stand_in.varies
+        elif isinstance(stand_in, Module | Config | Tensor) and isinstance(actual, Module | Config | Tensor):
+            if actual.holder is None and not self.m.tracing:
+                actual.holder = self._holder(stand_in.holder)
+            if isinstance(stand_in, Module) and isinstance(actual, Module):
+                actual.is_extended |= stand_in.is_extended
+                actual.is_inspected |= stand_in.is_inspected
+                actual.built_by |= stand_in.built_by
+
+    def value(self, value: Value) -> Value:
+        found = self._values.get(value)
+        if found is None:
+            owner, key = self.summary.slots.get(value, (None, None))
+            place = self.m.memo if owner is None else getattr(self.value(owner), "derived", {})
+            if key is None:
+                found = self._copy(value)
+            else:
+                key = self._key(key)
+                found = place.get(key) or place.setdefault(key, self._copy(value))
+            self._values[value] = found
+        return found
+
+    def _same(self, value: V) -> V:
+        return self.value(value)  # type: ignore[return-value]
+
+    def _copy(self, value: Value) -> Value:
+        if isinstance(value, Either):
+            cases = [(self.when(when), option) for when, option in value.options]
+            return self.m.join([(when, self.value(option)) for when, option in cases if when])
+        if isinstance(value, Config):
+            setting = self._values[value] = Config(value.hint, plain=value.plain, nullable=value.nullable)
+            setting.volatile, setting.holder = value.volatile, self._holder(value.holder)
+            if value not in self.summary.slots:
+                setting.derived = {self._key(key): self.value(part) for key, part in value.derived.items()}
+            return setting
+        if isinstance(value, Traced):
+            return self._node(value)
+        if isinstance(value, Collection):
+            return self._collection(value, Collection(value.type, []))
+        if isinstance(value, Instance):
+            return self._object(value)
+        if isinstance(value, Tensor):
+            # After a stop, a tensor that looks concrete may not be.
+            tensor = Tensor(None if self.summary.trace.all(Demand) else self._site(value.site), value.is_buffer)
+            self._values[value] = tensor
+            tensor.holder = self._holder(value.holder)
+            return tensor
+        if isinstance(value, Partial):
+            return Partial(self.value(value.callee), self._arguments(value.arguments))
+        if isinstance(value, Method):
+            return Method(self.value(value.receiver), value.name)
+        if isinstance(value, Super):
+            return Super(self.value(value.receiver), value.after)
+        if isinstance(value, Function) and value.closure:
+            function = self._values[value] = Function(value.node, value.scope, value.owner)
+            function.closure = self._closure(value.closure)
+            return function
+        return (
+            Parameter()
+            if isinstance(value, Parameter)
+            else Unknown(value.reason)
+            if isinstance(value, Unknown)
+            else value
+        )
+
+    def _node(self, node: Traced) -> Traced:
+        sources = self.summary.sources(node)
+
+        def among(bits: int) -> list[Traced]:
+            chosen = (actual for number, actual in enumerate(self.actual.values()) if bits >> number & 1)
+            return [actual for actual in chosen if isinstance(actual, Traced)]
+
+        made = ALWAYS if node.op is Op.CHOICE else self.when(node.site.when)
+        site = self.call._replace(when=self.m.conditions.both(self.call.when, made), in_graph=node.site.in_graph)
+        result = Summarised(self.summary.trace.name, [*among(sources.any)], site)
+        result.data_sources, result.gradient_sources = among(sources.data), among(sources.gradient)
+        result.kind, result.certain, result.varies, result.hint = node.kind, node.certain, node.varies, node.hint
+        result.is_trained = sources.is_trained
+        self.m.events.add(result)
+        return result
+
+    def _collection(self, value: Collection, copy: Collection) -> Collection:
+        self._values[value] = copy
+        copy.changed, copy.missing, copy.is_pooled = value.changed, value.missing, value.is_pooled
+        copy.site, copy.entries = self._site(value.site), self._entries(value.entries)
+        copy.view_of = value.view_of and self._same(value.view_of)
+        return copy
+
+    def _entries(self, entries: list[Entry] | tuple[Entry, ...]) -> list[Entry]:
+        return [
+            Entry(
+                self.value(entry.value),
+                entry.key and self.value(entry.key),
+                when,
+                entry.repeated,
+                entry.site and self.call,
+            )
+            for entry in entries
+            if (when := self.when(entry.when))
+        ]
+
+    def _object(self, value: Instance) -> Instance:
+        m = self.m
+        copy = self._values[value] = type(value)(value.cls, value.library, None)
+        copy.site = self._site(value.site)
+        if isinstance(value, Module) and isinstance(copy, Module):
+            copy.is_lookup, copy.is_pending, copy.is_extended = value.is_lookup, value.is_pending, value.is_extended
+            copy.is_inspected, copy.built_by = value.is_inspected, set(value.built_by)
+            copy.is_given_code, copy.given_classes = value.is_given_code, value.given_classes
+            copy.repeated = value.repeated or any(loop.repeated for loop in m.loops)
+            copy.repeated |= bool(m.building and m.building.repeated)
+            copy.holder = self._holder(value.holder)
+            copy.arguments = value.arguments and self._arguments(value.arguments)
+            copy.built = ALWAYS if value.built == ALWAYS and value.is_pending else self._under_the_call(value.built)
+            self._collection(value.members, copy.members)
+            m.built.append(copy)
+        for name, held in value.attrs.items():
+            cases = [(self.when(when), option) for when, option in guarded(held)]
+            cases = [(when, each) for outer, option in cases if outer for when, each in self._cases(outer, option)]
+            if cases:
+                copy.attrs[name] = cases[0][1] if cases[0][0] == ALWAYS else Either(cases)
+        return copy
+
+    def _cases(self, when: Condition, value: Value) -> list[tuple[Condition, Value]]:
+        cases = [(self.m.conditions.both(when, inner), option) for inner, option in guarded(self.value(value))]
+        return [case for case in cases if case[0]]
+
+    def _arguments(self, arguments: Arguments) -> Arguments:
+        return arguments.mapped(self.value)._replace(rest=tuple(self._entries(arguments.rest)))
+
+    def _holder(self, holder: tuple[Module, str] | None) -> tuple[Module, str] | None:
+        return holder and (self._same(holder[0]), holder[1])
+
+    def _under_the_call(self, condition: Condition) -> Condition:
+        return self.m.conditions.both(self.call.when, self.when(condition))
+
+    def _site(self, site: Site | None) -> Site | None:
+        if site is None or site.frame is self.summary.top:
+            return site and self.call
+        frame = self._frame(site.frame)
+        if frame is site.frame:  # the top level of a module
+            return site._replace(when=self.when(site.when))
+        return Site(site.node, frame, self._under_the_call(site.when), self.call.loops, site.in_graph)
+
+    def _frame(self, frame: Frame) -> Frame:
+        if frame.caller and frame not in self._frames:
+            moved = self._frames[frame] = frame.moved(self._site(frame.caller))
+            moved.owner = frame.owner and self.value(frame.owner)
+        return self._frames.get(frame, frame)
+
+    def _closure(self, frame: Frame) -> Frame:
+        moved = self._frame(frame)
+        if moved is not frame and moved.locals is frame.locals:
+            moved.locals = {}
+            moved.locals.update({name: self.value(value) for name, value in frame.locals.items()})
+            moved.function = frame.function and self._same(frame.function)
+        return moved
+
+    def _key(self, key: object) -> object:
+        if isinstance(key, tuple | frozenset):
+            return (tuple if isinstance(key, tuple) else frozenset)(map(self._key, key))
+        return self.value(key) if isinstance(key, Value) and not isinstance(key, Traced) else self.actual.get(key, key)  # type: ignore[call-overload]
+
+    def _counterpart(self, variable: Variable) -> Condition | None:
+        """The caller's answer to the question that a variable decides."""
+        m, summary = self.m, self.summary
+        if summary.graph and variable == variable_of(summary.graph):
+            return m.while_tracing
+        subject, predicate = summary.questions.get(variable, (None, None))
+        if variable not in summary.outer and not isinstance(subject, Config):
+            return None
+        subject = self._key(subject)
+        is_known = isinstance(subject, Const | Collection | Either)
+        if isinstance(predicate, tuple) and predicate[0] == "==" and isinstance(subject, Value):
+            return operators.equal(m, subject, Const(predicate[1])) if is_known else m.equals(subject, predicate[1])
+        if predicate == "true" and is_known and isinstance(subject, Value):
+            return operators.truth(m, subject, self.call.node, self.call.node)
+        return m.fact(subject, self._key(predicate))

@@ -1,0 +1,184 @@
+"""Decides whether a call of a function or method is summarised, and makes the summary."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fxlint.knowledge import libraries
+from fxlint.program.classes import decorator_names, last_name
+from fxlint.program.definitions import Function, Value
+from fxlint.program.hints import read_hint
+from fxlint.source import syntax
+from fxlint.source.scope import flattened
+from fxlint.trace import flow
+from fxlint.trace.conditions import variable_of
+from fxlint.trace.record import ChildLoop, Demand, Frame, LibraryCall, ModuleUse, Mutation, PipelineBuilt, Rejection
+from fxlint.trace.values import Arguments, Collection, Config, Instance, Module, Op, Traced, guarded, options
+from fxlint.tracer import functions
+from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.real.behaviour import KINDS
+from fxlint.tracer.summaries.applying import applied
+from fxlint.tracer.summaries.caller import Caller, StandIns
+from fxlint.tracer.summaries.outlines import Outline, Outliner, Unfit
+from fxlint.tracer.summaries.summary import Summary
+
+if TYPE_CHECKING:
+    from fxlint.tracer.interpreter import Interpreter
+
+_STATEMENTS_WORTH_A_SUMMARY = 6
+_DEPTH_WORTH_A_SUMMARY = 4
+"""Short functions are entered, but not so deeply that their calls can multiply."""
+
+
+def call(m: Machine, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
+    summarised = _is_worth_it(m, function, arguments, node) and _summarised(m, function, arguments, node, entered)
+    return summarised or functions.invoke(m, function, arguments, node, entered=entered)
+
+
+def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Node) -> bool:
+    if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
+        return False
+    receiver = arguments.positional[0] if function.owner and arguments.positional else None
+    if receiver is m.root and m.root and m.root.cls is function.owner:
+        return False  # nothing else reaches it in quite this way
+    size, calls = _size(function.node)
+    if size < _STATEMENTS_WORTH_A_SUMMARY and not (calls and m.frame.depth >= _DEPTH_WORTH_A_SUMMARY):
+        return False
+    if not m.tracing:
+        return not m.is_in_builder or m.building is not None
+    if m.probing or m.inlining or not (m.in_graph and m.sharing.functions) or function.scope.installed:
+        return False
+    if function.owner:
+        return not m.sharing.after_lookups
+    # A fix may wrap the function, which only a call by its own name would notice.
+    is_named = isinstance(node, ast.Call) and last_name(node) == function.name
+    is_wrapped = function.name in m.symbols.wrapped_names(function.scope)
+    return is_named and not is_wrapped and m.lookups_called >= m.sharing.after_lookups
+
+
+@syntax.remembered
+def _size(function: ast.AST) -> tuple[int, bool]:
+    """The statements of a function, and whether it calls anything."""
+    assert isinstance(function, ast.FunctionDef)
+    statements = [s for s in flattened(function.body) if not isinstance(getattr(s, "value", None), ast.Constant)]
+    is_long = len(statements) >= _STATEMENTS_WORTH_A_SUMMARY
+    return len(statements), is_long or any(isinstance(node, ast.Call) for node in syntax.walk(function))
+
+
+def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node, entered: bool) -> Value | None:
+    outliner, tracing, catching = Outliner(m), m.tracing, bool(m.catching and m.tracing)
+    try:
+        is_method = "staticmethod" not in decorator_names(function.node)
+        outline = outliner.arguments(arguments, function.owner if is_method else None)
+    except Unfit:
+        return None
+    if tracing and m.sharing.after_lookups and outliner.has_objects:
+        return None
+
+    def make(own: Interpreter) -> Summary | None:
+        own.tracing, own.catching = tracing, catching
+        return _summary(own, function, outliner, outline, entered)
+
+    precision = KINDS if tracing else m.precision
+    key = (outline, tracing, catching, entered, precision)
+    summary = m.summaries.find(m, function, key, make, outliner, precision)
+    if summary is None:
+        return None
+    if summary.exposes_inputs and any(_is_in_an_input(value) for value in outliner.values):
+        if m.precision.follows_routes:
+            return None
+        m.exposes_inputs = True
+    return applied(m, summary, outliner, node)
+
+
+def _summary(m: Interpreter, function: Function, outliner: Outliner, outline: Outline, entered: bool) -> Summary | None:
+    top = m.frame
+    caller = m.caller = Caller(m, outliner)
+    arguments = caller.arguments(outline)
+    restore_written_hints(m, function, arguments)
+    result = functions.invoke(m, function, arguments, function.node, entered=entered)
+    if not m.path or m.events.all(PipelineBuilt) or _changes_a_collection(caller):
+        return None
+    if m.tracing and (_has_effects(m, caller) or _needs_its_caller(m, caller, result)):
+        return None
+    summary = Summary(m, caller, top, result)
+    summary.reads |= m.attributes_summarised
+    summary.exposes_inputs = m.exposes_inputs or any(map(_is_in_an_input, _handed_on(m, result)))
+    summary.trace = m.finished(
+        Module(None, None, None), result, name=function.name, tracer="", is_model=False, outer=summary.outer
+    )
+    return summary
+
+
+def restore_written_hints(m: Machine, function: Function, arguments: Arguments) -> None:
+    """An outline says what an annotation means, and not how it is spelled. A fix needs a spelling to copy."""
+    signature = function.node.args
+    given = dict(zip((p.arg for p in (*signature.posonlyargs, *signature.args)), arguments.positional, strict=False))
+    given |= arguments.keywords
+    for parameter in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs):
+        for option in options(given[parameter.arg]) if parameter.arg in given else ():
+            if isinstance(option, Traced) and option.op is not Op.ATTRIBUTE:
+                option.name = parameter.arg
+            if isinstance(option, Traced | Config) and option.hint:
+                written = read_hint(m.symbols, parameter.annotation, function.scope)
+                option.hint = written if written and written.unwritten == option.hint else option.hint
+
+
+def _changes_a_collection(stand_ins: StandIns) -> bool:
+    """Members may be added to a module of the caller's. No other change to its collections is kept."""
+    return any(
+        collection.entries[: len(before) if collection not in stand_ins.numbers else None] != before
+        for collection, before in stand_ins.entries.items()
+    )
+
+
+def _has_effects(m: Machine, stand_ins: StandIns) -> bool:
+    """Whether the call changes something that outlives it, or that the graph would keep as a constant."""
+    for mutation in m.events.all(Mutation):
+        for target in options(mutation.target):
+            owner = flow.place_of(target)[0]
+            if isinstance(owner, Traced):
+                is_local = owner.op is not Op.PARAMETER
+            else:
+                is_local = isinstance(owner, Collection | Instance) and (owner.site is None or owner.site.in_graph)
+            if not is_local or owner in stand_ins.numbers:
+                return True
+    return False
+
+
+def _needs_its_caller(m: Machine, stand_ins: StandIns, result: Value) -> bool:
+    """Whether something happens whose meaning depends on the code around the call."""
+    if "training" in m.memo or any(loop.module.cls for loop in m.events.all(ChildLoop)):
+        return True
+    if any(use.module.cls and use.attribute in ("__len__", "__getitem__") for use in m.events.all(ModuleUse)):
+        return True
+    for each in m.events.all(LibraryCall):
+        if libraries.changes_mode(each.name) or (
+            libraries.is_random(each.name) and not isinstance(each.result, Traced)
+        ):
+            return True
+    functions_run = {frame.function.node for frame in m.events.all(Frame) if frame.function}
+    if any(libraries.changes_mode(name) for node in functions_run for name in decorator_names(node)):
+        return True
+    if m.graph and m.failed_test:
+        whens = (m.path, *(when for when, _ in guarded(result)))
+        if any(variable_of(m.graph) in m.conditions.variables(when) for when in whens):
+            return True
+    # The caller may yet use such a value as a tensor, and so show it to be a Proxy.
+    stops: list[Demand | Rejection] = [*m.events.all(Demand), *m.events.all(Rejection)]
+    doubtful = {stop.value for stop in stops if stop.value and not stop.value.certain}
+    return not doubtful.isdisjoint([*stand_ins.values, *flow.traced_in([result])])
+
+
+def _handed_on(m: Machine, result: Value) -> Iterator[Value]:
+    yield from flow.traced_in([result])
+    for node in m.events.all(Traced):
+        if node.op is Op.WRAPPED or (node.op is Op.MODULE and node.module.cls):
+            yield from flow.traced_in(node.inputs)
+
+
+def _is_in_an_input(value: Value) -> bool:
+    owner = flow.place_of(value)[0]
+    return isinstance(owner, Traced) and owner.op in (Op.INPUT, Op.ARGUMENT)

@@ -1,0 +1,76 @@
+"""Spares tracing a child that holds lookups again for each pipelined model that holds it.
+
+A child that is given plain reads of the batch has the same routes in any parent, so it is traced as a model of its
+own, on arguments of the same kinds. `assumptions` then checks that the parent did nothing to disturb those routes.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Value
+from fxlint.trace import flow
+from fxlint.trace.record import Demand, Rejection
+from fxlint.trace.values import Arguments, Module, Traced, Unknown, leaves
+from fxlint.tracer import hierarchy
+from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.summaries import assumptions
+from fxlint.tracer.summaries.applying import applied
+from fxlint.tracer.summaries.caller import StandIns
+from fxlint.tracer.summaries.calls import restore_written_hints
+from fxlint.tracer.summaries.outlines import Outline, Outliner, Unfit
+from fxlint.tracer.summaries.summary import Summary
+
+if TYPE_CHECKING:
+    from fxlint.tracer.interpreter import Interpreter
+
+
+def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value | None:
+    """The result of calling a child, or None where the child has to be entered."""
+    cls = module.cls
+    if not (cls and module.arguments and m.sharing.holders and m.in_graph) or m.catching or m.inlining:
+        return None
+    if module is m.root or module.is_extended or module.is_given_code or not hierarchy.holds_lookup(m, module):
+        return None
+    given = [leaf for value in arguments.all for leaf in leaves(value)]
+    if any(isinstance(leaf, Unknown) or (isinstance(leaf, Traced) and not flow.is_batch(leaf)) for leaf in given):
+        return None
+    outliner = Outliner(m)
+    try:
+        key = (outliner.arguments(module.arguments), outliner.arguments(arguments))
+    except Unfit:
+        return None
+    summary = None if outliner.has_objects else summary_of(m, cls, key)
+    if summary is None or not m.substitutes.keys().isdisjoint(summary.assumed):
+        return None
+    m.holder_calls.append(assumptions.HolderCall(module, m.site(node), key, summary.changes_inputs))
+    return applied(m, summary, outliner, node, module)
+
+
+def summary_of(m: Machine, cls: Class, key: tuple[Outline, Outline]) -> Summary | None:
+    """`key` outlines the arguments of the constructor and those of the call."""
+    forward = cls.method("forward")
+    if forward is None or cls.scope.installed:
+        return None
+
+    def attempt(own: Interpreter) -> Summary | None:
+        top, stand_ins = own.frame, StandIns(own, are_inputs=True)
+        root = own.instantiate(cls, stand_ins.arguments(key[0]))
+
+        def arguments() -> Arguments:
+            given = stand_ins.arguments(key[1])
+            given = given._replace(positional=[root, *given.positional])
+            restore_written_hints(own, forward, given)
+            return given
+
+        output = own.trace(root, arguments)
+        stops: list[Demand | Rejection] = [*own.events.all(Demand), *own.events.all(Rejection)]
+        if output is None or not own.path or any(stop.value and not stop.value.certain for stop in stops):
+            return None
+        summary = Summary(own, stand_ins, top, output)
+        summary.changes_inputs = assumptions.changes_inputs(own)
+        summary.trace = own.finished(root, output, is_model=False, outer=summary.outer)
+        return summary
+
+    return m.summaries.find(m, cls, (m.tracer, *key), lambda own: assumptions.settled(own, attempt))

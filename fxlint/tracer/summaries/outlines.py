@@ -1,0 +1,256 @@
+"""Describes a caller's values by their kinds, and answers what a summary asks about them.
+
+An outline is a hashable tuple that starts with its form. Values and conditions that have an identity are numbered
+in the order in which they are met, so that the summary's stand-ins can be traded back for them.
+"""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from fxlint.budget import MAX_NESTED_COLLECTIONS
+from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Library, Value
+from fxlint.program.hints import Hint
+from fxlint.trace.conditions import ALWAYS, Condition, variable_of
+from fxlint.trace.record import Need, Obstacle
+from fxlint.trace.values import (
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Either,
+    Entry,
+    Instance,
+    Module,
+    Op,
+    Parameter,
+    Partial,
+    Tensor,
+    Traced,
+    Unknown,
+    is_data,
+    options,
+)
+from fxlint.tracer import attributes, hierarchy
+from fxlint.tracer.machine import Machine
+from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.summaries.heirs import Ancestry, Heir
+
+Outline = tuple[Any, ...]
+Question = tuple[Any, ...]
+UNFIT: Outline = ("unfit",)
+_MAX_ENTRIES = 48
+_PROSE: Outline = ("config", None, True, False, None, False)
+_ANY_DATA: Outline = ("config", None, False, True, None, False)
+
+
+class Unfit(Exception):
+    """More matters about a value than an outline can say, so the call has to be entered."""
+
+
+class Outliner:
+    def __init__(self, m: Machine) -> None:
+        self.m = m
+        self.values: list[Value] = []
+        self.conditions: list[Condition] = []
+        self.answers: dict[Question, Outline] = {}
+        self.has_objects = False
+        self._numbers: dict[object, int] = {}
+
+    def arguments(self, arguments: Arguments, method_of: Class | None = None) -> Outline:
+        """Raises Unfit. The receiver of a method is described as any subclass of the class that defines it."""
+        positional = tuple(
+            self.outline(value, heir_of=None if index else method_of)
+            for index, value in enumerate(arguments.positional)
+        )
+        keywords = tuple((name, self.outline(value)) for name, value in arguments.keywords.items())
+        return positional, keywords, arguments.open, self._entries(arguments.rest, MAX_NESTED_COLLECTIONS)
+
+    def answer(self, question: Question) -> Outline:
+        if question not in self.answers:
+            try:
+                self.answers[question] = getattr(self, f"_ask_{question[0]}")(*question[1:])
+            except Unfit:
+                self.answers[question] = UNFIT
+        return self.answers[question]
+
+    def outline(self, value: Value, depth: int = MAX_NESTED_COLLECTIONS, heir_of: Class | None = None) -> Outline:
+        if isinstance(value, Either):
+            value = self.m.narrow(value)
+            if isinstance(value, Either):
+                whens = tuple(self._when(when) for when, _ in value.options[:-1])
+                return "either", whens, tuple(self.outline(option, depth) for _, option in value.options)
+        if isinstance(value, Const):
+            is_prose = isinstance(value.value, str) and " " in value.value
+            return self._numbered(value) or _PROSE if is_prose else ("const", type(value.value), value.value)
+        if isinstance(value, Library):
+            return "library", value.name
+        if isinstance(value, Class):
+            return self._class(value, heir_of)
+        if isinstance(value, Function) and value.closure is None:
+            return "static", value
+        if isinstance(value, Partial):
+            return "partial", self.outline(value.callee), self.arguments(value.arguments)
+        return self._numbered(value) or self._described(value, depth, heir_of)
+
+    def _numbered(self, value: Value, key: object = None) -> Outline | None:
+        """None the first time, when the value gets its number."""
+        number = self._numbers.setdefault(key or value, len(self.values))
+        if number < len(self.values):
+            return "same", number
+        self.values.append(value)
+        return None
+
+    def _described(self, value: Value, depth: int, heir_of: Class | None) -> Outline:
+        if isinstance(value, Traced):
+            return self._traced(value)
+        if isinstance(value, Config):
+            return "config", _hint(value.hint), value.plain, value.nullable, value.volatile, value.holder is not None
+        if isinstance(value, Collection) and depth and value.view_of is None:
+            return "collection", value.type, value.missing, value.is_pooled, self._entries(value.entries, depth - 1)
+        if isinstance(value, Instance):
+            return self._object(value, depth, heir_of)
+        if isinstance(value, Tensor) and not (value.is_buffer and self.m.tracing):
+            return "tensor", value.is_buffer, value.holder is not None
+        if isinstance(value, Parameter):
+            return ("parameter",)
+        if isinstance(value, Unknown):
+            return "unknown", value.reason
+        raise Unfit
+
+    def _traced(self, node: Traced) -> Outline:
+        is_dict_view = node.op is Op.METHOD and node.name in ("items", "keys", "values") and node.kind is Kind.UNKNOWN
+        if node.assigned or is_dict_view or not (node.site.in_graph and self.m.tracing):
+            raise Unfit
+        is_bare_input = node.op is Op.INPUT and node.hint is None
+        is_property = node.op is Op.ATTRIBUTE and (node.kind is Kind.OTHER or node.name == "layout")
+        op, name = (node.op, node.name) if is_property else (Op.INPUT if is_bare_input else Op.ARGUMENT, "argument")
+        return "traced", op, name, node.kind, node.certain, node.varies, _hint(node.hint)
+
+    def _class(self, cls: Class, heir_of: Class | None) -> Outline:
+        base = heir_of if heir_of and cls.derives_from(heir_of) else cls.base if isinstance(cls, Heir) else None
+        if base is None:
+            return "static", cls
+        ancestry = Ancestry(base, cls.lineage, cls.is_fully_known, cls.is_module)
+        return self._numbered(cls, key=(cls,)) or ("heir", ancestry)
+
+    def _object(self, instance: Instance, depth: int, heir_of: Class | None) -> Outline:
+        self.has_objects = True
+        if instance.cls and instance.cls.is_record and not isinstance(instance, Module):
+            if not depth:
+                raise Unfit
+            fields = tuple((name, self.outline(value, depth - 1)) for name, value in instance.attrs.items())
+            return "record", instance.cls.actual(), fields
+        cls = instance.cls and self._class(instance.cls, heir_of)
+        if not isinstance(instance, Module):
+            return "object", cls, instance.library
+        if self.m.tracing and (instance.is_lookup or _is_reported_where_built(instance, heir_of is not None)):
+            raise Unfit
+        flags = instance.is_lookup, instance.repeated, instance.is_extended, instance.is_given_code
+        is_held, is_building = instance.holder is not None, instance is self.m.building
+        if not self.m.tracing:
+            return "module", cls, instance.library, (*flags[:2], False, False), (), is_held, is_building
+        is_receiver = heir_of is not None
+        given = () if is_receiver else instance.given_classes
+        return "module", cls, instance.library, flags, given, is_held or is_receiver, False
+
+    def _entries(self, entries: list[Entry] | tuple[Entry, ...], depth: int) -> Outline:
+        if len(entries) > _MAX_ENTRIES:
+            raise Unfit
+        return tuple(
+            (self._when(e.when), e.key and self.outline(e.key, depth), self.outline(e.value, depth), e.repeated)
+            for e in entries
+            if self.m.possible(e.when)
+        )
+
+    def _when(self, condition: Condition) -> bool:
+        """Whether a condition is open. If so it gets a number."""
+        m = self.m
+        if condition == ALWAYS or m.certain(condition):
+            return False
+        # What is true of the trace alone decides whether a `raise` inside stops it.
+        if m.graph and m.tracing and variable_of(m.graph) in m.conditions.variables(condition):
+            raise Unfit
+        self.conditions.append(condition)
+        return True
+
+    def _instance(self, number: int) -> Instance:
+        found = self.values[number]
+        assert isinstance(found, Instance)
+        return found
+
+    def _module(self, number: int) -> Module:
+        found = self.values[number]
+        assert isinstance(found, Module)
+        return found
+
+    def _real_class(self, number: int) -> Class:
+        found = self.values[number]
+        assert isinstance(found, Class)
+        return found
+
+    def _ask_attribute(self, number: int, name: str) -> Outline:
+        m, instance = self.m, self._instance(number)
+        held, value = hierarchy.stored(m, instance, name), attributes.current(m, instance, name)
+        if held and value:
+            return self._when(m.where(held, lambda _: ALWAYS)), self.outline(value)
+        cls = instance.cls
+        if cls and not instance.is_stand_in and name in cls.fields and not cls.definer(name):
+            # Only its annotation tells of it, which may be that of a subclass.
+            return False, self.outline(attributes.declared(m, instance, name, cls.node))
+        return ()
+
+    def _ask_members(self, number: int) -> Outline:
+        return self._entries(hierarchy.members(self.m, self._module(number)).entries, MAX_NESTED_COLLECTIONS)
+
+    def _ask_children(self, number: int) -> Outline:
+        held = hierarchy.with_children(self.m, self._module(number)).attrs.items()
+        return ("names", *(name for name, value in held if any(isinstance(each, Module) for each in options(value))))
+
+    def _ask_entered(self, number: int) -> Outline:
+        m, module = self.m, self._module(number)
+        if m.precision.follows_routes and hierarchy.holds_lookup(m, module):
+            raise Unfit
+        return (hierarchy.is_entered(m, module),)
+
+    def _ask_holds(self, number: int) -> Outline:
+        return (hierarchy.holds_lookup(self.m, self._module(number)),)
+
+    def _ask_member(self, number: int, name: str, after: Class | None) -> Outline:
+        found = attributes.class_attribute(self.m, self._real_class(number), name, after)
+        if found is None:
+            return ()
+        # Subclasses differ in their class constants above all. Tests of one are settled when the summary is applied.
+        if not (self.m.tracing or self.m.precision.follows_routes) and is_data(found) and not isinstance(found, Either):
+            return self._numbered(found, key=(number, name, after)) or _ANY_DATA
+        return self.outline(found)
+
+    def _ask_derives(self, number: int, base: Class) -> Outline:
+        return "const", bool, self._real_class(number).derives_from(base)
+
+    def _ask_actual(self, number: int) -> Outline:
+        return "static", self._real_class(number).actual()
+
+    def _ask_substitute(self, cls: Class) -> Outline:
+        return (self.m.substitute(cls),)
+
+    def _ask_tracer(self) -> Outline:
+        return (self.m.tracer,)
+
+    def _ask_has(self, what: Habit | Need | Obstacle) -> Outline:
+        return (self.m.has(what),)
+
+
+def _is_reported_where_built(module: Module, is_receiver: bool) -> bool:
+    """A stop at a call of an einops layer, or of a module that no other holds, points at the place that made it."""
+    site = module.site
+    is_loose = site is not None and (site.in_graph or (module.holder is None and isinstance(site.node, ast.Call)))
+    return module.library in libraries.EINOPS_LAYERS or (is_loose and not is_receiver)
+
+
+def _hint(hint: Hint | None) -> Hint | None:
+    return hint and hint.unwritten
