@@ -229,18 +229,14 @@ def is_random(name: str) -> bool:
     return _RANDOM.fullmatch(name) is not None
 
 
-def changes_mode(name: str) -> bool:
+def changes_gradients(name: str) -> bool:
     """Whether a function or decorator changes how the code that it surrounds or is given runs."""
     return name.rpartition(".")[2] in _MODES
 
 
-_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled", "autocast", "checkpoint", "checkpoint_sequential"})
+_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled", "checkpoint", "checkpoint_sequential"})
 
 
-_HELPER_PACKAGES = frozenset({"torchmetrics", "metrics", "transforms", "augmentation", "augmentations"})
-
-
-def is_in_a_helper_package(name: str) -> bool:
-    """Whether a class lies where libraries keep their metrics and data transforms."""
-    packages = name.split(".")[:-1]
-    return not _HELPER_PACKAGES.isdisjoint(packages) and packages[0] != "torch"
+AUGMENTATION_PACKAGES = frozenset({"augmentation", "augmentations"})
+HELPER_PACKAGES = AUGMENTATION_PACKAGES | {"torchmetrics", "metrics", "transforms"}
+"""Where metrics and data transforms are kept. Layers are found under the last two names as well."""

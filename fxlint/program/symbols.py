@@ -96,9 +96,14 @@ class Symbols:
         if libraries.is_known_by_name(dotted):
             return Library(dotted)
         scope = self.project.load(base.importer, base.location)
-        if scope and (found := self.lookup(scope, name)) and (name in scope.bindings or not hasattr(builtins, name)):
+        if scope and name in scope.bindings and (found := self.lookup(scope, name)):
             return found
         location = self.project.child(base.importer, base.location, name)
+        if scope and "*" in scope.bindings and not hasattr(builtins, name):
+            # Of all that `import *` brings, only a submodule's own names are likely to hide it.
+            source = self.project.load(base.importer, location) if location else scope
+            if source and (source is scope or name in source.bindings) and (found := self.lookup(scope, name)):
+                return found
         return Namespace(dotted, location, base.importer) if location else Library(dotted)
 
     def class_of(self, node: ast.ClassDef, scope: Scope) -> Class:

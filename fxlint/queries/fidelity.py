@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from fxlint.program.classes import last_name
@@ -102,7 +103,9 @@ def may_be_traced(trace: Trace, values: Iterable[Value], event: object) -> bool:
     if any(isinstance(part, Unknown) for part in parts):
         return True
     computed = any(isinstance(part, Config) and part.holder is None for part in parts)
-    return computed and any(trace.order(demand) < trace.order(event) for demand in trace.all(Demand))
+    earlier = takewhile(lambda each: trace.order(each) < trace.order(event), trace.all(Link))
+    is_after_own = any(trace.order(demand) < trace.order(event) for demand in trace.all(Demand)[:1])
+    return computed and (trace.follows_a_stop or is_after_own or any(link.callee.has_demands for link in earlier))
 
 
 def from_data(trace: Trace) -> set[Traced]:

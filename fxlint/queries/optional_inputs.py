@@ -51,8 +51,9 @@ def _tested(trace: Trace) -> dict[Traced | str, Site]:
     for link in trace.all(Link):
         for stand_in, site in link.callee.derived(_tested).items():
             actual = link.actual.get(stand_in) if isinstance(stand_in, Traced) else None
-            if isinstance(actual, Traced) and actual.op in _INPUTS:
-                found.setdefault(actual, site)
+            for option in options(actual) if actual else ():
+                if isinstance(option, Traced) and option.op in _INPUTS:
+                    found.setdefault(option, site)
     parts = {part.cls: part for part in trace.parts}
     for call in trace.all(Traced) if parts else ():
         if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:

@@ -9,10 +9,11 @@ from fxlint.program.classes import Class
 def is_data_helper(cls: Class, by_its_package: bool, has_parameters: Callable[[], bool]) -> bool:
     """Whether a class derives from a library's metric or transform.
 
-    With `by_its_package`, a class without parameters is one too if it or a base lies in a package for those.
+    With `by_its_package`, it is one too if the project keeps it or a base with those, unless it may be a layer.
     """
-    inherited = [*cls.lineage, *(f"{base.scope.name}.{base.name}" for base in cls.mro if base.scope.installed)]
-    if any(map(libraries.is_in_a_helper_package, inherited)):
+    inherited = [name.rpartition(".")[0] for name in cls.lineage if not name.startswith("torch.")]
+    inherited += [base.scope.name for base in cls.mro if base.scope.installed]
+    if any(libraries.HELPER_PACKAGES.intersection(module.split(".")) for module in inherited):
         return True
-    is_filed_as_one = any(libraries.is_in_a_helper_package(f"{base.scope.name}.{base.name}") for base in cls.mro)
-    return by_its_package and is_filed_as_one and not has_parameters()
+    own = {package for base in cls.mro for package in base.scope.name.split(".")} if by_its_package else set()
+    return bool(own & libraries.AUGMENTATION_PACKAGES or (own & libraries.HELPER_PACKAGES and not has_parameters()))

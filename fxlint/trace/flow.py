@@ -136,3 +136,15 @@ def is_batch(value: Value) -> bool:
         or (isinstance(each, Traced) and (each.op is Op.INPUT or (is_step(each) and is_batch(each.args[0]))))
         for each in options(value)
     )
+
+
+def may_become_certain(node: Traced) -> bool:
+    """Whether a value that may be no Proxy would be one for sure, if the inputs were."""
+    pending, seen = [node], {node}
+    for each in pending:
+        if each.op in (Op.INPUT, Op.ARGUMENT):
+            return True
+        if each.op not in (Op.OPAQUE, Op.MODULE):
+            pending += [source for source in traced_in(each.inputs) if not source.certain and source not in seen]
+            seen.update(pending)
+    return False

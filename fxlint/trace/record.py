@@ -304,6 +304,10 @@ class Trace:
     """The variables of the conditions that a caller may decide."""
     is_model: bool = True
     """False where the root is only ever a part of the trace that links to this one."""
+    has_demands: bool = False
+    """Whether Python asks a Proxy for its value, here or in a linked trace."""
+    follows_a_stop: bool = False
+    """Whether the caller's trace had stopped before this call, where that matters."""
     is_specific: bool = False
     """Whether the model was built by the project's own code, rather than with any arguments at all."""
     pipelines: Sequence[PipelineBuilt] = ()

@@ -73,6 +73,8 @@ def attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
 def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node) -> None:
     def put(base: Value) -> Value:
         if m.tracing:
+            if m.caller and base in m.caller.numbers:
+                m.caller.give_up()
             m.events.add(Mutation(m.site(node), base, name))
         if isinstance(base, Traced) and not m.probing:
             base.assigned[name] = m.overwritten(base.assigned.get(name), value, base.site.when)
@@ -195,6 +197,8 @@ def _as_read(m: Machine, value: Value, name: str, node: Node) -> Value:
 
 def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Value | None:
     if name == "training":
+        if m.caller and m.tracing:
+            m.caller.give_up()
         return m.memo.setdefault("training", Config(plain=True, volatile="training"))
     if name == "_modules":
         return sequences.view(m, module, hierarchy.child_table(m, module).entries, node, is_mapping=True)

@@ -122,6 +122,8 @@ def _is_empty(node: ast.AST) -> bool:
 
 def _default_supplier(m: Machine, function: Function, arguments: Arguments, node: Node) -> Missing:
     def supply(parameter: ast.arg, default: Value | None) -> Value:
+        if m.tracing and arguments.open:
+            m.keywords_wanted.add(parameter.arg)
         if m.tracing or not (arguments.open or default is None):
             return default or Unknown(f"`{parameter.arg}` comes from unpacked arguments")
         return placeholders.setting(m, read_hint(m.symbols, parameter.annotation, function.scope), default, node)

@@ -128,6 +128,7 @@ class Interpreter(Machine):
             "tracer": self.given_tracer.name,
             "while_tracing": self.graph or ALWAYS,
             "facts": self.facts,
+            "has_demands": self.has_stopped,
             "modules": tuple(self.built),
             "parts": tuple(self.parts),
             "insides": self.insides,

@@ -99,13 +99,17 @@ class Machine(ABC):
         self.height = 0
         """How deeply those are nested."""
         self.inlining = 0
-        """Above 0 inside a construct that changes the meaning of all calls within it."""
+        """Above 0 where no call may be summarised."""
         self.lookups_called = 0
         self.parts: dict[Part, None] = {}
         self.holder_calls: list[HolderCall] = []
         self.attributes_summarised: set[str] = set()
         """The attributes that summarised methods have read."""
         self.exposes_inputs = False
+        self.has_stopped = False
+        """Whether Python has asked a Proxy for its value, so that what looks concrete since may not be."""
+        self.keywords_wanted: set[str] = set()
+        """The names that were looked for among keyword arguments that are not known."""
         self.insides: dict[Traced, Log] = {}
         self.limits: list[str] = []
         self.conditions = Conditions()
@@ -244,6 +248,7 @@ class Machine(ABC):
         for when, option in guarded(value):
             is_proxy = isinstance(option, Traced) and option.site.in_graph and self.refuses(need)
             if is_proxy and isinstance(option, Traced) and (met := self.when_met(option, when)):
+                self.has_stopped = True
                 self.events.add(Demand(self.site(node), need, option, parent, met))
 
     def when_met(self, value: Traced, when: Condition = ALWAYS) -> Condition:

@@ -279,7 +279,10 @@ def _through(m: Machine, member: Entry, value: Value, node: Node) -> Value:
 
 
 def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
-    if not name.endswith("modules"):
+    if name.endswith("children") and module.is_stand_in and not (m.tracing or m.precision.follows_routes):
+        # A base class's constructor goes through its heirs' children for bookkeeping, and they all differ.
+        entries = [Entry(Config(), Config(plain=True), repeated=True)]
+    elif not name.endswith("modules"):
         entries = hierarchy.child_table(m, module).entries
     else:
         # The tree is walked to set weights or flags, which is not worth building every module for.

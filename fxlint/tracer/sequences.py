@@ -202,6 +202,7 @@ def set_entry(m: Machine, collection: Collection, key: Value, value: Value, node
         slot = _slot_of(m, entries, key)
         added = added._replace(repeated=added.repeated and (collection.is_pooled or not isinstance(key, Const)))
     elif isinstance(key, Const) and isinstance(key.value, int) and is_exact(m, entries):
+        added = added._replace(key=None)
         slot = key.value if -len(entries) <= key.value < len(entries) else None
     else:
         collection.entries = [m.collapsed([*entries, added._replace(key=None)])]
@@ -256,6 +257,8 @@ def set_default(m: Machine, collection: Collection, key: Value, default: Value, 
 
 
 def note_change(m: Machine, collection: Collection, node: Node) -> None:
+    if m.caller and collection in m.caller.numbers:
+        m.caller.give_up()
     collection.changed = True
     if m.tracing:
         m.events.add(Mutation(m.site(node), collection))
@@ -275,6 +278,8 @@ def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None)
     for entry in reversed(entries):
         matches = operators.equal(m, entry.key or NONE, key)
         if entry.repeated and matches != ALWAYS:
+            if isinstance(entry.value, Unknown) and (name := text_of(key)):
+                m.keywords_wanted.add(name)
             matches = m.fact((entry.value, key.value if isinstance(key, Const) else key), "in")
         when = m.conditions.both(rest, m.conditions.both(matches, entry.when))
         if m.possible(when):

@@ -184,10 +184,7 @@ def _with(m: Machine, node: ast.With) -> None:
         context = m.eval(item.context_expr)
         if item.optional_vars:
             assign(m, item.optional_vars, context)
-    changes_precision = any(last_name(item.context_expr) == "autocast" for item in node.items)
-    m.inlining += changes_precision
     run(m, node.body)
-    m.inlining -= changes_precision
 
 
 def _try(m: Machine, node: ast.Try) -> None:

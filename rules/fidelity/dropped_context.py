@@ -6,7 +6,7 @@ from fxlint.program.classes import last_name
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
 from fxlint.trace import flow
-from fxlint.trace.record import Frame, LibraryCall, Mutation, Site, Trace
+from fxlint.trace.record import Frame, LibraryCall, Link, Mutation, Site, Trace
 from fxlint.trace.values import Const, Op, Traced, options
 
 _SWITCHING_OFF = ("no_grad", "inference_mode")
@@ -78,6 +78,8 @@ class DroppedContext(Rule):
         for site, name, body in _contexts(trace):
             nodes = [node for node in trace.all(Traced) if fidelity.inside(node.site, site.frame, body)]
             if name == "autocast":
+                links = [link for link in trace.all(Link) if fidelity.inside(link.site, site.frame, body)]
+                nodes += [node for link in links for each in link.callee.linked() for node in each.all(Traced)]
                 if any(fidelity.calls_module(n) or flow.operation(n) in _RUN_IN_LOW_PRECISION for n in nodes):
                     message = "`autocast` is not recorded, so the traced model will run this in another precision"
                     yield self.finding(site, message, "Enter it around the traced model, or inside a leaf module.")

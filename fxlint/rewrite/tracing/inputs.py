@@ -201,7 +201,7 @@ def _calls_own_code(place: Place, call: ast.Call) -> bool:
 def _names_for(use: ast.expr) -> list[str]:
     if not isinstance(use, ast.Attribute):
         return ["value", "other"]
-    path = [part.strip("_") for part in ast.unparse(use).split(".") if part != "self"]
+    path = [part.strip("_") for part in ast.unparse(use).removeprefix("self.").split(".")]
     return ["_".join(path[-2:]), path[-1], snake_case(ast.unparse(use))]
 
 

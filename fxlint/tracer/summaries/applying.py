@@ -8,7 +8,7 @@ from typing import TypeVar
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Value
 from fxlint.trace.conditions import ALWAYS, Condition, Translation, Variable, variable_of
-from fxlint.trace.record import Demand, Frame, Link, Site
+from fxlint.trace.record import Frame, Link, Site
 from fxlint.trace.values import (
     Arguments,
     Collection,
@@ -28,8 +28,9 @@ from fxlint.trace.values import (
     Traced,
     Unknown,
     guarded,
+    options,
 )
-from fxlint.tracer import attributes, graph, hierarchy, operators
+from fxlint.tracer import attributes, graph, hierarchy, operators, placeholders
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.summaries.outlines import Outliner
 from fxlint.tracer.summaries.summary import Summary
@@ -47,6 +48,8 @@ def applied(m: Machine, summary: Summary, outliner: Outliner, node: Node, module
             application.when.variable(variable)
         m.events.add(Link(application.call, summary.trace, application.when, application.actual, module))
         m.attributes_summarised |= summary.reads
+        m.keywords_wanted |= summary.keywords_wanted
+        m.has_stopped |= summary.trace.has_demands
     elif summary.trace.limits:
         m.limits += summary.trace.limits
     survivors = m.conditions.both(m.path, application.when(summary.exit))
@@ -88,7 +91,8 @@ class _Application:
                 for entry in self._entries(entries)
             ]
         for stand_in, actual in self.actual.items():
-            self._learn(stand_in, actual)
+            for option in options(actual):
+                self._learn(stand_in, option)
 
     def _learn(self, stand_in: Value, actual: Value) -> None:
         if isinstance(stand_in, Traced) and isinstance(actual, Traced):
@@ -108,15 +112,16 @@ class _Application:
     def value(self, value: Value) -> Value:
         found = self._values.get(value)
         if found is None:
-            owner, key = self.summary.slots.get(value, (None, None))
-            place = self.m.memo if owner is None else getattr(self.value(owner), "derived", {})
-            if key is None:
-                found = self._copy(value)
-            else:
-                key = self._key(key)
-                found = place.get(key) or place.setdefault(key, self._copy(value))
-            self._values[value] = found
+            slot = self.summary.slots.get(value)
+            found = self._values[value] = self._from_slot(value, *slot) if slot else self._copy(value)
         return found
+
+    def _from_slot(self, value: Value, owner: Config | None, key: object) -> Value:
+        whole, key = owner and self.value(owner), self._key(key)
+        if isinstance(whole, Config) and isinstance(key, str) and isinstance(value, Config):
+            return placeholders.attribute_of(self.m, whole, key, self.call.node)
+        place = self.m.memo if whole is None else whole.derived if isinstance(whole, Config) else {}
+        return place.get(key) or place.setdefault(key, self._copy(value))
 
     def _same(self, value: V) -> V:
         return self.value(value)  # type: ignore[return-value]
@@ -139,7 +144,7 @@ class _Application:
             return self._object(value)
         if isinstance(value, Tensor):
             # After a stop, a tensor that looks concrete may not be.
-            tensor = Tensor(None if self.summary.trace.all(Demand) else self._site(value.site), value.is_buffer)
+            tensor = Tensor(None if self.summary.trace.has_demands else self._site(value.site), value.is_buffer)
             self._values[value] = tensor
             tensor.holder = self._holder(value.holder)
             return tensor
@@ -166,7 +171,7 @@ class _Application:
 
         def among(bits: int) -> list[Traced]:
             chosen = (actual for number, actual in enumerate(self.actual.values()) if bits >> number & 1)
-            return [actual for actual in chosen if isinstance(actual, Traced)]
+            return [option for actual in chosen for option in options(actual) if isinstance(option, Traced)]
 
         made = ALWAYS if node.op is Op.CHOICE else self.when(node.site.when)
         site = self.call._replace(when=self.m.conditions.both(self.call.when, made), in_graph=node.site.in_graph)
@@ -257,7 +262,9 @@ class _Application:
     def _key(self, key: object) -> object:
         if isinstance(key, tuple | frozenset):
             return (tuple if isinstance(key, tuple) else frozenset)(map(self._key, key))
-        return self.value(key) if isinstance(key, Value) and not isinstance(key, Traced) else self.actual.get(key, key)  # type: ignore[call-overload]
+        if isinstance(key, Traced):
+            return self.actual.get(key, key)
+        return self.value(key) if isinstance(key, Value) else key
 
     def _counterpart(self, variable: Variable) -> Condition | None:
         """The caller's answer to the question that a variable decides."""
@@ -268,9 +275,11 @@ class _Application:
         if variable not in summary.outer and not isinstance(subject, Config):
             return None
         subject = self._key(subject)
-        is_known = isinstance(subject, Const | Collection | Either)
-        if isinstance(predicate, tuple) and predicate[0] == "==" and isinstance(subject, Value):
-            return operators.equal(m, subject, Const(predicate[1])) if is_known else m.equals(subject, predicate[1])
-        if predicate == "true" and is_known and isinstance(subject, Value):
+        if not isinstance(subject, Value) or any(isinstance(option, Traced) for option in options(subject)):
+            return m.fact(subject, self._key(predicate))
+        if isinstance(predicate, tuple) and predicate[0] == "==":
+            is_open = isinstance(subject, Config | Unknown) and predicate[1] is not None
+            return m.equals(subject, predicate[1]) if is_open else operators.equal(m, subject, Const(predicate[1]))
+        if predicate == "true" and not isinstance(subject, Config):
             return operators.truth(m, subject, self.call.node, self.call.node)
         return m.fact(subject, self._key(predicate))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fxlint.trace import flow
 from fxlint.trace.record import Link, ModuleUse, Mutation, Site, TypeTest
-from fxlint.trace.values import Module, Op, Traced, options
+from fxlint.trace.values import Module, Op, Tensor, Traced, options
 from fxlint.tracer.machine import Machine, Sharing
 from fxlint.tracer.summaries.outlines import Outline
 
@@ -45,6 +45,8 @@ def changes_inputs(m: Machine) -> bool:
 def _needed(m: Machine) -> Sharing:
     sharing = m.sharing
     state = {each.part for each in m.events.all(Mutation) if isinstance(each.target, Module)}
+    changed = (target for each in m.events.all(Mutation) for target in options(each.target))
+    state.update(target.holder[1] for target in changed if isinstance(target, Tensor) and target.holder)
     if not state.isdisjoint(m.attributes_summarised):
         sharing = sharing._replace(functions=False)
     if not m.precision.follows_routes:

@@ -101,7 +101,7 @@ class StandIns:
             return Parameter() if outline[0] == "parameter" else Unknown(outline[1])
         value: Config | Tensor
         if outline[0] == "config":
-            value = Config(outline[1], plain=outline[2], nullable=outline[3], volatile=outline[4])
+            value = Config(outline[1], plain=outline[2], nullable=True, volatile=outline[3])
         else:
             value = Tensor(None, outline[1])
         value.holder = self._elsewhere if outline[-1] else None
@@ -166,6 +166,9 @@ class Caller(StandIns):
     def substitute(self, cls: Class) -> Class:
         found: Class = self._ask("substitute", cls)[0]
         return found
+
+    def has_stopped(self) -> bool:
+        return bool(self._ask("stopped")[0])
 
     def is_entered(self, module: Module) -> bool:
         return bool(self._ask("entered", self.numbers[module])[0])

@@ -7,15 +7,27 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import decorator_names, last_name
+from fxlint.program.dataflow import parameters_of
 from fxlint.program.definitions import Function, Value
-from fxlint.program.hints import read_hint
+from fxlint.program.hints import Hint, read_hint
 from fxlint.source import syntax
 from fxlint.source.scope import flattened
 from fxlint.trace import flow
-from fxlint.trace.conditions import variable_of
 from fxlint.trace.record import ChildLoop, Demand, Frame, LibraryCall, ModuleUse, Mutation, PipelineBuilt, Rejection
-from fxlint.trace.values import Arguments, Collection, Config, Instance, Module, Op, Traced, guarded, options
+from fxlint.trace.values import (
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Instance,
+    Module,
+    Op,
+    Tensor,
+    Traced,
+    options,
+)
 from fxlint.tracer import functions
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import KINDS
@@ -33,16 +45,20 @@ _DEPTH_WORTH_A_SUMMARY = 4
 
 
 def call(m: Machine, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
-    summarised = _is_worth_it(m, function, arguments, node) and _summarised(m, function, arguments, node, entered)
+    summarised = _is_worth_it(m, function, arguments, node, entered) and _summarised(
+        m, function, arguments, node, entered
+    )
     return summarised or functions.invoke(m, function, arguments, node, entered=entered)
 
 
-def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Node) -> bool:
+def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Node, entered: bool) -> bool:
     if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
         return False
     receiver = arguments.positional[0] if function.owner and arguments.positional else None
     if receiver is m.root and m.root and m.root.cls is function.owner:
         return False  # nothing else reaches it in quite this way
+    if entered and function.scope is m.frame.scope and m.frame.depth < _DEPTH_WORTH_A_SUMMARY:
+        return False  # a child that its own trace does not cover, and that other files are unlikely to hold
     size, calls = _size(function.node)
     if size < _STATEMENTS_WORTH_A_SUMMARY and not (calls and m.frame.depth >= _DEPTH_WORTH_A_SUMMARY):
         return False
@@ -71,7 +87,8 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     outliner, tracing, catching = Outliner(m), m.tracing, bool(m.catching and m.tracing)
     try:
         is_method = "staticmethod" not in decorator_names(function.node)
-        outline = outliner.arguments(arguments, function.owner if is_method else None)
+        typed = {parameter.arg for parameter in parameters_of(function.node) if parameter.annotation}
+        outline = outliner.arguments(by_keyword(function, arguments), function.owner if is_method else None, typed)
     except Unfit:
         return None
     if tracing and m.sharing.after_lookups and outliner.has_objects:
@@ -97,7 +114,7 @@ def _summary(m: Interpreter, function: Function, outliner: Outliner, outline: Ou
     top = m.frame
     caller = m.caller = Caller(m, outliner)
     arguments = caller.arguments(outline)
-    restore_written_hints(m, function, arguments)
+    restore_hints(m, function, arguments)
     result = functions.invoke(m, function, arguments, function.node, entered=entered)
     if not m.path or m.events.all(PipelineBuilt) or _changes_a_collection(caller):
         return None
@@ -106,24 +123,49 @@ def _summary(m: Interpreter, function: Function, outliner: Outliner, outline: Ou
     summary = Summary(m, caller, top, result)
     summary.reads |= m.attributes_summarised
     summary.exposes_inputs = m.exposes_inputs or any(map(_is_in_an_input, _handed_on(m, result)))
-    summary.trace = m.finished(
-        Module(None, None, None), result, name=function.name, tracer="", is_model=False, outer=summary.outer
-    )
+    fields = {"name": function.name, "tracer": "", "is_model": False, "outer": summary.outer}
+    if m.tracing and _depends_on_what_is_concrete(m):
+        fields["follows_a_stop"] = caller.has_stopped()
+    summary.trace = m.finished(Module(None, None, None), result, **fields)
     return summary
 
 
-def restore_written_hints(m: Machine, function: Function, arguments: Arguments) -> None:
-    """An outline says what an annotation means, and not how it is spelled. A fix needs a spelling to copy."""
+def by_keyword(function: Function, arguments: Arguments) -> Arguments:
+    """One form for all the ways to write a call: by keyword and in order, without what equals its default."""
     signature = function.node.args
-    given = dict(zip((p.arg for p in (*signature.posonlyargs, *signature.args)), arguments.positional, strict=False))
-    given |= arguments.keywords
-    for parameter in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs):
-        for option in options(given[parameter.arg]) if parameter.arg in given else ():
-            if isinstance(option, Traced) and option.op is not Op.ATTRIBUTE:
-                option.name = parameter.arg
-            if isinstance(option, Traced | Config) and option.hint:
-                written = read_hint(m.symbols, parameter.annotation, function.scope)
-                option.hint = written if written and written.unwritten == option.hint else option.hint
+    kept = max(len(signature.posonlyargs), function.owner is not None)
+    names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+    if arguments.rest or not kept <= len(arguments.positional) <= len(names):
+        return arguments
+    given = dict(zip(names[kept:], arguments.positional[kept:], strict=False)) | arguments.keywords
+    for name, default in zip(names[::-1], signature.defaults[::-1], strict=False) if not arguments.open else ():
+        value = given.get(name)
+        if isinstance(value, Const) and isinstance(default, ast.Constant) and repr(default.value) == repr(value.value):
+            del given[name]
+    return Arguments(
+        arguments.positional[:kept], {name: given[name] for name in names if name in given} | given, arguments.open
+    )
+
+
+def restore_hints(m: Machine, function: Function, arguments: Arguments) -> None:
+    """Outlines leave out what the callee's own annotations say, and how any is spelled, which a fix needs."""
+    for parameter in parameters_of(function.node):
+        value, written = (
+            arguments.keywords.get(parameter.arg),
+            read_hint(m.symbols, parameter.annotation, function.scope),
+        )
+        for option in options(value) if value else ():
+            if isinstance(option, Traced):
+                option.name = option.name if option.op is Op.ATTRIBUTE else parameter.arg
+                is_same = written and (written.unwritten == option.hint or written.kind is option.kind is Kind.TENSOR)
+                option.hint = written if is_same else option.hint
+            elif isinstance(option, Config) and written and written.is_plain == option.plain and _is_data(written):
+                option.hint = option.hint or written
+
+
+def _is_data(hint: Hint) -> bool:
+    is_module = hint.cls.is_module if hint.cls else libraries.is_module_class(hint.name)
+    return not is_module and hint.kind is Kind.UNKNOWN and all(map(_is_data, hint.args))
 
 
 def _changes_a_collection(stand_ins: StandIns) -> bool:
@@ -135,14 +177,15 @@ def _changes_a_collection(stand_ins: StandIns) -> bool:
 
 
 def _has_effects(m: Machine, stand_ins: StandIns) -> bool:
-    """Whether the call changes something that outlives it, or that the graph would keep as a constant."""
+    """Whether the call changes something that outlives it."""
     for mutation in m.events.all(Mutation):
         for target in options(mutation.target):
             owner = flow.place_of(target)[0]
             if isinstance(owner, Traced):
                 is_local = owner.op is not Op.PARAMETER
             else:
-                is_local = isinstance(owner, Collection | Instance) and (owner.site is None or owner.site.in_graph)
+                is_made_here = isinstance(owner, Collection | Instance | Tensor) and owner.site and owner.site.in_graph
+                is_local = bool(is_made_here) or (isinstance(owner, Collection) and owner.site is None)
             if not is_local or owner in stand_ins.numbers:
                 return True
     return False
@@ -150,26 +193,30 @@ def _has_effects(m: Machine, stand_ins: StandIns) -> bool:
 
 def _needs_its_caller(m: Machine, stand_ins: StandIns, result: Value) -> bool:
     """Whether something happens whose meaning depends on the code around the call."""
-    if "training" in m.memo or any(loop.module.cls for loop in m.events.all(ChildLoop)):
+    if any(loop.module.cls for loop in m.events.all(ChildLoop)):
         return True
     if any(use.module.cls and use.attribute in ("__len__", "__getitem__") for use in m.events.all(ModuleUse)):
         return True
     for each in m.events.all(LibraryCall):
-        if libraries.changes_mode(each.name) or (
-            libraries.is_random(each.name) and not isinstance(each.result, Traced)
-        ):
+        if libraries.changes_gradients(each.name):
             return True
     functions_run = {frame.function.node for frame in m.events.all(Frame) if frame.function}
-    if any(libraries.changes_mode(name) for node in functions_run for name in decorator_names(node)):
+    if any(libraries.changes_gradients(name) for node in functions_run for name in decorator_names(node)):
         return True
     if m.graph and m.failed_test:
-        whens = (m.path, *(when for when, _ in guarded(result)))
-        if any(variable_of(m.graph) in m.conditions.variables(when) for when in whens):
+        traced, running = (m.narrow(result, m.conditions.both(m.path, m.graph ^ side)) for side in (0, 1))
+        if isinstance(traced, Const) and traced is not running:
             return True
     # The caller may yet use such a value as a tensor, and so show it to be a Proxy.
     stops: list[Demand | Rejection] = [*m.events.all(Demand), *m.events.all(Rejection)]
     doubtful = {stop.value for stop in stops if stop.value and not stop.value.certain}
     return not doubtful.isdisjoint([*stand_ins.values, *flow.traced_in([result])])
+
+
+def _depends_on_what_is_concrete(m: Machine) -> bool:
+    changed = (flow.place_of(target)[0] for each in m.events.all(Mutation) for target in options(each.target))
+    draws = (each for each in m.events.all(LibraryCall) if libraries.is_random(each.name))
+    return any(isinstance(owner, Tensor) for owner in changed) or any(not isinstance(d.result, Traced) for d in draws)
 
 
 def _handed_on(m: Machine, result: Value) -> Iterator[Value]:

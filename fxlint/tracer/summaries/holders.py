@@ -12,13 +12,13 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.trace import flow
 from fxlint.trace.record import Demand, Rejection
-from fxlint.trace.values import Arguments, Module, Traced, Unknown, leaves
+from fxlint.trace.values import NONE, Arguments, Module, Traced, Unknown, leaves
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.applying import applied
 from fxlint.tracer.summaries.caller import StandIns
-from fxlint.tracer.summaries.calls import restore_written_hints
+from fxlint.tracer.summaries.calls import by_keyword, restore_hints
 from fxlint.tracer.summaries.outlines import Outline, Outliner, Unfit
 from fxlint.tracer.summaries.summary import Summary
 
@@ -36,9 +36,12 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     given = [leaf for value in arguments.all for leaf in leaves(value)]
     if any(isinstance(leaf, Unknown) or (isinstance(leaf, Traced) and not flow.is_batch(leaf)) for leaf in given):
         return None
-    outliner = Outliner(m)
+    forward, outliner = cls.method("forward"), Outliner(m)
+    if forward is None:
+        return None
+    bound = arguments._replace(positional=[NONE, *arguments.positional])
     try:
-        key = (outliner.arguments(module.arguments), outliner.arguments(arguments))
+        key = (outliner.arguments(module.arguments), outliner.arguments(by_keyword(forward, bound)))
     except Unfit:
         return None
     summary = None if outliner.has_objects else summary_of(m, cls, key)
@@ -60,9 +63,8 @@ def summary_of(m: Machine, cls: Class, key: tuple[Outline, Outline]) -> Summary 
 
         def arguments() -> Arguments:
             given = stand_ins.arguments(key[1])
-            given = given._replace(positional=[root, *given.positional])
-            restore_written_hints(own, forward, given)
-            return given
+            restore_hints(own, forward, given)
+            return given._replace(positional=[root, *given.positional[1:]])
 
         output = own.trace(root, arguments)
         stops: list[Demand | Rejection] = [*own.events.all(Demand), *own.events.all(Rejection)]

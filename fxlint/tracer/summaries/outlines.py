@@ -7,6 +7,8 @@ in the order in which they are met, so that the summary's stand-ins can be trade
 from __future__ import annotations
 
 import ast
+from collections.abc import Container, Sequence
+from functools import reduce
 from typing import Any
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS
@@ -14,8 +16,7 @@ from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.program.hints import Hint
-from fxlint.trace.conditions import ALWAYS, Condition, variable_of
+from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Need, Obstacle
 from fxlint.trace.values import (
     Arguments,
@@ -33,7 +34,9 @@ from fxlint.trace.values import (
     Traced,
     Unknown,
     is_data,
+    is_none,
     options,
+    text_of,
 )
 from fxlint.tracer import attributes, hierarchy
 from fxlint.tracer.machine import Machine
@@ -44,8 +47,8 @@ Outline = tuple[Any, ...]
 Question = tuple[Any, ...]
 UNFIT: Outline = ("unfit",)
 _MAX_ENTRIES = 48
-_PROSE: Outline = ("config", None, True, False, None, False)
-_ANY_DATA: Outline = ("config", None, False, True, None, False)
+_SETTING: Outline = ("config", None, True, None, False)
+_ANY_DATA: Outline = ("config", None, False, None, False)
 
 
 class Unfit(Exception):
@@ -61,13 +64,16 @@ class Outliner:
         self.has_objects = False
         self._numbers: dict[object, int] = {}
 
-    def arguments(self, arguments: Arguments, method_of: Class | None = None) -> Outline:
-        """Raises Unfit. The receiver of a method is described as any subclass of the class that defines it."""
+    def arguments(self, arguments: Arguments, method_of: Class | None = None, typed: Container[str] = ()) -> Outline:
+        """Raises Unfit. The receiver of a method is described as any subclass of the class that defines it.
+
+        `typed` are the keywords that the callee annotates, and whose annotations here say nothing more.
+        """
         positional = tuple(
             self.outline(value, heir_of=None if index else method_of)
             for index, value in enumerate(arguments.positional)
         )
-        keywords = tuple((name, self.outline(value)) for name, value in arguments.keywords.items())
+        keywords = tuple((name, self.outline(v, is_typed=name in typed)) for name, v in arguments.keywords.items())
         return positional, keywords, arguments.open, self._entries(arguments.rest, MAX_NESTED_COLLECTIONS)
 
     def answer(self, question: Question) -> Outline:
@@ -78,15 +84,15 @@ class Outliner:
                 self.answers[question] = UNFIT
         return self.answers[question]
 
-    def outline(self, value: Value, depth: int = MAX_NESTED_COLLECTIONS, heir_of: Class | None = None) -> Outline:
+    def outline(
+        self, value: Value, depth: int = MAX_NESTED_COLLECTIONS, heir_of: Class | None = None, is_typed: bool = False
+    ) -> Outline:
         if isinstance(value, Either):
-            value = self.m.narrow(value)
-            if isinstance(value, Either):
-                whens = tuple(self._when(when) for when, _ in value.options[:-1])
-                return "either", whens, tuple(self.outline(option, depth) for _, option in value.options)
-        if isinstance(value, Const):
-            is_prose = isinstance(value.value, str) and " " in value.value
-            return self._numbered(value) or _PROSE if is_prose else ("const", type(value.value), value.value)
+            return self._alternatives(value, depth, is_typed)
+        if isinstance(value, Const) and not (isinstance(value.value, str) and " " in value.value):
+            return "const", type(value.value), value.value
+        if isinstance(value, Const) or _only_formats_a_message(value):
+            return self._numbered(value) or _SETTING
         if isinstance(value, Library):
             return "library", value.name
         if isinstance(value, Class):
@@ -95,7 +101,31 @@ class Outliner:
             return "static", value
         if isinstance(value, Partial):
             return "partial", self.outline(value.callee), self.arguments(value.arguments)
-        return self._numbered(value) or self._described(value, depth, heir_of)
+        return self._numbered(value) or self._simple(value, is_typed) or self._compound(value, depth, heir_of)
+
+    def _alternatives(self, either: Either, depth: int, is_typed: bool) -> Outline:
+        """Options that would be described alike are one, and their order says nothing."""
+        m = self.m
+        value = m.narrow(either, m.graph_path if m.tracing else m.path)
+        if m.failed_test and value is not either and all(isinstance(each, Const) for each in options(either)):
+            raise Unfit  # It may be the answer to a type test, on which the callee raises in the trace alone.
+        if not isinstance(value, Either):
+            return self.outline(value, depth, is_typed=is_typed)
+        settings = [each for each in options(value) if isinstance(each, Const | Config)]
+        setting = self._setting(settings, is_typed) if len(settings) > 1 and not _is_finite(settings) else None
+        groups: dict[object, list[tuple[Condition, Value]]] = {}
+        for when, option in value.options:
+            key = (setting if isinstance(option, Const | Config) else None) or self._simple(option, is_typed)
+            groups.setdefault(key or option, []).append((when, option))
+        ordered = sorted(groups.items(), key=lambda group: _rank(group[1][0][1]))
+        whens = tuple(self._when(reduce(m.some, (when for when, _ in group))) for _, group in ordered[:-1])
+        outlines = tuple(
+            self._numbered(Either(group), key=(*(option for _, option in group),)) or key
+            if len(group) > 1 and isinstance(key, tuple)
+            else self.outline(group[0][1], depth, is_typed=is_typed)
+            for key, group in ordered
+        )
+        return ("either", whens, outlines) if whens else outlines[0]
 
     def _numbered(self, value: Value, key: object = None) -> Outline | None:
         """None the first time, when the value gets its number."""
@@ -105,21 +135,34 @@ class Outliner:
         self.values.append(value)
         return None
 
-    def _described(self, value: Value, depth: int, heir_of: Class | None) -> Outline:
+    def _simple(self, value: Value, is_typed: bool) -> Outline | None:
         if isinstance(value, Traced):
             return self._traced(value)
         if isinstance(value, Config):
-            return "config", _hint(value.hint), value.plain, value.nullable, value.volatile, value.holder is not None
+            return self._setting([value], is_typed)
+        if isinstance(value, Tensor):
+            self.m.attributes_summarised.update(value.holder[1:] if value.holder else ())
+            return "tensor", value.is_buffer, value.holder is not None
+        if isinstance(value, Parameter):
+            return ("parameter",)
+        return ("unknown", value.reason) if isinstance(value, Unknown) else None
+
+    def _setting(self, values: Sequence[Const | Config], is_typed: bool) -> Outline:
+        """Its stand-in may always be None. That is settled, like every test of it, when the summary is applied."""
+        settings = [value for value in values if isinstance(value, Config)]
+        volatile = next((setting.volatile for setting in settings if setting.volatile), None)
+        if all(setting.plain for setting in settings):
+            return "config", None, True, volatile, False
+        hint = settings[0].hint if len(values) == 1 and not is_typed else None
+        if hint and hint.cls and not (hint.cls.is_module or self.m.tracing or self.m.precision.follows_routes):
+            hint = None  # each subclass tends to have a class of its own for its configuration
+        return "config", hint and hint.unwritten, False, volatile, any(setting.holder for setting in settings)
+
+    def _compound(self, value: Value, depth: int, heir_of: Class | None) -> Outline:
         if isinstance(value, Collection) and depth and value.view_of is None:
             return "collection", value.type, value.missing, value.is_pooled, self._entries(value.entries, depth - 1)
         if isinstance(value, Instance):
             return self._object(value, depth, heir_of)
-        if isinstance(value, Tensor) and not (value.is_buffer and self.m.tracing):
-            return "tensor", value.is_buffer, value.holder is not None
-        if isinstance(value, Parameter):
-            return ("parameter",)
-        if isinstance(value, Unknown):
-            return "unknown", value.reason
         raise Unfit
 
     def _traced(self, node: Traced) -> Outline:
@@ -129,7 +172,8 @@ class Outliner:
         is_bare_input = node.op is Op.INPUT and node.hint is None
         is_property = node.op is Op.ATTRIBUTE and (node.kind is Kind.OTHER or node.name == "layout")
         op, name = (node.op, node.name) if is_property else (Op.INPUT if is_bare_input else Op.ARGUMENT, "argument")
-        return "traced", op, name, node.kind, node.certain, node.varies, _hint(node.hint)
+        hint = node.hint.unwritten if node.hint and node.kind is not Kind.TENSOR else None
+        return "traced", op, name, node.kind, node.certain, node.varies, hint
 
     def _class(self, cls: Class, heir_of: Class | None) -> Outline:
         base = heir_of if heir_of and cls.derives_from(heir_of) else cls.base if isinstance(cls, Heir) else None
@@ -153,7 +197,15 @@ class Outliner:
         flags = instance.is_lookup, instance.repeated, instance.is_extended, instance.is_given_code
         is_held, is_building = instance.holder is not None, instance is self.m.building
         if not self.m.tracing:
-            return "module", cls, instance.library, (*flags[:2], False, False), (), is_held, is_building
+            return (
+                "module",
+                cls,
+                instance.library,
+                (*flags[:2], False, False),
+                (),
+                is_held and not is_building,
+                is_building,
+            )
         is_receiver = heir_of is not None
         given = () if is_receiver else instance.given_classes
         return "module", cls, instance.library, flags, given, is_held or is_receiver, False
@@ -170,11 +222,8 @@ class Outliner:
     def _when(self, condition: Condition) -> bool:
         """Whether a condition is open. If so it gets a number."""
         m = self.m
-        if condition == ALWAYS or m.certain(condition):
+        if condition == ALWAYS or m.conditions.implies(m.graph_path if m.tracing else m.path, condition):
             return False
-        # What is true of the trace alone decides whether a `raise` inside stops it.
-        if m.graph and m.tracing and variable_of(m.graph) in m.conditions.variables(condition):
-            raise Unfit
         self.conditions.append(condition)
         return True
 
@@ -238,6 +287,10 @@ class Outliner:
     def _ask_substitute(self, cls: Class) -> Outline:
         return (self.m.substitute(cls),)
 
+    def _ask_stopped(self) -> Outline:
+        m = self.m
+        return (m.has_stopped or (m.caller is not None and m.caller.has_stopped()),)
+
     def _ask_tracer(self) -> Outline:
         return (self.m.tracer,)
 
@@ -252,5 +305,17 @@ def _is_reported_where_built(module: Module, is_receiver: bool) -> bool:
     return module.library in libraries.EINOPS_LAYERS or (is_loose and not is_receiver)
 
 
-def _hint(hint: Hint | None) -> Hint | None:
-    return hint and hint.unwritten
+def _only_formats_a_message(value: Value) -> bool:
+    node = value.node if isinstance(value, Function) else None
+    return isinstance(node, ast.Lambda) and not node.args.args and isinstance(node.body, ast.JoinedStr | ast.Constant)
+
+
+def _is_finite(settings: Sequence[Value]) -> bool:
+    """Whether some options are all names, which a callee may look up."""
+    return all(is_none(each) or text_of(each) for each in settings)
+
+
+def _rank(value: Value) -> tuple[str, str]:
+    return "Config" if isinstance(value, Const) else type(value).__name__, value.kind.value if isinstance(
+        value, Traced
+    ) else ""

@@ -39,6 +39,7 @@ class Summary:
         self.graph = m.graph
         self.questions = m.questions
         self.assumed = m.assumed
+        self.keywords_wanted = m.keywords_wanted
         self.stand_ins = stand_ins.values
         self.numbers = stand_ins.numbers
         self.variables = stand_ins.variables
