@@ -5,52 +5,89 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from enum import Flag, auto
+from functools import reduce
+from operator import or_
 
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
+from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
 from fxlint.trace.record import PipelineBuilt, Trace
-from fxlint.trace.values import Config, Module, leaves, options
+from fxlint.trace.values import Arguments, Instance, Module, leaves, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
-from fxlint.tracer.machine import NO_SHARING
+from fxlint.tracer.machine import NO_SHARING, Node, Sharing
 from fxlint.tracer.real.torchrec import TORCHREC
+from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.store import Summaries
 
 _CALLED_BACKWARDS = re.compile(r"\(\s*([\w.]+)")
 """For reversed text, in which the search can skip from one bracket to the next."""
-_MAX_DEPTH = 4
+_CALLED_ON_SELF = re.compile(r"(?:\bself|super\(\))\.(\w+)\(")
+_STATEMENTS_OF_AN_ACCESSOR = 4
+
+
+class Made(Flag):
+    MODULE = auto()
+    PIPELINE = auto()
 
 
 class Builders:
-    def __init__(self, summaries: Summaries) -> None:
+    def __init__(self, summaries: Summaries, sharing: Sharing) -> None:
+        self._sharing = sharing
         self.summaries = summaries
         self.symbols = summaries.symbols
-        self._verdicts: dict[ast.AST, bool] = {}
+        self._made: dict[ast.AST, Made] = {}
+        self._calls: dict[ast.AST, tuple[Made, list[Function]]] = {}
 
     def traces(self, scope: Scope) -> Iterator[Trace]:
-        """The models that say more than their classes do: those with a pipeline, or with parts passed in."""
+        """The models that say more than their classes do: those with a pipeline, or with parts passed in.
+
+        A test assembles models for all kinds of purposes, so there only a pipeline counts.
+        """
         top_level = [s for s in scope.file.tree.body if not isinstance(s, ast.FunctionDef | ast.ClassDef)]
         functions = [Function(s, scope) for s in scope.file.tree.body if isinstance(s, ast.FunctionDef)]
         for cls in self.symbols.classes_in(scope):
             if not cls.is_module and not cls.lineage & libraries.PIPELINES:
                 functions += [Function(method, scope, cls) for method in cls.methods]
-        for function in functions:
-            if self.builds(function.node, scope) and self.symbols.references.may_hold_lookup(function):
-                yield from self._run(function, scope)
-        if any(self.builds(s, scope) for s in top_level if not isinstance(s, ast.Import | ast.ImportFrom)):
-            yield from self._run(top_level, scope)
+        is_test = is_test_file(scope.file.path, scope.root)
+        wanted = Made.PIPELINE if is_test else Made.PIPELINE | Made.MODULE
+        codes: list[Function | list[ast.stmt]] = [f for f in functions if self.builds(f.node, scope) & wanted]
+        if any(self.builds(s, scope) & wanted for s in top_level if not isinstance(s, ast.Import | ast.ImportFrom)):
+            codes.append(top_level)
+        for code in codes:
+            if not isinstance(code, Function) or self.symbols.references.may_hold_lookup(code):
+                yield from self._run(code, scope, needs_pipeline=is_test)
 
-    def builds(self, node: ast.stmt | ast.expr, scope: Scope, depth: int = 0) -> bool:
-        """Whether code constructs a module or a pipeline, itself or through the functions that it calls."""
-        if node not in self._verdicts:
-            self._verdicts[node] = False
-            text = "\n".join(scope.file.lines[node.lineno - 1 : node.end_lineno])
-            self._verdicts[node] = any(self._is_builder(callee, depth) for callee in self._callees(text, scope))
-        return self._verdicts[node]
+    def builds(self, node: ast.stmt | ast.expr, scope: Scope) -> Made:
+        """What code constructs, itself or through the functions that it calls."""
+        if node not in self._made:
+            found, seen, made = [(node, scope)], {node}, Made(0)
+            for each in found:
+                own, called = self._directly(*each) if each[0] not in self._made else (self._made[each[0]], [])
+                made |= own
+                found += [(function.node, function.scope) for function in called if function.node not in seen]
+                seen.update(function.node for function in called)
+            self._made.update({node: made} if made else dict.fromkeys(seen, made))
+        return self._made[node]
+
+    def _directly(self, node: ast.stmt | ast.expr, scope: Scope) -> tuple[Made, list[Function]]:
+        if node not in self._calls:
+            callees = list(self._callees("\n".join(scope.file.lines[node.lineno - 1 : node.end_lineno]), scope))
+            called = [callee for callee in callees if isinstance(callee, Function) and not callee.scope.installed]
+            self._calls[node] = reduce(or_, map(_made_by, callees), Made(0)), called
+        return self._calls[node]
+
+    def builds_through_self(self, method: Function, cls: Class) -> bool:
+        found = [method]
+        for each in found:
+            names = _CALLED_ON_SELF.findall(each.scope.file.code(each.node))
+            found += [other for other in dict.fromkeys(map(cls.method, names)) if other and other not in found]
+        return any(self.builds(each.node, each.scope) for each in found)
 
     def _callees(self, text: str, scope: Scope) -> Iterator[Value | None]:
         """Read from the text, which is many times faster than walking the tree. A false match costs only time."""
@@ -61,30 +98,37 @@ class Builders:
                 callee = callee and self.symbols.member(callee, name)
             yield callee
 
-    def _is_builder(self, callee: Value | None, depth: int) -> bool:
-        if isinstance(callee, Class):
-            is_model = callee.is_module and not callee.lineage & libraries.OPAQUE_TO_THE_PIPELINE
-            return is_model or bool(callee.lineage & libraries.PIPELINES)
-        if isinstance(callee, Function):
-            return (
-                not callee.scope.installed and depth < _MAX_DEPTH and self.builds(callee.node, callee.scope, depth + 1)
-            )
-        return isinstance(callee, Library) and callee.name in libraries.PIPELINES
+    def _run(self, code: Function | list[ast.stmt], scope: Scope, needs_pipeline: bool) -> list[Trace]:
+        sharing = self._sharing
+        while True:
+            m, found, traces = _Skimmer(self, scope), [], []
+            with m.within_limits():
+                m.run_unaided(code)
+                telling = [each for each in _telling_models(m) if each[1] or not needs_pipeline]
+                found = [each for each in telling if hierarchy.holds_lookup(m, each[0])]
+            if m.limits:
+                name = code.name if isinstance(code, Function) else scope.file.path.name
+                return [m.finished(Module(None, None, None), None, name=name)]
+            m.is_in_builder = False
+            for model, pipelines in found:
+                # Whether a pipeline runs postprocs concerns every route below it.
+                m.sharing, m.limits = sharing._replace(holders=False) if pipelines else sharing, []
+                m.conditions.renew()
+                output = m.trace(model)
+                if not m.limits and assumptions.needed(m) != m.sharing:
+                    sharing = NO_SHARING
+                    break
+                traces.append(m.finished(model, output, pipelines=pipelines, is_specific=True))
+            else:
+                return traces
 
-    def _run(self, code: Function | list[ast.stmt], scope: Scope) -> Iterator[Trace]:
-        m, found = _Skimmer(self, scope), []
-        with m.within_limits():
-            m.run_unaided(code)
-            found = [each for each in _telling_models(m) if hierarchy.holds_lookup(m, each[0])]
-        if m.limits:
-            name = code.name if isinstance(code, Function) else scope.file.path.name
-            yield m.finished(Module(None, None, None), None, name=name)
-            return
-        m.is_in_builder = False
-        for model, pipelines in found:
-            m.conditions.renew()
-            m.limits = []
-            yield m.finished(model, m.trace(model), pipelines=pipelines, is_specific=True)
+
+def _made_by(callee: Value | None) -> Made:
+    names = callee.lineage if isinstance(callee, Class) else {callee.name} if isinstance(callee, Library) else set()
+    if names & libraries.PIPELINES:
+        return Made.PIPELINE
+    is_model = isinstance(callee, Class) and callee.is_module and not names & libraries.OPAQUE_TO_THE_PIPELINE
+    return Made.MODULE if is_model else Made(0)
 
 
 def _telling_models(machine: Interpreter) -> Iterator[tuple[Module, list[PipelineBuilt]]]:
@@ -105,29 +149,34 @@ class _Skimmer(Interpreter):
         super().__init__(builders.summaries, scope, TORCHREC)
         self.builders = builders
         self.is_in_builder = self.is_outermost = True
-        self.sharing = NO_SHARING
 
-    def eval(self, node: ast.expr) -> Value:
-        if self.is_in_builder and self.building is None and isinstance(node, ast.Call) and self._is_aside(node):
-            return Config(nullable=True)
-        return super().eval(node)
+    def skips(self, callee: Function | Class, arguments: Arguments, node: Node) -> bool:
+        return self.is_in_builder and self.building is None and self._is_aside(callee, arguments, node)
 
-    def _is_aside(self, call: ast.Call) -> bool:
-        scope = self.frame.scope
-        callee = self.symbols.resolve(call.func, scope)
-        if not isinstance(callee, Class | Function) or self.builders.builds(call, scope):
-            return False
+    def _is_aside(self, callee: Function | Class, arguments: Arguments, node: Node) -> bool:
         if isinstance(callee, Class):
-            return not (callee.is_module or callee.is_record)
-        held = (self.frame.locals.get(name.id) for name in syntax.walk(call) if isinstance(name, ast.Name))
-        takes_module = any(isinstance(leaf, Module) for value in held if value for leaf in leaves(value))
-        return not takes_module and not _names_a_module_class(self.symbols, callee)
+            return not (callee.is_module or callee.is_record or callee.lineage & libraries.PIPELINES)
+        if callee.closure or self.builders.builds(callee.node, callee.scope):
+            return False
+        receiver = arguments.positional[0] if callee.owner and arguments.positional else None
+        given = (leaf for value in arguments.all if value is not receiver for leaf in leaves(value))
+        takes_module = any(isinstance(leaf, Module) for leaf in given)
+        if isinstance(receiver, Instance) and receiver.cls:
+            is_accessor = node is not self.discarded and any(map(_is_module, receiver.attrs.values()))
+            is_short = isinstance(callee.node, ast.Lambda) or len(callee.node.body) <= _STATEMENTS_OF_AN_ACCESSOR
+            if takes_module or (is_accessor and is_short) or self.builders.builds_through_self(callee, receiver.cls):
+                return False
+        return not (takes_module and node is not self.discarded) and not _names_a_module_class(self.symbols, callee)
 
 
 def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
     """Whether a function may be a factory of library modules, such as lookups."""
     calls = (node for node in syntax.walk(function.node) if isinstance(node, ast.Call))
     return any(libraries.is_module_class(symbols.library_name(call.func, function.scope) or "") for call in calls)
+
+
+def _is_module(value: Value) -> bool:
+    return any(isinstance(leaf, Module) for leaf in leaves(value))
 
 
 def _takes_one_batch(cls: Class) -> bool:

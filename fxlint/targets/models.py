@@ -17,6 +17,7 @@ from fxlint.targets.builders import Builders
 from fxlint.targets.helpers import is_data_helper
 from fxlint.targets.users import Users
 from fxlint.trace import tree
+from fxlint.trace.flow import Place
 from fxlint.trace.record import Link, Part, Trace
 from fxlint.trace.values import Collection, Const, Module, Traced, options
 from fxlint.tracer import hierarchy
@@ -49,7 +50,7 @@ class Models:
         self.symbols = Symbols(project)
         self.summaries = Summaries(self.symbols, self, Interpreter)
         self._sharing = NO_SHARING if whole else Sharing()
-        self._builders = Builders(self.summaries)
+        self._builders = Builders(self.summaries, self._sharing)
         self._users = Users(self.symbols, self.pipelined, self._built_in, self.instance)
         self._instances: dict[Class, Trace] = {}
 
@@ -167,7 +168,11 @@ class Models:
 
     def _interface(self, m: Interpreter, cls: Class, call: tuple[Outline, Outline]) -> object:
         summary = holders.summary_of(m, cls, call)
-        return summary and not summary.trace.limits and (_form(summary.result), summary.changes_inputs)
+        return (
+            summary
+            and not summary.trace.limits
+            and (_form(summary.result), _steps(summary.changes), _steps(summary.lookups_read))
+        )
 
     def _with_wrappers(self, cls: Class, trace: Trace) -> Iterator[Trace]:
         """The lookups that `forward` does not call may be called by other methods, which a wrapper calls."""
@@ -214,3 +219,7 @@ def _form(result: Value) -> object:
         else (each.value if isinstance(each, Const) else getattr(each, "cls", type(each)))
         for each in options(result)
     )
+
+
+def _steps(places: set[Place]) -> object:
+    return frozenset((getattr(owner, "name", None), steps) for owner, steps in places)

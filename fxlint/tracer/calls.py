@@ -64,7 +64,8 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
     if isinstance(receiver, Traced):
         return graph.traced_method(m, receiver, name, arguments, node)
     if isinstance(receiver, Config):
-        if m.tracing and (name in graph.CHANGING_METHODS or graph.changes_in_place(name)):
+        if name in graph.CHANGING_METHODS or graph.changes_in_place(name):
+            m.settings_changed.add(receiver)
             m.events.add(Mutation(m.site(node), receiver))
         if result := containers.config_method(m, receiver, name, arguments, node):
             return result
@@ -89,6 +90,8 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
         return call(
             m, callee.callee, Arguments(positional, keywords, given.open or arguments.open, arguments.rest), node
         )
+    if isinstance(callee, Function | Class) and m.skips(callee, arguments, node):
+        return Config(nullable=True)
     if isinstance(callee, Function):
         return _call_function(m, callee, arguments, node)
     if isinstance(callee, Class):

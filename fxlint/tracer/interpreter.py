@@ -85,6 +85,7 @@ class Interpreter(Machine):
     def trace(self, root: Module, arguments: Callable[[], Arguments] | None = None) -> Value | None:
         """Run the root's `forward` on some arguments, or else on placeholders. None if a limit cut that short."""
         self.root, self.events, self.insides, self.tracing = root, Log(), {}, True
+        self.holder_calls, self.lookups_called, self.attributes_summarised, self.has_stopped = [], 0, set(), False
         self.path, self.loops, self.jumps, output = root.built, (), [], None
         if self.limits or root.cls is None:
             return None

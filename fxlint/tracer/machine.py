@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS, STATEMENT
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Value
+from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Variable, variable_of
@@ -70,6 +70,8 @@ class Sharing(NamedTuple):
     functions: bool = True
     holders: bool = True
     """Children that hold lookups."""
+    state: frozenset[str] = frozenset()
+    """The attributes that `forward` changes, whose every read has to be seen."""
     after_lookups: int = 0
     """The lookups to call first, because the routes to them have to be seen node by node."""
 
@@ -106,6 +108,7 @@ class Machine(ABC):
         self.attributes_summarised: set[str] = set()
         """The attributes that summarised methods have read."""
         self.exposes_inputs = False
+        self.settings_changed: set[Value] = set()
         self.has_stopped = False
         """Whether Python has asked a Proxy for its value, so that what looks concrete since may not be."""
         self.keywords_wanted: set[str] = set()
@@ -160,6 +163,10 @@ class Machine(ABC):
     @abstractmethod
     def ready(self, module: Module) -> Module:
         """A module whose constructor has run."""
+
+    def skips(self, callee: Function | Class, arguments: Arguments, node: Node) -> bool:
+        """Whether a call is beside the point, so that its result is any setting."""
+        return False
 
     def step(self) -> None:
         self.summaries.steps += 1

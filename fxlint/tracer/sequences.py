@@ -183,6 +183,8 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
             m.demand(Need.ITEM_ASSIGNMENT, base, node, node)
         elif isinstance(base, Tensor):
             rejections.check_tensor_index(m, index, node, value)
+        elif isinstance(base, Config):
+            m.settings_changed.add(base)
         if isinstance(base, Traced | Tensor | Config):
             m.events.add(Mutation(m.site(node), base, text_of(index)))
         elif isinstance(base, Module):

@@ -38,7 +38,7 @@ class Precision(NamedTuple):
 
 
 KINDS = Precision(follows_routes=False, options=3, weight=16)
-ROUTES = Precision(follows_routes=True, options=24, weight=200)
+ROUTES = Precision(follows_routes=True, options=24, weight=48)
 
 
 class Tracer(ABC):

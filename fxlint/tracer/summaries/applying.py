@@ -47,7 +47,7 @@ def applied(m: Machine, summary: Summary, outliner: Outliner, node: Node, module
         for variable in sorted(summary.outer):
             application.when.variable(variable)
         m.events.add(Link(application.call, summary.trace, application.when, application.actual, module))
-        m.attributes_summarised |= summary.reads
+        m.attributes_summarised |= summary.reads | outliner.buffers
         m.keywords_wanted |= summary.keywords_wanted
         m.has_stopped |= summary.trace.has_demands
     elif summary.trace.limits:
@@ -74,14 +74,13 @@ class _Application:
     def take_effect(self) -> None:
         m, summary = self.m, self.summary
         m.assumed += summary.assumed
-        for instance, name, value in summary.writes:
-            cases = [(self.when(when), option) for when, option in guarded(value)]
-            cases = [(when, self.value(option)) for when, option in cases if m.possible(when)]
+        writes = [(self.actual[instance], name, self._present(value)) for instance, name, value in summary.writes]
+        for instance, name, cases in writes:
             if cases:
-                held, present = m.join(cases), reduce(m.conditions.either, (when for when, _ in cases))
-                if not isinstance(held, Either) and not m.certain(present):
-                    held = Either([(present, held)])
-                attributes.set_attribute(m, self.actual[instance], name, held, self.call.node)
+                present = reduce(m.conditions.either, (when for when, _ in cases))
+                entry, m.path = m.path, m.conditions.both(m.path, present)
+                attributes.set_attribute(m, instance, name, m.simplified(m.join(cases)), self.call.node)
+                m.path = entry
         for module, entries in summary.new_members:
             members = hierarchy.members(m, self._same(module))
             born = members.site.when if members.site else ALWAYS
@@ -94,7 +93,13 @@ class _Application:
             for option in options(actual):
                 self._learn(stand_in, option)
 
+    def _present(self, value: Value) -> list[tuple[Condition, Value]]:
+        cases = [(self.when(when), option) for when, option in guarded(value)]
+        return [(when, self.value(option)) for when, option in cases if self.m.possible(when)]
+
     def _learn(self, stand_in: Value, actual: Value) -> None:
+        if stand_in in self.summary.changed:
+            self.m.settings_changed.add(actual)
         if isinstance(stand_in, Traced) and isinstance(actual, Traced):
             if stand_in.kind is Kind.TENSOR:
                 graph.used_as_tensor(actual)
@@ -120,6 +125,13 @@ class _Application:
         whole, key = owner and self.value(owner), self._key(key)
         if isinstance(whole, Config) and isinstance(key, str) and isinstance(value, Config):
             return placeholders.attribute_of(self.m, whole, key, self.call.node)
+        if whole is None and isinstance(key, tuple) and isinstance(key[0], Instance) and isinstance(key[-1], str):
+            cls = key[0].cls
+            held = attributes.current(self.m, key[0], key[-1]) or (
+                cls and attributes.class_attribute(self.m, cls, key[-1])
+            )
+            if held and len(key) == 2:
+                return held
         place = self.m.memo if whole is None else whole.derived if isinstance(whole, Config) else {}
         return place.get(key) or place.setdefault(key, self._copy(value))
 

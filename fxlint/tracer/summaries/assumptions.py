@@ -21,39 +21,63 @@ class HolderCall(NamedTuple):
     module: Module
     site: Site
     key: tuple[Outline, Outline]
-    changes_inputs: bool
+    changes: set[flow.Place]
+    lookups_read: set[flow.Place]
 
 
 def settled(m: Interpreter, attempt: Callable[[Interpreter], T]) -> T:
     """The result of an attempt that used no summary where it should not have."""
     while True:
         result = attempt(m)
-        sharing = _needed(m)
+        sharing = needed(m)
         if sharing == m.sharing or m.limits:
             return result
         m = m.afresh(sharing)
 
 
-def changes_inputs(m: Machine) -> bool:
-    """Whether the model, a leaf or a summarised child changes the batch in place."""
-    mutations = (each for log in (m.events, *m.insides.values()) for each in log.all(Mutation))
-    owners = (flow.place_of(target)[0] for mutation in mutations for target in options(mutation.target))
-    is_own = any(isinstance(owner, Traced) and owner.op is Op.INPUT for owner in owners)
-    return is_own or any(call.changes_inputs for call in m.holder_calls)
+def changes(m: Machine) -> set[flow.Place]:
+    """The parts of the batch that the model, a leaf or a summarised child changes in place."""
+    return _own_changes(m).union(*(call.changes for call in m.holder_calls))
 
 
-def _needed(m: Machine) -> Sharing:
+def lookups_read(m: Machine) -> set[flow.Place]:
+    """The parts of the batch that lie on the way to a lookup."""
+    return _own_reads(m).union(*(call.lookups_read for call in m.holder_calls))
+
+
+def _own_changes(m: Machine) -> set[flow.Place]:
+    found: set[flow.Place] = set()
+    for mutation in (each for log in (m.events, *m.insides.values()) for each in log.all(Mutation)):
+        for owner, steps in map(flow.place_of, options(mutation.target)):
+            if isinstance(owner, Traced) and owner.op is Op.INPUT:
+                found.add((owner, (*steps, mutation.part)))
+    return found
+
+
+def _own_reads(m: Machine) -> set[flow.Place]:
+    calls = [node for node in m.events.all(Traced) if flow.is_lookup_call(node)]
+    users = (node for node in (*calls, *flow.upstream(calls)) if not flow.is_step(node))
+    return {flow.place_of(value) for user in users for value in flow.traced_in(user.inputs)}
+
+
+def _may_overlap(first: flow.Place, second: flow.Place) -> bool:
+    steps = zip(first[1], second[1], strict=False)
+    return first[0] is second[0] and all(a == b or a is None or b is None for a, b in steps)
+
+
+def needed(m: Machine) -> Sharing:
+    """The sharing that the model just traced allows."""
     sharing = m.sharing
-    state = {each.part for each in m.events.all(Mutation) if isinstance(each.target, Module)}
+    state = {each.part for each in m.events.all(Mutation) if each.part and isinstance(each.target, Module)}
     changed = (target for each in m.events.all(Mutation) for target in options(each.target))
     state.update(target.holder[1] for target in changed if isinstance(target, Tensor) and target.holder)
     if not state.isdisjoint(m.attributes_summarised):
-        sharing = sharing._replace(functions=False)
+        sharing = sharing._replace(state=sharing.state | state)
     if not m.precision.follows_routes:
         return sharing
     calls = [node for node in m.events.all(Traced) if flow.is_lookup_call(node)]
     upstream = flow.upstream(calls)
-    if m.holder_calls and (any(node.op is Op.SUMMARY for node in upstream) or _disturbs_a_holder(m, bool(calls))):
+    if m.holder_calls and (any(node.op is Op.SUMMARY for node in upstream) or _disturbs_a_holder(m)):
         return sharing._replace(holders=False)
     has_steps = not all(node.op is Op.INPUT or flow.is_step(node) for node in upstream)
     if has_steps and any(link.module is None for link in m.events.all(Link)) and sharing.functions:
@@ -62,23 +86,22 @@ def _needed(m: Machine) -> Sharing:
     return sharing
 
 
-def _disturbs_a_holder(m: Machine, has_own_lookups: bool) -> bool:
+def _disturbs_a_holder(m: Machine) -> bool:
     modules = {call.module for call in m.holder_calls}
     if len(modules) < len(m.holder_calls):
         return True
     if any(not call.module.repeated and any(loop.repeated for loop in call.site.loops) for call in m.holder_calls):
         return True
-    is_alone = len(modules) == 1 and not has_own_lookups
-    if changes_inputs(m) and not (is_alone and not _changes_inputs_itself(m)):
-        return True
+    parties = [(_own_changes(m), _own_reads(m)), *((call.changes, call.lookups_read) for call in m.holder_calls)]
+    for index, (changed, _) in enumerate(parties):
+        read = (
+            {place for other, (_, places) in enumerate(parties) if other != index for place in places}
+            if changed
+            else ()
+        )
+        if any(_may_overlap(first, second) for first in changed for second in read):
+            return True
     return any(not modules.isdisjoint(_above(module)) for module in _swappable_modules_used(m))
-
-
-def _changes_inputs_itself(m: Machine) -> bool:
-    calls, m.holder_calls = m.holder_calls, []
-    found = changes_inputs(m)
-    m.holder_calls = calls
-    return found
 
 
 def _swappable_modules_used(m: Machine) -> Iterator[Module]:

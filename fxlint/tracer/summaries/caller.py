@@ -216,3 +216,23 @@ class Caller(StandIns):
         if answer is UNFIT:
             self.give_up()
         return answer
+
+
+class BlindCaller(Caller):
+    """Asks which methods the receiver has, and no more. Its attributes are settings until the summary is applied."""
+
+    def fetch_attribute(self, instance: Instance, name: str) -> None:
+        return
+
+    def fetch_members(self, module: Module) -> None:
+        self.entries.setdefault(module.members, [])
+
+    def fetch_children(self, module: Module) -> None:
+        self.fetch_members(module)
+
+    def _about_class(self, number: int, question: str, *details: object) -> Value | bool | None:
+        heir = self.values[number]
+        assert isinstance(heir, Heir)
+        if question == "actual":
+            return heir.base
+        return super()._about_class(number, "method" if question == "member" else question, *details)

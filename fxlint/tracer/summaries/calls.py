@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from fxlint.budget import STATEMENT
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import decorator_names, last_name
@@ -24,15 +25,17 @@ from fxlint.trace.values import (
     Instance,
     Module,
     Op,
+    Parameter,
     Tensor,
     Traced,
+    leaves,
     options,
 )
-from fxlint.tracer import functions
+from fxlint.tracer import functions, hierarchy
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import KINDS
 from fxlint.tracer.summaries.applying import applied
-from fxlint.tracer.summaries.caller import Caller, StandIns
+from fxlint.tracer.summaries.caller import BlindCaller, Caller, StandIns
 from fxlint.tracer.summaries.outlines import Outline, Outliner, Unfit
 from fxlint.tracer.summaries.summary import Summary
 
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from fxlint.tracer.interpreter import Interpreter
 
 _STATEMENTS_WORTH_A_SUMMARY = 6
+_WORK_OF_BOOKKEEPING = 100 * STATEMENT
 _DEPTH_WORTH_A_SUMMARY = 4
 """Short functions are entered, but not so deeply that their calls can multiply."""
 
@@ -96,12 +100,17 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
 
     def make(own: Interpreter) -> Summary | None:
         own.tracing, own.catching = tracing, catching
-        return _summary(own, function, outliner, outline, entered)
+        return _summary(own, Caller(own, outliner), function, outline, entered)
 
+    if function.owner and is_method and not (tracing or m.precision.follows_routes):
+        blind = Outliner(m)
+        blind.arguments(by_keyword(function, arguments), function.owner, typed)
+        if bookkeeping := _bookkeeping(m, function, blind, outline):
+            return applied(m, bookkeeping, blind, node)
     precision = KINDS if tracing else m.precision
     key = (outline, tracing, catching, entered, precision)
     summary = m.summaries.find(m, function, key, make, outliner, precision)
-    if summary is None:
+    if summary is None or not m.sharing.state.isdisjoint(summary.reads | outliner.buffers):
         return None
     if summary.exposes_inputs and any(_is_in_an_input(value) for value in outliner.values):
         if m.precision.follows_routes:
@@ -110,9 +119,29 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     return applied(m, summary, outliner, node)
 
 
-def _summary(m: Interpreter, function: Function, outliner: Outliner, outline: Outline, entered: bool) -> Summary | None:
-    top = m.frame
-    caller = m.caller = Caller(m, outliner)
+def _bookkeeping(m: Machine, function: Function, outliner: Outliner, outline: Outline) -> Summary | None:
+    """One summary for all receivers, of a long method that constructors call and that makes no module or tensor.
+
+    Frameworks put such methods in their base classes. It never asks what the receiver holds, since no two agree.
+    """
+
+    def make(own: Interpreter) -> Summary | None:
+        summary = _summary(own, BlindCaller(own, outliner), function, outline, entered=False)
+        if summary is None or summary.trace.work < _WORK_OF_BOOKKEEPING or own.built or summary.new_members:
+            return None
+        stored = (leaf for _, _, value in summary.writes for leaf in leaves(value))
+        return None if any(isinstance(leaf, Parameter | Tensor) for leaf in stored) else summary
+
+    summary = m.summaries.find(m, function, (outline, BlindCaller), make, outliner, KINDS)
+    receiver = outliner.values[0] if outliner.values else None
+    if summary and isinstance(receiver, Instance):
+        filled = (hierarchy.stored(m, receiver, name) for name in summary.filled)
+        return None if any(held and not isinstance(held, Config) for held in filled) else summary
+    return summary
+
+
+def _summary(m: Interpreter, caller: Caller, function: Function, outline: Outline, entered: bool) -> Summary | None:
+    top, m.caller = m.frame, caller
     arguments = caller.arguments(outline)
     restore_hints(m, function, arguments)
     result = functions.invoke(m, function, arguments, function.node, entered=entered)
@@ -207,7 +236,11 @@ def _needs_its_caller(m: Machine, stand_ins: StandIns, result: Value) -> bool:
         traced, running = (m.narrow(result, m.conditions.both(m.path, m.graph ^ side)) for side in (0, 1))
         if isinstance(traced, Const) and traced is not running:
             return True
-    # The caller may yet use such a value as a tensor, and so show it to be a Proxy.
+    return has_doubts(m, stand_ins, result)
+
+
+def has_doubts(m: Machine, stand_ins: StandIns, result: Value) -> bool:
+    """Whether tracing stops at a value that the caller may yet use as a tensor, and so show to be a Proxy."""
     stops: list[Demand | Rejection] = [*m.events.all(Demand), *m.events.all(Rejection)]
     doubtful = {stop.value for stop in stops if stop.value and not stop.value.certain}
     return not doubtful.isdisjoint([*stand_ins.values, *flow.traced_in([result])])

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.trace import flow
-from fxlint.trace.record import Demand, Rejection
-from fxlint.trace.values import NONE, Arguments, Module, Traced, Unknown, leaves
+from fxlint.trace.values import NONE, Arguments, Module, Traced, Unknown, leaves, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.applying import applied
 from fxlint.tracer.summaries.caller import StandIns
-from fxlint.tracer.summaries.calls import by_keyword, restore_hints
+from fxlint.tracer.summaries.calls import by_keyword, has_doubts, restore_hints
 from fxlint.tracer.summaries.outlines import Outline, Outliner, Unfit
 from fxlint.tracer.summaries.summary import Summary
 
@@ -47,7 +46,9 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     summary = None if outliner.has_objects else summary_of(m, cls, key)
     if summary is None or not m.substitutes.keys().isdisjoint(summary.assumed):
         return None
-    m.holder_calls.append(assumptions.HolderCall(module, m.site(node), key, summary.changes_inputs))
+    actual = dict(zip(summary.stand_ins, outliner.values, strict=False))
+    changes, reads = (_in_the_caller(places, actual) for places in (summary.changes, summary.lookups_read))
+    m.holder_calls.append(assumptions.HolderCall(module, m.site(node), key, changes, reads))
     return applied(m, summary, outliner, node, module)
 
 
@@ -67,12 +68,19 @@ def summary_of(m: Machine, cls: Class, key: tuple[Outline, Outline]) -> Summary 
             return given._replace(positional=[root, *given.positional[1:]])
 
         output = own.trace(root, arguments)
-        stops: list[Demand | Rejection] = [*own.events.all(Demand), *own.events.all(Rejection)]
-        if output is None or not own.path or any(stop.value and not stop.value.certain for stop in stops):
+        if output is None or not own.path or has_doubts(own, stand_ins, output):
             return None
         summary = Summary(own, stand_ins, top, output)
-        summary.changes_inputs = assumptions.changes_inputs(own)
+        summary.changes, summary.lookups_read = assumptions.changes(own), assumptions.lookups_read(own)
         summary.trace = own.finished(root, output, is_model=False, outer=summary.outer)
         return summary
 
     return m.summaries.find(m, cls, (m.tracer, *key), lambda own: assumptions.settled(own, attempt))
+
+
+def _in_the_caller(places: set[flow.Place], actual: dict[Value, Value]) -> set[flow.Place]:
+    found = set()
+    for owner, steps in places:
+        for source, first_steps in map(flow.place_of, options(actual.get(owner, NONE))):
+            found.add((source, first_steps + steps))
+    return found

@@ -62,6 +62,7 @@ class Outliner:
         self.conditions: list[Condition] = []
         self.answers: dict[Question, Outline] = {}
         self.has_objects = False
+        self.buffers: set[str] = set()
         self._numbers: dict[object, int] = {}
 
     def arguments(self, arguments: Arguments, method_of: Class | None = None, typed: Container[str] = ()) -> Outline:
@@ -141,7 +142,7 @@ class Outliner:
         if isinstance(value, Config):
             return self._setting([value], is_typed)
         if isinstance(value, Tensor):
-            self.m.attributes_summarised.update(value.holder[1:] if value.holder else ())
+            self.buffers.update(value.holder[1:] if value.holder else ())
             return "tensor", value.is_buffer, value.holder is not None
         if isinstance(value, Parameter):
             return ("parameter",)
@@ -277,6 +278,10 @@ class Outliner:
         if not (self.m.tracing or self.m.precision.follows_routes) and is_data(found) and not isinstance(found, Either):
             return self._numbered(found, key=(number, name, after)) or _ANY_DATA
         return self.outline(found)
+
+    def _ask_method(self, number: int, name: str, after: Class | None) -> Outline:
+        found = self._real_class(number).method(name, after)
+        return ("static", found) if found else ()
 
     def _ask_derives(self, number: int, base: Class) -> Outline:
         return "const", bool, self._real_class(number).derives_from(base)

@@ -47,7 +47,9 @@ class Summary:
         self.new_members: list[tuple[Module, list[Entry]]] = []
         self.exposes_inputs = False
         """Whether it returns a part of an argument, or hands one to a leaf. Either may lead to a change of it."""
-        self.changes_inputs = False
+        self.changes: set[flow.Place] = set()
+        self.lookups_read: set[flow.Place] = set()
+        """For a child that holds lookups, the parts of its inputs that it changes in place, and that they read."""
         self.reads = {name for _, name in stand_ins.attributes}
         self.slots: dict[Value, tuple[Config | None, object]] = {}
         """The values that the caller would have found as well: where it keeps them, in its memo or in a setting."""
@@ -56,6 +58,11 @@ class Summary:
             self._note_effects(value, stand_ins)
         for key, value in m.memo.items():
             self._note_slot(value, None, key)
+        self.filled = [
+            key[1] for key, value in m.memo.items() if isinstance(key, tuple) and value in m.settings_changed
+        ]
+        """The attributes that it took for settings and changed in place."""
+        self.changed = m.settings_changed
         self.outer = frozenset(
             [*self.variables, *(each for each, (subject, _) in m.questions.items() if self.is_outer(subject))]
             + ([variable_of(m.graph)] if m.graph else [])
