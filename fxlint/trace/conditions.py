@@ -19,6 +19,7 @@ Condition = int
 Variable = int
 NEVER: Condition = 0
 ALWAYS: Condition = 1
+_BATCH = 32
 _MAX_GUESSES = 24
 """Deciding feasibility is NP-complete. What all deduction and this many guesses do not refute counts as feasible."""
 
@@ -30,22 +31,21 @@ def variable_of(literal: Condition) -> Variable:
 class Conditions:
     def __init__(self) -> None:
         self.budget = Budget()
-        self._nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER)]
+        self._nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER), (-1, ALWAYS, ALWAYS)]
         self._interned: dict[tuple[Variable, Condition, Condition], Condition] = {}
-        self._conjunctions: dict[tuple[Condition, Condition], Condition] = {}
-        self._weights = [0]
+        self._conjunctions: dict[int, Condition] = {}
+        self.weights = [0]
         self._blurs: dict[Condition, Condition] = {}
         self._meanings: dict[Variable, Condition | Callable[[], Condition]] = {}
         self._forced: dict[Condition, list[Condition] | None] = {}
 
-    def renew(self) -> Budget:
+    def renew(self) -> None:
         """Start on a new budget, and free the memory that the last one took."""
         self.budget, self._conjunctions = Budget(), {}
-        return self.budget
 
     def fresh(self) -> Condition:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
-        return self._node(len(self._nodes), NEVER, ALWAYS)
+        return self._node(len(self.weights), NEVER, ALWAYS)
 
     def blurred(self, exact: Condition) -> Condition:
         """One test that stands for a condition."""
@@ -72,7 +72,7 @@ class Conditions:
 
     def weight(self, condition: Condition) -> int:
         """The number of tests that a condition takes when written out as a tree."""
-        return self._weights[condition >> 1]
+        return self.weights[condition >> 1]
 
     def negate(self, condition: Condition) -> Condition:
         return condition ^ 1
@@ -84,20 +84,19 @@ class Conditions:
             return b if a else NEVER
         if a ^ 1 == b:
             return NEVER
-        result = self._conjunctions.get((a, b))
+        key = a << 32 | b
+        result = self._conjunctions.get(key)
         if result is None:
-            self.budget.spend(1)
-            a_variable, a_low, a_high = self._nodes[a >> 1]
-            b_variable, b_low, b_high = self._nodes[b >> 1]
-            a_sign, b_sign, both = a & 1, b & 1, self.both
-            if a_variable < b_variable:
-                result = self._node(b_variable, both(a, b_low ^ b_sign), both(a, b_high ^ b_sign))
-            elif b_variable < a_variable:
-                result = self._node(a_variable, both(a_low ^ a_sign, b), both(a_high ^ a_sign, b))
-            else:
-                low, high = both(a_low ^ a_sign, b_low ^ b_sign), both(a_high ^ a_sign, b_high ^ b_sign)
-                result = self._node(a_variable, low, high)
-            self._conjunctions[a, b] = result
+            if not len(self._conjunctions) % _BATCH:
+                self.budget.spend(_BATCH)
+            variable, a_low, a_high = self._nodes[a]
+            other, b_low, b_high = self._nodes[b]
+            if variable < other:
+                variable, a_low, a_high = other, a, a
+            elif other < variable:
+                b_low = b_high = b
+            low, high = self.both(a_low, b_low), self.both(a_high, b_high)
+            result = self._conjunctions[key] = low if low == high else self._node(variable, low, high)
         return result
 
     def either(self, a: Condition, b: Condition) -> Condition:
@@ -114,15 +113,14 @@ class Conditions:
 
     def split(self, condition: Condition) -> tuple[Variable, Condition, Condition]:
         """The first variable that a condition tests, and what remains where that is false and where it is true."""
-        variable, low, high = self._nodes[condition >> 1]
-        return variable, low ^ (condition & 1), high ^ (condition & 1)
+        return self._nodes[condition]
 
     def variables(self, condition: Condition) -> Iterator[Variable]:
         pending, seen = [condition >> 1], {0}
         for index in pending:
             if index not in seen:
                 seen.add(index)
-                variable, low, high = self._nodes[index]
+                variable, low, high = self._nodes[2 * index]
                 pending += (low >> 1, high >> 1)
                 yield variable
 
@@ -154,14 +152,15 @@ class Conditions:
     def _node(self, variable: Variable, low: Condition, high: Condition) -> Condition:
         if low == high:
             return low
-        sign = low & 1
-        key = (variable, low ^ sign, high ^ sign)
-        found = self._interned.get(key)
+        node = (variable, low, high)
+        found = self._interned.get(node)
         if found is None:
-            found = self._interned[key] = 2 * len(self._nodes)
-            self._nodes.append(key)
-            self._weights.append(1 + self._weights[low >> 1] + self._weights[high >> 1])
-        return found ^ sign
+            opposite, found = (variable, low ^ 1, high ^ 1), len(self._nodes)
+            self._nodes += (opposite, node) if low & 1 else (node, opposite)
+            found |= low & 1
+            self._interned[node], self._interned[opposite] = found, found ^ 1
+            self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
+        return found
 
 
 class _Search:

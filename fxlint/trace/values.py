@@ -110,7 +110,20 @@ class Traced(Value):
     of `forward` that has no annotation. Later use as a tensor makes it certain, so ask after tracing.
     """
 
-    __slots__ = ("args", "assigned", "certain", "hint", "kind", "kwargs", "name", "op", "site", "target", "varies")
+    __slots__ = (
+        "args",
+        "assigned",
+        "certain",
+        "follows_lookup",
+        "hint",
+        "kind",
+        "kwargs",
+        "name",
+        "op",
+        "site",
+        "target",
+        "varies",
+    )
 
     def __init__(self, op: Op, name: str, args: list[Value], kwargs: dict[str, Value], site: Site) -> None:
         self.op = op
@@ -120,6 +133,8 @@ class Traced(Value):
         self.site = site
         self.kind = Kind.UNKNOWN
         self.certain = True
+        self.follows_lookup = False
+        """Whether it is known to be computed from a lookup's output."""
         self.varies = False
         """Whether the code tests its type, so that its use as a tensor in one branch says nothing of the others."""
         self.hint: Hint | None = None

@@ -13,6 +13,9 @@ from fxlint.trace.values import Collection, Config, Const, Entry, Module, Op, Te
 if TYPE_CHECKING:
     from fxlint.tracer.machine import Machine
 
+_MAX_OPTIONS = 3
+_MAX_ROUTES = 24
+"""The ways from the batch that are kept apart in one value."""
 MAX_SETTINGS = 8
 """The constants, settings and tensors that a value may be before it is any setting or tensor."""
 
@@ -21,11 +24,13 @@ Options = list[tuple[Condition, Value]]
 
 def pooled(m: Machine, found: Options) -> Options:
     """Each value once. Where that leaves many, one option for all that behave alike, so that steps are not repeated."""
-    keys: list[object] = [(type(value.value), value.value) if isinstance(value, Const) else value for _, value in found]
+    keys: list[object] = [(type(value.value), value.value) if type(value) is Const else value for _, value in found]
     count = len(set(keys))
-    if count > m.precision.options:
-        keys = [_likeness(value, count > MAX_SETTINGS) or key for key, (_, value) in zip(keys, found, strict=True)]
-    if len(set(keys)) == len(found):
+    if count > _MAX_OPTIONS:
+        keeps_routes = m.precision.follows_routes and count <= _MAX_ROUTES
+        keys = [_likeness(value, count, keeps_routes) or key for key, (_, value) in zip(keys, found, strict=True)]
+        count = len(set(keys))
+    if count == len(found):
         return found
     whens = [when for when, _ in found]
     if len(found) > 2 and any(m.is_too_fine(when, m.path) for when in whens):
@@ -36,11 +41,17 @@ def pooled(m: Machine, found: Options) -> Options:
     return [(reduce(m.conditions.either, (when for when, _ in pool)), _one_for_all(m, pool)) for pool in pools.values()]
 
 
-def _likeness(value: Value, is_crowded: bool) -> object:
+def _likeness(value: Value, count: int, keeps_routes: bool) -> object:
     """None for a value that is like no other."""
     if isinstance(value, Traced):
-        return None if value.hint and value.kind is Kind.UNKNOWN else (value.kind, value.certain)
-    if not is_crowded or is_none(value):
+        if (value.hint and value.kind is Kind.UNKNOWN) or (keeps_routes and not value.follows_lookup):
+            return None
+        return value.kind, value.certain
+    if isinstance(value, Config) and value.holder is None and value.hint is None and not value.derived:
+        return Config if count > MAX_SETTINGS else (Config, value.plain)
+    if isinstance(value, Tensor) and not value.holder:
+        return Tensor
+    if count <= MAX_SETTINGS or is_none(value):
         return None
     if isinstance(value, Const | Config):
         return Config
@@ -48,7 +59,7 @@ def _likeness(value: Value, is_crowded: bool) -> object:
         return None if value.is_stand_in else (value.library, value.holder and value.holder[0])
     if isinstance(value, Collection) and value.view_of is None:
         return value.type, value.missing
-    return type(value) if isinstance(value, Unknown) or (isinstance(value, Tensor) and not value.holder) else None
+    return Unknown if isinstance(value, Unknown) else None
 
 
 def _one_for_all(m: Machine, pool: Options) -> Value:
@@ -61,6 +72,7 @@ def _one_for_all(m: Machine, pool: Options) -> Value:
     if isinstance(last, Traced):
         choice = Traced(Op.CHOICE, last.name, values, {}, last.site)
         choice.kind, choice.certain = last.kind, last.certain
+        choice.follows_lookup = all(isinstance(value, Traced) and value.follows_lookup for value in values)
         return choice
     if isinstance(last, Collection):
         return _merged(m, [value for value in values if isinstance(value, Collection)])

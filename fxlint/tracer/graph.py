@@ -9,6 +9,7 @@ from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, field_hint
+from fxlint.trace import flow
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Mutation
 from fxlint.trace.values import (
@@ -109,6 +110,8 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
         kwargs["**"] = Unknown("arguments are unpacked from something that could not be read")
     traced = Traced(op, name, args, kwargs, m.site(node))
     traced.kind = kind
+    if m.precision.follows_routes:
+        traced.follows_lookup = any(source.follows_lookup for source in flow.traced_in(args))
     m.events.add(traced)
     return traced
 

@@ -335,10 +335,13 @@ class Machine(ABC):
         return not self.precision.follows_routes and len(entries) > MAX_SETTINGS and not isinstance(key, Const | Traced)
 
     def is_too_fine(self, condition: Condition, context: Condition = ALWAYS) -> bool:
-        return self.conditions.weight(condition) > self.precision.weight + self.conditions.weight(context)
+        weights = self.conditions.weights
+        return weights[condition >> 1] > self.precision.weight + weights[context >> 1]
 
     def some(self, a: Condition, b: Condition) -> Condition:
         """Either condition, blurred where that is too intricate to keep."""
+        if not (a and b):
+            return a or b
         result = self.conditions.either(a, b)
         return (
             self.conditions.blurred(result) if self.is_too_fine(result, self.path) and self._is_open(result) else result

@@ -109,6 +109,7 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     m.lookups_called += module.is_lookup
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
     call.target = module
+    call.follows_lookup |= module.is_lookup
     if module.library and module.library.startswith("torch.") and module.type_name not in _TUPLE_LAYERS:
         call.kind = Kind.TENSOR
         for argument in arguments.positional[:1]:

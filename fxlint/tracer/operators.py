@@ -89,7 +89,7 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value, node: ast.Comp
 
 
 def equal(m: Machine, left: Value, right: Value) -> Condition:
-    if not m.precision.follows_routes and len(options(left)) > 2 and len(options(right)) > 2:
+    if len(options(left)) > 2 and len(options(right)) > 2:
         return m.fact(frozenset((left, right)), "==")
     return m.where(left, lambda a: m.where(right, lambda b: _equal(m, a, b)))
 

@@ -31,14 +31,12 @@ class Precision(NamedTuple):
 
     follows_routes: bool
     """Whether it matters which node a value is, and not only what kind."""
-    options: int
-    """The options that a value may have before those that are alike are pooled."""
     weight: int
     """What one construct may add to the weight of a condition, before that is blurred."""
 
 
-KINDS = Precision(follows_routes=False, options=3, weight=16)
-ROUTES = Precision(follows_routes=True, options=24, weight=48)
+KINDS = Precision(follows_routes=False, weight=16)
+ROUTES = Precision(follows_routes=True, weight=48)
 
 
 class Tracer(ABC):

@@ -190,6 +190,7 @@ class _Application:
         result = Summarised(self.summary.trace.name, [*among(sources.any)], site)
         result.data_sources, result.gradient_sources = among(sources.data), among(sources.gradient)
         result.kind, result.certain, result.varies, result.hint = node.kind, node.certain, node.varies, node.hint
+        result.follows_lookup = node.follows_lookup or any(source.follows_lookup for source in among(sources.any))
         result.is_trained = sources.is_trained
         self.m.events.add(result)
         return result

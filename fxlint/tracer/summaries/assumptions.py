@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fxlint.trace import flow
+from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Link, ModuleUse, Mutation, Site, TypeTest
 from fxlint.trace.values import Module, Op, Tensor, Traced, options
 from fxlint.tracer.machine import Machine, Sharing
@@ -87,9 +88,11 @@ def needed(m: Machine) -> Sharing:
 
 
 def _disturbs_a_holder(m: Machine) -> bool:
-    modules = {call.module for call in m.holder_calls}
-    if len(modules) < len(m.holder_calls):
-        return True
+    called: dict[Module, Condition] = {}
+    for call in m.holder_calls:
+        if m.conditions.both(called.get(call.module, NEVER), call.site.when):
+            return True
+        called[call.module] = m.conditions.either(called.get(call.module, NEVER), call.site.when)
     if any(not call.module.repeated and any(loop.repeated for loop in call.site.loops) for call in m.holder_calls):
         return True
     parties = [(_own_changes(m), _own_reads(m)), *((call.changes, call.lookups_read) for call in m.holder_calls)]
@@ -101,7 +104,7 @@ def _disturbs_a_holder(m: Machine) -> bool:
         )
         if any(_may_overlap(first, second) for first in changed for second in read):
             return True
-    return any(not modules.isdisjoint(_above(module)) for module in _swappable_modules_used(m))
+    return any(not called.keys().isdisjoint(_above(module)) for module in _swappable_modules_used(m))
 
 
 def _swappable_modules_used(m: Machine) -> Iterator[Module]:

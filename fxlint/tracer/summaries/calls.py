@@ -91,7 +91,7 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     outliner, tracing, catching = Outliner(m), m.tracing, bool(m.catching and m.tracing)
     try:
         is_method = "staticmethod" not in decorator_names(function.node)
-        typed = {parameter.arg for parameter in parameters_of(function.node) if parameter.annotation}
+        typed = typed_parameters(function)
         outline = outliner.arguments(by_keyword(function, arguments), function.owner if is_method else None, typed)
     except Unfit:
         return None
@@ -174,6 +174,10 @@ def by_keyword(function: Function, arguments: Arguments) -> Arguments:
     return Arguments(
         arguments.positional[:kept], {name: given[name] for name in names if name in given} | given, arguments.open
     )
+
+
+def typed_parameters(function: Function) -> set[str]:
+    return {parameter.arg for parameter in parameters_of(function.node) if parameter.annotation}
 
 
 def restore_hints(m: Machine, function: Function, arguments: Arguments) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Value
+from fxlint.program.definitions import Function, Value
 from fxlint.trace import flow
 from fxlint.trace.values import NONE, Arguments, Module, Traced, Unknown, leaves, options
 from fxlint.tracer import hierarchy
@@ -17,7 +17,7 @@ from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.applying import applied
 from fxlint.tracer.summaries.caller import StandIns
-from fxlint.tracer.summaries.calls import by_keyword, has_doubts, restore_hints
+from fxlint.tracer.summaries.calls import by_keyword, has_doubts, restore_hints, typed_parameters
 from fxlint.tracer.summaries.outlines import Outline, Outliner, Unfit
 from fxlint.tracer.summaries.summary import Summary
 
@@ -38,9 +38,8 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     forward, outliner = cls.method("forward"), Outliner(m)
     if forward is None:
         return None
-    bound = arguments._replace(positional=[NONE, *arguments.positional])
     try:
-        key = (outliner.arguments(module.arguments), outliner.arguments(by_keyword(forward, bound)))
+        key = (_outlined(outliner, cls.method("__init__"), module.arguments), _outlined(outliner, forward, arguments))
     except Unfit:
         return None
     summary = None if outliner.has_objects else summary_of(m, cls, key)
@@ -60,12 +59,11 @@ def summary_of(m: Machine, cls: Class, key: tuple[Outline, Outline]) -> Summary 
 
     def attempt(own: Interpreter) -> Summary | None:
         top, stand_ins = own.frame, StandIns(own, are_inputs=True)
-        root = own.instantiate(cls, stand_ins.arguments(key[0]))
+        root = own.instantiate(cls, _built(own, stand_ins, cls.method("__init__"), key[0]))
 
         def arguments() -> Arguments:
-            given = stand_ins.arguments(key[1])
-            restore_hints(own, forward, given)
-            return given._replace(positional=[root, *given.positional[1:]])
+            given = _built(own, stand_ins, forward, key[1])
+            return given._replace(positional=[root, *given.positional])
 
         output = own.trace(root, arguments)
         if output is None or not own.path or has_doubts(own, stand_ins, output):
@@ -84,3 +82,17 @@ def _in_the_caller(places: set[flow.Place], actual: dict[Value, Value]) -> set[f
         for source, first_steps in map(flow.place_of, options(actual.get(owner, NONE))):
             found.add((source, first_steps + steps))
     return found
+
+
+def _outlined(outliner: Outliner, method: Function | None, arguments: Arguments) -> Outline:
+    if method is None:
+        return outliner.arguments(arguments)
+    bound = by_keyword(method, arguments._replace(positional=[NONE, *arguments.positional]))
+    return outliner.arguments(bound._replace(positional=bound.positional[1:]), typed=typed_parameters(method))
+
+
+def _built(m: Machine, stand_ins: StandIns, method: Function | None, outline: Outline) -> Arguments:
+    arguments = stand_ins.arguments(outline)
+    if method:
+        restore_hints(m, method, arguments)
+    return arguments
