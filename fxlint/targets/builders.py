@@ -17,7 +17,7 @@ from fxlint.source import syntax
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
 from fxlint.trace.record import PipelineBuilt, Trace
-from fxlint.trace.values import Arguments, Instance, Module, leaves, options
+from fxlint.trace.values import Arguments, Config, Instance, Module, leaves, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import NO_SHARING, Node, Sharing
@@ -156,6 +156,8 @@ class _Skimmer(Interpreter):
     def _is_aside(self, callee: Function | Class, arguments: Arguments, node: Node) -> bool:
         if isinstance(callee, Class):
             return not (callee.is_module or callee.is_record or callee.lineage & libraries.PIPELINES)
+        if callee.owner is None and node is self.discarded and all(isinstance(v, Config) for v in arguments.all):
+            return callee.closure is None  # It would do no more here than it does as a builder of its own.
         if callee.closure or self.builders.builds(callee.node, callee.scope):
             return False
         receiver = arguments.positional[0] if callee.owner and arguments.positional else None

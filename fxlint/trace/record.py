@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from fxlint.findings import Span
@@ -344,6 +344,12 @@ class Trace:
     def can_happen(self, *conditions: Condition) -> bool:
         """Whether some configuration satisfies them all, with what tracing blurred taken for what it stands for."""
         return self.conditions.is_feasible(reduce(self.conditions.both, conditions, ALWAYS))
+
+    @cached_property
+    def has_stops(self) -> bool:
+        """Whether tracing may stop, here or in a linked trace."""
+        is_own = any(self.all(kind) for kind in (Demand, Rejection, Raised))
+        return is_own or any(link.callee.has_stops for link in self.all(Link))
 
     def under(self, tracer: str) -> Trace:
         """The trace of a call, as one tracer's."""

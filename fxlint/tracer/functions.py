@@ -51,8 +51,7 @@ def invoke(
         m.building.built_by.add(function.node)
     m.events.add(frame)
     saved, entry = (m.frame, m.floor, m.jumps, m.inlining), m.path
-    # A stop inside is reported at the call that bypasses the wrap, however deep it lies.
-    m.inlining += m.tracing and function.owner is None and function.name in m.symbols.wrapped_names(function.scope)
+    m.inlining += bypasses_a_wrap(m, function) and function.node is not m.origin
     m.frame, m.jumps = frame, []
     try:
         _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
@@ -77,6 +76,11 @@ def invoke(
         m.path = m.blurred_path(m.path, entry)
         return frame.yields or m.blurred(m.join(results))
     return frame.yields or m.simplified(m.join(results))
+
+
+def bypasses_a_wrap(m: Machine, function: Function) -> bool:
+    """A stop inside such a function is reported at its call, however deep it lies."""
+    return m.tracing and function.owner is None and function.name in m.symbols.wrapped_names(function.scope)
 
 
 def _apart(m: Machine, arguments: Arguments, call: Callable[[Arguments], Value]) -> Value:

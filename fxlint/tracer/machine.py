@@ -101,7 +101,7 @@ class Machine(ABC):
         self.height = 0
         """How deeply those are nested."""
         self.inlining = 0
-        """Above 0 where no call may be summarised."""
+        """Above 0 where no call in which tracing stops may be summarised."""
         self.lookups_called = 0
         self.parts: dict[Part, None] = {}
         self.holder_calls: list[HolderCall] = []

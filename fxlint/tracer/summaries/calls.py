@@ -28,6 +28,7 @@ from fxlint.trace.values import (
     Parameter,
     Tensor,
     Traced,
+    Unknown,
     leaves,
     options,
 )
@@ -68,14 +69,13 @@ def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Nod
         return False
     if not m.tracing:
         return not m.is_in_builder or m.building is not None
-    if m.probing or m.inlining or not (m.in_graph and m.sharing.functions) or function.scope.installed:
+    if m.probing or not (m.in_graph and m.sharing.functions) or function.scope.installed:
         return False
     if function.owner:
         return not m.sharing.after_lookups
     # A fix may wrap the function, which only a call by its own name would notice.
     is_named = isinstance(node, ast.Call) and last_name(node) == function.name
-    is_wrapped = function.name in m.symbols.wrapped_names(function.scope)
-    return is_named and not is_wrapped and m.lookups_called >= m.sharing.after_lookups
+    return is_named and m.lookups_called >= m.sharing.after_lookups
 
 
 @syntax.remembered
@@ -111,6 +111,15 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     key = (outline, tracing, catching, entered, precision)
     summary = m.summaries.find(m, function, key, make, outliner, precision)
     if summary is None or not m.sharing.state.isdisjoint(summary.reads | outliner.buffers):
+        return None
+    if summary.trace.has_stops and (m.inlining or functions.bypasses_a_wrap(m, function)):
+        return None
+    changed = (
+        actual
+        for stand_in, actual in zip(summary.stand_ins, outliner.values, strict=False)
+        if stand_in in summary.changed
+    )
+    if any(isinstance(actual, Collection) for actual in changed):
         return None
     if summary.exposes_inputs and any(_is_in_an_input(value) for value in outliner.values):
         if m.precision.follows_routes:
@@ -216,9 +225,16 @@ def _has_effects(m: Machine, stand_ins: StandIns) -> bool:
             owner = flow.place_of(target)[0]
             if isinstance(owner, Traced):
                 is_local = owner.op is not Op.PARAMETER
+            elif isinstance(owner, Config):
+                is_shared = owner.holder or owner in m.memo.values() or isinstance(mutation.site.node, ast.Global)
+                is_local = not is_shared and not isinstance(mutation.site.node, ast.Nonlocal)
             else:
                 is_made_here = isinstance(owner, Collection | Instance | Tensor) and owner.site and owner.site.in_graph
-                is_local = bool(is_made_here) or (isinstance(owner, Collection) and owner.site is None)
+                is_local = (
+                    bool(is_made_here)
+                    or isinstance(owner, Unknown)
+                    or (isinstance(owner, Collection) and owner.site is None)
+                )
             if not is_local or owner in stand_ins.numbers:
                 return True
     return False

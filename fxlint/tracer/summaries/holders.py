@@ -39,7 +39,10 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     if forward is None:
         return None
     try:
-        key = (_outlined(outliner, cls.method("__init__"), module.arguments), _outlined(outliner, forward, arguments))
+        outliner.is_for_constructor = True
+        built_with = _outlined(outliner, cls.method("__init__"), module.arguments)
+        outliner.is_for_constructor = False
+        key = (built_with, _outlined(outliner, forward, arguments))
     except Unfit:
         return None
     summary = None if outliner.has_objects else summary_of(m, cls, key)

@@ -61,6 +61,7 @@ class Outliner:
         self.values: list[Value] = []
         self.conditions: list[Condition] = []
         self.answers: dict[Question, Outline] = {}
+        self.is_for_constructor = not m.tracing
         self.has_objects = False
         self.buffers: set[str] = set()
         self._numbers: dict[object, int] = {}
@@ -157,14 +158,23 @@ class Outliner:
         hint = settings[0].hint if len(values) == 1 and not is_typed else None
         if hint and hint.cls and not (hint.cls.is_module or self.m.tracing or self.m.precision.follows_routes):
             hint = None  # each subclass tends to have a class of its own for its configuration
-        return "config", hint and hint.unwritten, False, volatile, any(setting.holder for setting in settings)
+        is_held = not self.is_for_constructor and any(setting.holder for setting in settings)
+        return "config", hint and hint.unwritten, False, volatile, is_held
 
     def _compound(self, value: Value, depth: int, heir_of: Class | None) -> Outline:
+        if isinstance(value, Collection) and self.is_for_constructor and self._is_any_settings(value):
+            return _ANY_DATA
         if isinstance(value, Collection) and depth and value.view_of is None:
             return "collection", value.type, value.missing, value.is_pooled, self._entries(value.entries, depth - 1)
         if isinstance(value, Instance):
             return self._object(value, depth, heir_of)
         raise Unfit
+
+    def _is_any_settings(self, collection: Collection) -> bool:
+        """Whether a list says no more than a setting would. The length of one matters to the names of children."""
+        entries = collection.entries
+        is_opaque = all(isinstance(entry.value, Config) and not entry.value.plain for entry in entries)
+        return collection.type == "list" and is_opaque and any(e.repeated or self.m.tracing for e in entries)
 
     def _traced(self, node: Traced) -> Outline:
         is_dict_view = node.op is Op.METHOD and node.name in ("items", "keys", "values") and node.kind is Kind.UNKNOWN
