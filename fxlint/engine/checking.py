@@ -18,8 +18,8 @@ from fxlint.source.dependencies import Dependencies
 from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.search import WordSearch
 
-_BLOCKS_PER_CHECKER = 2_900_000
-"""A Checker keeps its trees and traces. This many of Python's memory blocks are about 260 MB."""
+_BLOCKS_PER_CHECKER = 3_400_000
+"""A Checker keeps its trees and summaries. This many of Python's memory blocks are about 310 MB."""
 
 
 class FileChecker:
@@ -30,6 +30,7 @@ class FileChecker:
         self._blocks_before = sys.getallocatedblocks()
 
     def check(self, path: Path, profile: Profile) -> Outcome:
+        gc.collect(0)  # the traces of the last file, which are cyclic
         if sys.getallocatedblocks() > self._blocks_before + _BLOCKS_PER_CHECKER:
             self._start_afresh()
         if profile not in self._checkers:
@@ -73,7 +74,7 @@ def size_of(path: Path) -> int:
 
 @contextmanager
 def manual_garbage_collection() -> Iterator[None]:
-    """Trees and traces are many small objects that live as long as their Checker, and are collected when it goes."""
+    """Collecting between files looks at each new object once. Python's own schedule would look again and again."""
     was_enabled = gc.isenabled()
     if not was_enabled:
         gc.collect()  # the Checkers of an earlier pass

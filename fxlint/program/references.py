@@ -53,11 +53,11 @@ class References:
             self._restructuring[function.node] = any(map(_RESTRUCTURING.search, texts))
         return self._restructuring[function.node]
 
-    def may_hold_lookup(self, start: Class | Function) -> bool:
-        """Whether a class could have a lookup below it, or a function could make a model that has. Raises Exhausted.
+    def may_hold_lookup(self, start: Class) -> bool:
+        """Whether a class could have a lookup below it. Raises Exhausted.
 
-        In a project that never names TorchRec a lookup must come from an installed package, by way of module classes
-        and the functions that they name. The rest of such a project is not read.
+        Of installed packages, and of a project that never names TorchRec, only the module classes are read, with the
+        functions that they name and those beside them.
         """
         is_near = self._symbols.project.mentions(start.scope, "torchrec") or start.scope.installed
         found: list[Definition] = [start]
@@ -68,9 +68,9 @@ class References:
             named = self._mentions(each)
             if each in self._suspects:
                 return True
-            if not (is_near or each.scope.installed):
+            if each.scope.installed or not is_near:
                 named = [other for other in named if _may_make_modules(other, each)]
-            elif isinstance(each, Class):
+            if is_near and isinstance(each, Class):
                 bases = self._models_given_to(each)
                 named = named + [heir for base in bases for heir in self._symbols.subclasses(base, start.scope)]
             found += [other for other in dict.fromkeys(named) if other not in seen]
@@ -150,7 +150,11 @@ class References:
 def _may_make_modules(definition: Definition, user: Definition) -> bool:
     if isinstance(definition, Class):
         return definition.is_module
-    return definition.scope.installed or isinstance(user, Class)
+    return (
+        isinstance(user, Class)
+        or (definition.scope.installed and not user.scope.installed)
+        or user.scope is definition.scope
+    )
 
 
 def _is_torchrec_package(value: Library) -> bool:

@@ -12,6 +12,7 @@ from operator import or_
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
+from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.source.discovery import is_test_file
@@ -60,8 +61,7 @@ class Builders:
         if any(self.builds(s, scope) & wanted for s in top_level if not isinstance(s, ast.Import | ast.ImportFrom)):
             codes.append(top_level)
         for code in codes:
-            if not isinstance(code, Function) or self.symbols.references.may_hold_lookup(code):
-                yield from self._run(code, scope, needs_pipeline=is_test)
+            yield from self._run(code, scope, needs_pipeline=is_test)
 
     def builds(self, node: ast.stmt | ast.expr, scope: Scope) -> Made:
         """What code constructs, itself or through the functions that it calls."""
@@ -138,7 +138,7 @@ def _telling_models(machine: Interpreter) -> Iterator[tuple[Module, list[Pipelin
         around = [p for p in pipelines if (model := p.arguments.get(0, "model")) and module in options(model)]
         is_assembled = module not in parts and module.holder is None and any(_parts(module))
         cls = None if module.is_lookup else module.cls
-        if cls and cls.has_forward and (around or (is_assembled and _takes_one_batch(cls))):
+        if cls and cls.has_forward and (around or (is_assembled and _takes_one_batch(machine.symbols, cls))):
             yield module, around
 
 
@@ -181,10 +181,14 @@ def _is_module(value: Value) -> bool:
     return any(isinstance(leaf, Module) for leaf in leaves(value))
 
 
-def _takes_one_batch(cls: Class) -> bool:
-    """Whether a pipeline could call the model at all."""
+def _takes_one_batch(symbols: Symbols, cls: Class) -> bool:
+    """Whether a pipeline could call the model at all. It refuses a plain container for a batch."""
     forward = cls.method("forward")
-    return forward is None or len(forward.node.args.args) - len(forward.node.args.defaults) <= 2
+    if forward is None:
+        return True
+    parameters = forward.node.args.args[1:]
+    batch = read_hint(symbols, parameters[0].annotation, forward.scope) if parameters else None
+    return len(parameters) - len(forward.node.args.defaults) <= 1 and not (batch and batch.is_container)
 
 
 def _parts(module: Module) -> list[Value]:

@@ -63,6 +63,8 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
     name = node.func.attr
     if isinstance(receiver, Traced):
         return graph.traced_method(m, receiver, name, arguments, node)
+    if is_none(receiver):
+        return Unknown("it is a method of None")
     if isinstance(receiver, Config):
         if name in graph.CHANGING_METHODS or graph.changes_in_place(name):
             m.settings_changed.add(receiver)

@@ -80,7 +80,7 @@ def any_traced(m: Machine, values: Iterable[Value]) -> Condition:
 
 def without_proxies(m: Machine, value: Value) -> Value:
     """A value as it is where it holds no Proxy. A blurred path may fail to tell that."""
-    if not any(isinstance(leaf, Traced) for leaf in leaves(value)) or not m.possible(traced_when(m, value)):
+    if not any(isinstance(leaf, Traced) for leaf in leaves(value)):
         return value
     if isinstance(value, Collection):
         kept = [entry._replace(value=without_proxies(m, entry.value)) for entry in value.entries]
