@@ -9,6 +9,7 @@ from keyword import iskeyword
 
 from fxlint.knowledge import libraries
 from fxlint.program.definitions import Function, Library, Value
+from fxlint.source import syntax
 from fxlint.source.scope import Binding, Scope, bindings_of, flattened
 
 
@@ -19,6 +20,7 @@ def last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
+@syntax.remembered
 def decorator_names(node: ast.AST) -> list[str]:
     return [last_name(decorator) for decorator in getattr(node, "decorator_list", ())]
 
@@ -133,7 +135,15 @@ class Class(Value):
     def later_writers(self) -> dict[str, list[ast.FunctionDef]]:
         """For each attribute, the methods other than `__init__` that assign it."""
         writers: dict[str, list[ast.FunctionDef]] = {}
-        for method in (m for cls in self.mro for m in cls.methods if m.name != "__init__"):
+        for cls in self.mro:
+            for name, methods in cls._own_later_writers.items():
+                writers[name] = writers.get(name, []) + methods
+        return writers
+
+    @cached_property
+    def _own_later_writers(self) -> dict[str, list[ast.FunctionDef]]:
+        writers: dict[str, list[ast.FunctionDef]] = {}
+        for method in (method for method in self.methods if method.name != "__init__"):
             for statement in flattened(method.body):
                 if isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign):
                     for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
@@ -154,8 +164,10 @@ class Class(Value):
         return base in self.mro
 
     def definer(self, name: str, after: Class | None = None) -> Class | None:
-        start = self.mro.index(after) + 1 if after in self.mro else 0
-        return next((cls for cls in self.mro[start:] if name in cls.bindings), None)
+        for cls in self.mro[self.mro.index(after) + 1 :] if after in self.mro else self.mro:
+            if name in cls.bindings:
+                return cls
+        return None
 
     def method(self, name: str, after: Class | None = None) -> Function | None:
         cls = self.definer(name, after)

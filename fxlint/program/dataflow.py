@@ -44,7 +44,7 @@ def scope_names(node: ast.AST) -> frozenset[str]:
 
 
 def visible_locals(file: SourceFile, node: ast.AST) -> set[str]:
-    return {name for around in list(syntax.ancestors(file, node))[1:] for name in scope_names(around)}
+    return {name for around in syntax.ancestors(file, node)[1:] for name in scope_names(around)}
 
 
 @syntax.remembered
@@ -54,14 +54,16 @@ def reads(node: ast.AST) -> tuple[ast.Name, ...]:
 
 
 def _reads(node: ast.AST) -> list[ast.Name]:
-    if isinstance(node, ast.Name):
-        return [] if isinstance(node.ctx, ast.Store) else [node]  # `del` needs a value too
-    found = [name for child in syntax.children(node) for name in _reads(child)]
-    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-        found.append(node.target)
-    if isinstance(node, _SCOPES) and (own := scope_names(node)):
-        outside = _evaluated_outside(node)
-        found = [name for name in found if name.id not in own or any(syntax.encloses(o, name) for o in outside)]
+    nodes = syntax.walk(node)
+    found = [
+        each for each in nodes if type(each) is ast.Name and type(each.ctx) is not ast.Store
+    ]  # `del` needs a value
+    for each in nodes:
+        if type(each) is ast.AugAssign and isinstance(each.target, ast.Name):
+            found.append(each.target)
+    for scope in [each for each in nodes if type(each) in _SCOPES]:
+        own, inside, outside = scope_names(scope), set(syntax.walk(scope)), _evaluated_outside(scope)
+        found = [n for n in found if n.id not in own or n not in inside or any(syntax.encloses(o, n) for o in outside)]
     return found
 
 
@@ -99,7 +101,7 @@ def bound_before(file: SourceFile, node: ast.AST) -> set[str]:
     """The variables that are sure to have a value where a node starts."""
     bound: set[str] = set()
     child = node
-    for around in list(syntax.ancestors(file, node))[1:]:
+    for around in syntax.ancestors(file, node)[1:]:
         if isinstance(around, ast.Module | ast.ClassDef):
             break
         if isinstance(child, ast.stmt):
@@ -122,15 +124,13 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
     found: list[ast.Name] = []
     bound: set[str] = set()
     child: ast.AST = last
-    for around in list(syntax.ancestors(file, last))[1:]:
+    for around in syntax.ancestors(file, last)[1:]:
         if isinstance(child, ast.stmt):
             block = syntax.siblings(file, child)
             found += exposed_reads(block[block.index(child) + 1 :], bound)
         if isinstance(around, ast.FunctionDef):
             # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
-            deferred = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
-            closures = [n for s in around.body for n in own_nodes(s) if isinstance(n, deferred)]
-            kept = [closure for closure in closures if closure.lineno < last.lineno]
+            kept = [closure for closure in _closures(around) if closure.lineno < last.lineno]
             return found + [name for closure in kept for name in reads(closure)]
         if not isinstance(around, ast.If | ast.With):
             # A jump can skip the bindings seen so far, and lead to any part of a loop or `try`.
@@ -143,7 +143,7 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
 def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
     """Whether running `root` evaluates a node inside it, exactly once."""
     child = node
-    for around in list(syntax.ancestors(file, node))[1:]:
+    for around in syntax.ancestors(file, node)[1:]:
         if child is root:
             break
         if isinstance(around, ast.If | ast.IfExp | ast.Assert):
@@ -185,6 +185,7 @@ def _evaluated_outside(scope: ast.AST) -> list[ast.expr]:
     return [scope.generators[0].iter] if isinstance(scope, syntax.COMPREHENSIONS) else []
 
 
+@syntax.remembered
 def _surely_bound(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Assign):
         return bound_in(node.targets)
@@ -194,3 +195,10 @@ def _surely_bound(node: ast.AST) -> list[str]:
         return bound_in([node.optional_vars] if node.optional_vars else [])
     is_target = isinstance(node, ast.Name | ast.Tuple | ast.List) and isinstance(node.ctx, ast.Store)
     return bound_in([node]) if is_target or isinstance(node, (*_DEFINITIONS, ast.Import, ast.ImportFrom)) else []
+
+
+@syntax.remembered
+def _closures(function: ast.AST) -> list[ast.FunctionDef | ast.Lambda | ast.GeneratorExp]:
+    assert isinstance(function, ast.FunctionDef)
+    nodes = (node for statement in function.body for node in own_nodes(statement))
+    return [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda | ast.GeneratorExp)]

@@ -52,6 +52,8 @@ class Symbols:
         self._wrapped: dict[Scope, dict[str, ast.expr]] = {}
         self._registered: dict[Scope, frozenset[str]] = {}
         self._subclasses: dict[tuple[Class, Scope], list[Class]] = {}
+        self._imports: dict[Scope, list[tuple[str, str, int]]] = {}
+        self._wrapped_methods: dict[Scope, list[tuple[str, ast.expr]]] = {}
         self._stars: dict[Scope, list[tuple[Scope, Value]]] = {}
         self._scope_classes: dict[Scope, list[Class]] = {}
 
@@ -167,6 +169,19 @@ class Symbols:
             return Library(dotted)
         return Namespace(dotted, location, scope)
 
+    def top_level_imports(self, scope: Scope) -> list[tuple[str, str, int]]:
+        """Each name that an unconditional import binds, with the dotted name that it stands for and its row."""
+        if scope not in self._imports:
+            found, unconditional = [], set(scope.file.tree.body)
+            for name, (statement, alias) in ((name, bindings[-1]) for name, bindings in scope.bindings.items()):
+                if alias and statement in unconditional:
+                    target = alias.name if alias.asname else name
+                    if isinstance(statement, ast.ImportFrom):
+                        target = libraries.canonical(f"{'.' * statement.level}{statement.module}.{alias.name}")
+                    found.append((name, target, statement.lineno))
+            self._imports[scope] = found
+        return self._imports[scope]
+
     def wrapped_names(self, scope: Scope) -> dict[str, ast.expr]:
         """The globals that `torch.fx.wrap` replaces, each with the expression that asks for it.
 
@@ -178,8 +193,11 @@ class Symbols:
 
     def wrapped_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
         """The methods that `torch.fx.wrap` is applied to, though it can only replace a global."""
-        if "wrap" not in scope.file.text:
-            return []
+        if scope not in self._wrapped_methods:
+            self._wrapped_methods[scope] = self._wraps_of_methods(scope) if "wrap" in scope.file.text else []
+        return self._wrapped_methods[scope]
+
+    def _wraps_of_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
         methods = [method for cls in self.classes_in(scope) for method in cls.methods]
         found = [(method.name, d) for method in methods for d in method.decorator_list if self._is_wrap(d, scope)]
         for name, node in self.wrapped_names(scope).items():
@@ -306,4 +324,4 @@ def _may_derive(base: Class) -> Filter:
     """Passes a file that may name a base class, give it another name, or hand it on to another package."""
     word, package = re.escape(base.name).encode(), base.scope.name.partition(".")[0]
     usage = re.compile(rb"class \w+[(\[](?:[^:#]|#.*\n|: *\w)*?\b%b\b|\b%b as |= *[\w.]*\b%b\b(?![(.])" % ((word,) * 3))
-    return lambda path, _, text: package not in path.parts or usage.search(text()) is not None
+    return Filter(usage, only_inside=package)

@@ -54,11 +54,9 @@ def _has_layers(trace: Trace) -> bool:
     return is_own or any(link.callee.derived(_has_layers) for link in trace.all(Link))
 
 
-def ancestors(site: Site) -> list[ast.AST]:
+def ancestors(site: Site) -> tuple[ast.AST, ...]:
     """The nodes around a site, innermost first."""
-    file = site.frame.scope.file
-    path = syntax.path_to(file.tree, site.node)  # None in a decorator, which lies above its definition's first line
-    return path[-2::-1] if path else list(syntax.ancestors(file, site.node))[1:]
+    return syntax.ancestors(site.frame.scope.file, site.node)[1:]
 
 
 def statement_of(site: Site) -> ast.stmt:
@@ -146,11 +144,14 @@ def _while_tracing(trace: Trace, evaluated: Iterable[tuple[N, Frame]]) -> Iterat
 
 
 def _evaluated(trace: Trace) -> dict[object, list[tuple[Any, Frame]]]:
-    """By type, and by type and name."""
+    """Attributes and constants by type and name, variables not at all, and the rest by type."""
     found: dict[object, list[tuple[Any, Frame]]] = defaultdict(list)
     for frame in trace.all(Frame):
         for node in frame.seen:
-            found[type(node)].append((node, frame))
-            if isinstance(node, ast.Attribute | ast.Constant):
-                found[type(node), node.attr if isinstance(node, ast.Attribute) else node.value].append((node, frame))
+            if type(node) is ast.Attribute:
+                found[ast.Attribute, node.attr].append((node, frame))
+            elif type(node) is ast.Constant:
+                found[ast.Constant, node.value].append((node, frame))
+            elif type(node) is not ast.Name:
+                found[type(node)].append((node, frame))
     return found

@@ -85,11 +85,10 @@ def _whole_test(stop: Stop) -> ast.AST:
 
 def _enclosing(site: Site) -> tuple[ast.AST, ast.AST | None]:
     """The outermost `and`, `or` or `not` that a site is an operand of, and the construct around that."""
-    function, node = site.frame.function, site.node
-    path = (syntax.path_to(function.node, node) if function else None) or []
-    while len(path) > 1 and isinstance(path[-2], ast.BoolOp | ast.UnaryOp):
-        path.pop()
-    return (path[-1], path[-2]) if len(path) > 1 else (node, None)
+    node, *around = syntax.ancestors(site.frame.scope.file, site.node)
+    while around and isinstance(around[0], ast.BoolOp | ast.UnaryOp):
+        node = around.pop(0)
+    return node, around[0] if around else None
 
 
 def _lost_wrap(trace: Trace, stop: Stop) -> Stop | None:

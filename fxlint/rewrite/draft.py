@@ -96,15 +96,8 @@ class Draft:
         """The shortest way in which a file can name something of a library, with the imports that it has."""
         found = []
         row = syntax.top_level_statement(scope.file, before).lineno if before else None
-        for name, bindings in scope.bindings.items():
-            statement, alias = bindings[-1]
-            if alias is None or statement not in scope.file.tree.body or (row and statement.lineno >= row):
-                continue
-            if isinstance(statement, ast.ImportFrom):
-                target = libraries.canonical(f"{'.' * statement.level}{statement.module}.{alias.name}")
-            else:
-                target = alias.name if alias.asname else name
-            if dotted == target or dotted.startswith(f"{target}."):
+        for name, target, line in self.symbols.top_level_imports(scope):
+            if (dotted == target or dotted.startswith(f"{target}.")) and not (row and line >= row):
                 found.append(name + dotted[len(target) :])
         return min(found, key=len, default=None)
 

@@ -10,6 +10,7 @@ from fxlint.queries import fidelity
 from fxlint.rewrite import constructors, text
 from fxlint.rewrite.draft import Draft, snake_case
 from fxlint.source import syntax
+from fxlint.source.project import Filter
 from fxlint.trace.record import LibraryCall, Trace
 from fxlint.trace.values import Config, Const, Module
 
@@ -119,7 +120,7 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
         raise Declined(f"`{cls.name}.__init__` does not always set `{code}`")
     set_from_outside = re.compile(rf"\.{setting.attr}(?<!\bself\.{setting.attr}) *[-+*/]?=(?!=)")
     for scope in draft.symbols.project.scopes_mentioning(
-        cls.scope, setting.attr, usage=lambda _, __, text: bool(set_from_outside.search(text().decode()))
+        cls.scope, setting.attr, usage=Filter(re.compile(set_from_outside.pattern.encode()))
     ):
         if outside := set_from_outside.search(scope.file.text):
             row = scope.file.text.count("\n", 0, outside.start()) + 1

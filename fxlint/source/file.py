@@ -23,7 +23,8 @@ class SourceFile:
         self.tree = tree
         self.lines = text.split("\n")
         self.parents: dict[ast.AST, ast.AST] = {}
-        """Filled on demand by `syntax.parent`."""
+        self.lineages: dict[ast.AST, tuple[ast.AST, ...]] = {}
+        """Both are filled on demand, by `syntax.parent` and `syntax.ancestors`."""
 
     @cached_property
     def longest_line(self) -> int:

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.budget import check_search
 from fxlint.options import AnalysisOptions
 from fxlint.source.dependencies import Dependencies
+from fxlint.source.discovery import is_test_file
 from fxlint.source.environment import Environment
 from fxlint.source.file import SourceError, SourceFile, read_source
 from fxlint.source.scope import Scope
@@ -19,8 +20,21 @@ _ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "fxlint.toml", ".git
 _STAR_IMPORT = re.compile(rb"import[ \t\\\r\n]*\*")
 _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
-Filter = Callable[[Path, Path, Callable[[], bytes]], bool]
-"""Whether a file is worth parsing, given its path, the root of its project and a way to read it."""
+
+class Filter(NamedTuple):
+    """Which of the files that mention a name are worth parsing."""
+
+    pattern: re.Pattern[bytes] | None = None
+    only_inside: str | None = None
+    """The package whose files must match the pattern. Others pass without."""
+    with_tests: bool = True
+
+    def passes(self, path: Path, root: Path, overlay: Mapping[Path, bytes]) -> bool:
+        if not self.with_tests and is_test_file(path, root):
+            return False
+        if self.pattern is None or (self.only_inside and self.only_inside not in path.parts):
+            return True
+        return self.pattern.search(searchable(path, overlay.get(path))) is not None
 
 
 class Location(NamedTuple):
@@ -38,6 +52,7 @@ class Project:
         self._scopes: dict[tuple[Path, bool], Scope] = {}
         self._existing: dict[Path, tuple[Path, bool]] = {}
         self._locations: dict[object, tuple[Location | None, Dependencies]] = {}
+        self._filtered: dict[Filter, dict[Path, bool]] = {}
         self._module_files: dict[Location, Path | None] = {}
         self._environments: dict[Path, Environment] = {}
         self._search = search
@@ -158,7 +173,7 @@ class Project:
                 inside = f"{os.sep}{top}{os.sep}"
                 near = (candidates & self._files_with(asker, top)) | {p for p in candidates if inside in str(p)}
                 candidates -= near
-                wanted = [path for path in sorted(near) if self._has(asker, path, usage)]
+                wanted = self._passing(asker, set(near), usage)
                 check_search(sum(self._search.size(asker.root, path) for path in wanted))
                 loaded = (self._used_by(asker, path, False) for path in wanted)
                 found += [each for each in loaded if each and each is not home]
@@ -168,12 +183,14 @@ class Project:
         """Whether any file of a module's project holds a word."""
         return bool(self._files_with(asker, word))
 
-    def _has(self, asker: Scope, path: Path, usage: Filter | None) -> bool:
-        def text() -> bytes:
-            asker.dependencies.files.add(path)
-            return searchable(path, self._overlay.get(path))
-
-        return usage is None or usage(path, asker.root, text)
+    def _passing(self, asker: Scope, paths: set[Path], usage: Filter | None) -> list[Path]:
+        if usage is None:
+            return sorted(paths)
+        asker.dependencies.files |= paths if usage.pattern else set()
+        known = self._filtered.setdefault(usage, {})
+        for path in paths - known.keys():
+            known[path] = usage.passes(path, asker.root, self._overlay)
+        return sorted(path for path in paths if known[path])
 
     def _files_with(self, asker: Scope, word: str) -> frozenset[Path]:
         paths = asker.dependencies.searches[asker.root, word] = self._search.files_with(asker.root, word)

@@ -1,7 +1,7 @@
 """Finds what lies inside and around a syntax node."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar
 
@@ -10,12 +10,15 @@ from fxlint.source.file import Located, SourceFile
 T = TypeVar("T")
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _MAX_QUOTED = 48
+_PLAIN_FIELDS = frozenset({"ctx", "id", "attr", "arg", "type_comment", "lineno", "is_async", "conversion"})
+_MIXED_LISTS = frozenset({"keys", "kw_defaults", "names", "kwd_attrs"})
+"""These may hold None or strings."""
 _cache_clearers: list[Callable[[], None]] = []
 
 
 def remembered(question: Callable[[ast.AST], T]) -> Callable[[ast.AST], T]:
     """Keeps the answers for recent nodes, since many traces and fixes go over the same function."""
-    cached = lru_cache(maxsize=8192)(question)
+    cached = lru_cache(maxsize=32768)(question)
     _cache_clearers.append(cached.cache_clear)
     return cached
 
@@ -46,10 +49,10 @@ def children(node: ast.AST) -> list[ast.AST]:
     """Like `ast.iter_child_nodes`, several times faster, and without the Load and Store markers."""
     found: list[ast.AST] = []
     for name in node._fields:
-        value = getattr(node, name, None)
+        value = None if name in _PLAIN_FIELDS else getattr(node, name, None)
         if type(value) is list:
-            found += [item for item in value if isinstance(item, ast.AST)]
-        elif name != "ctx" and isinstance(value, ast.AST):
+            found += value if name not in _MIXED_LISTS else [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST):
             found.append(value)
     return found
 
@@ -81,12 +84,13 @@ def parent(file: SourceFile, node: ast.AST) -> ast.AST | None:
     return file.parents.get(node)
 
 
-def ancestors(file: SourceFile, node: ast.AST) -> Iterator[ast.AST]:
+def ancestors(file: SourceFile, node: ast.AST) -> tuple[ast.AST, ...]:
     """The node itself, then each node around it."""
-    current: ast.AST | None = node
-    while current:
-        yield current
-        current = parent(file, current)
+    found = file.lineages.get(node)
+    if found is None:
+        around = parent(file, node)
+        found = file.lineages[node] = (node, *(ancestors(file, around) if around else ()))
+    return found
 
 
 def path_to(root: ast.AST, node: ast.expr | ast.stmt) -> list[ast.AST] | None:

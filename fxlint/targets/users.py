@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.budget import MAX_WORK_OF_USERS, Exhausted, check_search
 from fxlint.program.classes import Class
 from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
+from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.record import Frame, Link, Trace
@@ -101,7 +101,9 @@ class Users:
         pending = [cls]
         for known in pending:
             yield known
-            for scope in symbols.project.scopes_mentioning(cls.scope, known.name, known.scope, usage=_unless_a_test):
+            for scope in symbols.project.scopes_mentioning(
+                cls.scope, known.name, known.scope, usage=Filter(with_tests=False)
+            ):
                 by_other_name = f".{known.name}" in scope.file.text or f"{known.name} as " in scope.file.text
                 if scope is known.scope or by_other_name or symbols.lookup(scope, known.name) is known:
                     size += 0 if scope in scopes else len(scope.file.text)
@@ -111,10 +113,6 @@ class Users:
                     classes.update(dict.fromkeys(new))
                     pending += new
         yield from (scope for scope in scopes if not is_test_file(scope.file.path, scope.root))
-
-
-def _unless_a_test(path: Path, root: Path, text: Callable[[], bytes]) -> bool:
-    return not is_test_file(path, root)
 
 
 def _holdings_of(traces: Iterable[Trace]) -> Holdings:

@@ -20,7 +20,7 @@ Variable = int
 NEVER: Condition = 0
 ALWAYS: Condition = 1
 _BATCH = 32
-_MAX_GUESSES = 24
+_MAX_GUESSES = 4
 """Deciding feasibility is NP-complete. What all deduction and this many guesses do not refute counts as feasible."""
 
 
@@ -31,12 +31,14 @@ def variable_of(literal: Condition) -> Variable:
 class Conditions:
     def __init__(self) -> None:
         self.budget = Budget()
-        self._nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER), (-1, ALWAYS, ALWAYS)]
+        self.nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER), (-1, ALWAYS, ALWAYS)]
+        """For each condition the first variable that it tests, and what remains where that is false and true."""
         self._interned: dict[tuple[Variable, Condition, Condition], Condition] = {}
         self._conjunctions: dict[int, Condition] = {}
         self.weights = [0]
         self._blurs: dict[Condition, Condition] = {}
         self._meanings: dict[Variable, Condition | Callable[[], Condition]] = {}
+        self._projections: dict[frozenset[Variable], dict[Condition, Condition]] = {}
         self._forced: dict[Condition, list[Condition] | None] = {}
 
     def renew(self) -> None:
@@ -89,8 +91,8 @@ class Conditions:
         if result is None:
             if not len(self._conjunctions) % _BATCH:
                 self.budget.spend(_BATCH)
-            variable, a_low, a_high = self._nodes[a]
-            other, b_low, b_high = self._nodes[b]
+            variable, a_low, a_high = self.nodes[a]
+            other, b_low, b_high = self.nodes[b]
             if variable < other:
                 variable, a_low, a_high = other, a, a
             elif other < variable:
@@ -111,16 +113,12 @@ class Conditions:
     def choice(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
         return self.either(self.both(test, then), self.both(test ^ 1, otherwise))
 
-    def split(self, condition: Condition) -> tuple[Variable, Condition, Condition]:
-        """The first variable that a condition tests, and what remains where that is false and where it is true."""
-        return self._nodes[condition]
-
     def variables(self, condition: Condition) -> Iterator[Variable]:
         pending, seen = [condition >> 1], {0}
         for index in pending:
             if index not in seen:
                 seen.add(index)
-                variable, low, high = self._nodes[2 * index]
+                variable, low, high = self.nodes[2 * index]
                 pending += (low >> 1, high >> 1)
                 yield variable
 
@@ -138,11 +136,11 @@ class Conditions:
         forced = self._forced[condition]
         if forced is None or not variables:
             return NEVER if forced is None else ALWAYS
-        done = {NEVER: NEVER, ALWAYS: ALWAYS}
+        done = self._projections.setdefault(variables, {NEVER: NEVER, ALWAYS: ALWAYS})
 
         def projected(each: Condition) -> Condition:
             if each not in done:
-                variable, low, high = self.split(each)
+                variable, low, high = self.nodes[each]
                 low, high = projected(low), projected(high)
                 done[each] = self._node(variable, low, high) if variable in variables else self.either(low, high)
             return done[each]
@@ -155,8 +153,8 @@ class Conditions:
         node = (variable, low, high)
         found = self._interned.get(node)
         if found is None:
-            opposite, found = (variable, low ^ 1, high ^ 1), len(self._nodes)
-            self._nodes += (opposite, node) if low & 1 else (node, opposite)
+            opposite, found = (variable, low ^ 1, high ^ 1), len(self.nodes)
+            self.nodes += (opposite, node) if low & 1 else (node, opposite)
             found |= low & 1
             self._interned[node], self._interned[opposite] = found, found ^ 1
             self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
@@ -183,12 +181,12 @@ class _Search:
 
     def _conflict(self, goals: list[tuple[Condition, int]], guess: int) -> int | None:
         """The guesses that rule the goals out, if any do. `guess` is the next free bit."""
-        conditions, chosen, known = self._conditions, self._chosen, -1
+        conditions, nodes, chosen, known = self._conditions, self._conditions.nodes, self._chosen, -1
         while known < len(chosen):
             known, waiting = len(chosen), []
             for goal, reasons in goals:
                 while goal > ALWAYS:
-                    variable, low, high = conditions.split(goal)
+                    variable, low, high = nodes[goal]
                     if variable not in chosen:
                         if low and high:
                             waiting.append((goal, reasons))
@@ -202,7 +200,7 @@ class _Search:
         if not goals or self._guesses >= _MAX_GUESSES:
             return None
         self._guesses += 1
-        variable, low, high = conditions.split(max(goals)[0])
+        variable, low, high = conditions.nodes[max(goals)[0]]
         first, blamed = conditions.weight(high) <= conditions.weight(low), 0
         for value in (first, not first):
             found = self._conflict([*goals, *self._choose(variable, value, guess)], guess << 1)
@@ -234,7 +232,7 @@ class Translation:
     def __call__(self, condition: Condition) -> Condition:
         plain = condition & ~1
         if plain not in self._done:
-            variable, low, high = self.source.split(plain)
+            variable, low, high = self.source.nodes[plain]
             low, high = self(low), self(high)
             self._done[plain] = self.target.choice(self.variable(variable), high, low)
         return self._done[plain] ^ (condition & 1)

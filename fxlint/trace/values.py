@@ -268,6 +268,8 @@ class Arguments(NamedTuple):
 
     @property
     def all(self) -> list[Value]:
+        if not (self.rest or self.keywords):
+            return self.positional
         return [*self.positional, *(entry.value for entry in self.rest), *self.keywords.values()]
 
     def mapped(self, change: Callable[[Value], Value]) -> Arguments:

@@ -17,6 +17,7 @@ from fxlint.trace.values import (
     Collection,
     Config,
     Const,
+    Either,
     Instance,
     Module,
     Op,
@@ -31,6 +32,7 @@ from fxlint.trace.values import (
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 
+_ATOMS = frozenset({Traced, Const, Config, Tensor})
 _SPLITTING = frozenset(
     {"chunk", "split", "unbind", "tensor_split", "split_with_sizes", "hsplit", "vsplit", "meshgrid", "topk", "sort"}
     | {"broadcast_tensors", "var_mean", "std_mean", "svd", "qr", "eigh", "aminmax", "cummax", "kthvalue"}
@@ -73,7 +75,9 @@ def traced_when(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -
 def any_traced(m: Machine, values: Iterable[Value]) -> Condition:
     result = NEVER
     for value in values:
-        if (result := m.some(result, traced_when(m, value))) == ALWAYS:
+        if isinstance(value, Traced):
+            return ALWAYS
+        if isinstance(value, Either | Collection) and (result := m.some(result, traced_when(m, value))) == ALWAYS:
             break
     return result
 
@@ -103,9 +107,11 @@ def concrete_result(m: Machine, values: Iterable[Value], node: Node, *, tensor: 
 
 
 def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, kind: Kind = Kind.UNKNOWN) -> Traced:
-    path = m.graph_path or m.path
-    args = [_as_argument(m, value, path) for value in (*arguments.positional, *(e.value for e in arguments.rest))]
-    kwargs = {key: _as_argument(m, value, path) for key, value in arguments.keywords.items()}
+    given = (
+        [*arguments.positional, *(entry.value for entry in arguments.rest)] if arguments.rest else arguments.positional
+    )
+    args = [value if type(value) in _ATOMS else _as_argument(m, value) for value in given]
+    kwargs = {key: _as_argument(m, value) for key, value in arguments.keywords.items()} if arguments.keywords else {}
     if arguments.open and not arguments.rest:
         kwargs["**"] = Unknown("arguments are unpacked from something that could not be read")
     traced = Traced(op, name, args, kwargs, m.site(node))
@@ -128,8 +134,11 @@ def record(
 ) -> Value:
     """A node where an argument is traced, and a concrete result where none is."""
     values = arguments.all
+    is_traced = any_traced(m, values)
+    if is_traced == ALWAYS:
+        return add_node(m, op, name, arguments, node, kind)
     return m.branch(
-        any_traced(m, values),
+        is_traced,
         lambda: add_node(m, op, name, arguments, node, kind),
         lambda: concrete_result(m, values, node, tensor=tensor),
     )
@@ -237,8 +246,9 @@ def _read_attribute(m: Machine, base: Traced, name: str, node: Node) -> Traced:
     return typed(read, hint)
 
 
-def _as_argument(m: Machine, value: Value, path: Condition) -> Value:
+def _as_argument(m: Machine, value: Value) -> Value:
     """fx turns a dataclass or named tuple among the arguments into a node that builds it."""
+    path = m.graph_path or m.path
     value = m.snapshot(value, path)
     if isinstance(value, Instance) and not isinstance(value, Module) and value.cls and value.cls.is_record:
         fields = {name: m.snapshot(field, path) for name, field in value.attrs.items()}

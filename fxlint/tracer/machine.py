@@ -61,6 +61,8 @@ if TYPE_CHECKING:
 MAX_UNROLLED = 200
 """The entries that are copied or looped over one by one. More are taken together."""
 
+_new_tuple = tuple.__new__
+"""Twice as fast as calling a named tuple's class, and sites are made at every step."""
 Node = ast.expr | ast.stmt
 
 
@@ -201,7 +203,8 @@ class Machine(ABC):
             self.frame, self.path, self.floor, self.loops, self.jumps, self.tracing, self.events, self.building = saved
 
     def site(self, node: Node) -> Site:
-        return Site(node, self.frame, self.path, self.loops, self.in_graph)
+        in_graph = self.tracing and (self.graph is None or self.conditions.both(self.path, self.graph) != NEVER)
+        return _new_tuple(Site, (node, self.frame, self.path, self.loops, in_graph))
 
     @property
     def while_tracing(self) -> Condition:
@@ -252,7 +255,7 @@ class Machine(ABC):
 
     def demand(self, need: Need, value: Value, node: Node, parent: ast.AST) -> None:
         """Note that tracing stops, where the value is a Proxy."""
-        for when, option in guarded(value):
+        for when, option in guarded(value) if self.tracing else ():
             is_proxy = isinstance(option, Traced) and option.site.in_graph and self.refuses(need)
             if is_proxy and isinstance(option, Traced) and (met := self.when_met(option, when)):
                 self.has_stopped = True
@@ -388,7 +391,8 @@ class Machine(ABC):
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Act on each option of a value under its condition. An option of None would raise, and is skipped."""
-        value = self.simplified(self.narrow(value))
+        if isinstance(value, Either):
+            value = self.simplified(self.narrow(value))
         if not isinstance(value, Either):
             return action(value)
         entry, raised, results = self.path, NEVER, []

@@ -71,7 +71,7 @@ def _widened(trace: Trace, anchor: Site) -> Region:
     is_lazy = any(isinstance(value, Collection) and value.type == "iterator" for value in anchor.frame.values(node))
     if is_lazy and isinstance(user := syntax.parent(file, node), ast.Call):
         region.expression = user
-    for outer in list(syntax.ancestors(file, node))[1:]:
+    for outer in syntax.ancestors(file, node)[1:]:
         if isinstance(outer, syntax.COMPREHENSIONS) and not syntax.encloses(outer.generators[0].iter, node):
             # A generator is not a value that can be handed over; the call that consumes it is.
             consumer = syntax.parent(file, outer) if isinstance(outer, ast.GeneratorExp) else outer

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from fxlint.findings import Declined
 from fxlint.program import dataflow
@@ -19,11 +20,12 @@ _TIED_TO_THE_FUNCTION = (
     *(ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Delete),
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Try, ast.Match),
 )
+_WORTH_A_LOOK = frozenset({*_TIED_TO_THE_FUNCTION, ast.Name, ast.Attribute, ast.Break, ast.Continue})
 _FRAME_NAMES = frozenset({"super", "__class__", "locals", "vars", "eval", "exec"})
 
 
 def check_movable(place: Place, region: Region) -> None:
-    for node in region.walk():
+    for node in filter(_may_be_tied, region.walk()):
         if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and node.id in _FRAME_NAMES):
             raise Declined(f"line {node.lineno} only works in the function that it is in")
         if isinstance(node, ast.Break | ast.Continue):
@@ -36,10 +38,19 @@ def check_movable(place: Place, region: Region) -> None:
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             raise Declined(f"`{place.source(node)}` is assigned, which a wrapped helper cannot do for the model")
     function = place.function_of(region.nodes[0])
-    if any(isinstance(node, ast.Global | ast.Nonlocal) for node in syntax.walk(function)):
+    if _shares_variables(function):
         raise Declined("the function shares variables through `global` or `nonlocal`")
     if syntax.is_tried(place.file, region.nodes[0]):
         place.draft.risks.append("the graph does not keep the `try` around the helper")
+
+
+def _may_be_tied(node: ast.AST) -> TypeGuard[ast.stmt | ast.expr]:
+    return type(node) in _WORTH_A_LOOK
+
+
+@syntax.remembered
+def _shares_variables(function: ast.AST) -> bool:
+    return any(isinstance(node, ast.Global | ast.Nonlocal) for node in syntax.walk(function))
 
 
 def check_mutations(place: Place, moved: Sequence[Node]) -> None:

@@ -72,7 +72,7 @@ def inputs_of(place: Place, region: Region) -> list[Input]:
             taken.add(name)
             found[key] = Input(name, place.source(use) if use in operands else key)
         found[key].uses.append(use)
-        found[key].values += place.values(use) or _unseen_values(place, use)
+        found[key].values.extend(place.values(use) or _unseen_values(place, use))
 
     for read in (name for node in region.nodes for name in dataflow.reads(node) if name.id in needed):
         if region.contains(read) and not any(syntax.encloses(operand, read) for operand in operands):

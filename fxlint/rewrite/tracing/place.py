@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from fxlint.findings import Declined
@@ -57,16 +57,22 @@ class Place:
     def parent(self, node: ast.AST) -> ast.AST | None:
         return syntax.parent(self.file, node)
 
-    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+    def ancestors(self, node: ast.AST) -> Sequence[ast.AST]:
         return syntax.ancestors(self.file, node)
 
     def function_of(self, node: ast.AST) -> FunctionNode:
-        return next(each for each in list(self.ancestors(node))[1:] if isinstance(each, FunctionNode))
+        for each in self.ancestors(node)[1:]:
+            if type(each) is ast.FunctionDef or type(each) is ast.Lambda:
+                return each
+        raise Declined("it is not inside a function")
 
     def values(self, node: ast.AST) -> list[Value]:
         """What an expression gave in every call of its function, since a rewrite serves them all."""
-        frames = self.trace.derived(frames_by_function).get(self.function_of(node), ())
-        return list(dict.fromkeys(value for frame in frames for value in frame.values(node)))
+        known = self.trace.derived(_known_values)
+        if node not in known:
+            frames = self.trace.derived(frames_by_function).get(self.function_of(node), ())
+            known[node] = list(dict.fromkeys(value for frame in frames for value in frame.values(node)))
+        return known[node]
 
     def is_always(self, node: ast.AST, *kinds: Kind) -> bool:
         """Whether an expression is only ever traced, and of these kinds."""
@@ -128,3 +134,7 @@ def _demands_by_node(trace: Trace) -> dict[ast.AST, list[Demand]]:
     for demand in trace.all(Demand):
         demands[demand.site.node].append(demand)
     return demands
+
+
+def _known_values(trace: Trace) -> dict[ast.AST, list[Value]]:
+    return {}

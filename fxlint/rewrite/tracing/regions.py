@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
-from fxlint.queries.stops import stop_sites
 from fxlint.rewrite.tracing.place import Node, Place
 from fxlint.source import syntax
 from fxlint.trace.record import Link, Need
@@ -35,9 +34,10 @@ class Region(NamedTuple):
     def contains(self, node: Node) -> bool:
         return any(syntax.encloses(own, node) for own in self.nodes) and not self._is_guard(node)
 
-    def walk(self) -> Iterator[ast.AST]:
-        for root in self.nodes:
-            yield from (node for node in syntax.walk(root) if not (isinstance(node, ast.expr) and self._is_guard(node)))
+    def walk(self) -> list[ast.AST]:
+        guarding = {node for guard in self.guards for node in syntax.walk(guard)}
+        nodes = [node for root in self.nodes for node in syntax.walk(root)]
+        return [node for node in nodes if node not in guarding] if guarding else nodes
 
     def _is_guard(self, node: Node) -> bool:
         return any(syntax.encloses(guard, node) for guard in self.guards)
@@ -108,7 +108,7 @@ def _concrete_guards(place: Place, statement: ast.stmt) -> tuple[ast.expr, ...]:
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)) or test.lineno != test.end_lineno:
         return ()
     sites = [demand.site for demand in place.trace.demands(Need.TRUTH)]
-    sites += [link.site for link in place.trace.all(Link) if stop_sites(link.callee)]
+    sites += [link.site for link in place.trace.all(Link) if link.callee.has_stops]
     stopping = {each.node for site in sites for each in site.chain()} | {place.node}
     last = len(test.values) - 1
     count = next((i for i, part in enumerate(test.values) if not stopping.isdisjoint(syntax.walk(part))), last)

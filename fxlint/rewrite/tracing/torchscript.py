@@ -4,11 +4,12 @@ import ast
 
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
-from fxlint.program.definitions import Value
+from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import Hint
 from fxlint.rewrite.tracing.inputs import Input
 from fxlint.rewrite.tracing.place import Place
 from fxlint.source import syntax
+from fxlint.trace.record import Trace
 from fxlint.trace.values import Collection, Config, Const, Module, Op, Parameter, Tensor, Traced, options
 
 TENSOR = "torch.Tensor"
@@ -80,6 +81,17 @@ def type_of(value: Value, depth: int = _MAX_DEPTH) -> str | None:
 
 def may_be_scripted(place: Place) -> bool:
     """False for a function that TorchScript rejects as it stands."""
+    known = place.trace.derived(_known_answers)
+    if place.function not in known:
+        known[place.function] = _may_be_scripted(place)
+    return known[place.function]
+
+
+def _known_answers(trace: Trace) -> dict[Function, bool]:
+    return {}
+
+
+def _may_be_scripted(place: Place) -> bool:
     function = place.function.node
     if isinstance(function, ast.Lambda) or function.args.kwarg or function.args.vararg:
         return False
