@@ -93,23 +93,6 @@ def ancestors(file: SourceFile, node: ast.AST) -> tuple[ast.AST, ...]:
     return found
 
 
-def path_to(root: ast.AST, node: ast.expr | ast.stmt) -> list[ast.AST] | None:
-    """The nodes from `root` down to a node. Going by position is far cheaper than working out parents."""
-    path = [root]
-    while path[-1] is not node:
-        inner = next((child for child in children(path[-1]) if _holds(child, node)), None)
-        if inner is None:
-            return None
-        path.append(inner)
-    return path
-
-
-def _holds(outer: ast.AST, inner: ast.expr | ast.stmt) -> bool:
-    if isinstance(outer, ast.expr | ast.stmt):
-        return encloses(outer, inner)
-    return any(_holds(child, inner) for child in children(outer))
-
-
 def is_tried(file: SourceFile, node: ast.AST) -> bool:
     """Whether a node is, or lies in, a `try` that has handlers."""
     return any(isinstance(each, ast.Try) and each.handlers for each in ancestors(file, node))

@@ -178,7 +178,7 @@ def used_as_tensor(value: Value) -> None:
 def traced_attribute(m: Machine, base: Traced, name: str, node: Node) -> Value:
     if name in base.assigned and not m.probing:
         assigned = base.assigned[name]
-        when = m.where(assigned, lambda _: ALWAYS)
+        when = m.present(assigned)
         return m.branch(when, lambda: m.narrow(assigned), lambda: _read_attribute(m, base, name, node))
     return _read_attribute(m, base, name, node)
 

@@ -383,11 +383,14 @@ class Machine(ABC):
         """The condition under which a test holds of a value."""
         if not isinstance(value, Either):
             return test(value)
-        result = NEVER
-        for when, option in value.options:
-            if self.possible(when):
-                result = self.some(result, self.conditions.both(when, test(option)))
-        return result
+        answers = [(when, test(option)) for when, option in value.options if self.possible(when)]
+        if len({answer for _, answer in answers}) == 1:
+            return answers[0][1]
+        return reduce(self.some, (self.conditions.both(when, answer) for when, answer in answers), NEVER)
+
+    def present(self, value: Value) -> Condition:
+        """The condition under which an attribute has been assigned any of its options."""
+        return reduce(self.some, (when for when, _ in guarded(value) if self.possible(when)), NEVER)
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Act on each option of a value under its condition. An option of None would raise, and is skipped."""

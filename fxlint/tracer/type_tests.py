@@ -45,7 +45,7 @@ def has(m: Machine, value: Value, name: Value) -> Condition:
         return m.conditions.either(m.while_tracing, m.fact(value, ("has", text)))
     if isinstance(value, Instance) and text:
         if held := hierarchy.stored(m, value, text):
-            return m.where(held, lambda _: ALWAYS)
+            return m.present(held)
         if value.cls and value.cls.definer(text):
             return ALWAYS
     return m.fact(value, ("has", text or name))

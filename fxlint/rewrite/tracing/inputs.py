@@ -246,4 +246,4 @@ def _has_attribute(place: Place, owner: Value, name: str) -> bool:
     for when, _ in guarded(owner.attrs[name]):
         present = conditions.either(present, when)
     built = owner.built if isinstance(owner, Module) else ALWAYS
-    return conditions.implies(conditions.both(place.site.when, built), present)
+    return not place.trace.can_happen(place.site.when, built, conditions.negate(present))

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Value
+from fxlint.trace import flow
 from fxlint.trace.conditions import ALWAYS, Condition, Translation, Variable, variable_of
 from fxlint.trace.record import Frame, Link, Site
 from fxlint.trace.values import (
@@ -41,6 +42,8 @@ V = TypeVar("V", bound=Value)
 def applied(m: Machine, summary: Summary, outliner: Outliner, node: Node, module: Module | None = None) -> Value:
     """The result of a call. Its effects take place, and the paths on which it raises end."""
     application = _Application(m, summary, outliner, node)
+    if m.tracing and summary.elements_read and module is None:
+        application.note_reads()
     result = application.value(summary.result)
     application.take_effect()
     if m.tracing:
@@ -92,6 +95,13 @@ class _Application:
         for stand_in, actual in self.actual.items():
             for option in options(actual):
                 self._learn(stand_in, option)
+
+    def note_reads(self) -> None:
+        read = Summarised(
+            self.summary.trace.name, [self.actual[each] for each in self.summary.elements_read], self.call
+        )
+        read.data_sources = list(flow.traced_in(read.args))
+        self.m.events.add(read)
 
     def _present(self, value: Value) -> list[tuple[Condition, Value]]:
         cases = [(self.when(when), option) for when, option in guarded(value)]

@@ -76,6 +76,12 @@ class Summary:
         return is_static or key in self.numbers or key in self.slots
 
     @cached_property
+    def elements_read(self) -> list[Value]:
+        """The stand-ins whose elements it looks at, whether or not that goes into its result."""
+        read = {source for node in self.trace.all(Traced) for source in flow.data_sources(node)}
+        return [stand_in for stand_in in self.stand_ins if stand_in in read]
+
+    @cached_property
     def _sources(self) -> dict[Traced, Sources]:
         return {}
 
