@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.config import Settings, load_settings
+from fxlint.config.inclusion import discover
 from fxlint.engine.fixing.loop import FixLoop
 from fxlint.engine.fixing.writing import write_rewrite
 from fxlint.engine.session import Session, State
 from fxlint.errors import UsageError
 from fxlint.findings import Finding
-from fxlint.source.discovery import discover
 from fxlint.source.document import source_encoding
 
 PathName = str | os.PathLike[str]

@@ -1,11 +1,10 @@
-"""Imports follow the flow of data, and the package list is complete."""
+"""Checking needs no torch, and the package list is complete. import-linter holds the folders to their order."""
 
 import ast
 import re
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[1]
-LAYERS = ["source", "analysis", "fix", "verify", "report", "cli"]
 
 
 def imports(path):
@@ -19,15 +18,6 @@ def imports(path):
 def offenders(folder, pattern):
     paths = (REPOSITORY / folder).rglob("*.py")
     return {str(p.relative_to(REPOSITORY)) for p in paths for name in imports(p) if re.match(pattern, name)}
-
-
-def test_no_layer_imports_a_later_one():
-    for index, layer in enumerate(LAYERS[:-1]):
-        assert offenders(f"fxlint/{layer}", rf"fxlint\.({'|'.join(LAYERS[index + 1 :])})\.") == set()
-
-
-def test_the_engine_imports_no_rule():
-    assert offenders("fxlint", "fxlint_rules") == set()
 
 
 def test_only_the_workers_import_torch():

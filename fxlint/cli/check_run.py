@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from fxlint.cli.streams import complain, emit, warn
 from fxlint.config import Settings
+from fxlint.config.inclusion import discover
 from fxlint.engine.problems import UNCHECKED_CODES
 from fxlint.engine.session import Session, State
 from fxlint.errors import UsageError
@@ -16,7 +17,6 @@ from fxlint.report import concise, summary
 from fxlint.report.model import Report
 from fxlint.report.progress import progress_bar
 from fxlint.report.terminal import Line, plain
-from fxlint.source.discovery import discover
 
 if TYPE_CHECKING:
     from fxlint.engine.fixing.loop import FixLoop

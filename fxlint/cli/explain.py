@@ -18,9 +18,9 @@ from fxlint.errors import UsageError, suggestion
 def explain(target: str, style: str, **options: Any) -> None:
     """Draw each model as a tree, with the route from the batch and the verdict for each lookup."""
     from fxlint.checker import Checker
+    from fxlint.config.inclusion import discover
     from fxlint.queries.pipeline.outline import outline
     from fxlint.report.explain import as_json, as_tree
-    from fxlint.source.discovery import discover
     from fxlint.source.errors import SourceError
     from fxlint.source.limits import on_deep_stack
 

@@ -51,7 +51,7 @@ class FileChecker:
         if result.crashes:
             findings.append(problems.crash(path, result.crashes))
         result.dependencies.files.add(path)
-        return Outcome(findings, result.lookups, result.dependencies)
+        return Outcome(findings, result.lookups, result.dependencies, is_repeatable=not result.crashes)
 
     def _start_afresh(self) -> None:
         """Drop the Checkers, which may be large or have been stopped half way through a change."""
@@ -62,7 +62,7 @@ class FileChecker:
 
 
 def failure(finding: Finding) -> Outcome:
-    return Outcome([finding], [], Dependencies({finding.span.path}))
+    return Outcome([finding], [], Dependencies({finding.span.path}), finding.code == problems.SYNTAX_ERROR.code)
 
 
 def size_of(path: Path) -> int:

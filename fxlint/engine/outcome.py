@@ -22,9 +22,17 @@ Task = tuple[Path, Profile]
 
 
 class Outcome:
-    def __init__(self, findings: list[Finding], lookups: list[LookupVerdict], dependencies: Dependencies) -> None:
+    def __init__(
+        self,
+        findings: list[Finding],
+        lookups: list[LookupVerdict],
+        dependencies: Dependencies,
+        is_repeatable: bool = True,
+    ) -> None:
         self.findings = findings
         self.lookups = lookups
+        self.is_repeatable = is_repeatable
+        """False after trouble that can depend on the user, the load or the free memory."""
         self._dependencies = dependencies.packed()
 
     def dependencies(self) -> Dependencies:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fxlint.config import Settings
+from fxlint.config.inclusion import discover
 from fxlint.config.selection import Selection
 from fxlint.engine.analyser import Analyser, Overlay, Progress
 from fxlint.engine.baseline import Entry, entry_for, read_baseline
@@ -17,7 +18,6 @@ from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
 from fxlint.engine.suppression import directives
 from fxlint.findings import Finding, LookupVerdict, merge_findings
 from fxlint.registry import RuleInfo, load_catalog
-from fxlint.source.discovery import discover
 from fxlint.source.document import Documents
 
 

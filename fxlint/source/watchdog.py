@@ -1,4 +1,4 @@
-"""Stops a thread that takes too much time or memory. It backs up the analysis's own count of steps."""
+"""Stops a thread that takes too much time or memory. It is the last resort behind `fxlint.budget`."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ import time
 
 from fxlint.source.errors import LimitError
 
-MAX_CPU_SECONDS = 60
+MAX_CPU_SECONDS = 300
 MAX_MEMORY_GROWTH = 2**30
 _POLL_SECONDS = 0.1
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fxlint.config import Settings
-from fxlint.source.discovery import discover
+from fxlint.config.inclusion import discover
 from fxlint.verify.baseline import Baseline, read_baseline
 from fxlint.verify.imports import parse_or_empty
 from fxlint.verify.model_run import ModelRun, Version

@@ -7,16 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fxlint.engine.cache.copies import Copies
 from fxlint.engine.cache.encoding import decode_finding, decode_lookup, encode_finding, encode_lookup
 from fxlint.engine.cache.facts import Fact, Observer, dependencies_from
 from fxlint.engine.cache.storage import Storage
 from fxlint.engine.outcome import Outcome, Profile, Task
-from fxlint.engine.problems import INTERNAL_ERROR, LIMIT_EXCEEDED, UNREADABLE_FILE
 from fxlint.registry import RuleInfo, load_catalog
 from fxlint.source.dependencies import Dependencies
-
-_PASSING_TROUBLES = {UNREADABLE_FILE.code, LIMIT_EXCEEDED.code, INTERNAL_ERROR.code}
-"""These can depend on the user, the load or the free memory."""
 
 
 class _Entry(NamedTuple):
@@ -69,7 +66,8 @@ class ResultCache:
     def __init__(self, folder: Path) -> None:
         self._storage = Storage(folder)
         self._started_ns = time.time_ns()
-        self._observer = Observer(self._started_ns)
+        self._copies = Copies(self._storage)
+        self._observer = Observer(self._started_ns, self._copies.has_same_code)
 
     def catalog(self, packs: tuple[str, ...]) -> dict[str, RuleInfo]:
         """The packs' rules, without importing them if they are unchanged."""
@@ -100,17 +98,29 @@ class ResultCache:
         return found
 
     def store(self, outcomes: Mapping[Task, Outcome]) -> None:
-        observer = Observer(self._started_ns)  # A new one sees what changed during the analysis.
+        # A new observer sees what changed during the analysis.
+        observer = Observer(self._started_ns, self._copies.has_same_code)
         for (folder, profile), paths in _by_shard(outcomes).items():
             new = {}
             for path in paths:
                 outcome = outcomes[path, profile]
                 facts = observer.facts_of(outcome.dependencies())
-                if facts and _PASSING_TROUBLES.isdisjoint(finding.code for finding in outcome.findings):
-                    new[path.name] = facts, outcome
+                if facts and outcome.is_repeatable:
+                    # A rule pack may read comments, and the built-in rules do not.
+                    new[path.name] = facts if profile.packs else self._loosened(facts, path, outcome), outcome
             if new:
                 shard = _Shard(self._storage.read((folder, profile), profile.packs))
                 self._storage.write((folder, profile), profile.packs, shard.encoded(new, folder))
+
+    def _loosened(self, facts: list[Fact], checked: Path, outcome: Outcome) -> list[Fact]:
+        """Of a file that the outcome does not name, and so holds no position in, only the code matters."""
+        named = ascii([str(checked), outcome.findings, outcome.lookups])
+        return [
+            fact._replace(kind="code")
+            if fact.kind == "file" and f"{os.path.basename(fact.path)!a}"[1:-1] not in named and self._copies.keep(fact)
+            else fact
+            for fact in facts
+        ]
 
 
 def _by_shard(tasks: Iterable[Task]) -> dict[tuple[str, Profile], list[Path]]:
