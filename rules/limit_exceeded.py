@@ -7,8 +7,9 @@ class LimitExceeded(Rule):
     ## Why
 
     The limits bound the time and memory that one file can take. A file past a limit of size or
-    nesting is not checked at all. A model past the limit of effort is checked in part, so it may
-    have defects that are not reported. Such files are usually generated: exclude them.
+    nesting is not checked at all. A model past a limit of effort is named, and is checked in part,
+    so it may have defects that are not reported. Effort is counted in work, and is the same on
+    every machine. Such files are usually generated: exclude them.
 
     `select` leaves this rule on.
 

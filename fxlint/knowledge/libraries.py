@@ -229,14 +229,6 @@ def is_random(name: str) -> bool:
     return _RANDOM.fullmatch(name) is not None
 
 
-def changes_gradients(name: str) -> bool:
-    """Whether a function or decorator changes how the code that it surrounds or is given runs."""
-    return name.rpartition(".")[2] in _MODES
-
-
-_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled", "checkpoint", "checkpoint_sequential"})
-
-
 AUGMENTATION_PACKAGES = frozenset({"augmentation", "augmentations"})
 HELPER_PACKAGES = AUGMENTATION_PACKAGES | {"torchmetrics", "metrics", "transforms"}
 """Where metrics and data transforms are kept. Layers are found under the last two names as well."""

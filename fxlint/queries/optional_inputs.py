@@ -3,6 +3,7 @@
 import ast
 import re
 
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
@@ -15,7 +16,6 @@ from fxlint.trace.record import Frame, Link, Site, Trace
 from fxlint.trace.values import Config, Module, Op, Traced, is_none, options
 
 _INPUTS = (Op.INPUT, Op.ARGUMENT)
-_TAKING_NONE = ("scaled_dot_product_attention", "multi_head_attention_forward")
 
 
 def none_tests(trace: Trace) -> dict[str, Site]:
@@ -103,7 +103,9 @@ def _branches_differ(trace: Trace, argument: Traced, site: Site) -> bool:
         return False
     users = trace.derived(fidelity.readers).get(argument, [])
     needs_a_value = any(
-        user.target is None and user.op not in (Op.OPAQUE, Op.CHOICE) and flow.operation(user) not in _TAKING_NONE
+        user.target is None
+        and user.op not in (Op.OPAQUE, Op.CHOICE)
+        and flow.operation(user) not in operations.TAKING_NONE
         for user in users
     )
     # A layer's first argument is a tensor, and None will not do.

@@ -2,14 +2,13 @@
 
 import ast
 
+from fxlint.knowledge import operations
 from fxlint.program.classes import last_name
 from fxlint.queries import fidelity
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.record import Mutation, Site, Trace
 from fxlint.trace.values import Collection, Module, Op, Traced, leaves
-
-_CONVERSIONS = frozenset({"to", "type_as", "type", "cuda", "cpu", "float", "half", "contiguous"})
 
 
 def is_lost(trace: Trace, event: Mutation) -> bool:
@@ -53,7 +52,7 @@ def _fills_cache(trace: Trace, site: Site, module: Module, target: ast.Attribute
     reads = _reads(trace, module, target.attr)
     if any(read.frame is site.frame and syntax.encloses(statement, read.node) for read in reads):
         steps = [node for node in syntax.walk(statement) if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp)]
-        return bool(steps) and all(last_name(step) in _CONVERSIONS for step in steps)
+        return bool(steps) and all(last_name(step) in operations.CONVERSIONS for step in steps)
     written = {event.part for event in trace.all(Mutation) if event.target is module and event.part}
     guards = [guard for name in written for guard in _guards(trace, module, name)]
     around = [guard for guard in guards if fidelity.inside(site, guard.frame, [guard.node])]

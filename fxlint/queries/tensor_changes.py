@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from fxlint.knowledge import memory, operations
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
@@ -12,12 +13,6 @@ from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Mutation, Site, Trace
 from fxlint.trace.values import Op, Tensor, Traced, options
-
-_SHARING_MEMORY = frozenset(
-    {"view", "reshape", "flatten", "squeeze", "unsqueeze", "detach", "narrow", "select", "t", "transpose", "permute"}
-    | {"to", "type_as", "contiguous"}
-)
-_OVERWRITING = frozenset({"copy_", "fill_", "zero_", "clamp_", "clamp_min_", "clamp_max_", "fill_diagonal_"})
 
 
 class TensorChange(NamedTuple):
@@ -52,7 +47,7 @@ def frozen_reads(trace: Trace, tensor: Tensor) -> list[Site]:
         site
         for node, site in derived
         if _viewed(node) is None
-        and flow.METADATA.isdisjoint([last_name(node)])
+        and operations.METADATA.isdisjoint([last_name(node)])
         and not last_name(node).endswith("_like")
         and any(isinstance(result, Tensor) and result.site and result.site.node is node for result in _values(site))
         and any(_owner(value) is tensor for part in _parts(node) for value in site.frame.values(part))
@@ -74,7 +69,7 @@ def _parts(node: ast.expr) -> list[ast.expr]:
 def _operands(site: Site) -> tuple[list[ast.expr], bool]:
     node = site.node
     if isinstance(node, ast.Call):
-        return _parts(node), last_name(node) not in _OVERWRITING and "out" not in [k.arg for k in node.keywords]
+        return _parts(node), last_name(node) not in memory.OVERWRITING and "out" not in [k.arg for k in node.keywords]
     statement = syntax.statement_of(site.frame.scope.file, node)
     written = [statement.value] if isinstance(statement, ast.Assign | ast.AugAssign) else []
     index = [node.slice] if isinstance(node, ast.Subscript) else []
@@ -89,7 +84,7 @@ def _viewed(node: ast.AST) -> ast.expr | None:
         return node.target
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         name = node.func.attr
-        return node.func.value if name in _SHARING_MEMORY or name.endswith("_") else None
+        return node.func.value if name in memory.MAY_SHARE or name.endswith("_") else None
     return None
 
 
@@ -97,7 +92,7 @@ def _owner(value: Value) -> Tensor | None:
     visited: set[Value] = set()
     while value not in visited:
         visited.add(value)
-        if isinstance(value, Traced) and value.op is Op.METHOD and value.name in _SHARING_MEMORY:
+        if isinstance(value, Traced) and value.op is Op.METHOD and value.name in memory.MAY_SHARE:
             value = options(value.args[0])[0]
         elif isinstance(value, Tensor) and value.site and not value.holder and (base := _viewed(value.site.node)):
             value = _first_value(value.site.frame, base) or value

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from fxlint.findings import Declined, Fix
+from fxlint.knowledge import torch_layers
 from fxlint.program.classes import Class, self_name
 from fxlint.queries import fidelity
 from fxlint.rewrite import constructors, text
@@ -14,18 +15,8 @@ from fxlint.source.project import Filter
 from fxlint.trace.record import LibraryCall, Trace
 from fxlint.trace.values import Config, Const, Module
 
-LAYERS = {
-    "torch.nn.functional.dropout": "Dropout",
-    "torch.nn.functional.dropout1d": "Dropout1d",
-    "torch.nn.functional.dropout2d": "Dropout2d",
-    "torch.nn.functional.dropout3d": "Dropout3d",
-    "torch.nn.functional.alpha_dropout": "AlphaDropout",
-    "torch.nn.functional.feature_alpha_dropout": "FeatureAlphaDropout",
-    "torch.dropout": "Dropout",
-}
 _SETS_MODE = re.compile(r"\bself\.(eval|train)\(")
 _WRITES_FLAG = re.compile(r"\.training *=(?!=)")
-_PARAMETERS = ("input", "p", "training", "inplace")
 
 
 def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
@@ -36,7 +27,7 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
     if not (method and method.owner and isinstance(frame.owner, Module)):
         raise Declined("the call is not directly in a method of a module")
     cls, this = method.owner, self_name(method.node)
-    written = dict(zip(_PARAMETERS, node.args, strict=False))
+    written = dict(zip(torch_layers.DROPOUT_PARAMETERS, node.args, strict=False))
     written |= {"training" if k.arg == "train" else k.arg or "**": k.value for k in node.keywords}
     if "**" in written or "input" not in written or any(isinstance(each, ast.Starred) for each in node.args):
         raise Declined("its arguments are unpacked")
@@ -55,7 +46,7 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
         _check_fixed_at_construction(draft, call, setting, family)
     draft.risks.append("code that looks for dropout layers, or that sets `training` on this module alone, is affected")
 
-    layer = LAYERS[call.name]
+    layer = torch_layers.OF_DROPOUT_FUNCTION[call.name]
     name = draft.attribute_name(family, list(_names(file.code(written["input"]), layer)))
     if "p" not in written and "inplace" in written:
         arguments = f"inplace={file.code(written['inplace'])}"

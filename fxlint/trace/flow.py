@@ -4,27 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from fxlint.knowledge import gradients, memory, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.trace.values import Instance, Module, Op, Summarised, Tensor, Traced, is_none, leaves, options
-
-METADATA = frozenset(
-    {"shape", "size", "dim", "ndim", "numel", "dtype", "device", "is_cuda", "is_floating_point", "requires_grad"}
-)
-_WITHOUT_GRADIENT = METADATA | {
-    *("detach", "data", "item", "tolist", "numpy", "long", "int", "bool", "argmax", "argmin", "argsort", "nonzero"),
-    *("Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "eq", "ne", "lt", "le", "gt", "ge", "any", "all", "isnan", "isinf"),
-    *("one_hot", "multinomial", "bernoulli", "bincount", "bucketize", "searchsorted", "sign", "round", "floor", "ceil"),
-    *("isfinite", "indices", "Invert", "BitAnd", "BitOr"),
-}
-_SECOND_RESULT_IS_INDICES = frozenset({"max", "min", "topk", "sort", "kthvalue", "median"})
-_ONLY_FIRST_HAS_GRADIENT = frozenset(
-    {"getitem", "gather", "index_select", "masked_fill", "to", "type_as", "view_as", "expand_as", "reshape_as"}
-)
-_VIEWS = frozenset(
-    {"values", "lengths", "offsets", "weights", "view", "reshape", "flatten", "squeeze", "unsqueeze", "contiguous"}
-    | {"detach", "narrow", "select", "to", "float", "long", "int", "get", "transpose"}
-)
 
 Place = tuple[Value, tuple[object, ...]]
 """An object, and the attributes and keys that lead from it to a value. None stands for any key."""
@@ -38,7 +21,7 @@ def place_of(value: Value) -> Place:
             steps.append(getattr(value.args[1], "value", None))
         elif value.op is Op.ATTRIBUTE:
             steps.append(value.name)
-        elif not (value.op is Op.METHOD and (value.name in _VIEWS or value.name.endswith("_"))):
+        elif not (value.op is Op.METHOD and (value.name in memory.SHARING_WITH_FEATURES or value.name.endswith("_"))):
             break
         value = options(value.args[0])[-1]
     return value, tuple(reversed(steps))
@@ -63,7 +46,7 @@ def reads_data(node: Traced) -> bool:
     if isinstance(node, Summarised):
         return bool(node.data_sources)
     name = operation(node)
-    return name not in METADATA and not name.startswith("new_") and not name.endswith("_like")
+    return name not in operations.METADATA and not name.startswith("new_") and not name.endswith("_like")
 
 
 def is_gradient_origin(node: Traced) -> bool:
@@ -84,13 +67,17 @@ def gradient_sources(node: Traced) -> Iterable[Traced]:
     if isinstance(node, Summarised):
         return node.gradient_sources
     name = operation(node)
-    if name in _WITHOUT_GRADIENT or not reads_data(node) or node.kind in (Kind.NUMBER, Kind.SHAPE):
+    if name in gradients.WITHOUT_GRADIENT or not reads_data(node) or node.kind in (Kind.NUMBER, Kind.SHAPE):
         return ()
     if node.op is Op.MODULE and name.startswith("Embedding"):
         return ()
     if node.op is Op.ITEM and getattr(node.args[1], "value", None) == 1:
-        return [source for source in traced_in(node.args[:1]) if operation(source) not in _SECOND_RESULT_IS_INDICES]
-    return traced_in(node.args[:1] if name in _ONLY_FIRST_HAS_GRADIENT else node.inputs)
+        return [
+            source
+            for source in traced_in(node.args[:1])
+            if operation(source) not in operations.SECOND_RESULT_IS_INDICES
+        ]
+    return traced_in(node.args[:1] if name in gradients.ONLY_FIRST_HAS_GRADIENT else node.inputs)
 
 
 def is_step(node: Traced) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, torch_layers
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, Conditions
 from fxlint.trace.values import (
@@ -26,7 +26,6 @@ from fxlint.trace.values import (
 )
 
 ANY_NAME = "*"
-_AFFINE_OPTIONS = ("affine", "elementwise_affine")
 Ready = Callable[[Module], object]
 
 
@@ -108,6 +107,6 @@ def _is_data(value: Config) -> bool:
 
 def _library_part_has_parameters(module: Module) -> bool:
     keywords = module.arguments.keywords if module.arguments and module.cls is None else {}
-    if any(isinstance(value := keywords.get(name), Const) and not value.value for name in _AFFINE_OPTIONS):
+    if any(isinstance(value := keywords.get(name), Const) and not value.value for name in torch_layers.AFFINE_OPTIONS):
         return False
     return any(libraries.is_module_class(name) and libraries.has_parameters(name) for name in module.lineage)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from fxlint.knowledge import proxies
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.trace.record import LibraryCall, Mutation, Need, UnreadCall
@@ -33,9 +34,6 @@ from fxlint.tracer import containers, functions, graph, library_calls, modules, 
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 from fxlint.tracer.summaries import calls as summaries
-
-_HIDING_DECORATORS = frozenset({"script", "custom_op", "triton_op", "wrap_torch_function"})
-"""These hand a call with a Proxy to the tracer, which never sees the body."""
 
 
 def evaluate_call(m: Machine, node: ast.Call) -> Value:
@@ -122,7 +120,7 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
     if m.tracing and not m.probing and function.owner is None:
         if m.symbols.is_declared_leaf(function) and m.has(Habit.KEEPS_DECLARED_LEAVES):
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
-        if not _HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
+        if not proxies.HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)
     if not (m.tracing or m.precision.follows_routes):
         if function.owner is None and _only_derives_settings(m, function, arguments):

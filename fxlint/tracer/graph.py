@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, field_hint
@@ -33,16 +33,6 @@ from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 
 _ATOMS = frozenset({Traced, Const, Config, Tensor})
-_SPLITTING = frozenset(
-    {"chunk", "split", "unbind", "tensor_split", "split_with_sizes", "hsplit", "vsplit", "meshgrid", "topk", "sort"}
-    | {"broadcast_tensors", "var_mean", "std_mean", "svd", "qr", "eigh", "aminmax", "cummax", "kthvalue"}
-)
-_COUNTING = frozenset({"dim", "ndimension", "numel", "nelement", "item", "element_size", "stride", "is_floating_point"})
-_SHARED_WITH_CONTAINERS = frozenset(
-    {"items", "keys", "values", "get", "pop", "append", "extend", "insert", "copy", "update", "index", "count"}
-    | {"remove", "reverse", "setdefault", "clear", "lower", "upper", "startswith", "endswith", "format"}
-)
-_AMBIGUOUS_RESULT = frozenset({"max", "min", "median", "mode", "unique", "nonzero", "where", "tolist", "numpy"})
 CHANGING_METHODS = frozenset({"append", "extend", "insert", "update", "pop", "clear", "setdefault", "remove"})
 
 
@@ -52,7 +42,7 @@ def changes_in_place(name: str) -> bool:
 
 def _is_tensor_method(name: str) -> bool:
     """Under fx, an argument with any other method may be a real object, such as a module or a cache."""
-    return name.rstrip("_") in libraries.TENSOR_METHODS or name in _SPLITTING or name in _COUNTING
+    return name.rstrip("_") in libraries.TENSOR_METHODS or name in operations.SPLITTING or name in operations.COUNTING
 
 
 def traced_when(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Condition:
@@ -202,7 +192,7 @@ def traced_item(m: Machine, base: Traced, index: Value, node: Node) -> Traced:
 def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Traced:
     bases = [option for option in options(receiver) if isinstance(option, Traced)]
     base = bases[0]
-    if name not in _SHARED_WITH_CONTAINERS and not (base.hint and base.hint.cls):
+    if name not in operations.SHARED_WITH_CONTAINERS and not (base.hint and base.hint.cls):
         if name in ("lengths", "offsets", "length_per_key", "to_dict") and base.kind is Kind.UNKNOWN:
             base.kind, base.certain = Kind.JAGGED, True
         elif any(each.kind is Kind.UNKNOWN for each in bases) and _shows_a_tensor(m, name):
@@ -210,7 +200,7 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
     call = add_node(m, Op.METHOD, name, arguments._replace(positional=[receiver, *arguments.positional]), node)
     is_tensor = base.kind is Kind.TENSOR or (base.varies and _is_tensor_method(name))
     call.certain = is_tensor or all(option.certain for option in bases)
-    call.certain = call.certain or (name not in _SHARED_WITH_CONTAINERS and m.has(Habit.BATCH_IS_ONE_PROXY))
+    call.certain = call.certain or (name not in operations.SHARED_WITH_CONTAINERS and m.has(Habit.BATCH_IS_ONE_PROXY))
     if base.kind is Kind.JAGGED:
         call.kind = Kind.JAGGED if name in ("to", "permute", "sync", "unsync", "pin_memory") else Kind.UNKNOWN
         call.kind = Kind.TENSOR if name in ("values", "lengths", "offsets", "weights") else call.kind
@@ -231,9 +221,9 @@ def result_kind(name: str, argument_count: int) -> Kind:
     """What a tensor method, or the torch function of the same name, returns."""
     if name == "size":
         return Kind.NUMBER if argument_count else Kind.SHAPE
-    if name in _AMBIGUOUS_RESULT:
+    if name in operations.AMBIGUOUS_RESULT:
         return Kind.UNKNOWN
-    return Kind.TENSORS if name in _SPLITTING else Kind.NUMBER if name in _COUNTING else Kind.TENSOR
+    return Kind.TENSORS if name in operations.SPLITTING else Kind.NUMBER if name in operations.COUNTING else Kind.TENSOR
 
 
 def _read_attribute(m: Machine, base: Traced, name: str, node: Node) -> Traced:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import gradients, libraries, operations, proxies, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Library, Value
 from fxlint.trace.record import LibraryCall, Mutation, PipelineBuilt, UnreadCall
@@ -37,27 +37,6 @@ from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 
 _HANDLERS = python_builtins.HANDLERS | iterable_builtins.HANDLERS
-_FALSE_WHILE_TRACING = frozenset(
-    {"is_scripting", "is_tracing", "is_compiling", "is_dynamo_compiling", "is_in_onnx_export", "is_exporting"}
-    | {"_get_tracing_state"}
-)
-_TRUE_WHILE_TRACING = frozenset({"is_fx_tracing", "is_fx_symbolic_tracing"})
-_RETURNING_THEIR_ARGUMENT = libraries.SHARDING_WRAPPERS | {
-    "torch.compile",
-    "torch.fx.wrap",
-    "torch.nn.parallel.DistributedDataParallel",
-    "torch.nn.utils.spectral_norm",
-    "torch.nn.utils.weight_norm",
-    "torch.nn.utils.parametrizations.spectral_norm",
-    "torch.nn.utils.parametrizations.weight_norm",
-}
-_NOT_TENSORS = ("is_", "get_", "set_", "has_", "finfo", "iinfo", "device", "dtype", "Size", "Generator", "numel")
-_CONTEXTS = ("no_grad", "enable_grad", "inference_mode", "autocast", "record_function")
-_TAKING_SEQUENCES = frozenset(
-    {"cat", "concat", "concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "meshgrid", "einsum"}
-    | {"zeros", "ones", "empty", "full", "rand", "randn", "randint", "arange", "linspace", "eye", "tensor", "as_tensor"}
-    | {"Size", "pad_sequence", "_assert", "block_diag", "cartesian_prod", "randperm", "Tensor", "from_numpy"}
-)
 
 
 def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
@@ -74,9 +53,9 @@ def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Val
 def tracing_flag(m: Machine, name: str) -> Value | None:
     """The answer of a function that asks whether some tracer or compiler is at work."""
     last = name.rpartition(".")[2]
-    if last in _FALSE_WHILE_TRACING and name.startswith("torch"):
+    if last in proxies.FALSE_WHILE_TRACING and name.startswith("torch"):
         return FALSE
-    if last not in _TRUE_WHILE_TRACING or not name.startswith("torch"):
+    if last not in proxies.TRUE_WHILE_TRACING or not name.startswith("torch"):
         return None
     is_set = m.tracing and not m.probing and (not name.startswith("torchrec") or m.has(Habit.SETS_TORCHREC_FLAG))
     return m.boolean(m.while_tracing) if is_set else FALSE
@@ -103,7 +82,7 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         return m.boolean(m.conditions.both(graph.any_traced(m, arguments.all), m.while_tracing))
     if flag := tracing_flag(m, name):
         return flag
-    if name in _RETURNING_THEIR_ARGUMENT and first:
+    if name in torch_layers.RETURNING_THEIR_ARGUMENT and first:
         return arguments.get(0, "module") or first
     if libraries.is_module_class(name):
         return modules.construct(m, None, name, arguments, node)
@@ -146,23 +125,25 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
     package, _, last = name.rpartition(".")
     if package == "torch.nn" and last in ("Parameter", "Buffer"):
         return Parameter() if last == "Parameter" else Tensor(m.site(node), is_buffer=True)
-    if last in _CONTEXTS or package == "torch.nn.init":
+    if last in gradients.CONTEXTS or package == "torch.nn.init":
         return Config()
     if not arguments.positional:
         return graph.record(
-            m, Op.FUNCTION, name, arguments, node, Kind.TENSOR, tensor=not last.startswith(_NOT_TENSORS)
+            m, Op.FUNCTION, name, arguments, node, Kind.TENSOR, tensor=not last.startswith(operations.NOT_TENSORS)
         )
     first, rest = arguments.positional[0], arguments.positional[1:]
     if name in ("torch.is_tensor", "torch.jit.isinstance"):
         return type_tests.is_instance(m, first, rest or [Library("torch.Tensor")], node)
     if name == "torch.utils.checkpoint.checkpoint":
         return m.call(first, Arguments(rest, {}, arguments.open, arguments.rest), node)
-    if package in ("torch", "torch.nn.functional") and last not in _TAKING_SEQUENCES:
+    if package in ("torch", "torch.nn.functional") and last not in proxies.TAKING_SEQUENCES:
         graph.used_as_tensor(first)
     if m.tracing and (graph.changes_in_place(last) or "out" in arguments.keywords):
         m.events.add(Mutation(m.site(node), arguments.keywords.get("out", first)))
     kind = graph.result_kind(last, len(arguments.all) - 1)
-    result = graph.record(m, Op.FUNCTION, name, arguments, node, kind, tensor=not last.startswith(_NOT_TENSORS))
+    result = graph.record(
+        m, Op.FUNCTION, name, arguments, node, kind, tensor=not last.startswith(operations.NOT_TENSORS)
+    )
     if last != "_assert":
         return result
     if all(isinstance(option, Const) for option in options(first)):

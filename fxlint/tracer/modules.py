@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from itertools import islice
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
@@ -46,7 +46,6 @@ from fxlint.tracer.summaries import holders, parts
 
 _MAX_NESTED_INSTANCES = 3
 _MAX_MODULES_WALKED = 40
-_TUPLE_LAYERS = ("LSTM", "GRU", "RNN", "MultiheadAttention", "Identity", "LSTMCell")
 
 
 def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arguments, node: Node) -> Value:
@@ -110,7 +109,11 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
     call.target = module
     call.follows_lookup |= module.is_lookup
-    if module.library and module.library.startswith("torch.") and module.type_name not in _TUPLE_LAYERS:
+    if (
+        module.library
+        and module.library.startswith("torch.")
+        and module.type_name not in torch_layers.MAY_RETURN_TUPLES
+    ):
         call.kind = Kind.TENSOR
         for argument in arguments.positional[:1]:
             graph.used_as_tensor(argument)
@@ -263,7 +266,7 @@ def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Nod
         if module.library in libraries.EINOPS_LAYERS:
             rejections.check_einops_layer(m, module, arguments, node)
         rejections.check_inherited_forward(m, module, arguments, node)
-        is_tuple = any(name.endswith(_TUPLE_LAYERS) for name in known)
+        is_tuple = any(name.endswith(torch_layers.MAY_RETURN_TUPLES) for name in known)
         for argument in () if is_tuple else arguments.positional[:1]:
             graph.used_as_tensor(argument)
         call = graph.add_node(m, Op.FUNCTION, "forward", arguments, node, Kind.UNKNOWN if is_tuple else Kind.TENSOR)

@@ -8,40 +8,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, operations, proxies, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
 from fxlint.trace.record import Frame, Obstacle, Rejection, Site
 from fxlint.trace.values import Arguments, Collection, Module, Op, Tensor, Traced, Unknown, leaves, options
 from fxlint.tracer.machine import Machine, Node
-
-_TAKING_SIZES = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
-_METHODS_TAKING_SIZES = frozenset({"expand", "new_zeros", "new_ones", "new_empty", "resize_"})
-_COPYING_DATA = frozenset({"torch.tensor", "torch.as_tensor", "torch.asarray"})
-_LEGACY_CONSTRUCTORS = frozenset(
-    {"torch.from_numpy", "torch.autograd.Variable"}
-    | {f"torch.{kind}Tensor" for kind in ("", "Float", "Double", "Half", "Long", "Int", "Short", "Byte", "Bool")}
-)
-_CHECKS = frozenset(f"torch._check{kind}" for kind in ("", "_is_size", "_index", "_value", "_type"))
-_NEEDING_REAL_VALUES = frozenset(
-    {"torch.Size", "torch.Generator", "torch.broadcast_shapes", "torch.is_autocast_enabled"}
-    | {"torch.nn.utils.rnn.pack_padded_sequence", "random.randint", "random.randrange", "random.sample"}
-)
-_AUTOCAST = frozenset({"torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast"})
-_EINOPS = frozenset({"rearrange", "repeat", "reduce", "einsum", "pack", "unpack", "parse_shape", "asnumpy"})
-_NUMPY_CALLING_METHODS = frozenset(
-    {"all", "amax", "amin", "any", "argmax", "argmin", "argsort", "around", "clip", "cumprod", "cumsum", "max", "mean"}
-    | {"min", "ndim", "nonzero", "prod", "repeat", "reshape", "round", "shape", "size", "squeeze", "std", "sum"}
-    | {"swapaxes", "take", "transpose", "var", "isscalar", "moveaxis", "real", "imag"}
-)
-"""These call the method of the same name on anything that is not an array, and a Proxy records that."""
-_CHECKING_RANKS = (
-    "BatchNorm1d BatchNorm2d BatchNorm3d SyncBatchNorm InstanceNorm1d InstanceNorm2d InstanceNorm3d CircularPad1d "
-    "CircularPad2d CircularPad3d GRU GRUCell LSTM LSTMCell RNN RNNCell MultiheadAttention Softmax2d Transformer "
-    "TransformerEncoder TransformerEncoderLayer"
-)
-RANK_CHECKING_LAYERS = frozenset(f"torch.nn.{name}" for name in _CHECKING_RANKS.split())
 
 
 def reject(m: Machine, obstacle: Obstacle, subject: str, values: Iterable[Value], place: Site | Node) -> None:
@@ -58,20 +31,20 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
         return
     package, _, last = name.rpartition(".")
     first = options(m.narrow(given[0]))
-    if name in _TAKING_SIZES:
+    if name in operations.FUNCTIONS_TAKING_SIZES:
         _check_sizes(m, name, arguments, node)
-    elif name in _COPYING_DATA:
+    elif name in proxies.COPYING_DATA:
         _check_copy(m, name, arguments, node)
-    elif name in _LEGACY_CONSTRUCTORS:
+    elif name in proxies.LEGACY_CONSTRUCTORS:
         reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, arguments.positional), node)
     elif name in libraries.DTYPE_INFO:
         reject(m, Obstacle.DTYPE_INFO, name, first, node)
     elif name == "copy.deepcopy":  # The Proxy of an attribute has no node of its own to copy.
         read = (v for v in _inside(m, given[:1]) if isinstance(v, Traced) and v.op is Op.ATTRIBUTE)
         reject(m, Obstacle.LIBRARY_CALL, name, read, node)
-    elif name in _CHECKS:
+    elif name in proxies.CHECKS:
         reject(m, Obstacle.ASSERT, name, first, node)
-    elif name in _AUTOCAST:
+    elif name in proxies.AUTOCAST:
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, filter(None, [arguments.get(0, "device_type")])), node)
     elif name == "torch.nn.functional.interpolate":
         size = arguments.get(1, "size")
@@ -79,17 +52,21 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
             reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, [size]), node)
     elif name in ("torch.nn.utils.rnn.pad_sequence", "dataclasses.replace", "dataclasses.asdict"):
         reject(m, Obstacle.LIBRARY_CALL, name, first, node)
-    elif package.partition(".")[0] == "einops" and last in _EINOPS:
+    elif package.partition(".")[0] == "einops" and last in proxies.EINOPS:
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, given[:1]), node)
-    elif package == "numpy" and last in _NUMPY_CALLING_METHODS:
+    elif package == "numpy" and last in proxies.NUMPY_CALLING_METHODS:
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, (v for v in first if isinstance(v, Collection))), node)
-    elif name in _NEEDING_REAL_VALUES or name.startswith(("numpy.", "scipy.")) or _validates(package, last, arguments):
+    elif (
+        name in proxies.NEEDING_REAL_VALUES
+        or name.startswith(("numpy.", "scipy."))
+        or _validates(package, last, arguments)
+    ):
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, given), node)
 
 
 def check_tensor_method(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
     """A method of a tensor that is not traced."""
-    if name in _METHODS_TAKING_SIZES:
+    if name in proxies.METHODS_REFUSING_SIZES:
         _check_sizes(m, name, arguments, node)
     elif name == "new_tensor" and arguments.all:
         _check_copy(m, name, arguments, node)
@@ -118,7 +95,7 @@ def check_einops_layer(m: Machine, layer: Module, arguments: Arguments, node: No
 
 def check_inherited_forward(m: Machine, module: Module, arguments: Arguments, node: Node) -> None:
     """The `forward` of one of torch's layers is traced through."""
-    layers, cls = sorted(module.lineage & RANK_CHECKING_LAYERS), module.cls
+    layers, cls = sorted(module.lineage & torch_layers.CHECKING_RANKS), module.cls
     if not layers or (cls and cls.method("_check_input_dim")):
         return
     site = m.site(node)

@@ -2,13 +2,12 @@ import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
+from fxlint.knowledge import gradients
 from fxlint.queries.defaults import is_off
 from fxlint.rule import Rule
 from fxlint.trace import flow
 from fxlint.trace.record import LibraryCall, Site, Trace
 from fxlint.trace.values import Config
-
-_CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
 
 
 class DroppedCheckpoint(Rule):
@@ -64,7 +63,7 @@ class DroppedCheckpoint(Rule):
     tracers = ("fx",)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        calls = [call for call in trace.all(LibraryCall) if call.name in _CHECKPOINTS and call.site.in_graph]
+        calls = [call for call in trace.all(LibraryCall) if call.name in gradients.CHECKPOINTS and call.site.in_graph]
         for call in calls:
             if any(flow.traced_in(call.arguments.all)) and not _is_switched_off(trace, call.site):
                 yield self.finding(

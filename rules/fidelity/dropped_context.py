@@ -2,6 +2,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from fxlint.findings import Finding
+from fxlint.knowledge import gradients, operations
 from fxlint.program.classes import last_name
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
@@ -9,8 +10,6 @@ from fxlint.trace import flow
 from fxlint.trace.record import Frame, LibraryCall, Link, Mutation, Site, Trace
 from fxlint.trace.values import Const, Op, Traced, options
 
-_SWITCHING_OFF = ("no_grad", "inference_mode")
-_RUN_IN_LOW_PRECISION = frozenset({"MatMult", "matmul", "bmm", "mm", "linear", "einsum", "conv1d", "conv2d", "conv3d"})
 _GRADIENT_ADVICE = "Call `.detach()` on what leaves the block, or move the block into a leaf module."
 
 
@@ -80,7 +79,7 @@ class DroppedContext(Rule):
             if name == "autocast":
                 links = [link for link in trace.all(Link) if fidelity.inside(link.site, site.frame, body)]
                 nodes += [node for link in links for each in link.callee.linked() for node in each.all(Traced)]
-                if any(fidelity.calls_module(n) or flow.operation(n) in _RUN_IN_LOW_PRECISION for n in nodes):
+                if any(fidelity.calls_module(n) or flow.operation(n) in operations.RUN_IN_LOW_PRECISION for n in nodes):
                     message = "`autocast` is not recorded, so the traced model will run this in another precision"
                     yield self.finding(site, message, "Enter it around the traced model, or inside a leaf module.")
             elif _changes_a_parameter(trace, site.frame, body):
@@ -105,7 +104,7 @@ def _contexts(trace: Trace) -> Iterator[tuple[Site, str, Sequence[ast.stmt]]]:
                 name = last_name(decorator)
                 is_plain = isinstance(decorator, ast.Call) and not (decorator.args or decorator.keywords)
                 target = decorator.func if isinstance(decorator, ast.Call) else decorator
-                if name not in _SWITCHING_OFF or not (is_plain or target is decorator):
+                if name not in gradients.SWITCHING_OFF or not (is_plain or target is decorator):
                     continue
                 if (trace.symbols.library_name(target, frame.scope) or "").startswith("torch."):
                     yield Site(decorator, frame, frame.caller.when, (), True), name, node.body
@@ -115,7 +114,7 @@ def _changes_mode(name: str, call: LibraryCall) -> bool:
     if name == "set_grad_enabled":
         mode = call.arguments.get(0, "mode")
         return mode is not None and not all(isinstance(o, Const) and o.value for o in options(mode))
-    if name not in (*_SWITCHING_OFF, "autocast"):
+    if name not in (*gradients.SWITCHING_OFF, "autocast"):
         return False
     takes_device = call.name in ("torch.autocast", "torch.amp.autocast")
     enabled = call.arguments.get(2 if takes_device else 0, "enabled" if name == "autocast" else "mode")

@@ -3,6 +3,7 @@ import re
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
+from fxlint.knowledge import operations
 from fxlint.program.classes import last_name
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
@@ -13,10 +14,6 @@ _TORCH_DRAWS = re.compile(
     r"torch\.(nn\.functional\.)?(rand\w*|bernoulli|multinomial|normal|poisson|\w*dropout\w*|gumbel_softmax)"
 )
 _PYTHON_DRAWS = re.compile(r"(random|numpy\.random)\.(?!seed|[gs]et_?state|default_rng)[a-z_]+")
-_DRAWING_METHODS = frozenset(
-    {"bernoulli", "bernoulli_", "multinomial", "uniform_", "normal_", "log_normal_", "random_", "exponential_"}
-    | {"geometric_", "cauchy_", "sample", "rsample"}
-)
 _TORCH_ADVICE = (
     "Give the draw a traced argument, as in `torch.randn_like(x)` or `device=x.device`, or move it into a "
     "function marked `torch.fx.wrap` that is passed a traced value."
@@ -76,7 +73,9 @@ class FrozenRandomNumbers(Rule):
     def check(self, trace: Trace) -> Iterator[Finding]:
         calls = [c for c in trace.all(LibraryCall) if _TORCH_DRAWS.fullmatch(c.name) or _PYTHON_DRAWS.fullmatch(c.name)]
         draws = [call.site for call in calls if call.site.in_graph and _is_frozen(trace, call)]
-        for node, site in fidelity.expressions(trace, ast.Call, lambda node: last_name(node) in _DRAWING_METHODS):
+        for node, site in fidelity.expressions(
+            trace, ast.Call, lambda node: last_name(node) in operations.DRAWING_METHODS
+        ):
             if isinstance(node.func, ast.Attribute) and _draws_by_method(trace, site, node.func):
                 draws.append(site)
         by_python = {call.site.node for call in calls if not call.name.startswith("torch.")}

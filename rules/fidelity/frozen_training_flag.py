@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from fxlint.findings import Finding
+from fxlint.knowledge.torch_layers import OF_DROPOUT_FUNCTION
 from fxlint.queries import fidelity
 from fxlint.queries.defaults import is_off
 from fxlint.rewrite import dropout
@@ -77,7 +78,7 @@ class FrozenTrainingFlag(Rule):
             for node, site in fidelity.naming(trace, ast.Attribute, "training")
             if any(isinstance(v, Config) and v.volatile == "training" for v in site.frame.values(node))
         ]
-        calls = {(c.site.frame, c.site.node): c for c in trace.all(LibraryCall) if c.name in dropout.LAYERS}
+        calls = {(c.site.frame, c.site.node): c for c in trace.all(LibraryCall) if c.name in OF_DROPOUT_FUNCTION}
         others: list[Site] = []
         for node, site in reads:
             call = calls.get((site.frame, _passed_to(site)))
@@ -88,7 +89,7 @@ class FrozenTrainingFlag(Rule):
                 yield self.finding(
                     call.site,
                     f"`{site.code}` is frozen while tracing, so `train()` and `eval()` will not switch this dropout",
-                    f"Use an `nn.{dropout.LAYERS[call.name]}` layer, which reads its own flag at every call.",
+                    f"Use an `nn.{OF_DROPOUT_FUNCTION[call.name]}` layer, which reads its own flag at every call.",
                     fix=partial(dropout.dropout_layer, trace, call, node),
                 )
         for first, *rest in fidelity.by_function(others):

@@ -2,12 +2,12 @@ import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Library, Value
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
-from fxlint.trace import flow
 from fxlint.trace.record import LibraryCall, Raised, Site, Trace, TypeTest
 from fxlint.trace.values import Op, Traced, text_of
 
@@ -17,12 +17,6 @@ _CLASSES_OF_KIND = {
     Kind.SHAPE: {"tuple", "Size", "Sequence"},
 }
 _WRAP_ADVICE = "Move the test into a function marked `torch.fx.wrap`."
-_TENSOR_HAS = flow.METADATA | {
-    *("data", "grad", "grad_fn", "names", "layout", "T", "is_sparse", "is_nested", "is_quantized", "values"),
-    *("indices", "to", "cpu", "cuda", "float", "half", "long", "detach", "clone", "contiguous", "numpy", "item"),
-    *("tolist", "view", "reshape", "flatten", "permute", "transpose", "squeeze", "unsqueeze", "sum", "mean"),
-    *("to_dense", "dequantize", "backward", "pin_memory", "record_stream", "type", "split", "chunk"),
-}
 
 
 class ProxyTypeTest(Rule):
@@ -127,7 +121,7 @@ def _asks_for_missing_attribute(call: LibraryCall) -> bool:
     if (call.name, len(given)) not in (("builtins.hasattr", 2), ("builtins.getattr", 3)) or not _is_tensor(given[0]):
         return False
     name = text_of(given[1])
-    return name is not None and name not in _TENSOR_HAS and not name.endswith("_")
+    return name is not None and name not in operations.TENSOR_HAS and not name.endswith("_")
 
 
 def _compares_identity_of_type(node: ast.Compare, site: Site) -> bool:

@@ -9,6 +9,7 @@ import pytest
 import fxlint
 from cli.models import BASE, CHILD_LOOP, CLEAN, SUBCLASS, TRIM, WRAPPED
 from cli.project import REPOSITORY
+from fxlint.engine.checking import FileChecker
 
 LOGGING_RULE = "with open('checked.log', 'a') as log: print(file.path.name, file=log)"
 IMPORTING_BASE = BASE.replace(TRIM, "from helpers import trim\n")
@@ -54,6 +55,47 @@ def test_only_what_a_change_reaches_is_checked_again(project):
     assert analysed(project) == everything
     project.env["VIRTUAL_ENV"] = str(project.root / "elsewhere")
     assert analysed(project) == everything
+
+
+@pytest.fixture
+def checked_anew(project, monkeypatch):
+    """Runs with the cache and no rule pack, and gives the files that were not answered from it."""
+    checked, check = [], FileChecker.check
+    monkeypatch.setattr(
+        FileChecker, "check", lambda self, path, *rest: checked.append(path.name) or check(self, path, *rest)
+    )
+    monkeypatch.chdir(project.root)
+
+    def run():
+        fresh = fxlint.check_paths(".")
+        time.sleep(0.03)  # What has only just been written is not cached at all.
+        checked.clear()
+        assert fxlint.check_paths(".", cache_dir=".fxlint_cache") == fresh
+        return sorted(checked)
+
+    return run
+
+
+def test_a_comment_or_docstring_costs_only_the_results_that_point_into_its_file(project, checked_anew):
+    project.write("helpers.py", HELPERS[0])
+    project.write("base.py", IMPORTING_BASE)
+    project.write("model.py", SUBCLASS)
+    project.write("plain.py", HELPERS[1])
+    project.write("clean.py", "from plain import trim\n" + WRAPPED.replace(TRIM, ""))
+    assert len(checked_anew()) == 5
+    project.write("plain.py", "# A comment.\n\n" + HELPERS[1])
+    assert checked_anew() == ["plain.py"]
+    project.write("base.py", "# A comment.\n" + IMPORTING_BASE)
+    assert {"base.py", "model.py"} <= set(checked_anew())
+    project.write("plain.py", HELPERS[0])
+    assert {"clean.py", "plain.py"} <= set(checked_anew())
+
+
+def test_a_cut_is_cached_like_any_result(project, checked_anew, monkeypatch):
+    monkeypatch.setattr("fxlint.budget.MAX_WORK", 10)
+    project.write("model.py", WRAPPED)
+    assert (checked_anew(), checked_anew()) == (["model.py"], [])
+    assert [finding.code for finding in fxlint.check_paths(".", cache_dir=".fxlint_cache")] == ["FX003"]
 
 
 def test_a_change_to_fxlint_itself_empties_the_cache(project, tmp_path):

@@ -4,7 +4,8 @@ import pytest
 
 from fxlint.checker import Checker
 from fxlint.options import AnalysisOptions
-from tracing.support import RULES, offences, write
+from fxlint.registry import load_rules
+from tracing.support import RULES, spanned, write
 
 BOTTOM = """
 def step0(x):
@@ -13,6 +14,38 @@ def step0(x):
 class Level0(nn.Module):
     def forward(self, x: torch.Tensor):
         return step0(x)
+"""
+LONG = 200
+LONG_METHOD = (
+    "\nclass Long(nn.Module):\n    def forward(self, x):\n        return self.mix(x)\n\n    def mix(self, x):\n"
+    + "        x = x.relu() + 1\n" * LONG
+    + "        return x\n"
+)
+GROUP = """
+from torchrec import EmbeddingBagCollection, KeyedJaggedTensor
+
+@torch.fx.wrap
+def fold(ids):
+    return KeyedJaggedTensor(ids.keys(), ids.values() % 7, lengths=ids.lengths())
+
+class Group(nn.Module):
+    def __init__(self, tables):
+        super().__init__()
+        self.ebc = EmbeddingBagCollection(tables)
+
+    def forward(self, batch):
+        return self.ebc(fold(batch.ids)).values()
+"""
+HOLDER_OF_GROUP = """
+from group import Group
+
+class Model(nn.Module):
+    def __init__(self, tables):
+        super().__init__()
+        self.group, self.head = Group(tables), nn.Linear(8, 1)
+
+    def forward(self, batch):
+        return self.head(self.group(batch))
 """
 
 
@@ -52,19 +85,77 @@ def validations(size):
     return BOTTOM + f"\nclass Model(nn.Module):\n    def forward(self, x):{body}        return x\n"
 
 
+def name_tables(size):
+    """A collection under keys that come from the configuration."""
+    step = """
+        for group in config.groups{n}:
+            for feature in group.features:
+                if feature.sparse:
+                    names[feature.name][group.name] = feature.table + group.suffix if group.suffix else feature.table
+                    feature.table = names[feature.name][group.name]
+"""
+    start = """
+from collections import defaultdict
+
+class Model(Level0):
+    def __init__(self, config):
+        super().__init__()
+        names = defaultdict(dict)"""
+    return BOTTOM + start + "".join(step.format(n=n) for n in range(size))
+
+
+def holders(size, child="Level0"):
+    holder = """
+class Holder{}(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = {}()
+
+    def forward(self, x):
+        return self.inner(x) * 2
+"""
+    return BOTTOM * (child == "Level0") + "".join(holder.format(n, child) for n in range(size))
+
+
+def heirs_of_a_long_method(size):
+    heir = "\nclass Heir{}(Long):\n    def forward(self, x):\n        return self.mix(x) * 2\n"
+    return BOTTOM + LONG_METHOD + "".join(heir.format(n) for n in range(size))
+
+
+def holders_of_a_long_method(size):
+    return BOTTOM + LONG_METHOD + holders(size, "Long")
+
+
 def effort(folder, source):
-    path = write(folder, model=source)
-    assert offences(path) == [("FX205", "len(x)")]
-    traces = Checker(AnalysisOptions(), []).traces(path)
-    return sum(trace.machine.steps + len(trace.machine.built) for trace in traces), traces
+    checker = Checker(AnalysisOptions(), load_rules())
+    result = checker.check(write(folder, model=source))
+    assert (result.crashes, result.exhausted) == ([], [])
+    assert [(finding.code, spanned(finding.span)) for finding in result.findings] == [("FX205", "len(x)")]
+    return checker.steps
 
 
-@pytest.mark.parametrize("shape", [call_chain, nested_children, many_subclasses, validations])
-def test_twice_the_source_is_not_much_more_than_twice_the_work(tmp_path, shape):
-    small, few = effort(tmp_path, shape(20))
-    large, many = effort(tmp_path, shape(40))
-    assert large <= 2.5 * small
-    assert sum(len(trace.conditions) for trace in many) <= 8 * sum(len(trace.conditions) for trace in few)
+@pytest.mark.parametrize("shape", [call_chain, nested_children, many_subclasses, validations, name_tables, holders])
+def test_four_times_the_source_is_not_much_more_than_four_times_the_work(tmp_path, shape):
+    assert effort(tmp_path, shape(40)) <= 4.5 * effort(tmp_path, shape(10))
+
+
+@pytest.mark.parametrize("shape", [heirs_of_a_long_method, holders_of_a_long_method])
+def test_a_method_is_not_run_again_for_each_class_that_reaches_it(tmp_path, shape):
+    assert effort(tmp_path, shape(30)) - effort(tmp_path, shape(10)) < 20 * LONG / 4
+
+
+def test_many_models_with_one_pipeline_defect_take_work_in_proportion(tmp_path):
+    def work(count):
+        folder = tmp_path / str(count)
+        folder.mkdir()
+        write(folder, group=GROUP, **{f"model{n}": HOLDER_OF_GROUP for n in range(count)})
+        checker = Checker(AnalysisOptions(), load_rules())
+        for path in sorted(folder.glob("*.py")):
+            (finding,) = checker.check(path).findings
+            assert (finding.code, finding.span.path.name, bool(finding.fix)) == ("FX101", "group.py", True)
+        return checker.steps
+
+    assert work(24) <= 4.5 * work(6)
 
 
 def test_a_file_has_the_same_findings_whatever_was_checked_before(tmp_path):

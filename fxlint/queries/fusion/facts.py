@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from fxlint.knowledge import memory
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.queries.fusion.patterns import integer
@@ -12,18 +13,9 @@ from fxlint.trace import flow
 from fxlint.trace.record import Frame, Mutation, Trace
 from fxlint.trace.values import Const, Module, Op, Traced
 
-_DENSE_LAYERS = frozenset({"Linear", "Embedding", "EmbeddingBag"})
-_NEW_AND_UNSAVED = _DENSE_LAYERS | {
-    *("Conv1d", "Conv2d", "Conv3d", "LayerNorm", "BatchNorm1d", "BatchNorm2d", "linear", "matmul", "bmm", "cat"),
-    *("MatMult", "Add", "Sub", "Mult", "clone"),
-}
-"""Operations that return new memory, and do not keep their result for the backward pass."""
-_COPYING = _NEW_AND_UNSAVED | {"Div", "sum", "mean", "softmax", "sigmoid", "tanh", "stack", "square", "pow", "Pow"}
-_KEEPING_NO_INPUT = frozenset({"Add", "Sub", "sum", "mean", "cat", "stack", "clone"})
-
 
 def is_dense(source: Value, frame: Frame) -> bool:
-    return isinstance(source, Traced) and source.site.frame is frame and _operation(source) in _DENSE_LAYERS
+    return isinstance(source, Traced) and source.site.frame is frame and _operation(source) in memory.DENSE_LAYERS
 
 
 def last_size(source: Value, frame: Frame) -> int | None:
@@ -61,16 +53,16 @@ def may_share(trace: Trace, source: Value, split: ast.Call, joined: Traced) -> b
     readers = trace.derived(fidelity.readers).get(source, [])
     others = [reader for reader in readers if reader.site.node is not split and flow.reads_data(reader)]
     made = _operation(source) if source.site.frame is frame and not _escapes(source, frame, split) else ""
-    if made in _NEW_AND_UNSAVED and not others:
+    if made in memory.NEW_AND_UNSAVED and not others:
         return True
     uses = [use for use in trace.derived(fidelity.readers).get(joined, []) if flow.reads_data(use)]
     later = (change for change in trace.all(Mutation) if trace.order(change) > trace.order(joined))
     if _escapes(joined, frame, None) or any(isinstance(change.target, Traced) for change in later):
         return False
-    if not all(_operation(reader) in _COPYING for reader in (*uses, *others)):
+    if not all(_operation(reader) in memory.COPYING for reader in (*uses, *others)):
         return False
     # A caller may change its own tensor afterwards, which spoils a view that was kept for the backward pass.
-    return made in _COPYING or all(_operation(use) in _KEEPING_NO_INPUT for use in uses)
+    return made in memory.COPYING or all(_operation(use) in memory.KEEPING_NO_INPUT for use in uses)
 
 
 def _operation(node: Traced) -> str:

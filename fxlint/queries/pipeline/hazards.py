@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fxlint.findings import Verdict
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, train_pipeline
 from fxlint.program.definitions import Value
 from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import Cause, Flaw
@@ -18,9 +18,6 @@ from fxlint.trace.flow import is_step
 from fxlint.trace.record import ChildLoop, Divergence, Events, LibraryCall, ModuleUse, Mutation, Site, Trace, TypeTest
 from fxlint.trace.types import class_name
 from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Traced, leaves, options, text_of
-
-_ON_THE_WRAPPER = libraries.MODULE_METHODS | {"training", "_modules"}
-_TRUE_OF_THE_REPLACEMENT = ("Module", "Sharded", "PipelinedPostproc")
 
 
 def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
@@ -132,7 +129,7 @@ def _postprocs(routes: list[Route]) -> dict[Module, tuple[list[Route], bool]]:
 def _inspections(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     postprocs = _postprocs(routes)
     for use in trace.all(ModuleUse):
-        if use.module in postprocs and use.attribute not in _ON_THE_WRAPPER:
+        if use.module in postprocs and use.attribute not in train_pipeline.ON_THE_WRAPPER:
             using, swapped = postprocs[use.module]
             yield Cause(Flaw.SWAPPED_MODULE_INSPECTED, use.site, Verdict.CRASH, using, swapped, use.module)
     for asked in trace.all(LibraryCall):
@@ -145,7 +142,7 @@ def _inspections(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     for test in trace.all(TypeTest):
         names = [class_name(cls) or "" for cls in test.classes]
         if not (test.matches and isinstance(test.value, Module)) or any(
-            n.startswith(_TRUE_OF_THE_REPLACEMENT) for n in names
+            n.startswith(train_pipeline.TRUE_OF_THE_REPLACEMENT) for n in names
         ):
             continue
         if test.value.is_lookup or test.value in postprocs:

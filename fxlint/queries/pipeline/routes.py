@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from fxlint.findings import Verdict
+from fxlint.knowledge import train_pipeline
 from fxlint.program.definitions import Value
 from fxlint.source.environment import Version
 from fxlint.trace import tree
@@ -32,8 +33,6 @@ from fxlint.trace.values import (
     narrowed,
     options,
 )
-
-FLAT_COLLECTIONS_SINCE: Version = (1, 2)
 
 
 class Position(Enum):
@@ -120,7 +119,7 @@ class _Walker:
         return found
 
     def collection(self, value: Collection, consumer: Traced, site: Site, reached: bool) -> None:
-        if value.type not in ("list", "dict") or self.version < FLAT_COLLECTIONS_SINCE:
+        if value.type not in ("list", "dict") or self.version < train_pipeline.FLAT_COLLECTIONS_SINCE:
             if holds_nodes(value):
                 self.block(value, consumer, site, Position.FROZEN, Verdict.CRASH, reached)
             return

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fxlint.findings import Verdict
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, train_pipeline
 from fxlint.queries.pipeline.causes import Cause, Flaw, causes_of
 from fxlint.queries.pipeline.hazards import hazards
 from fxlint.queries.pipeline.routes import Route, walk
@@ -15,8 +15,6 @@ from fxlint.trace import flow, tree
 from fxlint.trace.flow import is_read_from_batch
 from fxlint.trace.record import Link, PipelineBuilt, Trace
 from fxlint.trace.values import Const, Module, Op, Traced, leaves
-
-_SWITCH_POSITIONS = {"torchrec.TrainPipelineSparseDist": 6, "torchrec.TrainPipelineSparseDistCompAutograd": 6}
 
 
 class Pipeline:
@@ -100,7 +98,7 @@ class Pipeline:
                 yield Cause(Flaw.POSTPROCS_OFF, built.site, Verdict.NOT_PIPELINED, needing)
 
     def _may_pipeline_postprocs(self, built: PipelineBuilt) -> bool:
-        given = built.arguments.get(_SWITCH_POSITIONS.get(built.pipeline, 99), self.switch)
+        given = built.arguments.get(train_pipeline.SWITCH_POSITIONS.get(built.pipeline, 99), self.switch)
         if given is not None:
             return not isinstance(given, Const) or bool(given.value)
         by_default = built.pipeline in libraries.PIPELINES_WITH_POSTPROCS and self.version >= (1, 1)

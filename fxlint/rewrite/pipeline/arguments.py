@@ -6,9 +6,10 @@ import ast
 import re
 
 from fxlint.findings import Declined
+from fxlint.knowledge.train_pipeline import FLAT_COLLECTIONS_SINCE
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Library, Value
-from fxlint.queries.pipeline.routes import FLAT_COLLECTIONS_SINCE, holds_nodes
+from fxlint.queries.pipeline.routes import holds_nodes
 from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rewrite.draft import Draft
 from fxlint.rewrite.pipeline.instances import owner_of

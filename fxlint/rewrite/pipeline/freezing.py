@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from fxlint.knowledge import gradients
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
 from fxlint.trace.record import Frame, Site
 from fxlint.trace.values import Config, Traced, leaves
-
-_HARMLESS_CONTEXTS = frozenset({"no_grad", "inference_mode", "record_function", "nullcontext"})
 
 
 def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
@@ -33,7 +32,7 @@ def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
                 yield f"the pipeline would decide `{ast.unparse(node.test)}` once, while tracing"
             elif isinstance(node, ast.With | ast.Try) and any(syntax.encloses(node, site.node) for site in own):
                 contexts = {last_name(item.context_expr) for item in getattr(node, "items", ())}
-                if getattr(node, "handlers", None) or contexts - _HARMLESS_CONTEXTS:
+                if getattr(node, "handlers", None) or contexts - gradients.HARMLESS_CONTEXTS:
                     yield f"a postproc would run outside the block at line {node.lineno}"
 
 

@@ -3,6 +3,7 @@
 import ast
 
 from fxlint.findings import Declined, Fix
+from fxlint.knowledge import torch_layers
 from fxlint.program import dataflow
 from fxlint.program.classes import self_name
 from fxlint.rewrite import constructors, text
@@ -18,7 +19,6 @@ _EINOPS_CALLS = {
     "einops.layers.torch.Reduce": ("reduce", "self.pattern, self.reduction"),
 }
 # A layer that is built anew is always in training mode, and a registered one follows `eval()`.
-_MODE_DEPENDENT = ("Dropout", "RReLU", "BatchNorm", "InstanceNorm")
 
 
 def hoist_into_init(place: Place) -> Fix | None:
@@ -103,7 +103,7 @@ def _can_be_shared(place: Place, layer: Module) -> bool:
     if may_hold_weights or tree.has_state(layer) is not False:
         return False
     for part in tree.descendants(layer):
-        follows_mode = any(word in name for word in _MODE_DEPENDENT for name in part.lineage)
+        follows_mode = any(word in name for word in torch_layers.MODE_DEPENDENT for name in part.lineage)
         classes = part.cls.mro if part.cls else []
         if follows_mode or any("training" in cls.text or cls.later_writers for cls in classes):
             return False

@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from fxlint.findings import Declined
+from fxlint.knowledge import operations
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
 from fxlint.rewrite.tracing.place import Place
@@ -22,9 +23,6 @@ from fxlint.trace.values import (
     leaves,
     options,
 )
-
-_JOINING = frozenset(f"torch.{name}" for name in ("cat", "concat", "stack", "hstack", "vstack"))
-_TAKING_SIZES = frozenset({"view", "reshape", "expand", "repeat", "permute", "interpolate", "pad", "zeros", "ones"})
 
 
 @dataclass
@@ -143,8 +141,8 @@ def _takes_proxy(place: Place, use: ast.AST) -> bool:
         targets = around.targets
         return all(isinstance(t, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in t.elts) for t in targets)
     if isinstance(around, ast.Call):
-        is_sized = isinstance(around.func, ast.Attribute) and around.func.attr in _TAKING_SIZES
-        return is_sized or place.library_name(around.func) in _JOINING
+        is_sized = isinstance(around.func, ast.Attribute) and around.func.attr in operations.TAKING_SIZES
+        return is_sized or place.library_name(around.func) in operations.JOINING
     if isinstance(around, ast.Subscript):
         return around.value is use and isinstance(around.ctx, ast.Load) and not isinstance(around.slice, ast.Slice)
     if isinstance(around, ast.Return):

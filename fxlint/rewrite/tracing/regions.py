@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, proxies
 from fxlint.program import dataflow
 from fxlint.rewrite.tracing.place import Node, Place
 from fxlint.source import syntax
@@ -13,7 +13,6 @@ from fxlint.trace.values import Collection, Tensor
 
 MAX_EXTRA_STATEMENTS = 4
 _LAZY = frozenset(f"builtins.{name}" for name in ("range", "zip", "map", "filter", "enumerate", "reversed", "iter"))
-_NEEDING_REAL_VALUES = libraries.DTYPE_INFO | {"torch.tensor", "torch.as_tensor", "torch.from_numpy", "torch.Size"}
 _PASSED_ON = (ast.Starred, ast.Slice, ast.FormattedValue, ast.GeneratorExp)
 
 
@@ -70,7 +69,7 @@ def _can_stand_alone(place: Place, node: ast.expr) -> bool:
         name = place.library_name(around.func)
         is_builtin = name.startswith("builtins.") and name != "builtins.abs"
         is_legacy_constructor = name.startswith("torch.") and name.endswith("Tensor")
-        needs_value = is_builtin or is_legacy_constructor or name in _NEEDING_REAL_VALUES or name.startswith("numpy.")
+        needs_value = is_builtin or is_legacy_constructor or name in proxies.NEVER_RECORDED or name.startswith("numpy.")
         return node is not around.func and not needs_value
     if isinstance(around, ast.Attribute) and isinstance(node, ast.Call):
         return place.library_name(node.func) not in libraries.DTYPE_INFO

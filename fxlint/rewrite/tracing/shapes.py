@@ -4,6 +4,7 @@ import ast
 import itertools
 
 from fxlint.findings import Fix
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
@@ -13,8 +14,6 @@ from fxlint.rewrite.tracing.place import Place
 from fxlint.source import syntax
 from fxlint.trace.values import Collection, Op, Tensor, Traced, options
 
-_SIZE_METHODS = frozenset({"view", "reshape", "expand", "repeat", "tile", "new_zeros", "new_ones", "new_empty"})
-_SIZE_FUNCTIONS = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
 _LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(str))
 
 
@@ -141,10 +140,10 @@ def _assigned_to(place: Place, target: ast.expr) -> ast.expr | None:
 def _takes_sizes(place: Place, call: ast.Call) -> bool:
     """Whether a call takes its sizes one by one or in a tuple alike."""
     if not isinstance(call.func, ast.Attribute) or place.library_name(call.func):
-        return place.library_name(call.func) in _SIZE_FUNCTIONS
+        return place.library_name(call.func) in operations.FUNCTIONS_TAKING_SIZES
     receivers = place.values(call.func.value)
     is_tensor = any(isinstance(r, Tensor) or (isinstance(r, Traced) and r.kind is Kind.TENSOR) for r in receivers)
-    return call.func.attr in _SIZE_METHODS and is_tensor
+    return call.func.attr in operations.METHODS_TAKING_SIZES and is_tensor
 
 
 def _torch_call_taking(place: Place, sizes: ast.expr) -> ast.Call | None:

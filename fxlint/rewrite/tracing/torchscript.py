@@ -2,7 +2,7 @@
 
 import ast
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import Hint
@@ -13,7 +13,6 @@ from fxlint.trace.record import Trace
 from fxlint.trace.values import Collection, Config, Const, Module, Op, Parameter, Tensor, Traced, options
 
 TENSOR = "torch.Tensor"
-_INTEGER_QUERIES = frozenset({"size", "dim", "ndim", "ndimension", "numel", "nelement", "getitem"})
 _INTEGER_OPERATORS = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "USub"})
 _COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
 _NEVER_SCRIPTED = ("numpy.", "einops.", *libraries.DTYPE_INFO, "builtins.map")
@@ -123,7 +122,9 @@ def _collection_type(collection: Collection, depth: int) -> str | None:
 
 def _number_type(number: Traced, depth: int) -> str | None:
     if number.op is not Op.OPERATOR:
-        return "int" if number.name in _INTEGER_QUERIES or number.name in ("math.floor", "math.ceil") else None
+        return (
+            "int" if number.name in operations.INTEGER_QUERIES or number.name in ("math.floor", "math.ceil") else None
+        )
     if number.name in _COMPARISONS:
         return "bool"
     operands = {_common_type(operand, depth - 1) for operand in number.args} if depth else {None}

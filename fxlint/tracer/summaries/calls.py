@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fxlint.budget import STATEMENT
-from fxlint.knowledge import libraries
+from fxlint.knowledge import gradients, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import decorator_names, last_name
 from fxlint.program.dataflow import parameters_of
@@ -247,10 +247,10 @@ def _needs_its_caller(m: Machine, stand_ins: StandIns, result: Value) -> bool:
     if any(use.module.cls and use.attribute in ("__len__", "__getitem__") for use in m.events.all(ModuleUse)):
         return True
     for each in m.events.all(LibraryCall):
-        if libraries.changes_gradients(each.name):
+        if gradients.changes_mode(each.name):
             return True
     functions_run = {frame.function.node for frame in m.events.all(Frame) if frame.function}
-    if any(libraries.changes_gradients(name) for node in functions_run for name in decorator_names(node)):
+    if any(gradients.changes_mode(name) for node in functions_run for name in decorator_names(node)):
         return True
     if m.graph and m.failed_test:
         traced, running = (m.narrow(result, m.conditions.both(m.path, m.graph ^ side)) for side in (0, 1))

@@ -1,0 +1,32 @@
+"""What torch's own layers return and depend on."""
+
+from fxlint.knowledge import libraries
+
+RETURNING_THEIR_ARGUMENT = libraries.SHARDING_WRAPPERS | {
+    "torch.compile",
+    "torch.fx.wrap",
+    "torch.nn.parallel.DistributedDataParallel",
+    "torch.nn.utils.spectral_norm",
+    "torch.nn.utils.weight_norm",
+    "torch.nn.utils.parametrizations.spectral_norm",
+    "torch.nn.utils.parametrizations.weight_norm",
+}
+_CHECKING_RANKS = (
+    "BatchNorm1d BatchNorm2d BatchNorm3d SyncBatchNorm InstanceNorm1d InstanceNorm2d InstanceNorm3d CircularPad1d "
+    "CircularPad2d CircularPad3d GRU GRUCell LSTM LSTMCell RNN RNNCell MultiheadAttention Softmax2d Transformer "
+    "TransformerEncoder TransformerEncoderLayer"
+)
+CHECKING_RANKS = frozenset(f"torch.nn.{name}" for name in _CHECKING_RANKS.split())
+MAY_RETURN_TUPLES = ("LSTM", "GRU", "RNN", "MultiheadAttention", "Identity", "LSTMCell")
+AFFINE_OPTIONS = ("affine", "elementwise_affine")
+MODE_DEPENDENT = ("Dropout", "RReLU", "BatchNorm", "InstanceNorm")
+OF_DROPOUT_FUNCTION = {
+    "torch.nn.functional.dropout": "Dropout",
+    "torch.nn.functional.dropout1d": "Dropout1d",
+    "torch.nn.functional.dropout2d": "Dropout2d",
+    "torch.nn.functional.dropout3d": "Dropout3d",
+    "torch.nn.functional.alpha_dropout": "AlphaDropout",
+    "torch.nn.functional.feature_alpha_dropout": "FeatureAlphaDropout",
+    "torch.dropout": "Dropout",
+}
+DROPOUT_PARAMETERS = ("input", "p", "training", "inplace")
