@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from fxlint.tracer.summaries.assumptions import HolderCall
     from fxlint.tracer.summaries.caller import Caller
     from fxlint.tracer.summaries.store import Record, Summaries
+    from fxlint.tracer.summaries.summary import Summary
 
 MAX_UNROLLED = 200
 """The entries that are copied or looped over one by one. More are taken together."""
@@ -107,6 +108,8 @@ class Machine(ABC):
         self.lookups_called = 0
         self.parts: dict[Part, None] = {}
         self.holder_calls: list[HolderCall] = []
+        self.doubtful_calls: dict[Summary, int] = {}
+        """The summaries with doubts that were called, each with the depth of its first call."""
         self.attributes_summarised: set[str] = set()
         """The attributes that summarised methods have read."""
         self.exposes_inputs = False

@@ -5,7 +5,7 @@ import pytest
 from fxlint.checker import Checker
 from fxlint.options import AnalysisOptions
 from fxlint.registry import load_rules
-from tracing.support import RULES, spanned, write
+from tracing.support import RULES, offences, spanned, write
 
 BOTTOM = """
 def step0(x):
@@ -142,6 +142,15 @@ def test_four_times_the_source_is_not_much_more_than_four_times_the_work(tmp_pat
 @pytest.mark.parametrize("shape", [heirs_of_a_long_method, holders_of_a_long_method])
 def test_a_method_is_not_run_again_for_each_class_that_reaches_it(tmp_path, shape):
     assert effort(tmp_path, shape(30)) - effort(tmp_path, shape(10)) < 20 * LONG / 4
+
+
+def test_a_stop_deep_in_a_chain_is_found_once_the_model_shows_its_value_to_be_a_tensor(tmp_path):
+    source = (
+        call_chain(30)
+        .replace("return step0(x)\n", "return x\n", 1)
+        .replace("return step30(x)", "return step30(x) + x.relu()")
+    )
+    assert offences(write(tmp_path, model=source)) == [("FX205", "len(x)")]
 
 
 def test_many_models_with_one_pipeline_defect_take_work_in_proportion(tmp_path):

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 
 _STATEMENTS_WORTH_A_SUMMARY = 6
 _WORK_OF_BOOKKEEPING = 100 * STATEMENT
+_DOUBTS_ALWAYS_ENTERED = 4
 _DEPTH_WORTH_A_SUMMARY = 4
 """Short functions are entered, but not so deeply that their calls can multiply."""
 
@@ -112,6 +113,8 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     summary = m.summaries.find(m, function, key, make, outliner, precision)
     if summary is None or not m.sharing.state.isdisjoint(summary.reads | outliner.buffers):
         return None
+    if summary.doubts and _is_entered_for_its_doubts(m, summary):
+        return None
     if summary.trace.has_stops and (m.inlining or functions.bypasses_a_wrap(m, function)):
         return None
     changed = (
@@ -126,6 +129,13 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
             return None
         m.exposes_inputs = True
     return applied(m, summary, outliner, node)
+
+
+def _is_entered_for_its_doubts(m: Machine, summary: Summary) -> bool:
+    """Only the caller can settle a doubt. A long chain of them is left to the model, which enters each link once."""
+    is_first = summary not in m.doubtful_calls
+    m.doubtful_calls.setdefault(summary, m.frame.depth)
+    return summary.doubts <= _DOUBTS_ALWAYS_ENTERED or (is_first and not isinstance(m.origin, ast.FunctionDef))
 
 
 def _bookkeeping(m: Machine, function: Function, outliner: Outliner, outline: Outline) -> Summary | None:
@@ -156,9 +166,11 @@ def _summary(m: Interpreter, caller: Caller, function: Function, outline: Outlin
     result = functions.invoke(m, function, arguments, function.node, entered=entered)
     if not m.path or m.events.all(PipelineBuilt) or _changes_a_collection(caller):
         return None
-    if m.tracing and (_has_effects(m, caller) or _needs_its_caller(m, caller, result)):
+    if m.tracing and (_has_effects(m, caller) or _needs_its_caller(m, result)):
         return None
     summary = Summary(m, caller, top, result)
+    if m.tracing and has_doubts(m, caller, result):
+        summary.doubts = max((each.doubts + depth for each, depth in m.doubtful_calls.items()), default=1)
     summary.reads |= m.attributes_summarised
     summary.exposes_inputs = m.exposes_inputs or any(map(_is_in_an_input, _handed_on(m, result)))
     fields = {"name": function.name, "tracer": "", "is_model": False, "outer": summary.outer}
@@ -240,7 +252,7 @@ def _has_effects(m: Machine, stand_ins: StandIns) -> bool:
     return False
 
 
-def _needs_its_caller(m: Machine, stand_ins: StandIns, result: Value) -> bool:
+def _needs_its_caller(m: Machine, result: Value) -> bool:
     """Whether something happens whose meaning depends on the code around the call."""
     if any(loop.module.cls for loop in m.events.all(ChildLoop)):
         return True
@@ -256,11 +268,13 @@ def _needs_its_caller(m: Machine, stand_ins: StandIns, result: Value) -> bool:
         traced, running = (m.narrow(result, m.conditions.both(m.path, m.graph ^ side)) for side in (0, 1))
         if isinstance(traced, Const) and traced is not running:
             return True
-    return has_doubts(m, stand_ins, result)
+    return False
 
 
 def has_doubts(m: Machine, stand_ins: StandIns, result: Value) -> bool:
     """Whether tracing stops at a value that the caller may yet use as a tensor, and so show to be a Proxy."""
+    if any(each.doubts > _DOUBTS_ALWAYS_ENTERED for each in m.doubtful_calls):
+        return True
     stops: list[Demand | Rejection] = [*m.events.all(Demand), *m.events.all(Rejection)]
     doubtful = {stop.value for stop in stops if stop.value and not stop.value.certain}
     return not doubtful.isdisjoint([*stand_ins.values, *flow.traced_in([result])])

@@ -47,6 +47,8 @@ class Summary:
         self.new_members: list[tuple[Module, list[Entry]]] = []
         self.exposes_inputs = False
         """Whether it returns a part of an argument, or hands one to a leaf. Either may lead to a change of it."""
+        self.doubts = 0
+        """How many calls deep tracing stops at a value that only the caller can show to be a Proxy, or 0."""
         self.changes: set[flow.Place] = set()
         self.lookups_read: set[flow.Place] = set()
         """For a child that holds lookups, the parts of its inputs that it changes in place, and that they read."""
