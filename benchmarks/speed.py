@@ -3,11 +3,13 @@
     python benchmarks/speed.py                       every case and tool
     python benchmarks/speed.py --tools fxlint ruff   fxlint's rows; a target that needs another tool is left open
     python benchmarks/speed.py --cases one-file --packages timm
+    python benchmarks/speed.py --cases codebase --packages kornia --clones ../torchrec
 
 Exits with 1 if a target is missed, and with 2 if a tool fails.
 """
 
 import argparse
+import json
 import os
 import platform
 import re
@@ -34,6 +36,7 @@ TIMES_LESS_CPU_THAN_TORCHFIX = {"torchrec": 30, "timm": 15}
 FILE_WITHOUT_MODEL = {"torchrec": "torchrec/streamable.py", "timm": "timm/utils/misc.py"}
 MODEL_FILE_LINES = 1000
 COPIES = 10
+MAX_MEGABYTES = 500
 
 
 class Row(NamedTuple):
@@ -138,7 +141,30 @@ def scaling(bench: Bench, package: str) -> Iterator[Row]:
         case, cpu, wall = f"Ten times the code, {package}", ten.cpu / one.cpu, ten.wall / one.wall
         measured = f"{cpu:.1f} times the CPU, {wall:.1f} times the wall time"
         yield Row(case, "At most 11 times the time", measured, max(cpu, wall) <= 11)
-        yield Row(case, "Under 500 MB a process", f"{ten.peak_megabytes:.0f} MB", ten.peak_megabytes < 500)
+        yield memory_row(case, ten)
+
+
+def memory_row(case: str, run: Measurement) -> Row:
+    return Row(
+        case, f"Under {MAX_MEGABYTES} MB a process", f"{run.peak_megabytes:.0f} MB", run.peak_megabytes < MAX_MEGABYTES
+    )
+
+
+def codebase(bench: Bench, source: str | Path) -> Iterator[Row]:
+    """A whole run on a package or a clone, which counts only if nothing in it went unchecked."""
+    if "fxlint" not in bench.tools:
+        return
+    folder = source if isinstance(source, Path) else bench.workspace.project(source)
+    case = f"Whole codebase, {folder.name}"
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.json")
+        options = ["--no-cache", "--output-format", "json", "--output-file", str(report)]
+        run = bench.record(case, "fxlint", Command([bench.fxlint, *options, "."], folder))
+        codes = [finding["code"] for finding in json.loads(report.read_bytes())]
+    refused = sum(code.startswith("FX0") for code in codes)
+    yield Row(case, "Less CPU than flake8", *against(run, bench.cold("flake8", folder), "cpu", 1))
+    yield memory_row(case, run)
+    yield Row(case, "Nothing refused", f"{refused} of {len(codes)} findings", not refused)
 
 
 CASES: dict[str, Callable[[Bench, str], Iterator[Row]]] = {
@@ -147,6 +173,7 @@ CASES: dict[str, Callable[[Bench, str], Iterator[Row]]] = {
     "one-file": one_file,
     "imports": imports,
     "scaling": scaling,
+    "codebase": codebase,
 }
 
 
@@ -192,6 +219,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--packages", nargs="+", choices=PACKAGE_VERSIONS, default=list(PACKAGE_VERSIONS))
+    parser.add_argument("--clones", nargs="+", type=Path, default=[], help="more folders for the codebase case")
     parser.add_argument("--repeat", type=int, default=5, help="runs of each command that takes under 20 s")
     parser.add_argument("--cache", type=Path, default=cache, help="holds the tools and packages (%(default)s)")
     options = parser.parse_args()
@@ -207,7 +235,9 @@ def main() -> int:
     rows: list[Row] = []
     has_failed = False
     for case in options.cases:
-        for package in options.packages:
+        # The other cases have targets for two of the packages only.
+        in_depth = [package for package in options.packages if package in TIMES_LESS_CPU_THAN_TORCHFIX]
+        for package in [*options.packages, *map(Path.resolve, options.clones)] if case == "codebase" else in_depth:
             # One failure must not cost the many minutes that the other rows took.
             try:
                 rows += [row for row in CASES[case](bench, package) if row not in rows]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 TOOL_VERSIONS = {"torchfix": "0.7.0", "fixit": "2.2.1", "flake8": "7.5.0", "ruff": "0.17.8"}
-PACKAGE_VERSIONS = {"torchrec": "1.8.0", "timm": "1.0.31"}
+PACKAGE_VERSIONS = {"torchrec": "1.8.0", "timm": "1.0.31", "kornia": "0.9.2", "transformers": "5.27.1"}
 
 
 def _pip(python: Path | str, *arguments: str) -> None:

@@ -111,6 +111,12 @@ class Conditions:
         return self.both(a, b ^ 1) == NEVER
 
     def choice(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
+        if test <= ALWAYS or then == otherwise:
+            return then if test else otherwise
+        nodes = self.nodes
+        variable, low, high = nodes[test]
+        if low <= ALWAYS and high <= ALWAYS and variable > max(nodes[then][0], nodes[otherwise][0]):
+            return self._node(variable, otherwise, then) if high else self._node(variable, then, otherwise)
         return self.either(self.both(test, then), self.both(test ^ 1, otherwise))
 
     def variables(self, condition: Condition) -> Iterator[Variable]:
