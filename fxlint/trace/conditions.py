@@ -1,7 +1,7 @@
 """Conditions on configuration, as reduced binary decision diagrams.
 
 The tracer runs both arms of a branch that it cannot settle, each under its condition. Equal conditions
-are equal integers, so "can these two calls both happen?" is exact, and costs no enumeration of paths.
+are equal integers, so "can these two calls both happen?" costs no enumeration of paths.
 The lowest bit of a condition negates the node that the other bits number, which makes negation free.
 
 A condition that grows too intricate is *blurred*: one new variable stands for it. Tracing goes on cheaply, and may
