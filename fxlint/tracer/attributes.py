@@ -132,7 +132,8 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
         return _class_member(m, base, name, None, node) or Config(plain=name == "__name__")
     if isinstance(base, Tensor | Parameter) and name in TENSOR_ATTRIBUTES:
         return base if TENSOR_ATTRIBUTES[name] is Kind.TENSOR else Config(plain=True)
-    if isinstance(base, Tensor | Parameter | Collection) or text_of(base) is not None:
+    has_methods = name not in TENSOR_ATTRIBUTES and (isinstance(base, Collection) or text_of(base) is not None)
+    if has_methods or isinstance(base, Tensor | Parameter):
         return Method(base, name)
     return base if isinstance(base, Unknown) else Config(plain=isinstance(base, Const))
 

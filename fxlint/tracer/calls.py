@@ -35,6 +35,8 @@ from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 from fxlint.tracer.summaries import calls as summaries
 
+_METHOD_OF_NONE = "it is a method of None"
+
 
 def evaluate_call(m: Machine, node: ast.Call) -> Value:
     if not isinstance(node.func, ast.Attribute):
@@ -61,8 +63,8 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
     name = node.func.attr
     if isinstance(receiver, Traced):
         return graph.traced_method(m, receiver, name, arguments, node)
-    if is_none(receiver):
-        return Unknown("it is a method of None")
+    if is_none(receiver) or (isinstance(receiver, Unknown) and receiver.reason == _METHOD_OF_NONE):
+        return Unknown(_METHOD_OF_NONE)  # The call raises, so no code goes unread.
     if isinstance(receiver, Config):
         if name in graph.CHANGING_METHODS or graph.changes_in_place(name):
             m.settings_changed.add(receiver)

@@ -257,7 +257,10 @@ class Outliner:
         m, instance = self.m, self._instance(number)
         held, value = hierarchy.stored(m, instance, name), attributes.current(m, instance, name)
         if held and value:
-            return self._when(m.present(held)), self.outline(value)
+            present = m.present(held)
+            if m.tracing and isinstance(instance, Module) and m.conditions.implies(instance.built, present):
+                present = ALWAYS  # Where it is missing, the constructor raised.
+            return self._when(present), self.outline(value)
         cls = instance.cls
         if cls and not instance.is_stand_in and name in cls.fields and not cls.definer(name):
             # Only its annotation tells of it, which may be that of a subclass.
