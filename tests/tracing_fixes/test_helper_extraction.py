@@ -1,5 +1,7 @@
 """Moving code into a wrapped helper."""
 
+import re
+
 import pytest
 
 import fxlint
@@ -203,3 +205,23 @@ def test_no_fix_is_safe_where_variables_are_read_by_their_names(tmp_path, read):
     source = model(f"y = x\nif x.size(1) > 3:\n    y = x * 2\nreturn self.fc({read})")
     [finding] = fixed(source, tmp_path, unsafe=False).remaining
     assert "`locals`" in finding.fix.unsafe_reason
+
+
+def test_a_layer_exists_in_a_held_model_whose_constructor_raises_where_it_makes_none(tmp_path):
+    inner = model(
+        "parts = x.split(1, dim=1)\nif self.kind == 'each':\n    out = [self.mix(part) for part in parts]\n"
+        "else:\n    out = [x]\ny = torch.cat(out, dim=1)\ny = y.relu()\nreturn y",
+        "self.kind = kind\nif kind == 'each':\n    self.mix = nn.Linear(8, 8)\n"
+        "elif kind == 'all':\n    self.mix = nn.Identity()\nelse:\n    raise ValueError(kind)",
+    )
+    inner = re.sub(r"def __init__\(.*\)", "def __init__(self, kind)", inner.replace("class Model", "class Inner"))
+    holder = """
+class Model(nn.Module):
+    def __init__(self, kind="each"):
+        super().__init__()
+        self.inner = Inner(kind)
+
+    def forward(self, x):
+        return self.inner(x) + self.inner(x * 2)
+"""
+    assert_repaired(inner + holder, tmp_path, safe=False)
