@@ -257,7 +257,13 @@ def _evaluated(m: Machine, key: object, scope: Scope, name: str, expression: ast
             with m.outside_the_trace(ALWAYS):
                 m.frame = Frame(scope)
                 value = m.eval(expression)
-            filled_later = rf"\b{re.escape(name)}(\[.*\] *=[^=]|\.(append|extend|update|add|setdefault)\()"
-            if not (isinstance(value, Collection) and re.search(filled_later, scope.file.text)):
+            if not _is_filled_later(value, re.escape(name), scope.file.text):
                 m.memo[key] = value
     return m.memo[key]
+
+
+def _is_filled_later(value: Value, name: str, source: str) -> bool:
+    """Whether a global is a table or a registry that holds more than its definition shows."""
+    if isinstance(value, Collection):
+        return bool(re.search(rf"\b{name}(\[.*\] *=[^=]|\.(append|extend|update|add|setdefault)\()", source))
+    return type(value) is Instance and bool(re.search(rf"\n@?{name}\.\w+", source))

@@ -270,3 +270,25 @@ def test_the_summary_counts_what_could_not_be_analysed(tmp_path):
     assert done.returncode == 0
     assert "1 lookup analysed, 1 could not be" in done.stdout + done.stderr
     assert "`mystery`, which could not be read" in run(tmp_path, "explain", "unread.py").stdout
+
+
+def test_a_fix_is_safe_though_its_input_is_none_under_other_settings(tmp_path):
+    source = """
+    from torchrec import KeyedJaggedTensor
+
+    @torch.fx.wrap
+    def clip(kjt):
+        return KeyedJaggedTensor(kjt.keys(), kjt.values().clamp(max=9), lengths=kjt.lengths())
+
+    class Model(nn.Module):
+        def __init__(self, tables, has_ids, has_bags):
+            super().__init__()
+            self.bags, self.has_ids, self.has_bags = EmbeddingBagCollection(tables), has_ids, has_bags
+
+        def forward(self, batch):
+            ids = batch.ids if self.has_ids else None
+            return self.bags(clip(ids)).values() if self.has_bags else batch.dense
+    """
+    write(tmp_path, {"model.py": source})
+    (finding,) = findings(tmp_path)
+    assert (finding["code"], finding["fix"]["applicability"]) == ("FX101", "safe")

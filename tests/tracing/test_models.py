@@ -208,3 +208,35 @@ def test_the_pipeline_enters_only_what_holds_a_lookup(tmp_path):
     path = write(tmp_path, parts=CHECKED, model=source)
     assert offences(path) == [("FX205", "len(pooled)")]
     assert offences(path, tracer="fx") == [("FX205", "len(pooled)"), ("FX202", "x.dim() == 2")]
+
+
+def test_a_registry_that_decorators_fill_is_not_taken_for_empty(tmp_path):
+    source = """
+    class Registry:
+        def __init__(self):
+            self.makers = {}
+
+        def add(self, maker):
+            self.makers[maker.__name__] = maker
+
+        def __getitem__(self, name):
+            if name not in self.makers:
+                raise KeyError(name)
+            return self.makers[name]
+
+    LAYERS = Registry()
+
+    @LAYERS.add
+    def dense():
+        return nn.Linear(6, 6)
+
+    class Model(nn.Module):
+        def __init__(self, is_dense=True):
+            super().__init__()
+            self.is_dense, self.layer = is_dense, LAYERS["dense"]() if is_dense else nn.ReLU()
+
+        def forward(self, x: torch.Tensor):
+            return self.layer(x) / len(x) if self.is_dense else x
+    """
+    path = write(tmp_path, model=source)
+    assert not really_traces(path) and offences(path) == [("FX205", "len(x)")]
