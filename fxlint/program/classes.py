@@ -115,6 +115,18 @@ class Class(Value):
         return "typing.NamedTuple" in self.lineage or any("dataclass" in decorator_names(c.node) for c in self.mro)
 
     @cached_property
+    def takes_its_fields(self) -> bool:
+        """Whether its constructor is generated. A dataclass's replaces the one that it inherits."""
+        for cls in self.mro:
+            if "__init__" in cls.bindings:
+                return False
+            decorators = [each for each in cls.node.decorator_list if last_name(each) == "dataclass"]
+            keywords = (keyword for each in decorators if isinstance(each, ast.Call) for keyword in each.keywords)
+            if decorators and not any(k.arg == "init" and not getattr(k.value, "value", True) for k in keywords):
+                return True
+        return self.is_record
+
+    @cached_property
     def bindings(self) -> dict[str, list[Binding]]:
         return bindings_of(self.node.body)
 

@@ -125,7 +125,8 @@ def _has_fallback(site: Site) -> bool:
 def is_part_of_another_model(trace: Trace) -> bool:
     cls = trace.root.cls
     assert cls
-    is_passed_as_a_setting = re.search(rf"\w={re.escape(cls.name)}[,)]", cls.scope.file.text) is not None
+    text = cls.scope.file.text
+    is_passed_as_a_setting = f"={cls.name}" in text and re.search(rf"\w={re.escape(cls.name)}[,)]", text)
     if is_passed_as_a_setting or _is_used_in(trace, cls, cls.scope):
         return True
     return any(_is_used_in(trace, cls, scope) for scope in trace.symbols.project.scopes_mentioning(cls.scope, cls.name))

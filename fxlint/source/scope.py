@@ -102,4 +102,13 @@ class Scope:
         )
 
     def mentions(self, word: str) -> bool:
-        return word in self.file.text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", self.file.text) is not None
+        return self.has_word_before(word, r"(?!\w)")
+
+    def has_word_before(self, word: str, pattern: str) -> bool:
+        """Finding the word first is far faster than compiling a pattern with it, or searching for a word's start."""
+        text, start = self.file.text, -1
+        while (start := text.find(word, start + 1)) >= 0:
+            is_inside_a_word = start and (text[start - 1].isalnum() or text[start - 1] == "_")
+            if not is_inside_a_word and re.compile(pattern).match(text, start + len(word)):
+                return True
+        return False

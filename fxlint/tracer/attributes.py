@@ -253,17 +253,19 @@ def _evaluated(m: Machine, key: object, scope: Scope, name: str, expression: ast
     """The value of a global or class attribute, worked out once as at import time."""
     if key not in m.memo:
         m.memo[key] = Config(nullable=True, volatile=name if name in scope.rebound_globals else None)
-        if expression is not None:
+        if expression is not None and (setting := m.summaries.setting(scope, expression)):
+            m.memo[key] = Config(plain=setting.plain, nullable=setting.nullable)
+        elif expression is not None:
             with m.outside_the_trace(ALWAYS):
                 m.frame = Frame(scope)
                 value = m.eval(expression)
-            if not _is_filled_later(value, re.escape(name), scope.file.text):
+            if not _is_filled_later(value, name, scope):
                 m.memo[key] = value
     return m.memo[key]
 
 
-def _is_filled_later(value: Value, name: str, source: str) -> bool:
+def _is_filled_later(value: Value, name: str, scope: Scope) -> bool:
     """Whether a global is a table or a registry that holds more than its definition shows."""
     if isinstance(value, Collection):
-        return bool(re.search(rf"\b{name}(\[.*\] *=[^=]|\.(append|extend|update|add|setdefault)\()", source))
-    return type(value) is Instance and bool(re.search(rf"\n@?{name}\.\w+", source))
+        return scope.has_word_before(name, r"\[.*\] *=[^=]|\.(append|extend|update|add|setdefault)\(")
+    return type(value) is Instance and any(f"\n{mark}{name}." in scope.file.text for mark in ("", "@"))

@@ -5,10 +5,25 @@ from __future__ import annotations
 from functools import reduce
 from typing import TYPE_CHECKING
 
+from fxlint.budget import MAX_NESTED_COLLECTIONS
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, Condition
-from fxlint.trace.values import Collection, Config, Const, Entry, Module, Op, Tensor, Traced, Unknown, is_none
+from fxlint.trace.values import (
+    Collection,
+    Config,
+    Const,
+    Either,
+    Entry,
+    Module,
+    Op,
+    Tensor,
+    Traced,
+    Unknown,
+    is_data,
+    is_none,
+    options,
+)
 
 if TYPE_CHECKING:
     from fxlint.tracer.machine import Machine
@@ -18,6 +33,9 @@ _MAX_ROUTES = 24
 """The ways from the batch that are kept apart in one value."""
 MAX_SETTINGS = 8
 """The constants, settings and tensors that a value may be before it is any setting or tensor."""
+
+_WEIGHT_OF_DATA = 4
+"""The conditions inside stored data are translated for every caller of a summary, and are seldom looked at."""
 
 Options = list[tuple[Condition, Value]]
 
@@ -39,6 +57,48 @@ def pooled(m: Machine, found: Options) -> Options:
     for key, when, (_, value) in zip(keys, whens, found, strict=False):
         pools.setdefault(key, []).append((when, value))
     return [(reduce(m.conditions.either, (when for when, _ in pool)), _one_for_all(m, pool)) for pool in pools.values()]
+
+
+def stored_coarsely(m: Machine, value: Value, *, is_blind: bool) -> Value:
+    """What a summary that ends on the current path keeps of a value that it has stored in its caller's object."""
+    value = m.narrow(value) if m.certain(m.present(value)) else value
+    if is_blind and is_data(value) and not isinstance(value, Const | Config):
+        return Config(nullable=any(map(_may_be_none, options(value))))
+    return _lightened(m, value) if is_blind or is_data(value) else value
+
+
+def as_setting(value: Value) -> Config | None:
+    """A setting that says as much as a value does, apart from its conditions."""
+    cases = options(value)
+    settings = [each for each in cases if isinstance(each, Config) and not (each.hint or each.volatile)]
+    flags = [each for each in cases if isinstance(each, Const) and isinstance(each.value, bool | None)]
+    if isinstance(value, Const) or len(settings) + len(flags) < len(cases):
+        return None
+    return Config(plain=all(each.plain for each in settings), nullable=any(map(_may_be_none, cases)))
+
+
+def _may_be_none(value: Value) -> bool:
+    return is_none(value) or (isinstance(value, Config) and value.nullable)
+
+
+def _lightened(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Value:
+    conditions = m.conditions
+    if isinstance(value, Collection) and depth:
+        value.entries = [
+            entry._replace(
+                value=_lightened(m, entry.value, depth - 1),
+                when=conditions.blurred(entry.when) if conditions.weight(entry.when) > _WEIGHT_OF_DATA else entry.when,
+            )
+            for entry in value.entries
+        ]
+    if not isinstance(value, Either):
+        return value
+    whens = [when for when, _ in value.options]
+    if max(map(conditions.weight, whens)) > _WEIGHT_OF_DATA:
+        whens = m.shares(map(conditions.blurred, whens))
+    return Either(
+        [(when, _lightened(m, each, depth)) for when, each in zip(whens, options(value), strict=False) if when]
+    )
 
 
 def _likeness(value: Value, count: int, keeps_routes: bool) -> object:

@@ -57,6 +57,8 @@ def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arg
     if cls and not cls.is_module:
         return _construct_object(m, Instance(cls, None, site), arguments, node)
     m.step()
+    if m.caller:
+        m.caller.note_module()
     module = Module(cls, library, site)
     module.arguments = arguments
     module.is_lookup = bool(module.lineage & libraries.LOOKUPS)
@@ -184,7 +186,7 @@ def _is_unregistered(m: Machine, module: Module) -> bool:
 def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> Value:
     cls = instance.cls
     assert cls
-    if cls.is_record and not cls.method("__init__"):
+    if cls.takes_its_fields:
         for index, name in enumerate(cls.fields):
             given = arguments.get(index, name)
             if given or not arguments.open:

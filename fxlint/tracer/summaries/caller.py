@@ -156,6 +156,9 @@ class Caller(StandIns):
     def give_up(self) -> NoReturn:
         raise GivenUp(self.m)
 
+    def note_module(self) -> None:
+        """Told of each module that the call makes."""
+
     def tracer(self) -> Tracer:
         found: Tracer = self._ask("tracer")[0]
         return found
@@ -220,6 +223,9 @@ class Caller(StandIns):
 
 class BlindCaller(Caller):
     """Asks which methods the receiver has, and no more. Its attributes are settings until the summary is applied."""
+
+    def note_module(self) -> None:
+        self.give_up()
 
     def fetch_attribute(self, instance: Instance, name: str) -> None:
         return

@@ -33,6 +33,7 @@ from fxlint.trace.values import (
     options,
 )
 from fxlint.tracer import functions, hierarchy
+from fxlint.tracer.coarsening import stored_coarsely
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import KINDS
 from fxlint.tracer.summaries.applying import applied
@@ -103,7 +104,9 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
         own.tracing, own.catching = tracing, catching
         return _summary(own, Caller(own, outliner), function, outline, entered)
 
-    if function.owner and is_method and not (tracing or m.precision.follows_routes):
+    receiver = arguments.positional[0] if function.owner and is_method and arguments.positional else None
+    is_inherited = receiver is not None and getattr(receiver, "cls", receiver) is not function.owner
+    if is_inherited and not (tracing or m.precision.follows_routes):
         blind = Outliner(m)
         blind.arguments(by_keyword(function, arguments), function.owner, typed)
         if bookkeeping := _bookkeeping(m, function, blind, outline):
@@ -169,6 +172,10 @@ def _summary(m: Interpreter, caller: Caller, function: Function, outline: Outlin
     if m.tracing and (_has_effects(m, caller) or _needs_its_caller(m, result)):
         return None
     summary = Summary(m, caller, top, result)
+    summary.writes = [
+        (owner, name, stored_coarsely(m, value, is_blind=isinstance(caller, BlindCaller)))
+        for owner, name, value in summary.writes
+    ]
     if m.tracing and has_doubts(m, caller, result):
         summary.doubts = max((each.doubts + depth for each, depth in m.doubtful_calls.items()), default=1)
     summary.reads |= m.attributes_summarised

@@ -20,8 +20,11 @@ from fxlint.trace.values import (
     Module,
     Op,
     Partial,
+    Tensor,
     Traced,
+    is_none,
     leaves,
+    options,
 )
 from fxlint.tracer import graph
 from fxlint.tracer.machine import Machine, Node
@@ -62,7 +65,7 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     if forward is None or module.is_extended or module.is_given_code or m.tracer.precision.follows_routes:
         return None
     given = _bound(forward, arguments)
-    if given is None or not m.certain(graph.any_traced(m, arguments.all)) or any(map(_is_object, given.values())):
+    if given is None or not _is_given_proxies(m, arguments) or any(map(_is_object, given.values())):
         return None
     own = _summary_of(m, cls) if _has_own_trace(m, cls) else None
     if own is None or own.output is None:
@@ -78,7 +81,25 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     for name, value in given.items():
         if own.tensors.get(name):
             graph.used_as_tensor(m.narrow(value))
-    return value_like(m, own.output, module, Arguments([], given), node)
+    nodes = len(m.events.all(Traced))
+    result = value_like(m, own.output, module, Arguments([], given), node)
+    if len(m.events.all(Traced)) == nodes:  # The call is in the graph, whatever it returns.
+        graph.add_node(m, Op.FUNCTION, "forward", Arguments([], given), node).target = module
+    return result
+
+
+def _is_given_proxies(m: Machine, arguments: Arguments) -> bool:
+    """Whether no real tensor takes the place of the Proxies. Optional inputs may all be None, as in the own trace."""
+    is_traced = graph.any_traced(m, arguments.all)
+    if m.certain(is_traced) or not m.possible(is_traced):
+        return m.possible(is_traced)
+    cases = [options(m.narrow(value)) for value in arguments.all]
+    has_optional_input = any(
+        {isinstance(each, Traced) for each in case if not is_none(each)} == {True} for case in cases
+    )
+    return has_optional_input and not any(
+        isinstance(leaf, Tensor) for case in cases for v in case for leaf in leaves(v)
+    )
 
 
 def _has_own_trace(m: Machine, cls: Class) -> bool:

@@ -6,6 +6,7 @@ whether or not that had to be made now, and meets the same recursions and limits
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -13,10 +14,14 @@ from fxlint.budget import MAX_CALL_DEPTH, MAX_WORK, Exhausted
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function
 from fxlint.program.symbols import Symbols
+from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.trace.record import Models
+from fxlint.trace.values import Config
+from fxlint.tracer.coarsening import as_setting
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import Precision, Tracer
+from fxlint.tracer.real.fx import FX
 from fxlint.tracer.summaries.caller import GivenUp
 from fxlint.tracer.summaries.outlines import Outline, Outliner, Question
 
@@ -59,9 +64,21 @@ class Summaries:
         """The statements that have really been run, which shows how well summaries are shared."""
         self._interpreter = interpreter
         self._known: dict[object, _Fork | Record[object]] = {}
+        self._settings: dict[ast.expr, Config | None] = {}
 
     def machine(self, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> Interpreter:
         return self._interpreter(self, scope, tracer, precision)
+
+    def setting(self, scope: Scope, expression: ast.expr) -> Config | None:
+        """What a call at the top level of a module gives, if that is only some setting, such as a logger or a flag."""
+        if expression not in self._settings:
+            self._settings[expression] = None
+            if any(isinstance(node, ast.Call) for node in syntax.walk(expression)):
+                m = self.machine(scope, FX)
+                m.is_outermost = True
+                with m.within_limits():
+                    self._settings[expression] = as_setting(m.eval(expression))
+        return self._settings[expression]
 
     def find(
         self,
