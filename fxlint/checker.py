@@ -87,6 +87,10 @@ class Checker:
         """Check the file at an absolute path. Raises SourceError for that file, never for one it imports."""
         return on_deep_stack(lambda: self._check(path))
 
+    def let_go(self, share: float) -> None:
+        """Keep only a share of the modules that files have had in common. That changes no result."""
+        self._project.retention.let_go(share)
+
     def _check(self, path: Path) -> FileResult:
         scope, result = self._project.scope(path), FileResult()
         candidates: list[tuple[Candidate, Finding]] = []
@@ -106,7 +110,8 @@ class Checker:
         result.lookups = _worst(result.lookups, path, self._project)
         result.findings = planned(candidates, result.crashes)
         self._models.forget_plans()
-        result.dependencies = self._project.dependencies(scope)
+        self._project.retention.note_checked(scope)
+        result.dependencies = scope.dependencies
         return result
 
     def _answered(self, models: Iterator[Part]) -> Iterator[tuple[Part, _Answers, bool]]:

@@ -13,13 +13,13 @@ from fxlint.engine import problems
 from fxlint.engine.outcome import Outcome, Profile
 from fxlint.findings import Finding
 from fxlint.registry import load_rules
-from fxlint.source import syntax
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.search import WordSearch
 
-_BLOCKS_PER_CHECKER = 3_400_000
-"""A Checker keeps its trees and summaries. This many of Python's memory blocks are about 310 MB."""
+_MAX_BLOCKS = 3_400_000
+"""For the trees and summaries that are kept. This many of Python's memory blocks are about 310 MB."""
+_SHARE_KEPT = 0.6
 
 
 class FileChecker:
@@ -28,11 +28,10 @@ class FileChecker:
         self._search = WordSearch(overlay)
         self._checkers: dict[Profile, Checker] = {}
         self._blocks_before = sys.getallocatedblocks()
+        self._is_short_of_room = False
 
     def check(self, path: Path, profile: Profile) -> Outcome:
-        gc.collect(0)  # the traces of the last file, which are cyclic
-        if sys.getallocatedblocks() > self._blocks_before + _BLOCKS_PER_CHECKER:
-            self._start_afresh()
+        self._make_room()
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
             self._checkers[profile] = Checker(profile.options, rules, self._overlay, self._search)
@@ -50,13 +49,27 @@ class FileChecker:
             findings.append(problems.exhaustion(path, result.exhausted))
         if result.crashes:
             findings.append(problems.crash(path, result.crashes))
-        result.dependencies.files.add(path)
         return Outcome(findings, result.lookups, result.dependencies, is_repeatable=not result.crashes)
+
+    def _make_room(self) -> None:
+        """A small project is kept whole. In a large one, a file that no other has needed is freed while it is young."""
+        for checker in self._checkers.values() if self._is_short_of_room else ():
+            checker.let_go(1)
+        gc.collect(0)
+        if self._fullness() > 1:
+            self._is_short_of_room = True
+            for checker in self._checkers.values():
+                checker.let_go(_SHARE_KEPT)
+            gc.collect()
+            if self._fullness() > 0.9:
+                self._start_afresh()
+
+    def _fullness(self) -> float:
+        return (sys.getallocatedblocks() - self._blocks_before) / _MAX_BLOCKS
 
     def _start_afresh(self) -> None:
         """Drop the Checkers, which may be large or have been stopped half way through a change."""
         self._checkers.clear()
-        syntax.forget()
         gc.collect()
         self._blocks_before = sys.getallocatedblocks()
 

@@ -1,8 +1,9 @@
 """What checking one file gave, and what it was asked."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fxlint.findings import Finding, LookupVerdict
 from fxlint.options import AnalysisOptions
@@ -21,6 +22,12 @@ class Profile(NamedTuple):
 Task = tuple[Path, Profile]
 
 
+@lru_cache(maxsize=4096)
+def _shared(piece: bytes) -> bytes:
+    """One object for the copies that workers send."""
+    return piece
+
+
 class Outcome:
     def __init__(
         self,
@@ -34,6 +41,9 @@ class Outcome:
         self.is_repeatable = is_repeatable
         """False after trouble that can depend on the user, the load or the free memory."""
         self._dependencies = dependencies.packed()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _dependencies=list(map(_shared, state["_dependencies"])))
 
     def dependencies(self) -> Dependencies:
         return Dependencies.unpacked(self._dependencies)

@@ -69,9 +69,10 @@ def read_hint(symbols: Symbols, node: ast.expr | None, scope: Scope, depth: int 
         return None
     if depth:
         return _read(symbols, node, scope, depth)
-    if (node, scope) not in symbols.hints:
-        symbols.hints[node, scope] = _read(symbols, node, scope, depth)
-    return symbols.hints[node, scope]
+    known = symbols.hints[scope]
+    if node not in known:
+        known[node] = _read(symbols, node, scope, depth)
+    return known[node]
 
 
 def _read(symbols: Symbols, node: ast.expr, scope: Scope, depth: int) -> Hint | None:

@@ -14,7 +14,7 @@ from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
-from fxlint.source.scope import Scope, flattened
+from fxlint.source.scope import PerScope, Scope, flattened
 
 Definition = Class | Function | Variable
 _DOTTED_NAME = re.compile(r"[^\W\d][\w.]*")
@@ -26,32 +26,41 @@ _RESTRUCTURING = re.compile(
 _IMPORT = re.compile(r"^\s*(from \S+ )?import ", re.MULTILINE)
 
 
+class _Reading:
+    """What the text of one definition shows."""
+
+    def __init__(self) -> None:
+        self.mentions: list[Definition] = []
+        self.is_suspect = False
+        """Whether it could bring a lookup into a model."""
+        self.is_maker = False
+        """Whether it could make a module, a tensor or a function."""
+        self.is_harmless = False
+        """Whether it is known that no lookup can be reached from it."""
+        self.only_computes: bool | None = None
+        self.may_restructure: bool | None = None
+        self.models_given: list[Class] | None = None
+
+
 class References:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
-        self._mentioned: dict[Definition, list[Definition]] = {}
-        self._harmless: set[Definition] = set()
-        """The definitions from which no lookup can be reached."""
-        self._suspects: set[Definition] = set()
-        """The definitions that could bring a lookup into a model."""
-        self._makers: set[Definition] = set()
-        """The definitions that could make a module, a tensor or a function."""
-        self._computing: dict[ast.AST, bool] = {}
-        self._restructuring: dict[ast.AST, bool] = {}
-        self._given: dict[Class, list[Class]] = {}
+        self._readings = PerScope[dict[object, _Reading]](lambda _: {})
         self._words: dict[str, bool] = {}
 
     def only_computes(self, function: Function) -> bool:
-        if function.node not in self._computing:
-            self._computing[function.node] = not any(each in self._makers for each in self._nearest_first(function))
-        return self._computing[function.node]
+        reading = self._reading(function)
+        if reading.only_computes is None:
+            reading.only_computes = not any(self._reading(each).is_maker for each in self._nearest_first(function))
+        return reading.only_computes
 
     def may_restructure(self, function: Function) -> bool:
         """Whether a function could set an attribute or fill a container, as one that initializes weights does not."""
-        if function.node not in self._restructuring:
+        reading = self._reading(function)
+        if reading.may_restructure is None:
             texts = (_text(each) for each in self._nearest_first(function) if not isinstance(each, Class))
-            self._restructuring[function.node] = any(map(_RESTRUCTURING.search, texts))
-        return self._restructuring[function.node]
+            reading.may_restructure = any(map(_RESTRUCTURING.search, texts))
+        return reading.may_restructure
 
     def may_hold_lookup(self, start: Class) -> bool:
         """Whether a class could have a lookup below it. Raises Exhausted.
@@ -63,11 +72,12 @@ class References:
         found: list[Definition] = [start]
         seen = set(found)
         for each in found:
-            if each in self._harmless:
+            reading = self._reading(each)
+            if reading.is_harmless:
                 continue
-            named = self._mentions(each)
-            if each in self._suspects:
+            if reading.is_suspect:
                 return True
+            named = reading.mentions
             if each.scope.installed or not is_near:
                 named = [other for other in named if _may_make_modules(other, each)]
             if is_near and isinstance(each, Class):
@@ -75,40 +85,40 @@ class References:
                 named = named + [heir for base in bases for heir in self._symbols.subclasses(base, start.scope)]
             found += [other for other in dict.fromkeys(named) if other not in seen]
             seen.update(named)
-        self._harmless.update(found)
+        for each in found:
+            self._reading(each).is_harmless = True
         return False
 
     def _nearest_first(self, start: Definition) -> Iterator[Definition]:
         """Each is read only when it is asked for, so that an early answer spares parsing what lies behind it."""
         found, seen = [start], {start}
         for definition in found:
-            new = [each for each in self._mentions(definition) if each not in seen]
+            new = [each for each in self._reading(definition).mentions if each not in seen]
             yield definition
             found += new
             seen.update(new)
 
-    def _mentions(self, definition: Definition) -> list[Definition]:
-        if definition not in self._mentioned:
-            scope = definition.scope
-            found = self._read(definition)
-            if any(map(is_lookup_class, (definition, *found))):
-                self._suspects.add(definition)
-            if scope.installed or any(map(_is_maker, found)):
-                self._makers.add(definition)
-            self._mentioned[definition] = [value for value in found if isinstance(value, Class | Function | Variable)]
-        return self._mentioned[definition]
+    def _reading(self, definition: Definition) -> _Reading:
+        known = self._readings[definition.scope]
+        key = definition if isinstance(definition, Variable) else definition.node
+        if key not in known:
+            reading = _Reading()
+            found = self._read(definition, reading)
+            reading.is_suspect |= any(map(is_lookup_class, (definition, *found)))
+            reading.is_maker |= definition.scope.installed or any(map(_is_maker, found))
+            reading.mentions = [value for value in found if isinstance(value, Class | Function | Variable)]
+            known[key] = reading
+        return known[key]
 
-    def _read(self, definition: Definition) -> list[Value]:
+    def _read(self, definition: Definition, reading: _Reading) -> list[Value]:
         scope = definition.scope
         node = definition.expression if isinstance(definition, Variable) else definition.node
         if node is None:
             return []
         text = _text(definition)
         names = [name.split(".") for name in dict.fromkeys(_DOTTED_NAME.findall(text))]
-        if any(self.names_lookup(word) for name in names for word in name):
-            self._suspects.add(definition)
-        if "lambda" in text:
-            self._makers.add(definition)
+        reading.is_suspect = any(self.names_lookup(word) for name in names for word in name)
+        reading.is_maker = "lambda" in text
         local = dict(self._imports_inside(node, scope)) if "import " in text and _IMPORT.search(text) else {}
         has_star = "*" in scope.bindings
         heads = [
@@ -140,11 +150,12 @@ class References:
 
     def _models_given_to(self, cls: Class) -> list[Class]:
         """The module classes that its annotations name, any subclass of which could be passed in their place."""
-        if cls not in self._given:
-            names_a_class = any(isinstance(each, Class) and each is not cls for each in self._mentions(cls))
+        reading = self._reading(cls)
+        if reading.models_given is None:
+            names_a_class = any(isinstance(each, Class) and each is not cls for each in reading.mentions)
             hints = (read_hint(self._symbols, node, cls.scope) for node in _annotations(cls)) if names_a_class else ()
-            self._given[cls] = [base for hint in hints for base in _modules_in(hint)]
-        return self._given[cls]
+            reading.models_given = [base for hint in hints for base in _modules_in(hint)]
+        return reading.models_given
 
 
 def _may_make_modules(definition: Definition, user: Definition) -> bool:

@@ -15,7 +15,7 @@ from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.source.project import Filter, Project
-from fxlint.source.scope import Binding, Scope, flattened
+from fxlint.source.scope import Binding, Mention, PerScope, Scope, flattened
 
 if TYPE_CHECKING:
     from fxlint.program.hints import Hint
@@ -46,16 +46,16 @@ class Variable(Value):
 class Symbols:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.hints: dict[tuple[ast.expr, Scope], Hint | None] = {}
-        self._globals: dict[tuple[Scope, str], Value | None] = {}
-        self._classes: dict[tuple[Scope, ast.ClassDef], Class] = {}
-        self._wrapped: dict[Scope, dict[str, ast.expr]] = {}
-        self._registered: dict[Scope, frozenset[str]] = {}
-        self._subclasses: dict[tuple[Class, Scope], list[Class]] = {}
-        self._imports: dict[Scope, list[tuple[str, str, int]]] = {}
-        self._wrapped_methods: dict[Scope, list[tuple[str, ast.expr]]] = {}
-        self._stars: dict[Scope, list[tuple[Scope, Value]]] = {}
-        self._scope_classes: dict[Scope, list[Class]] = {}
+        self.hints = PerScope[dict[ast.expr, "Hint | None"]](lambda _: {})
+        self._globals = PerScope[dict[str, Value | None]](lambda _: {})
+        self._classes = PerScope[dict[ast.ClassDef, Class]](lambda _: {})
+        self._subclasses = PerScope[dict[Class, tuple[list[Class], Mention]]](lambda _: {})
+        self._wrapped = PerScope(lambda scope: dict(self._wraps(scope)) if "wrap" in scope.file.text else {})
+        self._wrapped_methods = PerScope(self._wraps_of_methods)
+        self._registered = PerScope(self._registered_leaves)
+        self._imports = PerScope(_top_level_imports)
+        self._stars = PerScope(self._star_sources)
+        self._scope_classes = PerScope(self._find_classes)
 
     @cached_property
     def references(self) -> References:
@@ -65,11 +65,11 @@ class Symbols:
 
     def lookup(self, scope: Scope, name: str) -> Value | None:
         """What a global or builtin name means in a module."""
-        key = (scope, name)
-        if key not in self._globals:
-            self._globals[key] = None  # ends import cycles
-            self._globals[key] = self._define(scope, name)
-        return self._globals[key]
+        known = self._globals[scope]
+        if name not in known:
+            known[name] = None  # ends import cycles
+            known[name] = self._define(scope, name)
+        return known[name]
 
     def resolve(self, node: ast.expr, scope: Scope) -> Value | None:
         """What a dotted name means at the top level of a module."""
@@ -109,13 +109,14 @@ class Symbols:
         return Namespace(dotted, location, base.importer) if location else Library(dotted)
 
     def class_of(self, node: ast.ClassDef, scope: Scope) -> Class:
-        if (scope, node) not in self._classes:
-            self._classes[scope, node] = Class(node, scope, self.resolve)
-        return self._classes[scope, node]
+        known = self._classes[scope]
+        return known.get(node) or known.setdefault(node, Class(node, scope, self.resolve))
 
     def classes_in(self, scope: Scope) -> list[Class]:
         """Every class of a file, those inside functions and other classes included."""
+        return self._scope_classes[scope]
 
+    def _find_classes(self, scope: Scope) -> list[Class]:
         def below(body: list[ast.stmt]) -> Iterator[ast.ClassDef]:
             for statement in flattened(body):
                 if isinstance(statement, ast.ClassDef):
@@ -123,10 +124,8 @@ class Symbols:
                 if nested and isinstance(statement, ast.ClassDef | ast.FunctionDef):
                     yield from below(statement.body)
 
-        if scope not in self._scope_classes:
-            nested = "  class " in scope.file.text or "\tclass " in scope.file.text
-            self._scope_classes[scope] = [self.class_of(node, scope) for node in below(scope.file.tree.body)]
-        return self._scope_classes[scope]
+        nested = "  class " in scope.file.text or "\tclass " in scope.file.text
+        return [self.class_of(node, scope) for node in below(scope.file.tree.body)]
 
     def module_classes(self, scope: Scope) -> list[Class]:
         """The module classes of a file whose code a tracer may enter."""
@@ -137,8 +136,9 @@ class Symbols:
         """The project's classes that derive from `base`, at any depth. Raises Exhausted."""
         # The search is charged to the base's own module, on which every asker then depends.
         searcher = base.scope if base.scope.root == asker.root else asker
-        asker.uses.add(searcher)
-        if (base, searcher) not in self._subclasses:
+        asker.dependencies.uses.add(searcher.dependencies)
+        answers = self._subclasses[searcher]
+        if base not in answers:
             found, read, size = [base], set(), 0
             for known in found:
                 for scope in self.project.scopes_mentioning(searcher, known.name, known.scope, _may_derive(known)):
@@ -146,8 +146,8 @@ class Symbols:
                         read.add(scope)
                         check_search(size := size + len(scope.file.text))
                         found += [cls for cls in self.classes_in(scope) if cls is not base and base in cls.mro]
-            self._subclasses[base, searcher] = found[1:]
-        return self._subclasses[base, searcher]
+            answers[base] = found[1:], Mention(answers, base, {cls.scope for cls in found})
+        return answers[base][0]
 
     def imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:
         if isinstance(statement, ast.Import):
@@ -171,15 +171,6 @@ class Symbols:
 
     def top_level_imports(self, scope: Scope) -> list[tuple[str, str, int]]:
         """Each name that an unconditional import binds, with the dotted name that it stands for and its row."""
-        if scope not in self._imports:
-            found, unconditional = [], set(scope.file.tree.body)
-            for name, (statement, alias) in ((name, bindings[-1]) for name, bindings in scope.bindings.items()):
-                if alias and statement in unconditional:
-                    target = alias.name if alias.asname else name
-                    if isinstance(statement, ast.ImportFrom):
-                        target = libraries.canonical(f"{'.' * statement.level}{statement.module}.{alias.name}")
-                    found.append((name, target, statement.lineno))
-            self._imports[scope] = found
         return self._imports[scope]
 
     def wrapped_names(self, scope: Scope) -> dict[str, ast.expr]:
@@ -187,17 +178,15 @@ class Symbols:
 
         A wrap holds only in the module that calls it: a function imported by name arrives unwrapped.
         """
-        if scope not in self._wrapped:
-            self._wrapped[scope] = dict(self._wraps(scope)) if "wrap" in scope.file.text else {}
         return self._wrapped[scope]
 
     def wrapped_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
         """The methods that `torch.fx.wrap` is applied to, though it can only replace a global."""
-        if scope not in self._wrapped_methods:
-            self._wrapped_methods[scope] = self._wraps_of_methods(scope) if "wrap" in scope.file.text else []
         return self._wrapped_methods[scope]
 
     def _wraps_of_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
+        if "wrap" not in scope.file.text:
+            return []
         methods = [method for cls in self.classes_in(scope) for method in cls.methods]
         found = [(method.name, d) for method in methods for d in method.decorator_list if self._is_wrap(d, scope)]
         for name, node in self.wrapped_names(scope).items():
@@ -209,19 +198,19 @@ class Symbols:
 
     def is_declared_leaf(self, definition: Function | Class) -> bool:
         """Whether the project has told its own tracer to leave a function or module class alone."""
-        options, scope = self.project.options, definition.scope
-        if scope not in self._registered:
-            calls = [s.value for s in scope.file.tree.body if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call)]
-            declared = [(last_name(call), last_name(call.args[0])) for call in calls if call.args]
-            declared += [
-                (decorator, name)
-                for name, bindings in scope.bindings.items()
-                for decorator in decorator_names(bindings[-1].statement)
-            ]
-            self._registered[scope] = frozenset(
-                name for how, name in declared if any(fnmatchcase(how, p) for p in options.leaf_decorators)
-            )
+        scope = definition.scope
         return definition.name in self._registered[scope] or self.is_named_leaf(f"{scope.name}.{definition.name}")
+
+    def _registered_leaves(self, scope: Scope) -> frozenset[str]:
+        calls = [s.value for s in scope.file.tree.body if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call)]
+        declared = [(last_name(call), last_name(call.args[0])) for call in calls if call.args]
+        declared += [
+            (decorator, name)
+            for name, bindings in scope.bindings.items()
+            for decorator in decorator_names(bindings[-1].statement)
+        ]
+        patterns = self.project.options.leaf_decorators
+        return frozenset(name for how, name in declared if any(fnmatchcase(how, p) for p in patterns))
 
     def is_named_leaf(self, dotted: str) -> bool:
         patterns = self.project.options.leaf_names
@@ -254,7 +243,7 @@ class Symbols:
         bindings = scope.bindings.get(name)
         if bindings:
             return self._bound(scope, name, bindings)
-        for importer, source in self._star_sources(scope) if "*" in scope.bindings else ():
+        for importer, source in self._stars[scope] if "*" in scope.bindings else ():
             if isinstance(source, Namespace):
                 other = self.project.load_if_mentions(importer, source.location, name)
                 if other and name in other.bindings and (found := self.lookup(other, name)):
@@ -267,24 +256,21 @@ class Symbols:
 
     def _star_sources(self, scope: Scope) -> list[tuple[Scope, Value]]:
         """What a module takes every name from, directly or not, the latest first and each with its importer."""
-        if scope not in self._stars:
-            found: dict[str, tuple[Scope, Value]] = {}
+        found: dict[str, tuple[Scope, Value]] = {}
 
-            def follow(importer: Scope) -> None:
-                for statement, _ in reversed(importer.bindings.get("*", ())):
-                    assert isinstance(statement, ast.ImportFrom)
-                    source = self.module(statement.module or "", statement.level, importer)
-                    key = str(source.location if isinstance(source, Namespace) else getattr(source, "name", ""))
-                    if key not in found:
-                        found[key] = importer, source
-                        if isinstance(source, Namespace) and (
-                            other := self.project.load_if_starred(importer, source.location)
-                        ):
-                            follow(other)
+        def follow(importer: Scope) -> None:
+            for statement, _ in reversed(importer.bindings.get("*", ())):
+                assert isinstance(statement, ast.ImportFrom)
+                source = self.module(statement.module or "", statement.level, importer)
+                key = str(source.location if isinstance(source, Namespace) else getattr(source, "name", ""))
+                if key not in found:
+                    found[key] = importer, source
+                    other = isinstance(source, Namespace) and self.project.load_if_starred(importer, source.location)
+                    if other:
+                        follow(other)
 
-            follow(scope)
-            self._stars[scope] = list(found.values())
-        return self._stars[scope]
+        follow(scope)
+        return list(found.values())
 
     def _bound(self, scope: Scope, name: str, bindings: list[Binding]) -> Value | None:
         statement, alias = bindings[-1]
@@ -305,6 +291,17 @@ class Symbols:
         if isinstance(value, ast.Name | ast.Attribute | ast.Call) and is_bound_once:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
+
+
+def _top_level_imports(scope: Scope) -> list[tuple[str, str, int]]:
+    found, unconditional = [], set(scope.file.tree.body)
+    for name, (statement, alias) in ((name, bindings[-1]) for name, bindings in scope.bindings.items()):
+        if alias and statement in unconditional:
+            target = alias.name if alias.asname else name
+            if isinstance(statement, ast.ImportFrom):
+                target = libraries.canonical(f"{'.' * statement.level}{statement.module}.{alias.name}")
+            found.append((name, target, statement.lineno))
+    return found
 
 
 def _imported_lazily(statement: ast.stmt, call: ast.Call, name: str) -> Library | None:

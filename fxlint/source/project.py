@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from fxlint.budget import check_search
 from fxlint.options import AnalysisOptions
@@ -12,6 +13,7 @@ from fxlint.source.dependencies import Dependencies
 from fxlint.source.discovery import is_test_file
 from fxlint.source.environment import Environment
 from fxlint.source.file import SourceError, SourceFile, read_source
+from fxlint.source.retention import Retention
 from fxlint.source.scope import Scope
 from fxlint.source.search import WordSearch, searchable
 
@@ -48,8 +50,12 @@ class Project:
     def __init__(self, options: AnalysisOptions, overlay: Mapping[Path, bytes], search: WordSearch) -> None:
         self.options = options
         self._overlay = overlay
-        self._files: dict[Path, SourceFile | SourceError] = {}
-        self._scopes: dict[tuple[Path, bool], Scope] = {}
+        self.retention = Retention()
+        # These are weak, so a module that anything still refers to is never read a second time.
+        self._files: WeakValueDictionary[Path, SourceFile] = WeakValueDictionary()
+        self._scopes: WeakValueDictionary[tuple[Path, bool], Scope] = WeakValueDictionary()
+        self._errors: dict[Path, SourceError] = {}
+        self._dependencies: dict[tuple[Path, bool], Dependencies] = {}
         self._existing: dict[Path, tuple[Path, bool]] = {}
         self._locations: dict[object, tuple[Location | None, Dependencies]] = {}
         self._filtered: dict[Filter, dict[Path, bool]] = {}
@@ -58,41 +64,41 @@ class Project:
         self._search = search
 
     def source(self, path: Path) -> SourceFile:
-        if path not in self._files:
-            try:
-                self._files[path] = read_source(path, self._overlay.get(path))
-            except SourceError as error:
-                self._files[path] = error
-        found = self._files[path]
-        if isinstance(found, SourceError):
-            raise found
-        return found
+        if path in self._errors:
+            raise self._errors[path].with_traceback(None)
+        try:
+            return self._files.get(path) or self._files.setdefault(path, read_source(path, self._overlay.get(path)))
+        except SourceError as error:
+            self._errors[path] = error
+            raise
 
     def scope(self, path: Path, installed_for: Path | None = None) -> Scope:
         """The module in a file. `installed_for` is the root of the project that has it as a dependency."""
         key = (path, installed_for is not None)
-        if key not in self._scopes:
-            probes = Dependencies()
-            packages = list(self._packages(path, probes))
+        scope = self._scopes.get(key)
+        if scope is None:
+            file, read = self.source(path), self._dependencies.setdefault(key, Dependencies({path}))
+            packages = list(self._packages(path, read))
             parts = [folder.name for folder in reversed(packages)] + [path.stem] * (path.stem != "__init__")
-            root = installed_for or self._root(packages[-1].parent if packages else path.parent, probes)
-            self._scopes[key] = Scope(self.source(path), ".".join(parts), root, installed_for is not None)
-            self._scopes[key].dependencies.update(probes)
-        return self._scopes[key]
+            root = installed_for or self._root(packages[-1].parent if packages else path.parent, read)
+            scope = self._scopes[key] = Scope(file, ".".join(parts), root, installed_for is not None, read)
+        self.retention.hold(scope)
+        return scope
 
     def is_installed(self, path: Path) -> bool:
-        return (path, True) in self._scopes and (path, False) not in self._scopes
+        return (path, True) in self._dependencies and (path, False) not in self._dependencies
 
     def environment(self, scope: Scope) -> Environment:
         if scope.root not in self._environments:
             self._environments[scope.root] = Environment(scope.root, self.options)
+        scope.dependencies.uses.add(self._environments[scope.root].dependencies)
         return self._environments[scope.root]
 
     def locate(self, importer: Scope, dotted: str, level: int = 0) -> Location | None:
         """Where an import statement leads. `level` counts its leading dots."""
-        key = (importer.file.path.parent, importer.root, importer.installed, dotted, level)
+        key = (_start_of_imports(importer, level), importer.root, importer.installed, dotted, bool(level))
         if key not in self._locations:
-            # The files of one folder import the same names, so the probes are kept to be charged to each.
+            # Many files import the same names, so the probes are kept to be charged to each.
             charged, importer.dependencies = importer.dependencies, Dependencies()
             try:
                 self._locations[key] = self._search_for(importer, dotted, level), importer.dependencies
@@ -100,14 +106,13 @@ class Project:
                 importer.dependencies = charged
         location, probes = self._locations[key]
         importer.dependencies.update(probes)
+        importer.dependencies.uses |= probes.uses
         return location
 
     def _search_for(self, importer: Scope, dotted: str, level: int) -> Location | None:
         parts = dotted.split(".") if dotted else []
         if level:
-            parents = importer.file.path.parents
-            base = parents[min(level, len(parents)) - 1]
-            return self.child(importer, Location(base, importer.installed), *parts)
+            return self.child(importer, Location(_start_of_imports(importer, level), importer.installed), *parts)
         # As in Python, a folder without __init__.py only counts when no real package has the name.
         for regular in (True, False):
             for folder in self._search_path(importer):
@@ -125,7 +130,9 @@ class Project:
     def load(self, importer: Scope, location: Location) -> Scope | None:
         """The module at a location, unless it is a bare folder or does not parse."""
         path = self._file_of(importer, location.stem)
-        return self._used_by(importer, path, location.installed) if path else None
+        scope = self._used_by(importer, path, location.installed) if path else None
+        importer.imported.update([scope] if scope else ())
+        return scope
 
     def load_if_starred(self, importer: Scope, location: Location) -> Scope | None:
         """Like `load`, without parsing a module that cannot have an `import *`."""
@@ -196,30 +203,18 @@ class Project:
         paths = asker.dependencies.searches[asker.root, word] = self._search.files_with(asker.root, word)
         return paths
 
-    def dependencies(self, scope: Scope) -> Dependencies:
-        """All that has been read on behalf of a module, or of the modules that it uses."""
-        total, seen, pending = Dependencies(), {scope}, [scope]
-        while pending:
-            current = pending.pop()
-            total.update(current.dependencies)
-            pending += current.uses - seen
-            seen |= current.uses
-        for root in {used.root for used in seen} & self._environments.keys():
-            total.update(self._environments[root].dependencies)
-        return total
-
     def _used_by(self, importer: Scope, path: Path, installed: bool) -> Scope | None:
         try:
             scope = self.scope(path, importer.root if installed else None)
         except SourceError:
             importer.dependencies.files.add(path)
             return None
-        importer.uses.add(scope)
+        importer.dependencies.uses.add(scope.dependencies)
+        self.retention.note_use(scope)
         return scope
 
     def _search_path(self, importer: Scope) -> Iterator[Location]:
-        own = importer.file.path.parents[importer.name.count(".") + (importer.file.path.stem == "__init__")]
-        root = importer.root
+        own, root = _start_of_imports(importer, 0), importer.root
         between = [folder for folder in own.parents if folder.is_relative_to(root)]
         local = [] if importer.installed else [own, *self.options.source_roots, *between, root / "src"]
         for folder in dict.fromkeys(local):
@@ -252,3 +247,11 @@ class Project:
         path, found = self._existing.get(path) or self._existing.setdefault(path, (path, os.path.exists(path)))
         probes.probes[path] = found
         return found or path in self._overlay
+
+
+def _start_of_imports(importer: Scope, level: int) -> Path:
+    """The folder that leading dots stand for, or without any the one that holds the importer's package."""
+    parents = importer.file.path.parents
+    if level:
+        return parents[min(level, len(parents)) - 1]
+    return parents[importer.name.count(".") + (importer.file.path.stem == "__init__")]

@@ -1,14 +1,19 @@
 """An index of what a file defines at its top level."""
 
+from __future__ import annotations
+
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakSet
 
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.file import SourceFile
+
+T = TypeVar("T")
 
 
 class Binding(NamedTuple):
@@ -54,13 +59,17 @@ def bindings_of(body: Sequence[ast.stmt]) -> dict[str, list[Binding]]:
 class Scope:
     """One Python module. An `installed` one is read, but never reported on or rewritten."""
 
-    def __init__(self, file: SourceFile, name: str, root: Path, installed: bool) -> None:
+    def __init__(self, file: SourceFile, name: str, root: Path, installed: bool, dependencies: Dependencies) -> None:
         self.file = file
         self.name = name
         self.root = root
         self.installed = installed
-        self.dependencies = Dependencies({file.path})
-        self.uses: set[Scope] = set()
+        self.dependencies = dependencies
+        self.imported: set[Scope] = set()
+        """The modules that have been read on account of its imports."""
+        self.notes: dict[object, Any] = {}
+        """See `PerScope`."""
+        self.mentioned_in: WeakSet[Mention] = WeakSet()
 
     @cached_property
     def bindings(self) -> dict[str, list[Binding]]:
@@ -112,3 +121,35 @@ class Scope:
             if not is_inside_a_word and re.compile(pattern).match(text, start + len(word)):
                 return True
         return False
+
+
+class PerScope(Generic[T]):
+    """Something that is worked out once for each module. The module holds it, so that both are freed together."""
+
+    def __init__(self, make: Callable[[Scope], T]) -> None:
+        self._make = make
+
+    def __getitem__(self, scope: Scope) -> T:
+        try:
+            found: T = scope.notes[self]
+        except KeyError:
+            found = scope.notes[self] = self._make(scope)
+        return found
+
+
+class Mention:
+    """An entry in one module's notes that refers to others, and that goes when any of those is let go.
+
+    It counts for as long as the entry's value holds it.
+    """
+
+    __slots__ = ("__weakref__", "_key", "_table")
+
+    def __init__(self, table: dict[Any, Any], key: object, scopes: Iterable[Scope]) -> None:
+        self._table = table
+        self._key = key
+        for scope in scopes:
+            scope.mentioned_in.add(self)
+
+    def remove(self) -> None:
+        self._table.pop(self._key, None)

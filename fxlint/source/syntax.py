@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable
-from functools import lru_cache
+from functools import wraps
 from typing import TypeVar
 
 from fxlint.source.file import Located, SourceFile
@@ -13,20 +13,18 @@ _MAX_QUOTED = 48
 _PLAIN_FIELDS = frozenset({"ctx", "id", "attr", "arg", "type_comment", "lineno", "is_async", "conversion"})
 _MIXED_LISTS = frozenset({"keys", "kw_defaults", "names", "kwd_attrs"})
 """These may hold None or strings."""
-_cache_clearers: list[Callable[[], None]] = []
 
 
 def remembered(question: Callable[[ast.AST], T]) -> Callable[[ast.AST], T]:
-    """Keeps the answers for recent nodes, since many traces and fixes go over the same function."""
-    cached = lru_cache(maxsize=32768)(question)
-    _cache_clearers.append(cached.cache_clear)
-    return cached
+    """Keeps the answer in the node, since many traces and fixes go over the same function."""
+    name = f"{question.__module__}.{question.__name__}"
 
+    @wraps(question)
+    def ask(node: ast.AST) -> T:
+        known: dict[str, T] = node.__dict__
+        return known[name] if name in known else known.setdefault(name, question(node))
 
-def forget() -> None:
-    """Let go of the trees that remembered answers keep alive."""
-    for clear in _cache_clearers:
-        clear()
+    return ask
 
 
 def starts_line(file: SourceFile, statement: ast.stmt) -> bool:

@@ -16,7 +16,7 @@ from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.source.discovery import is_test_file
-from fxlint.source.scope import Scope
+from fxlint.source.scope import PerScope, Scope
 from fxlint.trace.record import PipelineBuilt, Trace
 from fxlint.trace.values import Arguments, Config, Instance, Module, leaves, options
 from fxlint.tracer import hierarchy
@@ -42,8 +42,8 @@ class Builders:
         self._sharing = sharing
         self.summaries = summaries
         self.symbols = summaries.symbols
-        self._made: dict[ast.AST, Made] = {}
-        self._calls: dict[ast.AST, tuple[Made, list[Function]]] = {}
+        self._made = PerScope[dict[ast.AST, Made]](lambda _: {})
+        self._calls = PerScope[dict[ast.AST, tuple[Made, list[Function]]]](lambda _: {})
 
     def traces(self, scope: Scope) -> Iterator[Trace]:
         """The models that say more than their classes do: those with a pipeline, or with parts passed in.
@@ -65,22 +65,25 @@ class Builders:
 
     def builds(self, node: ast.stmt | ast.expr, scope: Scope) -> Made:
         """What code constructs, itself or through the functions that it calls."""
-        if node not in self._made:
+        if node not in self._made[scope]:
             found, seen, made = [(node, scope)], {node}, Made(0)
-            for each in found:
-                own, called = self._directly(*each) if each[0] not in self._made else (self._made[each[0]], [])
+            for each, home in found:
+                known = self._made[home]
+                own, called = (known[each], []) if each in known else self._directly(each, home)
                 made |= own
                 found += [(function.node, function.scope) for function in called if function.node not in seen]
                 seen.update(function.node for function in called)
-            self._made.update({node: made} if made else dict.fromkeys(seen, made))
-        return self._made[node]
+            for each, home in found[:1] if made else found:
+                self._made[home][each] = made
+        return self._made[scope][node]
 
     def _directly(self, node: ast.stmt | ast.expr, scope: Scope) -> tuple[Made, list[Function]]:
-        if node not in self._calls:
+        known = self._calls[scope]
+        if node not in known:
             callees = list(self._callees("\n".join(scope.file.lines[node.lineno - 1 : node.end_lineno]), scope))
             called = [callee for callee in callees if isinstance(callee, Function) and not callee.scope.installed]
-            self._calls[node] = reduce(or_, map(_made_by, callees), Made(0)), called
-        return self._calls[node]
+            known[node] = reduce(or_, map(_made_by, callees), Made(0)), called
+        return known[node]
 
     def builds_through_self(self, method: Function, cls: Class) -> bool:
         found = [method]

@@ -10,7 +10,7 @@ from fxlint.program.classes import Class
 from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
 from fxlint.source.project import Filter
-from fxlint.source.scope import Scope
+from fxlint.source.scope import PerScope, Scope
 from fxlint.trace import tree
 from fxlint.trace.record import Frame, Link, Trace
 from fxlint.trace.values import Instance
@@ -37,8 +37,8 @@ class Users:
         self._pipelined = pipelined
         self._built_in = built_in
         self._instance = instance
-        self._holdings: dict[Class | Scope, Holdings] = {}
-        self._contents: dict[Class, Holdings] = {}
+        self._holdings = PerScope[dict[Class | Scope, Holdings]](lambda _: {})
+        self._contents = PerScope[dict[Class, Holdings]](lambda _: {})
         self._traces: dict[Class | Scope, list[Trace]] = {}
 
     def only_hold(self, cls: Class) -> bool:
@@ -46,9 +46,8 @@ class Users:
         is_held = False
         try:
             for user in self._candidates(cls):
-                if user not in self._holdings:
-                    self._holdings[user] = _holdings_of(self._traces_of(user))
-                holdings = self._holdings[user]
+                known = self._holdings[user.scope if isinstance(user, Class) else user]
+                holdings = known.get(user) or known.setdefault(user, _holdings_of(self._traces_of(user)))
                 if cls in holdings.entered:
                     return False
                 is_held = is_held or self._is_among(cls, holdings)
@@ -86,9 +85,10 @@ class Users:
             for unopened in sorted(each.unopened, key=lambda known: (known.scope.name, known.name)):
                 if (each is holdings or unopened not in seen) and not unopened.scope.installed:
                     seen.add(unopened)
-                    if unopened not in self._contents:
-                        self._contents[unopened] = _holdings_of([self._instance(unopened)])
-                    pending.append(self._contents[unopened])
+                    known = self._contents[unopened.scope]
+                    if unopened not in known:
+                        known[unopened] = _holdings_of([self._instance(unopened)])
+                    pending.append(known[unopened])
         return False
 
     def _candidates(self, cls: Class) -> Iterator[Class | Scope]:

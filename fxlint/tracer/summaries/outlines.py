@@ -7,7 +7,7 @@ in the order in which they are met, so that the summary's stand-ins can be trade
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
+from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Need, Obstacle
 from fxlint.trace.values import (
@@ -314,6 +315,16 @@ class Outliner:
 
     def _ask_has(self, what: Habit | Need | Obstacle) -> Outline:
         return (self.m.has(what),)
+
+
+def scopes_in(outline: object) -> Iterator[Scope]:
+    """The modules that define the classes and functions in an outline."""
+    pending = [outline]
+    for each in pending:
+        if isinstance(each, tuple):
+            pending += each
+        elif isinstance(each, Class | Function):
+            yield each.scope
 
 
 def _is_reported_where_built(module: Module, is_receiver: bool) -> bool:

@@ -15,7 +15,7 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Function
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
-from fxlint.source.scope import Scope
+from fxlint.source.scope import Mention, PerScope, Scope
 from fxlint.trace.record import Models
 from fxlint.trace.values import Config
 from fxlint.tracer.coarsening import as_setting
@@ -23,7 +23,7 @@ from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import Precision, Tracer
 from fxlint.tracer.real.fx import FX
 from fxlint.tracer.summaries.caller import GivenUp
-from fxlint.tracer.summaries.outlines import Outline, Outliner, Question
+from fxlint.tracer.summaries.outlines import Outline, Outliner, Question, scopes_in
 
 if TYPE_CHECKING:
     from fxlint.tracer.interpreter import Interpreter
@@ -40,12 +40,14 @@ class Record(Generic[T]):
         self.used: dict[Record[object], int] = {}
         """Itself and the records that it used, each with its own work."""
         self.height = 0
+        self.mention: Mention | None = None
 
 
 class _Fork:
     def __init__(self, question: Question) -> None:
         self.question = question
         self.ways: dict[object, _Fork | Record[object]] = {}
+        self.mention: Mention | None = None
 
 
 class _Recursion(Exception):
@@ -63,22 +65,23 @@ class Summaries:
         self.steps = 0
         """The statements that have really been run, which shows how well summaries are shared."""
         self._interpreter = interpreter
-        self._known: dict[object, _Fork | Record[object]] = {}
-        self._settings: dict[ast.expr, Config | None] = {}
+        self._known = PerScope[dict[object, _Fork | Record[object]]](lambda _: {})
+        self._settings = PerScope[dict[ast.expr, Config | None]](lambda _: {})
 
     def machine(self, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> Interpreter:
         return self._interpreter(self, scope, tracer, precision)
 
     def setting(self, scope: Scope, expression: ast.expr) -> Config | None:
         """What a call at the top level of a module gives, if that is only some setting, such as a logger or a flag."""
-        if expression not in self._settings:
-            self._settings[expression] = None
+        known = self._settings[scope]
+        if expression not in known:
+            known[expression] = None
             if any(isinstance(node, ast.Call) for node in syntax.walk(expression)):
                 m = self.machine(scope, FX)
                 m.is_outermost = True
                 with m.within_limits():
-                    self._settings[expression] = as_setting(m.eval(expression))
-        return self._settings[expression]
+                    known[expression] = as_setting(m.eval(expression))
+        return known[expression]
 
     def find(
         self,
@@ -92,12 +95,12 @@ class Summaries:
         """A summary for a caller. A class has a budget of its own, and a function's work counts for its callers."""
         if subject in m.making:
             raise _Recursion(subject)
-        found = self._known.get((subject, key))
+        found = self._known[subject.scope].get((subject, key))
         while isinstance(found, _Fork) and outliner:
             found = found.ways.get(outliner.answer(found.question))
         if not isinstance(found, Record):
             found = self._made(m, subject, make, precision)
-            self._keep((subject, key), outliner.answers if outliner else {}, found)
+            self._keep(subject.scope, (subject, key), outliner.answers if outliner else {}, found)
         _charge(m, found)
         return found.summary  # type: ignore[return-value]
 
@@ -128,14 +131,19 @@ class Summaries:
             record.used = dict.fromkeys(record.used, 0)
         return record
 
-    def _keep(self, key: object, answers: dict[Question, Outline], record: Record[object]) -> None:
-        ways = self._known
+    def _keep(self, home: Scope, key: object, answers: dict[Question, Outline], record: Record[object]) -> None:
+        def added(entry: _Fork | Record[object]) -> _Fork | Record[object]:
+            if key not in ways and (others := set(scopes_in(key)) - {home}):
+                entry.mention = Mention(ways, key, others)
+            return ways.setdefault(key, entry)
+
+        ways = self._known[home]
         for question, answer in answers.items():
-            fork = ways.get(key) or ways.setdefault(key, _Fork(question))
+            fork = added(_Fork(question))
             if not isinstance(fork, _Fork) or fork.question != question:
                 return
             ways, key = fork.ways, answer
-        ways.setdefault(key, record)
+        added(record)
 
 
 def _charge(m: Machine, record: Record[object]) -> None:
