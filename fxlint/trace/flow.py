@@ -125,13 +125,13 @@ def is_batch(value: Value) -> bool:
     )
 
 
-def may_become_certain(node: Traced) -> bool:
-    """Whether a value that may be no Proxy would be one for sure, if the inputs were."""
-    pending, seen = [node], {node}
+def deciding_inputs(nodes: Iterable[Traced]) -> list[Traced]:
+    """The inputs that would make some values Proxies for sure, if they were Proxies for sure themselves."""
+    found = dict.fromkeys(node for node in nodes if not node.certain)
+    pending = list(found)
     for each in pending:
-        if each.op in (Op.INPUT, Op.ARGUMENT):
-            return True
         if each.op not in (Op.OPAQUE, Op.MODULE):
-            pending += [source for source in traced_in(each.inputs) if not source.certain and source not in seen]
-            seen.update(pending)
-    return False
+            new = {source: None for source in traced_in(each.inputs) if not source.certain and source not in found}
+            pending += new
+            found |= new
+    return [node for node in found if node.op in (Op.INPUT, Op.ARGUMENT)]

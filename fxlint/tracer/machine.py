@@ -73,13 +73,15 @@ class Sharing(NamedTuple):
     functions: bool = True
     holders: bool = True
     """Children that hold lookups."""
+    hopeful: bool = True
+    """Children whose own traces leave something open, in the hope that it will not matter here."""
     state: frozenset[str] = frozenset()
     """The attributes that `forward` changes, whose every read has to be seen."""
     after_lookups: int = 0
     """The lookups to call first, because the routes to them have to be seen node by node."""
 
 
-NO_SHARING = Sharing(functions=False, holders=False)
+NO_SHARING = Sharing(functions=False, holders=False, hopeful=False)
 
 
 class Machine(ABC):
@@ -110,6 +112,11 @@ class Machine(ABC):
         self.holder_calls: list[HolderCall] = []
         self.doubtful_calls: dict[Summary, int] = {}
         """The summaries with doubts that were called, each with the depth of its first call."""
+        self.doubted: list[Traced] = []
+        """What children were given in the hope that it is never shown to be a Proxy, which would stop their traces."""
+        self.has_veils = False
+        """Whether a child has given a result that only entering it would show."""
+        self.looked_behind_a_veil = False
         self.attributes_summarised: set[str] = set()
         """The attributes that summarised methods have read."""
         self.exposes_inputs = False

@@ -52,6 +52,8 @@ def applied(m: Machine, summary: Summary, outliner: Outliner, node: Node, module
         m.events.add(Link(application.call, summary.trace, application.when, application.actual, module))
         m.attributes_summarised |= summary.reads | outliner.buffers
         m.keywords_wanted |= summary.keywords_wanted
+        m.has_veils |= summary.has_veils
+        m.doubted += flow.traced_in(application.value(each) for each in summary.doubted)
         m.has_stopped |= summary.trace.has_demands
     elif summary.trace.limits:
         m.limits += summary.trace.limits

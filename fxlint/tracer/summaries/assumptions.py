@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Value
+from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.conditions import NEVER, Condition
-from fxlint.trace.record import Link, ModuleUse, Mutation, Site, TypeTest
-from fxlint.trace.values import Module, Op, Tensor, Traced, options
-from fxlint.tracer.machine import Machine, Sharing
+from fxlint.trace.record import Demand, Frame, Link, ModuleUse, Mutation, Rejection, Site, TypeTest
+from fxlint.trace.values import Collection, Either, Module, Op, Tensor, Traced, Unknown, leaves, options
+from fxlint.tracer.machine import Machine, Node, Sharing
 from fxlint.tracer.summaries.outlines import Outline
+from fxlint.tracer.summaries.shapes import is_veiled
 
 if TYPE_CHECKING:
     from fxlint.tracer.interpreter import Interpreter
 
 T = TypeVar("T")
+_HANDING_ON = ast.Return | ast.Tuple | ast.List | ast.IfExp | ast.Expr
 
 
 class HolderCall(NamedTuple):
@@ -75,7 +81,7 @@ def needed(m: Machine) -> Sharing:
     if not state.isdisjoint(m.attributes_summarised):
         sharing = sharing._replace(state=sharing.state | state)
     if not m.precision.follows_routes:
-        return sharing
+        return sharing._replace(hopeful=False) if hoped_in_vain(m) else sharing
     calls = [node for node in m.events.all(Traced) if flow.is_lookup_call(node)]
     upstream = flow.upstream(calls)
     if m.holder_calls and (any(node.op is Op.SUMMARY for node in upstream) or _disturbs_a_holder(m)):
@@ -85,6 +91,45 @@ def needed(m: Machine) -> Sharing:
         is_covered = sharing.after_lookups >= len(calls)
         return sharing if is_covered else sharing._replace(after_lookups=len(calls))
     return sharing
+
+
+def doubtful(m: Machine) -> list[Traced]:
+    """The values at which tracing stops, here or in a child, if they are Proxies after all."""
+    stops: list[Demand | Rejection] = [*m.events.all(Demand), *m.events.all(Rejection)]
+    return [node for node in (*(stop.value for stop in stops), *m.doubted) if node and not node.certain]
+
+
+def hoped_in_vain(m: Machine) -> bool:
+    """Whether something that a child's own trace left open has come to matter."""
+    if m.looked_behind_a_veil or any(node.certain for node in m.doubted):
+        return True
+    frames = m.events.all(Frame) if m.has_veils else ()
+    entered = {frame.caller.node for frame in frames if frame.caller}
+    return any(
+        any(map(is_veiled, leaves(value))) and not _only_hands_on(frame, node, value, entered)
+        for frame in frames
+        for node, values in frame.seen.items()
+        for _, value in values
+        if isinstance(value, Unknown | Either | Collection)
+    )
+
+
+def _only_hands_on(frame: Frame, node: ast.AST, value: Value, entered: set[Node]) -> bool:
+    """Whether the code around an expression does not look at the veiled value that it is or holds."""
+    user = syntax.parent(frame.scope.file, node)
+    user = syntax.parent(frame.scope.file, user) if isinstance(user, ast.keyword) and user.arg else user
+    if isinstance(user, ast.Call) and node is not user.func:
+        callees = frame.values(user.func)
+        return bool(callees) and all(
+            each.takes_its_fields if isinstance(each, Class) else isinstance(each, Function) and user in entered
+            for each in callees
+        )
+    if not any(map(is_veiled, options(value))):
+        return isinstance(user, ast.Assign | ast.AnnAssign | ast.Subscript | ast.BinOp | _HANDING_ON)
+    if isinstance(user, ast.Assign | ast.AnnAssign):
+        targets = user.targets if isinstance(user, ast.Assign) else [user.target]
+        return all(isinstance(target, ast.Name) for target in targets)
+    return isinstance(user, _HANDING_ON) and node is not getattr(user, "test", None)
 
 
 def _disturbs_a_holder(m: Machine) -> bool:

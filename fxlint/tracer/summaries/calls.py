@@ -16,7 +16,7 @@ from fxlint.program.hints import Hint, read_hint
 from fxlint.source import syntax
 from fxlint.source.scope import flattened
 from fxlint.trace import flow
-from fxlint.trace.record import ChildLoop, Demand, Frame, LibraryCall, ModuleUse, Mutation, PipelineBuilt, Rejection
+from fxlint.trace.record import ChildLoop, Frame, LibraryCall, ModuleUse, Mutation, PipelineBuilt
 from fxlint.trace.values import (
     Arguments,
     Collection,
@@ -36,6 +36,7 @@ from fxlint.tracer import functions, hierarchy
 from fxlint.tracer.coarsening import stored_coarsely
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import KINDS
+from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.applying import applied
 from fxlint.tracer.summaries.caller import BlindCaller, Caller, StandIns
 from fxlint.tracer.summaries.outlines import Outline, Outliner, Unfit
@@ -116,6 +117,8 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     summary = m.summaries.find(m, function, key, make, outliner, precision)
     if summary is None or not m.sharing.state.isdisjoint(summary.reads | outliner.buffers):
         return None
+    if not m.sharing.hopeful and (summary.has_veils or summary.doubted):
+        return None
     if summary.doubts and _is_entered_for_its_doubts(m, summary):
         return None
     if summary.trace.has_stops and (m.inlining or functions.bypasses_a_wrap(m, function)):
@@ -169,7 +172,7 @@ def _summary(m: Interpreter, caller: Caller, function: Function, outline: Outlin
     result = functions.invoke(m, function, arguments, function.node, entered=entered)
     if not m.path or m.events.all(PipelineBuilt) or _changes_a_collection(caller):
         return None
-    if m.tracing and (_has_effects(m, caller) or _needs_its_caller(m, result)):
+    if m.tracing and (_has_effects(m, caller) or _needs_its_caller(m, result) or assumptions.hoped_in_vain(m)):
         return None
     summary = Summary(m, caller, top, result)
     summary.writes = [
@@ -282,9 +285,7 @@ def has_doubts(m: Machine, stand_ins: StandIns, result: Value) -> bool:
     """Whether tracing stops at a value that the caller may yet use as a tensor, and so show to be a Proxy."""
     if any(each.doubts > _DOUBTS_ALWAYS_ENTERED for each in m.doubtful_calls):
         return True
-    stops: list[Demand | Rejection] = [*m.events.all(Demand), *m.events.all(Rejection)]
-    doubtful = {stop.value for stop in stops if stop.value and not stop.value.certain}
-    return not doubtful.isdisjoint([*stand_ins.values, *flow.traced_in([result])])
+    return not set(assumptions.doubtful(m)).isdisjoint([*stand_ins.values, *flow.traced_in([result])])
 
 
 def _depends_on_what_is_concrete(m: Machine) -> bool:

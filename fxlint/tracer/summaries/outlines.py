@@ -43,6 +43,7 @@ from fxlint.tracer import attributes, hierarchy
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import Habit
 from fxlint.tracer.summaries.heirs import Ancestry, Heir
+from fxlint.tracer.summaries.shapes import is_veiled
 
 Outline = tuple[Any, ...]
 Question = tuple[Any, ...]
@@ -148,6 +149,7 @@ class Outliner:
             return "tensor", value.is_buffer, value.holder is not None
         if isinstance(value, Parameter):
             return ("parameter",)
+        self.m.looked_behind_a_veil |= is_veiled(value)
         return ("unknown", value.reason) if isinstance(value, Unknown) else None
 
     def _setting(self, values: Sequence[Const | Config], is_typed: bool) -> Outline:
@@ -196,7 +198,8 @@ class Outliner:
 
     def _object(self, instance: Instance, depth: int, heir_of: Class | None) -> Outline:
         self.has_objects = True
-        if instance.cls and instance.cls.is_record and not isinstance(instance, Module):
+        is_generic = heir_of is not None and not heir_of.is_record  # Such a method knows none of the fields.
+        if instance.cls and instance.cls.is_record and not isinstance(instance, Module) and not is_generic:
             if not depth:
                 raise Unfit
             fields = tuple((name, self.outline(value, depth - 1)) for name, value in instance.attrs.items())

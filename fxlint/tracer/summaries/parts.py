@@ -13,7 +13,7 @@ from fxlint.program.classes import Class
 from fxlint.program.dataflow import parameters_of
 from fxlint.program.definitions import Function, Value
 from fxlint.trace import flow
-from fxlint.trace.record import Demand, Part, Rejection, Trace
+from fxlint.trace.record import Part, Trace
 from fxlint.trace.values import (
     Arguments,
     Instance,
@@ -31,7 +31,7 @@ from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.heirs import Heir
-from fxlint.tracer.summaries.shapes import Result, Shape, Shapeless, shape_of, value_like
+from fxlint.tracer.summaries.shapes import Result, Shape, has_veils, shape_of, value_like
 
 if TYPE_CHECKING:
     from fxlint.tracer.interpreter import Interpreter
@@ -44,8 +44,10 @@ class ClassSummary(NamedTuple):
     """For each input of `forward` that is traced, whether it is used as a tensor."""
     wanted: frozenset[str]
     """The keywords that would matter to it if they came through `**kwargs`."""
-    output: Shape | None
-    """None where only a caller can tell what happens, so that the class has to be entered."""
+    output: Shape
+    has_veils: bool
+    doubts: frozenset[str]
+    """The inputs at which tracing would stop, if a caller showed them to be Proxies."""
 
 
 def own_trace(summaries: Summaries, cls: Class, tracer: Tracer) -> Part:
@@ -68,13 +70,18 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     if given is None or not _is_given_proxies(m, arguments) or any(map(_is_object, given.values())):
         return None
     own = _summary_of(m, cls) if _has_own_trace(m, cls) else None
-    if own is None or own.output is None:
+    if own is None or (not m.sharing.hopeful and (own.has_veils or own.doubts)):
+        return None
+    doubted = list(flow.traced_in(m.narrow(value) for name, value in given.items() if name in own.doubts))
+    if any(node.certain for node in doubted):
         return None
     named = {parameter.arg for parameter in parameters_of(forward.node)} | own.wanted
     if any(name in named and name not in own.tensors and any(flow.traced_in([v])) for name, v in given.items()):
         return None
     m.keywords_wanted |= own.wanted if arguments.open else set()
     m.parts[own.part] = None
+    m.doubted += doubted
+    m.has_veils |= own.has_veils
     for passed in module.given_classes:
         if _has_own_trace(m, passed) and (other := _summary_of(m, passed)):
             m.parts[other.part] = None
@@ -115,27 +122,17 @@ def _summary_of(m: Machine, cls: Class) -> ClassSummary | None:
 
 
 def _summary(m: Interpreter, cls: Class) -> ClassSummary:
-    def attempt(own: Interpreter) -> tuple[Trace, frozenset[str]]:
+    def attempt(own: Interpreter) -> tuple[Trace, Interpreter]:
         root = own.instantiate(cls)
-        return own.finished(root, own.trace(root)), frozenset(own.keywords_wanted)
+        return own.finished(root, own.trace(root)), own
 
-    trace, wanted = assumptions.settled(m, attempt)
+    trace, last = assumptions.settled(m, attempt)
     tensors = {node.name: node.kind is Kind.TENSOR for node in trace.all(Traced) if node.op is Op.INPUT}
-    return ClassSummary(Part(trace), tensors, wanted, _output(trace))
-
-
-def _output(trace: Trace) -> Shape | None:
+    wanted = frozenset(last.keywords_wanted)
     if trace.limits or trace.output is None:  # entering it would only reach the limit again
-        return (Result(None, Kind.UNKNOWN, False),)
-    stops: list[Demand | Rejection] = [*trace.all(Demand), *trace.all(Rejection)]
-    doubtful = [stop.value for stop in stops if stop.value and not stop.value.certain]
-    # A caller may show that such a value is a Proxy.
-    if any(map(flow.may_become_certain, doubtful)):
-        return None
-    try:
-        return shape_of(trace.output)
-    except Shapeless:
-        return None
+        return ClassSummary(Part(trace), tensors, wanted, (Result(None, Kind.UNKNOWN, False),), False, frozenset())
+    output, doubts = shape_of(trace.output), flow.deciding_inputs(assumptions.doubtful(last))
+    return ClassSummary(Part(trace), tensors, wanted, output, has_veils(output), frozenset(n.name for n in doubts))
 
 
 def _bound(forward: Function, arguments: Arguments) -> dict[str, Value] | None:

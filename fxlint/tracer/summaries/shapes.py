@@ -57,16 +57,25 @@ Shape = tuple[Result | _Setting | _Group | _Record | Const | Unknown, ...]
 """The forms that a value can take."""
 
 
-class Shapeless(Exception):
-    """Whether a result is a Proxy depends on how the child is built or called, which only its caller knows."""
+_VEIL = "the child that gives it was not entered"
+"""For a result that is a Proxy or not depending on how the child is built or called, which only its caller knows."""
+
+
+def is_veiled(value: Value) -> bool:
+    return isinstance(value, Unknown) and value.reason is _VEIL
+
+
+def has_veils(shape: Shape) -> bool:
+    below = [entry[1] for form in shape if isinstance(form, _Group) for entry in form.entries]
+    below += [field for form in shape if isinstance(form, _Record) for _, field in form.fields]
+    return any(isinstance(form, Unknown) and is_veiled(form) for form in shape) or any(map(has_veils, below))
 
 
 def shape_of(value: Value, depth: int = _MAX_DEPTH) -> Shape:
-    """Raises Shapeless."""
     present = [option for option in options(value) if not is_none(option) and not isinstance(option, Unknown)]
-    if len({isinstance(option, Traced) for option in present}) > 1:
-        raise Shapeless
-    return tuple(dict.fromkeys(_form(option, depth) for option in options(value)))
+    forms = tuple(dict.fromkeys(_form(option, depth) for option in options(value)))
+    is_mixed = len({isinstance(option, Traced) for option in present}) > 1
+    return (Unknown(_VEIL),) if is_mixed or any(isinstance(f, Unknown) and is_veiled(f) for f in forms) else forms
 
 
 def _form(value: Value, depth: int) -> Result | _Setting | _Group | _Record | Const | Unknown:
@@ -81,10 +90,11 @@ def _form(value: Value, depth: int) -> Result | _Setting | _Group | _Record | Co
             (shape_of(e.key, 0) if e.key else None, shape_of(e.value, depth - 1), e.when == ALWAYS and not e.repeated)
             for e in value.entries
         )
-        return _Group(value.type, tuple(entries))
+        group = _Group(value.type, tuple(entries))
+        return Unknown(_VEIL) if any(key and has_veils(key) for key, _, _ in group.entries) else group
     if isinstance(value, Instance) and not isinstance(value, Module) and value.cls and value.cls.is_record and depth:
         return _Record(value.cls, tuple((name, shape_of(field, depth - 1)) for name, field in value.attrs.items()))
-    raise Shapeless
+    return Unknown(_VEIL)
 
 
 def value_like(m: Machine, shape: Shape, module: Module, given: Arguments, node: Node) -> Value:
@@ -107,6 +117,8 @@ def value_like(m: Machine, shape: Shape, module: Module, given: Arguments, node:
             record.attrs = {name: value_like(m, field, module, given, node) for name, field in form.fields}
         elif isinstance(form, _Setting):
             values.append(Config(plain=form.plain, nullable=form.nullable))
+        elif isinstance(form, Unknown):
+            values.append(Unknown(form.reason))
         elif not isinstance(form, Result):
             values.append(form)
     return m.any_of(values)

@@ -40,6 +40,8 @@ class Summary:
         self.questions = m.questions
         self.assumed = m.assumed
         self.keywords_wanted = m.keywords_wanted
+        self.has_veils = m.has_veils
+        self.doubted = flow.deciding_inputs(m.doubted)
         self.stand_ins = stand_ins.values
         self.numbers = stand_ins.numbers
         self.variables = stand_ins.variables
