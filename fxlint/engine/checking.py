@@ -20,6 +20,7 @@ from fxlint.source.search import WordSearch
 _MAX_BLOCKS = 3_400_000
 """For the trees and summaries that are kept. This many of Python's memory blocks are about 310 MB."""
 _SHARE_KEPT = 0.6
+_OBJECTS_WORTH_COLLECTING = 50_000
 
 
 class FileChecker:
@@ -53,6 +54,8 @@ class FileChecker:
 
     def _make_room(self) -> None:
         """A small project is kept whole. In a large one, a file that no other has needed is freed while it is young."""
+        if gc.get_count()[0] < _OBJECTS_WORTH_COLLECTING:
+            return
         for checker in self._checkers.values() if self._is_short_of_room else ():
             checker.let_go(1)
         gc.collect(0)

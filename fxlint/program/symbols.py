@@ -321,4 +321,4 @@ def _may_derive(base: Class) -> Filter:
     """Passes a file that may name a base class, give it another name, or hand it on to another package."""
     word, package = re.escape(base.name).encode(), base.scope.name.partition(".")[0]
     usage = re.compile(rb"class \w+[(\[](?:[^:#]|#.*\n|: *\w)*?\b%b\b|\b%b as |= *[\w.]*\b%b\b(?![(.])" % ((word,) * 3))
-    return Filter(usage, only_inside=package)
+    return Filter(usage.search, only_inside=package)

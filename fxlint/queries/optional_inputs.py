@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import partial
 
 from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
@@ -9,23 +10,24 @@ from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.source import syntax
+from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
 from fxlint.trace import flow
-from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, Link, Site, Trace
 from fxlint.trace.values import Config, Module, Op, Traced, is_none, options
 
 _INPUTS = (Op.INPUT, Op.ARGUMENT)
+_NO_CODE_IN_A_CLASS = re.compile(rb"""^\s*(#|>>>)|^class [^:]*$|[\w"'`]$""")
 
 
 def none_tests(trace: Trace) -> dict[str, Site]:
     """For each optional argument of the root, the first test for None that matters, in the root or below it.
 
-    The test may lie in another trace, so its site comes without a condition.
+    The test may lie in another trace, so its site comes without conditions or values.
     """
     found: dict[str, Site] = {}
     for argument, site in trace.derived(_tested).items():
-        found.setdefault(argument if isinstance(argument, str) else argument.name, site._replace(when=ALWAYS))
+        found.setdefault(argument if isinstance(argument, str) else argument.name, site.bare())
     return found
 
 
@@ -129,7 +131,19 @@ def is_part_of_another_model(trace: Trace) -> bool:
     is_passed_as_a_setting = f"={cls.name}" in text and re.search(rf"\w={re.escape(cls.name)}[,)]", text)
     if is_passed_as_a_setting or _is_used_in(trace, cls, cls.scope):
         return True
-    return any(_is_used_in(trace, cls, scope) for scope in trace.symbols.project.scopes_mentioning(cls.scope, cls.name))
+    usage = Filter(partial(_may_use, cls.name.encode()), only_inside=cls.scope.name.partition(".")[0])
+    scopes = trace.symbols.project.scopes_mentioning(cls.scope, cls.name, usage=usage)
+    return any(_is_used_in(trace, cls, scope) for scope in scopes[1:])
+
+
+def _may_use(word: bytes, source: bytes) -> bool:
+    """Whether a word may be code inside a class, and not an import, a base, a comment or a name in quotes."""
+    start = source.find(b"class ")
+    while start >= 0 and (start := source.find(word, start + 1)) >= 0:
+        before, end = source[source.rfind(b"\n", 0, start) + 1 : start], start + len(word)
+        if not (_NO_CODE_IN_A_CLASS.search(before) or source[end : end + 1].isalnum()):
+            return True
+    return False
 
 
 def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:

@@ -111,7 +111,7 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
         raise Declined(f"`{cls.name}.__init__` does not always set `{code}`")
     set_from_outside = re.compile(rf"\.{setting.attr}(?<!\bself\.{setting.attr}) *[-+*/]?=(?!=)")
     for scope in draft.symbols.project.scopes_mentioning(
-        cls.scope, setting.attr, usage=Filter(re.compile(set_from_outside.pattern.encode()))
+        cls.scope, setting.attr, usage=Filter(re.compile(set_from_outside.pattern.encode()).search)
     ):
         if outside := set_from_outside.search(scope.file.text):
             row = scope.file.text.count("\n", 0, outside.start()) + 1

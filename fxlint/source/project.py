@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -26,17 +26,17 @@ _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
 class Filter(NamedTuple):
     """Which of the files that mention a name are worth parsing."""
 
-    pattern: re.Pattern[bytes] | None = None
+    test: Callable[[bytes], object] | None = None
     only_inside: str | None = None
-    """The package whose files must match the pattern. Others pass without."""
+    """The package whose files must pass the test. Others pass without."""
     with_tests: bool = True
 
     def passes(self, path: Path, root: Path, overlay: Mapping[Path, bytes]) -> bool:
         if not self.with_tests and is_test_file(path, root):
             return False
-        if self.pattern is None or (self.only_inside and self.only_inside not in path.parts):
+        if self.test is None or (self.only_inside and self.only_inside not in path.parts):
             return True
-        return self.pattern.search(searchable(path, overlay.get(path))) is not None
+        return bool(self.test(searchable(path, overlay.get(path))))
 
 
 class Location(NamedTuple):
@@ -193,7 +193,7 @@ class Project:
     def _passing(self, asker: Scope, paths: set[Path], usage: Filter | None) -> list[Path]:
         if usage is None:
             return sorted(paths)
-        asker.dependencies.files |= paths if usage.pattern else set()
+        asker.dependencies.files |= paths if usage.test else set()
         known = self._filtered.setdefault(usage, {})
         for path in paths - known.keys():
             known[path] = usage.passes(path, asker.root, self._overlay)

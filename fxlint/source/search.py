@@ -1,8 +1,9 @@
 """Finds the files of a project that mention a word, without parsing them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fxlint.source.discovery import project_files
@@ -11,7 +12,7 @@ from fxlint.source.errors import SourceError
 
 _WORD_BYTES = rb"[\w\x80-\xff]"
 _SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
-_SCANS_WORTH_AN_INDEX = 40
+_SCANS_WORTH_AN_INDEX = 24
 
 
 class WordSearch:
@@ -58,19 +59,28 @@ class _Project:
 
     def __init__(self, contents: dict[Path, bytes]) -> None:
         self._contents = contents
+        self._paths = list(contents)
         self.sizes = {path: len(data) for path, data in contents.items()}
         self._found: dict[str, frozenset[Path]] = {}
-        self._index: dict[bytes, list[Path]] = defaultdict(list)
+        self._index: Sequence[int] = ()
+        """In order, each word's hash with the number of a file that holds it in the lowest bits."""
+        self._numbers = (1 << len(contents).bit_length()) - 1
 
     def files_with(self, word: str) -> frozenset[Path]:
         if word not in self._found:
             if len(self._found) == _SCANS_WORTH_AN_INDEX:
-                for path, data in self._contents.items():
-                    for each in set(data.translate(_SPACES_FOR_THE_REST).split()):
-                        self._index[each].append(path)
-                self._contents = {}
+                self._index = array("q", sorted(self._entries()))
             if self._index:
-                self._found[word] = frozenset(self._index.get(word.encode(), ()))
+                first = hash(word.encode()) & ~self._numbers
+                found = self._index[bisect_left(self._index, first) : bisect_right(self._index, first | self._numbers)]
+                self._found[word] = frozenset(self._paths[entry & self._numbers] for entry in found)
             else:
                 self._found[word] = frozenset(path for path, data in self._contents.items() if mentions(data, word))
         return self._found[word]
+
+    def _entries(self) -> Sequence[int]:
+        entries, rest = array("q"), ~self._numbers
+        for number, path in enumerate(self._paths):
+            words = set(self._contents.pop(path).translate(_SPACES_FOR_THE_REST).split())
+            entries.extend([hash(word) & rest | number for word in words])
+        return entries

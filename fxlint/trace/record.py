@@ -102,6 +102,12 @@ class Site(NamedTuple):
     def at(self, node: ast.expr | ast.stmt) -> Site:
         return self._replace(node=node)
 
+    def bare(self) -> Site:
+        """The same place and chain of calls, which keeps no trace alive."""
+        frame = Frame(self.frame.scope, self.frame.function, self.frame.caller and self.frame.caller.bare())
+        frame.entered = self.frame.entered
+        return Site(self.node, frame, ALWAYS, (), self.in_graph)
+
     def chain(self) -> Iterator[Site]:
         """This site, then each call that led to it."""
         site: Site | None = self

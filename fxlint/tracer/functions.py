@@ -171,6 +171,8 @@ def _is_whole_model(m: Machine) -> bool:
     cls = root.cls if isinstance(root, Module) and not root.is_stand_in else None
     if cls is None or function is None or not (function.node.args.vararg or function.node.args.kwarg):
         return False
+    if cls.scope.file.text.count(f"{cls.name}(") < 2:
+        return False
     if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
         return False
     results = (node.value for node in syntax.walk(cls.scope.file.tree) if isinstance(node, ast.Return | ast.Assign))

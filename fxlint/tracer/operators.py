@@ -212,7 +212,7 @@ def _contains(m: Machine, container: Value, item: Value, node: ast.Compare) -> C
     if isinstance(container, Traced):
         m.demand(Need.ITERATION, container, node.comparators[-1], node)
     if not isinstance(container, Collection) or m.is_registry(container.entries, item):
-        return m.fact((container, _identity(item)), "in")
+        return m.fact((container, item if isinstance(item, Class) else _identity(item)), "in")
     result = NEVER
     for entry in container.entries:
         candidate = entry.key if container.type == "dict" and entry.key else entry.value
