@@ -94,8 +94,10 @@ class Checker:
     def _check(self, path: Path) -> FileResult:
         scope, result = self._project.scope(path), FileResult()
         candidates: list[tuple[Candidate, Finding]] = []
+        waiting: list[tuple[Part, _Answers]] = []
         try:
             for part, answers, is_own in self._answered(self._models.traces(scope)):
+                waiting += _still_needed([(part, answers)])
                 result.crashes += answers.crashes
                 result.exhausted += [(part.name, limit) for limit in answers.limits]
                 result.lookups += answers.lookups if is_own else ()
@@ -109,13 +111,14 @@ class Checker:
             result.crashes.append(("", traceback.format_exc()))
         result.lookups = _worst(result.lookups, path, self._project)
         result.findings = planned(candidates, result.crashes)
+        _still_needed(waiting)
         self._models.forget_plans()
         self._project.retention.note_checked(scope)
         result.dependencies = scope.dependencies
         return result
 
     def _answered(self, models: Iterator[Part]) -> Iterator[tuple[Part, _Answers, bool]]:
-        """The answers for each model and for its parts, and whether it is one of the models. Its trace is let go."""
+        """The answers for each model and for its parts, and whether it is one of the models."""
         from fxlint.queries.optional_inputs import none_tests
 
         seen: set[Part] = set()
@@ -127,7 +130,6 @@ class Checker:
                     answers = part.answer(self._examine)
                     if part.tracer == "fx":
                         part.answer(none_tests)
-                    part.trace = None
                     pending += answers.parts
                     yield part, answers, part is model
 
@@ -172,6 +174,14 @@ class Checker:
         from fxlint.targets.models import Models
 
         return Models(self._project, whole=True)
+
+
+def _still_needed(answered: list[tuple[Part, _Answers]]) -> list[tuple[Part, _Answers]]:
+    """Lets go of the traces from which no fix is left to plan, and returns the others."""
+    for part, answers in answered:
+        if not any(candidate.needs(part.trace) for candidate, _ in answers.candidates):
+            part.release()
+    return [each for each in answered if each[0].trace]
 
 
 def _verdicts(trace: Trace) -> Iterator[LookupVerdict]:

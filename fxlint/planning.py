@@ -30,6 +30,9 @@ class Candidate:
 
             self._pending, self.context = (finding.plan, trace), context_of(trace, finding.site.frame)
 
+    def needs(self, trace: Trace | None) -> bool:
+        return self._pending is not None and self._pending[1] is trace
+
     def plan(self) -> None:
         if self._pending:
             (make, trace), self._pending = self._pending, None

@@ -19,7 +19,7 @@ from fxlint.source.search import WordSearch
 
 _MAX_BLOCKS = 3_400_000
 """For the trees and summaries that are kept. This many of Python's memory blocks are about 310 MB."""
-_SHARE_KEPT = 0.6
+_SHARES_KEPT = (0.9, 0.9, 0.8, 0.7, 0.5)
 _OBJECTS_WORTH_COLLECTING = 50_000
 
 
@@ -59,13 +59,13 @@ class FileChecker:
         for checker in self._checkers.values() if self._is_short_of_room else ():
             checker.let_go(1)
         gc.collect(0)
-        if self._fullness() > 1:
+        for share in _SHARES_KEPT:
+            if self._fullness() < 1:
+                return
             self._is_short_of_room = True
             for checker in self._checkers.values():
-                checker.let_go(_SHARE_KEPT)
-            gc.collect()
-            if self._fullness() > 0.9:
-                self._start_afresh()
+                checker.let_go(share)
+        self._start_afresh()
 
     def _fullness(self) -> float:
         return (sys.getallocatedblocks() - self._blocks_before) / _MAX_BLOCKS

@@ -48,7 +48,7 @@ class Symbols:
         self.project = project
         self.hints = PerScope[dict[ast.expr, "Hint | None"]](lambda _: {})
         self._globals = PerScope[dict[str, Value | None]](lambda _: {})
-        self._classes = PerScope[dict[ast.ClassDef, Class]](lambda _: {})
+        self._classes = PerScope[dict[ast.ClassDef, Class]](lambda _: {}, _take_apart)
         self._subclasses = PerScope[dict[Class, tuple[list[Class], Mention]]](lambda _: {})
         self._wrapped = PerScope(lambda scope: dict(self._wraps(scope)) if "wrap" in scope.file.text else {})
         self._wrapped_methods = PerScope(self._wraps_of_methods)
@@ -291,6 +291,11 @@ class Symbols:
         if isinstance(value, ast.Name | ast.Attribute | ast.Call) and is_bound_once:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
+
+
+def _take_apart(classes: dict[ast.ClassDef, Class]) -> None:
+    for cls in classes.values():
+        vars(cls).clear()
 
 
 def _top_level_imports(scope: Scope) -> list[tuple[str, str, int]]:

@@ -51,9 +51,7 @@ class Project:
         self.options = options
         self._overlay = overlay
         self.retention = Retention()
-        # These are weak, so a module that anything still refers to is never read a second time.
         self._files: WeakValueDictionary[Path, SourceFile] = WeakValueDictionary()
-        self._scopes: WeakValueDictionary[tuple[Path, bool], Scope] = WeakValueDictionary()
         self._errors: dict[Path, SourceError] = {}
         self._dependencies: dict[tuple[Path, bool], Dependencies] = {}
         self._existing: dict[Path, tuple[Path, bool]] = {}
@@ -75,14 +73,13 @@ class Project:
     def scope(self, path: Path, installed_for: Path | None = None) -> Scope:
         """The module in a file. `installed_for` is the root of the project that has it as a dependency."""
         key = (path, installed_for is not None)
-        scope = self._scopes.get(key)
+        scope = self.retention.open.get(key)
         if scope is None:
             file, read = self.source(path), self._dependencies.setdefault(key, Dependencies({path}))
             packages = list(self._packages(path, read))
             parts = [folder.name for folder in reversed(packages)] + [path.stem] * (path.stem != "__init__")
             root = installed_for or self._root(packages[-1].parent if packages else path.parent, read)
-            scope = self._scopes[key] = Scope(file, ".".join(parts), root, installed_for is not None, read)
-        self.retention.hold(scope)
+            scope = self.retention.open[key] = Scope(file, ".".join(parts), root, installed_for is not None, read)
         return scope
 
     def is_installed(self, path: Path) -> bool:

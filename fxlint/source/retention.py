@@ -1,21 +1,19 @@
-"""Decides which modules stay in memory. No result depends on it: one that was let go is read again."""
+"""Decides which modules stay in memory. No result depends on it: one that was closed is read again."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from fxlint.source.scope import Scope
 
 
 class Retention:
     def __init__(self) -> None:
-        self._held: set[Scope] = set()
+        self.open: dict[tuple[Path, bool], Scope] = {}
+        """By path, and by whether it is read as an installed module."""
         self._shared: dict[Scope, None] = {}
         """The modules that another has needed, the latest last."""
 
-    def hold(self, scope: Scope) -> None:
-        self._held.add(scope)
-
     def note_use(self, scope: Scope) -> None:
-        self._held.add(scope)
         self._shared[scope] = self._shared.pop(scope, None)
 
     def note_checked(self, scope: Scope) -> None:
@@ -23,18 +21,15 @@ class Retention:
             self.note_use(each)
 
     def let_go(self, share: float) -> None:
-        """Keep a share of the text that other modules have needed, the latest first, and nothing else."""
+        """Keep a share of the text that other modules have needed, the latest first and with all they import."""
         if share < 1:
             room, kept = share * sum(len(scope.file.text) for scope in self._shared), set[Scope]()
             for scope in reversed(self._shared):
                 if room > 0:
                     room -= sum(len(each.file.text) for each in _with_imports([scope], kept))
             self._shared = {scope: None for scope in self._shared if scope in kept}
-        for scope in self._held - self._shared.keys():
-            for mention in list(scope.mentioned_in):
-                mention.remove()
-            scope.mentioned_in.clear()
-        self._held = set(self._shared)
+        for key in [key for key, scope in self.open.items() if scope not in self._shared]:
+            self.open.pop(key).close()
 
 
 def _with_imports(scopes: Iterable[Scope], seen: set[Scope] | None = None) -> list[Scope]:

@@ -67,9 +67,17 @@ class Scope:
         self.dependencies = dependencies
         self.imported: set[Scope] = set()
         """The modules that have been read on account of its imports."""
-        self.notes: dict[object, Any] = {}
+        self.notes: dict[PerScope[Any], Any] = {}
         """See `PerScope`."""
         self.mentioned_in: WeakSet[Mention] = WeakSet()
+
+    def close(self) -> None:
+        """Take apart all that is known of the module, which frees it without a search for garbage."""
+        for mention in list(self.mentioned_in):
+            mention.remove()
+        for kind, note in self.notes.items():
+            kind.release(note)
+        vars(self).clear()
 
     @cached_property
     def bindings(self) -> dict[str, list[Binding]]:
@@ -126,8 +134,9 @@ class Scope:
 class PerScope(Generic[T]):
     """Something that is worked out once for each module. The module holds it, so that both are freed together."""
 
-    def __init__(self, make: Callable[[Scope], T]) -> None:
+    def __init__(self, make: Callable[[Scope], T], release: Callable[[T], None] = lambda _: None) -> None:
         self._make = make
+        self.release = release
 
     def __getitem__(self, scope: Scope) -> T:
         try:
@@ -138,18 +147,22 @@ class PerScope(Generic[T]):
 
 
 class Mention:
-    """An entry in one module's notes that refers to others, and that goes when any of those is let go.
+    """An entry in one module's notes that refers to other modules, and that goes when any of those is closed.
 
     It counts for as long as the entry's value holds it.
     """
 
-    __slots__ = ("__weakref__", "_key", "_table")
+    __slots__ = ("__weakref__", "_key", "_release", "_table")
 
-    def __init__(self, table: dict[Any, Any], key: object, scopes: Iterable[Scope]) -> None:
+    def __init__(
+        self, table: dict[Any, T], key: object, scopes: Iterable[Scope], release: Callable[[T], None] = lambda _: None
+    ) -> None:
         self._table = table
         self._key = key
+        self._release = release
         for scope in scopes:
             scope.mentioned_in.add(self)
 
     def remove(self) -> None:
-        self._table.pop(self._key, None)
+        if self._key in self._table:
+            self._release(self._table.pop(self._key))

@@ -55,14 +55,18 @@ def children(node: ast.AST) -> list[ast.AST]:
     return found
 
 
-@remembered
 def walk(node: ast.AST) -> tuple[ast.AST, ...]:
     """Like `ast.walk`."""
-    found = [node]
+    return node, *_below(node)
+
+
+@remembered
+def _below(node: ast.AST) -> list[ast.AST]:
+    found = children(node)
     for each in found:
         if type(each) is not ast.Name and type(each) is not ast.Constant:
             found += children(each)
-    return tuple(found)
+    return found
 
 
 def parent(file: SourceFile, node: ast.AST) -> ast.AST | None:

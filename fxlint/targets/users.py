@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from fxlint.budget import MAX_WORK_OF_USERS, Exhausted, check_search
@@ -10,7 +11,7 @@ from fxlint.program.classes import Class
 from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
 from fxlint.source.project import Filter
-from fxlint.source.scope import PerScope, Scope
+from fxlint.source.scope import Mention, PerScope, Scope
 from fxlint.trace import tree
 from fxlint.trace.record import Frame, Link, Trace
 from fxlint.trace.values import Instance
@@ -37,8 +38,7 @@ class Users:
         self._pipelined = pipelined
         self._built_in = built_in
         self._instance = instance
-        self._holdings = PerScope[dict[Class | Scope, Holdings]](lambda _: {})
-        self._contents = PerScope[dict[Class, Holdings]](lambda _: {})
+        self._holdings = PerScope[dict[object, tuple[Holdings, Mention]]](lambda _: {})
         self._traces: dict[Class | Scope, list[Trace]] = {}
 
     def only_hold(self, cls: Class) -> bool:
@@ -46,8 +46,8 @@ class Users:
         is_held = False
         try:
             for user in self._candidates(cls):
-                known = self._holdings[user.scope if isinstance(user, Class) else user]
-                holdings = known.get(user) or known.setdefault(user, _holdings_of(self._traces_of(user)))
+                scope = user.scope if isinstance(user, Class) else user
+                holdings = self._kept(scope, user, partial(self._traces_of, user))
                 if cls in holdings.entered:
                     return False
                 is_held = is_held or self._is_among(cls, holdings)
@@ -77,6 +77,16 @@ class Users:
     def _traces_of(self, user: Class | Scope) -> Iterable[Trace]:
         return self._pipelined(user) if isinstance(user, Class) else self._built_in(user)
 
+    def _as_built(self, cls: Class) -> list[Trace]:
+        return [self._instance(cls)]
+
+    def _kept(self, scope: Scope, key: object, traces: Callable[[], Iterable[Trace]]) -> Holdings:
+        known = self._holdings[scope]
+        if key not in known:
+            found = _holdings_of(traces())
+            known[key] = found, Mention(known, key, {cls.scope for cls in found.held | found.entered})
+        return known[key][0]
+
     def _is_among(self, cls: Class, holdings: Holdings) -> bool:
         pending, seen = [holdings], set(holdings.unopened)
         for each in pending:
@@ -85,10 +95,7 @@ class Users:
             for unopened in sorted(each.unopened, key=lambda known: (known.scope.name, known.name)):
                 if (each is holdings or unopened not in seen) and not unopened.scope.installed:
                     seen.add(unopened)
-                    known = self._contents[unopened.scope]
-                    if unopened not in known:
-                        known[unopened] = _holdings_of([self._instance(unopened)])
-                    pending.append(known[unopened])
+                    pending.append(self._kept(unopened.scope, (unopened,), partial(self._as_built, unopened)))
         return False
 
     def _candidates(self, cls: Class) -> Iterator[Class | Scope]:

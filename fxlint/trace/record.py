@@ -328,6 +328,8 @@ class Trace:
     """The modules that the tracer would not enter. Only a trace without summaries lists them."""
     limits: Sequence[str] = ()
     """The limits that tracing reached."""
+    frames: Sequence[Frame] = ()
+    """Every call, those of constructors included."""
     _derived: dict[object, object] = field(default_factory=dict, init=False)
 
     def all(self, kind: type[T]) -> Sequence[T]:
@@ -385,6 +387,15 @@ class Trace:
             self._derived[key] = found
         return cast(dict[T, Reach], self._derived[key])
 
+    def release(self) -> None:
+        """Take it apart, which is far cheaper than leaving its cycles to the collector. Any later use fails."""
+        for frame in self.frames:
+            del frame.arguments, frame.locals, frame.returns, frame.seen, frame.yields
+        for view in [each for each in self._derived.values() if isinstance(each, Trace)]:
+            vars(view).clear()
+        for part in (*self.modules, self.conditions, self):
+            vars(part).clear()
+
     def linked(self) -> list[Trace]:
         """This trace, and each that it links to, directly or not."""
         found = dict.fromkeys([self])
@@ -418,3 +429,9 @@ class Part:
             assert self.trace, "every question must be put before the trace is let go"
             self._answers[question] = self.trace.derived(question)
         return cast(T, self._answers[question])
+
+    def release(self) -> None:
+        # Those of the pipeline can share their modules with one another.
+        if self.trace and self.tracer == "fx":
+            self.trace.release()
+        self.trace = None

@@ -50,6 +50,7 @@ def invoke(
     if m.building and receiver is m.building:
         m.building.built_by.add(function.node)
     m.events.add(frame)
+    m.frames.append(frame)
     saved, entry = (m.frame, m.floor, m.jumps, m.inlining), m.path
     m.inlining += bypasses_a_wrap(m, function) and function.node is not m.origin
     m.frame, m.jumps = frame, []

@@ -131,6 +131,7 @@ class Interpreter(Machine):
             "facts": self.facts,
             "has_demands": self.has_stopped,
             "modules": tuple(self.built),
+            "frames": self.frames,
             "parts": tuple(self.parts),
             "insides": self.insides,
             "limits": tuple(dict.fromkeys(self.limits)),

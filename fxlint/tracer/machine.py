@@ -146,6 +146,7 @@ class Machine(ABC):
         self.assumed: list[Class] = []
         """The classes that were instantiated because an annotation names them."""
         self.built: list[Module] = []
+        self.frames: list[Frame] = []
         self.memo: dict[object, Value] = {}
         self.last_raise: Site | None = None
         self.failed_test: TypeTest | None = None

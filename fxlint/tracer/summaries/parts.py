@@ -49,6 +49,9 @@ class ClassSummary(NamedTuple):
     doubts: frozenset[str]
     """The inputs at which tracing would stop, if a caller showed them to be Proxies."""
 
+    def release(self) -> None:
+        self.part.release()
+
 
 def own_trace(summaries: Summaries, cls: Class, tracer: Tracer) -> Part:
     """The trace of a class as built with any arguments."""

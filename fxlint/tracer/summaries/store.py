@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fxlint.budget import MAX_CALL_DEPTH, MAX_WORK, Exhausted
 from fxlint.program.classes import Class
@@ -65,7 +65,7 @@ class Summaries:
         self.steps = 0
         """The statements that have really been run, which shows how well summaries are shared."""
         self._interpreter = interpreter
-        self._known = PerScope[dict[object, _Fork | Record[object]]](lambda _: {})
+        self._known = PerScope[dict[object, _Fork | Record[object]]](lambda _: {}, _release_all)
         self._settings = PerScope[dict[ast.expr, Config | None]](lambda _: {})
 
     def machine(self, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> Interpreter:
@@ -129,12 +129,13 @@ class Summaries:
         record.used, record.height = {**own.used, record: work}, own.height + 1
         if isinstance(subject, Class):
             record.used = dict.fromkeys(record.used, 0)
+        vars(own).clear()
         return record
 
     def _keep(self, home: Scope, key: object, answers: dict[Question, Outline], record: Record[object]) -> None:
         def added(entry: _Fork | Record[object]) -> _Fork | Record[object]:
             if key not in ways and (others := set(scopes_in(key)) - {home}):
-                entry.mention = Mention(ways, key, others)
+                entry.mention = Mention(ways, key, others, _release)
             return ways.setdefault(key, entry)
 
         ways = self._known[home]
@@ -144,6 +145,19 @@ class Summaries:
                 return
             ways, key = fork.ways, answer
         added(record)
+
+
+def _release(entry: _Fork | Record[Any]) -> None:
+    if isinstance(entry, _Fork):
+        _release_all(entry.ways)
+    elif entry.summary:
+        entry.summary.release()
+    vars(entry).clear()
+
+
+def _release_all(ways: dict[object, _Fork | Record[object]]) -> None:
+    while ways:
+        _release(ways.popitem()[1])
 
 
 def _charge(m: Machine, record: Record[object]) -> None:

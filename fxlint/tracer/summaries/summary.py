@@ -72,6 +72,9 @@ class Summary:
             + ([variable_of(m.graph)] if m.graph else [])
         )
 
+    def release(self) -> None:
+        self.trace.release()
+
     def is_outer(self, key: object) -> bool:
         """Whether a value, or a key made of values, has a counterpart in the caller."""
         if isinstance(key, tuple | frozenset):
