@@ -21,14 +21,15 @@ class Exhausted(Exception):
 
 
 class Budget:
-    __slots__ = ("spent",)
+    __slots__ = ("limit", "spent")
 
     def __init__(self) -> None:
+        self.limit = MAX_WORK
         self.spent = 0
 
     def spend(self, work: int) -> None:
         self.spent += work
-        if self.spent > MAX_WORK:
+        if self.spent > self.limit:
             raise Exhausted("the limit of work", self)
 
 

@@ -87,9 +87,9 @@ class Checker:
         """Check the file at an absolute path. Raises SourceError for that file, never for one it imports."""
         return on_deep_stack(lambda: self._check(path))
 
-    def let_go(self, share: float) -> None:
-        """Keep only a share of the modules that files have had in common. That changes no result."""
-        self._project.retention.let_go(share)
+    def let_go(self, share: float) -> bool:
+        """Keep only a share of the modules that files have had in common. Returns whether any is left."""
+        return self._project.retention.let_go(share)
 
     def _check(self, path: Path) -> FileResult:
         scope, result = self._project.scope(path), FileResult()

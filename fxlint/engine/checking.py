@@ -19,8 +19,7 @@ from fxlint.source.search import WordSearch
 
 _MAX_BLOCKS = 3_400_000
 """For the trees and summaries that are kept. This many of Python's memory blocks are about 310 MB."""
-_SHARES_KEPT = (0.9, 0.9, 0.8, 0.7, 0.5)
-_OBJECTS_WORTH_COLLECTING = 50_000
+_GARBAGE_WORTH_COLLECTING = 300_000
 
 
 class FileChecker:
@@ -30,6 +29,7 @@ class FileChecker:
         self._checkers: dict[Profile, Checker] = {}
         self._blocks_before = sys.getallocatedblocks()
         self._is_short_of_room = False
+        self._steps_before, self._steps_between_collections = 0, 20_000.0
 
     def check(self, path: Path, profile: Profile) -> Outcome:
         self._make_room()
@@ -53,28 +53,27 @@ class FileChecker:
         return Outcome(findings, result.lookups, result.dependencies, is_repeatable=not result.crashes)
 
     def _make_room(self) -> None:
-        """A small project is kept whole. In a large one, a file that no other has needed is freed while it is young."""
-        if gc.get_count()[0] < _OBJECTS_WORTH_COLLECTING:
-            return
-        for checker in self._checkers.values() if self._is_short_of_room else ():
-            checker.let_go(1)
-        gc.collect(0)
-        for share in _SHARES_KEPT:
-            if self._fullness() < 1:
-                return
+        """A project that fits is kept whole. In a larger one, the modules that are least in demand are closed."""
+        if self._is_short_of_room:
+            self._let_go(1)
+        steps = sum(checker.steps for checker in self._checkers.values()) - self._steps_before
+        if steps > self._steps_between_collections:
+            # Most traces are taken apart, and a search for what is left costs the same however little it finds.
+            self._steps_between_collections = steps * min(4, _GARBAGE_WORTH_COLLECTING / (gc.collect(0) or 1))
+            self._steps_before += steps
+        while sys.getallocatedblocks() > self._blocks_before + _MAX_BLOCKS:
             self._is_short_of_room = True
-            for checker in self._checkers.values():
-                checker.let_go(share)
-        self._start_afresh()
+            if not self._let_go(0.9):
+                self._start_afresh()
 
-    def _fullness(self) -> float:
-        return (sys.getallocatedblocks() - self._blocks_before) / _MAX_BLOCKS
+    def _let_go(self, share: float) -> bool:
+        return sum(checker.let_go(share) for checker in self._checkers.values()) > 0
 
     def _start_afresh(self) -> None:
         """Drop the Checkers, which may be large or have been stopped half way through a change."""
         self._checkers.clear()
         gc.collect()
-        self._blocks_before = sys.getallocatedblocks()
+        self._blocks_before, self._steps_before = sys.getallocatedblocks(), 0
 
 
 def failure(finding: Finding) -> Outcome:

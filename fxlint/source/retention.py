@@ -1,43 +1,62 @@
 """Decides which modules stay in memory. No result depends on it: one that was closed is read again."""
 
-from collections.abc import Iterable
+from collections import Counter
 from pathlib import Path
 
+from fxlint.source.dependencies import Dependencies
 from fxlint.source.scope import Scope
+
+_FILES_PER_USE = 8
+_MAX_USES = 100
 
 
 class Retention:
     def __init__(self) -> None:
         self.open: dict[tuple[Path, bool], Scope] = {}
         """By path, and by whether it is read as an installed module."""
-        self._shared: dict[Scope, None] = {}
-        """The modules that another has needed, the latest last."""
+        self._shared: dict[Scope, int] = {}
+        """The open modules that another has needed, each with the number of the last check that did."""
+        self._uses: Counter[Dependencies] = Counter()
+        """How many checks have needed each module, whether or not it is open now."""
+        self._checks = 0
 
     def note_use(self, scope: Scope) -> None:
-        self._shared[scope] = self._shared.pop(scope, None)
+        if self._shared.get(scope) != self._checks:
+            self._shared[scope] = self._checks
+            self._uses[scope.dependencies] += 1
 
     def note_checked(self, scope: Scope) -> None:
-        for each in _with_imports(scope.imported):
+        """What its imports import in turn stays for as long as they do."""
+        for each in scope.imported:
             self.note_use(each)
+        self._checks += 1
 
-    def let_go(self, share: float) -> None:
-        """Keep a share of the text that other modules have needed, the latest first and with all they import."""
+    def let_go(self, share: float) -> bool:
+        """Close what no other module has needed, and all but a share of the rest. Returns whether any is left."""
         if share < 1:
             room, kept = share * sum(len(scope.file.text) for scope in self._shared), set[Scope]()
-            for scope in reversed(self._shared):
-                if room > 0:
-                    room -= sum(len(each.file.text) for each in _with_imports([scope], kept))
-            self._shared = {scope: None for scope in self._shared if scope in kept}
-        for key in [key for key, scope in self.open.items() if scope not in self._shared]:
-            self.open.pop(key).close()
+            for scope in sorted(self._shared, key=self._worth, reverse=True):
+                more = _with_imports(scope, kept)
+                room -= sum(len(each.file.text) for each in more)
+                if room < 0:
+                    break
+                kept |= more
+            self._shared = {scope: check for scope, check in self._shared.items() if scope in kept}
+        if len(self.open) > len(self._shared):
+            for key in [key for key, scope in self.open.items() if scope not in self._shared]:
+                self.open.pop(key).close()
+        return bool(self._shared)
+
+    def _worth(self, scope: Scope) -> int:
+        """Each use lets a module outlast a few more files that do without it."""
+        return self._shared[scope] + _FILES_PER_USE * min(self._uses[scope.dependencies], _MAX_USES)
 
 
-def _with_imports(scopes: Iterable[Scope], seen: set[Scope] | None = None) -> list[Scope]:
-    """Those that are not yet among `seen`, to which they are added."""
-    seen = set() if seen is None else seen
-    found = [scope for scope in scopes if scope not in seen]
-    seen.update(found)
-    for scope in found:
-        found += scope.imported - seen
-        seen |= scope.imported
+def _with_imports(scope: Scope, apart_from: set[Scope]) -> set[Scope]:
+    found = {scope} - apart_from
+    pending = list(found)
+    for each in pending:
+        new = each.imported - found - apart_from
+        pending += new
+        found |= new
     return found

@@ -143,15 +143,17 @@ class Conditions:
         if forced is None or not variables:
             return NEVER if forced is None else ALWAYS
         done = self._projections.setdefault(variables, {NEVER: NEVER, ALWAYS: ALWAYS})
+        needed = sorted(each for each in forced if each >> 1 in variables)
+        return reduce(self.both, needed, self._projected(condition, variables, done))
 
-        def projected(each: Condition) -> Condition:
-            if each not in done:
-                variable, low, high = self.nodes[each]
-                low, high = projected(low), projected(high)
-                done[each] = self._node(variable, low, high) if variable in variables else self.either(low, high)
-            return done[each]
-
-        return reduce(self.both, sorted(each for each in forced if each >> 1 in variables), projected(condition))
+    def _projected(
+        self, whole: Condition, variables: frozenset[Variable], done: dict[Condition, Condition]
+    ) -> Condition:
+        if whole not in done:
+            variable, low, high = self.nodes[whole]
+            low, high = self._projected(low, variables, done), self._projected(high, variables, done)
+            done[whole] = self._node(variable, low, high) if variable in variables else self.either(low, high)
+        return done[whole]
 
     def _node(self, variable: Variable, low: Condition, high: Condition) -> Condition:
         if low == high:

@@ -13,6 +13,7 @@ from fxlint.trace.values import FALSE, NONE, Collection, CollectionType, Config,
 from fxlint.tracer import attributes, calls, containers, operators, sequences
 from fxlint.tracer.machine import Machine
 
+_Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 _COLLECTION_TYPES: dict[type, CollectionType] = {
     ast.List: "list",
     ast.ListComp: "list",
@@ -52,33 +53,32 @@ def _dict(m: Machine, node: ast.Dict) -> Value:
     return Collection("dict", entries, m.site(node))
 
 
-def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+def _comprehension(m: Machine, node: _Comprehension) -> Value:
     result = Collection(_COLLECTION_TYPES[type(node)], [], m.site(node))
-    element = node.value if isinstance(node, ast.DictComp) else node.elt
-
-    def generate(index: int) -> Value:
-        if index == len(node.generators):
-            key = m.eval(node.key) if isinstance(node, ast.DictComp) else None
-            result.entries.append(sequences.new_entry(m, result, m.eval(element), key, element))
-            return NONE
-        generator = node.generators[index]
-
-        def body(value: Value) -> None:
-            floor, m.floor = m.floor, m.path
-            m.assign(generator.target, value)
-            m.floor = floor
-            kept = ALWAYS
-            for test in generator.ifs:
-                kept = m.conditions.both(kept, operators.truth(m, m.eval(test), test, generator))
-            m.branch(kept, lambda: generate(index + 1), lambda: NONE)
-
-        sequences.loop(m, sequences.elements(m, m.eval(generator.iter), generator.iter, generator), generator, body)
-        return NONE
-
     outer = dict(m.frame.locals)
-    generate(0)
+    _generate(m, node, result, 0)
     m.frame.locals = outer
     return result
+
+
+def _generate(m: Machine, node: _Comprehension, result: Collection, index: int) -> Value:
+    if index == len(node.generators):
+        key, element = (m.eval(node.key), node.value) if isinstance(node, ast.DictComp) else (None, node.elt)
+        result.entries.append(sequences.new_entry(m, result, m.eval(element), key, element))
+        return NONE
+    generator = node.generators[index]
+
+    def body(value: Value) -> None:
+        floor, m.floor = m.floor, m.path
+        m.assign(generator.target, value)
+        m.floor = floor
+        kept = ALWAYS
+        for test in generator.ifs:
+            kept = m.conditions.both(kept, operators.truth(m, m.eval(test), test, generator))
+        m.branch(kept, lambda: _generate(m, node, result, index + 1), lambda: NONE)
+
+    sequences.loop(m, sequences.elements(m, m.eval(generator.iter), generator.iter, generator), generator, body)
+    return NONE
 
 
 def _boolean(m: Machine, node: ast.BoolOp, index: int = 0) -> Value:

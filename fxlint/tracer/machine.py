@@ -95,6 +95,7 @@ class Machine(ABC):
         """The definition that is being summarised."""
         self.is_outermost = False
         self.is_in_builder = False
+        self.does_bookkeeping = False
         self.precision = precision or tracer.precision
         self.sharing = Sharing()
         self.caller: Caller | None = None

@@ -54,14 +54,14 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
         raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
     if not Place(trace, site, obstacle).is_located(site.node):
         raise Declined("an expression inside an f-string could not be located")
-    last_reason = Declined("no rewrite is known that keeps its meaning")
+    last_reason = "no rewrite is known that keeps its meaning"
     for attempt in _REPAIRS.get(obstacle, ()):
         try:
             if fix := attempt(Place(trace, site, obstacle)):
                 return fix
         except Declined as reason:
-            last_reason = reason
-    raise last_reason
+            last_reason = str(reason)
+    raise Declined(last_reason)
 
 
 def _wrapped_already(trace: Trace, site: Site) -> str | None:

@@ -123,7 +123,8 @@ def _with_attributes(place: Place, region: Region, name: ast.Name) -> ast.expr:
 
 def _is_always_read(place: Place, region: Region, attribute: ast.Attribute) -> bool:
     first, written = region.nodes[0], ast.dump(attribute)
-    alike = (node for node in region.walk() if isinstance(node, ast.Attribute) and ast.dump(node) == written)
+    named = (node for node in region.walk() if isinstance(node, ast.Attribute) and node.attr == attribute.attr)
+    alike = (node for node in named if ast.dump(node) == written)
     return any(dataflow.is_unconditional(place.file, node, first) for node in alike)
 
 

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fxlint.budget import STATEMENT
+from fxlint.budget import STATEMENT, Exhausted
 from fxlint.knowledge import gradients, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import decorator_names, last_name
@@ -47,9 +47,20 @@ if TYPE_CHECKING:
 
 _STATEMENTS_WORTH_A_SUMMARY = 6
 _WORK_OF_BOOKKEEPING = 100 * STATEMENT
+_WORK_OF_A_CHORE = 400 * STATEMENT
 _DOUBTS_ALWAYS_ENTERED = 4
 _DEPTH_WORTH_A_SUMMARY = 4
 """Short functions are entered, but not so deeply that their calls can multiply."""
+
+
+class _Chore:
+    """A helper of bookkeeping that has run for long without making a module, such as one that loads a checkpoint.
+
+    It is taken to give some setting. That hides no defect, since under fx every class has a trace of its own.
+    """
+
+    def release(self) -> None:
+        return
 
 
 def call(m: Machine, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
@@ -101,9 +112,16 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     if tracing and m.sharing.after_lookups and outliner.has_objects:
         return None
 
-    def make(own: Interpreter) -> Summary | None:
-        own.tracing, own.catching = tracing, catching
-        return _summary(own, Caller(own, outliner), function, outline, entered)
+    def make(own: Interpreter) -> Summary | _Chore | None:
+        own.tracing, own.catching, own.does_bookkeeping = tracing, catching, m.does_bookkeeping
+        budget = own.conditions.budget
+        budget.limit = _WORK_OF_A_CHORE if m.does_bookkeeping else budget.limit
+        try:
+            return _summary(own, Caller(own, outliner), function, outline, entered)
+        except Exhausted as limit:
+            if limit.budget is not budget or own.built or not m.does_bookkeeping:
+                raise
+            return _Chore()
 
     receiver = arguments.positional[0] if function.owner and is_method and arguments.positional else None
     is_inherited = receiver is not None and getattr(receiver, "cls", receiver) is not function.owner
@@ -113,8 +131,10 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
         if bookkeeping := _bookkeeping(m, function, blind, outline):
             return applied(m, bookkeeping, blind, node)
     precision = KINDS if tracing else m.precision
-    key = (outline, tracing, catching, entered, precision)
+    key = (outline, tracing, catching, entered, precision, m.does_bookkeeping)
     summary = m.summaries.find(m, function, key, make, outliner, precision)
+    if isinstance(summary, _Chore):
+        return Config(nullable=True)
     if summary is None or not m.sharing.state.isdisjoint(summary.reads | outliner.buffers):
         return None
     if not m.sharing.hopeful and (summary.has_veils or summary.doubted):
@@ -151,6 +171,7 @@ def _bookkeeping(m: Machine, function: Function, outliner: Outliner, outline: Ou
     """
 
     def make(own: Interpreter) -> Summary | None:
+        own.does_bookkeeping = True
         summary = _summary(own, BlindCaller(own, outliner), function, outline, entered=False)
         if summary is None or summary.trace.work < _WORK_OF_BOOKKEEPING or own.built or summary.new_members:
             return None
