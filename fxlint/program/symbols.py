@@ -117,15 +117,8 @@ class Symbols:
         return self._scope_classes[scope]
 
     def _find_classes(self, scope: Scope) -> list[Class]:
-        def below(body: list[ast.stmt]) -> Iterator[ast.ClassDef]:
-            for statement in flattened(body):
-                if isinstance(statement, ast.ClassDef):
-                    yield statement
-                if nested and isinstance(statement, ast.ClassDef | ast.FunctionDef):
-                    yield from below(statement.body)
-
         nested = "  class " in scope.file.text or "\tclass " in scope.file.text
-        return [self.class_of(node, scope) for node in below(scope.file.tree.body)]
+        return [self.class_of(node, scope) for node in _classes_below(scope.file.tree.body, nested)]
 
     def module_classes(self, scope: Scope) -> list[Class]:
         """The module classes of a file whose code a tracer may enter."""
@@ -291,6 +284,14 @@ class Symbols:
         if isinstance(value, ast.Name | ast.Attribute | ast.Call) and is_bound_once:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
+
+
+def _classes_below(body: list[ast.stmt], nested: bool) -> Iterator[ast.ClassDef]:
+    for statement in flattened(body):
+        if isinstance(statement, ast.ClassDef):
+            yield statement
+        if nested and isinstance(statement, ast.ClassDef | ast.FunctionDef):
+            yield from _classes_below(statement.body, nested)
 
 
 def _take_apart(classes: dict[ast.ClassDef, Class]) -> None:

@@ -30,6 +30,15 @@ class SourceFile:
     def longest_line(self) -> int:
         return max(map(len, self.lines))
 
+    def close(self) -> None:
+        """Empty its definitions, so that garbage which points at one does not keep the whole tree."""
+        pending: list[ast.AST] = [self.tree]
+        for node in pending:
+            body = vars(node).get("body", ()) if not isinstance(node, ast.FunctionDef) else ()
+            pending += [each for each in body if isinstance(each, ast.FunctionDef | ast.ClassDef | ast.If | ast.Try)]
+            vars(node).clear()
+        vars(self).clear()
+
     def position(self, row: int, utf8_offset: int) -> Position:
         line = self.lines[row - 1]
         return Position(row, 1 + (utf8_offset if line.isascii() else len(line.encode()[:utf8_offset].decode())))

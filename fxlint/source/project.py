@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 from fxlint.budget import check_search
 from fxlint.options import AnalysisOptions
@@ -51,7 +50,6 @@ class Project:
         self.options = options
         self._overlay = overlay
         self.retention = Retention()
-        self._files: WeakValueDictionary[Path, SourceFile] = WeakValueDictionary()
         self._errors: dict[Path, SourceError] = {}
         self._dependencies: dict[tuple[Path, bool], Dependencies] = {}
         self._existing: dict[Path, tuple[Path, bool]] = {}
@@ -64,8 +62,9 @@ class Project:
     def source(self, path: Path) -> SourceFile:
         if path in self._errors:
             raise self._errors[path].with_traceback(None)
+        files = self.retention.files
         try:
-            return self._files.get(path) or self._files.setdefault(path, read_source(path, self._overlay.get(path)))
+            return files.get(path) or files.setdefault(path, read_source(path, self._overlay.get(path)))
         except SourceError as error:
             self._errors[path] = error
             raise

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from fxlint.source.dependencies import Dependencies
+from fxlint.source.file import SourceFile
 from fxlint.source.scope import Scope
 
 _FILES_PER_USE = 8
@@ -14,6 +15,7 @@ class Retention:
     def __init__(self) -> None:
         self.open: dict[tuple[Path, bool], Scope] = {}
         """By path, and by whether it is read as an installed module."""
+        self.files: dict[Path, SourceFile] = {}
         self._shared: dict[Scope, int] = {}
         """The open modules that another has needed, each with the number of the last check that did."""
         self._uses: Counter[Dependencies] = Counter()
@@ -43,8 +45,10 @@ class Retention:
                 kept |= more
             self._shared = {scope: check for scope, check in self._shared.items() if scope in kept}
         if len(self.open) > len(self._shared):
-            for key in [key for key, scope in self.open.items() if scope not in self._shared]:
-                self.open.pop(key).close()
+            for path, is_installed in [key for key, scope in self.open.items() if scope not in self._shared]:
+                self.open.pop((path, is_installed)).close()
+                if (path, not is_installed) not in self.open:
+                    self.files.pop(path).close()
         return bool(self._shared)
 
     def _worth(self, scope: Scope) -> int:

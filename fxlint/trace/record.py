@@ -72,6 +72,15 @@ class Frame:
         return f"{function.owner.name}.{function.name}" if function.owner else function.name
 
 
+def take_apart(frames: list[Frame], others: Iterable[object]) -> None:
+    """Break the cycles of a trace, which is far cheaper than leaving them to the collector."""
+    for frame in frames:
+        del frame.arguments, frame.caller, frame.locals, frame.owner, frame.returns, frame.seen, frame.yields
+    frames.clear()
+    for each in others:
+        vars(each).clear()
+
+
 class Loop(NamedTuple):
     """One pass of a loop. A `repeated` pass stands for an unknown number of them."""
 
@@ -328,7 +337,7 @@ class Trace:
     """The modules that the tracer would not enter. Only a trace without summaries lists them."""
     limits: Sequence[str] = ()
     """The limits that tracing reached."""
-    frames: Sequence[Frame] = ()
+    frames: list[Frame] = field(default_factory=list)
     """Every call, those of constructors included."""
     _derived: dict[object, object] = field(default_factory=dict, init=False)
 
@@ -388,13 +397,9 @@ class Trace:
         return cast(dict[T, Reach], self._derived[key])
 
     def release(self) -> None:
-        """Take it apart, which is far cheaper than leaving its cycles to the collector. Any later use fails."""
-        for frame in self.frames:
-            del frame.arguments, frame.locals, frame.returns, frame.seen, frame.yields
-        for view in [each for each in self._derived.values() if isinstance(each, Trace)]:
-            vars(view).clear()
-        for part in (*self.modules, self.conditions, self):
-            vars(part).clear()
+        """Any later use of it fails."""
+        views = [each for each in self._derived.values() if isinstance(each, Trace)]
+        take_apart(self.frames, [*views, *self.modules, self.conditions, self])
 
     def linked(self) -> list[Trace]:
         """This trace, and each that it links to, directly or not."""

@@ -19,13 +19,13 @@ from fxlint.source import syntax
 
 def extract(place: Place, start: Node | None = None, *, with_layers: bool = True) -> Fix:
     """Try each region around `start`. If none can move, give the reason of the smallest."""
-    first_reason = None
+    first_reason = ""
     for region in regions.candidates(place, start or place.node):
         try:
             return _move(place.afresh(), region, with_layers)
         except Declined as reason:
-            first_reason = first_reason or reason
-    raise first_reason or Declined("no part of the lambda around it can move into a wrapped helper")
+            first_reason = first_reason or str(reason)
+    raise Declined(first_reason or "no part of the lambda around it can move into a wrapped helper")
 
 
 def extract_without_layers(place: Place) -> Fix:

@@ -11,7 +11,7 @@ from fxlint.program.definitions import Function, Value
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.conditions import NEVER, Condition
-from fxlint.trace.record import Demand, Frame, Link, ModuleUse, Mutation, Rejection, Site, TypeTest
+from fxlint.trace.record import Demand, Frame, Link, ModuleUse, Mutation, Rejection, Site, TypeTest, take_apart
 from fxlint.trace.values import Collection, Either, Module, Op, Tensor, Traced, Unknown, leaves, options
 from fxlint.tracer.machine import Machine, Node, Sharing
 from fxlint.tracer.summaries.outlines import Outline
@@ -39,7 +39,8 @@ def settled(m: Interpreter, attempt: Callable[[Interpreter], T]) -> T:
         sharing = needed(m)
         if sharing == m.sharing or m.limits:
             return result
-        m = m.afresh(sharing)
+        m, spoilt = m.afresh(sharing), m
+        take_apart(spoilt.frames, [*spoilt.built, spoilt.conditions])
 
 
 def changes(m: Machine) -> set[flow.Place]:

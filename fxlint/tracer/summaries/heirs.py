@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from fxlint.program.classes import Class
@@ -46,7 +47,8 @@ class Heir(Class):
 
     def detach(self) -> None:
         """From now on it is its base, and holds no caller."""
-        self.ask = self._as_base
+        self.ask = partial(_as_base, self.base)
 
-    def _as_base(self, question: str, name: object = None, after: Class | None = None) -> Value | None:
-        return self.base if question == "actual" else self.base.method(name, after) if isinstance(name, str) else None
+
+def _as_base(base: Class, question: str, name: object = None, after: Class | None = None) -> Value | None:
+    return base if question == "actual" else base.method(name, after) if isinstance(name, str) else None

@@ -16,7 +16,7 @@ from fxlint.program.definitions import Function
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.source.scope import Mention, PerScope, Scope
-from fxlint.trace.record import Models
+from fxlint.trace.record import Models, take_apart
 from fxlint.trace.values import Config
 from fxlint.tracer.coarsening import as_setting
 from fxlint.tracer.machine import Machine
@@ -129,7 +129,9 @@ class Summaries:
         record.used, record.height = {**own.used, record: work}, own.height + 1
         if isinstance(subject, Class):
             record.used = dict.fromkeys(record.used, 0)
-        vars(own).clear()
+        if record.summary is None:
+            take_apart(own.frames, [*own.built, own.conditions, *([own.caller] if own.caller else ())])
+        take_apart([], [own])
         return record
 
     def _keep(self, home: Scope, key: object, answers: dict[Question, Outline], record: Record[object]) -> None:

@@ -10,7 +10,7 @@ from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Variable
 from fxlint.trace import flow
 from fxlint.trace.conditions import variable_of
-from fxlint.trace.record import Frame, Trace
+from fxlint.trace.record import Frame, Trace, take_apart
 from fxlint.trace.values import Config, Const, Entry, Instance, Module, Traced
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.summaries.caller import StandIns
@@ -74,6 +74,7 @@ class Summary:
 
     def release(self) -> None:
         self.trace.release()
+        take_apart([], (each for each in self.stand_ins if isinstance(each, Instance)))
 
     def is_outer(self, key: object) -> bool:
         """Whether a value, or a key made of values, has a counterpart in the caller."""
