@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from functools import cached_property
 from keyword import iskeyword
@@ -11,6 +12,8 @@ from fxlint.knowledge import libraries
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.source import syntax
 from fxlint.source.scope import Binding, Scope, bindings_of, flattened
+
+OWN_MEMBER = re.compile(r"(?:self|cls|super\(\))\.(\w+)")
 
 
 def last_name(node: ast.expr) -> str:
@@ -167,6 +170,11 @@ class Class(Value):
     @cached_property
     def text(self) -> str:
         return self.scope.file.code(self.node)
+
+    @cached_property
+    def members_used(self) -> frozenset[str]:
+        """The attributes and methods that its own code names on `self`."""
+        return frozenset(OWN_MEMBER.findall(self.text))
 
     def actual(self) -> Class:
         """The very class, where this may stand for any subclass."""

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from fxlint.knowledge import libraries
-from fxlint.program.classes import Class
+from fxlint.program.classes import OWN_MEMBER, Class
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
+from fxlint.source.file import Located
 from fxlint.source.scope import PerScope, Scope, flattened
 
 Definition = Class | Function | Variable
@@ -31,6 +32,8 @@ class _Reading:
 
     def __init__(self) -> None:
         self.mentions: list[Definition] = []
+        self.methods: list[Function] = []
+        """Those that it calls on `self` or on a class, and for a class those that its construction starts from."""
         self.is_suspect = False
         """Whether it could bring a lookup into a model."""
         self.is_maker = False
@@ -65,28 +68,28 @@ class References:
     def may_hold_lookup(self, start: Class) -> bool:
         """Whether a class could have a lookup below it. Raises Exhausted.
 
-        Of installed packages, and of a project that never names TorchRec, only the module classes are read, with the
-        functions that they name and those beside them.
+        Of installed packages, and of a project that never names TorchRec, only the constructors of module classes are
+        read, with the methods and functions that they name and those beside them.
         """
         is_near = self._symbols.project.mentions(start.scope, "torchrec") or start.scope.installed
         found: list[Definition] = [start]
         seen = set(found)
         for each in found:
-            reading = self._reading(each)
+            reading = self._reading(each, is_whole=is_near and not each.scope.installed)
             if reading.is_harmless:
                 continue
             if reading.is_suspect:
                 return True
             named = reading.mentions
             if each.scope.installed or not is_near:
-                named = [other for other in named if _may_make_modules(other, each)]
+                named = [other for other in named if _may_make_modules(other, each)] + reading.methods
             if is_near and isinstance(each, Class):
                 bases = self._models_given_to(each)
                 named = named + [heir for base in bases for heir in self._symbols.subclasses(base, start.scope)]
             found += [other for other in dict.fromkeys(named) if other not in seen]
             seen.update(named)
         for each in found:
-            self._reading(each).is_harmless = True
+            self._reading(each, is_whole=is_near and not each.scope.installed).is_harmless = True
         return False
 
     def _nearest_first(self, start: Definition) -> Iterator[Definition]:
@@ -98,24 +101,29 @@ class References:
             found += new
             seen.update(new)
 
-    def _reading(self, definition: Definition) -> _Reading:
+    def _reading(self, definition: Definition, *, is_whole: bool = True) -> _Reading:
+        """Unless it `is_whole`, a class is read without its methods."""
         known = self._readings[definition.scope]
-        key = definition if isinstance(definition, Variable) else definition.node
+        is_head = isinstance(definition, Class) and not is_whole
+        key = definition if isinstance(definition, Variable) or is_head else definition.node
         if key not in known:
             reading = _Reading()
-            found = self._read(definition, reading)
+            if isinstance(definition, Class) and is_head:
+                text, reading.methods = _head(definition), _entry_points(definition)
+            else:
+                text = _text(definition)
+            found = self._read(definition, text, reading)
             reading.is_suspect |= any(map(is_lookup_class, (definition, *found)))
             reading.is_maker |= definition.scope.installed or any(map(_is_maker, found))
             reading.mentions = [value for value in found if isinstance(value, Class | Function | Variable)]
             known[key] = reading
         return known[key]
 
-    def _read(self, definition: Definition, reading: _Reading) -> list[Value]:
+    def _read(self, definition: Definition, text: str, reading: _Reading) -> list[Value]:
         scope = definition.scope
         node = definition.expression if isinstance(definition, Variable) else definition.node
         if node is None:
             return []
-        text = _text(definition)
         names = [name.split(".") for name in dict.fromkeys(_DOTTED_NAME.findall(text))]
         reading.is_suspect = any(self.names_lookup(word) for name in names for word in name)
         reading.is_maker = "lambda" in text
@@ -126,6 +134,10 @@ class References:
             for head, *rest in names
             if has_star or head in scope.bindings or head in local
         ]
+        members = [(head, rest[0]) for head, rest in heads if rest and isinstance(head, Class)]
+        if isinstance(definition, Function) and definition.owner:
+            members += [(definition.owner, name) for name in OWN_MEMBER.findall(text)]
+        reading.methods += [method for cls, name in dict.fromkeys(members) if (method := cls.method(name))]
         return list(dict.fromkeys(self._member(head, rest) for head, rest in heads if head))
 
     def _imports_inside(self, node: ast.AST, scope: Scope) -> Iterator[tuple[str, Value | None]]:
@@ -163,6 +175,7 @@ def _may_make_modules(definition: Definition, user: Definition) -> bool:
         return definition.is_module
     return (
         isinstance(user, Class)
+        or (isinstance(user, Function) and user.owner is not None)
         or (definition.scope.installed and not user.scope.installed)
         or user.scope is definition.scope
     )
@@ -182,6 +195,20 @@ def _text(definition: Definition) -> str:
     node = definition.expression if isinstance(definition, Variable) else definition.node
     lines = definition.scope.file.lines[node.lineno - 1 : node.end_lineno] if node else []
     return _PROSE.sub("", "\n".join(lines))
+
+
+def _head(cls: Class) -> str:
+    """The bases of a class and its statements other than methods."""
+    others: list[Located] = [each for each in cls.node.body if not isinstance(each, ast.FunctionDef | ast.Expr)]
+    return "\n".join(cls.scope.file.code(each) for each in [*others, *cls.node.bases])
+
+
+def _entry_points(cls: Class) -> list[Function]:
+    """Its own constructor, and the methods that an inherited constructor may call."""
+    inherited = [base.members_used for base in cls.mro[1:]]
+    names = [each.name for each in cls.methods if each.name != "forward"]
+    wanted = (name for name in names if name.endswith("init__") or any(name in used for used in inherited))
+    return [method for name in wanted if (method := cls.own_method(name))]
 
 
 def _is_maker(value: Value) -> bool:

@@ -54,7 +54,7 @@ class Symbols:
         self._wrapped_methods = PerScope(self._wraps_of_methods)
         self._registered = PerScope(self._registered_leaves)
         self._imports = PerScope(_top_level_imports)
-        self._stars = PerScope(self._star_sources)
+        self._stars = PerScope[dict[str, tuple[list[tuple[Scope, Value]], Mention]]](lambda _: {})
         self._scope_classes = PerScope(self._find_classes)
 
     @cached_property
@@ -104,7 +104,9 @@ class Symbols:
         if scope and "*" in scope.bindings and not hasattr(builtins, name):
             # Of all that `import *` brings, only a submodule's own names are likely to hide it.
             source = self.project.load(base.importer, location) if location else scope
-            if source and (source is scope or name in source.bindings) and (found := self.lookup(scope, name)):
+            # The user keeps the source open, or a package that offers all of a project's names would keep them all.
+            is_offered = source and (source is scope or name in source.bindings)
+            if is_offered and (found := self._from_stars(scope, name, base.importer)):
                 return found
         return Namespace(dotted, location, base.importer) if location else Library(dotted)
 
@@ -236,16 +238,21 @@ class Symbols:
         bindings = scope.bindings.get(name)
         if bindings:
             return self._bound(scope, name, bindings)
-        for importer, source in self._stars[scope] if "*" in scope.bindings else ():
+        found = self._from_stars(scope, name, scope) if "*" in scope.bindings else None
+        return found or (Library(f"builtins.{name}") if hasattr(builtins, name) else None)
+
+    def _from_stars(self, scope: Scope, name: str, user: Scope) -> Value | None:
+        for importer, source in self._star_sources(scope):
             if isinstance(source, Namespace):
                 other = self.project.load_if_mentions(importer, source.location, name)
                 if other and name in other.bindings and (found := self.lookup(other, name)):
+                    user.imported.add(other)
                     return found
             elif isinstance(source, Library) and not hasattr(builtins, name):
                 guess = libraries.canonical(f"{source.name}.{name}")
                 if libraries.is_known_by_name(guess) or (source.name == "typing" and name[0].isupper()):
                     return Library(guess)
-        return Library(f"builtins.{name}") if hasattr(builtins, name) else None
+        return None
 
     def _star_sources(self, scope: Scope) -> list[tuple[Scope, Value]]:
         """What a module takes every name from, directly or not, the latest first and each with its importer."""
@@ -262,8 +269,11 @@ class Symbols:
                     if other:
                         follow(other)
 
-        follow(scope)
-        return list(found.values())
+        known = self._stars[scope]
+        if not known:
+            follow(scope)
+            known["*"] = list(found.values()), Mention(known, "*", {importer for importer, _ in found.values()})
+        return known["*"][0]
 
     def _bound(self, scope: Scope, name: str, bindings: list[Binding]) -> Value | None:
         statement, alias = bindings[-1]
