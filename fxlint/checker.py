@@ -89,6 +89,8 @@ class Checker:
 
     def let_go(self, share: float) -> bool:
         """Keep only a share of the modules that files have had in common. Returns whether any is left."""
+        if share < 1:
+            self._models.summaries.drop_idle()
         return self._project.retention.let_go(share)
 
     def _check(self, path: Path) -> FileResult:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fxlint.tracer.interpreter import Interpreter
 
 T = TypeVar("T")
+_STEPS_UNTIL_IDLE = 30_000
 
 
 class Record(Generic[T]):
@@ -40,6 +41,8 @@ class Record(Generic[T]):
         self.used: dict[Record[object], int] = {}
         """Itself and the records that it used, each with its own work."""
         self.height = 0
+        self.last_use = 0
+        """The number of statements that had been run by then."""
         self.mention: Mention | None = None
 
 
@@ -65,7 +68,8 @@ class Summaries:
         self.steps = 0
         """The statements that have really been run, which shows how well summaries are shared."""
         self._interpreter = interpreter
-        self._known = PerScope[dict[object, _Fork | Record[object]]](lambda _: {}, _release_all)
+        self._known = PerScope[dict[object, _Fork | Record[object]]](lambda _: {}, self._release_all)
+        self._places: dict[Record[object], tuple[dict[object, _Fork | Record[object]], object]] = {}
         self._settings = PerScope[dict[ast.expr, Config | None]](lambda _: {})
 
     def machine(self, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> Interpreter:
@@ -101,6 +105,7 @@ class Summaries:
         if not isinstance(found, Record):
             found = self._made(m, subject, make, precision)
             self._keep(subject.scope, (subject, key), outliner.answers if outliner else {}, found)
+        found.last_use = self.steps
         _charge(m, found)
         return found.summary  # type: ignore[return-value]
 
@@ -137,7 +142,7 @@ class Summaries:
     def _keep(self, home: Scope, key: object, answers: dict[Question, Outline], record: Record[object]) -> None:
         def added(entry: _Fork | Record[object]) -> _Fork | Record[object]:
             if key not in ways and (others := set(scopes_in(key)) - {home}):
-                entry.mention = Mention(ways, key, others, _release)
+                entry.mention = Mention(ways, key, others, self._release)
             return ways.setdefault(key, entry)
 
         ways = self._known[home]
@@ -146,20 +151,29 @@ class Summaries:
             if not isinstance(fork, _Fork) or fork.question != question:
                 return
             ways, key = fork.ways, answer
-        added(record)
+        if added(record) is record:
+            self._places[record] = ways, key
 
+    def drop_idle(self) -> None:
+        """Let go of the summaries of calls that nothing has needed for a while, and that no other rests on."""
+        since = self.steps - _STEPS_UNTIL_IDLE
+        active = (each for each in self._places if each.last_use > since or isinstance(each.subject, Class))
+        for record in self._places.keys() - set().union(*(each.used for each in active)):
+            ways, key = self._places[record]
+            self._release(ways.pop(key))
 
-def _release(entry: _Fork | Record[Any]) -> None:
-    if isinstance(entry, _Fork):
-        _release_all(entry.ways)
-    elif entry.summary:
-        entry.summary.release()
-    vars(entry).clear()
+    def _release(self, entry: _Fork | Record[Any]) -> None:
+        if isinstance(entry, _Fork):
+            self._release_all(entry.ways)
+        else:
+            del self._places[entry]
+            if entry.summary:
+                entry.summary.release()
+        take_apart([], [entry])
 
-
-def _release_all(ways: dict[object, _Fork | Record[object]]) -> None:
-    while ways:
-        _release(ways.popitem()[1])
+    def _release_all(self, ways: dict[object, _Fork | Record[object]]) -> None:
+        while ways:
+            self._release(ways.popitem()[1])
 
 
 def _charge(m: Machine, record: Record[object]) -> None:
