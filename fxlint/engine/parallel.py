@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from fxlint.engine import problems
 from fxlint.engine.checking import FileChecker, failure, manual_garbage_collection, size_of
+from fxlint.engine.order import by_shared_imports
 from fxlint.engine.outcome import Outcome, Task
 from fxlint.engine.shares import Shares
 from fxlint.source.limits import usable_cores
 
 _BYTES_WORTH_A_WORKER = 512 * 2**10
 """Each worker parses the base classes and helpers that its files share, so a small share does not pay."""
+_BYTES_WORTH_ORDERING = 4 * 2**20
 _MAX_BATCH = 4
 
 
@@ -31,8 +33,10 @@ _worker: _Worker
 
 def check_all(tasks: Sequence[Task], overlay: Mapping[Path, bytes], jobs: int | None) -> Iterator[tuple[Task, Outcome]]:
     """Outcomes in no particular order. With `jobs` None, there are as many workers as cores and work allow."""
-    if jobs is None:
-        jobs = min(usable_cores(), sum(size_of(path) for path, _ in tasks) // _BYTES_WORTH_A_WORKER)
+    size = sum(size_of(path) for path, _ in tasks)
+    jobs = min(usable_cores(), size // _BYTES_WORTH_A_WORKER) if jobs is None else jobs
+    if size > _BYTES_WORTH_ORDERING:
+        tasks = [tasks[index] for index in by_shared_imports([path for path, _ in tasks], overlay)]
     with manual_garbage_collection():
         if min(jobs, len(tasks)) > 1:
             yield from _in_workers(tasks, overlay, min(jobs, len(tasks)))

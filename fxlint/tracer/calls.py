@@ -124,12 +124,22 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
         if not proxies.HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)
+    if function.scope.installed and not m.precision.follows_routes and _has_nothing_to_trace(function, arguments):
+        return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
     if not (m.tracing or m.precision.follows_routes):
         if function.owner is None and _only_derives_settings(m, function, arguments):
             return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
         if node is m.discarded and not m.symbols.references.may_restructure(function):
             return NONE
     return summaries.call(m, function, arguments, node)
+
+
+def _has_nothing_to_trace(function: Function, arguments: Arguments) -> bool:
+    """Whether a library that knows nothing of torch is only given settings, as to compare versions."""
+    given = [option for value in arguments.all for option in options(value)]
+    is_text = any(isinstance(value, Config) or text_of(value) for value in given)
+    are_settings = is_text and all(isinstance(value, Const | Config) for value in given)
+    return are_settings and function.closure is None and "torch" not in function.scope.file.text
 
 
 def _only_derives_settings(m: Machine, function: Function, arguments: Arguments) -> bool:
