@@ -27,6 +27,15 @@ class Unknown(Value):
         self.reason = reason
 
 
+class Veiled(Unknown):
+    """A result of a child that was not entered, whose kind depends on how it is built or called. It is not None."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__("the child that gives it was not entered")
+
+
 class Const(Value):
     __slots__ = ("value",)
 
@@ -351,6 +360,10 @@ def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Iterator[Value]
 
 def is_none(value: Value) -> bool:
     return isinstance(value, Const) and value.value is None
+
+
+def may_be_none(value: Value) -> bool:
+    return is_none(value) or type(value) is Unknown or (isinstance(value, Config) and value.nullable)
 
 
 def text_of(value: Value | None) -> str | None:

@@ -22,6 +22,7 @@ from fxlint.trace.values import (
     Unknown,
     is_data,
     is_none,
+    may_be_none,
     options,
 )
 
@@ -63,7 +64,7 @@ def stored_coarsely(m: Machine, value: Value, *, is_blind: bool) -> Value:
     """What a summary that ends on the current path keeps of a value that it has stored in its caller's object."""
     value = m.narrow(value) if m.certain(m.present(value)) else value
     if is_blind and is_data(value) and not isinstance(value, Const | Config):
-        return Config(nullable=any(map(_may_be_none, options(value))))
+        return Config(nullable=any(map(may_be_none, options(value))))
     return _lightened(m, value) if is_blind or is_data(value) else value
 
 
@@ -74,11 +75,7 @@ def as_setting(value: Value) -> Config | None:
     flags = [each for each in cases if isinstance(each, Const) and isinstance(each.value, bool | None)]
     if isinstance(value, Const) or len(settings) + len(flags) < len(cases):
         return None
-    return Config(plain=all(each.plain for each in settings), nullable=any(map(_may_be_none, cases)))
-
-
-def _may_be_none(value: Value) -> bool:
-    return is_none(value) or (isinstance(value, Config) and value.nullable)
+    return Config(plain=all(each.plain for each in settings), nullable=any(map(may_be_none, cases)))
 
 
 def _lightened(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Value:

@@ -28,6 +28,7 @@ from fxlint.trace.values import (
     Unknown,
     is_none,
     leaves,
+    may_be_none,
     options,
 )
 from fxlint.tracer import graph, hierarchy
@@ -181,9 +182,7 @@ def _identity(value: Value) -> object:
 
 
 def _is_none(m: Machine, value: Value) -> Condition:
-    if isinstance(value, Unknown) or (isinstance(value, Config) and value.nullable):
-        return m.equals(value, None)
-    return ALWAYS if is_none(value) else NEVER
+    return ALWAYS if is_none(value) else m.equals(value, None) if may_be_none(value) else NEVER
 
 
 def _equal(m: Machine, a: Value, b: Value) -> Condition:

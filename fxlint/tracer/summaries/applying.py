@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import reduce
 from typing import TypeVar
 
@@ -182,13 +183,7 @@ class _Application:
             function = self._values[value] = Function(value.node, value.scope, value.owner)
             function.closure = self._closure(value.closure)
             return function
-        return (
-            Parameter()
-            if isinstance(value, Parameter)
-            else Unknown(value.reason)
-            if isinstance(value, Unknown)
-            else value
-        )
+        return copy(value) if isinstance(value, Parameter | Unknown) else value
 
     def _node(self, node: Traced) -> Traced:
         sources = self.summary.sources(node)
@@ -207,12 +202,12 @@ class _Application:
         self.m.events.add(result)
         return result
 
-    def _collection(self, value: Collection, copy: Collection) -> Collection:
-        self._values[value] = copy
-        copy.changed, copy.missing, copy.is_pooled = value.changed, value.missing, value.is_pooled
-        copy.site, copy.entries = self._site(value.site), self._entries(value.entries)
-        copy.view_of = value.view_of and self._same(value.view_of)
-        return copy
+    def _collection(self, value: Collection, made: Collection) -> Collection:
+        self._values[value] = made
+        made.changed, made.missing, made.is_pooled = value.changed, value.missing, value.is_pooled
+        made.site, made.entries = self._site(value.site), self._entries(value.entries)
+        made.view_of = value.view_of and self._same(value.view_of)
+        return made
 
     def _entries(self, entries: list[Entry] | tuple[Entry, ...]) -> list[Entry]:
         return [
@@ -229,25 +224,25 @@ class _Application:
 
     def _object(self, value: Instance) -> Instance:
         m = self.m
-        copy = self._values[value] = type(value)(value.cls, value.library, None)
-        copy.site = self._site(value.site)
-        if isinstance(value, Module) and isinstance(copy, Module):
-            copy.is_lookup, copy.is_pending, copy.is_extended = value.is_lookup, value.is_pending, value.is_extended
-            copy.is_inspected, copy.built_by = value.is_inspected, set(value.built_by)
-            copy.is_given_code, copy.given_classes = value.is_given_code, value.given_classes
-            copy.repeated = value.repeated or any(loop.repeated for loop in m.loops)
-            copy.repeated |= bool(m.building and m.building.repeated)
-            copy.holder = self._holder(value.holder)
-            copy.arguments = value.arguments and self._arguments(value.arguments)
-            copy.built = ALWAYS if value.built == ALWAYS and value.is_pending else self._under_the_call(value.built)
-            self._collection(value.members, copy.members)
-            m.built.append(copy)
+        made = self._values[value] = type(value)(value.cls, value.library, None)
+        made.site = self._site(value.site)
+        if isinstance(value, Module) and isinstance(made, Module):
+            made.is_lookup, made.is_pending, made.is_extended = value.is_lookup, value.is_pending, value.is_extended
+            made.is_inspected, made.built_by = value.is_inspected, set(value.built_by)
+            made.is_given_code, made.given_classes = value.is_given_code, value.given_classes
+            made.repeated = value.repeated or any(loop.repeated for loop in m.loops)
+            made.repeated |= bool(m.building and m.building.repeated)
+            made.holder = self._holder(value.holder)
+            made.arguments = value.arguments and self._arguments(value.arguments)
+            made.built = ALWAYS if value.built == ALWAYS and value.is_pending else self._under_the_call(value.built)
+            self._collection(value.members, made.members)
+            m.built.append(made)
         for name, held in value.attrs.items():
             cases = [(self.when(when), option) for when, option in guarded(held)]
             cases = [(when, each) for outer, option in cases if outer for when, each in self._cases(outer, option)]
             if cases:
-                copy.attrs[name] = cases[0][1] if cases[0][0] == ALWAYS else Either(cases)
-        return copy
+                made.attrs[name] = cases[0][1] if cases[0][0] == ALWAYS else Either(cases)
+        return made
 
     def _cases(self, when: Condition, value: Value) -> list[tuple[Condition, Value]]:
         cases = [(self.m.conditions.both(when, inner), option) for inner, option in guarded(self.value(value))]

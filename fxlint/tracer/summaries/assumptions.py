@@ -7,21 +7,21 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Function, Value
+from fxlint.program.definitions import Function, Library, Value
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Demand, Frame, Link, ModuleUse, Mutation, Rejection, Site, TypeTest, take_apart
-from fxlint.trace.values import Collection, Either, Module, Op, Tensor, Traced, Unknown, leaves, options
+from fxlint.trace.values import Collection, Either, Module, Op, Tensor, Traced, Unknown, Veiled, leaves, options
 from fxlint.tracer.machine import Machine, Node, Sharing
 from fxlint.tracer.summaries.outlines import Outline
-from fxlint.tracer.summaries.shapes import is_veiled
 
 if TYPE_CHECKING:
     from fxlint.tracer.interpreter import Interpreter
 
 T = TypeVar("T")
-_HANDING_ON = ast.Return | ast.Tuple | ast.List | ast.IfExp | ast.Expr
+_OF_CONTAINERS = frozenset({"builtins.tuple", "builtins.list", "builtins.len", "builtins.isinstance"})
+_HANDING_ON = ast.Return | ast.Tuple | ast.List | ast.IfExp | ast.Expr | ast.GeneratorExp | ast.ListComp
 
 
 class HolderCall(NamedTuple):
@@ -107,7 +107,7 @@ def hoped_in_vain(m: Machine) -> bool:
     frames = m.events.all(Frame) if m.has_veils else ()
     entered = {frame.caller.node for frame in frames if frame.caller}
     return any(
-        any(map(is_veiled, leaves(value))) and not _only_hands_on(frame, node, value, entered)
+        Veiled in map(type, leaves(value)) and not _only_hands_on(frame, node, value, entered)
         for frame in frames
         for node, values in frame.seen.items()
         for _, value in values
@@ -120,17 +120,21 @@ def _only_hands_on(frame: Frame, node: ast.AST, value: Value, entered: set[Node]
     user = syntax.parent(frame.scope.file, node)
     user = syntax.parent(frame.scope.file, user) if isinstance(user, ast.keyword) and user.arg else user
     if isinstance(user, ast.Call) and node is not user.func:
-        callees = frame.values(user.func)
-        return bool(callees) and all(
-            each.takes_its_fields if isinstance(each, Class) else isinstance(each, Function) and user in entered
-            for each in callees
-        )
-    if not any(map(is_veiled, options(value))):
-        return isinstance(user, ast.Assign | ast.AnnAssign | ast.Subscript | ast.BinOp | _HANDING_ON)
+        return all(_only_takes_in(callee, user in entered, value) for callee in frame.values(user.func) or [value])
+    if Veiled not in map(type, options(value)):
+        return not isinstance(user, ast.Starred | ast.keyword)
+    if isinstance(user, ast.Compare):
+        return isinstance(user.ops[0], ast.Is | ast.IsNot) and getattr(user.comparators[0], "value", user) is None
     if isinstance(user, ast.Assign | ast.AnnAssign):
         targets = user.targets if isinstance(user, ast.Assign) else [user.target]
         return all(isinstance(target, ast.Name) for target in targets)
     return isinstance(user, _HANDING_ON) and node is not getattr(user, "test", None)
+
+
+def _only_takes_in(callee: Value, is_entered: bool, argument: Value) -> bool:
+    if isinstance(callee, Library):
+        return callee.name in _OF_CONTAINERS and Veiled not in map(type, options(argument))
+    return callee.takes_its_fields if isinstance(callee, Class) else isinstance(callee, Function) and is_entered
 
 
 def _disturbs_a_holder(m: Machine) -> bool:

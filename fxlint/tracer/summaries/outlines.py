@@ -34,6 +34,7 @@ from fxlint.trace.values import (
     Tensor,
     Traced,
     Unknown,
+    Veiled,
     is_data,
     is_none,
     options,
@@ -43,7 +44,6 @@ from fxlint.tracer import attributes, hierarchy
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import Habit
 from fxlint.tracer.summaries.heirs import Ancestry, Heir
-from fxlint.tracer.summaries.shapes import is_veiled
 
 Outline = tuple[Any, ...]
 Question = tuple[Any, ...]
@@ -149,7 +149,7 @@ class Outliner:
             return "tensor", value.is_buffer, value.holder is not None
         if isinstance(value, Parameter):
             return ("parameter",)
-        self.m.looked_behind_a_veil |= is_veiled(value)
+        self.m.looked_behind_a_veil |= isinstance(value, Veiled)
         return ("unknown", value.reason) if isinstance(value, Unknown) else None
 
     def _setting(self, values: Sequence[Const | Config], is_typed: bool) -> Outline:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import NamedTuple
 
 from fxlint.knowledge.operations import Kind
@@ -9,6 +10,7 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.values import (
+    NONE,
     Arguments,
     Collection,
     CollectionType,
@@ -20,7 +22,9 @@ from fxlint.trace.values import (
     Op,
     Traced,
     Unknown,
+    Veiled,
     is_none,
+    may_be_none,
     options,
 )
 from fxlint.tracer import graph
@@ -57,25 +61,19 @@ Shape = tuple[Result | _Setting | _Group | _Record | Const | Unknown, ...]
 """The forms that a value can take."""
 
 
-_VEIL = "the child that gives it was not entered"
-"""For a result that is a Proxy or not depending on how the child is built or called, which only its caller knows."""
-
-
-def is_veiled(value: Value) -> bool:
-    return isinstance(value, Unknown) and value.reason is _VEIL
-
-
 def has_veils(shape: Shape) -> bool:
     below = [entry[1] for form in shape if isinstance(form, _Group) for entry in form.entries]
     below += [field for form in shape if isinstance(form, _Record) for _, field in form.fields]
-    return any(isinstance(form, Unknown) and is_veiled(form) for form in shape) or any(map(has_veils, below))
+    return any(isinstance(form, Veiled) for form in shape) or any(map(has_veils, below))
 
 
 def shape_of(value: Value, depth: int = _MAX_DEPTH) -> Shape:
     present = [option for option in options(value) if not is_none(option) and not isinstance(option, Unknown)]
     forms = tuple(dict.fromkeys(_form(option, depth) for option in options(value)))
     is_mixed = len({isinstance(option, Traced) for option in present}) > 1
-    return (Unknown(_VEIL),) if is_mixed or any(isinstance(f, Unknown) and is_veiled(f) for f in forms) else forms
+    if is_mixed or any(isinstance(form, Veiled) for form in forms):
+        return (Veiled(), NONE) if any(map(may_be_none, options(value))) else (Veiled(),)
+    return forms
 
 
 def _form(value: Value, depth: int) -> Result | _Setting | _Group | _Record | Const | Unknown:
@@ -91,10 +89,10 @@ def _form(value: Value, depth: int) -> Result | _Setting | _Group | _Record | Co
             for e in value.entries
         )
         group = _Group(value.type, tuple(entries))
-        return Unknown(_VEIL) if any(key and has_veils(key) for key, _, _ in group.entries) else group
+        return Veiled() if any(key and has_veils(key) for key, _, _ in group.entries) else group
     if isinstance(value, Instance) and not isinstance(value, Module) and value.cls and value.cls.is_record and depth:
         return _Record(value.cls, tuple((name, shape_of(field, depth - 1)) for name, field in value.attrs.items()))
-    return Unknown(_VEIL)
+    return Veiled()
 
 
 def value_like(m: Machine, shape: Shape, module: Module, given: Arguments, node: Node) -> Value:
@@ -118,7 +116,7 @@ def value_like(m: Machine, shape: Shape, module: Module, given: Arguments, node:
         elif isinstance(form, _Setting):
             values.append(Config(plain=form.plain, nullable=form.nullable))
         elif isinstance(form, Unknown):
-            values.append(Unknown(form.reason))
+            values.append(copy(form))
         elif not isinstance(form, Result):
             values.append(form)
     return m.any_of(values)
