@@ -68,28 +68,30 @@ class References:
     def may_hold_lookup(self, start: Class) -> bool:
         """Whether a class could have a lookup below it. Raises Exhausted.
 
-        Of installed packages, and of a project that never names TorchRec, only the constructors of module classes are
-        read, with the methods and functions that they name and those beside them.
+        What only `forward` reaches is not read. Of installed packages, and of a project that never names TorchRec, only
+        the constructors of module classes are, with the methods and functions that they name and those beside them.
         """
         is_near = self._symbols.project.mentions(start.scope, "torchrec") or start.scope.installed
         found: list[Definition] = [start]
         seen = set(found)
         for each in found:
-            reading = self._reading(each, is_whole=is_near and not each.scope.installed)
+            reading = self._reading(each, by_methods=True)
             if reading.is_harmless:
                 continue
             if reading.is_suspect:
                 return True
-            named = reading.mentions
+            named = reading.mentions + reading.methods
             if each.scope.installed or not is_near:
-                named = [other for other in named if _may_make_modules(other, each)] + reading.methods
+                named = [other for other in reading.mentions if _may_make_modules(other, each)] + reading.methods
+            elif isinstance(each, Class) and each.is_module:
+                named += _apart_from_forward(each)
             if is_near and isinstance(each, Class):
                 bases = self._models_given_to(each)
                 named = named + [heir for base in bases for heir in self._symbols.subclasses(base, start.scope)]
             found += [other for other in dict.fromkeys(named) if other not in seen]
             seen.update(named)
         for each in found:
-            self._reading(each, is_whole=is_near and not each.scope.installed).is_harmless = True
+            self._reading(each, by_methods=True).is_harmless = True
         return False
 
     def _nearest_first(self, start: Definition) -> Iterator[Definition]:
@@ -101,10 +103,10 @@ class References:
             found += new
             seen.update(new)
 
-    def _reading(self, definition: Definition, *, is_whole: bool = True) -> _Reading:
-        """Unless it `is_whole`, a class is read without its methods."""
+    def _reading(self, definition: Definition, *, by_methods: bool = False) -> _Reading:
+        """With `by_methods`, a module class is read without its methods, which have readings of their own."""
         known = self._readings[definition.scope]
-        is_head = isinstance(definition, Class) and not is_whole
+        is_head = by_methods and isinstance(definition, Class) and definition.is_module
         key = definition if isinstance(definition, Variable) or is_head else definition.node
         if key not in known:
             reading = _Reading()
@@ -162,10 +164,9 @@ class References:
 
     def _models_given_to(self, cls: Class) -> list[Class]:
         """The module classes that its annotations name, any subclass of which could be passed in their place."""
-        reading = self._reading(cls)
+        reading = self._reading(cls, by_methods=True)
         if reading.models_given is None:
-            names_a_class = any(isinstance(each, Class) and each is not cls for each in reading.mentions)
-            hints = (read_hint(self._symbols, node, cls.scope) for node in _annotations(cls)) if names_a_class else ()
+            hints = (read_hint(self._symbols, node, cls.scope) for node in _annotations(cls))
             reading.models_given = [base for hint in hints for base in _modules_in(hint)]
         return reading.models_given
 
@@ -209,6 +210,15 @@ def _entry_points(cls: Class) -> list[Function]:
     names = [each.name for each in cls.methods if each.name != "forward"]
     wanted = (name for name in names if name.endswith("init__") or any(name in used for used in inherited))
     return [method for name in wanted if (method := cls.own_method(name))]
+
+
+def _apart_from_forward(cls: Class) -> list[Function]:
+    """The methods that something other than its own `forward` must be there to call."""
+    methods = {each.name: method for each in cls.methods if (method := cls.own_method(each.name))}
+    pending = [methods.pop("forward", None)]
+    for method in pending:
+        pending += [methods.pop(name, None) for name in OWN_MEMBER.findall(_text(method))] if method else ()
+    return list(methods.values())
 
 
 def _is_maker(value: Value) -> bool:
