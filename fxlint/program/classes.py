@@ -184,7 +184,7 @@ class Class(Value):
         return base in self.mro
 
     def definer(self, name: str, after: Class | None = None) -> Class | None:
-        for cls in self.mro[self.mro.index(after) + 1 :] if after in self.mro else self.mro:
+        for cls in self.mro[self.mro.index(after) + 1 :] if after and after in self.mro else self.mro:
             if name in cls.bindings:
                 return cls
         return None

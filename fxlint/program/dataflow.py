@@ -79,22 +79,28 @@ def exposed_reads(block: Sequence[ast.AST], bound: set[str]) -> list[ast.Name]:
     """The reads that may see a value from before a block. `bound` gains what the block is sure to bind."""
     found: list[ast.Name] = []
     for node in block:
-        if isinstance(node, ast.If):
-            found += exposed_reads([node.test], bound)
-            arms = [(arm, set(bound)) for arm in (node.body, node.orelse)]
-            found += [name for arm, names in arms for name in exposed_reads(arm, names)]
-            going_on = [names for arm, names in arms if not ends_flow(arm)]
-            bound |= set.intersection(*going_on) if going_on else set()
-        elif isinstance(node, ast.For | ast.While):
-            found += exposed_reads([node.iter if isinstance(node, ast.For) else node.test], bound)
-            found += exposed_reads([node.target, *node.body] if isinstance(node, ast.For) else node.body, set(bound))
-            found += exposed_reads(node.orelse, set(bound))
-        elif isinstance(node, ast.With):
-            found += exposed_reads([*node.items, *node.body], bound)
-        else:
-            found += [name for name in reads(node) if name.id not in bound]
-            bound.update(_surely_bound(node))
+        exposed, binds = _exposed_and_bound(node)
+        found += [name for name in exposed if name.id not in bound]
+        bound |= binds
     return found
+
+
+@syntax.remembered
+def _exposed_and_bound(node: ast.AST) -> tuple[Sequence[ast.Name], set[str]]:
+    bound: set[str] = set()
+    if isinstance(node, ast.If):
+        found = exposed_reads([node.test], bound)
+        arms = [(arm, set(bound)) for arm in (node.body, node.orelse)]
+        found += [name for arm, names in arms for name in exposed_reads(arm, names)]
+        going_on = [names for arm, names in arms if not ends_flow(arm)]
+        return found, set.intersection(*going_on) if going_on else bound
+    if isinstance(node, ast.For | ast.While):
+        found = exposed_reads([node.iter if isinstance(node, ast.For) else node.test], bound)
+        found += exposed_reads([node.target, *node.body] if isinstance(node, ast.For) else node.body, set(bound))
+        return found + exposed_reads(node.orelse, set(bound)), bound
+    if isinstance(node, ast.With):
+        return exposed_reads([*node.items, *node.body], bound), bound
+    return reads(node), set(_surely_bound(node))
 
 
 def bound_before(file: SourceFile, node: ast.AST) -> set[str]:
@@ -185,7 +191,6 @@ def _evaluated_outside(scope: ast.AST) -> list[ast.expr]:
     return [scope.generators[0].iter] if isinstance(scope, syntax.COMPREHENSIONS) else []
 
 
-@syntax.remembered
 def _surely_bound(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Assign):
         return bound_in(node.targets)

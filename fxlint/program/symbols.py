@@ -7,7 +7,7 @@ import builtins
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from fxlint.budget import check_search
@@ -16,10 +16,14 @@ from fxlint.program.classes import Class, decorator_names, last_name, named_tupl
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.source.project import Filter, Project
 from fxlint.source.scope import Binding, Mention, PerScope, Scope, flattened
+from fxlint.source.search import occurrences
 
 if TYPE_CHECKING:
     from fxlint.program.hints import Hint
     from fxlint.program.references import References
+
+_IN_BASES = re.compile(rb"class \w+[(\[](?:[^:#]|#.*\n|: *\w|: *$)*")
+_ASSIGNED = re.compile(rb"= *[\w.]*$")
 
 
 class Variable(Value):
@@ -335,6 +339,14 @@ def _imported_lazily(statement: ast.stmt, call: ast.Call, name: str) -> Library 
 
 def _may_derive(base: Class) -> Filter:
     """Passes a file that may name a base class, give it another name, or hand it on to another package."""
-    word, package = re.escape(base.name).encode(), base.scope.name.partition(".")[0]
-    usage = re.compile(rb"class \w+[(\[](?:[^:#]|#.*\n|: *\w)*?\b%b\b|\b%b as |= *[\w.]*\b%b\b(?![(.])" % ((word,) * 3))
-    return Filter(usage.search, only_inside=package)
+    return Filter(partial(_names_a_base, base.name.encode()), only_inside=base.scope.name.partition(".")[0])
+
+
+def _names_a_base(word: bytes, source: bytes) -> bool:
+    for start, end in occurrences(source, word):
+        is_aliased = _ASSIGNED.search(source, source.rfind(b"\n", 0, start) + 1, start)
+        if source.startswith(b" as ", end) or (is_aliased and not source.startswith((b"(", b"."), end)):
+            return True
+        if _IN_BASES.fullmatch(source, max(source.rfind(b"class ", 0, start), 0), start):
+            return True
+    return False

@@ -12,12 +12,13 @@ from fxlint.queries import fidelity
 from fxlint.source import syntax
 from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
+from fxlint.source.search import occurrences
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Link, Site, Trace
 from fxlint.trace.values import Config, Module, Op, Traced, is_none, options
 
 _INPUTS = (Op.INPUT, Op.ARGUMENT)
-_NO_CODE_IN_A_CLASS = re.compile(rb"""^\s*(#|>>>)|^class [^:]*$|[\w"'`]$""")
+_NO_CODE_IN_A_CLASS = re.compile(rb"""^\s*(#|>>>)|^class [^:]*$|["'`]$""")
 
 
 def none_tests(trace: Trace) -> dict[str, Site]:
@@ -138,12 +139,8 @@ def is_part_of_another_model(trace: Trace) -> bool:
 
 def _may_use(word: bytes, source: bytes) -> bool:
     """Whether a word may be code inside a class, and not an import, a base, a comment or a name in quotes."""
-    start = source.find(b"class ")
-    while start >= 0 and (start := source.find(word, start + 1)) >= 0:
-        before, end = source[source.rfind(b"\n", 0, start) + 1 : start], start + len(word)
-        if not (_NO_CODE_IN_A_CLASS.search(before) or source[end : end + 1].isalnum()):
-            return True
-    return False
+    places = occurrences(source, word, source.find(b"class "))
+    return any(not _NO_CODE_IN_A_CLASS.search(source[source.rfind(b"\n", 0, at) + 1 : at]) for at, _ in places)
 
 
 def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:

@@ -23,8 +23,9 @@ class SourceFile:
         self.tree = tree
         self.lines = text.split("\n")
         self.parents: dict[ast.AST, ast.AST] = {}
+        self.indexed: set[ast.AST] = set()
         self.lineages: dict[ast.AST, tuple[ast.AST, ...]] = {}
-        """Both are filled on demand, by `syntax.parent` and `syntax.ancestors`."""
+        """These are filled on demand, by `syntax.parent` and `syntax.ancestors`."""
 
     @cached_property
     def longest_line(self) -> int:

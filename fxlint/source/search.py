@@ -3,14 +3,13 @@
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fxlint.source.discovery import project_files
 from fxlint.source.document import load_document, read_bytes
 from fxlint.source.errors import SourceError
 
-_WORD_BYTES = rb"[\w\x80-\xff]"
 _SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _SCANS_WORTH_AN_INDEX = 24
 
@@ -46,12 +45,16 @@ def searchable(path: Path, data: bytes | None = None) -> bytes:
 
 
 def mentions(data: bytes, word: str) -> bool:
-    needle = word.encode()
-    if needle not in data:
-        return False
-    # The word comes first in the pattern, which lets the search skip ahead to it.
-    whole_word = rb"%b(?<!%b%b)(?!%b)" % (re.escape(needle), _WORD_BYTES, re.escape(needle), _WORD_BYTES)
-    return re.search(whole_word, data) is not None
+    return next(occurrences(data, word.encode()), None) is not None
+
+
+def occurrences(data: bytes, word: bytes, start: int = 0) -> Iterator[tuple[int, int]]:
+    """Where a whole word starts and ends. This is far faster than compiling a pattern with it."""
+    while (start := data.find(word, start)) >= 0:
+        end = start + len(word)
+        if not (data[max(start - 1, 0) : start] + data[end : end + 1]).translate(_SPACES_FOR_THE_REST).strip():
+            yield start, end
+        start = end
 
 
 class _Project:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import TypeVar
 
 from fxlint.source.file import Located, SourceFile
@@ -10,7 +10,7 @@ from fxlint.source.file import Located, SourceFile
 T = TypeVar("T")
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _MAX_QUOTED = 48
-_PLAIN_FIELDS = frozenset({"ctx", "id", "attr", "arg", "type_comment", "lineno", "is_async", "conversion"})
+_PLAIN_FIELDS = frozenset({"ctx", "id", "attr", "arg", "type_comment", "lineno", "is_async", "conversion", "kind"})
 _MIXED_LISTS = frozenset({"keys", "kw_defaults", "names", "kwd_attrs"})
 """These may hold None or strings."""
 
@@ -46,13 +46,18 @@ def quoted(node: ast.AST) -> str:
 def children(node: ast.AST) -> list[ast.AST]:
     """Like `ast.iter_child_nodes`, several times faster, and without the Load and Store markers."""
     found: list[ast.AST] = []
-    for name in node._fields:
-        value = None if name in _PLAIN_FIELDS else getattr(node, name, None)
+    for name in _inner_fields(node._fields):
+        value = getattr(node, name, None)
         if type(value) is list:
             found += value if name not in _MIXED_LISTS else [item for item in value if isinstance(item, ast.AST)]
         elif isinstance(value, ast.AST):
             found.append(value)
     return found
+
+
+@cache
+def _inner_fields(fields: tuple[str, ...]) -> list[str]:
+    return [name for name in fields if name not in _PLAIN_FIELDS]
 
 
 def walk(node: ast.AST) -> tuple[ast.AST, ...]:
@@ -70,20 +75,27 @@ def _below(node: ast.AST) -> list[ast.AST]:
 
 
 def parent(file: SourceFile, node: ast.AST) -> ast.AST | None:
-    """Parents are worked out for one top-level statement at a time, the nearest to the node first."""
+    """Parents are worked out for one function or other statement at a time, the nearest to the node first."""
     if node not in file.parents and node is not file.tree:
-        row = getattr(node, "lineno", 0)
-        for statement in sorted(file.tree.body, key=lambda s: not s.lineno <= row <= (s.end_lineno or s.lineno)):
-            if statement not in file.parents:
-                file.parents[statement] = file.tree
-                pending: list[ast.AST] = [statement]
-                for each in pending:
-                    below = children(each)
-                    file.parents.update(dict.fromkeys(below, each))
-                    pending += below
-            if node in file.parents:
-                break
+        _index(file, file.tree, node)
     return file.parents.get(node)
+
+
+def _index(file: SourceFile, holder: ast.Module | ast.ClassDef, wanted: ast.AST) -> None:
+    row, parts = getattr(wanted, "lineno", 0), children(holder)
+    file.parents.update(dict.fromkeys(parts, holder))
+    for part in sorted(parts, key=lambda each: not getattr(each, "lineno", 0) <= row <= getattr(each, "end_lineno", 0)):
+        if wanted in file.parents:
+            return
+        if isinstance(part, ast.ClassDef):
+            _index(file, part, wanted)
+        elif part not in file.indexed:
+            file.indexed.add(part)
+            pending = [part]
+            for each in pending:
+                for below in children(each):
+                    file.parents[below] = each
+                    pending.append(below)
 
 
 def ancestors(file: SourceFile, node: ast.AST) -> tuple[ast.AST, ...]:

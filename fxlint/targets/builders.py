@@ -64,13 +64,15 @@ class Builders:
             yield from self._run(code, scope, needs_pipeline=is_test)
 
     def builds(self, node: ast.stmt | ast.expr, scope: Scope) -> Made:
-        """What code constructs, itself or through the functions that it calls."""
+        """What code constructs, itself or through the functions that it calls. A pipeline settles the matter."""
         if node not in self._made[scope]:
             found, seen, made = [(node, scope)], {node}, Made(0)
             for each, home in found:
                 known = self._made[home]
                 own, called = (known[each], []) if each in known else self._directly(each, home)
                 made |= own
+                if Made.PIPELINE in made:
+                    break
                 found += [(function.node, function.scope) for function in called if function.node not in seen]
                 seen.update(function.node for function in called)
             for each, home in found[:1] if made else found:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
-from fxlint.source.project import Project
+from fxlint.source.project import Filter, Project
 from fxlint.source.scope import Scope
 from fxlint.targets.builders import Builders
 from fxlint.targets.helpers import is_data_helper
@@ -188,7 +189,7 @@ class Models:
 
     def _wrappers_of(self, cls: Class) -> Iterator[tuple[Class, Class]]:
         for base in cls.mro:
-            for scope in self.project.scopes_mentioning(cls.scope, base.name, base.scope):
+            for scope in self.project.scopes_mentioning(cls.scope, base.name, base.scope, _may_wrap(base)):
                 for wrapper in self.symbols.module_classes(scope):
                     initializer = wrapper.method("__init__") if base.name in wrapper.text else None
                     if initializer is None or wrapper is cls or not wrapper.method("forward"):
@@ -207,6 +208,12 @@ class Models:
 
     def _built_in(self, scope: Scope) -> Iterator[Trace]:
         return self._builders.traces(scope)
+
+
+def _may_wrap(base: Class) -> Filter:
+    """Passes a file that may have a class in the annotation of a parameter."""
+    annotation = re.compile(rb"\w: *[\w.\[\]|'\",\s]*\b%b\b" % re.escape(base.name).encode())
+    return Filter(annotation.search, only_inside=base.scope.name.partition(".")[0])
 
 
 def _form(result: Value) -> object:

@@ -97,7 +97,9 @@ class Conditions:
                 variable, a_low, a_high = other, a, a
             elif other < variable:
                 b_low = b_high = b
-            low, high = self.both(a_low, b_low), self.both(a_high, b_high)
+            # A product with NEVER or ALWAYS is the conjunction, and spares a call.
+            low = self.both(a_low, b_low) if a_low > ALWAYS and b_low > ALWAYS else a_low * b_low
+            high = self.both(a_high, b_high) if a_high > ALWAYS and b_high > ALWAYS else a_high * b_high
             result = self._conjunctions[key] = low if low == high else self._node(variable, low, high)
         return result
 
@@ -158,15 +160,13 @@ class Conditions:
     def _node(self, variable: Variable, low: Condition, high: Condition) -> Condition:
         if low == high:
             return low
-        node = (variable, low, high)
-        found = self._interned.get(node)
-        if found is None:
-            opposite, found = (variable, low ^ 1, high ^ 1), len(self.nodes)
-            self.nodes += (opposite, node) if low & 1 else (node, opposite)
-            found |= low & 1
-            self._interned[node], self._interned[opposite] = found, found ^ 1
+        negated = low & 1
+        node = (variable, low ^ 1, high ^ 1) if negated else (variable, low, high)
+        found = self._interned.setdefault(node, len(self.nodes))
+        if found == len(self.nodes):
+            self.nodes += node, (variable, node[1] ^ 1, node[2] ^ 1)
             self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
-        return found
+        return found | negated
 
 
 class _Search:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from fxlint.knowledge import gradients, memory, operations
 from fxlint.knowledge.operations import Kind
@@ -32,13 +32,16 @@ def operation(node: Traced) -> str:
     return node.name.rpartition(".")[2]
 
 
-def traced_in(values: Iterable[Value]) -> Iterator[Traced]:
+def traced_in(values: Iterable[Value]) -> list[Traced]:
     """The graph nodes among some values, inside collections and plain objects too."""
-    for leaf in (leaf for value in values for leaf in leaves(value)):
-        if isinstance(leaf, Traced):
-            yield leaf
-        elif isinstance(leaf, Instance) and not isinstance(leaf, Module):
-            yield from (part for field in leaf.attrs.values() for part in leaves(field) if isinstance(part, Traced))
+    found: list[Traced] = []
+    for value in values:
+        for leaf in (value,) if type(value) is Traced else leaves(value):
+            if isinstance(leaf, Traced):
+                found.append(leaf)
+            elif type(leaf) is Instance:
+                found += [part for field in leaf.attrs.values() for part in leaves(field) if isinstance(part, Traced)]
+    return found
 
 
 def reads_data(node: Traced) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -327,6 +327,9 @@ class Super(Value):
         self.after = after
 
 
+_NESTING = frozenset({Either, Collection})
+
+
 def options(value: Value) -> list[Value]:
     return [option for _, option in value.options] if isinstance(value, Either) else [value]
 
@@ -346,16 +349,17 @@ def narrowed(conditions: Conditions, value: Value, path: Condition) -> Value:
     return alive[0][1] if alive else Unknown("it is not set on this path")
 
 
-def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Iterator[Value]:
+def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> list[Value]:
     """The values inside any nesting of collections and alternatives."""
-    if isinstance(value, Either):
-        for _, option in value.options:
-            yield from leaves(option, depth)
-    elif not isinstance(value, Collection):
-        yield value
-    elif depth:
-        for entry in value.entries:
-            yield from leaves(entry.value, depth - 1)
+    if type(value) is Either:
+        parts = [option for _, option in value.options]
+    elif type(value) is Collection:
+        parts, depth = [entry.value for entry in value.entries] if depth else [], depth - 1
+    else:
+        return [value]
+    if _NESTING.isdisjoint(map(type, parts)):
+        return parts
+    return [leaf for part in parts for leaf in leaves(part, depth)]
 
 
 def is_none(value: Value) -> bool:

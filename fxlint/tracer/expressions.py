@@ -9,7 +9,7 @@ from typing import Any
 from fxlint.program.definitions import Function, Value
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Need
-from fxlint.trace.values import FALSE, NONE, Collection, CollectionType, Config, Const, Entry, Traced, Unknown
+from fxlint.trace.values import FALSE, NONE, Collection, CollectionType, Config, Const, Either, Entry, Traced, Unknown
 from fxlint.tracer import attributes, calls, containers, operators, sequences
 from fxlint.tracer.machine import Machine
 
@@ -26,8 +26,15 @@ _COLLECTION_TYPES: dict[type, CollectionType] = {
 
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
-    evaluator = _EVALUATORS.get(type(node))
-    value = evaluator(m, node) if evaluator else Unknown("its syntax is not modelled")
+    if type(node) is ast.Name:  # most are
+        value = m.frame.locals.get(node.id)
+        if value is None or type(value) is Either:
+            value = attributes.variable(m, node.id)
+    elif type(node) is ast.Attribute:
+        value = attributes.attribute(m, evaluate(m, node.value), node.attr, node)
+    else:
+        evaluator = _EVALUATORS.get(type(node))
+        value = evaluator(m, node) if evaluator else Unknown("its syntax is not modelled")
     if m.tracing:
         m.frame.seen.setdefault(node, []).append((m.path, value))
     return value
@@ -93,6 +100,8 @@ def _boolean(m: Machine, node: ast.BoolOp, index: int = 0) -> Value:
 
 
 def _compare(m: Machine, node: ast.Compare) -> Value:
+    if len(node.ops) == 1:
+        return operators.compare(m, node.ops[0], m.eval(node.left), m.eval(node.comparators[0]), node)
     operands = [m.eval(operand) for operand in (node.left, *node.comparators)]
     results = [operators.compare(m, op, a, b, node) for op, a, b in zip(node.ops, operands, operands[1:], strict=False)]
     holds = ALWAYS
@@ -145,9 +154,7 @@ def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
 
 
 _EVALUATORS: dict[type, Callable[[Machine, Any], Value]] = {
-    ast.Name: lambda m, node: attributes.variable(m, node.id),
     ast.Constant: lambda m, node: NONE if node.value is None else Const(node.value),
-    ast.Attribute: lambda m, node: attributes.attribute(m, m.eval(node.value), node.attr, node),
     ast.Subscript: lambda m, node: sequences.subscript(m, m.eval(node.value), m.eval(node.slice), node),
     ast.BinOp: lambda m, node: operators.arithmetic(m, node.op, [m.eval(node.left), m.eval(node.right)], node),
     ast.Lambda: lambda m, node: Function(node, m.frame.scope, closure=m.frame),

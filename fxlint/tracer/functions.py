@@ -137,24 +137,23 @@ def _default_supplier(m: Machine, function: Function, arguments: Arguments, node
 
 
 def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing) -> None:
-    signature, bound = function.node.args, m.frame.locals
-    positional = signature.posonlyargs + signature.args
-    keywords = dict(arguments.keywords)
-    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
-    for index, (parameter, default) in enumerate(zip(positional + signature.kwonlyargs, defaults, strict=True)):
-        if index < min(len(positional), len(arguments.positional)):
-            bound[parameter.arg] = arguments.positional[index]
-        elif parameter.arg in keywords:
-            bound[parameter.arg] = keywords.pop(parameter.arg)
-        else:
-            bound[parameter.arg] = missing(parameter, _default_value(m, default) if default else None)
+    signature, bound, keywords = function.node.args, m.frame.locals, dict(arguments.keywords)
+    parameters = _with_defaults(signature)
+    given = arguments.positional[: len(parameters) - len(signature.kwonlyargs)]
+    for (parameter, _), value in zip(parameters, given, strict=False):
+        bound[parameter.arg] = value
+    for parameter, default in parameters[len(given) :]:
+        passed = keywords.pop(parameter.arg, None)
+        bound[parameter.arg] = passed or missing(parameter, _default_value(m, default) if default else None)
+    if not (signature.vararg or signature.kwarg):
+        return
     more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
     if m.frame.entered and m.frame.depth == 1 and _is_whole_model(m) and m.has(Habit.PACKS_ROOT_ARGUMENTS):
         for packed in filter(None, (signature.vararg, signature.kwarg)):
             bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
         return
     if signature.vararg:
-        entries = [Entry(value) for value in arguments.positional[len(positional) :]]
+        entries = [Entry(value) for value in arguments.positional[len(given) :]]
         entries += arguments.rest or [Entry(more, repeated=True)] * arguments.open
         bound[signature.vararg.arg] = Collection("tuple", entries)
     if signature.kwarg:
@@ -163,16 +162,22 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
         bound[signature.kwarg.arg] = Collection("dict", unnamed + entries, m.frame.caller)
 
 
+@syntax.remembered
+def _with_defaults(signature: ast.AST) -> list[tuple[ast.arg, ast.expr | None]]:
+    assert isinstance(signature, ast.arguments)
+    positional = signature.posonlyargs + signature.args
+    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
+    return list(zip(positional + signature.kwonlyargs, defaults, strict=True))
+
+
 def _is_whole_model(m: Machine) -> bool:
     """Whether the root is built by a function of its file and is no other class's part.
 
     Then `*args` and `**kwargs` are one Proxy each. In a part they would be a real tuple and dict.
     """
-    root, function = m.frame.owner, m.frame.function
+    root = m.frame.owner
     cls = root.cls if isinstance(root, Module) and not root.is_stand_in else None
-    if cls is None or function is None or not (function.node.args.vararg or function.node.args.kwarg):
-        return False
-    if cls.scope.file.text.count(f"{cls.name}(") < 2:
+    if cls is None or cls.scope.file.text.count(f"{cls.name}(") < 2:
         return False
     if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
         return False

@@ -231,10 +231,10 @@ class Machine(ABC):
 
     @property
     def graph_path(self) -> Condition:
-        return self.conditions.both(self.path, self.graph or ALWAYS)
+        return self.conditions.both(self.path, self.graph) if self.graph else self.path
 
     def possible(self, condition: Condition) -> bool:
-        return self.conditions.both(self.path, condition) != NEVER
+        return self.path != NEVER if condition == ALWAYS else self.conditions.both(self.path, condition) != NEVER
 
     def certain(self, condition: Condition) -> bool:
         return self.conditions.implies(self.path, condition)

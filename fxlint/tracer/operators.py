@@ -90,6 +90,8 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value, node: ast.Comp
 
 
 def equal(m: Machine, left: Value, right: Value) -> Condition:
+    if type(right) is not Either:
+        return m.where(left, lambda option: _equal(m, option, right))
     if len(options(left)) > 2 and len(options(right)) > 2:
         return m.fact(frozenset((left, right)), "==")
     return m.where(left, lambda a: m.where(right, lambda b: _equal(m, a, b)))
@@ -186,6 +188,8 @@ def _is_none(m: Machine, value: Value) -> Condition:
 
 
 def _equal(m: Machine, a: Value, b: Value) -> Condition:
+    if type(a) is Const and type(b) is Const:
+        return ALWAYS if a.value == b.value else NEVER
     if is_none(a) or is_none(b):
         return _is_none(m, b if is_none(a) else a)
     if a is b or _identity(a) == _identity(b):

@@ -15,7 +15,7 @@ _MAX_NAMED = 3
 
 
 def causes(trace: Trace, *flaws: Flaw) -> list[Cause]:
-    return trace.derived(Pipeline).of(*flaws)
+    return trace.derived(Pipeline).of(*flaws) if trace.tracer == "torchrec" else []
 
 
 def name(module: Module | None, site: Site) -> str:

@@ -106,7 +106,8 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     try:
         is_method = "staticmethod" not in decorator_names(function.node)
         typed = typed_parameters(function)
-        outline = outliner.arguments(by_keyword(function, arguments), function.owner if is_method else None, typed)
+        arguments = by_keyword(function, arguments)
+        outline = outliner.arguments(arguments, function.owner if is_method else None, typed)
     except Unfit:
         return None
     if tracing and m.sharing.after_lookups and outliner.has_objects:
@@ -127,7 +128,7 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
     is_inherited = receiver is not None and getattr(receiver, "cls", receiver) is not function.owner
     if is_inherited and not (tracing or m.precision.follows_routes):
         blind = Outliner(m)
-        blind.arguments(by_keyword(function, arguments), function.owner, typed)
+        blind.arguments(arguments, function.owner, typed)
         if bookkeeping := _bookkeeping(m, function, blind, outline):
             return applied(m, bookkeeping, blind, node)
     precision = KINDS if tracing else m.precision
