@@ -14,7 +14,7 @@ from fxlint.budget import check_search
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
 from fxlint.program.definitions import Function, Library, Namespace, Value
-from fxlint.source.project import Filter, Project
+from fxlint.source.project import Filter, Location, Project
 from fxlint.source.scope import Binding, Mention, PerScope, Scope, flattened
 from fxlint.source.search import occurrences
 
@@ -58,7 +58,7 @@ class Symbols:
         self._wrapped_methods = PerScope(self._wraps_of_methods)
         self._registered = PerScope(self._registered_leaves)
         self._imports = PerScope(_top_level_imports)
-        self._stars = PerScope[dict[str, tuple[list[tuple[Scope, Value]], Mention]]](lambda _: {})
+        self._stars = PerScope(self._star_sources)
         self._scope_classes = PerScope(self._find_classes)
 
     @cached_property
@@ -246,38 +246,35 @@ class Symbols:
         return found or (Library(f"builtins.{name}") if hasattr(builtins, name) else None)
 
     def _from_stars(self, scope: Scope, name: str, user: Scope) -> Value | None:
-        for importer, source in self._star_sources(scope):
-            if isinstance(source, Namespace):
-                other = self.project.load_if_mentions(importer, source.location, name)
+        for source in self._stars[scope]:
+            if isinstance(source, Location):
+                other = self.project.load_if_mentions(scope, source, name)
                 if other and name in other.bindings and (found := self.lookup(other, name)):
                     user.imported.add(other)
                     return found
-            elif isinstance(source, Library) and not hasattr(builtins, name):
+            elif not hasattr(builtins, name):
                 guess = libraries.canonical(f"{source.name}.{name}")
                 if libraries.is_known_by_name(guess) or (source.name == "typing" and name[0].isupper()):
                     return Library(guess)
         return None
 
-    def _star_sources(self, scope: Scope) -> list[tuple[Scope, Value]]:
-        """What a module takes every name from, directly or not, the latest first and each with its importer."""
-        found: dict[str, tuple[Scope, Value]] = {}
+    def _star_sources(self, scope: Scope) -> list[Location | Library]:
+        """What a module takes every name from, directly or not, the latest first."""
+        found: dict[object, Location | Library] = {}
 
         def follow(importer: Scope) -> None:
             for statement, _ in reversed(importer.bindings.get("*", ())):
                 assert isinstance(statement, ast.ImportFrom)
                 source = self.module(statement.module or "", statement.level, importer)
-                key = str(source.location if isinstance(source, Namespace) else getattr(source, "name", ""))
-                if key not in found:
-                    found[key] = importer, source
-                    other = isinstance(source, Namespace) and self.project.load_if_starred(importer, source.location)
-                    if other:
+                if isinstance(source, Library):
+                    found.setdefault(source.name, source)
+                elif isinstance(source, Namespace) and source.location not in found:
+                    found[source.location] = source.location
+                    if other := self.project.load_if_starred(importer, source.location):
                         follow(other)
 
-        known = self._stars[scope]
-        if not known:
-            follow(scope)
-            known["*"] = list(found.values()), Mention(known, "*", {importer for importer, _ in found.values()})
-        return known["*"][0]
+        follow(scope)
+        return list(found.values())
 
     def _bound(self, scope: Scope, name: str, bindings: list[Binding]) -> Value | None:
         statement, alias = bindings[-1]

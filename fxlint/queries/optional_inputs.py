@@ -146,8 +146,10 @@ def _may_use(word: bytes, source: bytes) -> bool:
 def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:
     symbols = trace.symbols
     for other in symbols.classes_in(scope):
-        if cls.name in other.text and other.is_module and cls not in other.mro:
-            names = (node for node in syntax.walk(other.node) if isinstance(node, ast.Name | ast.Attribute))
+        if other is not cls and cls.name in other.text and other.is_module and cls not in other.mro:
+            parts = [each for each in other.node.body if cls.name in scope.file.code(each)]
+            nodes = (node for part in (*other.node.decorator_list, *parts) for node in syntax.walk(part))
+            names = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute))
             if any(last_name(node) == cls.name and symbols.resolve(node, scope) in (cls, None) for node in names):
                 return True
     return False

@@ -18,6 +18,7 @@ MAX_PUNCTUATION = 400_000
 MAX_NESTING = 1000
 
 _PUNCTUATION = b"\n,;.([{+-*/%@&|^~<>"
+_LOCATED = (ast.expr, ast.stmt)
 _STACK_BYTES = 256 * 2**20
 _RECURSION_LIMIT = 50 * MAX_NESTING
 _THREAD_NAME = "fxlint-deep-stack"
@@ -57,13 +58,13 @@ def check_nesting(tree: ast.Module, lines: list[str]) -> None:
         large = [
             node
             for node in level
-            if not isinstance(node, ast.expr | ast.stmt)
+            if not isinstance(node, _LOCATED)
             or line_starts[(node.end_lineno or node.lineno) + 1] - line_starts[node.lineno] > levels_left
         ]
         if not large:
             return
         level = [child for node in large for child in ast.iter_child_nodes(node) if child._fields]
-    raise too_deep(next((node.lineno for node in large if isinstance(node, ast.expr | ast.stmt)), 1))
+    raise too_deep(next((node.lineno for node in large if isinstance(node, _LOCATED)), 1))
 
 
 def _in_one_chunk(work: Callable[[], T]) -> T:

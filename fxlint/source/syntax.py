@@ -45,6 +45,12 @@ def quoted(node: ast.AST) -> str:
 
 def children(node: ast.AST) -> list[ast.AST]:
     """Like `ast.iter_child_nodes`, several times faster, and without the Load and Store markers."""
+    if type(node) is ast.Name or type(node) is ast.Constant:
+        return []
+    if type(node) is ast.Attribute or type(node) is ast.keyword:
+        return [node.value]
+    if type(node) is ast.Call:
+        return [node.func, *node.args, *node.keywords]
     found: list[ast.AST] = []
     for name in _inner_fields(node._fields):
         value = getattr(node, name, None)

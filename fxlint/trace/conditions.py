@@ -35,6 +35,7 @@ class Conditions:
         """For each condition the first variable that it tests, and what remains where that is false and true."""
         self._interned: dict[tuple[Variable, Condition, Condition], Condition] = {}
         self._conjunctions: dict[int, Condition] = {}
+        self._meetings: dict[int, bool] = {}
         self.weights = [0]
         self._blurs: dict[Condition, Condition] = {}
         self._meanings: dict[Variable, Condition | Callable[[], Condition]] = {}
@@ -43,7 +44,7 @@ class Conditions:
 
     def renew(self) -> None:
         """Start on a new budget, and free the memory that the last one took."""
-        self.budget, self._conjunctions = Budget(), {}
+        self.budget, self._conjunctions, self._meetings = Budget(), {}, {}
 
     def fresh(self) -> Condition:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
@@ -103,6 +104,31 @@ class Conditions:
             result = self._conjunctions[key] = low if low == high else self._node(variable, low, high)
         return result
 
+    def meet(self, a: Condition, b: Condition) -> bool:
+        """Whether both can hold. One way is enough, which is far cheaper to find than all."""
+        if a > b:
+            a, b = b, a
+        if a <= ALWAYS or a >> 1 == b >> 1:
+            return a == ALWAYS or a == b != NEVER
+        key = a << 32 | b
+        result = self._meetings.get(key)
+        if result is None:
+            if not len(self._meetings) % _BATCH:
+                self.budget.spend(_BATCH)
+            variable, a_low, a_high = self.nodes[a]
+            other, b_low, b_high = self.nodes[b]
+            if variable < other:
+                a_low = a_high = a
+            elif other < variable:
+                b_low = b_high = b
+            result = self._meetings[key] = (
+                (a_low == ALWAYS and b_low != NEVER)
+                or (b_low == ALWAYS and a_low != NEVER)
+                or self.meet(a_high, b_high)
+                or self.meet(a_low, b_low)
+            )
+        return result
+
     def either(self, a: Condition, b: Condition) -> Condition:
         return self.both(a ^ 1, b ^ 1) ^ 1
 
@@ -110,7 +136,7 @@ class Conditions:
         return self.both(a, b ^ 1)
 
     def implies(self, a: Condition, b: Condition) -> bool:
-        return self.both(a, b ^ 1) == NEVER
+        return not self.meet(a, b ^ 1)
 
     def choice(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
         if test <= ALWAYS or then == otherwise:

@@ -342,8 +342,8 @@ def narrowed(conditions: Conditions, value: Value, path: Condition) -> Value:
     """A value without the options that a path rules out."""
     if not isinstance(value, Either):
         return value
-    both = conditions.both
-    alive = [option for option in value.options if both(path, option[0])]
+    meet = conditions.meet
+    alive = [option for option in value.options if meet(path, option[0])]
     if len(alive) > 1:
         return value if len(alive) == len(value.options) else Either(alive)
     return alive[0][1] if alive else Unknown("it is not set on this path")

@@ -215,7 +215,7 @@ class Machine(ABC):
             self.frame, self.path, self.floor, self.loops, self.jumps, self.tracing, self.events, self.building = saved
 
     def site(self, node: Node) -> Site:
-        in_graph = self.tracing and (self.graph is None or self.conditions.both(self.path, self.graph) != NEVER)
+        in_graph = self.tracing and (self.graph is None or self.conditions.meet(self.path, self.graph))
         return _new_tuple(Site, (node, self.frame, self.path, self.loops, in_graph))
 
     @property
@@ -234,7 +234,7 @@ class Machine(ABC):
         return self.conditions.both(self.path, self.graph) if self.graph else self.path
 
     def possible(self, condition: Condition) -> bool:
-        return self.path != NEVER if condition == ALWAYS else self.conditions.both(self.path, condition) != NEVER
+        return self.conditions.meet(self.path, condition)
 
     def certain(self, condition: Condition) -> bool:
         return self.conditions.implies(self.path, condition)
@@ -279,8 +279,8 @@ class Machine(ABC):
 
     def survive_type_test(self, entry: Condition, survivors: Condition) -> None:
         """Where only the trace has raised, note it and trace on, so that later defects are found too."""
-        both, graph = self.conditions.both, self.graph
-        if graph and self.last_raise and survivors and both(entry, graph) and not both(survivors, graph):
+        meet, graph = self.conditions.meet, self.graph
+        if graph and self.last_raise and survivors and meet(entry, graph) and not meet(survivors, graph):
             if self.failed_test and not self.catching:
                 self.events.add(Raised(self.last_raise, self.failed_test))
             self.graph = self.last_raise = self.failed_test = None
@@ -388,7 +388,7 @@ class Machine(ABC):
     def blurred_path(self, path: Condition, within: Condition = ALWAYS) -> Condition:
         """A simple condition for a path, that still tells the trace from the running model."""
         simple = self.conditions.both(within, self.conditions.blurred(path))
-        only_running = self.graph is not None and not self.conditions.both(path, self.graph)
+        only_running = self.graph is not None and not self.conditions.meet(path, self.graph)
         return self.conditions.without(simple, self.while_tracing) if only_running else simple
 
     def where(self, value: Value, test: Callable[[Value], Condition]) -> Condition:
@@ -455,7 +455,7 @@ class Machine(ABC):
         entries = [
             Entry(self.snapshot(e.value, path, depth - 1), e.key, e.when, e.repeated, e.site)
             for e in value.entries
-            if self.conditions.both(path, e.when)
+            if self.conditions.meet(path, e.when)
         ]
         copy = Collection(value.type, entries, value.site)
         copy.changed = value.changed

@@ -42,9 +42,10 @@ def outputs_of(place: Place, region: Region) -> list[Output]:
     if region.returns:
         _check_returns(place, region)
         return []
-    later = [read for read in dataflow.reads_after(place.file, statements[-1]) if _may_follow(place, region, read)]
     sure: set[str] = set()
-    dataflow.exposed_reads(statements, sure)
+    # In a loop, a read in the region itself follows the region only if it can see an earlier pass.
+    exposed = dataflow.exposed_reads(statements, sure)
+    later = dataflow.reads_after(place.file, statements[-1])
     # A tensor that is changed in place is handed back, so that the graph shows that its readers depend on the change.
     changed = [
         node.value.id
@@ -54,7 +55,7 @@ def outputs_of(place: Place, region: Region) -> list[Output]:
     own = dataflow.scope_names(place.function_of(statements[0]))
     outputs = []
     for name in dict.fromkeys([*dataflow.bound_in(statements), *changed]):
-        uses = [read for read in later if read.id == name]
+        uses = [read for read in later if read.id == name and (read in exposed or not region.contains(read))]
         if not uses or name not in own:
             continue
         if name not in sure and name not in dataflow.bound_before(place.file, statements[0]):
@@ -82,11 +83,6 @@ def _is_used(place: Place, region: Region, name: str) -> bool:
         for read in dataflow.reads(first)
         if read.id == name
     )
-
-
-def _may_follow(place: Place, region: Region, read: ast.Name) -> bool:
-    """In a loop, a read in the region itself follows the region only if it can see an earlier pass."""
-    return not region.contains(read) or read in dataflow.exposed_reads(region.nodes, set())
 
 
 def _values_of(place: Place, region: Region, name: str, later: list[ast.Name]) -> list[Value]:
