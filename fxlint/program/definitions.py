@@ -51,3 +51,8 @@ class Namespace(Value):
         self.name = name
         self.location = location
         self.importer = importer
+
+
+def home_of(value: Value | None) -> Scope | None:
+    """The module that has to be open for as long as a definition is used."""
+    return value.importer if isinstance(value, Namespace) else getattr(value, "scope", None)

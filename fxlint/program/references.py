@@ -15,7 +15,7 @@ from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
 from fxlint.source.file import Located
-from fxlint.source.scope import PerScope, Scope, flattened
+from fxlint.source.scope import Mention, PerScope, Scope, flattened
 
 Definition = Class | Function | Variable
 _DOTTED_NAME = re.compile(r"[^\W\d][\w.]*")
@@ -38,32 +38,33 @@ class _Reading:
         """Whether it could bring a lookup into a model."""
         self.is_maker = False
         """Whether it could make a module, a tensor or a function."""
-        self.is_harmless = False
-        """Whether it is known that no lookup can be reached from it."""
-        self.only_computes: bool | None = None
-        self.may_restructure: bool | None = None
         self.models_given: list[Class] | None = None
+        self.mention: Mention | None = None
 
 
 class References:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
         self._readings = PerScope[dict[object, _Reading]](lambda _: {})
+        # These answers outlive the readings that they come from, which go with any module that they mention.
+        self._harmless = PerScope[set[Definition]](lambda _: set())
+        self._computing = PerScope[dict[ast.AST, bool]](lambda _: {})
+        self._restructuring = PerScope[dict[ast.AST, bool]](lambda _: {})
         self._words: dict[str, bool] = {}
 
     def only_computes(self, function: Function) -> bool:
-        reading = self._reading(function)
-        if reading.only_computes is None:
-            reading.only_computes = not any(self._reading(each).is_maker for each in self._nearest_first(function))
-        return reading.only_computes
+        known = self._computing[function.scope]
+        if function.node not in known:
+            known[function.node] = not any(self._reading(each).is_maker for each in self._nearest_first(function))
+        return known[function.node]
 
     def may_restructure(self, function: Function) -> bool:
         """Whether a function could set an attribute or fill a container, as one that initializes weights does not."""
-        reading = self._reading(function)
-        if reading.may_restructure is None:
+        known = self._restructuring[function.scope]
+        if function.node not in known:
             texts = (_text(each) for each in self._nearest_first(function) if not isinstance(each, Class))
-            reading.may_restructure = any(map(_RESTRUCTURING.search, texts))
-        return reading.may_restructure
+            known[function.node] = any(map(_RESTRUCTURING.search, texts))
+        return known[function.node]
 
     def may_hold_lookup(self, start: Class) -> bool:
         """Whether a class could have a lookup below it. Raises Exhausted.
@@ -75,9 +76,9 @@ class References:
         found: list[Definition] = [start]
         seen = set(found)
         for each in found:
-            reading = self._reading(each, by_methods=True)
-            if reading.is_harmless:
+            if each in self._harmless[each.scope]:
                 continue
+            reading = self._reading(each, by_methods=True)
             if reading.is_suspect:
                 return True
             named = reading.mentions + reading.methods
@@ -91,7 +92,7 @@ class References:
             found += [other for other in dict.fromkeys(named) if other not in seen]
             seen.update(named)
         for each in found:
-            self._reading(each, by_methods=True).is_harmless = True
+            self._harmless[each.scope].add(each)
         return False
 
     def _nearest_first(self, start: Definition) -> Iterator[Definition]:
@@ -118,7 +119,8 @@ class References:
             reading.is_suspect |= any(map(is_lookup_class, (definition, *found)))
             reading.is_maker |= definition.scope.installed or any(map(_is_maker, found))
             reading.mentions = [value for value in found if isinstance(value, Class | Function | Variable)]
-            known[key] = reading
+            homes = {each.scope for each in (*reading.mentions, *reading.methods)} - {definition.scope}
+            known[key], reading.mention = reading, Mention(known, key, homes) if homes else None
         return known[key]
 
     def _read(self, definition: Definition, text: str, reading: _Reading) -> list[Value]:
@@ -132,7 +134,7 @@ class References:
         local = dict(self._imports_inside(node, scope)) if "import " in text and _IMPORT.search(text) else {}
         has_star = "*" in scope.bindings
         heads = [
-            (local.get(head) or self._symbols.lookup(scope, head), rest)
+            (local.get(head) or self._symbols.peek(scope, head), rest)
             for head, *rest in names
             if has_star or head in scope.bindings or head in local
         ]
@@ -146,13 +148,16 @@ class References:
         for statement in syntax.walk(node):
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 for alias in statement.names:
-                    yield alias.asname or alias.name.partition(".")[0], self._symbols.imported(statement, alias, scope)
+                    yield (
+                        alias.asname or alias.name.partition(".")[0],
+                        self._symbols.peek_imported(statement, alias, scope),
+                    )
 
     def _member(self, value: Value, names: list[str]) -> Value:
         for name in filter(None, names):
             if not isinstance(value, Namespace) and not (isinstance(value, Library) and _is_torchrec_package(value)):
                 break
-            value = self._symbols.member(value, name) or value
+            value = self._symbols.peek_member(value, name) or value
         return value
 
     def names_lookup(self, word: str) -> bool:

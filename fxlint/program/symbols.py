@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from fxlint.budget import check_search
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
-from fxlint.program.definitions import Function, Library, Namespace, Value
+from fxlint.program.definitions import Function, Library, Namespace, Value, home_of
 from fxlint.source.project import Filter, Location, Project
 from fxlint.source.scope import Binding, Mention, PerScope, Scope, flattened
 from fxlint.source.search import occurrences
@@ -51,7 +51,7 @@ class Symbols:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.hints = PerScope[dict[ast.expr, "Hint | None"]](lambda _: {})
-        self._globals = PerScope[dict[str, Value | None]](lambda _: {})
+        self._globals = PerScope[dict[str, tuple[Value | None, Mention | None]]](lambda _: {})
         self._classes = PerScope[dict[ast.ClassDef, Class]](lambda _: {}, _take_apart)
         self._subclasses = PerScope[dict[Class, tuple[list[Class], Mention]]](lambda _: {})
         self._wrapped = PerScope(lambda scope: dict(self._wraps(scope)) if "wrap" in scope.file.text else {})
@@ -69,11 +69,17 @@ class Symbols:
 
     def lookup(self, scope: Scope, name: str) -> Value | None:
         """What a global or builtin name means in a module."""
+        return _kept(scope, self.peek(scope, name))
+
+    def peek(self, scope: Scope, name: str) -> Value | None:
+        """Like `lookup`, for a caller that keeps the result only with a `Mention`. So do the other peeks."""
         known = self._globals[scope]
         if name not in known:
-            known[name] = None  # ends import cycles
-            known[name] = self._define(scope, name)
-        return known[name]
+            known[name] = None, None  # ends import cycles
+            found = self._define(scope, name)
+            home = home_of(found)
+            known[name] = found, Mention(known, name, [home]) if home and home is not scope else None
+        return known[name][0]
 
     def resolve(self, node: ast.expr, scope: Scope) -> Value | None:
         """What a dotted name means at the top level of a module."""
@@ -91,6 +97,9 @@ class Symbols:
         return found.name if isinstance(found, Library) else None
 
     def member(self, base: Value, name: str) -> Value | None:
+        return _kept(home_of(base), self.peek_member(base, name))
+
+    def peek_member(self, base: Value, name: str) -> Value | None:
         if isinstance(base, Library):
             return Library(libraries.canonical(f"{base.name}.{name}"))
         if isinstance(base, Class) and (definer := base.definer(name)):
@@ -102,15 +111,14 @@ class Symbols:
         if libraries.is_known_by_name(dotted):
             return Library(dotted)
         scope = self.project.load(base.importer, base.location)
-        if scope and name in scope.bindings and (found := self.lookup(scope, name)):
+        if scope and name in scope.bindings and (found := self.peek(scope, name)):
             return found
         location = self.project.child(base.importer, base.location, name)
         if scope and "*" in scope.bindings and not hasattr(builtins, name):
             # Of all that `import *` brings, only a submodule's own names are likely to hide it.
             source = self.project.load(base.importer, location) if location else scope
-            # The user keeps the source open, or a package that offers all of a project's names would keep them all.
             is_offered = source and (source is scope or name in source.bindings)
-            if is_offered and (found := self._from_stars(scope, name, base.importer)):
+            if is_offered and (found := self.peek(scope, name)):
                 return found
         return Namespace(dotted, location, base.importer) if location else Library(dotted)
 
@@ -149,12 +157,15 @@ class Symbols:
         return answers[base][0]
 
     def imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:
+        return _kept(scope, self.peek_imported(statement, alias, scope))
+
+    def peek_imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:
         if isinstance(statement, ast.Import):
             return self.module(alias.name if alias.asname else alias.name.partition(".")[0], 0, scope)
         known = libraries.canonical(f"{statement.module}.{alias.name}")
         if libraries.is_known_by_name(known) and not statement.level:
             return Library(known)
-        return self.member(self.module(statement.module or "", statement.level, scope), alias.name)
+        return self.peek_member(self.module(statement.module or "", statement.level, scope), alias.name)
 
     def module(self, dotted: str, level: int, scope: Scope) -> Value:
         if not level and dotted.partition(".")[0] in ("torch", "numpy", "typing"):
@@ -242,21 +253,16 @@ class Symbols:
         bindings = scope.bindings.get(name)
         if bindings:
             return self._bound(scope, name, bindings)
-        found = self._from_stars(scope, name, scope) if "*" in scope.bindings else None
-        return found or (Library(f"builtins.{name}") if hasattr(builtins, name) else None)
-
-    def _from_stars(self, scope: Scope, name: str, user: Scope) -> Value | None:
-        for source in self._stars[scope]:
+        for source in self._stars[scope] if "*" in scope.bindings else ():
             if isinstance(source, Location):
                 other = self.project.load_if_mentions(scope, source, name)
-                if other and name in other.bindings and (found := self.lookup(other, name)):
-                    user.imported.add(other)
+                if other and name in other.bindings and (found := self.peek(other, name)):
                     return found
             elif not hasattr(builtins, name):
                 guess = libraries.canonical(f"{source.name}.{name}")
                 if libraries.is_known_by_name(guess) or (source.name == "typing" and name[0].isupper()):
                     return Library(guess)
-        return None
+        return Library(f"builtins.{name}") if hasattr(builtins, name) else None
 
     def _star_sources(self, scope: Scope) -> list[Location | Library]:
         """What a module takes every name from, directly or not, the latest first."""
@@ -283,7 +289,7 @@ class Symbols:
         if isinstance(statement, ast.ClassDef):
             return self.class_of(statement, scope)
         if alias and isinstance(statement, ast.Import | ast.ImportFrom):
-            return self.imported(statement, alias, scope)
+            return self.peek_imported(statement, alias, scope)
         value = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
         if isinstance(value, ast.Call) and len(value.args) == 1 and last_name(value) == "wrap":
             value = value.args[0]  # torch.fx.wrap returns its argument
@@ -295,6 +301,12 @@ class Symbols:
         if isinstance(value, ast.Name | ast.Attribute | ast.Call) and is_bound_once:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
+
+
+def _kept(user: Scope | None, value: Value | None) -> Value | None:
+    if user and (home := home_of(value)):
+        user.imported.add(home)
+    return value
 
 
 def _classes_below(body: list[ast.stmt], nested: bool) -> Iterator[ast.ClassDef]:

@@ -125,30 +125,25 @@ class Project:
 
     def load(self, importer: Scope, location: Location) -> Scope | None:
         """The module at a location, unless it is a bare folder or does not parse."""
-        scope = self._looked_into(importer, location)
-        importer.imported.update([scope] if scope else ())
-        return scope
-
-    def _looked_into(self, importer: Scope, location: Location) -> Scope | None:
         path = self._file_of(importer, location.stem)
         return self._used_by(importer, path, location.installed) if path else None
 
     def load_if_starred(self, importer: Scope, location: Location) -> Scope | None:
-        """Spares parsing a module that cannot have an `import *`. The importer does not keep it open."""
+        """Like `load`, without parsing a module that cannot have an `import *`."""
         path = self._file_of(importer, location.stem)
         if path:
             importer.dependencies.files.add(path)
         is_starred = path and _STAR_IMPORT.search(searchable(path, self._overlay.get(path)))
-        return self._looked_into(importer, location) if is_starred else None
+        return self.load(importer, location) if is_starred else None
 
     def load_if_mentions(self, importer: Scope, location: Location, name: str) -> Scope | None:
-        """Spares parsing a module of the project that lacks a word. The importer does not keep it open."""
+        """Like `load`, without parsing a module of the project that lacks a word."""
         if location not in self._module_files:
             self._module_files[location] = self._file_of(importer, location.stem)
         path = self._module_files[location]
         if path and not location.installed and self._search.lacks(importer.root, path, name):
             return None
-        return self._looked_into(importer, location)
+        return self.load(importer, location)
 
     def imports_file_with(self, importer: Scope, word: str, known: frozenset[str]) -> bool:
         """Whether a module imports one of the project's that holds a word. `known` packages are not looked for."""

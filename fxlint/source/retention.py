@@ -31,7 +31,7 @@ class Retention:
 
     def note_checked(self, scope: Scope) -> None:
         """What its imports import in turn stays for as long as they do."""
-        for each in scope.imported:
+        for each in scope.imported - {scope}:
             self.note_use(each)
         self._checks += 1
         self._just_checked.append(scope)
@@ -55,8 +55,9 @@ class Retention:
             if room < 0:
                 break
             kept |= more
+        dropped = {scope for scope in self._shared if scope not in kept}
         self._shared = {scope: check for scope, check in self._shared.items() if scope in kept}
-        intact = [scope for scope in self._just_checked if scope.imported <= kept]
+        intact = [scope for scope in self._just_checked if dropped.isdisjoint((scope, *scope.imported))]
         self._just_checked = deque(intact if kept else (), _FILES_OF_GRACE)
 
     def _worth(self, scope: Scope) -> int:

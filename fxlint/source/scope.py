@@ -66,7 +66,7 @@ class Scope:
         self.installed = installed
         self.dependencies = dependencies
         self.imported: set[Scope] = set()
-        """The modules that have been read on account of its imports."""
+        """The modules whose definitions its notes rest on, which stay open for as long as it does."""
         self.notes: dict[PerScope[Any], Any] = {}
         """See `PerScope`."""
         self.mentioned_in: WeakSet[Mention] = WeakSet()
