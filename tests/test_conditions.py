@@ -22,4 +22,5 @@ def test_equal_truth_tables_are_equal_conditions():
         }
         assert all(known.setdefault(table, condition) == condition for table, condition in results.items())
         assert conditions.implies(a, b) == (left <= right)
+        assert conditions.meet(a, b) == bool(left & right)
     assert len(set(known.values())) == len(known) > 1000

@@ -68,4 +68,4 @@ def test_the_trace_of_a_model_is_freed_once_it_is_answered(tmp_path):
     checker = Checker(AnalysisOptions(), RULES)
     assert checker.check(write(tmp_path, model=DEFECT.replace("Model", "Freed"))).findings
     gc.collect()
-    assert not any(type(each) is Trace and each.name == "Freed" for each in gc.get_objects())
+    assert not any(type(each) is Trace and vars(each).get("name") == "Freed" for each in gc.get_objects())
