@@ -1,6 +1,7 @@
 """Checks files in this process, turning every failure into a finding."""
 
 import gc
+import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -17,8 +18,8 @@ from fxlint.source.dependencies import Dependencies
 from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.search import WordSearch
 
-_MAX_BLOCKS = 3_400_000
-"""For the trees and summaries that are kept. This many of Python's memory blocks are about 310 MB."""
+_MAX_BLOCKS = 3_200_000
+"""For the trees and summaries that are kept. This many of Python's memory blocks are about 300 MB."""
 _GARBAGE_WORTH_COLLECTING = 300_000
 
 
@@ -29,7 +30,7 @@ class FileChecker:
         self._checkers: dict[Profile, Checker] = {}
         self._blocks_before = sys.getallocatedblocks()
         self._is_short_of_room = False
-        self._steps_before, self._steps_between_collections = 0, 20_000.0
+        self._steps_before, self._steps_between_collections = 0, math.inf
 
     def check(self, path: Path, profile: Profile) -> Outcome:
         self._make_room()
@@ -57,14 +58,20 @@ class FileChecker:
         if self._is_short_of_room:
             self._let_go(1)
         steps = sum(checker.steps for checker in self._checkers.values()) - self._steps_before
-        if steps > self._steps_between_collections:
+        is_full = self._is_full()
+        if steps > self._steps_between_collections or (is_full and not self._is_short_of_room):
             # Most traces are taken apart, and a search for what is left costs the same however little it finds.
-            self._steps_between_collections = steps * min(4, _GARBAGE_WORTH_COLLECTING / (gc.collect(0) or 1))
+            self._steps_between_collections = max(steps, 1000) * min(
+                4, _GARBAGE_WORTH_COLLECTING / (gc.collect(0) or 1)
+            )
             self._steps_before += steps
-        while sys.getallocatedblocks() > self._blocks_before + _MAX_BLOCKS:
+        while is_full and self._is_full():
             self._is_short_of_room = True
             if not self._let_go(0.9):
                 self._start_afresh()
+
+    def _is_full(self) -> bool:
+        return sys.getallocatedblocks() > self._blocks_before + _MAX_BLOCKS
 
     def _let_go(self, share: float) -> bool:
         return sum(checker.let_go(share) for checker in self._checkers.values()) > 0

@@ -2,7 +2,9 @@
 
 import re
 
-_MAY_SPAN_LINES = re.compile(r"""\\$|"{3}|'{3}|\b[rR]?[fFtT][rR]?["']""", re.MULTILINE)
+_CLOSED_FIELD = r"""\{(?:[^{}"'#\n]|'[^'\n]*'|"[^"\n]*")*\}"""
+_OPEN_FIELD = rf"""\b[rR]?[fFtT][rR]?(["'])(?:(?!\1)[^{{\\\n]|\\[^{{]|{_CLOSED_FIELD})*\\?(?!{_CLOSED_FIELD})\{{"""
+_MAY_SPAN_LINES = re.compile(rf"""\\$|"{{3}}|'{{3}}|{_OPEN_FIELD}""", re.MULTILINE)
 """The ways in which a line can begin inside a string, where its indentation is data."""
 
 

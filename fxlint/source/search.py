@@ -4,6 +4,7 @@ import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from fxlint.source.discovery import project_files
@@ -12,6 +13,7 @@ from fxlint.source.errors import SourceError
 
 _SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _SCANS_WORTH_AN_INDEX = 24
+_RANGE = 2**59
 
 
 class WordSearch:
@@ -72,7 +74,7 @@ class _Project:
     def files_with(self, word: str) -> frozenset[Path]:
         if word not in self._found:
             if len(self._found) == _SCANS_WORTH_AN_INDEX:
-                self._index = array("q", sorted(self._entries()))
+                self._index = self._sorted_entries()
             if self._index:
                 first = hash(word.encode()) & ~self._numbers
                 found = self._index[bisect_left(self._index, first) : bisect_right(self._index, first | self._numbers)]
@@ -81,9 +83,14 @@ class _Project:
                 self._found[word] = frozenset(path for path, data in self._contents.items() if mentions(data, word))
         return self._found[word]
 
-    def _entries(self) -> Sequence[int]:
-        entries, rest = array("q"), ~self._numbers
+    def _sorted_entries(self) -> Sequence[int]:
+        """Sorted one range at a time, since a list of them all would take five times the memory of the index."""
+        files, rest = [], ~self._numbers
         for number, path in enumerate(self._paths):
             words = set(self._contents.pop(path).translate(_SPACES_FOR_THE_REST).split())
-            entries.extend([hash(word) & rest | number for word in words])
-        return entries
+            files.append(array("q", sorted([hash(word) & rest | number for word in words])))
+        index = array("q")
+        for low in range(-(2**63), 2**63, _RANGE):
+            pieces = (file[bisect_left(file, low) : bisect_left(file, low + _RANGE)] for file in files)
+            index.extend(sorted(chain.from_iterable(pieces)))
+        return index
