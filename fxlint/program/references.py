@@ -47,7 +47,7 @@ class References:
         self._symbols = symbols
         self._readings = PerScope[dict[object, _Reading]](lambda _: {})
         # These answers outlive the readings that they come from, which go with any module that they mention.
-        self._harmless = PerScope[set[Definition]](lambda _: set())
+        self._leads_to_lookup = PerScope[dict[Definition, bool]](lambda _: {})
         self._computing = PerScope[dict[ast.AST, bool]](lambda _: {})
         self._restructuring = PerScope[dict[ast.AST, bool]](lambda _: {})
         self._words: dict[str, bool] = {}
@@ -73,27 +73,37 @@ class References:
         the constructors of module classes are, with the methods and functions that they name and those beside them.
         """
         is_near = self._symbols.project.mentions(start.scope, "torchrec") or start.scope.installed
+        users: dict[Definition, Definition | None] = {start: None}
         found: list[Definition] = [start]
-        seen = set(found)
         for each in found:
-            if each in self._harmless[each.scope]:
+            known = self._leads_to_lookup[each.scope].get(each)
+            if known is False:
                 continue
-            reading = self._reading(each, by_methods=True)
-            if reading.is_suspect:
+            if known or self._reading(each, by_methods=True).is_suspect:
+                way: Definition | None = each
+                while way:
+                    self._leads_to_lookup[way.scope][way], way = True, users[way]
                 return True
-            named = reading.mentions + reading.methods
-            if each.scope.installed or not is_near:
-                named = [other for other in reading.mentions if _may_make_modules(other, each)] + reading.methods
-            elif isinstance(each, Class) and each.is_module:
-                named += _apart_from_forward(each)
-            if is_near and isinstance(each, Class):
-                bases = self._models_given_to(each)
-                named = named + [heir for base in bases for heir in self._symbols.subclasses(base, start.scope)]
-            found += [other for other in dict.fromkeys(named) if other not in seen]
-            seen.update(named)
+            for other in self._next_to(each, start, is_near):
+                if other not in users:
+                    users[other] = each
+                    found.append(other)
         for each in found:
-            self._harmless[each.scope].add(each)
+            self._leads_to_lookup[each.scope][each] = False
         return False
+
+    def _next_to(self, definition: Definition, start: Class, is_near: bool) -> list[Definition]:
+        """Classes come first, since they often settle the matter before any method is read."""
+        reading = self._reading(definition, by_methods=True)
+        if definition.scope.installed or not is_near:
+            named = [other for other in reading.mentions if _may_make_modules(other, definition)] + reading.methods
+        else:
+            named = reading.mentions + reading.methods
+            named += _apart_from_forward(definition) if isinstance(definition, Class) and definition.is_module else ()
+        if is_near and isinstance(definition, Class):
+            bases = self._models_given_to(definition)
+            named += [heir for base in bases for heir in self._symbols.subclasses(base, start.scope)]
+        return sorted(named, key=lambda other: not isinstance(other, Class))
 
     def _nearest_first(self, start: Definition) -> Iterator[Definition]:
         """Each is read only when it is asked for, so that an early answer spares parsing what lies behind it."""
