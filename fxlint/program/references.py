@@ -19,7 +19,7 @@ from fxlint.source.scope import Mention, PerScope, Scope, flattened
 
 Definition = Class | Function | Variable
 _DOTTED_NAME = re.compile(r"[^\W\d][\w.]*")
-_PROSE = re.compile(r'""".*?"""|^ *#[^\n]*', re.DOTALL | re.MULTILINE)
+_PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|\n *#[^\n]*')
 _RESTRUCTURING = re.compile(
     r"(\.(?!data\b|requires_grad\b)\w+|\]) *(: [^=\n]+)?[-+|,]?= |self\.\w+(, |\()|super\(|setattr|add_module|register_"
     r"|\.(append|extend|insert|update|add|setdefault|pop|remove|clear|__init__)\("
@@ -210,7 +210,8 @@ def is_lookup_class(value: Value) -> bool:
 def _text(definition: Definition) -> str:
     node = definition.expression if isinstance(definition, Variable) else definition.node
     lines = definition.scope.file.lines[node.lineno - 1 : node.end_lineno] if node else []
-    return _PROSE.sub("", "\n".join(lines))
+    text = "\n".join(lines)
+    return _PROSE.sub("", text) if "#" in text or '"""' in text else text
 
 
 def _head(cls: Class) -> str:

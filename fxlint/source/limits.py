@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import TypeVar
 
 from fxlint.findings import Position
@@ -49,10 +50,8 @@ def too_deep(row: int = 1) -> LimitError:
 
 
 def check_nesting(tree: ast.Module, lines: list[str]) -> None:
-    """Each level takes a character, so only nodes that span more characters than there are levels left are entered."""
-    line_starts = [0, 0]
-    for line in lines:
-        line_starts.append(line_starts[-1] + len(line) + 1)
+    """Each level takes a character, so only nodes whose lines have more than there are levels left are entered."""
+    line_starts = [0, *accumulate(map(len, map(str.strip, lines)), initial=0)]
     level: Iterable[ast.AST] = tree.body
     for levels_left in range(MAX_NESTING, -1, -1):
         large = [

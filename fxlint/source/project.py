@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -218,8 +219,7 @@ class Project:
         yield Location(_OUTLINES, True)
 
     def _file_of(self, importer: Scope, stem: Path) -> Path | None:
-        suffix = ".pyi" if str(stem).startswith(str(_OUTLINES)) else ".py"
-        for path in (stem / f"__init__{suffix}", Path(f"{stem}{suffix}")):
+        for path in _files_for(stem):
             if self._exists(path, importer.dependencies):
                 return path
         return None
@@ -241,6 +241,12 @@ class Project:
         path, found = self._existing.get(path) or self._existing.setdefault(path, (path, os.path.exists(path)))
         probes.probes[path] = found
         return found or path in self._overlay
+
+
+@lru_cache(maxsize=8192)
+def _files_for(stem: Path) -> tuple[Path, Path]:
+    suffix = ".pyi" if str(stem).startswith(str(_OUTLINES)) else ".py"
+    return stem / f"__init__{suffix}", Path(f"{stem}{suffix}")
 
 
 def _start_of_imports(importer: Scope, level: int) -> Path:

@@ -79,7 +79,9 @@ def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Nod
     if entered and function.scope is m.frame.scope and m.frame.depth < _DEPTH_WORTH_A_SUMMARY:
         return False  # a child that its own trace does not cover, and that other files are unlikely to hold
     size, calls = _size(function.node)
-    if size < _STATEMENTS_WORTH_A_SUMMARY and not (calls and m.frame.depth >= _DEPTH_WORTH_A_SUMMARY):
+    is_of_a_framework = type(receiver) is Instance and receiver.cls is not function.owner
+    is_widely_shared = is_of_a_framework or m.frame.depth >= _DEPTH_WORTH_A_SUMMARY
+    if size < _STATEMENTS_WORTH_A_SUMMARY and not (calls and is_widely_shared):
         return False
     if not m.tracing:
         return not m.is_in_builder or m.building is not None

@@ -348,6 +348,5 @@ def _is_finite(settings: Sequence[Value]) -> bool:
 
 
 def _rank(value: Value) -> tuple[str, str]:
-    return "Config" if isinstance(value, Const) else type(value).__name__, value.kind.value if isinstance(
-        value, Traced
-    ) else ""
+    detail = value.kind.value if isinstance(value, Traced) else value.type_name if type(value) is Instance else ""
+    return "Config" if isinstance(value, Const) else type(value).__name__, detail

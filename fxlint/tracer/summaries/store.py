@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from fxlint.tracer.interpreter import Interpreter
 
 T = TypeVar("T")
-_STEPS_UNTIL_IDLE = 30_000
+_STEPS_UNTIL_IDLE = 60_000
 
 
 class Record(Generic[T]):
