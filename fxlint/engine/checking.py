@@ -1,7 +1,6 @@
 """Checks files in this process, turning every failure into a finding."""
 
 import gc
-import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -30,7 +29,7 @@ class FileChecker:
         self._checkers: dict[Profile, Checker] = {}
         self._blocks_before = sys.getallocatedblocks()
         self._is_short_of_room = False
-        self._steps_before, self._steps_between_collections = 0, math.inf
+        self._steps_before, self._steps_between_collections = 0, 0.0
 
     def check(self, path: Path, profile: Profile) -> Outcome:
         self._make_room()
@@ -55,18 +54,18 @@ class FileChecker:
 
     def _make_room(self) -> None:
         """A project that fits is kept whole. In a larger one, the modules that are least in demand are closed."""
-        if self._is_short_of_room:
-            self._let_go(1)
+        self._is_short_of_room = self._is_short_of_room or self._is_full()
+        if not self._is_short_of_room:
+            return
+        self._let_go(1)
         steps = sum(checker.steps for checker in self._checkers.values()) - self._steps_before
         is_full = self._is_full()
-        if steps > self._steps_between_collections or (is_full and not self._is_short_of_room):
+        if steps > self._steps_between_collections and is_full:
             # Most traces are taken apart, and a search for what is left costs the same however little it finds.
-            self._steps_between_collections = max(steps, 1000) * min(
-                4, _GARBAGE_WORTH_COLLECTING / (gc.collect(0) or 1)
-            )
+            found = gc.collect(0) or 1
+            self._steps_between_collections = max(steps, 1000) * min(4, _GARBAGE_WORTH_COLLECTING / found)
             self._steps_before += steps
         while is_full and self._is_full():
-            self._is_short_of_room = True
             if not self._let_go(0.9):
                 self._start_afresh()
 

@@ -12,8 +12,14 @@ from fxlint.knowledge import libraries
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.source import syntax
 from fxlint.source.scope import Binding, Scope, bindings_of, flattened
+from fxlint.source.search import mentions
 
 OWN_MEMBER = re.compile(r"(?:self|cls|super\(\))\.(\w+)")
+_PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|\n *#[^\n]*')
+
+
+def without_prose(code: str) -> str:
+    return _PROSE.sub("", code) if "#" in code or '"""' in code else code
 
 
 def last_name(node: ast.expr) -> str:
@@ -175,6 +181,10 @@ class Class(Value):
     def members_used(self) -> frozenset[str]:
         """The attributes and methods that its own code names on `self`."""
         return frozenset(OWN_MEMBER.findall(self.text))
+
+    def names(self, word: str) -> bool:
+        """Whether its code has a word, in an annotation in quotes too. Docstrings and comments do not count."""
+        return word in self.text and mentions(without_prose(self.text).encode(errors="replace"), word)
 
     def actual(self) -> Class:
         """The very class, where this may stand for any subclass."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from fxlint.knowledge import libraries
-from fxlint.program.classes import OWN_MEMBER, Class
+from fxlint.program.classes import OWN_MEMBER, Class, without_prose
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
@@ -19,7 +19,6 @@ from fxlint.source.scope import Mention, PerScope, Scope, flattened
 
 Definition = Class | Function | Variable
 _DOTTED_NAME = re.compile(r"[^\W\d][\w.]*")
-_PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|\n *#[^\n]*')
 _RESTRUCTURING = re.compile(
     r"(\.(?!data\b|requires_grad\b)\w+|\]) *(: [^=\n]+)?[-+|,]?= |self\.\w+(, |\()|super\(|setattr|add_module|register_"
     r"|\.(append|extend|insert|update|add|setdefault|pop|remove|clear|__init__)\("
@@ -210,8 +209,7 @@ def is_lookup_class(value: Value) -> bool:
 def _text(definition: Definition) -> str:
     node = definition.expression if isinstance(definition, Variable) else definition.node
     lines = definition.scope.file.lines[node.lineno - 1 : node.end_lineno] if node else []
-    text = "\n".join(lines)
-    return _PROSE.sub("", text) if "#" in text or '"""' in text else text
+    return without_prose("\n".join(lines))
 
 
 def _head(cls: Class) -> str:

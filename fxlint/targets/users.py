@@ -116,7 +116,7 @@ class Users:
                     size += 0 if scope in scopes else len(scope.file.text)
                     check_search(size)
                     scopes[scope] = None
-                    new = [c for c in symbols.module_classes(scope) if c not in classes and known.name in c.text]
+                    new = [c for c in symbols.module_classes(scope) if c not in classes and c.names(known.name)]
                     classes.update(dict.fromkeys(new))
                     pending += new
         yield from (scope for scope in scopes if not is_test_file(scope.file.path, scope.root))
