@@ -23,9 +23,9 @@ _GARBAGE_WORTH_COLLECTING = 300_000
 
 
 class FileChecker:
-    def __init__(self, overlay: Mapping[Path, bytes]) -> None:
+    def __init__(self, overlay: Mapping[Path, bytes], search: WordSearch | None = None) -> None:
         self._overlay = overlay
-        self._search = WordSearch(overlay)
+        self._search = search or WordSearch(overlay)
         self._checkers: dict[Profile, Checker] = {}
         self._blocks_before = sys.getallocatedblocks()
         self._is_short_of_room = False
@@ -63,7 +63,7 @@ class FileChecker:
         if steps > self._steps_between_collections and is_full:
             # Most traces are taken apart, and a search for what is left costs the same however little it finds.
             found = gc.collect(0) or 1
-            self._steps_between_collections = max(steps, 1000) * min(4, _GARBAGE_WORTH_COLLECTING / found)
+            self._steps_between_collections = max(steps, 1000) * min(10, _GARBAGE_WORTH_COLLECTING / found)
             self._steps_before += steps
         while is_full and self._is_full():
             if not self._let_go(0.9):

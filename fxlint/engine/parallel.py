@@ -13,12 +13,17 @@ from fxlint.engine.checking import FileChecker, failure, manual_garbage_collecti
 from fxlint.engine.order import by_shared_imports
 from fxlint.engine.outcome import Outcome, Task
 from fxlint.engine.shares import Shares
+from fxlint.source.dependencies import Dependencies
 from fxlint.source.limits import usable_cores
+from fxlint.source.project import Project
+from fxlint.source.search import WordSearch
 
 _BYTES_WORTH_A_WORKER = 512 * 2**10
 """Each worker parses the base classes and helpers that its files share, so a small share does not pay."""
 _BYTES_WORTH_ORDERING = 4 * 2**20
+_BYTES_WORTH_AN_INDEX = 16 * 2**20
 _MAX_BATCH = 4
+_FORKS = sys.platform == "linux"
 
 
 class _Worker(NamedTuple):
@@ -70,11 +75,12 @@ def _until_a_worker_dies(
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    context = get_context("fork" if sys.platform == "linux" else "spawn")
+    context = get_context("fork" if _FORKS else "spawn")
     batches = [tasks[start : start + batch_size] for start in range(0, len(tasks), batch_size)]
     try:
         shares = Shares(len(batches), jobs, context)
-        pool = ProcessPoolExecutor(jobs, context, initializer=_start_worker, initargs=(batches, shares, dict(overlay)))
+        given = batches, shares, dict(overlay), _shared_search(tasks, overlay) if _FORKS else None
+        pool = ProcessPoolExecutor(jobs, context, initializer=_start_worker, initargs=given)
     except (OSError, NotImplementedError):  # Some sandboxes have no semaphores.
         yield from _in_this_process(tasks, overlay)
         return
@@ -87,7 +93,17 @@ def _until_a_worker_dies(
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(batches: list[list[Task]], shares: Shares, overlay: Mapping[Path, bytes]) -> None:
+def _shared_search(tasks: list[Task], overlay: Mapping[Path, bytes]) -> WordSearch:
+    """In a large project every worker would come to index the words, so that is done once for all."""
+    search, (path, profile) = WordSearch(overlay), tasks[0]
+    if sum(size_of(each) for each, _ in tasks) > _BYTES_WORTH_AN_INDEX:
+        search.prepare(Project(profile.options, overlay, search).root_of(path, Dependencies()))
+    return search
+
+
+def _start_worker(
+    batches: list[list[Task]], shares: Shares, overlay: Mapping[Path, bytes], search: WordSearch | None
+) -> None:
     from multiprocessing import parent_process
     from threading import Thread
 
@@ -98,7 +114,7 @@ def _start_worker(batches: list[list[Task]], shares: Shares, overlay: Mapping[Pa
 
     global _worker
     gc.disable()
-    _worker = _Worker(FileChecker(overlay), batches, shares, shares.join())
+    _worker = _Worker(FileChecker(overlay, search), batches, shares, shares.join())
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     Thread(target=end_with_parent, daemon=True).start()
 

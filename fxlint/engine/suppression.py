@@ -10,7 +10,7 @@ from fxlint.findings import Finding, Position
 from fxlint.source.document import Document
 from fxlint.source.tokens import Token, tokens
 
-_MENTION = re.compile(r"noqa|fxlint\s*:", re.IGNORECASE)
+_MENTION = re.compile(r"#\s*(noqa|fxlint)", re.IGNORECASE)
 _DIRECTIVE = re.compile(
     r"""\#+\s*(?:
         (?P<tool>(?i:fxlint)\s*:\s*)?(?i:noqa)(?![\w-])

@@ -6,6 +6,8 @@ from enum import Enum
 class Kind(Enum):
     """What a traced value would be when the model runs."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
     UNKNOWN = "unknown"
     TENSOR = "tensor"
     TENSORS = "tensors"

@@ -8,6 +8,8 @@ from fxlint.source.file import SourceFile
 
 _SCOPES = (ast.FunctionDef, ast.Lambda, *syntax.COMPREHENSIONS)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_NAMED = (*_DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)
+_WITH_NOTHING_OF_OURS = frozenset({*_DEFINITIONS, ast.Lambda, ast.Name, ast.Constant})
 
 
 def parameters_of(function: ast.FunctionDef | ast.Lambda) -> list[ast.arg]:
@@ -16,15 +18,19 @@ def parameters_of(function: ast.FunctionDef | ast.Lambda) -> list[ast.arg]:
     return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *starred]
 
 
-@syntax.remembered
 def own_nodes(node: ast.AST) -> tuple[ast.AST, ...]:
     """A node and those below it, short of the insides of nested functions and classes."""
+    return node, *_own_nodes_below(node)
+
+
+@syntax.remembered
+def _own_nodes_below(node: ast.AST) -> list[ast.AST]:
     found, pending = [], [node]
     while pending:
         found.append(each := pending.pop())
-        if not isinstance(each, (*_DEFINITIONS, ast.Lambda)):
+        if type(each) not in _WITH_NOTHING_OF_OURS:
             pending += reversed(syntax.children(each))
-    return tuple(found)
+    return found[1:]
 
 
 def bound_in(nodes: Sequence[ast.AST]) -> list[str]:
@@ -47,13 +53,15 @@ def visible_locals(file: SourceFile, node: ast.AST) -> set[str]:
     return {name for around in syntax.ancestors(file, node)[1:] for name in scope_names(around)}
 
 
-@syntax.remembered
-def reads(node: ast.AST) -> tuple[ast.Name, ...]:
+def reads(node: ast.AST) -> Sequence[ast.Name]:
     """The reads of variables from outside an expression or statement, in source order."""
-    return tuple(sorted(_reads(node), key=lambda name: (name.lineno, name.col_offset)))
+    if isinstance(node, ast.Name):
+        return [] if isinstance(node.ctx, ast.Store) else [node]
+    return _reads_below(node)
 
 
-def _reads(node: ast.AST) -> list[ast.Name]:
+@syntax.remembered
+def _reads_below(node: ast.AST) -> list[ast.Name]:
     nodes = syntax.walk(node)
     found = [
         each for each in nodes if type(each) is ast.Name and type(each.ctx) is not ast.Store
@@ -64,7 +72,7 @@ def _reads(node: ast.AST) -> list[ast.Name]:
     for scope in [each for each in nodes if type(each) in _SCOPES]:
         own, inside, outside = scope_names(scope), set(syntax.walk(scope)), _evaluated_outside(scope)
         found = [n for n in found if n.id not in own or n not in inside or any(syntax.encloses(o, n) for o in outside)]
-    return found
+    return sorted(found, key=lambda name: (name.lineno, name.col_offset))
 
 
 def ends_flow(block: Sequence[ast.stmt]) -> bool:
@@ -79,7 +87,9 @@ def exposed_reads(block: Sequence[ast.AST], bound: set[str]) -> list[ast.Name]:
     """The reads that may see a value from before a block. `bound` gains what the block is sure to bind."""
     found: list[ast.Name] = []
     for node in block:
-        exposed, binds = _exposed_and_bound(node)
+        exposed, binds = (
+            _exposed_and_bound(node) if isinstance(node, ast.stmt) else (reads(node), set(_surely_bound(node)))
+        )
         found += [name for name in exposed if name.id not in bound]
         bound |= binds
     return found
@@ -173,12 +183,13 @@ def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
 @syntax.remembered
 def _bound_by(node: ast.AST) -> tuple[str, ...]:
     nodes = own_nodes(node)
-    private = {each for loop in nodes if isinstance(loop, ast.comprehension) for each in syntax.walk(loop.target)}
+    private = {each for loop in nodes if type(loop) is ast.comprehension for each in syntax.walk(loop.target)}
     names = []
     for each in nodes:
-        if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load) and each not in private:
-            names.append(each.id)
-        elif isinstance(each, (*_DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)) and each.name:
+        if type(each) is ast.Name:
+            if type(each.ctx) is not ast.Load and each not in private:
+                names.append(each.id)
+        elif isinstance(each, _NAMED) and each.name:
             names.append(each.name)
         elif isinstance(each, ast.alias):
             names.append(each.asname or each.name.partition(".")[0])

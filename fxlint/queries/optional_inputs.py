@@ -134,7 +134,7 @@ def is_part_of_another_model(trace: Trace) -> bool:
         return True
     usage = Filter(partial(_may_use, cls.name.encode()), only_inside=cls.scope.name.partition(".")[0])
     scopes = trace.symbols.project.scopes_mentioning(cls.scope, cls.name, usage=usage)
-    return any(_is_used_in(trace, cls, scope) for scope in scopes[1:])
+    return any(_is_used_in(trace, cls, scope) for scope in scopes if scope is not cls.scope)
 
 
 def _may_use(word: bytes, source: bytes) -> bool:

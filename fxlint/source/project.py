@@ -58,6 +58,7 @@ class Project:
         self._filtered: dict[Filter, dict[Path, bool]] = {}
         self._module_files: dict[Location, Path | None] = {}
         self._environments: dict[Path, Environment] = {}
+        self._searches: dict[tuple[Path, str], Dependencies] = {}
         self._search = search
 
     def source(self, path: Path) -> SourceFile:
@@ -78,7 +79,7 @@ class Project:
             file, read = self.source(path), self._dependencies.setdefault(key, Dependencies({path}))
             packages = list(self._packages(path, read))
             parts = [folder.name for folder in reversed(packages)] + [path.stem] * (path.stem != "__init__")
-            root = installed_for or self._root(packages[-1].parent if packages else path.parent, read)
+            root = installed_for or self.root_of(path, read)
             scope = self.retention.open[key] = Scope(file, ".".join(parts), root, installed_for is not None, read)
         return scope
 
@@ -159,15 +160,16 @@ class Project:
 
     def scopes_mentioning(
         self, asker: Scope, name: str, home: Scope | None = None, usage: Filter | None = None
-    ) -> list[Scope]:
+    ) -> Iterator[Scope]:
         """The project's modules that hold a name and can reach `home`, which is the asker unless it is given.
 
-        Other files are not even parsed unless they pass `usage`. Raises Exhausted.
+        Other files are parsed as they are asked for, and only if they pass `usage`. Raises Exhausted.
         """
         home = home or asker
         candidates = self._files_with(asker, name) - {asker.file.path}
         # Only a file inside the defining package, or one that names it or a package that re-exports from it, can.
         found, searched = list(dict.fromkeys([asker, home])), set()
+        yield from (scope for scope in found if not scope.installed)
         for scope in found:
             top = scope.name.partition(".")[0]
             if top not in searched and (scope is home or name in scope.bindings):
@@ -177,9 +179,10 @@ class Project:
                 candidates -= near
                 wanted = self._passing(asker, set(near), usage)
                 check_search(sum(self._search.size(asker.root, path) for path in wanted))
-                loaded = (self._used_by(asker, path, False) for path in wanted)
-                found += [each for each in loaded if each and each is not home]
-        return [scope for scope in found if not scope.installed]
+                for path in wanted:
+                    if (loaded := self._used_by(asker, path, False)) and loaded is not home:
+                        found.append(loaded)
+                        yield loaded
 
     def mentions(self, asker: Scope, word: str) -> bool:
         """Whether any file of a module's project holds a word."""
@@ -195,8 +198,12 @@ class Project:
         return sorted(path for path in paths if known[path])
 
     def _files_with(self, asker: Scope, word: str) -> frozenset[Path]:
-        paths = asker.dependencies.searches[asker.root, word] = self._search.files_with(asker.root, word)
-        return paths
+        """A search is a dependency by itself, since a long list of files may be the answer for many modules."""
+        key = asker.root, word
+        if key not in self._searches:
+            self._searches[key] = Dependencies(searches={key: self._search.files_with(*key)})
+        asker.dependencies.uses.add(self._searches[key])
+        return self._searches[key].searches[key]
 
     def _used_by(self, importer: Scope, path: Path, installed: bool) -> Scope | None:
         try:
@@ -230,7 +237,8 @@ class Project:
                 return
             yield folder
 
-    def _root(self, start: Path, probes: Dependencies) -> Path:
+    def root_of(self, path: Path, probes: Dependencies) -> Path:
+        start = [path, *self._packages(path, probes)][-1].parent
         for folder in (start, *start.parents):
             if any(self._exists(folder / marker, probes) for marker in _ROOT_MARKERS):
                 return folder

@@ -22,11 +22,18 @@ class WordSearch:
         self._projects: dict[Path, _Project] = {}
 
     def files_with(self, root: Path, word: str) -> frozenset[Path]:
+        return self._project(root).files_with(word)
+
+    def prepare(self, root: Path) -> None:
+        """Get ready for many searches. The index holds hashes, so it serves only this process and its forks."""
+        self._project(root).build_index()
+
+    def _project(self, root: Path) -> "_Project":
         if root not in self._projects:
             unsaved = [path for path in self._overlay if path.suffix == ".py" and root in path.parents]
             paths = dict.fromkeys([*project_files(root), *(path for path in unsaved if not path.exists())])
             self._projects[root] = _Project({path: searchable(path, self._overlay.get(path)) for path in paths})
-        return self._projects[root].files_with(word)
+        return self._projects[root]
 
     def lacks(self, root: Path, path: Path, word: str) -> bool:
         """Whether a file is known not to hold a word."""
@@ -74,7 +81,7 @@ class _Project:
     def files_with(self, word: str) -> frozenset[Path]:
         if word not in self._found:
             if len(self._found) == _SCANS_WORTH_AN_INDEX:
-                self._index = self._sorted_entries()
+                self.build_index()
             if self._index:
                 first = hash(word.encode()) & ~self._numbers
                 found = self._index[bisect_left(self._index, first) : bisect_right(self._index, first | self._numbers)]
@@ -82,6 +89,10 @@ class _Project:
             else:
                 self._found[word] = frozenset(path for path, data in self._contents.items() if mentions(data, word))
         return self._found[word]
+
+    def build_index(self) -> None:
+        if self._contents:
+            self._index = self._sorted_entries()
 
     def _sorted_entries(self) -> Sequence[int]:
         """Sorted one range at a time, since a list of them all would take five times the memory of the index."""

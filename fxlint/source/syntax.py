@@ -16,7 +16,10 @@ _MIXED_LISTS = frozenset({"keys", "kw_defaults", "names", "kwd_attrs"})
 
 
 def remembered(question: Callable[[ast.AST], T]) -> Callable[[ast.AST], T]:
-    """Keeps the answer in the node, since many traces and fixes go over the same function."""
+    """Keeps the answer in the node, since many traces and fixes go over the same function.
+
+    An answer must not hold the node itself, or only the garbage collector could free the tree.
+    """
     name = f"{question.__module__}.{question.__name__}"
 
     @wraps(question)
@@ -101,7 +104,8 @@ def _index(file: SourceFile, holder: ast.Module | ast.ClassDef, wanted: ast.AST)
             for each in pending:
                 for below in children(each):
                     file.parents[below] = each
-                    pending.append(below)
+                    if type(below) is not ast.Name and type(below) is not ast.Constant:
+                        pending.append(below)
 
 
 def ancestors(file: SourceFile, node: ast.AST) -> tuple[ast.AST, ...]:
@@ -145,4 +149,4 @@ def encloses(outer: Located, inner: Located) -> bool:
 
 
 def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[ast.Name]:
-    return [each for each in walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, context)]
+    return [each for each in walk(node) if type(each) is ast.Name and type(each.ctx) is context]

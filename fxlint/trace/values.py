@@ -93,6 +93,8 @@ class Parameter(Value):
 
 
 class Op(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
     INPUT = "input"
     ARGUMENT = "argument"
     """What the caller of a summarised function computed."""

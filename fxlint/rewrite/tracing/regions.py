@@ -28,7 +28,7 @@ class Region(NamedTuple):
 
     @property
     def returns(self) -> list[ast.Return]:
-        return [each for node in self.statements for each in dataflow.own_nodes(node) if isinstance(each, ast.Return)]
+        return [each for node in self.statements for each in dataflow.own_nodes(node) if type(each) is ast.Return]
 
     def contains(self, node: Node) -> bool:
         return any(syntax.encloses(own, node) for own in self.nodes) and not self._is_guard(node)
