@@ -40,13 +40,13 @@ class Outcome:
         self.lookups = lookups
         self.is_repeatable = is_repeatable
         """False after trouble that can depend on the user, the load or the free memory."""
-        self._dependencies = dependencies.packed()
+        self.packed_dependencies = dependencies.packed()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _dependencies=list(map(_shared, state["_dependencies"])))
+        vars(self).update(state, packed_dependencies=list(map(_shared, state["packed_dependencies"])))
 
     def dependencies(self) -> Dependencies:
-        return Dependencies.unpacked(self._dependencies)
+        return Dependencies.unpacked(self.packed_dependencies)
 
     def is_affected_by(self, changed: Mapping[Path, bytes]) -> bool:
         """Whether the outcome could differ now that these files hold this searchable text."""

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import re
@@ -98,6 +99,39 @@ def test_a_cut_is_cached_like_any_result(project, checked_anew, monkeypatch):
     assert [finding.code for finding in fxlint.check_paths(".", cache_dir=".fxlint_cache")] == ["FX003"]
 
 
+def test_a_file_that_many_folders_reach_is_noted_once(project, checked_anew):
+    helpers = project.write("shared_helpers.py", HELPERS[1])
+    notes = []
+    for folders in (2, 8):
+        for number in range(folders):
+            project.write(f"part{number}/model.py", "from shared_helpers import trim\n" + WRAPPED.replace(TRIM, ""))
+        assert checked_anew() and not checked_anew()
+        entries = project.root.glob(".fxlint_cache/*.entry")
+        notes.append(sum(entry.read_text().count(json.dumps(str(helpers))) for entry in entries))
+    assert 0 < notes[0] == notes[1]
+
+
+def test_results_are_dropped_when_another_run_replaces_their_facts(project, checked_anew):
+    project.write("a/model.py", WRAPPED)
+    checked_anew()
+    earlier = {entry: entry.read_bytes() for entry in project.root.glob(".fxlint_cache/*.entry")}
+    project.write("b/loop.py", CHILD_LOOP)
+    assert "loop.py" in checked_anew()
+    for entry, data in earlier.items():
+        entry.write_bytes(data)
+    assert "loop.py" in checked_anew() and not checked_anew()
+
+
+def test_the_cache_starts_afresh_after_many_edits(project, checked_anew, monkeypatch):
+    monkeypatch.setattr("fxlint.engine.cache.table.MAX_EDITIONS", 2)
+    project.write("loop.py", CHILD_LOOP)
+    runs = []
+    for blank_lines in range(3):
+        project.write("plain.py", "\n" * blank_lines + HELPERS[1])
+        runs.append(checked_anew())
+    assert runs[1:] == [["plain.py"], ["plain.py"]] and checked_anew() == ["loop.py"]
+
+
 def test_a_change_to_fxlint_itself_empties_the_cache(project, tmp_path):
     shutil.copytree(REPOSITORY / "fxlint", tmp_path / "tool/fxlint")
     project.env["PYTHONPATH"] = str(tmp_path / "tool")
@@ -189,6 +223,16 @@ def test_any_number_of_jobs_gives_the_same_output(project):
     for args in (["--output-format", "json"], ["--diff"]):
         serial = project.run("--no-cache", "--jobs", "1", *args)
         assert serial.code == 1 and project.run("--no-cache", "--jobs", "3", *args) == serial
+
+
+def test_workers_that_share_an_index_of_words_find_the_same(project, monkeypatch):
+    project.write("base.py", BASE)
+    project.write("model.py", SUBCLASS)
+    project.write("loop.py", CHILD_LOOP)
+    project.write("tall.py", VERSIONS["tall.py"][0])
+    serial = fxlint.check_paths(project.root, jobs=1)
+    monkeypatch.setattr("fxlint.engine.parallel._BYTES_WORTH_AN_INDEX", 0)
+    assert serial and fxlint.check_paths(project.root, jobs=2) == serial
 
 
 def test_a_file_that_ends_its_worker_is_named_and_the_rest_are_checked(project):
