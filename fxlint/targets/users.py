@@ -107,7 +107,8 @@ class Users:
         classes, scopes = dict.fromkeys([cls]), dict.fromkeys([cls.scope])
         pending = [cls]
         for known in pending:
-            yield known
+            if known.is_module:  # A plain mixin is a model only through its heirs.
+                yield known
             for scope in symbols.project.scopes_mentioning(
                 cls.scope, known.name, known.scope, usage=Filter(with_tests=False)
             ):

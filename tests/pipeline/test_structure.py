@@ -119,6 +119,16 @@ def test_a_mixin_is_fixed_in_every_file_that_uses_it(tmp_path):
         assert "self.remap = Remap()" in (tmp_path / name).read_text()
 
 
+def test_a_plain_mixin_that_calls_the_lookup_is_no_model_by_itself(tmp_path):
+    user = TOWER.format(ids="kjt").replace("self.bags(kjt)", "self.embed(kjt)").replace("self.bags", "self.ebc")
+    mixin = "class Embedding:\n    def embed(self, kjt):\n        return self.ebc(remap(kjt))\n"
+    user = user.replace("(nn.M", "(Embedding, nn.M")
+    write(tmp_path, {"mixin.py": (WRAPPED, mixin), "a.py": ("from mixin import Embedding", user)})
+
+    assert found(tmp_path) == [("FX101", "mixin.py")]
+    assert found(tmp_path, "--fix") == []
+
+
 def test_a_fix_is_held_back_for_a_parent_in_another_file(tmp_path):
     parent = PARENT.format(ids="batch.a) + self.tower(batch.b")
     write(
