@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from fnmatch import translate
 
 from fxlint.knowledge import libraries
 from fxlint.program.classes import OWN_MEMBER, Class, without_prose
@@ -50,6 +50,7 @@ class References:
         self._computing = PerScope[dict[ast.AST, bool]](lambda _: {})
         self._restructuring = PerScope[dict[ast.AST, bool]](lambda _: {})
         self._words: dict[str, bool] = {}
+        self._lookup_name = re.compile("|".join(map(translate, symbols.project.options.lookup_names)) or "(?!)")
 
     def only_computes(self, function: Function) -> bool:
         known = self._computing[function.scope]
@@ -172,8 +173,7 @@ class References:
     def names_lookup(self, word: str) -> bool:
         if word not in self._words:
             forms = word.lstrip("_"), word.lstrip("_").removesuffix("s")
-            patterns = self._symbols.project.options.lookup_names
-            self._words[word] = any(fnmatchcase(form, pattern) for pattern in patterns for form in forms)
+            self._words[word] = any(map(self._lookup_name.match, forms))
         return self._words[word]
 
     def _models_given_to(self, cls: Class) -> list[Class]:

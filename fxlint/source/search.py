@@ -12,7 +12,8 @@ from fxlint.source.document import load_document, read_bytes
 from fxlint.source.errors import SourceError
 
 _SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
-_SCANS_WORTH_AN_INDEX = 56
+_SCANS_WORTH_AN_INDEX = 80
+"""About as many as take the time of building one."""
 _RANGE = 2**59
 
 

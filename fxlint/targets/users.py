@@ -112,8 +112,7 @@ class Users:
             for scope in symbols.project.scopes_mentioning(
                 cls.scope, known.name, known.scope, usage=Filter(with_tests=False)
             ):
-                by_other_name = f".{known.name}" in scope.file.text or f"{known.name} as " in scope.file.text
-                if scope is known.scope or by_other_name or symbols.lookup(scope, known.name) is known:
+                if scope is known.scope or symbols.lookup(scope, known.name) is known or _may_rename(scope, known):
                     size += 0 if scope in scopes else len(scope.file.text)
                     check_search(size)
                     scopes[scope] = None
@@ -121,6 +120,10 @@ class Users:
                     classes.update(dict.fromkeys(new))
                     pending += new
         yield from (scope for scope in scopes if not is_test_file(scope.file.path, scope.root))
+
+
+def _may_rename(scope: Scope, cls: Class) -> bool:
+    return f".{cls.name}" in scope.file.text or f"{cls.name} as " in scope.file.text
 
 
 def _holdings_of(traces: Iterable[Trace]) -> Holdings:

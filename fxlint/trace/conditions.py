@@ -141,6 +141,8 @@ class Conditions:
     def choice(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
         if test <= ALWAYS or then == otherwise:
             return then if test else otherwise
+        if then <= ALWAYS and otherwise <= ALWAYS:
+            return test ^ otherwise
         nodes = self.nodes
         variable, low, high = nodes[test]
         if low <= ALWAYS and high <= ALWAYS and variable > max(nodes[then][0], nodes[otherwise][0]):
@@ -265,11 +267,12 @@ class Translation:
 
     def __call__(self, condition: Condition) -> Condition:
         plain = condition & ~1
-        if plain not in self._done:
+        done = self._done.get(plain)
+        if done is None:
             variable, low, high = self.source.nodes[plain]
-            low, high = self(low), self(high)
-            self._done[plain] = self.target.choice(self.variable(variable), high, low)
-        return self._done[plain] ^ (condition & 1)
+            low, high = self(low) if low > ALWAYS else low, self(high) if high > ALWAYS else high
+            done = self._done[plain] = self.target.choice(self.variable(variable), high, low)
+        return done ^ (condition & 1)
 
     def variable(self, variable: Variable) -> Condition:
         if variable not in self.known:

@@ -77,8 +77,8 @@ def test_files_come_next_to_the_module_that_they_import(tmp_path):
 
 
 def test_the_index_of_words_agrees_with_a_scan(tmp_path):
-    write(tmp_path, **{f"file{n}": f"word{n} = word{n + 1}.word{n}_longer\n" for n in range(60)})
+    write(tmp_path, **{f"file{n}": f"word{n} = word{n + 1}.word{n}_longer\n" for n in range(100)})
     search = WordSearch({})
-    for n in range(1, 60):
+    for n in range(1, 100):
         assert {path.stem for path in search.files_with(tmp_path, f"word{n}")} == {f"file{n - 1}", f"file{n}"}
     assert not search.files_with(tmp_path, "word")

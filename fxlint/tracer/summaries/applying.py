@@ -131,6 +131,8 @@ class _Application:
         found = self._values.get(value)
         if found is None:
             slot = self.summary.slots.get(value)
+            if slot is None and type(value) is Const:
+                return value
             found = self._values[value] = self._from_slot(value, *slot) if slot else self._copy(value)
         return found
 
@@ -205,7 +207,7 @@ class _Application:
     def _collection(self, value: Collection, made: Collection) -> Collection:
         self._values[value] = made
         made.changed, made.missing, made.is_pooled = value.changed, value.missing, value.is_pooled
-        made.site, made.entries = self._site(value.site), self._entries(value.entries)
+        made.site, made.entries = self._site(value.site), self._entries(value.entries) if value.entries else []
         made.view_of = value.view_of and self._same(value.view_of)
         return made
 
@@ -238,18 +240,25 @@ class _Application:
             self._collection(value.members, made.members)
             m.built.append(made)
         for name, held in value.attrs.items():
-            cases = [(self.when(when), option) for when, option in guarded(held)]
-            cases = [(when, each) for outer, option in cases if outer for when, each in self._cases(outer, option)]
+            if isinstance(held, Either):
+                cases = [(self.when(when), option) for when, option in held.options]
+                cases = [case for outer, option in cases if outer for case in self._cases(outer, option)]
+            else:
+                cases = self._cases(ALWAYS, held)
             if cases:
                 made.attrs[name] = cases[0][1] if cases[0][0] == ALWAYS else Either(cases)
         return made
 
     def _cases(self, when: Condition, value: Value) -> list[tuple[Condition, Value]]:
-        cases = [(self.m.conditions.both(when, inner), option) for inner, option in guarded(self.value(value))]
+        made = self.value(value)
+        if not isinstance(made, Either):
+            return [(when, made)]
+        cases = [(self.m.conditions.both(when, inner), option) for inner, option in made.options]
         return [case for case in cases if case[0]]
 
     def _arguments(self, arguments: Arguments) -> Arguments:
-        return arguments.mapped(self.value)._replace(rest=tuple(self._entries(arguments.rest)))
+        made = arguments.mapped(self.value)
+        return made._replace(rest=tuple(self._entries(arguments.rest))) if arguments.rest else made
 
     def _holder(self, holder: tuple[Module, str] | None) -> tuple[Module, str] | None:
         return holder and (self._same(holder[0]), holder[1])
@@ -281,7 +290,9 @@ class _Application:
         return moved
 
     def _key(self, key: object) -> object:
-        if isinstance(key, tuple | frozenset):
+        if isinstance(key, str):
+            return key
+        if isinstance(key, (tuple, frozenset)):
             return (tuple if isinstance(key, tuple) else frozenset)(map(self._key, key))
         if isinstance(key, Traced):
             return self.actual.get(key, key)
