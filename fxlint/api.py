@@ -82,7 +82,7 @@ def _start_on_source(source: str, filename: PathName, options: Mapping[str, obje
 
 def _start_on_paths(paths: PathName | Iterable[PathName], options: Mapping[str, object]) -> tuple[Session, State]:
     settings = _settings(Path.cwd(), options)
-    named = [paths] if isinstance(paths, str | os.PathLike) else paths
+    named = [paths] if isinstance(paths, (str, os.PathLike)) else paths
     session = Session(discover([Path(path) for path in named], settings), settings, use_cache="cache_dir" in options)
     return session, session.state({})
 

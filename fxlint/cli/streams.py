@@ -13,7 +13,7 @@ from fxlint.report.terminal import Line, styled_for
 def emit(output: str | bytes | Iterable[Line], stream: TextIO | None = None) -> None:
     """Write text, exact bytes, or lines to be styled. Raises UsageError if they cannot be written."""
     stream = stream or sys.stdout
-    if not isinstance(output, str | bytes):
+    if not isinstance(output, (str, bytes)):
         output = styled_for(stream, output)
     if isinstance(output, str):
         output = output.encode(stream.encoding, "backslashreplace")

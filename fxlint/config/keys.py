@@ -58,7 +58,7 @@ def _text(value: object, folder: Path) -> str:
 
 
 def _texts(value: object, folder: Path) -> tuple[str, ...]:
-    if not isinstance(value, list | tuple) or not all(isinstance(item, str) and item for item in value):
+    if not isinstance(value, (list, tuple)) or not all(isinstance(item, str) and item for item in value):
         raise ValueError("a list of strings")
     return tuple(value)
 

@@ -44,7 +44,7 @@ def named_tuple_definition(call: ast.Call) -> ast.ClassDef | None:
     if last_name(call).lower() != "namedtuple" or len(call.args) != 2 or call.keywords:
         return None
     title, listed = call.args
-    items = listed.elts if isinstance(listed, ast.List | ast.Tuple) else [listed]
+    items = listed.elts if isinstance(listed, (ast.List, ast.Tuple)) else [listed]
     written = [title, *(item.elts[0] if isinstance(item, ast.Tuple) and item.elts else item for item in items)]
     texts = [each.value for each in written if isinstance(each, ast.Constant) and isinstance(each.value, str)]
     names = " ".join(texts).replace(",", " ").split()
@@ -166,7 +166,7 @@ class Class(Value):
         writers: dict[str, list[ast.FunctionDef]] = {}
         for method in (method for method in self.methods if method.name != "__init__"):
             for statement in flattened(method.body):
-                if isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign):
+                if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
                     for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
                         for part in target.elts if isinstance(target, ast.Tuple) else [target]:
                             if isinstance(part, ast.Attribute) and last_name(part.value) == self_name(method):

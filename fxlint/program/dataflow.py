@@ -41,7 +41,7 @@ def bound_in(nodes: Sequence[ast.AST]) -> list[str]:
 @syntax.remembered
 def scope_names(node: ast.AST) -> frozenset[str]:
     """The variables that belong to a function or comprehension."""
-    if isinstance(node, ast.FunctionDef | ast.Lambda):
+    if isinstance(node, (ast.FunctionDef, ast.Lambda)):
         body = node.body if isinstance(node, ast.FunctionDef) else [node.body]
         return frozenset([*(parameter.arg for parameter in parameters_of(node)), *bound_in(body)])
     if isinstance(node, syntax.COMPREHENSIONS):
@@ -80,7 +80,7 @@ def ends_flow(block: Sequence[ast.stmt]) -> bool:
     last = block[-1] if block else None
     if isinstance(last, ast.If):
         return ends_flow(last.body) and ends_flow(last.orelse)
-    return ends_flow(last.body) if isinstance(last, ast.With) else isinstance(last, ast.Return | ast.Raise)
+    return ends_flow(last.body) if isinstance(last, ast.With) else isinstance(last, (ast.Return, ast.Raise))
 
 
 def exposed_reads(block: Sequence[ast.AST], bound: set[str]) -> list[ast.Name]:
@@ -104,7 +104,7 @@ def _exposed_and_bound(node: ast.AST) -> tuple[Sequence[ast.Name], set[str]]:
         found += [name for arm, names in arms for name in exposed_reads(arm, names)]
         going_on = [names for arm, names in arms if not ends_flow(arm)]
         return found, set.intersection(*going_on) if going_on else bound
-    if isinstance(node, ast.For | ast.While):
+    if isinstance(node, (ast.For, ast.While)):
         found = exposed_reads([node.iter if isinstance(node, ast.For) else node.test], bound)
         found += exposed_reads([node.target, *node.body] if isinstance(node, ast.For) else node.body, set(bound))
         return found + exposed_reads(node.orelse, set(bound)), bound
@@ -118,12 +118,12 @@ def bound_before(file: SourceFile, node: ast.AST) -> set[str]:
     bound: set[str] = set()
     child = node
     for around in syntax.ancestors(file, node)[1:]:
-        if isinstance(around, ast.Module | ast.ClassDef):
+        if isinstance(around, (ast.Module, ast.ClassDef)):
             break
         if isinstance(child, ast.stmt):
             block = syntax.siblings(file, child)
             exposed_reads(block[: block.index(child)], bound)
-        if isinstance(around, ast.FunctionDef | ast.Lambda):
+        if isinstance(around, (ast.FunctionDef, ast.Lambda)):
             bound.update(parameter.arg for parameter in parameters_of(around))
         elif isinstance(around, ast.For) and child in around.body:
             bound.update(bound_in([around.target]))
@@ -148,7 +148,7 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
             # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
             kept = [closure for closure in _closures(around) if closure.lineno < last.lineno]
             return found + [name for closure in kept for name in reads(closure)]
-        if not isinstance(around, ast.If | ast.With):
+        if not isinstance(around, (ast.If, ast.With)):
             # A jump can skip the bindings seen so far, and lead to any part of a loop or `try`.
             bound = set()
             found += exposed_reads([around], set())
@@ -162,9 +162,9 @@ def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
     for around in syntax.ancestors(file, node)[1:]:
         if child is root:
             break
-        if isinstance(around, ast.If | ast.IfExp | ast.Assert):
+        if isinstance(around, (ast.If, ast.IfExp, ast.Assert)):
             runs = child is around.test
-        elif isinstance(around, ast.For | ast.comprehension):
+        elif isinstance(around, (ast.For, ast.comprehension)):
             runs = child is around.iter
         elif isinstance(around, ast.BoolOp):
             runs = child is around.values[0]
@@ -173,7 +173,7 @@ def is_unconditional(file: SourceFile, node: ast.AST, root: ast.AST) -> bool:
         elif isinstance(around, syntax.COMPREHENSIONS):
             runs = child is around.generators[0]
         else:
-            runs = not isinstance(around, ast.Lambda | ast.While | ast.Try | ast.Match | ast.With)
+            runs = not isinstance(around, (ast.Lambda, ast.While, ast.Try, ast.Match, ast.With))
         if not runs:
             return False
         child = around
@@ -197,7 +197,7 @@ def _bound_by(node: ast.AST) -> tuple[str, ...]:
 
 
 def _evaluated_outside(scope: ast.AST) -> list[ast.expr]:
-    if isinstance(scope, ast.FunctionDef | ast.Lambda):
+    if isinstance(scope, (ast.FunctionDef, ast.Lambda)):
         return [default for default in (*scope.args.defaults, *scope.args.kw_defaults) if default]
     return [scope.generators[0].iter] if isinstance(scope, syntax.COMPREHENSIONS) else []
 
@@ -209,7 +209,7 @@ def _surely_bound(node: ast.AST) -> list[str]:
         return bound_in([node.target])
     if isinstance(node, ast.withitem):
         return bound_in([node.optional_vars] if node.optional_vars else [])
-    is_target = isinstance(node, ast.Name | ast.Tuple | ast.List) and isinstance(node.ctx, ast.Store)
+    is_target = isinstance(node, (ast.Name, ast.Tuple, ast.List)) and isinstance(node.ctx, ast.Store)
     return bound_in([node]) if is_target or isinstance(node, (*_DEFINITIONS, ast.Import, ast.ImportFrom)) else []
 
 
@@ -217,4 +217,4 @@ def _surely_bound(node: ast.AST) -> list[str]:
 def _closures(function: ast.AST) -> list[ast.FunctionDef | ast.Lambda | ast.GeneratorExp]:
     assert isinstance(function, ast.FunctionDef)
     nodes = (node for statement in function.body for node in own_nodes(statement))
-    return [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda | ast.GeneratorExp)]
+    return [node for node in nodes if isinstance(node, (ast.FunctionDef, ast.Lambda, ast.GeneratorExp))]

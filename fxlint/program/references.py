@@ -128,7 +128,7 @@ class References:
             found = self._read(definition, text, reading)
             reading.is_suspect |= any(map(is_lookup_class, (definition, *found)))
             reading.is_maker |= definition.scope.installed or any(map(_is_maker, found))
-            reading.mentions = [value for value in found if isinstance(value, Class | Function | Variable)]
+            reading.mentions = [value for value in found if isinstance(value, (Class, Function, Variable))]
             homes = {each.scope for each in (*reading.mentions, *reading.methods)} - {definition.scope}
             known[key], reading.mention = reading, Mention(known, key, homes) if homes else None
         return known[key]
@@ -156,7 +156,7 @@ class References:
 
     def _imports_inside(self, node: ast.AST, scope: Scope) -> Iterator[tuple[str, Value | None]]:
         for statement in syntax.walk(node):
-            if isinstance(statement, ast.Import | ast.ImportFrom):
+            if isinstance(statement, (ast.Import, ast.ImportFrom)):
                 for alias in statement.names:
                     yield (
                         alias.asname or alias.name.partition(".")[0],
@@ -214,7 +214,7 @@ def _text(definition: Definition) -> str:
 
 def _head(cls: Class) -> str:
     """The bases of a class and its statements other than methods."""
-    others: list[Located] = [each for each in cls.node.body if not isinstance(each, ast.FunctionDef | ast.Expr)]
+    others: list[Located] = [each for each in cls.node.body if not isinstance(each, (ast.FunctionDef, ast.Expr))]
     return "\n".join(cls.scope.file.code(each) for each in [*others, *cls.node.bases])
 
 
@@ -238,7 +238,7 @@ def _apart_from_forward(cls: Class) -> list[Function]:
 def _is_maker(value: Value) -> bool:
     if isinstance(value, Library):
         return value.name.partition(".")[0] not in sys.stdlib_module_names
-    return isinstance(value, Class | Namespace)
+    return isinstance(value, (Class, Namespace))
 
 
 def _annotations(cls: Class) -> Iterator[ast.expr | None]:

@@ -235,11 +235,11 @@ class Symbols:
     def _wraps(self, scope: Scope) -> Iterator[tuple[str, ast.expr]]:
         looped: dict[str, list[ast.expr]] = {}
         for statement in flattened(scope.file.tree.body):
-            if isinstance(statement, ast.For) and isinstance(statement.iter, ast.Tuple | ast.List):
+            if isinstance(statement, ast.For) and isinstance(statement.iter, (ast.Tuple, ast.List)):
                 looped[last_name(statement.target)] = statement.iter.elts
             elif isinstance(statement, ast.FunctionDef):
                 yield from ((statement.name, d) for d in statement.decorator_list if self._is_wrap(d, scope))
-            elif isinstance(statement, ast.Expr | ast.Assign):
+            elif isinstance(statement, (ast.Expr, ast.Assign)):
                 call = statement.value
                 if isinstance(call, ast.Call) and len(call.args) == 1 and self._is_wrap(call.func, scope):
                     for argument in looped.get(last_name(call.args[0]), call.args):
@@ -288,9 +288,9 @@ class Symbols:
             return Function(statement, scope)
         if isinstance(statement, ast.ClassDef):
             return self.class_of(statement, scope)
-        if alias and isinstance(statement, ast.Import | ast.ImportFrom):
+        if alias and isinstance(statement, (ast.Import, ast.ImportFrom)):
             return self.peek_imported(statement, alias, scope)
-        value = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+        value = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
         if isinstance(value, ast.Call) and len(value.args) == 1 and last_name(value) == "wrap":
             value = value.args[0]  # torch.fx.wrap returns its argument
         if isinstance(value, ast.Call) and (library := _imported_lazily(statement, value, name)):
@@ -298,7 +298,7 @@ class Symbols:
         if isinstance(value, ast.Name) and value.id == name and len(bindings) > 1:
             return self._bound(scope, name, bindings[:-1])
         is_bound_once = len(bindings) == 1 and name not in scope.rebound_globals
-        if isinstance(value, ast.Name | ast.Attribute | ast.Call) and is_bound_once:
+        if isinstance(value, (ast.Name, ast.Attribute, ast.Call)) and is_bound_once:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
 
@@ -313,7 +313,7 @@ def _classes_below(body: list[ast.stmt], nested: bool) -> Iterator[ast.ClassDef]
     for statement in flattened(body):
         if isinstance(statement, ast.ClassDef):
             yield statement
-        if nested and isinstance(statement, ast.ClassDef | ast.FunctionDef):
+        if nested and isinstance(statement, (ast.ClassDef, ast.FunctionDef)):
             yield from _classes_below(statement.body, nested)
 
 

@@ -66,5 +66,5 @@ def _is_local(target: Value, made_here: set[Traced], within: Callable[[Site], bo
         return owner in made_here
     if isinstance(owner, Tensor) and owner.holder:
         return False
-    site = owner.site if isinstance(owner, Collection | Tensor | Instance) else None
+    site = owner.site if isinstance(owner, (Collection, Tensor, Instance)) else None
     return site is not None and site.in_graph and within(site)

@@ -92,7 +92,7 @@ def _where_decided(site: Site) -> Site:
 
 def _compares_with_none(node: ast.Compare) -> bool:
     other = node.comparators[0]
-    return isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(other, ast.Constant) and other.value is None
+    return isinstance(node.ops[0], (ast.Is, ast.IsNot)) and isinstance(other, ast.Constant) and other.value is None
 
 
 def _optional_input(value: Value | None) -> Traced | None:
@@ -118,7 +118,7 @@ def _branches_differ(trace: Trace, argument: Traced, site: Site) -> bool:
 def _has_fallback(site: Site) -> bool:
     """Whether something else is computed, or put in the argument's place, when it is None."""
     around = fidelity.ancestors(site)[0]
-    if not (isinstance(site.node, ast.Compare) and isinstance(around, ast.If | ast.IfExp)):
+    if not (isinstance(site.node, ast.Compare) and isinstance(around, (ast.If, ast.IfExp))):
         return False
     fallback = around.body if isinstance(site.node.ops[0], ast.Is) else around.orelse
     parts = [node for each in (fallback if isinstance(fallback, list) else [fallback]) for node in syntax.walk(each)]
@@ -149,7 +149,7 @@ def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:
         if other is not cls and cls.name in other.text and other.is_module and cls not in other.mro:
             parts = [each for each in other.node.body if cls.name in scope.file.code(each)]
             nodes = (node for part in (*other.node.decorator_list, *parts) for node in syntax.walk(part))
-            names = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute))
+            names = (node for node in nodes if isinstance(node, (ast.Name, ast.Attribute)))
             if any(last_name(node) == cls.name and symbols.resolve(node, scope) in (cls, None) for node in names):
                 return True
     return False

@@ -47,11 +47,11 @@ def _fills_cache(trace: Trace, site: Site, module: Module, target: ast.Attribute
     """Whether a write only converts the old value, or sets up something once that no input's elements go into."""
     file = site.frame.scope.file
     statement = syntax.statement_of(file, target)
-    if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+    if not isinstance(statement, (ast.Assign, ast.AnnAssign)) or statement.value is None:
         return False
     reads = _reads(trace, module, target.attr)
     if any(read.frame is site.frame and syntax.encloses(statement, read.node) for read in reads):
-        steps = [node for node in syntax.walk(statement) if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp)]
+        steps = [node for node in syntax.walk(statement) if isinstance(node, (ast.Call, ast.BinOp, ast.UnaryOp))]
         return bool(steps) and all(last_name(step) in operations.CONVERSIONS for step in steps)
     written = {event.part for event in trace.all(Mutation) if event.target is module and event.part}
     guards = [guard for name in written for guard in _guards(trace, module, name)]
@@ -85,7 +85,7 @@ def _is_read_back(trace: Trace, site: Site, module: Module, target: ast.Attribut
     statement = syntax.statement_of(site.frame.scope.file, target)
     if isinstance(statement, ast.AugAssign):
         return True
-    assigned = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+    assigned = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
     written = site.frame.values(assigned) if assigned else []
     stores = [e.site for e in trace.all(Mutation) if e.target is module and e.part == target.attr]
     for read in _reads(trace, module, target.attr):

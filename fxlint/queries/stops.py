@@ -86,7 +86,7 @@ def _whole_test(stop: Stop) -> ast.AST:
 def _enclosing(site: Site) -> tuple[ast.AST, ast.AST | None]:
     """The outermost `and`, `or` or `not` that a site is an operand of, and the construct around that."""
     node, *around = syntax.ancestors(site.frame.scope.file, site.node)
-    while around and isinstance(around[0], ast.BoolOp | ast.UnaryOp):
+    while around and isinstance(around[0], (ast.BoolOp, ast.UnaryOp)):
         node = around.pop(0)
     return node, around[0] if around else None
 

@@ -71,7 +71,7 @@ def _operands(site: Site) -> tuple[list[ast.expr], bool]:
     if isinstance(node, ast.Call):
         return _parts(node), last_name(node) not in memory.OVERWRITING and "out" not in [k.arg for k in node.keywords]
     statement = syntax.statement_of(site.frame.scope.file, node)
-    written = [statement.value] if isinstance(statement, ast.Assign | ast.AugAssign) else []
+    written = [statement.value] if isinstance(statement, (ast.Assign, ast.AugAssign)) else []
     index = [node.slice] if isinstance(node, ast.Subscript) else []
     return written + index, isinstance(statement, ast.AugAssign)
 

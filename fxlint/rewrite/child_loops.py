@@ -251,7 +251,7 @@ class _Pinner:
 
     def replace_test(self, call: ast.Call, comparison: str) -> None:
         bare = isinstance(
-            syntax.parent(self.file, call), ast.If | ast.IfExp | ast.BoolOp | ast.comprehension | ast.Assign
+            syntax.parent(self.file, call), (ast.If, ast.IfExp, ast.BoolOp, ast.comprehension, ast.Assign)
         )
         test = f"{self.file.code(call.args[0])} {comparison}"
         self.draft.edits.append(text.replace(self.file, call, test if bare else f"({test})"))

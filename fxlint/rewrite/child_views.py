@@ -34,11 +34,11 @@ def needs_iterator(symbols: Symbols, frame: Frame, view: ast.expr, this: str) ->
 
     user = syntax.parent(file, view)
     is_sliced = isinstance(user, ast.Subscript) and name == this
-    if isinstance(syntax.parent(file, user) if user and is_sliced else user, ast.For | ast.comprehension | ast.Starred):
+    if isinstance(syntax.parent(file, user) if user and is_sliced else user, (ast.For, ast.comprehension, ast.Starred)):
         return False
     if isinstance(user, ast.Call) and library_name(user.func) in _READING_THROUGH:
         return False
-    if is_container or not isinstance(user, ast.Assign | ast.Call):
+    if is_container or not isinstance(user, (ast.Assign, ast.Call)):
         raise Declined("the children are not looped over where they are taken")
     if name in _DICT_VIEWS:
         return False

@@ -22,7 +22,7 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
     if node.keywords or any(isinstance(argument, ast.Starred) for argument in node.args):
         raise Declined("its arguments are unpacked or passed by name")
     for value in (leaf for argument in call.arguments.positional[1:] for leaf in leaves(argument)):
-        if not (isinstance(value, Traced | Tensor | Const) or (isinstance(value, Config) and value.plain)):
+        if not (isinstance(value, (Traced, Tensor, Const)) or (isinstance(value, Config) and value.plain)):
             raise Declined("an argument may be something that a graph cannot hold, such as a module")
         if isinstance(value, Config) and value.volatile:
             raise Declined(f"the graph would freeze `{value.volatile}`")

@@ -120,7 +120,7 @@ class Draft:
     def add_import(self, scope: Scope, line: str, user: ast.AST) -> None:
         file = scope.file
         above = syntax.top_level_statement(file, user)
-        earlier = [s for s in file.tree.body if isinstance(s, ast.Import | ast.ImportFrom) and s.lineno < above.lineno]
+        earlier = [s for s in file.tree.body if isinstance(s, (ast.Import, ast.ImportFrom)) and s.lineno < above.lineno]
         ordinary = [s for s in earlier if getattr(s, "module", None) != "__future__" and syntax.starts_line(file, s)]
         if ordinary and line.split()[1] in libraries.NEVER_READ and not line.split()[1].startswith("torch"):
             self.edits.append(text.insert(file, Position(ordinary[0].lineno, 1), f"{line}\n"))

@@ -118,7 +118,7 @@ def _check_fixed_at_construction(draft: Draft, call: LibraryCall, setting: ast.e
             raise Declined(f"`{setting.attr}` is also set at line {row} of `{scope.name}`")
     if not _is_always_reached(call):
         # nn.Dropout checks its rate when it is built, where a guard may have kept the call from seeing None.
-        guards = [a.test for a in syntax.ancestors(frame.scope.file, setting) if isinstance(a, ast.If | ast.IfExp)]
+        guards = [a.test for a in syntax.ancestors(frame.scope.file, setting) if isinstance(a, (ast.If, ast.IfExp))]
         reads = (read for read in syntax.walk(frame.function.node) if isinstance(read, ast.Attribute))
         tested = any(r.attr == setting.attr and fidelity.end(r) <= fidelity.start(call.site.node) for r in reads)
         values = frame.values(setting)
@@ -136,7 +136,7 @@ def _is_unconditional(family: list[Class], write: ast.Attribute) -> bool:
     for member in family:
         initializer = member.own_method("__init__")
         if initializer and isinstance(initializer.node, ast.FunctionDef):
-            plain = [s for s in initializer.node.body if isinstance(s, ast.Assign | ast.AnnAssign)]
+            plain = [s for s in initializer.node.body if isinstance(s, (ast.Assign, ast.AnnAssign))]
             if any(write in syntax.walk(statement) for statement in plain):
                 return True
     return False

@@ -52,7 +52,7 @@ def indentation(file: SourceFile, statement: ast.stmt) -> str:
 
 def indent_unit(file: SourceFile) -> str:
     for statement in file.tree.body:
-        if isinstance(statement, ast.ClassDef | ast.FunctionDef) and starts_line(file, statement.body[0]):
+        if isinstance(statement, (ast.ClassDef, ast.FunctionDef)) and starts_line(file, statement.body[0]):
             return indentation(file, statement.body[0])
     return "    "
 

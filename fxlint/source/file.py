@@ -36,7 +36,7 @@ class SourceFile:
         pending: list[ast.AST] = [self.tree]
         for node in pending:
             body = vars(node).get("body", ()) if not isinstance(node, ast.FunctionDef) else ()
-            pending += [each for each in body if isinstance(each, ast.FunctionDef | ast.ClassDef | ast.If | ast.Try)]
+            pending += [each for each in body if isinstance(each, (ast.FunctionDef, ast.ClassDef, ast.If, ast.Try))]
             vars(node).clear()
         vars(self).clear()
 

@@ -125,6 +125,6 @@ def _interpolated_string(token: Token) -> Iterator[Change]:
 
 def _is_one_string(code: str) -> bool:
     try:
-        return isinstance(ast.parse(code, mode="eval").body, ast.JoinedStr | ast.Constant)
+        return isinstance(ast.parse(code, mode="eval").body, (ast.JoinedStr, ast.Constant))
     except (SyntaxError, ValueError):
         return False

@@ -34,23 +34,23 @@ def flattened(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             for handler in statement.handlers:
                 yield from flattened(handler.body)
             yield from flattened([*statement.body, *statement.orelse, *statement.finalbody])
-        elif isinstance(statement, ast.With | ast.For):
+        elif isinstance(statement, (ast.With, ast.For)):
             yield from flattened(statement.body)
 
 
 def bindings_of(body: Sequence[ast.stmt]) -> dict[str, list[Binding]]:
     bindings: dict[str, list[Binding]] = {}
     for statement in flattened(body):
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             bindings.setdefault(statement.name, []).append(Binding(statement))
-        elif isinstance(statement, ast.Import | ast.ImportFrom):
+        elif isinstance(statement, (ast.Import, ast.ImportFrom)):
             for alias in statement.names:
                 bindings.setdefault(alias.asname or alias.name.partition(".")[0], []).append(Binding(statement, alias))
-        elif isinstance(statement, ast.Assign | ast.AugAssign) or (
+        elif isinstance(statement, (ast.Assign, ast.AugAssign)) or (
             isinstance(statement, ast.AnnAssign) and statement.value
         ):
             for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
-                for name in target.elts if isinstance(target, ast.Tuple | ast.List) else [target]:
+                for name in target.elts if isinstance(target, (ast.Tuple, ast.List)) else [target]:
                     if isinstance(name, ast.Name):
                         bindings.setdefault(name.id, []).append(Binding(statement))
     return bindings
@@ -85,7 +85,7 @@ class Scope:
 
     @cached_property
     def imports(self) -> list[ast.Import | ast.ImportFrom]:
-        return [s for s in flattened(self.file.tree.body) if isinstance(s, ast.Import | ast.ImportFrom)]
+        return [s for s in flattened(self.file.tree.body) if isinstance(s, (ast.Import, ast.ImportFrom))]
 
     @cached_property
     def rebound_globals(self) -> frozenset[str]:

@@ -50,7 +50,7 @@ class Builders:
 
         A test assembles models for all kinds of purposes, so there only a pipeline counts.
         """
-        top_level = [s for s in scope.file.tree.body if not isinstance(s, ast.FunctionDef | ast.ClassDef)]
+        top_level = [s for s in scope.file.tree.body if not isinstance(s, (ast.FunctionDef, ast.ClassDef))]
         functions = [Function(s, scope) for s in scope.file.tree.body if isinstance(s, ast.FunctionDef)]
         for cls in self.symbols.classes_in(scope):
             if not cls.is_module and not cls.lineage & libraries.PIPELINES:
@@ -58,7 +58,7 @@ class Builders:
         is_test = is_test_file(scope.file.path, scope.root)
         wanted = Made.PIPELINE if is_test else Made.PIPELINE | Made.MODULE
         codes: list[Function | list[ast.stmt]] = [f for f in functions if self.builds(f.node, scope) & wanted]
-        if any(self.builds(s, scope) & wanted for s in top_level if not isinstance(s, ast.Import | ast.ImportFrom)):
+        if any(self.builds(s, scope) & wanted for s in top_level if not isinstance(s, (ast.Import, ast.ImportFrom))):
             codes.append(top_level)
         for code in codes:
             yield from self._run(code, scope, needs_pipeline=is_test)
@@ -198,4 +198,4 @@ def _takes_one_batch(symbols: Symbols, cls: Class) -> bool:
 
 def _parts(module: Module) -> list[Value]:
     given = (leaf for argument in (module.arguments.all if module.arguments else ()) for leaf in leaves(argument))
-    return [value for value in given if isinstance(value, Module | Class | Function)]
+    return [value for value in given if isinstance(value, (Module, Class, Function))]

@@ -90,7 +90,7 @@ def is_step(node: Traced) -> bool:
     is_get = node.op is Op.METHOD and node.name == "get" and len(node.args) > 1 and not has_default(node)
     if not (is_get or node.op is Op.ITEM) or any(isinstance(base, Tensor) for base in options(node.args[0])):
         return False
-    return not any(isinstance(part, Traced | Tensor) for part in leaves(node.args[1]))
+    return not any(isinstance(part, (Traced, Tensor)) for part in leaves(node.args[1]))
 
 
 def has_default(node: Traced) -> bool:

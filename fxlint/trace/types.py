@@ -22,7 +22,7 @@ _BUILTIN_TYPES = {
 
 
 def class_name(cls: Value) -> str | None:
-    return cls.name.rpartition(".")[2] if isinstance(cls, Class | Library) else None
+    return cls.name.rpartition(".")[2] if isinstance(cls, (Class, Library)) else None
 
 
 def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
@@ -31,7 +31,7 @@ def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
         return None
     if isinstance(value, Instance):
         return _instance_matches(value, classes)
-    if isinstance(value, Tensor | Parameter) or (isinstance(value, Traced) and value.kind is Kind.TENSOR):
+    if isinstance(value, (Tensor, Parameter)) or (isinstance(value, Traced) and value.kind is Kind.TENSOR):
         return "Tensor" in names
     if isinstance(value, Traced) and value.kind is Kind.JAGGED:
         return None if any(f"torchrec.{name}" in libraries.JAGGED for name in names) else False

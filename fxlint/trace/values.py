@@ -378,4 +378,4 @@ def text_of(value: Value | None) -> str | None:
 
 def is_data(value: Value) -> bool:
     """Whether a value holds nothing but constants and settings."""
-    return all(isinstance(leaf, Const | Config) for leaf in leaves(value))
+    return all(isinstance(leaf, (Const, Config)) for leaf in leaves(value))

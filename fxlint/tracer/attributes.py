@@ -95,7 +95,7 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node
 def set_computed_attribute(m: Machine, target: Value, name: Value, value: Value, node: Node) -> None:
     if text := text_of(name):
         set_attribute(m, target, text, value, node)
-    elif isinstance(target, Module) and any(isinstance(option, Module | Config) for option in options(value)):
+    elif isinstance(target, Module) and any(isinstance(option, (Module, Config)) for option in options(value)):
         sequences.store(m, target, name, value, node)
 
 
@@ -118,7 +118,7 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
         return _instance_attribute(m, base, name, node)
     if isinstance(base, Traced):
         return graph.traced_attribute(m, base, name, node)
-    if isinstance(base, Library | Namespace):
+    if isinstance(base, (Library, Namespace)):
         scope = m.symbols.project.load(base.importer, base.location) if isinstance(base, Namespace) else None
         return global_value(m, scope, name, m.symbols.member(base, name))
     if isinstance(base, Config):
@@ -130,10 +130,10 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
         if name == "apply" and "torch.autograd.Function" in base.lineage:
             return Method(base, name)
         return _class_member(m, base, name, None, node) or Config(plain=name == "__name__")
-    if isinstance(base, Tensor | Parameter) and name in TENSOR_ATTRIBUTES:
+    if isinstance(base, (Tensor, Parameter)) and name in TENSOR_ATTRIBUTES:
         return base if TENSOR_ATTRIBUTES[name] is Kind.TENSOR else Config(plain=True)
     has_methods = name not in TENSOR_ATTRIBUTES and (isinstance(base, Collection) or text_of(base) is not None)
-    if has_methods or isinstance(base, Tensor | Parameter):
+    if has_methods or isinstance(base, (Tensor, Parameter)):
         return Method(base, name)
     return base if isinstance(base, Unknown) else Config(plain=isinstance(base, Const))
 
@@ -175,7 +175,7 @@ def current(m: Machine, instance: Instance, name: str) -> Value | None:
     if not (m.tracing and isinstance(instance, Module) and instance.cls) or instance.is_stand_in:
         return value
     writers = instance.cls.later_writers.get(name, ())
-    if any(w not in instance.built_by for w in writers) and all(isinstance(v, Const | Config) for v in options(value)):
+    if any(w not in instance.built_by for w in writers) and all(isinstance(v, (Const, Config)) for v in options(value)):
         # Another method may have changed it since construction.
         plain = all(v.plain if isinstance(v, Config) else v is not NONE for v in options(value))
         changed = Config(plain=plain, nullable=True, volatile=name)
@@ -233,7 +233,7 @@ def class_attribute(m: Machine, cls: Class, name: str, after: Class | None = Non
     statement = definer.bindings[name][-1].statement
     if isinstance(statement, ast.ClassDef):
         return m.symbols.class_of(statement, definer.scope)
-    expression = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+    expression = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
     function = definer.own_method(expression.id) if isinstance(expression, ast.Name) else None
     return function or _evaluated(m, (definer, name), definer.scope, name, expression)
 

@@ -92,7 +92,7 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
         return call(
             m, callee.callee, Arguments(positional, keywords, given.open or arguments.open, arguments.rest), node
         )
-    if isinstance(callee, Function | Class) and m.skips(callee, arguments, node):
+    if isinstance(callee, (Function, Class)) and m.skips(callee, arguments, node):
         return Config(nullable=True)
     if isinstance(callee, Function):
         return _call_function(m, callee, arguments, node)
@@ -138,7 +138,7 @@ def _has_nothing_to_trace(function: Function, arguments: Arguments) -> bool:
     """Whether a library that knows nothing of torch is only given settings, as to compare versions."""
     given = [option for value in arguments.all for option in options(value)]
     is_text = any(isinstance(value, Config) or text_of(value) for value in given)
-    are_settings = is_text and all(isinstance(value, Const | Config) for value in given)
+    are_settings = is_text and all(isinstance(value, (Const, Config)) for value in given)
     return are_settings and function.closure is None and "torch" not in function.scope.file.text
 
 
@@ -147,7 +147,7 @@ def _only_derives_settings(m: Machine, function: Function, arguments: Arguments)
     given = [option for value in arguments.all for option in options(value)]
     captured = function.closure.locals.values() if function.closure else ()
     return (
-        all(isinstance(value, Const | Config) for value in given)
+        all(isinstance(value, (Const, Config)) for value in given)
         and any(isinstance(value, Config) for value in given)
         and all(isinstance(value, Const) or value is function for value in captured)
         and m.symbols.references.only_computes(function)
@@ -176,7 +176,7 @@ def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments, n
         return modules.module_method(m, receiver, name, arguments, node)
     if isinstance(receiver, Collection):
         return containers.collection_method(m, receiver, name, arguments, node)
-    if isinstance(receiver, Tensor | Parameter):
+    if isinstance(receiver, (Tensor, Parameter)):
         return library_calls.tensor_method(m, receiver, name, arguments, node)
     if (text := text_of(receiver)) is not None:
         return containers.text_method(text, name, arguments)

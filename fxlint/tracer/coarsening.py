@@ -63,7 +63,7 @@ def pooled(m: Machine, found: Options) -> Options:
 def stored_coarsely(m: Machine, value: Value, *, is_blind: bool) -> Value:
     """What a summary that ends on the current path keeps of a value that it has stored in its caller's object."""
     value = m.narrow(value) if m.certain(m.present(value)) else value
-    if is_blind and is_data(value) and not isinstance(value, Const | Config):
+    if is_blind and is_data(value) and not isinstance(value, (Const, Config)):
         return Config(nullable=any(map(may_be_none, options(value))))
     return _lightened(m, value) if is_blind or is_data(value) else value
 
@@ -110,7 +110,7 @@ def _likeness(value: Value, count: int, keeps_routes: bool) -> object:
         return Tensor
     if count <= MAX_SETTINGS or is_none(value):
         return None
-    if isinstance(value, Const | Config):
+    if isinstance(value, (Const, Config)):
         return Config
     if isinstance(value, Module) and (value.library or "").startswith("torch.") and not value.members.entries:
         return None if value.is_stand_in else (value.library, value.holder and value.holder[0])
@@ -133,7 +133,7 @@ def _one_for_all(m: Machine, pool: Options) -> Value:
         return choice
     if isinstance(last, Collection):
         return _merged(m, [value for value in values if isinstance(value, Collection)])
-    if isinstance(last, Const | Config):
+    if isinstance(last, (Const, Config)):
         settings = [value for value in values if isinstance(value, Config)]
         return Config(
             plain=all(setting.plain for setting in settings),

@@ -122,7 +122,7 @@ def _is_count(value: Value) -> bool:
 
 
 def _is_empty(node: ast.AST) -> bool:
-    return isinstance(node, ast.FunctionDef) and all(isinstance(s, ast.Pass | ast.Expr) for s in node.body)
+    return isinstance(node, ast.FunctionDef) and all(isinstance(s, (ast.Pass, ast.Expr)) for s in node.body)
 
 
 def _default_supplier(m: Machine, function: Function, arguments: Arguments, node: Node) -> Missing:
@@ -181,7 +181,7 @@ def _is_whole_model(m: Machine) -> bool:
         return False
     if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
         return False
-    results = (node.value for node in syntax.walk(cls.scope.file.tree) if isinstance(node, ast.Return | ast.Assign))
+    results = (node.value for node in syntax.walk(cls.scope.file.tree) if isinstance(node, (ast.Return, ast.Assign)))
     return any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
 
 

@@ -67,7 +67,7 @@ def any_traced(m: Machine, values: Iterable[Value]) -> Condition:
     for value in values:
         if isinstance(value, Traced):
             return ALWAYS
-        if isinstance(value, Either | Collection) and (result := m.some(result, traced_when(m, value))) == ALWAYS:
+        if isinstance(value, (Either, Collection)) and (result := m.some(result, traced_when(m, value))) == ALWAYS:
             break
     return result
 
@@ -89,10 +89,10 @@ def concrete_result(m: Machine, values: Iterable[Value], node: Node, *, tensor: 
     for part in parts:
         if isinstance(part, Unknown):
             return part
-    if tensor or (tensor is None and any(isinstance(part, Tensor | Parameter) for part in parts)):
+    if tensor or (tensor is None and any(isinstance(part, (Tensor, Parameter)) for part in parts)):
         return Tensor(m.site(node))
     settings = [part for part in parts if isinstance(part, Config)]
-    plain = all(isinstance(part, Const | Tensor) or (isinstance(part, Config) and part.plain) for part in parts)
+    plain = all(isinstance(part, (Const, Tensor)) or (isinstance(part, Config) and part.plain) for part in parts)
     return Config(plain=plain, volatile=next((part.volatile for part in settings if part.volatile), None))
 
 

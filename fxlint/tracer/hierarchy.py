@@ -56,7 +56,7 @@ def holds_lookup(m: Machine, module: Module) -> bool:
 
 def is_given_only_data(module: Module) -> bool:
     given = (leaf for argument in (module.arguments.all if module.arguments else ()) for leaf in leaves(argument))
-    return all(isinstance(value, Const | Config | Library | Tensor) and not is_lookup_class(value) for value in given)
+    return all(isinstance(value, (Const, Config, Library, Tensor)) and not is_lookup_class(value) for value in given)
 
 
 def is_entered(m: Machine, module: Module) -> bool:

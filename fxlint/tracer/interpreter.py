@@ -80,7 +80,7 @@ class Interpreter(Machine):
             receiver: list[Value] = [Instance(code.owner, None, None)] if code.owner else []
             functions.invoke(self, code, Arguments(receiver, {}, open=True), code.node)
         else:
-            self.run([s for s in code if not isinstance(s, ast.Import | ast.ImportFrom)])
+            self.run([s for s in code if not isinstance(s, (ast.Import, ast.ImportFrom))])
 
     def trace(self, root: Module, arguments: Callable[[], Arguments] | None = None) -> Value | None:
         """Run the root's `forward` on some arguments, or else on placeholders. None if a limit cut that short."""

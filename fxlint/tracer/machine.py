@@ -321,7 +321,7 @@ class Machine(ABC):
     def typical(self, entries: Sequence[Entry]) -> Value:
         """A value that stands for any one of the entries."""
         values = list(dict.fromkeys(entry.value for entry in entries))
-        if len(values) > 1 and all(isinstance(value, Const | Config) for value in values):
+        if len(values) > 1 and all(isinstance(value, (Const, Config)) for value in values):
             return Config(plain=all(isinstance(value, Const) for value in values))
         if len(values) > MAX_SETTINGS:
             each = dict.fromkeys(option for value in values for option in options(value))
@@ -347,7 +347,9 @@ class Machine(ABC):
 
     def is_registry(self, entries: Sequence[Entry], key: Value) -> bool:
         """Whether a key that is not known selects among more entries than are worth following."""
-        return not self.precision.follows_routes and len(entries) > MAX_SETTINGS and not isinstance(key, Const | Traced)
+        return (
+            not self.precision.follows_routes and len(entries) > MAX_SETTINGS and not isinstance(key, (Const, Traced))
+        )
 
     def is_too_fine(self, condition: Condition, context: Condition = ALWAYS) -> bool:
         weights = self.conditions.weights

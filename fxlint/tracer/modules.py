@@ -170,7 +170,7 @@ def _is_unregistered(m: Machine, module: Module) -> bool:
     if module.site.in_graph:
         # The parts of a new module are not blamed as well, nor a module that only an annotation tells of.
         is_part = module.holder and module.holder[0].site and module.holder[0].site.in_graph
-        return not is_part and isinstance(module.site.node, ast.Call | ast.Subscript)
+        return not is_part and isinstance(module.site.node, (ast.Call, ast.Subscript))
     if module.holder or not isinstance(module.site.node, ast.Call) or (module.arguments and module.arguments.open):
         return False
     owner = m.frame.owner

@@ -70,23 +70,23 @@ def truth(m: Machine, value: Value, node: Node, parent: ast.AST) -> Condition:
                 present = m.conditions.both(entry.when, m.fact(entry.value, "any") if entry.repeated else ALWAYS)
                 result = m.some(result, present)
             return result
-        return m.fact(option, "true") if isinstance(option, Unknown | Tensor | Library) else ALWAYS
+        return m.fact(option, "true") if isinstance(option, (Unknown, Tensor, Library)) else ALWAYS
 
     m.demand(Need.TRUTH, value, node, parent)
     return m.where(value, test)
 
 
 def compare(m: Machine, op: ast.cmpop, left: Value, right: Value, node: ast.Compare) -> Value:
-    if isinstance(op, ast.In | ast.NotIn):
+    if isinstance(op, (ast.In, ast.NotIn)):
         holds = m.where(right, lambda container: _contains(m, container, left, node))
-    elif not isinstance(op, ast.Is | ast.IsNot) and m.possible(_directly_traced(m, left, right)):
+    elif not isinstance(op, (ast.Is, ast.IsNot)) and m.possible(_directly_traced(m, left, right)):
         return _operation(m, op, [left, right], node)
-    elif isinstance(op, ast.Is | ast.IsNot | ast.Eq | ast.NotEq):
+    elif isinstance(op, (ast.Is, ast.IsNot, ast.Eq, ast.NotEq)):
         holds = equal(m, left, right)
     else:
         folded = _fold(op, [left, right])
         return folded or m.boolean(m.fact((_identity(left), _identity(right)), type(op)))
-    return m.boolean(m.conditions.negate(holds) if isinstance(op, ast.NotIn | ast.IsNot | ast.NotEq) else holds)
+    return m.boolean(m.conditions.negate(holds) if isinstance(op, (ast.NotIn, ast.IsNot, ast.NotEq)) else holds)
 
 
 def equal(m: Machine, left: Value, right: Value) -> Condition:
@@ -144,7 +144,7 @@ def _fold(op: ast.AST, operands: list[Value]) -> Const | None:
     constants = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(constants) < len(operands) or type(op) not in _FOLDS:
         return None
-    numbers = all(isinstance(c, int | float) and abs(c) < _MAX_FOLDED for c in constants)
+    numbers = all(isinstance(c, (int, float)) and abs(c) < _MAX_FOLDED for c in constants)
     texts = isinstance(op, ast.Add) and all(isinstance(c, str) and len(c) < 1000 for c in constants)
     try:
         return Const(_FOLDS[type(op)](*constants)) if numbers or texts else None
@@ -161,7 +161,7 @@ def _sequence_operation(m: Machine, op: ast.AST, left: Value, right: Value, node
         if isinstance(count, int) and count * len(sequence.entries) <= _MAX_COPIES:
             return Collection(sequence.type, sequence.entries * count, m.site(node))
         return Collection(sequence.type, [entry._replace(repeated=True) for entry in sequence.entries], m.site(node))
-    if not isinstance(op, ast.Add | ast.BitOr):
+    if not isinstance(op, (ast.Add, ast.BitOr)):
         return None
     entries = []
     for side in (left, right):
@@ -195,18 +195,18 @@ def _equal(m: Machine, a: Value, b: Value) -> Condition:
     if a is b or _identity(a) == _identity(b):
         return ALWAYS
     for subject, other in ((a, b), (b, a)):
-        if isinstance(subject, Config | Unknown):
-            known = isinstance(other, Const | Library)
+        if isinstance(subject, (Config, Unknown)):
+            known = isinstance(other, (Const, Library))
             return m.equals(subject, _identity(other)) if known else m.fact(frozenset((a, b)), "==")
     if _is_definition(a) and _is_definition(b):
         return NEVER
-    undecided = isinstance(a, Collection | Tensor | Library) or isinstance(b, Collection | Tensor | Library)
+    undecided = isinstance(a, (Collection, Tensor, Library)) or isinstance(b, (Collection, Tensor, Library))
     return m.fact(frozenset((a, b)), "==") if undecided and type(a) is not Traced is not type(b) else NEVER
 
 
 def _is_definition(value: Value) -> bool:
     """Whether a value is known not to be another definition under a second name."""
-    return libraries.is_module_class(value.name) if isinstance(value, Library) else isinstance(value, Class | Function)
+    return libraries.is_module_class(value.name) if isinstance(value, Library) else isinstance(value, (Class, Function))
 
 
 def _contains(m: Machine, container: Value, item: Value, node: ast.Compare) -> Condition:

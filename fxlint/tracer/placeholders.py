@@ -35,7 +35,7 @@ from fxlint.tracer.machine import Machine, Node
 
 def setting(m: Machine, hint: Hint | None, default: Value | None, node: Node) -> Value:
     """Any value that a caller could pass to a constructor."""
-    if isinstance(default, Class | Function | Partial) or (
+    if isinstance(default, (Class, Function, Partial)) or (
         isinstance(default, Library) and libraries.is_module_class(default.name)
     ):
         return default
@@ -96,9 +96,9 @@ def as_module(config: Config) -> Module | None:
 def adopt(m: Machine, parent: Module, name: str, value: Value) -> None:
     """Note where a value is first kept."""
     for option in options(value):
-        if m.building is not parent and isinstance(option, Module | Function | Partial):
+        if m.building is not parent and isinstance(option, (Module, Function, Partial)):
             parent.is_extended = True
-        if isinstance(option, Module | Config | Tensor) and option.holder is None and option is not parent:
+        if isinstance(option, (Module, Config, Tensor)) and option.holder is None and option is not parent:
             option.holder = (parent, name)
 
 
@@ -119,7 +119,7 @@ def with_named_lookups(m: Machine, parent: Module, name: str, value: Value) -> V
 
 def _as_lookup(m: Machine, value: Value, repeated: bool) -> Value:
     def replaced(option: Value) -> Value:
-        unresolved = isinstance(option, Config | Unknown) or (isinstance(option, Module) and option.is_opaque)
+        unresolved = isinstance(option, (Config, Unknown)) or (isinstance(option, Module) and option.is_opaque)
         if not unresolved:
             return option
         lookup = Module(None, None, None)

@@ -39,7 +39,7 @@ def _demand_each(m: Machine, need: Need, values: list[Value], node: Node) -> Non
 
 def _after_demand(m: Machine, values: list[Value], node: Node) -> Value:
     """A number that Python worked out. Where that stopped the trace, what follows is not blamed again."""
-    return graph.concrete_result(m, [v for v in values if isinstance(v, Config | Unknown)], node, tensor=False)
+    return graph.concrete_result(m, [v for v in values if isinstance(v, (Config, Unknown))], node, tensor=False)
 
 
 @HANDLERS.models("divmod", needs=2)
@@ -119,7 +119,7 @@ def _operator(m: Machine, arguments: Arguments, node: Node) -> Value:
 @HANDLERS.models("str", "repr", "format", "print", "id", "hash", "warnings.warn", needs=0)
 def _text(m: Machine, arguments: Arguments, node: Node) -> Value:
     first = arguments.positional[0] if len(arguments.positional) == 1 else None
-    if isinstance(first, Const) and isinstance(first.value, str | int):
+    if isinstance(first, Const) and isinstance(first.value, (str, int)):
         return Const(str(first.value))
     return m.memo.setdefault((first, "text"), Config(plain=True)) if first else Config(plain=True)
 
@@ -157,9 +157,9 @@ def _setattr(m: Machine, arguments: Arguments, node: Node) -> Value:
 @HANDLERS.models("callable")
 def _callable(m: Machine, arguments: Arguments, node: Node) -> Value:
     def test(value: Value) -> Condition:
-        if isinstance(value, Config | Unknown):
+        if isinstance(value, (Config, Unknown)):
             return m.fact(value, "callable")
-        return NEVER if isinstance(value, Const | Collection) else ALWAYS
+        return NEVER if isinstance(value, (Const, Collection)) else ALWAYS
 
     return m.boolean(m.where(arguments.positional[0], test))
 

@@ -79,7 +79,7 @@ def check_tensor_index(m: Machine, index: Value, node: Node, assigned: Value | N
     parts = [e.value for e in index.entries] if isinstance(index, Collection) and index.type == "tuple" else [index]
     slices = [part for part in parts if isinstance(part, Collection) and part.type == "slice"]
     others = [part for part in (*parts, assigned) if part and part not in slices]
-    if not any(isinstance(value, Traced | Unknown) for value in _inside(m, others)):
+    if not any(isinstance(value, (Traced, Unknown)) for value in _inside(m, others)):
         reject(m, Obstacle.CONCRETE_TENSOR, "slice", _inside(m, slices), node)
 
 
@@ -122,7 +122,7 @@ def _check_sizes(m: Machine, name: str, arguments: Arguments, node: Node) -> Non
 def _check_copy(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
     """A traced `dtype` or `device` hands the whole call to the tracer."""
     data, *rest = arguments.all
-    if not arguments.open and not any(isinstance(value, Traced | Unknown) for value in _inside(m, rest)):
+    if not arguments.open and not any(isinstance(value, (Traced, Unknown)) for value in _inside(m, rest)):
         reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, [data]), node)
 
 

@@ -89,7 +89,7 @@ def loop(
 def _is_long_and_alike(entries: Sequence[Entry]) -> bool:
     """Whether one pass would show all that a pass for each entry does."""
     return len(entries) > 4 and all(
-        isinstance(entry.value, Const | Config) and not text_of(entry.value) for entry in entries
+        isinstance(entry.value, (Const, Config)) and not text_of(entry.value) for entry in entries
     )
 
 
@@ -114,7 +114,7 @@ def unpack(m: Machine, value: Value, targets: Sequence[ast.expr], node: ast.expr
 
         m.each(value, split)
         return [m.join(part) for part in parts]
-    if star is None and isinstance(value, Traced | Config):
+    if star is None and isinstance(value, (Traced, Config)):
         return [subscript(m, value, Const(index), node) for index in range(len(targets))]
     entries = elements(m, value, node, node, Need.STAR)
     if is_exact(m, entries) and (len(entries) == len(targets) if star is None else len(entries) >= len(targets) - 1):
@@ -131,7 +131,7 @@ def subscript(m: Machine, value: Value, index: Value, node: Node) -> Value:
     def item(base: Value) -> Value:
         if isinstance(base, Traced):
             return graph.traced_item(m, base, index, node)
-        if isinstance(base, Tensor | Parameter):
+        if isinstance(base, (Tensor, Parameter)):
             rejections.check_tensor_index(m, index, node)
             return graph.record(m, Op.ITEM, "getitem", Arguments([base, index], {}), node)
         if isinstance(base, Instance):
@@ -170,7 +170,7 @@ def lookup(m: Machine, collection: Collection, index: Value, node: Node, default
         passed = entries[: position + 1] if position >= 0 else entries[position:]
         if is_exact(m, passed) or (len(passed) == 1 and m.certain(passed[0].when)):
             return entries[position].value
-    if is_exact(m, entries) and isinstance(index, Config | Either):
+    if is_exact(m, entries) and isinstance(index, (Config, Either)):
         return _by_key(m, [entry._replace(key=Const(i)) for i, entry in enumerate(entries)], index, None)
     return m.typical(entries)
 
@@ -185,7 +185,7 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
             rejections.check_tensor_index(m, index, node, value)
         elif isinstance(base, Config):
             m.settings_changed.add(base)
-        if isinstance(base, Traced | Tensor | Config):
+        if isinstance(base, (Traced, Tensor, Config)):
             m.events.add(Mutation(m.site(node), base, text_of(index)))
         elif isinstance(base, Module):
             placeholders.adopt(m, base, text_of(index) or tree.ANY_NAME, value)
@@ -225,7 +225,7 @@ def _either(m: Machine, old: Value, new: Value) -> Value:
 def _slot_of(m: Machine, entries: list[Entry], key: Value) -> int | None:
     if isinstance(key, Const):
         found = (i for i, e in enumerate(entries) if isinstance(e.key, Const) and e.key.value == key.value)
-    elif isinstance(key, Config | Either):
+    elif isinstance(key, (Config, Either)):
         found = (i for i, e in enumerate(entries) if e.key is key)
     else:
         found = (i for i, e in enumerate(entries) if e.key and operators.equal(m, e.key, key) == ALWAYS)
@@ -241,7 +241,7 @@ def collapse_unknown_keys(m: Machine, collection: Collection) -> None:
 
 
 def set_default(m: Machine, collection: Collection, key: Value, default: Value, node: Node) -> Value:
-    if isinstance(default, Collection) and not default.entries and not isinstance(key, Const | Traced):
+    if isinstance(default, Collection) and not default.entries and not isinstance(key, (Const, Traced)):
         for entry in collection.entries:
             inner = entry.value
             if isinstance(inner, Collection) and inner.type == default.type and not isinstance(entry.key, Const):
@@ -274,7 +274,7 @@ def view(m: Machine, module: Module, entries: list[Entry], node: Node, is_mappin
 
 
 def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None) -> Value:
-    if m.is_registry(entries, key) and not any(isinstance(e.value, Traced | Module | Either) for e in entries):
+    if m.is_registry(entries, key) and not any(isinstance(e.value, (Traced, Module, Either)) for e in entries):
         return Config(plain=all(isinstance(entry.value, Const) for entry in entries), nullable=default is not None)
     results, rest = [], ALWAYS
     for entry in reversed(entries):
@@ -335,7 +335,7 @@ def _elements(m: Machine, value: Value, node: Node, parent: ast.AST, need: Need)
         return [Entry(placeholders.element_of(m, value, node), repeated=True)]
     if isinstance(value, Const) and not isinstance(value.value, str):
         return []
-    return [Entry(value if isinstance(value, Unknown | Tensor) else Config(), repeated=True)]
+    return [Entry(value if isinstance(value, (Unknown, Tensor)) else Config(), repeated=True)]
 
 
 def _traced_element(m: Machine, value: Traced, node: Node) -> Value:

@@ -72,7 +72,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
         sequences.store(m, m.eval(target.value), m.eval(target.slice), value, target)
     elif isinstance(target, ast.Starred):
         assign(m, target.value, value)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         for part, item in zip(target.elts, sequences.unpack(m, value, target.elts, target), strict=True):
             assign(m, part, item)
 
@@ -206,13 +206,13 @@ def _match(m: Machine, node: ast.Match) -> None:
     subject = m.eval(node.subject)
 
     def matches(pattern: ast.pattern) -> Condition:
-        if isinstance(pattern, ast.MatchValue | ast.MatchSingleton):
+        if isinstance(pattern, (ast.MatchValue, ast.MatchSingleton)):
             wanted = m.eval(pattern.value) if isinstance(pattern, ast.MatchValue) else Const(pattern.value)
             test = ast.copy_location(ast.Compare(node.subject, [ast.Eq()], [node.subject]), node.subject)
             return operators.truth(m, operators.compare(m, ast.Eq(), subject, wanted, test), node.subject, node)
         is_catch_all = isinstance(pattern, ast.MatchAs) and pattern.pattern is None
         for part in syntax.walk(pattern):
-            if isinstance(part, ast.MatchAs | ast.MatchStar) and part.name:
+            if isinstance(part, (ast.MatchAs, ast.MatchStar)) and part.name:
                 set_local(m, part.name, subject if is_catch_all else Unknown("it is captured by a pattern"))
         return ALWAYS if is_catch_all else m.conditions.fresh()
 

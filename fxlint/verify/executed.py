@@ -64,7 +64,7 @@ def _functions(parent: ast.AST, prefix: str = "") -> Iterator[tuple[str, _Functi
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, _Function):
             yield prefix + node.name, node
-        if isinstance(node, _Function | ast.ClassDef):
+        if isinstance(node, (_Function, ast.ClassDef)):
             yield from _functions(node, f"{prefix}{node.name}.")
         elif not isinstance(node, ast.expr):
             yield from _functions(node, prefix)
@@ -77,7 +77,7 @@ def _body_rows(function: _Function) -> range:
 def _statements(parent: ast.AST) -> Iterator[tuple[str, range]]:
     """The statements of a function that can be seen to run. A compound one stands for its header."""
     for node in ast.iter_child_nodes(parent):
-        if isinstance(node, _Function | ast.ClassDef | ast.expr):
+        if isinstance(node, (_Function, ast.ClassDef, ast.expr)):
             continue
         is_constant = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         is_declaration = isinstance(node, ast.AnnAssign) and node.value is None

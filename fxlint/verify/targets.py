@@ -66,7 +66,7 @@ def _offers_factories(tree: ast.Module) -> bool:
             arity[node.name] = positional - len(node.args.defaults) <= given <= positional
         elif isinstance(node, ast.ImportFrom):
             arity.update({alias.asname or alias.name: True for alias in node.names})
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Name | ast.Attribute | ast.Lambda):
+        elif isinstance(node, ast.Assign) and isinstance(node.value, (ast.Name, ast.Attribute, ast.Lambda)):
             arity.update({target.id: True for target in node.targets if isinstance(target, ast.Name)})
     return arity.get("build", False) and arity.get("inputs", False)
 

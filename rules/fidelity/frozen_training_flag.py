@@ -102,7 +102,7 @@ class FrozenTrainingFlag(Rule):
 
 
 def _passed_to(site: Site) -> ast.expr | ast.stmt:
-    return next(a for a in fidelity.ancestors(site) if isinstance(a, ast.Call | ast.stmt))
+    return next(a for a in fidelity.ancestors(site) if isinstance(a, (ast.Call, ast.stmt)))
 
 
 def _is_zero(value: object) -> bool:
@@ -129,4 +129,4 @@ def _has_effect(trace: Trace, frame: Frame, statement: ast.stmt) -> bool:
         names = [flow.operation(node) for node in nodes if flow.reads_data(node)]
         is_update = any(fidelity.inside(change.site, frame, [statement]) for change in trace.all(Mutation))
         return is_update or (bool(names) and names[-1] not in _DIAGNOSTICS)
-    return not isinstance(statement, ast.Raise | ast.Assert | ast.Pass)
+    return not isinstance(statement, (ast.Raise, ast.Assert, ast.Pass))

@@ -92,9 +92,9 @@ def _tests(trace: Trace) -> Iterator[tuple[Site, str, str]]:
     for call in trace.all(LibraryCall):
         if call.site.in_graph and _asks_for_missing_attribute(call):
             yield call.site, "true" if call.name.endswith("hasattr") else "a Proxy", _WRAP_ADVICE
-    for node, site in fidelity.expressions(trace, ast.Compare, lambda n: isinstance(n.left, ast.Attribute | ast.Call)):
+    for node, site in fidelity.expressions(trace, ast.Compare, lambda n: isinstance(n.left, (ast.Attribute, ast.Call))):
         if len(node.ops) == 1 and _compares_identity_of_type(node, site):
-            yield site, "false" if isinstance(node.ops[0], ast.Is | ast.Eq) else "true", _WRAP_ADVICE
+            yield site, "false" if isinstance(node.ops[0], (ast.Is, ast.Eq)) else "true", _WRAP_ADVICE
 
 
 def _names(classes: list[Value]) -> set[str]:
@@ -130,8 +130,8 @@ def _compares_identity_of_type(node: ast.Compare, site: Site) -> bool:
     if not others or not all(isinstance(other, Library) for other in others):
         return False
     if isinstance(left, ast.Call) and last_name(left) == "type" and isinstance(left.func, ast.Name) and left.args:
-        is_equality = isinstance(node.ops[0], ast.Is | ast.IsNot | ast.Eq | ast.NotEq)
+        is_equality = isinstance(node.ops[0], (ast.Is, ast.IsNot, ast.Eq, ast.NotEq))
         return is_equality and "Tensor" in _names(others) and any(map(_is_tensor, site.frame.values(left.args[0])))
     subjects = site.frame.values(left)
     is_type = any(isinstance(s, Traced) and s.op is Op.ATTRIBUTE and s.name in ("dtype", "layout") for s in subjects)
-    return is_type and isinstance(node.ops[0], ast.Is | ast.IsNot)
+    return is_type and isinstance(node.ops[0], (ast.Is, ast.IsNot))

@@ -44,6 +44,6 @@ class Copies:
 def _code(path: Path, data: bytes | None) -> str:
     tree = parse(load_document(path, data).python())
     for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node, False) is not None:
+        if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node, False) is not None:
             del node.body[0]
     return on_deep_stack(lambda: ast.dump(tree))

@@ -82,7 +82,7 @@ def _escapes(value: Traced, frame: Frame, split: ast.Call | None) -> bool:
     for node in frame.seen:
         if value not in frame.values(node) or (around := syntax.parent(file, node)) is split:
             continue
-        if isinstance(around, ast.keyword | ast.List | ast.Tuple):
+        if isinstance(around, (ast.keyword, ast.List, ast.Tuple)):
             around = syntax.parent(file, around)
         if isinstance(around, ast.Assign):
             stays = all(isinstance(target, ast.Name) for target in around.targets) and around.value is node
@@ -90,7 +90,7 @@ def _escapes(value: Traced, frame: Frame, split: ast.Call | None) -> bool:
             results = frame.values(around)
             stays = bool(results) and all(isinstance(r, Traced) and r.site.node is around for r in results)
         else:
-            stays = isinstance(around, ast.Attribute | ast.BinOp)
+            stays = isinstance(around, (ast.Attribute, ast.BinOp))
         if not stays:
             return True
     return False

@@ -81,7 +81,7 @@ class Reader:
 
     def _collection(self, node: ast.expr, at: ast.stmt) -> Pattern:
         node = _unwrapped(node)
-        if isinstance(node, ast.ListComp | ast.GeneratorExp) and len(node.generators) == 1:
+        if isinstance(node, (ast.ListComp, ast.GeneratorExp)) and len(node.generators) == 1:
             loop = node.generators[0]
             if not loop.ifs:
                 return self._loop(loop.target, loop.iter, node.elt, at)
@@ -89,7 +89,7 @@ class Reader:
             function = node.args[0]
             if isinstance(function, ast.Lambda) and len(function.args.args) == 1:
                 return self._loop(ast.Name(function.args.args[0].arg), node.args[1], function.body, at)
-        if isinstance(node, ast.List | ast.Tuple) and node.elts:
+        if isinstance(node, (ast.List, ast.Tuple)) and node.elts:
             return self._listed(node.elts, at)
         if isinstance(node, ast.Name):
             user = self._earlier(node.id, at, mentioning=True)
@@ -121,7 +121,7 @@ class Reader:
         if not isinstance(target, ast.Name):
             raise NoMatch
         if isinstance(piece, ast.Name) and piece.id == target.id:
-            if isinstance(source, ast.Tuple | ast.List):
+            if isinstance(source, (ast.Tuple, ast.List)):
                 return self._unpacked([(name, at) for name in source.elts], reshaping)
             return self._split(source, at, reshaping, iterated=True)
         is_range = isinstance(source, ast.Call) and last_name(source) == "range" and len(source.args) == 1
@@ -157,7 +157,7 @@ class Reader:
             raise NoMatch
         (statement,) = statements
         target, value = _assignment(statement)
-        if not isinstance(target, ast.Tuple | ast.List) or [ast.unparse(each) for each in target.elts] != names:
+        if not isinstance(target, (ast.Tuple, ast.List)) or [ast.unparse(each) for each in target.elts] != names:
             raise NoMatch
         self._steps.append(statement)
         pattern = self._split(value, statement, reshaping, iterated=False)

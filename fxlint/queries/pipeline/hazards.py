@@ -36,7 +36,7 @@ def recipe(value: Value, depth: int = 30) -> object:
     """Equal for two values that are computed from the same things in the same way."""
     if isinstance(value, Const):
         return value.value
-    if isinstance(value, Collection | Either) and depth:
+    if isinstance(value, (Collection, Either)) and depth:
         return tuple(recipe(leaf, depth - 1) for leaf in leaves(value))
     if isinstance(value, Traced) and depth and (is_step(value) or value.op is Op.MODULE):
         return (

@@ -99,9 +99,9 @@ def _arguments(trace: Trace, call: Traced, depth: int, skip: int = 0) -> str:
 def _expression(trace: Trace, value: Value, depth: int) -> str:
     if isinstance(value, Const):
         return repr(value.value)
-    if isinstance(value, Config | Tensor):
+    if isinstance(value, (Config, Tensor)):
         return f"self.{value.holder[1]}" if value.holder else "<constant>"
-    if depth <= 0 or not isinstance(value, Either | Collection | Traced):
+    if depth <= 0 or not isinstance(value, (Either, Collection, Traced)):
         return "..."
     if isinstance(value, Either):
         return f"({' or '.join(dict.fromkeys(_expression(trace, option, depth - 2) for option in options(value)[:4]))})"

@@ -82,7 +82,7 @@ class Route:
 
 
 def holds_nodes(value: Value) -> bool:
-    return any(isinstance(leaf, Traced | Tensor) for leaf in leaves(value))
+    return any(isinstance(leaf, (Traced, Tensor)) for leaf in leaves(value))
 
 
 def walk(trace: Trace, call: Traced, version: Version) -> Route:
@@ -113,7 +113,7 @@ class _Walker:
                 self.collection(option, consumer, site, reached)
             else:
                 found &= self.value(option, consumer, site, Position.BARE, reached)
-            if consumer is self.route.call and not isinstance(option, Traced | Unknown) and not is_none(option):
+            if consumer is self.route.call and not isinstance(option, (Traced, Unknown)) and not is_none(option):
                 self.route.has_constants = True
         self.when = outer
         return found
@@ -139,7 +139,7 @@ class _Walker:
         for source in self.sources(value):
             if isinstance(source, Unknown):
                 self.route.doubts.append(f"its input is unknown, because {source.reason}")
-            elif isinstance(source, Tensor | Module):
+            elif isinstance(source, (Tensor, Module)):
                 found = self.block(source, consumer, site, position, lost, reached)
             elif not isinstance(source, Traced) or source.op is Op.INPUT:
                 continue

@@ -108,11 +108,11 @@ def _cut(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced) -> tu
         step = -(-size // number) if call.name == "chunk" else min(number, size)
         if size % step == 0:
             count, width = str(size // step), step
-    if count is None and isinstance(amount, ast.List | ast.Tuple) and pattern.reshaping.name == "reshape":
+    if count is None and isinstance(amount, (ast.List, ast.Tuple)) and pattern.reshaping.name == "reshape":
         count = None if any(isinstance(each, ast.Starred) for each in amount.elts) else str(len(amount.elts))
 
     spare, written = removal.spare_name(join.site, pattern), file.code(call.subject)
-    is_primary = isinstance(call.subject, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+    is_primary = isinstance(call.subject, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
     prelude: tuple[str, ...] = ()
     if not isinstance(call.subject, ast.Name) and removal.needs_own_statement(join.site, pattern):
         prelude, written = (f"{spare} = {f'({written})' if not is_primary and chr(10) in written else written}",), spare
@@ -126,7 +126,7 @@ def _cut(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced) -> tu
 
 def _reshaped(join: LibraryCall, pattern: Pattern, source: Value, cut: Cut, join_dim: int) -> Rewrite:
     frame, sizes = join.site.frame, pattern.reshaping.arguments
-    if len(sizes) == 1 and isinstance(sizes[0], ast.Tuple | ast.List):
+    if len(sizes) == 1 and isinstance(sizes[0], (ast.Tuple, ast.List)):
         sizes = sizes[0].elts
     elif len(sizes) == 1 and integer(sizes[0]) is None:
         raise Declined("the number of dimensions of the new shape is not known")

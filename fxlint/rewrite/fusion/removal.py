@@ -53,7 +53,7 @@ def check(join: Site, pattern: Pattern, *, needs_statement: bool) -> None:
     anchor = syntax.statement_of(file, join.node)
     if not all(syntax.has_own_lines(file, statement) for statement in pattern.statements):
         raise Declined("one of its steps shares a line with another statement")
-    is_simple = isinstance(anchor, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr)
+    is_simple = isinstance(anchor, (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr))
     is_nested = any(
         isinstance(node, (*syntax.COMPREHENSIONS, ast.Lambda)) for node in syntax.ancestors(file, join.node)
     )
@@ -81,7 +81,7 @@ def _comes_first(join: Site) -> bool:
     """Whether the join is always evaluated by its statement, and before any other call."""
     file = join.frame.scope.file
     anchor = syntax.statement_of(file, join.node)
-    calls = (node for node in syntax.walk(anchor) if isinstance(node, ast.Call | ast.NamedExpr))
+    calls = (node for node in syntax.walk(anchor) if isinstance(node, (ast.Call, ast.NamedExpr)))
     is_deferred = any(isinstance(node, _DEFERRING) for node in syntax.ancestors(file, join.node))
     return not is_deferred and not any(fidelity.end(call) <= fidelity.start(join.node) for call in calls)
 
@@ -89,7 +89,7 @@ def _comes_first(join: Site) -> bool:
 def _kept_expressions(pattern: Pattern) -> list[ast.expr]:
     """The arguments that the fused form evaluates once, at the join."""
     sizes = [
-        part for a in pattern.reshaping.arguments for part in (a.elts if isinstance(a, ast.Tuple | ast.List) else [a])
+        part for a in pattern.reshaping.arguments for part in (a.elts if isinstance(a, (ast.Tuple, ast.List)) else [a])
     ]
     own = [size for size in sizes if piece_dimension(size, pattern.reshaping.piece) is None and integer(size) is None]
     return [*pattern.cut.args, *pattern.cut.keywords.values(), *own]
@@ -131,9 +131,9 @@ def _is_read_elsewhere(join: Site, pattern: Pattern, name: str) -> bool:
     first = next(statement for statement in pattern.statements if name in stored_names(statement))
     rebinding = (s for s in block[block.index(anchor) :] if isinstance(s, ast.Assign) and name in stored_names(s))
     rebound = next(rebinding, None)
-    in_loop = any(isinstance(node, ast.For | ast.While) for node in syntax.ancestors(file, anchor))
+    in_loop = any(isinstance(node, (ast.For, ast.While)) for node in syntax.ancestors(file, anchor))
     for node in syntax.walk(function):
-        if isinstance(node, ast.Global | ast.Nonlocal) and name in node.names:
+        if isinstance(node, (ast.Global, ast.Nonlocal)) and name in node.names:
             return True
         if not (isinstance(node, ast.Name) and node.id == name) or _is_looped(file, node):
             continue
@@ -142,7 +142,10 @@ def _is_read_elsewhere(join: Site, pattern: Pattern, name: str) -> bool:
         in_source = syntax.encloses(pattern.cut.subject, node)
         if not in_source and any(syntax.encloses(step, node) for step in (*pattern.statements, join.node)):
             continue
-        if next(a for a in syntax.ancestors(file, node) if isinstance(a, ast.FunctionDef | ast.Lambda)) is not function:
+        if (
+            next(a for a in syntax.ancestors(file, node) if isinstance(a, (ast.FunctionDef, ast.Lambda)))
+            is not function
+        ):
             return True
         is_before = in_source or fidelity.start(node) < fidelity.start(first)
         is_after = rebound is not None and fidelity.end(rebound) <= fidelity.start(node)

@@ -91,7 +91,7 @@ def drop_traceable_flag(trace: Trace, cause: Cause) -> Fix:
         for node in syntax.walk(cls.node):
             target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
             if (
-                isinstance(node, ast.Assign | ast.AnnAssign)
+                isinstance(node, (ast.Assign, ast.AnnAssign))
                 and target
                 and last_name(target) == libraries.TRACEABLE_FLAG
             ):

@@ -35,7 +35,7 @@ def check_argument(draft: Draft, trace: Trace, region: Region, node: ast.expr, v
                 raise Declined(f"a field of {written} is assigned here, and a postproc would see the old value")
             if isinstance(leaf, Unknown):
                 draft.risks.append(f"{written} could not be analysed")
-            elif not isinstance(leaf, Traced | Config) and not is_literal(leaf):
+            elif not isinstance(leaf, (Traced, Config)) and not is_literal(leaf):
                 raise Declined(f"{written} is not a value that the pipeline can hand to a postproc")
         if not holds_nodes(value) and isinstance(node, ast.Attribute):
             check_never_changed(draft, region, node.attr)

@@ -82,7 +82,7 @@ def _may_be_given_none(trace: Trace, owner: Class, attribute: str) -> bool:
     for container in options(built) if built else ():
         if isinstance(container, Module) and container.arguments and container.library != libraries.SEQUENTIAL:
             given = (option for argument in container.arguments.all for option in options(argument))
-            if not all(isinstance(value, Collection | Module) for value in given):
+            if not all(isinstance(value, (Collection, Module)) for value in given):
                 return True
     return built is None
 
@@ -100,7 +100,11 @@ def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: s
     statement, is_dict = syntax.parent(file, call), container.library == libraries.MODULE_DICT
     nodes = (node for cls in constructors.family(draft, owner) for node in syntax.walk(cls.node))
     uses = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
-    if made.frame.function.owner is not owner or not isinstance(statement, ast.Assign | ast.AnnAssign) or call.keywords:
+    if (
+        made.frame.function.owner is not owner
+        or not isinstance(statement, (ast.Assign, ast.AnnAssign))
+        or call.keywords
+    ):
         return False
     if sum(isinstance(use.ctx, ast.Store) for use in uses) > 1 or (is_dict and (len(uses) > 2 or not call.args)):
         return False
@@ -118,7 +122,7 @@ def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: s
         elif isinstance(argument, ast.List) and argument.elts and "\n" not in file.code(call):
             code = code[1:-1].rstrip(", ")
         else:
-            code = f"*({code})" if isinstance(argument, ast.IfExp | ast.BoolOp | ast.BinOp) else f"*{code}"
+            code = f"*({code})" if isinstance(argument, (ast.IfExp, ast.BoolOp, ast.BinOp)) else f"*{code}"
         draft.edits.append(text.replace(file, argument, f"({code})" if shares_brackets else code))
     return True
 

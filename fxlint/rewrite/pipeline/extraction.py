@@ -93,7 +93,7 @@ def _called_function(draft: Draft, trace: Trace, region: Region) -> Function | N
     def can_stay(argument: ast.expr) -> bool:
         is_fixed = not any(name.id in region.frame.locals for name in syntax.names_in(argument, ast.Load))
         values = [leaf for value in region.frame.values(argument) for leaf in leaves(value)]
-        is_set = any(isinstance(node, ast.Set | ast.Call) for node in syntax.walk(argument))
+        is_set = any(isinstance(node, (ast.Set, ast.Call)) for node in syntax.walk(argument))
         return ast.dump(argument) in passed or (is_fixed and not is_set and all(map(is_literal, values)))
 
     return function if all(map(can_stay, arguments)) else None
@@ -161,7 +161,7 @@ def _names(region: Region, inputs: Inputs, consumer: str) -> list[str]:
     if isinstance(expression, ast.Call) and not is_torch and not last_name(expression)[:1].isupper():
         action = {"to": "move", "get": "select", "tuple": "pack"}.get(last_name(expression), last_name(expression))
         names.insert(0, f"{action}_{subject}")
-    elif isinstance(expression, ast.Tuple | ast.List | ast.Dict):
+    elif isinstance(expression, (ast.Tuple, ast.List, ast.Dict)):
         names.append(f"pack_{subject}")
     return [snake_case(name) for name in (*names, f"prepare_{consumer}_input")]
 

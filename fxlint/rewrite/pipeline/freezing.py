@@ -25,12 +25,12 @@ def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
         own = [site for site in sites if site.frame is frame]
         for node in syntax.walk(frame.function.node):
             if (
-                isinstance(node, ast.If | ast.IfExp)
+                isinstance(node, (ast.If, ast.IfExp))
                 and _can_change(frame, node.test)
                 and _steers(frame, node, own, values)
             ):
                 yield f"the pipeline would decide `{ast.unparse(node.test)}` once, while tracing"
-            elif isinstance(node, ast.With | ast.Try) and any(syntax.encloses(node, site.node) for site in own):
+            elif isinstance(node, (ast.With, ast.Try)) and any(syntax.encloses(node, site.node) for site in own):
                 contexts = {last_name(item.context_expr) for item in getattr(node, "items", ())}
                 if getattr(node, "handlers", None) or contexts - gradients.HARMLESS_CONTEXTS:
                     yield f"a postproc would run outside the block at line {node.lineno}"
@@ -49,7 +49,7 @@ def _steers(frame: Frame, branch: ast.If | ast.IfExp, sites: list[Site], values:
     assert frame.function
     if is_on_route(branch) or any(syntax.encloses(branch, site.node) for site in sites):
         return True
-    leaves_early = any(isinstance(node, ast.Return | ast.Continue | ast.Break) for node in syntax.walk(branch))
+    leaves_early = any(isinstance(node, (ast.Return, ast.Continue, ast.Break)) for node in syntax.walk(branch))
     if leaves_early and any(site.node.lineno > branch.lineno for site in sites):
         return True
     rebound = {name.id for name in syntax.names_in(branch, ast.Store)}

@@ -166,7 +166,7 @@ class _Collector:
     def is_liftable(self, node: ast.expr, lazy: bool) -> bool:
         """Whether an expression is best evaluated where it is now, and its value passed in."""
         names = syntax.names_in(node, ast.Load)
-        if not isinstance(node, ast.Attribute | ast.Subscript | ast.Call) or any(n.id in self.bound for n in names):
+        if not isinstance(node, (ast.Attribute, ast.Subscript, ast.Call)) or any(n.id in self.bound for n in names):
             return False
         if isinstance(node, ast.Attribute) and self.is_self(node.value):
             return True

@@ -62,8 +62,8 @@ def parameter(draft: Draft, owner: Class, name: str, values: Sequence[Value]) ->
 
 def _annotation(draft: Draft, owner: Class, value: Value) -> str | None:
     if isinstance(value, Const):
-        return type(value.value).__name__ if isinstance(value.value, int | float | str) else None
-    if isinstance(value, Traced | Config) and (written := draft.annotation(owner.scope, value.hint, owner.node)):
+        return type(value.value).__name__ if isinstance(value.value, (int, float, str)) else None
+    if isinstance(value, (Traced, Config)) and (written := draft.annotation(owner.scope, value.hint, owner.node)):
         return written
     if isinstance(value, Traced) and value.kind is Kind.TENSOR:
         return draft.spelling(owner.scope, "torch.Tensor", owner.node)

@@ -61,7 +61,7 @@ class Region:
         assert self.frame.function
         if syntax.reads_own_frame(self.frame.function.node):
             return self.assigned
-        around = [each for each in syntax.ancestors(self.file, self.parts[0]) if isinstance(each, ast.For | ast.While)]
+        around = [each for each in syntax.ancestors(self.file, self.parts[0]) if isinstance(each, (ast.For, ast.While))]
         start = around[-1].lineno if around else self.parts[0].lineno
         augmented = [n.target for n in syntax.walk(self.frame.function.node) if isinstance(n, ast.AugAssign)]
         reads = [*syntax.names_in(self.frame.function.node, ast.Load), *augmented]
@@ -122,10 +122,10 @@ def _is_only_handed_on(region: Region, use: ast.expr, values: Sequence[Value]) -
             isinstance(result, Traced) and result.op in _TAKING_PROXIES and result.site.node is user
             for result in region.frame.values(user)
         )
-    if isinstance(user, ast.Subscript | ast.Attribute):
+    if isinstance(user, (ast.Subscript, ast.Attribute)):
         return (
             isinstance(user.ctx, ast.Load)
             and bool(results := region.frame.values(user))
             and all(isinstance(r, Traced) for r in results)
         )
-    return isinstance(user, ast.List | ast.Dict | ast.Tuple) and all(isinstance(value, Collection) for value in values)
+    return isinstance(user, (ast.List, ast.Dict, ast.Tuple)) and all(isinstance(value, Collection) for value in values)

@@ -26,7 +26,7 @@ def traceable_assert(place: Place) -> Fix | None:
     if any(demand.need is not Need.TRUTH or demand.site.node not in (*conditions, test) for demand in asked):
         return None
     if any(
-        demand.parent not in (statement, test) or isinstance(demand.parent, ast.Compare | ast.UnaryOp)
+        demand.parent not in (statement, test) or isinstance(demand.parent, (ast.Compare, ast.UnaryOp))
         for demand in asked
     ):
         return None
@@ -53,7 +53,7 @@ def deferred_type_check(place: Place) -> Fix | None:
         deciding = next((site for site in raised.cause.site.chain() if site.frame in frames), None)
         if deciding and not deciding.frame.scope.installed:
             statement = syntax.statement_of(deciding.frame.scope.file, deciding.node)
-            if isinstance(statement, ast.If | ast.Assert):
+            if isinstance(statement, (ast.If, ast.Assert)):
                 return helpers.extract(Place(place.trace, deciding, place.obstacle), statement)
     return None
 

@@ -28,8 +28,8 @@ def check_movable(place: Place, region: Region) -> None:
     for node in filter(_may_be_tied, region.walk()):
         if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and node.id in _FRAME_NAMES):
             raise Declined(f"line {node.lineno} only works in the function that it is in")
-        if isinstance(node, ast.Break | ast.Continue):
-            loop = next(each for each in place.ancestors(node) if isinstance(each, ast.For | ast.While))
+        if isinstance(node, (ast.Break, ast.Continue)):
+            loop = next(each for each in place.ancestors(node) if isinstance(each, (ast.For, ast.While)))
             if not region.contains(loop):
                 raise Declined(f"the jump at line {node.lineno} cannot leave a helper")
         name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
@@ -50,7 +50,7 @@ def _may_be_tied(node: ast.AST) -> TypeGuard[ast.stmt | ast.expr]:
 
 @syntax.remembered
 def _shares_variables(function: ast.AST) -> bool:
-    return any(isinstance(node, ast.Global | ast.Nonlocal) for node in syntax.walk(function))
+    return any(isinstance(node, (ast.Global, ast.Nonlocal)) for node in syntax.walk(function))
 
 
 def check_mutations(place: Place, moved: Sequence[Node]) -> None:
@@ -95,14 +95,14 @@ def check_can_become_postproc(place: Place, inputs: Sequence[Input]) -> None:
         raise Declined("it leads to a lookup, and a helper outside a module's method could not become a postproc")
     for each in inputs:
         parts = [leaf for value in each.values for leaf in leaves(value)]
-        if any(isinstance(p, Tensor | Module) or (isinstance(p, Traced) and p.op is Op.PARAMETER) for p in parts):
+        if any(isinstance(p, (Tensor, Module)) or (isinstance(p, Traced) and p.op is Op.PARAMETER) for p in parts):
             raise Declined(f"it leads to a lookup, and a postproc cannot be given `{each.argument}`")
 
 
 def _check_mutation(place: Place, moved: Sequence[Node], target: Value, mutation: Mutation) -> None:
     owner, _ = place_of(target)
-    site = owner.site if isinstance(owner, Traced | Collection | Tensor | Instance) else None
-    is_held = isinstance(owner, Tensor | Module) and owner.holder is not None
+    site = owner.site if isinstance(owner, (Traced, Collection, Tensor, Instance)) else None
+    is_held = isinstance(owner, (Tensor, Module)) and owner.holder is not None
     if not is_held and place.happens_in(site, moved) and not (isinstance(owner, Traced) and owner.op is Op.PARAMETER):
         return
     changed = mutation.site.code.splitlines()[0]

@@ -78,7 +78,7 @@ def _renames(place: Place, inputs: Sequence[Input]) -> list[Edit]:
 
 def _binds_one_name(assignment: ast.Assign, outputs: Sequence[Output]) -> bool:
     target = assignment.targets[0]
-    is_lazy = isinstance(assignment.value, ast.GeneratorExp | ast.Lambda)
+    is_lazy = isinstance(assignment.value, (ast.GeneratorExp, ast.Lambda))
     return len(assignment.targets) == len(outputs) == 1 and isinstance(target, ast.Name) and not is_lazy
 
 
@@ -132,7 +132,7 @@ def _without_guards(place: Place, branch: ast.If, count: int, renames: Sequence[
 
 
 def _as_conjunct(node: ast.expr, code: str) -> str:
-    return f"({code})" if isinstance(node, ast.BoolOp | ast.IfExp | ast.NamedExpr) else code
+    return f"({code})" if isinstance(node, (ast.BoolOp, ast.IfExp, ast.NamedExpr)) else code
 
 
 def _extent(place: Place, region: Region) -> tuple[Position, Position]:
@@ -175,8 +175,8 @@ def _names(place: Place, region: Region, inputs: Sequence[Input], outputs: Seque
         verb = _updating_verb(region) if set(results) <= {each.name for each in inputs} else "compute"
         stem = f"{verb}_{'_'.join(results[:3])}"
     elif isinstance(first, ast.stmt):
-        is_check = not any(isinstance(node, ast.Assign | ast.AugAssign) for node in region.walk()) or any(
-            isinstance(node, ast.Assert | ast.Raise) for node in region.walk()
+        is_check = not any(isinstance(node, (ast.Assign, ast.AugAssign)) for node in region.walk()) or any(
+            isinstance(node, (ast.Assert, ast.Raise)) for node in region.walk()
         )
         function = "result" if place.function.name in ("forward", "<lambda>") else place.function.name
         stem = f"compute_{function}" if region.returns else f"{'check' if is_check else 'update'}_{subject}"
@@ -189,7 +189,7 @@ def _names(place: Place, region: Region, inputs: Sequence[Input], outputs: Seque
 
 def _updating_verb(region: Region) -> str:
     """`pad`, where all that a region assigns is the result of a function of that name."""
-    assigned = [node.value for node in region.walk() if isinstance(node, ast.Assign | ast.AugAssign)]
+    assigned = [node.value for node in region.walk() if isinstance(node, (ast.Assign, ast.AugAssign))]
     verbs = {last_name(value) if isinstance(value, ast.Call) else "" for value in assigned or region.nodes}
     is_whole = not any(isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) for node in region.walk())
     return (verbs.pop() if len(verbs) == 1 and is_whole else "") or "update"
@@ -202,4 +202,4 @@ def _operation_name(node: ast.expr, subject: str, inputs: Sequence[Input]) -> st
         return f"{last_name(node)}_of_{subject}"
     if isinstance(node, ast.Subscript):
         return f"index_{next((each.name for each in inputs if node.value in each.uses), subject)}"
-    return f"{'choose' if isinstance(node, ast.IfExp | ast.BoolOp) else 'collect'}_{subject}"
+    return f"{'choose' if isinstance(node, (ast.IfExp, ast.BoolOp)) else 'collect'}_{subject}"

@@ -100,7 +100,7 @@ def is_storable(value: Value) -> bool:
         return value.name.count(".") == 1 and value.name.startswith(("torch.float", "torch.int", "torch.bfloat"))
     if isinstance(value, Config):
         return value.hint is None or not (value.hint.cls or value.hint.name in ("Callable", "type", "set"))
-    return isinstance(value, Traced | Const | Tensor | Parameter | Unknown)
+    return isinstance(value, (Traced, Const, Tensor, Parameter, Unknown))
 
 
 def _with_attributes(place: Place, region: Region, name: ast.Name) -> ast.expr:
@@ -108,7 +108,7 @@ def _with_attributes(place: Place, region: Region, name: ast.Name) -> ast.expr:
     use: ast.expr = name
     while isinstance(around := place.parent(use), ast.Attribute) and isinstance(around.ctx, ast.Load):
         values = [value for value in place.values(use) or _unseen_values(place, use) if not is_none(value)]
-        is_object = bool(values) and all(isinstance(value, Instance | Config) for value in values)
+        is_object = bool(values) and all(isinstance(value, (Instance, Config)) for value in values)
         if any(isinstance(value, Traced) and value.kind is Kind.UNKNOWN for value in values):
             # A batch, or what another caller may pass as an ordinary object.
             is_object = _is_always_read(place, region, around)
@@ -181,7 +181,7 @@ def _overtakes(root: ast.AST, staying: list[ast.expr]) -> bool:
     return any(
         (node.end_lineno or 0, node.end_col_offset or 0) <= start and not any(syntax.encloses(s, node) for s in staying)
         for node in dataflow.own_nodes(root)
-        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | ast.Starred)
+        if isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Starred))
     )
 
 
@@ -212,7 +212,7 @@ def _check_storable(place: Place, each: Input) -> None:
         raise Declined(f"a wrapped helper would need `{shown}`, which fx cannot store in a graph")
     if any(tree.holds_lookup(module) for module in each.modules):
         raise Declined(f"a wrapped helper would hide the lookup in `{shown}` from the pipeline")
-    is_known = bool(each.values) and not any(isinstance(value, Config | Unknown) for value in each.values)
+    is_known = bool(each.values) and not any(isinstance(value, (Config, Unknown)) for value in each.values)
     for use in () if is_known else each.uses:
         around = place.parent(use)
         is_called = isinstance(around, ast.Call) and around.func is use

@@ -64,7 +64,7 @@ def traceable_einops_layer(place: Place) -> Fix | None:
         return None
     # The class goes above the first user in the file, so that all the fixes of a pass share that edit.
     layer = library.rpartition(".")[2]
-    definitions = (each for each in place.file.tree.body if isinstance(each, ast.ClassDef | ast.FunctionDef))
+    definitions = (each for each in place.file.tree.body if isinstance(each, (ast.ClassDef, ast.FunctionDef)))
     first_user = next((each for each in definitions if f"{place.source(call.func)}(" in place.source(each)), call)
     base = draft.spelling(place.scope, library, first_user)
     if base is None:

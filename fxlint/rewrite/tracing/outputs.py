@@ -114,9 +114,9 @@ def _check_result(place: Place, values: list[Value], uses: list[ast.AST], what: 
     for value in values:
         if is_none(value):
             raise Declined(f"{what} can be None, and the Proxy from a wrapped helper never is")
-        if isinstance(value, Const) and not isinstance(value.value, int | float):
+        if isinstance(value, Const) and not isinstance(value.value, (int, float)):
             place.draft.risks.append(f"{what} becomes a Proxy while tracing, where it was a constant")
-        is_data = all(isinstance(v, Traced | Const | Config | Tensor | Parameter | Unknown) for v in leaves(value))
+        is_data = all(isinstance(v, (Traced, Const, Config, Tensor, Parameter, Unknown)) for v in leaves(value))
         is_returned_object = place.obstacle is Obstacle.OUTPUT and all(
             isinstance(place.parent(u), ast.Return) for u in uses
         )
@@ -155,7 +155,7 @@ def _tests_identity(place: Place, use: ast.AST, values: list[Value]) -> bool:
         "builtins.hasattr",
         "torch.is_tensor",
     )
-    is_identity = isinstance(around, ast.Compare) and isinstance(around.ops[0], ast.Is | ast.IsNot)
+    is_identity = isinstance(around, ast.Compare) and isinstance(around.ops[0], (ast.Is, ast.IsNot))
     if is_type_test:
         return not all(isinstance(value, Traced) for value in values)
-    return is_identity and not all(isinstance(value, Traced | Tensor) for value in values)
+    return is_identity and not all(isinstance(value, (Traced, Tensor)) for value in values)

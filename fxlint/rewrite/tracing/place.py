@@ -104,7 +104,7 @@ class Place:
         for node in self.ancestors(self.node):
             if isinstance(node, kind):
                 return node
-            if isinstance(node, ast.stmt | ast.Lambda):
+            if isinstance(node, (ast.stmt, ast.Lambda)):
                 break
         return None
 
@@ -120,7 +120,7 @@ class Place:
 
     def operand(self, node: ast.expr) -> str:
         """The source of an expression, in parentheses unless it binds tightly."""
-        is_tight = isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.List)
+        is_tight = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List))
         code = self.source(node)
         return code if is_tight and "\n" not in code else f"({code})"
 

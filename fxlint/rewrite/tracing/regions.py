@@ -73,7 +73,7 @@ def _can_stand_alone(place: Place, node: ast.expr) -> bool:
         return node is not around.func and not needs_value
     if isinstance(around, ast.Attribute) and isinstance(node, ast.Call):
         return place.library_name(node.func) not in libraries.DTYPE_INFO
-    if isinstance(around, ast.If | ast.IfExp | ast.While | ast.Assert):
+    if isinstance(around, (ast.If, ast.IfExp, ast.While, ast.Assert)):
         return node is not around.test
     if isinstance(around, ast.withitem):
         return False
@@ -120,7 +120,7 @@ def _with_creations(place: Place, block: list[ast.stmt], index: int) -> int:
     for node in syntax.walk(block[index]):
         is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         subject = node.target if isinstance(node, ast.AugAssign) else getattr(node, "value", None)
-        if isinstance(subject, ast.Name) and (is_store or isinstance(node, ast.Attribute | ast.AugAssign)):
+        if isinstance(subject, ast.Name) and (is_store or isinstance(node, (ast.Attribute, ast.AugAssign))):
             values = place.values(subject)
             is_constant = bool(values) and all(isinstance(value, Tensor) for value in values)
             is_changed = any(isinstance(value, Collection) and value.changed for value in values)

@@ -76,7 +76,7 @@ def concatenated_shape(place: Place) -> Fix | None:
     holder = place.parent(star) if star else None
     if isinstance(holder, ast.Call) and _takes_sizes(place, holder):
         parts, call = holder.args, holder
-    elif isinstance(holder, ast.Tuple | ast.List) and (taker := _torch_call_taking(place, holder)):
+    elif isinstance(holder, (ast.Tuple, ast.List)) and (taker := _torch_call_taking(place, holder)):
         parts, call = holder.elts, taker
     else:
         return None
@@ -93,7 +93,7 @@ def concatenated_shape(place: Place) -> Fix | None:
             elif place.demands(place.parent(starred) or starred):
                 return None
             else:
-                is_tuple = isinstance(starred, ast.Tuple | ast.BinOp) and _is_python_tuple(place, starred)
+                is_tuple = isinstance(starred, (ast.Tuple, ast.BinOp)) and _is_python_tuple(place, starred)
                 terms.append(place.operand(starred) if is_tuple else f"tuple({place.source(starred)})")
     if isinstance(holder, ast.Call):
         edit = text.replace(place.file, parts[0], " + ".join(terms))

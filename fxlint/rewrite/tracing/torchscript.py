@@ -30,8 +30,8 @@ def parameter(place: Place, each: Input) -> str:
     if known:
         spelled = place.draft.spelling(place.scope, known, place.node) if "." in known else known
         return f"{each.name}: {spelled or place.draft.imported(place.scope, known, place.node)}"
-    hints = {value.hint for value in each.values if isinstance(value, Traced | Config)}
-    hint = hints.pop() if len(hints) == 1 and all(isinstance(v, Traced | Config) for v in each.values) else None
+    hints = {value.hint for value in each.values if isinstance(value, (Traced, Config))}
+    hint = hints.pop() if len(hints) == 1 and all(isinstance(v, (Traced, Config)) for v in each.values) else None
     annotation = place.draft.annotation(place.scope, hint, place.node) if hint and not hint.optional else None
     # TorchScript types a setting by its value, not by its annotation: `rate: float = 0` is an `int`.
     is_checked = annotation is not None and all(isinstance(value, Traced) for value in each.values)
@@ -60,10 +60,10 @@ def _is_inherited_parameter(place: Place, each: Input) -> bool:
 
 def type_of(value: Value, depth: int = _MAX_DEPTH) -> str | None:
     """The type that TorchScript gives to a value."""
-    if isinstance(value, Tensor | Parameter):
+    if isinstance(value, (Tensor, Parameter)):
         return TENSOR
     if isinstance(value, Const):
-        return type(value.value).__name__ if isinstance(value.value, int | float | str) else None
+        return type(value.value).__name__ if isinstance(value.value, (int, float, str)) else None
     if isinstance(value, Config):
         is_scalar = value.hint and not value.nullable and value.hint.name in ("int", "bool", "str")
         return value.hint.name if value.hint and is_scalar else "bool" if value.volatile == "training" else None

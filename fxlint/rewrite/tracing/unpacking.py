@@ -26,7 +26,7 @@ def unstarred_assignment(place: Place) -> Fix | None:
     if not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or text.has_comment(place.file, statement):
         return None
     target, value = statement.targets[0], statement.value
-    if not isinstance(target, ast.Tuple | ast.List):
+    if not isinstance(target, (ast.Tuple, ast.List)):
         return None
     given = value.elts if isinstance(value, ast.Tuple) else [ast.Starred(value)]
     stars = [index for index, part in enumerate(given) if isinstance(part, ast.Starred)]
@@ -59,10 +59,10 @@ def unpack_before_mapping(place: Place) -> Fix | None:
     if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
         return None
     target, pieces = statement.targets[0], _mapped_over(place, statement.value)
-    if pieces is None or not isinstance(target, ast.Tuple | ast.List) or len(target.elts) < 2:
+    if pieces is None or not isinstance(target, (ast.Tuple, ast.List)) or len(target.elts) < 2:
         return None
     names = [part.id for part in target.elts if isinstance(part, ast.Name)]
-    is_concerned = syntax.encloses(place.node, pieces) and not isinstance(pieces, ast.Tuple | ast.List)
+    is_concerned = syntax.encloses(place.node, pieces) and not isinstance(pieces, (ast.Tuple, ast.List))
     if not is_concerned or len(names) < len(target.elts) or not _is_indexable(place, pieces):
         return None
     elsewhere = {read.id for read in dataflow.reads(statement.value) if not syntax.encloses(pieces, read)}
@@ -101,7 +101,7 @@ def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: li
     earlier = [
         node
         for node in dataflow.own_nodes(statement)
-        if isinstance(node, ast.Call | ast.NamedExpr) and (node.end_lineno or 0, node.end_col_offset or 0) <= start
+        if isinstance(node, (ast.Call, ast.NamedExpr)) and (node.end_lineno or 0, node.end_col_offset or 0) <= start
     ]
     is_elif = place.source(statement).startswith("elif")
     if not dataflow.is_unconditional(file, pieces, statement) or not syntax.starts_line(file, statement) or is_elif:
@@ -156,7 +156,7 @@ def _grouped(place: Place, targets: list[ast.expr]) -> str:
 
 
 def _element(place: Place, node: ast.expr) -> str:
-    return f"({place.source(node)})" if isinstance(node, ast.NamedExpr | ast.Yield) else place.source(node)
+    return f"({place.source(node)})" if isinstance(node, (ast.NamedExpr, ast.Yield)) else place.source(node)
 
 
 def _takes_any_sequence(place: Place, use: ast.Name) -> bool:
@@ -166,7 +166,7 @@ def _takes_any_sequence(place: Place, use: ast.Name) -> bool:
         return isinstance(around.ctx, ast.Load) and not isinstance(around.slice, ast.Slice)
     if isinstance(around, ast.Call):
         return place.library_name(around.func) in _CONSUMERS | {"math.prod"}
-    return isinstance(around, ast.Starred | ast.For | ast.comprehension)
+    return isinstance(around, (ast.Starred, ast.For, ast.comprehension))
 
 
 def _is_indexable(place: Place, node: ast.expr) -> bool:
@@ -188,7 +188,7 @@ def _mapped_over(place: Place, value: ast.expr) -> ast.expr | None:
             return _mapped_over(place, value.args[0])
         is_map = name == "builtins.map" and len(value.args) == 2 and not isinstance(value.args[1], ast.Starred)
         return value.args[1] if is_map else None
-    if isinstance(value, ast.GeneratorExp | ast.ListComp) and len(value.generators) == 1:
+    if isinstance(value, (ast.GeneratorExp, ast.ListComp)) and len(value.generators) == 1:
         return None if value.generators[0].ifs else value.generators[0].iter
     return None
 
@@ -226,7 +226,7 @@ def _count_is_literal(place: Place, node: ast.expr) -> bool:
             *call.args[1 if place.library_name(call.func) else 0 :],
             *(k.value for k in call.keywords if k.arg != "dim"),
         ]
-        is_listed = isinstance(given[0], ast.List | ast.Tuple) and not any(
+        is_listed = isinstance(given[0], (ast.List, ast.Tuple)) and not any(
             isinstance(e, ast.Starred) for e in given[0].elts
         )
         if not (is_listed or isinstance(given[0], ast.Constant)):

@@ -107,7 +107,7 @@ def register(place: Place, name: str, user: Node | None = None) -> Fix:
         raise Declined(f"`{name}` is wrapped already")
     wrap = draft.imported(place.scope, "torch.fx.wrap", user or place.node)
     body = file.tree.body[: file.tree.body.index(syntax.top_level_statement(file, user or place.node))]
-    imports = [index for index, statement in enumerate(body) if isinstance(statement, ast.Import | ast.ImportFrom)]
+    imports = [index for index, statement in enumerate(body) if isinstance(statement, (ast.Import, ast.ImportFrom))]
     if not imports:
         raise Declined("the file has no imports at its top level to put a `torch.fx.wrap` after")
     anchor = imports[-1]
@@ -156,7 +156,7 @@ def _suits_every_call(place: Place, name: str) -> bool:
         return False
     arguments = [each for call in calls if isinstance(call, ast.Call) for each in _arguments(call)]
     return not any(
-        isinstance(each, ast.Lambda | ast.GeneratorExp) or any(isinstance(v, Function) for v in place.values(each))
+        isinstance(each, (ast.Lambda, ast.GeneratorExp)) or any(isinstance(v, Function) for v in place.values(each))
         for each in arguments
     )
 
@@ -167,7 +167,7 @@ def _uses_in_functions(place: Place, name: str) -> list[ast.Name]:
     def runs(node: ast.AST) -> bool:
         chain = list(place.ancestors(node))
         annotations = {getattr(each, field, None) for each in chain for field in ("annotation", "returns")}
-        return annotations.isdisjoint(chain) and any(isinstance(e, ast.FunctionDef | ast.Lambda) for e in chain)
+        return annotations.isdisjoint(chain) and any(isinstance(e, (ast.FunctionDef, ast.Lambda)) for e in chain)
 
     return [use for use in _names_by_id(place.file.tree).get(name, ()) if runs(use)]
 

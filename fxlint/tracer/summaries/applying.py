@@ -119,7 +119,7 @@ class _Application:
             if actual.kind is Kind.UNKNOWN:
                 actual.kind = stand_in.kind
             actual.certain, actual.varies = actual.certain or stand_in.certain, actual.varies or stand_in.varies
-        elif isinstance(stand_in, Module | Config | Tensor) and isinstance(actual, Module | Config | Tensor):
+        elif isinstance(stand_in, (Module, Config, Tensor)) and isinstance(actual, (Module, Config, Tensor)):
             if actual.holder is None and not self.m.tracing:
                 actual.holder = self._holder(stand_in.holder)
             if isinstance(stand_in, Module) and isinstance(actual, Module):
@@ -185,7 +185,7 @@ class _Application:
             function = self._values[value] = Function(value.node, value.scope, value.owner)
             function.closure = self._closure(value.closure)
             return function
-        return copy(value) if isinstance(value, Parameter | Unknown) else value
+        return copy(value) if isinstance(value, (Parameter, Unknown)) else value
 
     def _node(self, node: Traced) -> Traced:
         sources = self.summary.sources(node)
@@ -310,7 +310,7 @@ class _Application:
         if not isinstance(subject, Value) or any(isinstance(option, Traced) for option in options(subject)):
             return m.fact(subject, self._key(predicate))
         if isinstance(predicate, tuple) and predicate[0] == "==":
-            is_open = isinstance(subject, Config | Unknown) and predicate[1] is not None
+            is_open = isinstance(subject, (Config, Unknown)) and predicate[1] is not None
             return m.equals(subject, predicate[1]) if is_open else operators.equal(m, subject, Const(predicate[1]))
         if predicate == "true" and not isinstance(subject, Config):
             return operators.truth(m, subject, self.call.node, self.call.node)

@@ -111,7 +111,7 @@ def hoped_in_vain(m: Machine) -> bool:
         for frame in frames
         for node, values in frame.seen.items()
         for _, value in values
-        if isinstance(value, Unknown | Either | Collection)
+        if isinstance(value, (Unknown, Either, Collection))
     )
 
 
@@ -122,10 +122,10 @@ def _only_hands_on(frame: Frame, node: ast.AST, value: Value, entered: set[Node]
     if isinstance(user, ast.Call) and node is not user.func:
         return all(_only_takes_in(callee, user in entered, value) for callee in frame.values(user.func) or [value])
     if Veiled not in map(type, options(value)):
-        return not isinstance(user, ast.Starred | ast.keyword)
+        return not isinstance(user, (ast.Starred, ast.keyword))
     if isinstance(user, ast.Compare):
-        return isinstance(user.ops[0], ast.Is | ast.IsNot) and getattr(user.comparators[0], "value", user) is None
-    if isinstance(user, ast.Assign | ast.AnnAssign):
+        return isinstance(user.ops[0], (ast.Is, ast.IsNot)) and getattr(user.comparators[0], "value", user) is None
+    if isinstance(user, (ast.Assign, ast.AnnAssign)):
         targets = user.targets if isinstance(user, ast.Assign) else [user.target]
         return all(isinstance(target, ast.Name) for target in targets)
     return isinstance(user, _HANDING_ON) and node is not getattr(user, "test", None)

@@ -186,7 +186,7 @@ class Caller(StandIns):
         if answer := self._ask("attribute", self.numbers[instance], name):
             present, value = self._when(answer[0]), self.build(answer[1])
             for option in options(value) if isinstance(instance, Module) else ():
-                if isinstance(option, Module | Config | Tensor) and option.holder is self._elsewhere:
+                if isinstance(option, (Module, Config, Tensor)) and option.holder is self._elsewhere:
                     assert isinstance(instance, Module)
                     option.holder = (instance, name)
             if present != ALWAYS:

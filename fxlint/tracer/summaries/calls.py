@@ -179,7 +179,7 @@ def _bookkeeping(m: Machine, function: Function, outliner: Outliner, outline: Ou
         if summary is None or summary.trace.work < _WORK_OF_BOOKKEEPING or own.built or summary.new_members:
             return None
         stored = (leaf for _, _, value in summary.writes for leaf in leaves(value))
-        return None if any(isinstance(leaf, Parameter | Tensor) for leaf in stored) else summary
+        return None if any(isinstance(leaf, (Parameter, Tensor)) for leaf in stored) else summary
 
     summary = m.summaries.find(m, function, (outline, BlindCaller), make, outliner, KINDS)
     receiver = outliner.values[0] if outliner.values else None
@@ -275,7 +275,7 @@ def _has_effects(m: Machine, stand_ins: StandIns) -> bool:
                 is_shared = owner.holder or owner in m.memo.values() or isinstance(mutation.site.node, ast.Global)
                 is_local = not is_shared and not isinstance(mutation.site.node, ast.Nonlocal)
             else:
-                is_made_here = isinstance(owner, Collection | Instance | Tensor) and owner.site and owner.site.in_graph
+                is_made_here = isinstance(owner, (Collection, Instance, Tensor)) and owner.site and owner.site.in_graph
                 is_local = (
                     bool(is_made_here)
                     or isinstance(owner, Unknown)

@@ -115,11 +115,11 @@ class Outliner:
             raise Unfit  # It may be the answer to a type test, on which the callee raises in the trace alone.
         if not isinstance(value, Either):
             return self.outline(value, depth, is_typed=is_typed)
-        settings = [each for each in options(value) if isinstance(each, Const | Config)]
+        settings = [each for each in options(value) if isinstance(each, (Const, Config))]
         setting = self._setting(settings, is_typed) if len(settings) > 1 and not _is_finite(settings) else None
         groups: dict[object, list[tuple[Condition, Value]]] = {}
         for when, option in value.options:
-            key = (setting if isinstance(option, Const | Config) else None) or self._simple(option, is_typed)
+            key = (setting if isinstance(option, (Const, Config)) else None) or self._simple(option, is_typed)
             groups.setdefault(key or option, []).append((when, option))
         ordered = sorted(groups.items(), key=lambda group: _rank(group[1][0][1]))
         whens = tuple(self._when(reduce(m.some, (when for when, _ in group))) for _, group in ordered[:-1])
@@ -326,7 +326,7 @@ def scopes_in(outline: object) -> Iterator[Scope]:
     for each in pending:
         if isinstance(each, tuple):
             pending += each
-        elif isinstance(each, Class | Function):
+        elif isinstance(each, (Class, Function)):
             yield each.scope
 
 
@@ -339,7 +339,7 @@ def _is_reported_where_built(module: Module, is_receiver: bool) -> bool:
 
 def _only_formats_a_message(value: Value) -> bool:
     node = value.node if isinstance(value, Function) else None
-    return isinstance(node, ast.Lambda) and not node.args.args and isinstance(node.body, ast.JoinedStr | ast.Constant)
+    return isinstance(node, ast.Lambda) and not node.args.args and isinstance(node.body, (ast.JoinedStr, ast.Constant))
 
 
 def _is_finite(settings: Sequence[Value]) -> bool:

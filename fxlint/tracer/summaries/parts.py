@@ -148,4 +148,4 @@ def _bound(forward: Function, arguments: Arguments) -> dict[str, Value] | None:
 
 
 def _is_object(argument: Value) -> bool:
-    return any(isinstance(part, Instance | Function | Partial) for part in leaves(argument))
+    return any(isinstance(part, (Instance, Function, Partial)) for part in leaves(argument))

@@ -77,7 +77,7 @@ def shape_of(value: Value, depth: int = _MAX_DEPTH) -> Shape:
 
 
 def _form(value: Value, depth: int) -> Result | _Setting | _Group | _Record | Const | Unknown:
-    if isinstance(value, Const | Unknown):
+    if isinstance(value, (Const, Unknown)):
         return value
     if isinstance(value, Traced):
         return Result(value.name if value.op is Op.INPUT else None, value.kind, value.certain)

@@ -78,9 +78,9 @@ class Summary:
 
     def is_outer(self, key: object) -> bool:
         """Whether a value, or a key made of values, has a counterpart in the caller."""
-        if isinstance(key, tuple | frozenset):
+        if isinstance(key, (tuple, frozenset)):
             return all(map(self.is_outer, key))
-        is_static = isinstance(key, Const | Library | Class | Function | Variable) or not isinstance(key, Value)
+        is_static = isinstance(key, (Const, Library, Class, Function, Variable)) or not isinstance(key, Value)
         return is_static or key in self.numbers or key in self.slots
 
     @cached_property

@@ -52,7 +52,7 @@ def _keyed(call: Call) -> Iterator[tuple[int | str, Any]]:
 
 
 def _is_constant(value: object) -> bool:
-    return value is None or isinstance(value, bool | str)
+    return value is None or isinstance(value, (bool, str))
 
 
 def takes_one_batch(call: Call) -> bool:

@@ -16,7 +16,7 @@ class Unverifiable(Exception):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+    return isinstance(error, (MemoryError, torch.OutOfMemoryError)) or (
         isinstance(error, RuntimeError) and bool(re.search("out of memory|can't allocate memory", str(error)))
     )
 

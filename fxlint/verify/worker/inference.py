@@ -105,12 +105,12 @@ def _tensor_makers(model: nn.Module) -> list[Maker]:
 
 def _layer_inputs(layer: nn.Module) -> list[tuple[tuple[int, ...], int]]:
     """The shapes of one row that a layer accepts, each with the number of ids, or 0 for floats."""
-    if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+    if isinstance(layer, (nn.Embedding, nn.EmbeddingBag)):
         return [((_SEQUENCE_LENGTH,), layer.num_embeddings), ((), layer.num_embeddings)]
     if isinstance(layer, nn.modules.conv._ConvNd):
         axes = len(layer.kernel_size)
         return [((layer.in_channels, *[size] * axes), 0) for size in _SPATIAL_SIZES[axes]]
-    if isinstance(layer, nn.BatchNorm2d | nn.GroupNorm):
+    if isinstance(layer, (nn.BatchNorm2d, nn.GroupNorm)):
         return [((layer.num_features if isinstance(layer, nn.BatchNorm2d) else layer.num_channels, 32, 32), 0)]
     if isinstance(layer, nn.LayerNorm):
         features = tuple(layer.normalized_shape)

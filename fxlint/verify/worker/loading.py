@@ -73,7 +73,7 @@ def resolve_factory(reference: str, project: Project) -> Any:
         for statement in statements:
             if (names := _bound_names(statement)) and not names <= vars(module).keys():
                 added = dict(vars(module))
-                is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+                is_import = isinstance(statement, (ast.Import, ast.ImportFrom))
                 exec(compile(ast.Module([statement], []), "<factory>", "exec"), added if is_import else vars(module))
                 vars(module).update({key: added[key] for key in added.keys() - vars(module).keys()})
     return resolve(reference, project)
@@ -83,7 +83,7 @@ def _bound_names(statement: ast.stmt) -> set[str]:
     """Classes are left out: with a new class, the older version would run the newer model."""
     if isinstance(statement, ast.FunctionDef):
         return {statement.name}
-    if isinstance(statement, ast.Import | ast.ImportFrom):
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
         return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names}
     if isinstance(statement, ast.Assign):
         return {target.id for target in statement.targets if isinstance(target, ast.Name)}

@@ -30,7 +30,7 @@ def _redirect_reading(substitutes: Mapping[str, str]) -> None:
     real_open = io.open
 
     def open_substitute(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if isinstance(file, str | os.PathLike) and set(mode) <= set("rbt"):
+        if isinstance(file, (str, os.PathLike)) and set(mode) <= set("rbt"):
             file = substitutes.get(os.path.realpath(file), file)
         return real_open(file, mode, *args, **kwargs)
 

@@ -70,13 +70,13 @@ class _Pickler(pickle.Pickler):
         self._constructor_of = constructor_of
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, torch.fx.Proxy | torch._subclasses.FakeTensor):
+        if isinstance(value, (torch.fx.Proxy, torch._subclasses.FakeTensor)):
             raise NotRealData(type(value).__name__)
         if isinstance(value, torch.Tensor) and not torch.nn.parameter.is_lazy(value):
             return self._reduce_tensor(value)
         if isinstance(value, torch.device) and value.type != "meta":
             return restore_device, ()
-        if isinstance(value, type | FunctionType) and self._project.owns(file := defining_file(value)):
+        if isinstance(value, (type, FunctionType)) and self._project.owns(file := defining_file(value)):
             if "<" in value.__qualname__:
                 raise pickle.PicklingError(f"`{value.__qualname__}` is not defined at the top level of a file")
             # By file, because the module may be `__main__`, or have a name that only a test runner knows.

@@ -69,7 +69,7 @@ def _results(value: Any, *methods: str) -> dict[str, Any]:
 def _parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, Mapping):
         return {f"[{key!r}]": item for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
     if isinstance(value, _OPAQUE):
         return None
