@@ -132,6 +132,14 @@ def test_the_cache_starts_afresh_after_many_edits(project, checked_anew, monkeyp
     assert runs[1:] == [["plain.py"], ["plain.py"]] and checked_anew() == ["loop.py"]
 
 
+def test_no_copies_are_kept_for_a_rule_pack(project):
+    project.write("base.py", BASE + "# Only a copy holds this.\n")
+    project.write("model.py", SUBCLASS)
+    project.add_rule(LOGGING_RULE)
+    assert analysed(project) and not analysed(project)
+    assert not any("Only a copy" in entry.read_text() for entry in project.root.glob(".fxlint_cache/*.entry"))
+
+
 def test_a_change_to_fxlint_itself_empties_the_cache(project, tmp_path):
     shutil.copytree(REPOSITORY / "fxlint", tmp_path / "tool/fxlint")
     project.env["PYTHONPATH"] = str(tmp_path / "tool")

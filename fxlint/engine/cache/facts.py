@@ -39,16 +39,9 @@ class Observer:
     def __init__(self, started_ns: int, has_same_code: Callable[[str, str], bool]) -> None:
         self._has_same_code = has_same_code
         self._started_ns = started_ns
-        self._refreshed: dict[Fact, Fact | None] = {}
         self._files: dict[str, Fact | None] = {}
         self._tree_stamps: dict[str, str] = {}
         self._search = WordSearch({})
-
-    def refreshed(self, fact: Fact) -> Fact | None:
-        """The fact with today's stamp, or None if it no longer holds."""
-        if fact not in self._refreshed:
-            self._refreshed[fact] = self._refresh(fact)
-        return self._refreshed[fact]
 
     def facts_of(self, dependencies: Dependencies) -> list[Fact] | None:
         """None if a file may have changed while it was being analysed."""
@@ -59,7 +52,8 @@ class Observer:
         searches = [self._search_fact(str(root), word, found) for (root, word), found in dependencies.searches.items()]
         return [*filter(None, files), *probes, *searches]
 
-    def _refresh(self, fact: Fact) -> Fact | None:
+    def refreshed(self, fact: Fact) -> Fact | None:
+        """The fact with today's stamp, or None if it no longer holds."""
         if fact.kind == "probe":
             return fact if os.access(fact.path, os.F_OK) == bool(fact.seen) else None
         if fact.stamp and fact.stamp == (self._tree_stamp if fact.kind == "search" else stamp)(fact.path):

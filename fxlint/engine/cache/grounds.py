@@ -19,7 +19,7 @@ class Grounds:
         self._table = table
         self._observer = observer
         self._copies = copies
-        self._pieces: dict[bytes, tuple[int, int] | None] = {}
+        self._pieces: dict[tuple[bytes, bool], tuple[int, int] | None] = {}
         self._loosened: dict[Fact, Fact] = {}
         self._files_named: defaultdict[str, int] = defaultdict(int)
 
@@ -27,9 +27,10 @@ class Grounds:
         """No facts at all if a file may have changed while it was being analysed."""
         exact = loose = 0
         for piece in outcome.packed_dependencies:
-            if piece not in self._pieces:
-                self._pieces[piece] = self._exact_and_loose(piece)
-            if not (masks := self._pieces[piece]):
+            key = piece, reads_comments
+            if key not in self._pieces:
+                self._pieces[key] = self._exact_and_loose(*key)
+            if not (masks := self._pieces[key]):
                 return 0
             exact, loose = exact | masks[0], loose | masks[1]
         if reads_comments:
@@ -40,9 +41,12 @@ class Grounds:
                 loose |= exact & self._files_named.get(name[start:], 0)
         return loose
 
-    def _exact_and_loose(self, piece: bytes) -> tuple[int, int] | None:
+    def _exact_and_loose(self, piece: bytes, reads_comments: bool) -> tuple[int, int] | None:
         facts = self._observer.facts_of(Dependencies.unpacked([piece]))
-        return None if facts is None else (self._table.mask_of(facts), self._table.mask_of(map(self._loose, facts)))
+        if facts is None:
+            return None
+        exact = self._table.mask_of(facts)
+        return exact, exact if reads_comments else self._table.mask_of(map(self._loose, facts))
 
     def _loose(self, fact: Fact) -> Fact:
         if fact.kind != "file" or not self._copies.keep(fact):

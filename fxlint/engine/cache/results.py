@@ -25,6 +25,10 @@ class _Entry(NamedTuple):
     findings: list[Any]
     lookups: list[Any]
 
+    @property
+    def mask(self) -> int:
+        return int(self.facts, 16)
+
 
 class _StoredOutcome(Outcome):
     """Only fixing asks for the dependencies, so they are decoded on demand."""
@@ -32,10 +36,10 @@ class _StoredOutcome(Outcome):
     def __init__(self, table: FactTable, entry: _Entry) -> None:
         findings, lookups = map(decode_finding, entry.findings), map(decode_lookup, entry.lookups)
         super().__init__(list(findings), list(lookups), Dependencies())
-        self._table, self.mask = table, int(entry.facts, 16)
+        self._table, self._mask = table, entry.mask
 
     def dependencies(self) -> Dependencies:
-        return dependencies_from(self._table.facts_in(self.mask))
+        return dependencies_from(self._table.facts_in(self._mask))
 
 
 class ResultCache:
@@ -54,21 +58,21 @@ class ResultCache:
         return catalog
 
     def load(self, tasks: Iterable[Task]) -> dict[Task, Outcome]:
+        shards = _by_shard(tasks)
+        if not shards:  # as in each later pass of a fix
+            return {}
         table, needed = FactTable(self._storage), 0
-        found: dict[Task, _StoredOutcome] = {}
-        for (folder, profile), paths in _by_shard(tasks).items():
+        found: dict[Task, _Entry] = {}
+        for (folder, profile), paths in shards.items():
             entries = self._entries(folder, profile, table)
-            for path in paths:
-                if path.name in entries:
-                    found[path, profile] = _StoredOutcome(table, entries[path.name])
-                    needed |= found[path, profile].mask
+            found.update({(path, profile): entries[path.name] for path in paths if path.name in entries})
+        for entry in found.values():
+            needed |= entry.mask
         stale = table.stale_among(needed, self._observer)
         table.save()
-        return {task: outcome for task, outcome in found.items() if not outcome.mask & stale}
+        return {task: _StoredOutcome(table, entry) for task, entry in found.items() if not entry.mask & stale}
 
     def store(self, outcomes: Mapping[Task, Outcome]) -> None:
-        if not outcomes:
-            return
         table = FactTable(self._storage)
         # A new observer sees what changed during the analysis.
         grounds = Grounds(table, Observer(self._started_ns, self._copies.has_same_code), self._copies)
