@@ -173,8 +173,12 @@ class References:
     def names_lookup(self, word: str) -> bool:
         if word not in self._words:
             forms = word.lstrip("_"), word.lstrip("_").removesuffix("s")
-            self._words[word] = any(map(self._lookup_name.match, forms))
+            self._words[word] = any(map(self.is_lookup_name, forms))
         return self._words[word]
+
+    def is_lookup_name(self, name: str) -> bool:
+        """Whether it fits one of the configured `lookup-names`."""
+        return bool(self._lookup_name.match(name))
 
     def _models_given_to(self, cls: Class) -> list[Class]:
         """The module classes that its annotations name, any subclass of which could be passed in their place."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-from fnmatch import fnmatchcase
 
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
@@ -106,7 +105,7 @@ def with_named_lookups(m: Machine, parent: Module, name: str, value: Value) -> V
     """Where its type is unknown, take an attribute for a lookup, or a container of them, by its name."""
     if parent.cls is None or not m.symbols.references.names_lookup(name):
         return value
-    single = any(fnmatchcase(name.lstrip("_"), pattern) for pattern in m.symbols.project.options.lookup_names)
+    single = m.symbols.references.is_lookup_name(name.lstrip("_"))
     if isinstance(value, Module) and value.lineage & libraries.CONTAINERS:
         members = hierarchy.members(m, value)
         members.entries = [

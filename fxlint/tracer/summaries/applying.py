@@ -240,11 +240,8 @@ class _Application:
             self._collection(value.members, made.members)
             m.built.append(made)
         for name, held in value.attrs.items():
-            if isinstance(held, Either):
-                cases = [(self.when(when), option) for when, option in held.options]
-                cases = [case for outer, option in cases if outer for case in self._cases(outer, option)]
-            else:
-                cases = self._cases(ALWAYS, held)
+            cases = [(self.when(when), option) for when, option in guarded(held)]
+            cases = [case for outer, option in cases if outer for case in self._cases(outer, option)]
             if cases:
                 made.attrs[name] = cases[0][1] if cases[0][0] == ALWAYS else Either(cases)
         return made
