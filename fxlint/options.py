@@ -11,7 +11,7 @@ TracerChoice = Literal["auto", "torchrec", "fx"]
 class AnalysisOptions:
     tracer: TracerChoice = "auto"
     torchrec_version: str | None = None
-    """None takes it from the project's environment or requirements, and else assumes the newest."""
+    """None takes it from the project's environment or pins, and only then from fxlint's interpreter."""
     python: Path | None = None
     """The interpreter or virtualenv whose installed packages are read. None takes the active or local one."""
     source_roots: tuple[Path, ...] = ()
@@ -22,3 +22,4 @@ class AnalysisOptions:
     """Glob patterns for decorators and registering calls that declare a function or module a leaf."""
     leaf_names: tuple[str, ...] = ()
     """Glob patterns for functions and module classes that the project's tracer treats as leaves."""
+    torch_version: str | None = None

@@ -20,11 +20,12 @@ def config_options(command: Command) -> Command:
 
 
 def analysis_options(command: Command) -> Command:
-    """Adds `tracer`, `torchrec_version` and `python`."""
+    """Adds `tracer`, `torch_version`, `torchrec_version` and `python`."""
     tracer = click.option("--tracer", type=click.Choice(TRACERS), help="Whose tracing to predict.  [default: auto]")
+    torch = click.option("--torch-version", metavar="VERSION", help="The torch version to judge by.")
     version = click.option("--torchrec-version", metavar="VERSION", help="The TorchRec version to judge by.")
     python = click.option("--python", type=click.Path(), help="The project's interpreter or virtualenv.")
-    return tracer(version(python(command)))
+    return tracer(torch(version(python(command))))
 
 
 def list_option(name: str, metavar: str, description: str) -> Callable[[Command], Command]:

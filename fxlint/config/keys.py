@@ -127,6 +127,7 @@ def _packs(value: object, folder: Path) -> tuple[str, ...]:
 
 _ANALYSIS_READERS: dict[str, Reader] = {
     "tracer": _one_of(*TRACERS),
+    "torch_version": _version,
     "torchrec_version": _version,
     "python": _python,
     "source_roots": _paths,

@@ -41,7 +41,9 @@ SHARED_WITH_CONTAINERS = frozenset(
 AMBIGUOUS_RESULT = frozenset({"max", "min", "median", "mode", "unique", "nonzero", "where", "tolist", "numpy"})
 TAKING_NONE = ("scaled_dot_product_attention", "multi_head_attention_forward")
 CONVERSIONS = frozenset({"to", "type_as", "type", "cuda", "cpu", "float", "half", "contiguous"})
-JOINING = frozenset(f"torch.{name}" for name in ("cat", "concat", "stack", "hstack", "vstack"))
+JOINING = frozenset(
+    f"torch.{name}" for name in ("cat", "concat", "concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")
+)
 TAKING_SIZES = frozenset({"view", "reshape", "expand", "repeat", "permute", "interpolate", "pad", "zeros", "ones"})
 INTEGER_QUERIES = frozenset({"size", "dim", "ndim", "ndimension", "numel", "nelement", "getitem"})
 METHODS_TAKING_SIZES = frozenset({"view", "reshape", "expand", "repeat", "tile", "new_zeros", "new_ones", "new_empty"})

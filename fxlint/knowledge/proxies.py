@@ -1,6 +1,6 @@
 """What torch, NumPy and einops do when they are handed a Proxy, or asked whether a trace is running."""
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, operations
 
 FALSE_WHILE_TRACING = frozenset(
     {"is_scripting", "is_tracing", "is_compiling", "is_dynamo_compiling", "is_in_onnx_export", "is_exporting"}
@@ -34,3 +34,28 @@ NUMPY_CALLING_METHODS = frozenset(
 HIDING_DECORATORS = frozenset({"script", "custom_op", "triton_op", "wrap_torch_function"})
 """These hand a call with a Proxy to the tracer, which never sees the body."""
 NEVER_RECORDED = libraries.DTYPE_INFO | {"torch.tensor", "torch.as_tensor", "torch.from_numpy", "torch.Size"}
+
+PARSES_PROXIES_SINCE = (2, 9)
+"""An older torch finds a Proxy only in the place of a tensor. The tables below say where it raises."""
+_FACTORIES = """
+    arange bartlett_window blackman_window empty empty_strided eye fft.fftfreq fft.rfftfreq full hamming_window
+    hann_window ones rand randint randn randperm scalar_tensor tril_indices triu_indices zeros
+"""
+_OF_ONE_TENSOR = """
+    amax amin argmax argmin broadcast_to chunk cumprod cumsum flatten flip full_like mean moveaxis movedim narrow
+    permute reshape roll select squeeze sum tile topk transpose tril triu unflatten unsqueeze
+    nn.functional.avg_pool1d nn.functional.avg_pool2d nn.functional.avg_pool3d nn.functional.one_hot
+    nn.functional.pixel_shuffle nn.functional.pixel_unshuffle
+"""
+FIRST_PLAIN_ARGUMENT = {
+    **{f"torch.{name}": 0 for name in _FACTORIES.split()},
+    **{f"torch.{name}": 1 for name in _OF_ONE_TENSOR.split()},
+    **dict.fromkeys(operations.JOINING, 1),
+    **dict.fromkeys(("torch.linspace", "torch.logspace", "torch.normal"), 2),
+    **{f"torch.nn.functional.conv{kind}{rank}d": 3 for kind in ("", "_transpose") for rank in (1, 2, 3)},
+}
+"""From this position on, a function takes sizes and options, and no tensor."""
+TENSOR_KEYWORDS = frozenset({"input", "tensors", "weight", "bias", "out"})
+METHODS_TAKING_NO_TENSOR = METHODS_REFUSING_SIZES | {
+    *("new_full", "view", "reshape", "repeat", "tile", "narrow", "unsqueeze", "split", "chunk", "broadcast_to", "roll")
+}

@@ -26,8 +26,9 @@ class Report(NamedTuple):
     def place(self, span: Span) -> Place:
         if not is_notebook(span.path):
             return Place(None, span.start, span.end)
-        cell, start = self.documents[span.path].locate(span.start)
-        return Place(cell, start, Position(start.row + span.end.row - span.start.row, span.end.column))
+        (cell, start), (last, end) = map(self.documents[span.path].locate, (span.start, span.end))
+        rows = span.end.row - span.start.row
+        return Place(cell, start, end if last == cell else Position(start.row + rows, span.end.column))
 
     def where(self, span: Span) -> str:
         cell, start, _ = self.place(span)

@@ -17,6 +17,7 @@ TOOL_FOLDERS = frozenset(
 )
 """Folders that tools fill, and that hold none of a project's own source."""
 
+PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 Filter = Callable[[str, bool], bool]
@@ -29,15 +30,25 @@ def project_files(root: Path) -> list[Path]:
 
 
 def project_file_names(root: Path) -> list[str]:
-    def keeps(path: str, is_folder: bool) -> bool:
-        return os.path.basename(path) not in TOOL_FOLDERS if is_folder else path.endswith(".py")
+    return _files_ending(root, (".py",))
 
-    return sorted(path for path in walk(str(root), lambda folder: keeps, True) if path.endswith(".py"))
+
+def member_projects(repository: Path) -> frozenset[Path]:
+    """The folders of a repository that are packaged on their own, as in a monorepo."""
+    found = _files_ending(repository, tuple(os.sep + name for name in PACKAGING_FILES))
+    return frozenset(Path(path).parent for path in found)
+
+
+def _files_ending(root: Path, endings: tuple[str, ...]) -> list[str]:
+    def keeps(path: str, is_folder: bool) -> bool:
+        return os.path.basename(path) not in TOOL_FOLDERS if is_folder else path.endswith(endings)
+
+    return sorted(path for path in walk(str(root), lambda folder: keeps, True) if path.endswith(endings))
 
 
 def walk(top: str, filter_in: Callable[[str], Filter], respect_gitignore: bool) -> Iterator[str]:
     """Links to folders are not followed, so they cannot form a loop."""
-    pending = [(top, GitIgnore.above(top) if respect_gitignore else GitIgnore())]
+    pending = [(top, GitIgnore.at(top) if respect_gitignore else GitIgnore())]
     while pending:
         folder, gitignore = pending.pop()
         try:
@@ -48,6 +59,8 @@ def walk(top: str, filter_in: Callable[[str], Filter], respect_gitignore: bool) 
             continue
         if folder != top and not _ENVIRONMENT_MARKERS.isdisjoint(entries):
             continue
+        if respect_gitignore and folder != top and ".git" in entries:
+            gitignore = GitIgnore.at(folder)
         if respect_gitignore and ".gitignore" in entries:
             gitignore = gitignore.extended(folder)
         keeps = filter_in(folder)

@@ -1,51 +1,17 @@
-"""Finds a project's installed packages and its TorchRec version, without running its interpreter."""
+"""Finds a project's installed packages and its versions of torch and TorchRec, without running its interpreter."""
 
 import os
-import re
 import site
 from functools import cached_property
 from pathlib import Path
 
 from fxlint.options import AnalysisOptions
 from fxlint.source.dependencies import Dependencies
+from fxlint.source.pins import Version, parse_version, pinned
 
-Version = tuple[int, int]
-NEWEST_TORCHREC: Version = (1, 9)
+__all__ = ["Environment", "Version"]
 
-_REQUIREMENT_FILES = (
-    "uv.lock",
-    "poetry.lock",
-    "requirements.txt",
-    "requirements.in",
-    "requirements/base.txt",
-    "pyproject.toml",
-    "setup.cfg",
-    "setup.py",
-    "environment.yml",
-)
-_LOCKED = re.compile(r'name = "torchrec"\s+version = "(\d+\.\d+)')
-_REQUIRED = re.compile(
-    r"""^[^#\n]*?(?<![\w-])torchrec(?:-cpu)?(?:\[.*?\])?(?: = ["'])?\s*([<>=~!^\d][^"';#\n]*)""", re.M
-)
-
-
-def parse_version(text: str) -> Version | None:
-    match = re.match(r"v?(\d+)(?:\.(\d+))?", text.strip())
-    return (int(match[1]), int(match[2] or 0)) if match else None
-
-
-def _newest_allowed(requirement: str) -> Version | None:
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-    requirement = re.sub(r"^=?(?=\d)", "==", requirement.strip().rstrip("\\").strip())
-    if re.fullmatch(r"===?\s*[^,]+", requirement):
-        return parse_version(requirement.lstrip("="))
-    try:
-        allowed = SpecifierSet(requirement)
-    except InvalidSpecifier:
-        return None
-    releases = [(1, minor) for minor in range(NEWEST_TORCHREC[1], -1, -1)] + [(0, 8)]
-    return next((r for r in releases if any(f"{r[0]}.{r[1]}.{patch}" in allowed for patch in range(3))), None)
+NEWEST: dict[str, Version] = {"torch": (2, 14), "torchrec": (1, 9)}
 
 
 class Environment:
@@ -55,21 +21,50 @@ class Environment:
         self.dependencies = Dependencies()
 
     @cached_property
-    def package_folders(self) -> list[Path]:
-        """Where installed packages are, the likeliest first."""
+    def repository(self) -> Path:
+        """The top of the git repository, or else the project's root."""
+        return next((each for each in (self._root, *self._root.parents) if self._exists(each / ".git")), self._root)
+
+    @cached_property
+    def own_folders(self) -> list[Path]:
+        """Where the packages of the project's own environment are, the likeliest first."""
         if self._options.python:
             python = self._options.python
             prefixes = [python] if python.is_dir() else [python.parent.parent, python.parent]
             return [folder for prefix in prefixes for folder in self._folders_of(prefix)]
         active = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
-        prefixes = [*active[:1], self._root / ".venv", self._root / "venv"]
-        folders = [folder for prefix in prefixes if self._exists(prefix) for folder in self._folders_of(prefix)]
-        return folders or [Path(folder) for folder in site.getsitepackages()]
+        prefixes = [*active[:1], *(home / name for home in self._homes for name in (".venv", "venv"))]
+        return [folder for prefix in prefixes if self._exists(prefix) for folder in self._folders_of(prefix)]
+
+    @cached_property
+    def package_folders(self) -> list[Path]:
+        """Those of fxlint's interpreter serve a project without an environment."""
+        return self.own_folders if self.own_folders or self._options.python else _interpreter_folders()
+
+    @cached_property
+    def torch_version(self) -> Version:
+        return self._version("torch", self._options.torch_version)
 
     @cached_property
     def torchrec_version(self) -> Version:
-        stated = self._options.torchrec_version
-        return (stated and parse_version(stated)) or self._installed() or self._required() or NEWEST_TORCHREC
+        return self._version("torchrec", self._options.torchrec_version)
+
+    def has_source_of_its_torchrec(self) -> bool:
+        return self._installed("torchrec", self.package_folders) == self.torchrec_version
+
+    @property
+    def _homes(self) -> list[Path]:
+        return list(dict.fromkeys([self._root, self.repository]))
+
+    def _version(self, package: str, stated: str | None) -> Version:
+        pins = (pinned(package, NEWEST[package], home, self._read) for home in self._homes)
+        return (
+            (stated and parse_version(stated))
+            or self._installed(package, self.own_folders)
+            or next(filter(None, pins), None)
+            or self._installed(package, _interpreter_folders())
+            or NEWEST[package]
+        )
 
     def _folders_of(self, prefix: Path) -> list[Path]:
         patterns = ("lib/python*/site-packages", "Lib/site-packages", "lib/python*/dist-packages")
@@ -77,7 +72,7 @@ class Environment:
         self.dependencies.files.update(folder for folder in (prefix, prefix / "lib", *folders) if folder.is_dir())
         # Editable installs list their source folders in .pth files.
         listed = [
-            folder / line
+            Path(os.path.normpath(folder / line))
             for folder in folders
             for listing in sorted(folder.glob("*.pth"))
             for line in self._read(listing).splitlines()
@@ -85,20 +80,13 @@ class Environment:
         ]
         return [*folders, *listed]
 
-    def _installed(self) -> Version | None:
-        for folder in self.package_folders:
-            if self._exists(folder / "torchrec"):
-                for record in sorted(folder.glob("torchrec*.dist-info")):
-                    return parse_version(record.name.partition("-")[2])
-        return None
-
-    def _required(self) -> Version | None:
-        for name in _REQUIREMENT_FILES:
-            text = self._read(self._root / name) if self._exists(self._root / name) else ""
-            if locked := _LOCKED.search(text):
-                return parse_version(locked[1])
-            if (required := _REQUIRED.search(text)) and (version := _newest_allowed(required[1])):
-                return version
+    def _installed(self, package: str, folders: list[Path]) -> Version | None:
+        for folder in folders:
+            if self._exists(folder / package):
+                self.dependencies.files.add(folder)
+                for build in ("", "_cpu", "_nightly"):
+                    for record in sorted(folder.glob(f"{package}{build}-*-info")):
+                        return parse_version(record.name.partition("-")[2])
         return None
 
     def _exists(self, path: Path) -> bool:
@@ -106,8 +94,14 @@ class Environment:
         return found
 
     def _read(self, path: Path) -> str:
+        if not self._exists(path) or not path.is_file():
+            return ""
         self.dependencies.files.add(path)
         try:
-            return path.read_text(encoding="utf-8", errors="replace")
+            return path.read_text(encoding="utf-8-sig", errors="replace")
         except OSError:
             return ""
+
+
+def _interpreter_folders() -> list[Path]:
+    return [Path(folder) for folder in site.getsitepackages()]

@@ -14,8 +14,8 @@ from fxlint.source.errors import EditError, UnreadableError
 from fxlint.source.tokens import tokens
 
 _PYTHON_CELL_MAGIC = re.compile(r"\s*%%(time|timeit|capture|prun|debug|python3?|pypy)\b")
-_MAGIC = re.compile(r"[%!?/,;]|[\w.*]+\?\??\s*$")
-_ASSIGNED_MAGIC = re.compile(r"[\w.,\s]+=\s*(?=[%!])")
+_MAGIC = re.compile(r"[%!?/,;]|[\w.*\[\]-]+\?\??\s*$")
+_PROMPT = re.compile(r"(\s*>>>|In \[\d+\]:|\s*\.{3,}:?)( |$)")
 _AUTOMAGIC = re.compile(r"(alias|cat|cd|conda|cp|env|load|load_ext|ls|matplotlib|mkdir|mv|pip|rm|run|time|timeit)\s")
 _SEPARATORS = re.compile(r"[\s,:]*")
 
@@ -25,6 +25,8 @@ class _Cell(NamedTuple):
     first_row: int
     saved: str
     text: str
+    margins: tuple[str, ...]
+    """What IPython takes off the start of each line, and `text` lacks."""
 
 
 class Notebook(Document):
@@ -41,8 +43,11 @@ class Notebook(Document):
         self._cells = []
         row = 1
         for number, saved in sources:
-            self._cells.append(_Cell(number, row, saved, plain_line_ends(saved)))
-            row += self._cells[-1].text.count("\n") + 1
+            lines = plain_line_ends(saved).split("\n")
+            margins = _margins(lines)
+            text = "\n".join(line[len(margin) :] for line, margin in zip(lines, margins, strict=True))
+            self._cells.append(_Cell(number, row, saved, text, margins))
+            row += len(lines)
         super().__init__(data, "".join(cell.text + "\n" for cell in self._cells))
 
     def python(self) -> str:
@@ -52,14 +57,13 @@ class Notebook(Document):
         if not self._cells:
             return None, position
         cell = self._cell_at(position)
-        return cell.number, Position(position.row - cell.first_row + 1, position.column)
+        return cell.number, _as_saved(cell, position)
 
     def edited(self, replacements: Sequence[Replacement]) -> bytes:
         by_cell: dict[_Cell, list[Replacement]] = defaultdict(list)
         for start, end, content in replacements:
             cell = self._cell_at(start)
-            start, end = (Position(row - cell.first_row + 1, column) for row, column in (start, end))
-            by_cell[cell].append(Replacement(start, end, content))
+            by_cell[cell].append(Replacement(_as_saved(cell, start), _as_saved(cell, end), content))
         places = _source_places(self._json)
         result = self._json
         for cell in sorted(by_cell, reverse=True):
@@ -94,10 +98,28 @@ def _python_sources(notebook: Any) -> Iterator[tuple[int, str]]:
                 yield number, "".join(cell["source"])
 
 
+def _margins(lines: list[str]) -> tuple[str, ...]:
+    """The prompts of a pasted session, and the indentation that all lines share."""
+    first = next((line for line in lines if line.strip()), "")
+    is_pasted = _PROMPT.match(first) and not first.lstrip().startswith("...")
+    prompts = [found[0] if is_pasted and (found := _PROMPT.match(line)) else "" for line in lines]
+    rests = [line[len(prompt) :] for line, prompt in zip(lines, prompts, strict=True)]
+    indents = [rest[: len(rest) - len(rest.lstrip(" \t"))] for rest in rests if rest.strip()]
+    indent = min(indents, key=len, default="")
+    indent *= all(each.startswith(indent) for each in indents)
+    return tuple(prompt + indent * bool(rest.strip()) for prompt, rest in zip(prompts, rests, strict=True))
+
+
+def _as_saved(cell: _Cell, position: Position) -> Position:
+    index = position.row - cell.first_row
+    return Position(index + 1, position.column + len("".join(cell.margins[index : index + 1])))
+
+
 def _edited_cell(cell: _Cell, replacements: list[Replacement]) -> str:
-    rows = cell.text.count("\n") + 1
-    if any(replacement.end > Position(rows + 1, 1) for replacement in replacements):
+    if any(replacement.end > Position(len(cell.margins) + 1, 1) for replacement in replacements):
         raise EditError("the edit spans more than one cell")
+    if any(cell.margins) and any("\n" in replacement.content for replacement in replacements):
+        raise EditError("the cell is indented or has prompts, which new lines would lack")
     # Edits may reach the line feed that follows the cell in `text`.
     line_end = "\r\n" if "\r" in cell.saved else "\n"
     return splice(cell.saved + line_end, replacements).removesuffix("\n").removesuffix("\r")
@@ -140,15 +162,22 @@ def _without_magics(cell: str) -> str:
         end = _escaped_line_end(cell, at)
         line = cell[at:end]
         code = line.lstrip(" \t\f")
-        assigned = _ASSIGNED_MAGIC.match(code)
-        if assigned or _MAGIC.match(code) or (_AUTOMAGIC.match(code) and _is_command(code)):
-            kept = len(line) - len(code) + (assigned.end() if assigned else 0)
+        is_magic = _MAGIC.match(code) or (_AUTOMAGIC.match(code) and _is_command(code))
+        if (assigned := 0 if is_magic else _assigned_magic(code)) or is_magic:
+            kept = len(line) - len(code) + assigned
             pieces.append(line[:kept] + "_" + "\n" * line.count("\n"))
         else:
             end = next((token.end for token in tokens(cell, at) if token.kind == "newline"), len(cell))
             pieces.append(cell[at:end])
         at = end
     return "".join(pieces)
+
+
+def _assigned_magic(line: str) -> int:
+    """Where the magic starts in a line such as `sizes["all"] = !ls`, or 0."""
+    signs = (token for token in tokens(line) if token.text == "=" and not token.depth)
+    rest = line[sign.end :].lstrip(" \t") if ("%" in line or "!" in line) and (sign := next(signs, None)) else ""
+    return len(line) - len(rest) if rest.startswith(("%", "!")) else 0
 
 
 def _escaped_line_end(cell: str, at: int) -> int:

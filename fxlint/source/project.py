@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,16 +10,18 @@ from typing import NamedTuple
 from fxlint.budget import check_search
 from fxlint.options import AnalysisOptions
 from fxlint.source.dependencies import Dependencies
-from fxlint.source.discovery import is_test_file
+from fxlint.source.discovery import PACKAGING_FILES, is_test_file
 from fxlint.source.environment import Environment
 from fxlint.source.file import SourceError, SourceFile, read_source
 from fxlint.source.retention import Retention
 from fxlint.source.scope import Scope
-from fxlint.source.search import WordSearch, searchable
+from fxlint.source.search import MEMBERS, WordSearch, searchable
 
 _OUTLINES = Path(__file__).with_name("outlines")
-_ROOT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "fxlint.toml", ".git")
+_ROOT_MARKERS = (*PACKAGING_FILES, "fxlint.toml", ".git")
 _STAR_IMPORT = re.compile(rb"import[ \t\\\r\n]*\*")
+_EXTENDS_PATH = re.compile(rb"extend_path\(|declare_namespace\(")
+_IMPORTS_THAT_SHOW_A_NAME = 3
 _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 
@@ -57,6 +59,7 @@ class Project:
         self._locations: dict[object, tuple[Location | None, Dependencies]] = {}
         self._filtered: dict[Filter, dict[Path, bool]] = {}
         self._module_files: dict[Location, Path | None] = {}
+        self._extending: dict[Path, bool] = {}
         self._environments: dict[Path, Environment] = {}
         self._searches: dict[tuple[Path, str], Dependencies] = {}
         self._search = search
@@ -112,18 +115,55 @@ class Project:
         if level:
             return self.child(importer, Location(_start_of_imports(importer, level), importer.installed), *parts)
         # As in Python, a folder without __init__.py only counts when no real package has the name.
-        for regular in (True, False):
-            for folder in self._search_path(importer):
-                top = folder.stem / parts[0]
-                exists = self._file_of(importer, top) if regular else self._exists(top, importer.dependencies)
-                if exists and (found := self.child(importer, folder, *parts)):
-                    return found
-        return None
+        for folders in (self._search_path, self._siblings):
+            for regular in (True, False):
+                for folder in folders(importer):
+                    top = folder.stem / parts[0]
+                    exists = self._file_of(importer, top) if regular else self._exists(top, importer.dependencies)
+                    if exists and (found := self.child(importer, folder, *parts)):
+                        return found
+        root = Location(importer.root, False)
+        return self.child(importer, root, *parts[1:]) if self._is_name_of_root(importer, parts[0]) else None
 
     def child(self, importer: Scope, package: Location, *names: str) -> Location | None:
-        stem = package.stem.joinpath(*names)
-        found = self._file_of(importer, stem) or (self._exists(stem, importer.dependencies) and stem.is_dir())
-        return Location(stem, package.installed) if found else None
+        for portion in self._portions(importer, package):
+            stem = portion.stem.joinpath(*names)
+            if self._file_of(importer, stem) or (self._exists(stem, importer.dependencies) and stem.is_dir()):
+                return Location(stem, portion.installed)
+        return None
+
+    def _portions(self, importer: Scope, package: Location) -> Iterator[Location]:
+        """A package, and if it is a namespace its other parts, which lie under other roots."""
+        yield package
+        path = self._file_of(importer, package.stem)
+        if path is None or (path.stem == "__init__" and self._extends_its_path(path)):
+            roots = [*self._search_path(importer), *self._siblings(importer)]
+            names = (package.stem.relative_to(root.stem) for root in roots if root.stem in package.stem.parents)
+            for name in dict.fromkeys(names):
+                yield from (Location(root.stem / name, root.installed) for root in roots)
+
+    def _extends_its_path(self, path: Path) -> bool:
+        if path not in self._extending:
+            self._extending[path] = bool(_EXTENDS_PATH.search(searchable(path, self._overlay.get(path))))
+        return self._extending[path]
+
+    def _is_name_of_root(self, importer: Scope, name: str) -> bool:
+        """Whether the project imports its root folder under a name, as one does that is linked into place.
+
+        A library's `models` or `utils` may share its name with a folder here, so nearly all such imports must fit.
+        """
+
+        def fitting(sources: Iterable[bytes]) -> list[bool]:
+            imported = {each.decode() for source in sources for each in pattern.findall(source)}
+            return [bool(self.child(importer, Location(importer.root, False), *each.split("."))) for each in imported]
+
+        pattern = re.compile(rb"^(?:from|import) %b\.([\w.]+)" % name.encode(), re.M)
+        if importer.installed or not any(fitting([importer.file.text.encode(errors="replace")])):
+            return False
+        files = self._files_with(importer, name)
+        importer.dependencies.files |= files
+        found = fitting(searchable(path, self._overlay.get(path)) for path in files)
+        return sum(found) >= max(_IMPORTS_THAT_SHOW_A_NAME, 0.9 * len(found))
 
     def load(self, importer: Scope, location: Location) -> Scope | None:
         """The module at a location, unless it is a bare folder or does not parse."""
@@ -197,9 +237,9 @@ class Project:
             known[path] = usage.passes(path, asker.root, self._overlay)
         return sorted(path for path in paths if known[path])
 
-    def _files_with(self, asker: Scope, word: str) -> frozenset[Path]:
+    def _files_with(self, asker: Scope, word: str, root: Path | None = None) -> frozenset[Path]:
         """A search is a dependency by itself, since a long list of files may be the answer for many modules."""
-        key = asker.root, word
+        key = root or asker.root, word
         if key not in self._searches:
             self._searches[key] = Dependencies(searches={key: self._search.files_with(*key)})
         asker.dependencies.uses.add(self._searches[key])
@@ -216,14 +256,22 @@ class Project:
         return scope
 
     def _search_path(self, importer: Scope) -> Iterator[Location]:
-        own, root = _start_of_imports(importer, 0), importer.root
-        between = [folder for folder in own.parents if folder.is_relative_to(root)]
+        own, root, environment = _start_of_imports(importer, 0), importer.root, self.environment(importer)
+        between = [folder for folder in own.parents if folder.is_relative_to(environment.repository)]
         local = [] if importer.installed else [own, *self.options.source_roots, *between, root / "src"]
         for folder in dict.fromkeys(local):
             yield Location(folder, False)
-        for folder in self.environment(importer).package_folders:
-            yield Location(folder, folder.name in _INSTALL_FOLDERS or not folder.is_relative_to(root))
+        for folder in environment.package_folders:
+            yield Location(folder, folder.name in _INSTALL_FOLDERS or not folder.is_relative_to(environment.repository))
         yield Location(_OUTLINES, True)
+
+    def _siblings(self, importer: Scope) -> Iterator[Location]:
+        """The other projects of a monorepo."""
+        members = (
+            () if importer.installed else self._files_with(importer, MEMBERS, self.environment(importer).repository)
+        )
+        for member in sorted(members):
+            yield from (Location(folder, False) for folder in (member / "src", member) if member != importer.root)
 
     def _file_of(self, importer: Scope, stem: Path) -> Path | None:
         for path in _files_for(stem):

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from fxlint.source.discovery import project_files
+from fxlint.source.discovery import member_projects, project_files
 from fxlint.source.document import load_document, read_bytes
 from fxlint.source.errors import SourceError
 
+MEMBERS = "\1members"
+"""Searching a repository for this gives its member projects, so that the cache treats them like any other search."""
 _SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _SCANS_WORTH_AN_INDEX = 80
 """About as many as take the time of building one."""
@@ -23,7 +25,7 @@ class WordSearch:
         self._projects: dict[Path, _Project] = {}
 
     def files_with(self, root: Path, word: str) -> frozenset[Path]:
-        return self._project(root).files_with(word)
+        return member_projects(root) if word == MEMBERS else self._project(root).files_with(word)
 
     def prepare(self, root: Path) -> None:
         """Get ready for many searches. The index holds hashes, so it serves only this process and its forks."""

@@ -31,7 +31,9 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
         return
     package, _, last = name.rpartition(".")
     first = options(m.narrow(given[0]))
-    if name in operations.FUNCTIONS_TAKING_SIZES:
+    if name in proxies.FIRST_PLAIN_ARGUMENT and _has_old_parser(m):
+        _check_plain_arguments(m, name, arguments, proxies.FIRST_PLAIN_ARGUMENT[name], node)
+    elif name in operations.FUNCTIONS_TAKING_SIZES:
         _check_sizes(m, name, arguments, node)
     elif name in proxies.COPYING_DATA:
         _check_copy(m, name, arguments, node)
@@ -66,7 +68,10 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
 
 def check_tensor_method(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
     """A method of a tensor that is not traced."""
-    if name in proxies.METHODS_REFUSING_SIZES:
+    if name in proxies.METHODS_TAKING_NO_TENSOR and _has_old_parser(m):
+        if name != "view" or [type(each) for each in arguments.all] != [Traced]:
+            reject(m, Obstacle.CONCRETE_TENSOR, name, _inside(m, arguments.all), node)
+    elif name in proxies.METHODS_REFUSING_SIZES:
         _check_sizes(m, name, arguments, node)
     elif name == "new_tensor" and arguments.all:
         _check_copy(m, name, arguments, node)
@@ -120,10 +125,23 @@ def _check_sizes(m: Machine, name: str, arguments: Arguments, node: Node) -> Non
 
 
 def _check_copy(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
-    """A traced `dtype` or `device` hands the whole call to the tracer."""
+    """From torch 2.9, a traced `dtype` or `device` hands the whole call to the tracer."""
     data, *rest = arguments.all
     if not arguments.open and not any(isinstance(value, (Traced, Unknown)) for value in _inside(m, rest)):
         reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, [data]), node)
+    elif _has_old_parser(m):
+        reject(m, Obstacle.TENSOR_FROM_TRACED, name, _inside(m, arguments.all), node)
+
+
+def _has_old_parser(m: Machine) -> bool:
+    return m.symbols.project.environment(m.frame.scope).torch_version < proxies.PARSES_PROXIES_SINCE
+
+
+def _check_plain_arguments(m: Machine, name: str, arguments: Arguments, first: int, node: Node) -> None:
+    named = (value for key, value in arguments.keywords.items() if key not in proxies.TENSOR_KEYWORDS)
+    refused = _inside(m, [*arguments.positional[first:], *(entry.value for entry in arguments.rest), *named])
+    sequence = arguments.get(0, "tensors") if name in operations.JOINING else None
+    reject(m, Obstacle.LIBRARY_CALL, name, [*refused, *(options(m.narrow(sequence)) if sequence else ())], node)
 
 
 def _validates(package: str, last: str, arguments: Arguments) -> bool:

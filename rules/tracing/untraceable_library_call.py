@@ -1,3 +1,4 @@
+from fxlint.knowledge import proxies
 from fxlint.queries.stops import Stop
 from fxlint.trace.record import Obstacle
 
@@ -11,6 +12,9 @@ class UntraceableLibraryCall(StopRule):
 
     einops and its layers, NumPy, SciPy, `torch.distributions` and a few functions of torch such as
     `torch.Size` and `torch.autocast` inspect their arguments, and raise on a Proxy.
+
+    Before torch 2.9, many more do. They include factories such as `torch.arange` and `torch.zeros` with a traced size,
+    `dtype` or `device`, and `torch.cat` of a traced sequence such as `x.chunk(2)`.
 
     `torch.fx.wrap("name")` keeps a call out of the trace. It holds for calls by that bare name in that
     file: `einops.rearrange(...)` is not covered. An einops layer is reported where it is built.
@@ -59,4 +63,6 @@ class UntraceableLibraryCall(StopRule):
     def message(self, stop: Stop) -> str:
         if stop.related:
             return f"Tracing stops: the layer `{stop.subject}` is traced through, and needs a real tensor"
+        if stop.subject in proxies.FIRST_PLAIN_ARGUMENT:
+            return f"Tracing stops: before torch 2.9, `{stop.subject}` cannot take the traced {traced(stop)}"
         return f"Tracing stops: `{stop.subject}` needs real values, and {traced(stop)} is traced"

@@ -4,7 +4,7 @@ import ast
 import itertools
 
 from fxlint.findings import Fix
-from fxlint.knowledge import operations
+from fxlint.knowledge import operations, proxies
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
@@ -138,12 +138,17 @@ def _assigned_to(place: Place, target: ast.expr) -> ast.expr | None:
 
 
 def _takes_sizes(place: Place, call: ast.Call) -> bool:
-    """Whether a call takes its sizes one by one or in a tuple alike."""
+    """Whether a call takes its sizes one by one or in a tuple alike, and traces with the tuple."""
     if not isinstance(call.func, ast.Attribute) or place.library_name(call.func):
-        return place.library_name(call.func) in operations.FUNCTIONS_TAKING_SIZES
+        return place.library_name(call.func) in operations.FUNCTIONS_TAKING_SIZES and _parses_proxies(place)
     receivers = place.values(call.func.value)
     is_tensor = any(isinstance(r, Tensor) or (isinstance(r, Traced) and r.kind is Kind.TENSOR) for r in receivers)
-    return call.func.attr in operations.METHODS_TAKING_SIZES and is_tensor
+    traces = not any(isinstance(r, Tensor) for r in receivers) or _parses_proxies(place)
+    return call.func.attr in operations.METHODS_TAKING_SIZES and is_tensor and traces
+
+
+def _parses_proxies(place: Place) -> bool:
+    return place.symbols.project.environment(place.scope).torch_version >= proxies.PARSES_PROXIES_SINCE
 
 
 def _torch_call_taking(place: Place, sizes: ast.expr) -> ast.Call | None:
@@ -152,7 +157,7 @@ def _torch_call_taking(place: Place, sizes: ast.expr) -> ast.Call | None:
     if not isinstance(call, ast.Call):
         return None
     is_function = place.library_name(call.func) in ("torch.reshape", "torch.full", "torch.broadcast_to")
-    return call if is_function or _takes_sizes(place, call) else None
+    return call if (is_function and _parses_proxies(place)) or _takes_sizes(place, call) else None
 
 
 def _is_tuple_of(code: str, count: int) -> bool:
