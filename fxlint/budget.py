@@ -4,6 +4,8 @@ STATEMENT = 10
 """The work of running one statement. Working out one conjunction of conditions is 1."""
 MAX_WORK = 200_000 * STATEMENT
 """For one trace with the summaries that it uses, for the questions to it, and for planning one fix."""
+MAX_SOURCE_OF_ALL_MODELS = 200_000
+"""Characters. In a larger project, a fix that bears on every model is unsafe."""
 MAX_WORK_OF_USERS = 10 * MAX_WORK
 """For all the models that one fix has to suit."""
 MAX_CALL_DEPTH = 400

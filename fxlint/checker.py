@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from fxlint.budget import Exhausted
+from fxlint.coverage import Coverage, Survey
+from fxlint.errors import UsageError
 from fxlint.findings import Finding, LookupVerdict, Verdict
 from fxlint.options import AnalysisOptions
 from fxlint.planning import Candidate, planned
 from fxlint.rule import Rule, Unplanned
 from fxlint.source.dependencies import Dependencies
+from fxlint.source.discovery import repository_of
 from fxlint.source.file import SourceFile
 from fxlint.source.limits import on_deep_stack
 from fxlint.source.project import Project
 from fxlint.source.search import WordSearch
 
 if TYPE_CHECKING:
+    from fxlint.source.scope import Scope
+    from fxlint.targets.discovery import Sighting
     from fxlint.targets.models import Models
     from fxlint.trace.conditions import Condition
     from fxlint.trace.record import Part, Trace
@@ -38,6 +43,7 @@ class FileResult:
     exhausted: list[tuple[str, str]] = field(default_factory=list)
     """Each model whose analysis was cut short, with the limit that it reached."""
     dependencies: Dependencies = field(default_factory=Dependencies)
+    coverage: Coverage = field(default_factory=Coverage)
 
 
 class _Answers(NamedTuple):
@@ -49,6 +55,7 @@ class _Answers(NamedTuple):
     crashes: list[tuple[str, str]]
     limits: list[str]
     parts: list[Part]
+    unresolved: list[tuple[str, str]]
 
 
 class _Failure(NamedTuple):
@@ -65,8 +72,12 @@ class Checker:
         rules: Sequence[type[Rule]],
         overlay: Mapping[Path, bytes] | None = None,
         search: WordSearch | None = None,
+        survey: Survey | None = None,
     ) -> None:
-        self._project = Project(options, overlay or {}, search or WordSearch(overlay or {}))
+        self._overlay = overlay or {}
+        self._search = search or WordSearch(self._overlay)
+        self._project = Project(options, self._overlay, self._search)
+        self._survey = survey
         self._rules = [rule() for rule in rules]
 
     @property
@@ -78,14 +89,25 @@ class Checker:
         """The parsed file at an absolute path. Raises SourceError."""
         return self._project.source(path)
 
-    def traces(self, path: Path) -> list[Trace]:
+    def traces(self, path: Path, *, only_targets: bool = False) -> list[Trace]:
         """The models that a file defines or builds, each traced whole. Raises SourceError."""
-        scope = self._project.scope(path)
-        return on_deep_stack(lambda: [part.trace for part in self._whole_models.traces(scope) if part.trace])
+        scope = self._scope(path)
 
-    def check(self, path: Path) -> FileResult:
+        def whole() -> list[Trace]:
+            models = self._whole_models
+            parts = models.traces(scope, only_targets=only_targets)
+            return [part.trace for part in parts if part.trace and not models.is_settled(part, scope)]
+
+        return on_deep_stack(whole)
+
+    def sightings(self, path: Path) -> list[Sighting]:
+        """Where the project of a file hands models to tracers."""
+        scope = self._scope(path)
+        return on_deep_stack(lambda: self._models.discovery.all_sightings(scope))
+
+    def check(self, path: Path, *, only_targets: bool = False) -> FileResult:
         """Check the file at an absolute path. Raises SourceError for that file, never for one it imports."""
-        return on_deep_stack(lambda: self._check(path))
+        return on_deep_stack(lambda: self._check(path, only_targets))
 
     def let_go(self, share: float) -> bool:
         """Keep only a share of the modules that files have had in common. Returns whether any is left."""
@@ -93,52 +115,75 @@ class Checker:
             self._models.summaries.drop_idle()
         return self._project.retention.let_go(share)
 
-    def _check(self, path: Path) -> FileResult:
-        scope, result = self._project.scope(path), FileResult()
-        candidates: list[tuple[Candidate, Finding]] = []
+    def _scope(self, path: Path) -> Scope:
+        scope = self._project.scope(path)
+        if self._survey is None:
+            from fxlint.targets.survey import Surveyor
+
+            self._survey = Surveyor(repository_of(path), self._overlay, self._search).survey()
+        return scope
+
+    def _check(self, path: Path, only_targets: bool) -> FileResult:
+        scope, result = self._scope(path), FileResult()
+        candidates: dict[tuple[Candidate, str | None], Finding] = {}
         waiting: list[tuple[Part, _Answers]] = []
+        seen: set[Part] = set()
+        reached: set[str] = set()
+        unresolved: set[tuple[str, str]] = set()
         try:
-            for part, answers, is_own in self._answered(self._models.traces(scope)):
-                waiting += _still_needed([(part, answers)])
-                result.crashes += answers.crashes
-                result.exhausted += [(part.name, limit) for limit in answers.limits]
-                result.lookups += answers.lookups if is_own else ()
-                if answers.candidates and not (
-                    part.tracer == "fx" and part.cls and self._models.is_left_alone(part.cls)
-                ):
-                    candidates += [
-                        each for each in answers.candidates if not self._project.is_installed(each[1].span.path)
-                    ]
+            for model in self._models.traces(scope, only_targets=only_targets):
+                reached.update(self._models.classes_reached(model))
+                for part, answers in self._answered(model, seen):
+                    waiting += _still_needed([(part, answers)])
+                    result.crashes += answers.crashes
+                    unresolved.update(answers.unresolved)
+                    is_telling = answers.candidates or answers.limits
+                    if is_telling and self._models.is_settled(part, scope):
+                        continue
+                    result.exhausted += [(part.name, limit) for limit in answers.limits]
+                    result.lookups += answers.lookups if part is model else ()
+                    is_moot = answers.candidates and self._models.is_left_alone(part)
+                    for candidate, finding in () if is_moot else answers.candidates:
+                        if not self._project.is_installed(finding.span.path):
+                            candidates.setdefault((candidate, part.target), finding)
+            defined = self._models.classes_defined(scope)
+            result.coverage = Coverage(tuple(defined), tuple(sorted(reached)), tuple(sorted(unresolved)))
+        except UsageError:
+            raise
         except Exception:
             result.crashes.append(("", traceback.format_exc()))
         result.lookups = _worst(result.lookups, path, self._project)
-        result.findings = planned(candidates, result.crashes)
+        result.findings = planned([(candidate, found) for (candidate, _), found in candidates.items()], result.crashes)
         _still_needed(waiting)
         self._models.forget_plans()
         self._project.retention.note_checked(scope)
         result.dependencies = scope.dependencies
         return result
 
-    def _answered(self, models: Iterator[Part]) -> Iterator[tuple[Part, _Answers, bool]]:
-        """The answers for each model and for its parts, and whether it is one of the models."""
+    def _answered(self, model: Part, seen: set[Part]) -> Iterator[tuple[Part, _Answers]]:
+        """The answers for a model, and for those of its parts that no earlier one had."""
         from fxlint.queries.optional_inputs import none_tests
 
-        seen: set[Part] = set()
-        for model in models:
-            pending = [model]
-            for part in pending:
-                if part not in seen:
-                    seen.add(part)
-                    answers = part.answer(self._examine)
-                    if part.tracer == "fx":
-                        part.answer(none_tests)
-                    pending += answers.parts
-                    yield part, answers, part is model
+        pending = [model]
+        for part in pending:
+            if part not in seen:
+                seen.add(part)
+                answers = part.answer(self._examine)
+                if part.tracer == "fx":
+                    part.answer(none_tests)
+                pending += answers.parts
+                yield part, answers
 
     def _examine(self, trace: Trace) -> _Answers:
-        linked = trace.linked()
+        from fxlint.queries.needs import Needs
+        from fxlint.queries.unresolved import unresolved_calls
+
+        linked, needs = trace.linked(), Needs(trace)
         limits = [limit for each in linked for limit in each.limits]
-        answers = _Answers([], [], [], limits, list(dict.fromkeys(part for each in linked for part in each.parts)))
+        parts = list(dict.fromkeys(part for each in linked for part in each.parts))
+        answers = _Answers(
+            [], [], [], limits, parts, [call for each in linked for call in each.derived(unresolved_calls)]
+        )
         try:
             for found, reach in trace.gathered(self._ask_rules).items():
                 if isinstance(found, _Failure):
@@ -147,16 +192,18 @@ class Checker:
                     limits.append(found)
                 elif trace.derived(found.rule.applies_to):
                     finding = found.rule.reached(found.finding, reach.call) if reach.call else found.finding
-                    answers.candidates.append((found, finding))
+                    targets = (trace.target.name,) if trace.target else ()
+                    answers.candidates.append((found, replace(finding, targets=targets, needs=needs.of(found.place))))
             answers.lookups.extend(_verdicts(trace))
         except Exhausted as limit:
             limits.append(str(limit))
         return answers
 
     def _ask_rules(self, trace: Trace) -> Iterator[tuple[Candidate | _Failure | str, Condition]]:
+        tracers = {trace.tracer, "fx"} if trace.target and trace.target.runs_graph else {trace.tracer}
         for rule in self._rules:
             try:
-                for finding in rule.check(trace) if trace.tracer in rule.tracers else ():
+                for finding in () if tracers.isdisjoint(rule.tracers) else rule.check(trace):
                     when = finding.site.when if isinstance(finding, Unplanned) else _ALWAYS
                     yield Candidate(rule, finding, trace), when
             except Exhausted as limit:
@@ -169,13 +216,13 @@ class Checker:
     def _models(self) -> Models:
         from fxlint.targets.models import Models
 
-        return Models(self._project)
+        return Models(self._project, self._survey or Survey())
 
     @cached_property
     def _whole_models(self) -> Models:
         from fxlint.targets.models import Models
 
-        return Models(self._project, whole=True)
+        return Models(self._project, self._survey or Survey(), whole=True)
 
 
 def _still_needed(answered: list[tuple[Part, _Answers]]) -> list[tuple[Part, _Answers]]:

@@ -1,10 +1,13 @@
 """What a check produces: findings, their fixes, and a verdict for each lookup."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
+
+_NEGATION = re.compile(r"\bnot |[!=](?==)|[()]")
 
 
 class Position(NamedTuple):
@@ -73,6 +76,10 @@ class Finding:
     declined: str | None = None
     scope: str = ""
     """The qualified name of the enclosing definition, such as `Model.forward`."""
+    targets: tuple[str, ...] = ()
+    """The targets that reach it. None do where a class was checked on its own."""
+    needs: tuple[str, ...] = ()
+    """The settings, optional arguments and modes under which alone it arises."""
 
 
 class Verdict(Enum):
@@ -104,9 +111,24 @@ def merge_findings(findings: Iterable[Finding]) -> list[Finding]:
     merged: dict[tuple[Span, str], Finding] = {}
     for finding in sorted(findings, key=lambda f: (f.span, f.code, len(f.message), f.message)):
         first = merged.setdefault((finding.span, finding.code), finding)
-        if _caution(finding) > _caution(first):
-            merged[finding.span, finding.code] = replace(first, fix=finding.fix, declined=finding.declined)
+        if finding is not first:
+            careful = finding if _caution(finding) > _caution(first) else first
+            merged[finding.span, finding.code] = replace(
+                first,
+                fix=careful.fix,
+                declined=careful.declined,
+                targets=tuple(sorted({*first.targets, *finding.targets})),
+                needs=least_needed(first.needs, finding.needs),
+            )
     return list(merged.values())
+
+
+def least_needed(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
+    """What is needed where either of two ways leads to a defect. A test that they answer differently is not."""
+    own, other = ([_NEGATION.sub("", each) for each in x if each not in y] for x, y in ((a, b), (b, a)))
+    if len(own) == 1 and own == other:
+        return tuple(each for each in a if each in b)
+    return min(a, b, key=lambda needs: (len(needs), needs))
 
 
 def _caution(finding: Finding) -> int:

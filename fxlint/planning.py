@@ -19,11 +19,14 @@ class Candidate:
     """A finding of one trace. It holds on to that trace until its fix is planned, and no longer."""
 
     def __init__(self, rule: Rule, finding: Finding, trace: Trace) -> None:
+        from fxlint.queries.needs import Place, place_of
+
         self.rule = rule
         self.finding = finding.plain() if isinstance(finding, Unplanned) else finding
         self.fix, self.declined, self.crash = finding.fix, finding.declined, ""
         self.context: object = self
         """Equal for two candidates whose fixes would be planned from the same facts."""
+        self.place = place_of(trace, finding.site) if isinstance(finding, Unplanned) else Place()
         self._pending = None
         if isinstance(finding, Unplanned) and finding.plan:
             from fxlint.queries.contexts import context_of

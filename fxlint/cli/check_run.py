@@ -190,7 +190,8 @@ class CheckRun:
         else:
             module = import_module(f"fxlint.report.{name}")
             self._deliver(module.lines(report) if name in _TEXT_FORMATS else module.render(report), stream)
-        closing = summary.summary(report, state.lookups().values(), len(session.files), fixed, state.baselined)
+        lookups, seen = state.lookups().values(), state.coverage(session.files)
+        closing = summary.summary(report, lookups, len(session.files), fixed, state.baselined, seen)
         self._tell(closing, stream if name in _TEXT_FORMATS else sys.stderr)
 
     def _is_for_terminal(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from fxlint.config.patterns import Patterns
+from fxlint.config.targets import read_targets
 from fxlint.errors import UsageError, suggestion
 from fxlint.options import AnalysisOptions, TracerChoice
 
@@ -33,7 +34,8 @@ def read_layer(table: Mapping[str, object], folder: Path, origin: str) -> Layer:
             hint = " Its keys belong one level up." if key == "lint" else suggestion(key, READERS)
             raise UsageError(f"{origin}: unknown key `{key}`.{hint}")
         try:
-            values[key] = READERS[key](value, folder)
+            # A target's errors name its file, and may only show once the source is read.
+            values[key] = READERS[key](value, folder / Path(origin).name if key.endswith("targets") else folder)
         except ValueError as error:
             raise UsageError(f"{origin}: `{key}` must be {error}, not {value!r}.") from None
     return Layer(origin, values)
@@ -131,6 +133,7 @@ _ANALYSIS_READERS: dict[str, Reader] = {
     "torchrec_version": _version,
     "python": _python,
     "source_roots": _paths,
+    "targets": read_targets,
 }
 _READER_BY_TYPE: dict[type, Reader] = {tuple: _texts, bool: _flag, int: _count}
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.engine.cache.results import ResultCache
-from fxlint.engine.outcome import Outcome, Task
-from fxlint.source.search import searchable
+from fxlint.engine.outcome import Outcome, Profile, Task
+from fxlint.source.search import WordSearch, searchable
 
 Overlay = Mapping[Path, bytes]
 Progress = Callable[[int, int], None]
@@ -59,6 +59,8 @@ class Analyser:
     def _compute(self, tasks: list[Task], overlay: Overlay) -> dict[Task, Outcome]:
         if not tasks:
             return {}
+        if tasks[0][1].survey is None:
+            return {task: _surveyed(*task, overlay) for task in tasks}
         from fxlint.engine.parallel import check_all  # Imports the analysis, which a cached run does without.
 
         outcomes = {}
@@ -67,3 +69,11 @@ class Analyser:
             if self._progress:
                 self._progress(len(outcomes), len(tasks))
         return outcomes
+
+
+def _surveyed(top: Path, profile: Profile, overlay: Overlay) -> Outcome:
+    from fxlint.targets.survey import Surveyor
+
+    surveyor = Surveyor(top, overlay, WordSearch(overlay))
+    owners = surveyor.owners(profile.options.targets)
+    return Outcome([], [], surveyor.dependencies, owners=owners)

@@ -11,6 +11,7 @@ from traceback import format_exc
 from fxlint.checker import Checker
 from fxlint.engine import problems
 from fxlint.engine.outcome import Outcome, Profile
+from fxlint.errors import UsageError
 from fxlint.findings import Finding
 from fxlint.registry import load_rules
 from fxlint.source.dependencies import Dependencies
@@ -33,11 +34,14 @@ class FileChecker:
 
     def check(self, path: Path, profile: Profile) -> Outcome:
         self._make_room()
+        only_targets, profile = profile.only_targets, profile._replace(only_targets=False)
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
-            self._checkers[profile] = Checker(profile.options, rules, self._overlay, self._search)
+            self._checkers[profile] = Checker(profile.options, rules, self._overlay, self._search, profile.survey)
         try:
-            result = self._checkers[profile].check(path)
+            result = self._checkers[profile].check(path, only_targets=only_targets)
+        except UsageError:
+            raise
         except SourceError as error:
             if isinstance(error, LimitError):
                 self._start_afresh()
@@ -50,7 +54,7 @@ class FileChecker:
             findings.append(problems.exhaustion(path, result.exhausted))
         if result.crashes:
             findings.append(problems.crash(path, result.crashes))
-        return Outcome(findings, result.lookups, result.dependencies, is_repeatable=not result.crashes)
+        return Outcome(findings, result.lookups, result.dependencies, not result.crashes, result.coverage)
 
     def _make_room(self) -> None:
         """A project that fits is kept whole. In a larger one, the modules that are least in demand are closed."""

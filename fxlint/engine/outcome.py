@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fxlint.coverage import Coverage, Owners, Survey
 from fxlint.findings import Finding, LookupVerdict
 from fxlint.options import AnalysisOptions
 from fxlint.source.dependencies import Dependencies
@@ -17,6 +18,9 @@ class Profile(NamedTuple):
     options: AnalysisOptions
     packs: tuple[str, ...]
     codes: tuple[str, ...]
+    survey: Survey | None = None
+    """None asks for the survey of the repository at the task's path, and for no check."""
+    only_targets: bool = False
 
 
 Task = tuple[Path, Profile]
@@ -35,7 +39,11 @@ class Outcome:
         lookups: list[LookupVerdict],
         dependencies: Dependencies,
         is_repeatable: bool = True,
+        coverage: Coverage | None = None,
+        owners: Owners | None = None,
     ) -> None:
+        self.coverage = coverage or Coverage()
+        self.owners = owners
         self.findings = findings
         self.lookups = lookups
         self.is_repeatable = is_repeatable

@@ -5,17 +5,20 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from fxlint.config import Settings
 from fxlint.config.inclusion import discover
 from fxlint.config.selection import Selection
+from fxlint.coverage import Coverage
 from fxlint.engine.analyser import Analyser, Overlay, Progress
 from fxlint.engine.baseline import Entry, entry_for, read_baseline
 from fxlint.engine.cache.results import ResultCache
-from fxlint.engine.outcome import Outcome, Profile, Task
+from fxlint.engine.outcome import Outcome, Profile
 from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
 from fxlint.engine.suppression import directives
+from fxlint.engine.tasks import outcomes_for
 from fxlint.findings import Finding, LookupVerdict, merge_findings
 from fxlint.registry import RuleInfo, load_catalog
 from fxlint.source.document import Documents
@@ -36,6 +39,13 @@ class State:
         every = [lookup for outcome in self.outcomes.values() for lookup in outcome.lookups]
         ranked = sorted(every, key=lambda lookup: lookup.verdict.severity)
         return {(lookup.path, lookup.model, lookup.name): lookup for lookup in ranked}
+
+    def coverage(self, files: Iterable[Path]) -> Coverage:
+        """Only the classes of `files` count, and not those of other files whose targets were traced for them."""
+        defined = tuple(name for path in files for name in self.outcomes[path].coverage.defined)
+        every = [outcome.coverage for outcome in self.outcomes.values()]
+        reached = {name for each in every for name in each.reached}
+        return Coverage(defined, tuple(reached), tuple(sorted({call for each in every for call in each.unresolved})))
 
 
 class Session:
@@ -63,11 +73,12 @@ class Session:
         self._selections: dict[Settings, Selection] = {}
         self._baselines: dict[Path, Counter[Entry]] = {}
         self._selection(settings)
-        self._tasks = self._tasks_for(self.files, all_rules=False)
+        for path in {path.parent: path for path in self.files}.values():
+            self._profile(path, all_rules=False)
 
     def state(self, overlay: Overlay) -> State:
         documents = Documents(overlay)
-        outcomes = self._analyser.outcomes(self._tasks, overlay)
+        outcomes = self._outcomes(self.files, overlay, all_rules=False)
         found = _merged(outcomes.values())
         if self._use_suppressions and (unused := self._unused_suppressions(found, documents, overlay)):
             found = sorted([*found, *unused], key=lambda finding: (finding.span, finding.code))
@@ -89,18 +100,14 @@ class Session:
             self.catalog.update(catalog)
         return self._selections[settings]
 
-    def _tasks_for(self, files: Iterable[Path], all_rules: bool) -> list[Task]:
-        profiles: dict[str, Profile] = {}
-        tasks = []
-        for path in files:
-            folder = os.path.dirname(path)
-            if folder not in profiles:
-                settings = self.settings.for_file(path)
-                selection = self._selection(settings)
-                codes = set(selection.catalog if all_rules else selection.enabled) - {UNUSED_SUPPRESSION.code}
-                profiles[folder] = Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)))
-            tasks.append((path, profiles[folder]))
-        return tasks
+    def _outcomes(self, files: Sequence[Path], overlay: Overlay, all_rules: bool) -> dict[Path, Outcome]:
+        return outcomes_for(files, partial(self._profile, all_rules=all_rules), self._analyser, overlay)
+
+    def _profile(self, path: Path, all_rules: bool) -> Profile:
+        settings = self.settings.for_file(path)
+        selection = self._selection(settings)
+        codes = set(selection.catalog if all_rules else selection.enabled) - {UNUSED_SUPPRESSION.code}
+        return Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)))
 
     def _is_excluded(self, path: Path) -> bool:
         return path not in self._checked and self.settings.for_file(path).excludes(path)
@@ -154,8 +161,8 @@ class Session:
         suspects = _by_file(unused_in((p for p in self.files if UNUSED_SUPPRESSION.code in self.enabled_in(p)), found))
         # The finding that a comment is there for may come from a rule or a file that this run leaves out.
         roots = sorted({self.settings.for_file(path).root for path in suspects})
-        witnesses = self._tasks_for(sorted({*suspects, *discover(roots, self.settings)}), all_rules=True)
-        return unused_in(suspects, found + _merged(self._analyser.outcomes(witnesses, overlay).values()))
+        witnesses = self._outcomes(sorted({*suspects, *discover(roots, self.settings)}), overlay, all_rules=True)
+        return unused_in(suspects, found + _merged(witnesses.values()))
 
 
 def _merged(outcomes: Iterable[Outcome]) -> list[Finding]:

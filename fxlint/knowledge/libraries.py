@@ -4,6 +4,9 @@ import re
 import sys
 from functools import cache
 
+from fxlint.knowledge import entry_points
+from fxlint.knowledge.pipeline_classes import SIGNATURES
+
 NEVER_READ = frozenset(sys.stdlib_module_names) | {
     "einops",
     "fbgemm_gpu",
@@ -77,33 +80,7 @@ TORCHREC_PARAMETER_FREE = frozenset(
 )
 TORCHREC_MODULES = LOOKUPS | TORCHREC_TRAINABLE | TORCHREC_PARAMETER_FREE
 
-PIPELINES_WITH_POSTPROCS = frozenset(
-    f"torchrec.{name}"
-    for name in (
-        "EvalPipelineFusedSparseDist",
-        "PrefetchTrainPipelineSparseDist",
-        "TrainPipelineFusedSparseDist",
-        "TrainPipelineSemiSync",
-    )
-)
-"""The pipelines in which `pipeline_postproc` is on by default, from TorchRec 1.1."""
-PIPELINES = PIPELINES_WITH_POSTPROCS | {
-    f"torchrec.{name}"
-    for name in (
-        "EvalPipelineCPUSparse",
-        "EvalPipelineSparseDist",
-        "SparseDataDistUtil",
-        "TrainEvalHybridPipelineBase",
-        "TrainPipelinePrefetchEMS",
-        "TrainPipelineSparseDist",
-        "TrainPipelineSparseDistBwdOpt",
-        "TrainPipelineSparseDistCompAutograd",
-        "TrainPipelineSparseDistEmbStash",
-        "TrainPipelineSparseDistLite",
-        "TrainPipelineSparseDistOptStash",
-        "TrainPipelineSparseDistT",
-    )
-}
+PIPELINES = frozenset(SIGNATURES)
 SHARDING_WRAPPERS = frozenset({"torchrec.DistributedModelParallel", "torchrec.DMPCollection"})
 _TORCHREC_BY_NAME = (
     TORCHREC_MODULES
@@ -161,13 +138,15 @@ def canonical(name: str) -> str:
         return f"torch.nn.{last}"
     if package.partition(".")[0] == "torchrec" and f"torchrec.{last}" in _TORCHREC_BY_NAME:
         return f"torchrec.{last}"
+    if entry := entry_points.canonical(package, last):
+        return entry
     if package == "typing_extensions":
         return f"typing.{last}"
     return _ALIASES.get(name, name)
 
 
 def is_known_by_name(name: str) -> bool:
-    return name in _TORCHREC_BY_NAME or name in _INPUT_CONTAINERS
+    return name in _TORCHREC_BY_NAME or name in _INPUT_CONTAINERS or name in entry_points.ALL
 
 
 def is_torch_layer(name: str) -> bool:

@@ -2,7 +2,6 @@
 
 from fxlint.knowledge import libraries
 
-SWITCH_POSITIONS = {"torchrec.TrainPipelineSparseDist": 6, "torchrec.TrainPipelineSparseDistCompAutograd": 6}
 FLAT_COLLECTIONS_SINCE = (1, 2)
 ON_THE_WRAPPER = libraries.MODULE_METHODS | {"training", "_modules"}
 TRUE_OF_THE_REPLACEMENT = ("Module", "Sharded", "PipelinedPostproc")

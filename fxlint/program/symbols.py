@@ -223,9 +223,7 @@ class Symbols:
         return frozenset(name for how, name in declared if any(fnmatchcase(how, p) for p in patterns))
 
     def is_named_leaf(self, dotted: str) -> bool:
-        patterns = self.project.options.leaf_names
-        names = dotted, dotted.rpartition(".")[2]
-        return bool(patterns) and any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+        return fits(dotted, self.project.options.leaf_names)
 
     def _is_wrap(self, node: ast.expr, scope: Scope) -> bool:
         # Resolving a name may parse another file, so only what could be the function is resolved.
@@ -301,6 +299,11 @@ class Symbols:
         if isinstance(value, (ast.Name, ast.Attribute, ast.Call)) and is_bound_once:
             return self.resolve(value, scope) or Variable(name, scope)
         return Variable(name, scope)
+
+
+def fits(dotted: str, patterns: tuple[str, ...]) -> bool:
+    """Whether a glob pattern matches a name, with its module or without."""
+    return any(fnmatchcase(name, pattern) for pattern in patterns for name in (dotted, dotted.rpartition(".")[2]))
 
 
 def _kept(user: Scope | None, value: Value | None) -> Value | None:

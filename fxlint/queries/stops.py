@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fxlint.knowledge import libraries
+from fxlint.queries.needs import Needs, Place, place_of
 from fxlint.source import syntax
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
@@ -53,13 +54,14 @@ def stops_of(trace: Trace) -> list[Stop]:
     return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace)]
 
 
-def stop_sites(trace: Trace) -> list[Site]:
-    """Where tracing stops, in the trace itself or in a call that it links to."""
-    return list(trace.gathered(_sites))
+def stop_sites(trace: Trace) -> dict[Site, tuple[str, ...]]:
+    """Where tracing stops, in the trace itself or in a call that it links to, and what it needs to get there."""
+    needs = Needs(trace)
+    return {site: needs.of(place) for site, place in trace.gathered(_sites)}
 
 
-def _sites(trace: Trace) -> Iterator[tuple[Site, Condition]]:
-    return ((stop.site, stop.when) for stop in trace.derived(stops_of))
+def _sites(trace: Trace) -> Iterator[tuple[tuple[Site, Place], Condition]]:
+    return (((stop.site, place_of(trace, stop.site)), stop.when) for stop in trace.derived(stops_of))
 
 
 def _stop_for(event: Demand | Rejection | Raised) -> Stop:

@@ -1,6 +1,7 @@
 """One line for each finding."""
 
-from fxlint.report.model import Report
+from fxlint.findings import Finding
+from fxlint.report.model import Report, remedies
 from fxlint.report.terminal import Line
 
 
@@ -11,6 +12,11 @@ def lines(report: Report) -> list[Line]:
             (finding.code + " ", "bold red"),
             ("[*] " if report.is_fixable(finding) else "", "cyan"),
             (finding.message, ""),
+            (_context(finding), "dim"),
         ]
         for finding in report.findings
     ]
+
+
+def _context(finding: Finding) -> str:
+    return "".join(f" [{label}: {text}]" for label, text in remedies(finding) if label in ("only if", "target"))

@@ -21,6 +21,8 @@ def _finding(report: Report, finding: Finding) -> dict[str, object]:
         "url": None,
         "fix": finding.fix and _fix(report, finding.fix),
         "scope": finding.scope or None,
+        "targets": finding.targets,
+        "needs": finding.needs,
         "advice": finding.advice or None,
         "declined": finding.declined,
         "notes": [{"message": note.message, **_location(report, note.span)} for note in finding.notes],

@@ -8,6 +8,8 @@ from fxlint.phrases import shown
 from fxlint.registry import RuleInfo
 from fxlint.source.document import Documents, is_notebook
 
+_MAX_TARGETS_NAMED = 3
+
 
 class Place(NamedTuple):
     """A span as the user counts it: in a notebook, from the top of its cell."""
@@ -44,12 +46,19 @@ class Report(NamedTuple):
 
 
 def remedies(finding: Finding) -> list[tuple[str, str]]:
-    """Labelled sentences on what to do, and on what fxlint would do."""
+    """Labelled sentences on when it arises, on what to do, and on what fxlint would do."""
     fix = finding.fix
     labelled = [
+        ("only if", " and ".join(f"`{each}`" for each in finding.needs)),
+        ("target", listed_targets(finding)),
         ("help", finding.advice),
         ("fix", fix and fix.message),
         ("unsafe fix", fix and fix.unsafe_reason),
         ("no fix", finding.declined),
     ]
     return [(label, text) for label, text in labelled if text]
+
+
+def listed_targets(finding: Finding) -> str:
+    more = len(finding.targets) - _MAX_TARGETS_NAMED
+    return "; ".join(finding.targets[:_MAX_TARGETS_NAMED]) + f"; and {more:,} more" * (more > 0)

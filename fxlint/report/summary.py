@@ -2,15 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
+from fxlint.coverage import Coverage
 from fxlint.findings import LookupVerdict, Verdict
 from fxlint.phrases import counted
 from fxlint.report.model import Report
 from fxlint.report.terminal import Line
 
+_MAX_NAMED = 3
 
-def summary(report: Report, lookups: Collection[LookupVerdict], files: int, fixed: int, baselined: int) -> list[Line]:
+
+def summary(
+    report: Report, lookups: Collection[LookupVerdict], files: int, fixed: int, baselined: int, seen: Coverage
+) -> list[Line]:
     remaining = len(report.findings)
     if fixed:
         total = counted(fixed + remaining, "error")
@@ -20,10 +25,28 @@ def summary(report: Report, lookups: Collection[LookupVerdict], files: int, fixe
     lines: list[Line] = [[headline], *([(hint, "")] for hint in _fix_hints(report))]
     if baselined:
         lines.append([(f"{counted(baselined, 'finding')} hidden by the baseline.", "")])
+    lines += [[(gap, "yellow")] for gap in _gaps(seen)]
     unknown = sum(lookup.verdict is Verdict.UNKNOWN for lookup in lookups)
     coverage = f"{counted(len(lookups) - unknown, 'lookup')} analysed, {unknown:,} could not be"
     hint = " (`fxlint explain` says why)" if unknown else ""
     return [*lines, [(f"Checked {counted(files, 'file')}: {coverage}{hint}.", "yellow" if unknown else "dim")]]
+
+
+def _gaps(seen: Coverage) -> Iterator[str]:
+    if left_out := sorted(set(seen.defined) - set(seen.reached)):
+        names = _some(each.rpartition(":")[2] for each in left_out)
+        yield f"{counted(len(left_out), 'class', 'classes')} left out, which no declared target reaches: {names}."
+    if seen.unresolved:
+        calls, modules = counted(len(seen.unresolved), "traced call"), _some(module for module, _ in seen.unresolved)
+        yield (
+            f"{calls} could not be followed into {modules}. "
+            "Add the folder that holds the import to `source-roots`, or name its environment with `--python`."
+        )
+
+
+def _some(names: Iterable[str]) -> str:
+    shown = [f"`{name}`" for name in dict.fromkeys(names)]
+    return ", ".join(shown[:_MAX_NAMED]) + f" and {len(shown) - _MAX_NAMED:,} more" * (len(shown) > _MAX_NAMED)
 
 
 def _fix_hints(report: Report) -> Iterator[str]:

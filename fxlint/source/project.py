@@ -10,9 +10,10 @@ from typing import NamedTuple
 from fxlint.budget import check_search
 from fxlint.options import AnalysisOptions
 from fxlint.source.dependencies import Dependencies
-from fxlint.source.discovery import PACKAGING_FILES, is_test_file
+from fxlint.source.discovery import PACKAGING_FILES, is_test_file, repository_of
 from fxlint.source.environment import Environment
 from fxlint.source.file import SourceError, SourceFile, read_source
+from fxlint.source.imports import ImportGraph
 from fxlint.source.retention import Retention
 from fxlint.source.scope import Scope
 from fxlint.source.search import MEMBERS, WordSearch, searchable
@@ -62,6 +63,7 @@ class Project:
         self._extending: dict[Path, bool] = {}
         self._environments: dict[Path, Environment] = {}
         self._searches: dict[tuple[Path, str], Dependencies] = {}
+        self._graphs: dict[Path, ImportGraph] = {}
         self._search = search
 
     def source(self, path: Path) -> SourceFile:
@@ -84,6 +86,14 @@ class Project:
             parts = [folder.name for folder in reversed(packages)] + [path.stem] * (path.stem != "__init__")
             root = installed_for or self.root_of(path, read)
             scope = self.retention.open[key] = Scope(file, ".".join(parts), root, installed_for is not None, read)
+        return scope
+
+    def anchor(self, folder: Path) -> Scope:
+        """An empty module in a folder, from which the names in a configuration are resolved."""
+        path = folder / "fxlint configuration.py"
+        self._overlay = {**self._overlay, path: b""}
+        scope = self.scope(path)
+        scope.dependencies.files.discard(path)
         return scope
 
     def is_installed(self, path: Path) -> bool:
@@ -168,7 +178,7 @@ class Project:
     def load(self, importer: Scope, location: Location) -> Scope | None:
         """The module at a location, unless it is a bare folder or does not parse."""
         path = self._file_of(importer, location.stem)
-        return self._used_by(importer, path, location.installed) if path else None
+        return self.used_by(importer, path, location.installed) if path else None
 
     def load_if_starred(self, importer: Scope, location: Location) -> Scope | None:
         """Like `load`, without parsing a module that cannot have an `import *`."""
@@ -220,9 +230,20 @@ class Project:
                 wanted = self._passing(asker, set(near), usage)
                 check_search(sum(self._search.size(asker.root, path) for path in wanted))
                 for path in wanted:
-                    if (loaded := self._used_by(asker, path, False)) and loaded is not home:
+                    if (loaded := self.used_by(asker, path)) and loaded is not home:
                         found.append(loaded)
                         yield loaded
+
+    def imports(self, asker: Scope) -> ImportGraph:
+        top = repository_of(asker.file.path)
+        if top not in self._graphs:
+            self._graphs[top] = ImportGraph(self._search.files(top), self._overlay)
+        return self._graphs[top]
+
+    def own_files_with(self, asker: Scope, word: str) -> dict[Path, int]:
+        """The files of a module's project that hold a word and are no tests, with their sizes."""
+        found = (path for path in sorted(self._files_with(asker, word)) if not is_test_file(path, asker.root))
+        return {path: self._search.size(asker.root, path) for path in found}
 
     def mentions(self, asker: Scope, word: str) -> bool:
         """Whether any file of a module's project holds a word."""
@@ -245,7 +266,7 @@ class Project:
         asker.dependencies.uses.add(self._searches[key])
         return self._searches[key].searches[key]
 
-    def _used_by(self, importer: Scope, path: Path, installed: bool) -> Scope | None:
+    def used_by(self, importer: Scope, path: Path, installed: bool = False) -> Scope | None:
         try:
             scope = self.scope(path, importer.root if installed else None)
         except SourceError:

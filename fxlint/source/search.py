@@ -27,6 +27,9 @@ class WordSearch:
     def files_with(self, root: Path, word: str) -> frozenset[Path]:
         return member_projects(root) if word == MEMBERS else self._project(root).files_with(word)
 
+    def files(self, root: Path) -> list[str]:
+        return list(map(str, self._project(root).sizes))
+
     def prepare(self, root: Path) -> None:
         """Get ready for many searches. The index holds hashes, so it serves only this process and its forks."""
         self._project(root).build_index()

@@ -1,192 +1,164 @@
-"""Finds the models and pipelines that a file's own code builds, with the very arguments that it passes."""
+"""Finds the models that a file's own code builds and hands to tracers, with the very arguments that it passes."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
-from enum import Flag, auto
-from functools import reduce
-from operator import or_
+from dataclasses import replace
+from typing import NamedTuple
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import entry_points, libraries
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Function, Library, Value
+from fxlint.program.definitions import Function
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
-from fxlint.source import syntax
 from fxlint.source.discovery import is_test_file
-from fxlint.source.scope import PerScope, Scope
-from fxlint.trace.record import PipelineBuilt, Trace
-from fxlint.trace.values import Arguments, Config, Instance, Module, leaves, options
+from fxlint.source.scope import Scope
+from fxlint.targets.handovers import Handover
+from fxlint.targets.reach import Made, Reach, copies_the_pipeline
+from fxlint.targets.skimmer import Skimmer
+from fxlint.trace import tree
+from fxlint.trace.record import PipelineBuilt, Site, Target, Trace
+from fxlint.trace.values import Module, leaves
 from fxlint.tracer import hierarchy
-from fxlint.tracer.interpreter import Interpreter
-from fxlint.tracer.machine import NO_SHARING, Node, Sharing
+from fxlint.tracer.machine import NO_SHARING, Sharing
+from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.real.torchrec import TORCHREC
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.store import Summaries
 
-_CALLED_BACKWARDS = re.compile(r"\(\s*([\w.]+)")
-"""For reversed text, in which the search can skip from one bracket to the next."""
-_CALLED_ON_SELF = re.compile(r"(?:\bself|super\(\))\.(\w+)\(")
-_STATEMENTS_OF_AN_ACCESSOR = 4
+Code = Function | list[ast.stmt]
+_NOT_BUILDERS = libraries.PIPELINES | entry_points.TRACERS
 
 
-class Made(Flag):
-    MODULE = auto()
-    PIPELINE = auto()
+class Model(NamedTuple):
+    """A root that a builder made. Without a target, it was only assembled from parts."""
+
+    root: Module
+    tracer: Tracer = TORCHREC
+    target: Target | None = None
+    pipelines: tuple[PipelineBuilt, ...] = ()
+    has_undecided_leaves: bool = False
 
 
 class Builders:
-    def __init__(self, summaries: Summaries, sharing: Sharing) -> None:
+    def __init__(self, summaries: Summaries, sharing: Sharing, entries: frozenset[str]) -> None:
         self._sharing = sharing
-        self.summaries = summaries
-        self.symbols = summaries.symbols
-        self._made = PerScope[dict[ast.AST, Made]](lambda _: {})
-        self._calls = PerScope[dict[ast.AST, tuple[Made, list[Function]]]](lambda _: {})
+        self._summaries = summaries
+        self._reach = Reach(summaries.symbols, entries)
 
-    def traces(self, scope: Scope) -> Iterator[Trace]:
-        """The models that say more than their classes do: those with a pipeline, or with parts passed in.
+    def traces(self, scope: Scope, wanted: Made) -> Iterator[Trace]:
+        """The models that say more than their classes do: those under a tracer, or with parts passed in.
 
-        A test assembles models for all kinds of purposes, so there only a pipeline counts.
+        A test assembles and traces models for all kinds of purposes, so there only a pipeline counts.
         """
-        top_level = [s for s in scope.file.tree.body if not isinstance(s, (ast.FunctionDef, ast.ClassDef))]
-        functions = [Function(s, scope) for s in scope.file.tree.body if isinstance(s, ast.FunctionDef)]
-        for cls in self.symbols.classes_in(scope):
-            if not cls.is_module and not cls.lineage & libraries.PIPELINES:
+        wanted &= Made.PIPELINE if is_test_file(scope.file.path, scope.root) else wanted
+        for code in self.builders(scope, wanted):
+            yield from self._run(code, scope, wanted)
+
+    def builders(self, scope: Scope, wanted: Made) -> list[Code]:
+        body, builds = scope.file.tree.body, self._reach.builds
+        # Reach stops at a pipeline, whatever else there may be.
+        wanted |= Made.PIPELINE if wanted else wanted
+        top_level = [s for s in body if not isinstance(s, (ast.FunctionDef, ast.ClassDef))]
+        functions = [Function(s, scope) for s in body if isinstance(s, ast.FunctionDef)]
+        for cls in self._summaries.symbols.classes_in(scope):
+            if not (cls.is_module or cls.lineage & _NOT_BUILDERS or copies_the_pipeline(cls)):
                 functions += [Function(method, scope, cls) for method in cls.methods]
-        is_test = is_test_file(scope.file.path, scope.root)
-        wanted = Made.PIPELINE if is_test else Made.PIPELINE | Made.MODULE
-        codes: list[Function | list[ast.stmt]] = [f for f in functions if self.builds(f.node, scope) & wanted]
-        if any(self.builds(s, scope) & wanted for s in top_level if not isinstance(s, (ast.Import, ast.ImportFrom))):
+        codes: list[Code] = [f for f in functions if builds(f.node, scope) & wanted]
+        if any(builds(s, scope) & wanted for s in top_level if not isinstance(s, (ast.Import, ast.ImportFrom))):
             codes.append(top_level)
-        for code in codes:
-            yield from self._run(code, scope, needs_pipeline=is_test)
+        return codes
 
-    def builds(self, node: ast.stmt | ast.expr, scope: Scope) -> Made:
-        """What code constructs, itself or through the functions that it calls. A pipeline settles the matter."""
-        if node not in self._made[scope]:
-            found, seen, made = [(node, scope)], {node}, Made(0)
-            for each, home in found:
-                known = self._made[home]
-                own, called = (known[each], []) if each in known else self._directly(each, home)
-                made |= own
-                if Made.PIPELINE in made:
-                    break
-                found += [(function.node, function.scope) for function in called if function.node not in seen]
-                seen.update(function.node for function in called)
-            for each, home in found[:1] if made else found:
-                self._made[home][each] = made
-        return self._made[scope][node]
+    def skimmed(self, code: Code, scope: Scope) -> Skimmer:
+        m = Skimmer(self._summaries, self._reach, scope)
+        with m.within_limits():
+            m.run_unaided(code)
+        m.is_in_builder = False
+        return m
 
-    def _directly(self, node: ast.stmt | ast.expr, scope: Scope) -> tuple[Made, list[Function]]:
-        known = self._calls[scope]
-        if node not in known:
-            callees = list(self._callees("\n".join(scope.file.lines[node.lineno - 1 : node.end_lineno]), scope))
-            called = [callee for callee in callees if isinstance(callee, Function) and not callee.scope.installed]
-            known[node] = reduce(or_, map(_made_by, callees), Made(0)), called
-        return known[node]
-
-    def builds_through_self(self, method: Function, cls: Class) -> bool:
-        found = [method]
-        for each in found:
-            names = _CALLED_ON_SELF.findall(each.scope.file.code(each.node))
-            found += [other for other in dict.fromkeys(map(cls.method, names)) if other and other not in found]
-        return any(self.builds(each.node, each.scope) for each in found)
-
-    def _callees(self, text: str, scope: Scope) -> Iterator[Value | None]:
-        """Read from the text, which is many times faster than walking the tree. A false match costs only time."""
-        names = dict.fromkeys(reversed(_CALLED_BACKWARDS.findall(text[::-1])))
-        for head, *rest in (name[::-1].split(".") for name in names):
-            callee = self.symbols.lookup(scope, head) if head in scope.bindings or "*" in scope.bindings else None
-            for name in rest:
-                callee = callee and self.symbols.member(callee, name)
-            yield callee
-
-    def _run(self, code: Function | list[ast.stmt], scope: Scope, needs_pipeline: bool) -> list[Trace]:
+    def _run(self, code: Code, scope: Scope, wanted: Made) -> list[Trace]:
         sharing = self._sharing
         while True:
-            m, found, traces = _Skimmer(self, scope), [], []
+            m, found, traces = self.skimmed(code, scope), [], []
             with m.within_limits():
-                m.run_unaided(code)
-                telling = [each for each in _telling_models(m) if each[1] or not needs_pipeline]
-                found = [each for each in telling if hierarchy.holds_lookup(m, each[0])]
+                found = [] if m.limits else list(_models(m, wanted))
             if m.limits:
                 name = code.name if isinstance(code, Function) else scope.file.path.name
                 return [m.finished(Module(None, None, None), None, name=name)]
-            m.is_in_builder = False
-            for model, pipelines in found:
-                # Whether a pipeline runs postprocs concerns every route below it.
-                m.sharing, m.limits = sharing._replace(holders=False) if pipelines else sharing, []
+            for model in found:
+                m.given_tracer, m.precision, m.target = model.tracer, model.tracer.precision, model.target
+                m.sharing, m.limits = _sharing_for(model, sharing), []
                 m.conditions.renew()
-                output = m.trace(model)
+                output = m.trace(model.root)
                 if not m.limits and assumptions.needed(m) != m.sharing:
                     sharing = NO_SHARING
                     break
-                traces.append(m.finished(model, output, pipelines=pipelines, is_specific=True))
+                traces.append(m.finished(model.root, output, pipelines=model.pipelines, is_specific=True))
             else:
                 return traces
 
 
-def _made_by(callee: Value | None) -> Made:
-    names = callee.lineage if isinstance(callee, Class) else {callee.name} if isinstance(callee, Library) else set()
-    if names & libraries.PIPELINES:
-        return Made.PIPELINE
-    is_model = isinstance(callee, Class) and callee.is_module and not names & libraries.OPAQUE_TO_THE_PIPELINE
-    return Made.MODULE if is_model else Made(0)
+def _sharing_for(model: Model, sharing: Sharing) -> Sharing:
+    if model.pipelines and model.target and (model.target.runs_graph or model.target.forward):
+        return NO_SHARING
+    # Whether a pipeline runs postprocs concerns every route below it.
+    return sharing._replace(holders=False) if model.pipelines else sharing
 
 
-def _telling_models(machine: Interpreter) -> Iterator[tuple[Module, list[PipelineBuilt]]]:
-    pipelines, created = machine.events.all(PipelineBuilt), list(machine.built)
-    parts = {part for module in created for part in _parts(module)}
-    for module in created:
-        around = [p for p in pipelines if (model := p.arguments.get(0, "model")) and module in options(model)]
-        is_assembled = module not in parts and module.holder is None and any(_parts(module))
-        cls = None if module.is_lookup else module.cls
-        if cls and cls.has_forward and (around or (is_assembled and _takes_one_batch(machine.symbols, cls))):
-            yield module, around
+def _models(m: Skimmer, wanted: Made) -> Iterator[Model]:
+    created, under = list(m.built), dict[object, Model]()
+    for handover in m.handovers:
+        is_wanted = (Made.PIPELINE if handover.pipeline else Made.TRACE) in wanted
+        if is_wanted and (model := resolved(m, handover)):
+            under.setdefault((model.root, model.tracer, handover.site.node, place_of(handover).node), model)
+    yield from (model for model in under.values() if not model.pipelines or hierarchy.holds_lookup(m, model.root))
+    taken = {part for module in created for part in _parts(module)} | {each.model for each in m.handovers}
+    for module in created if Made.MODULE in wanted else ():
+        is_assembled = module not in taken and module.holder is None and any(_parts(module))
+        cls = module.cls if is_assembled and not module.is_lookup else None
+        if cls and cls.has_forward and takes_one_batch(m.symbols, cls) and hierarchy.holds_lookup(m, module):
+            yield Model(module)
 
 
-class _Skimmer(Interpreter):
-    """Skips the calls of a builder that neither make nor take a module, such as planning and data loading."""
-
-    def __init__(self, builders: Builders, scope: Scope) -> None:
-        super().__init__(builders.summaries, scope, TORCHREC)
-        self.builders = builders
-        self.is_in_builder = self.is_outermost = True
-
-    def skips(self, callee: Function | Class, arguments: Arguments, node: Node) -> bool:
-        return self.is_in_builder and self.building is None and self._is_aside(callee, arguments, node)
-
-    def _is_aside(self, callee: Function | Class, arguments: Arguments, node: Node) -> bool:
-        if isinstance(callee, Class):
-            return not (callee.is_module or callee.is_record or callee.lineage & libraries.PIPELINES)
-        if callee.owner is None and node is self.discarded and all(isinstance(v, Config) for v in arguments.all):
-            return callee.closure is None  # It would do no more here than it does as a builder of its own.
-        if callee.closure or self.builders.builds(callee.node, callee.scope):
-            return False
-        receiver = arguments.positional[0] if callee.owner and arguments.positional else None
-        given = (leaf for value in arguments.all if value is not receiver for leaf in leaves(value))
-        takes_module = any(isinstance(leaf, Module) for leaf in given)
-        if isinstance(receiver, Instance) and receiver.cls:
-            is_accessor = node is not self.discarded and any(map(_is_module, receiver.attrs.values()))
-            is_short = isinstance(callee.node, ast.Lambda) or len(callee.node.body) <= _STATEMENTS_OF_AN_ACCESSOR
-            if takes_module or (is_accessor and is_short) or self.builders.builds_through_self(callee, receiver.cls):
-                return False
-        return not (takes_module and node is not self.discarded) and not _names_a_module_class(self.symbols, callee)
+def resolved(m: Skimmer, handover: Handover) -> Model | None:
+    """None where the root or the tracer is not known."""
+    root, tracer, undecided = handover.model, handover.tracer, False
+    if not isinstance(root, Module) or handover.doubt or root.is_lookup:
+        return None
+    if not (root.cls.has_forward if root.cls else root.library == libraries.SEQUENTIAL):
+        return None
+    if handover.is_leaf:
+        hierarchy.name_tree(m, root, whole=True)
+        answers = {each: handover.is_leaf(each) for each in tree.descendants(root) if each.cls and each is not root}
+        undecided = None in answers.values()
+        tracer = replace(tracer, leaves=frozenset(each for each, answer in answers.items() if answer is not False))
+    site = place_of(handover)
+    name = f"{root.type_name} under {handover.target.name} at {label(site)}"
+    pipelines = (kept(handover.pipeline, root),) if handover.pipeline else ()
+    return Model(root, tracer, handover.target._replace(name=name), pipelines, undecided)
 
 
-def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
-    """Whether a function may be a factory of library modules, such as lookups."""
-    calls = (node for node in syntax.walk(function.node) if isinstance(node, ast.Call))
-    return any(libraries.is_module_class(symbols.library_name(call.func, function.scope) or "") for call in calls)
+def kept(built: PipelineBuilt, root: Module | None) -> PipelineBuilt:
+    """A pipeline may get other models too, unless the function that builds it also builds this one."""
+    is_own = root and root.site and any(each.frame is built.site.frame for each in root.site.chain())
+    return built._replace(site=built.site.bare(), is_shared=not is_own)
 
 
-def _is_module(value: Value) -> bool:
-    return any(isinstance(leaf, Module) for leaf in leaves(value))
+def place_of(handover: Handover) -> Site:
+    """The call that hands a model over, in the function that has built it, or else in the outermost."""
+    chain, made = list(handover.site.chain()), getattr(handover.model, "site", None)
+    frames = {each.frame for each in made.chain()} if made else set()
+    inside = chain[:-1] if chain[1:] and isinstance(chain[-1].node, ast.FunctionDef) else chain
+    return next((each for each in inside if each.frame in frames), inside[-1])
 
 
-def _takes_one_batch(symbols: Symbols, cls: Class) -> bool:
+def label(site: Site) -> str:
+    path, root = site.frame.scope.file.path, site.frame.scope.root
+    return f"{path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name}:{site.node.lineno}"
+
+
+def takes_one_batch(symbols: Symbols, cls: Class) -> bool:
     """Whether a pipeline could call the model at all. It refuses a plain container for a batch."""
     forward = cls.method("forward")
     if forward is None:
@@ -196,6 +168,6 @@ def _takes_one_batch(symbols: Symbols, cls: Class) -> bool:
     return len(parameters) - len(forward.node.args.defaults) <= 1 and not (batch and batch.is_container)
 
 
-def _parts(module: Module) -> list[Value]:
+def _parts(module: Module) -> list[object]:
     given = (leaf for argument in (module.arguments.all if module.arguments else ()) for leaf in leaves(argument))
     return [value for value in given if isinstance(value, (Module, Class, Function))]

@@ -4,28 +4,36 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.budget import Exhausted
+from fxlint.budget import MAX_SOURCE_OF_ALL_MODELS, Exhausted
+from fxlint.coverage import Survey
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
+from fxlint.source.discovery import is_test_file
 from fxlint.source.project import Filter, Project
 from fxlint.source.scope import Scope
-from fxlint.targets.builders import Builders
+from fxlint.targets.builders import Builders, takes_one_batch
+from fxlint.targets.declared import Declared
+from fxlint.targets.discovery import Discovery
 from fxlint.targets.helpers import is_data_helper
-from fxlint.targets.users import Users
+from fxlint.targets.reach import Made
+from fxlint.targets.users import Users, holdings_of
 from fxlint.trace import tree
 from fxlint.trace.flow import Place
-from fxlint.trace.record import Link, Part, Trace
-from fxlint.trace.values import Collection, Const, Module, Traced, options
+from fxlint.trace.record import Link, Part, PipelineBuilt, Trace
+from fxlint.trace.values import Arguments, Collection, Const, Module, Traced, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import NO_SHARING, Sharing
 from fxlint.tracer.real.behaviour import Tracer
-from fxlint.tracer.real.fx import FX
+from fxlint.tracer.real.fx import FX, TORCHREC_FX
 from fxlint.tracer.real.torchrec import TORCHREC
 from fxlint.tracer.summaries import assumptions, holders, parts
 from fxlint.tracer.summaries.outlines import Outline
@@ -46,32 +54,70 @@ class _Attempt(NamedTuple):
 class Models:
     """With `whole`, no summary stands for a call, so that each trace shows all of its model."""
 
-    def __init__(self, project: Project, *, whole: bool = False) -> None:
+    def __init__(self, project: Project, survey: Survey, *, whole: bool = False) -> None:
         self.project = project
         self.symbols = Symbols(project)
         self.summaries = Summaries(self.symbols, self, Interpreter)
+        self._survey = survey
         self._sharing = NO_SHARING if whole else Sharing()
-        self._builders = Builders(self.summaries, self._sharing)
+        self._builders = Builders(self.summaries, self._sharing, frozenset(survey.entries))
+        self._declared = Declared(self.summaries, self._sharing)
+        self.discovery = Discovery(project, self._builders, survey)
         self._users = Users(self.symbols, self.pipelined, self._built_in, self.instance)
         self._instances: dict[Class, Trace] = {}
 
-    def traces(self, scope: Scope) -> Iterator[Part]:
+    def traces(self, scope: Scope, *, only_targets: bool = False) -> Iterator[Part]:
         """Each is made when it is asked for, so that the one before can be let go."""
-        choice, is_pipelined = self.project.options.tracer, False
-        classes = self.symbols.module_classes(scope)
-        if choice != "fx":
-            for cls in classes:
-                for trace in self.pipelined(cls):
-                    is_pipelined = True
-                    yield Part(trace)
-            for trace in self._built_in(scope) if is_pipelined or self._is_near_torchrec(scope) else ():
+        if self.project.options.targets:
+            yield from map(Part, self._declared.traces(scope))
+            return
+        choice, is_pipelined, wanted = self.project.options.tracer, False, Made(0)
+        classes = [] if only_targets else self.symbols.module_classes(scope)
+        for cls in classes if choice != "fx" else ():
+            for trace in chain(self.pipelined(cls), self._in_any_wrapper(cls, TORCHREC)):
                 is_pipelined = True
                 yield Part(trace)
-            if is_pipelined or choice == "torchrec" or scope.imports_package("torchrec"):
-                return
+        if self.discovery.is_entry(scope):
+            wanted = {"fx": Made.TRACE, "torchrec": Made.PIPELINE}.get(choice, Made.TARGET)
+        if choice != "fx" and not only_targets and (is_pipelined or self._is_near_torchrec(scope)):
+            wanted |= Made.PIPELINE | Made.MODULE
+        for trace in self._builders.traces(scope, wanted) if wanted else ():
+            is_pipelined = is_pipelined or trace.tracer == "torchrec"
+            yield Part(trace)
+        if choice != "fx" and (is_pipelined or choice == "torchrec" or scope.imports_package("torchrec")):
+            return
         for cls in classes:
-            if cls.has_forward and not self.symbols.is_declared_leaf(cls) and not self.is_data_helper(cls):
-                yield self._under_fx(cls)
+            if not self.symbols.is_declared_leaf(cls) and not self.is_data_helper(cls):
+                yield from [self._under_fx(cls)] if cls.has_forward else ()
+                yield from map(Part, self._in_any_wrapper(cls, TORCHREC_FX))
+
+    def is_settled(self, model: Part, asker: Scope) -> bool:
+        """Whether a class was traced on a guess, and the project's own targets show how it really is."""
+        cls = None if model.target else model.varied or model.cls
+        return cls is not None and self.discovery.settles(cls, model.tracer, asker)
+
+    def classes_defined(self, scope: Scope) -> list[str]:
+        """The models of a file, where declared targets may leave some out."""
+        is_counted = self.project.options.targets and not is_test_file(scope.file.path, scope.root)
+        return [_key(cls) for cls in self.symbols.module_classes(scope)] if is_counted else []
+
+    def classes_reached(self, model: Part) -> list[str]:
+        if not (self.project.options.targets and model.trace):
+            return []
+        holdings = holdings_of([model.trace])
+        return [_key(cls) for cls in holdings.held | holdings.entered]
+
+    def loose_pipelines(self, asker: Scope) -> Sequence[PipelineBuilt]:
+        return self.discovery.loose_pipelines(asker)
+
+    def all_pipelined(self, asker: Scope) -> Iterator[Trace]:
+        sizes = self.project.own_files_with(asker, "forward") | self.project.own_files_with(asker, "torchrec")
+        if sum(sizes.values()) > MAX_SOURCE_OF_ALL_MODELS:
+            raise Exhausted("the limit of source to read for one fix")
+        for scope in filter(None, (self.project.used_by(asker, path) for path in sizes)):
+            for cls in self.symbols.module_classes(scope):
+                yield from chain(self.pipelined(cls), self._in_any_wrapper(cls, TORCHREC))
+            yield from self._built_in(scope)
 
     def pipelined(self, cls: Class) -> Iterator[Trace]:
         """A class and its variants, as far as they hold lookups."""
@@ -103,10 +149,12 @@ class Models:
         self._instances.clear()
         self._users.forget_traces()
 
-    def is_left_alone(self, cls: Class) -> bool:
+    def is_left_alone(self, model: Part) -> bool:
         """Whether the project uses a class only where the train pipeline does not trace it, so that fx is moot."""
-        is_in_doubt = self.project.options.tracer == "auto" and self.project.mentions(cls.scope, "torchrec")
-        return is_in_doubt and self._users.only_hold(cls)
+        cls = model.varied or model.cls
+        if model.target or model.tracer != "fx" or cls is None or self.project.options.tracer != "auto":
+            return False
+        return self.project.mentions(cls.scope, "torchrec") and self._users.only_hold(cls)
 
     def is_data_helper(self, cls: Class) -> bool:
         def has_parameters() -> bool:
@@ -132,6 +180,7 @@ class Models:
 
     def _attempt(self, cls: Class, substitutes: dict[Class, Class], *, insists: bool = False) -> _Attempt:
         name = cls.name + "".join(f"[{heir.name}]" for base, heir in substitutes.items() if heir is not base)
+        varied = next(iter(substitutes.values()), None)
 
         def attempt(m: Interpreter) -> _Attempt:
             root, is_holder = m.instantiate(cls), False
@@ -142,7 +191,7 @@ class Models:
             called = {call.module: call.key for call in m.holder_calls if not call.module.is_inspected}
             used_otherwise = {module.cls for module in m.built if module not in called}
             only_called = {module.cls: key for module, key in called.items() if module.cls not in used_otherwise}
-            return _Attempt(m.finished(root, output, name=name), is_holder, assumed, only_called)
+            return _Attempt(m.finished(root, output, name=name, varied=varied), is_holder, assumed, only_called)
 
         m = self._machine(cls, TORCHREC)
         m.substitutes = substitutes
@@ -199,6 +248,21 @@ class Models:
                     if any(hint and hint.cls is base for hint in hints):
                         yield wrapper, base
 
+    def _in_any_wrapper(self, cls: Class, tracer: Tracer) -> Iterator[Trace]:
+        """A class inside each wrapper that takes any module, and calls methods that this one has."""
+        for found in self._survey.wrappers:
+            if not all(map(cls.method, found.methods)) or is_test_file(cls.scope.file.path, cls.scope.root):
+                continue
+            if tracer is TORCHREC and not self.symbols.references.may_hold_lookup(cls):
+                return
+            scope = self.project.used_by(cls.scope, Path(found.file))
+            wrapper = scope and self.symbols.lookup(scope, found.name)
+            if not isinstance(wrapper, Class) or wrapper is cls or not wrapper.is_module:
+                continue
+            if tracer is not TORCHREC or takes_one_batch(self.symbols, wrapper):
+                attempt = partial(_wrapped, wrapper, found.parameter, cls)
+                yield from filter(None, [assumptions.settled(self._machine(cls, tracer), attempt)])
+
     def _is_near_torchrec(self, scope: Scope) -> bool:
         """Whether a file imports TorchRec, or a module of the project that mentions it."""
         if scope.imports_package("torchrec"):
@@ -207,7 +271,20 @@ class Models:
         return is_script and self.project.imports_file_with(scope, "torchrec", libraries.NEVER_READ)
 
     def _built_in(self, scope: Scope) -> Iterator[Trace]:
-        return self._builders.traces(scope)
+        return self._builders.traces(scope, Made.PIPELINE | Made.MODULE)
+
+
+def _key(cls: Class) -> str:
+    return f"{cls.scope.file.path}:{cls.name}"
+
+
+def _wrapped(wrapper: Class, parameter: str, cls: Class, m: Interpreter) -> Trace | None:
+    inner = m.instantiate(cls)
+    root = m.instantiate(wrapper, Arguments([], {parameter: inner}, open=True))
+    with m.within_limits():
+        if m.given_tracer is TORCHREC and not hierarchy.holds_lookup(m, root) and not m.limits:
+            return None
+    return m.finished(root, m.trace(root), name=f"{wrapper.name}[{cls.name}]", varied=cls)
 
 
 def _may_wrap(base: Class) -> Filter:

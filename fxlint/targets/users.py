@@ -83,7 +83,7 @@ class Users:
     def _kept(self, scope: Scope, key: object, traces: Callable[[], Iterable[Trace]]) -> Holdings:
         known = self._holdings[scope]
         if key not in known:
-            found = _holdings_of(traces())
+            found = holdings_of(traces())
             known[key] = found, Mention(known, key, {cls.scope for cls in found.held | found.entered})
         return known[key][0]
 
@@ -126,7 +126,7 @@ def _may_rename(scope: Scope, cls: Class) -> bool:
     return f".{cls.name}" in scope.file.text or f"{cls.name} as " in scope.file.text
 
 
-def _holdings_of(traces: Iterable[Trace]) -> Holdings:
+def holdings_of(traces: Iterable[Trace]) -> Holdings:
     held, unopened, entered = set[Class](), set[Class](), set[Class]()
     for trace in (each for model in traces for each in model.linked()):
         summarised = {link.module for link in trace.all(Link)}

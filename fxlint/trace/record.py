@@ -246,9 +246,31 @@ class Divergence(NamedTuple):
 
 
 class PipelineBuilt(NamedTuple):
+    """The construction of a train pipeline. The site keeps no trace alive."""
+
     site: Site
     pipeline: str
-    arguments: Arguments
+    runs_postprocs: bool | None = None
+    """None where it depends on something that is not known."""
+    switch: str | None = None
+    """The keyword that would turn postprocs on at the site."""
+    obstacle: str = ""
+    """Why passing it would not do, as a clause."""
+    is_shared: bool = False
+    """Whether it may be given other models than the one at hand."""
+
+
+class Target(NamedTuple):
+    """What is known of a root that the project really hands to a tracer, besides that tracer's settings."""
+
+    name: str
+    concrete: Mapping[str, Value | None] | None
+    """The arguments of `forward` that are no Proxies, with None for a default. None where they are not known."""
+    runs_graph: bool = True
+    """Whether the graph takes the model's place."""
+    traces_each_mode: bool = False
+    forward: Value | None = None
+    """What a pipeline calls with each batch, in place of the model that it has traced."""
 
 
 class Link(NamedTuple):
@@ -295,6 +317,12 @@ class Models(Protocol):
     def users(self, cls: Class) -> Sequence[Trace]:
         """The pipelined models that may contain an instance of a class."""
 
+    def loose_pipelines(self, asker: Scope) -> Sequence[PipelineBuilt]:
+        """The project's pipelines whose models could not be followed, as when they come by name."""
+
+    def all_pipelined(self, asker: Scope) -> Iterable[Trace]:
+        """Every model that such a pipeline could be given. Raises Exhausted."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
@@ -325,6 +353,11 @@ class Trace:
     """Whether the caller's trace had stopped before this call, where that matters."""
     is_specific: bool = False
     """Whether the model was built by the project's own code, rather than with any arguments at all."""
+    varied: Class | None = None
+    """The class that the root was given on trial."""
+    target: Target | None = None
+    postprocs: bool | None = None
+    """`pipeline_postproc`, where a target declares it."""
     pipelines: Sequence[PipelineBuilt] = ()
     """The train pipelines that were seen to be built around this model."""
     modules: Sequence[Module] = ()
@@ -426,6 +459,8 @@ class Part:
         self.name = trace.name
         self.tracer = trace.tracer
         self.cls = trace.root.cls
+        self.varied = trace.varied
+        self.target = trace.target and trace.target.name
         self.trace: Trace | None = trace
         self._answers: dict[object, object] = {}
 
@@ -436,7 +471,7 @@ class Part:
         return cast(T, self._answers[question])
 
     def release(self) -> None:
-        # Those of the pipeline can share their modules with one another.
-        if self.trace and self.tracer == "fx":
+        # Those of the pipeline, and those of one builder, can share their modules with one another.
+        if self.trace and self.tracer == "fx" and not self.trace.is_specific:
             self.trace.release()
         self.trace = None

@@ -16,7 +16,9 @@ from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, ModuleUse, Mutation
 from fxlint.trace.values import (
+    FALSE,
     NONE,
+    TRUE,
     Arguments,
     Collection,
     Config,
@@ -39,6 +41,7 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import graph, hierarchy, placeholders, sequences
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.summaries.heirs import Heir
 
 CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "items", "keys", "values"})
@@ -129,6 +132,8 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
     if isinstance(base, Class):
         if name == "apply" and "torch.autograd.Function" in base.lineage:
             return Method(base, name)
+        if m.judges_leaves and (text := _names_of(base).get(name)):
+            return Const(text)
         return _class_member(m, base, name, None, node) or Config(plain=name == "__name__")
     if isinstance(base, (Tensor, Parameter)) and name in TENSOR_ATTRIBUTES:
         return base if TENSOR_ATTRIBUTES[name] is Kind.TENSOR else Config(plain=True)
@@ -136,6 +141,10 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
     if has_methods or isinstance(base, (Tensor, Parameter)):
         return Method(base, name)
     return base if isinstance(base, Unknown) else Config(plain=isinstance(base, Const))
+
+
+def _names_of(cls: Class) -> dict[str, str]:
+    return {"__name__": cls.name, "__qualname__": cls.name, "__module__": cls.scope.name}
 
 
 def _instance_attribute(m: Machine, instance: Instance, name: str, node: Node) -> Value:
@@ -152,6 +161,8 @@ def _instance_attribute(m: Machine, instance: Instance, name: str, node: Node) -
         return member
     if isinstance(instance, Module) and (provided := _module_attribute(m, instance, name, node)):
         return provided
+    if m.judges_leaves and name == "__module__" and instance.cls:
+        return Const(instance.cls.scope.name)
     return declared(m, instance, name, node)
 
 
@@ -198,6 +209,8 @@ def _as_read(m: Machine, value: Value, name: str, node: Node) -> Value:
 
 def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Value | None:
     if name == "training":
+        if m.tracing and not m.probing and (mode := m.asks(Tracer.mode)) is not None:
+            return TRUE if mode else FALSE
         if m.caller and m.tracing:
             m.caller.give_up()
         return m.memo.setdefault("training", Config(plain=True, volatile="training"))

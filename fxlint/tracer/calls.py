@@ -82,6 +82,8 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
 
 
 def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
+    if m.is_in_builder and m.building is None and (result := m.intercept(callee, arguments, node)):
+        return result
     if isinstance(callee, Library):
         return library_calls.call_library(m, callee.name, arguments, node)
     if isinstance(callee, Module):
@@ -92,8 +94,6 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
         return call(
             m, callee.callee, Arguments(positional, keywords, given.open or arguments.open, arguments.rest), node
         )
-    if isinstance(callee, (Function, Class)) and m.skips(callee, arguments, node):
-        return Config(nullable=True)
     if isinstance(callee, Function):
         return _call_function(m, callee, arguments, node)
     if isinstance(callee, Class):
@@ -120,7 +120,8 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
     ):
         return flag
     if m.tracing and not m.probing and function.owner is None:
-        if m.symbols.is_declared_leaf(function) and m.has(Habit.KEEPS_DECLARED_LEAVES):
+        is_declared = m.symbols.is_declared_leaf(function) and m.has(Habit.KEEPS_DECLARED_LEAVES)
+        if is_declared or m.keeps_whole(f"{function.scope.name}.{function.name}"):
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
         if not proxies.HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)

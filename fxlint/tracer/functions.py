@@ -148,7 +148,7 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
     if not (signature.vararg or signature.kwarg):
         return
     more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
-    if m.frame.entered and m.frame.depth == 1 and _is_whole_model(m) and m.has(Habit.PACKS_ROOT_ARGUMENTS):
+    if m.frame.entered and m.frame.depth == 1 and _is_whole_model(m):
         for packed in filter(None, (signature.vararg, signature.kwarg)):
             bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
         return
@@ -171,18 +171,21 @@ def _with_defaults(signature: ast.AST) -> list[tuple[ast.arg, ast.expr | None]]:
 
 
 def _is_whole_model(m: Machine) -> bool:
-    """Whether the root is built by a function of its file and is no other class's part.
+    """Whether the root is a target's, or is built by a function of its file and is no other class's part.
 
     Then `*args` and `**kwargs` are one Proxy each. In a part they would be a real tuple and dict.
     """
     root = m.frame.owner
+    if m.target and root is m.root:
+        return True
     cls = root.cls if isinstance(root, Module) and not root.is_stand_in else None
     if cls is None or cls.scope.file.text.count(f"{cls.name}(") < 2:
         return False
     if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
         return False
     results = (node.value for node in syntax.walk(cls.scope.file.tree) if isinstance(node, (ast.Return, ast.Assign)))
-    return any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
+    is_built = any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
+    return is_built and m.has(Habit.TRACES_EVERY_CLASS)
 
 
 def _default_value(m: Machine, default: ast.expr) -> Value:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 
 from fxlint.program.definitions import Value
-from fxlint.trace.values import Arguments, Entry
-from fxlint.tracer import sequences
+from fxlint.trace.values import Arguments
 from fxlint.tracer.machine import Machine, Node
 
 Handler = Callable[[Machine, Arguments, Node], Value]
@@ -22,12 +20,3 @@ class Handlers(dict[str, tuple[Handler, int]]):
             return handler
 
         return register
-
-
-def written(node: Node, index: int) -> Node:
-    """The expression of an argument."""
-    return node.args[index] if isinstance(node, ast.Call) and index < len(node.args) else node
-
-
-def argument_elements(m: Machine, arguments: Arguments, node: Node, index: int = 0) -> list[Entry]:
-    return sequences.elements(m, arguments.positional[index], written(node, index), node)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from fxlint.budget import Exhausted
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
-from fxlint.program.hints import read_hint
+from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, Log, Trace
@@ -26,7 +27,7 @@ from fxlint.tracer import (
     probes,
     statements,
 )
-from fxlint.tracer.machine import NO_SHARING, Machine, Sharing
+from fxlint.tracer.machine import NO_SHARING, Machine, Node, Sharing
 
 
 class Interpreter(Machine):
@@ -41,6 +42,7 @@ class Interpreter(Machine):
         """A machine for a second attempt, on what is left of this one's budget."""
         m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
         m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
+        m.target = self.target
         m.making, m.used, m.height, m.origin, m.is_outermost = (
             self.making,
             self.used,
@@ -87,33 +89,40 @@ class Interpreter(Machine):
         self.root, self.events, self.insides, self.tracing = root, Log(), {}, True
         self.holder_calls, self.lookups_called, self.attributes_summarised, self.has_stopped = [], 0, set(), False
         self.path, self.loops, self.jumps, output = root.built, (), [], None
-        if self.limits or root.cls is None:
+        place = root.cls.node if root.cls else root.site.node if root.site else None
+        if self.limits or place is None:
             return None
-        self.frame = self.frame if arguments else Frame(root.cls.scope)
+        self.frame = self.frame if arguments else Frame(self._home_of(root))
         with self.within_limits():
             self.path = self.floor = self.blurred_path(self.path) if self.is_too_fine(self.path) else self.path
             if self.precision.follows_routes:
                 hierarchy.name_tree(self, root, whole=not self.sharing.holders)
-            output = self._forward(root, root.cls, arguments)
+            output = self._forward(root, place, arguments)
             if self.precision.follows_routes:
                 probes.probe_leaves(self, is_part=arguments is not None)
         return output
 
-    def _forward(self, root: Module, cls: Class, arguments: Callable[[], Arguments] | None) -> Value:
-        def missing(parameter: ast.arg, default: Value | None) -> Value:
-            hint = read_hint(self.symbols, parameter.annotation, self.frame.scope)
-            return placeholders.forward_input(self, parameter, hint, default, cls.node)
+    def _home_of(self, root: Module) -> Scope:
+        return root.cls.scope if root.cls else root.site.frame.scope if root.site else self.scope
 
-        forward = cls.method("forward")
+    def _forward(self, root: Module, place: Node, arguments: Callable[[], Arguments] | None) -> Value:
+        inputs: list[Value] = []
+
+        def missing(parameter: ast.arg, default: Value | None) -> Value:
+            inputs.append(placeholders.root_input(self, parameter, default, place))
+            return inputs[-1]
+
+        forward = root.cls.method("forward") if root.cls else None
         if forward is None:
-            return modules.module_method(
-                self, root, "forward", Arguments([missing(ast.arg("input"), None)], {}), cls.node
-            )
+            return modules.module_method(self, root, "forward", Arguments([missing(ast.arg("input"), None)], {}), place)
         if arguments:
-            return functions.invoke(self, forward, arguments(), cls.node, entered=True)
-        return functions.invoke(
-            self, forward, Arguments([root], {}, open=True), cls.node, entered=True, missing=missing
-        )
+            return functions.invoke(self, forward, arguments(), place, entered=True)
+        run = partial(functions.invoke, self, forward, Arguments([root], {}, open=True), place, entered=True)
+        if not (custom := self.target and self.target.forward):
+            return run(missing=missing)
+        inputs += [missing(parameter, None) for parameter in forward.node.args.args[1:2]]
+        traced = partial(functions.invoke, self, forward, Arguments([root, *inputs], {}), place, entered=True)
+        return self.branch(self.while_tracing, traced, lambda: self.call(custom, Arguments(inputs, {}), place))
 
     def finished(self, root: Module, output: Value | None, **fields: Any) -> Trace:
         """The record of what was traced. The constructors that questions to it would need are run first."""
@@ -128,6 +137,8 @@ class Interpreter(Machine):
             "name": root.type_name,
             "tracer": self.given_tracer.name,
             "while_tracing": self.graph or ALWAYS,
+            "target": self.target,
+            "postprocs": self.given_tracer.postprocs if self.precision.follows_routes else None,
             "facts": self.facts,
             "has_demands": self.has_stopped,
             "modules": tuple(self.built),
@@ -136,7 +147,7 @@ class Interpreter(Machine):
             "insides": self.insides,
             "limits": tuple(dict.fromkeys(self.limits)),
         }
-        scope, models = root.cls.scope if root.cls else self.scope, self.summaries.models
+        scope, models = self._home_of(root), self.summaries.models
         common = (root, scope, output, self.events, self.conditions, self.symbols, models, work)
         return Trace(*common, **{**known, **fields})
 

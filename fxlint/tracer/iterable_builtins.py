@@ -5,8 +5,9 @@ from __future__ import annotations
 from fxlint.program.definitions import Library, Value
 from fxlint.trace.values import NONE, Arguments, Collection, CollectionType, Config, Const, Entry, text_of
 from fxlint.tracer import containers, graph, operators, sequences
-from fxlint.tracer.handlers import Handler, Handlers, argument_elements, written
+from fxlint.tracer.handlers import Handler, Handlers
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.sequences import argument_elements, written
 
 HANDLERS = Handlers()
 _EMPTY_COLLECTIONS: dict[str, CollectionType] = {"builtins.list": "list", "builtins.dict": "dict"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fxlint.knowledge import gradients, libraries, operations, proxies, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Library, Value
-from fxlint.trace.record import LibraryCall, Mutation, PipelineBuilt, UnreadCall
+from fxlint.trace.record import LibraryCall, Mutation, UnreadCall
 from fxlint.trace.values import (
     FALSE,
     NONE,
@@ -24,6 +24,7 @@ from fxlint.trace.values import (
     options,
 )
 from fxlint.tracer import (
+    environ,
     graph,
     iterable_builtins,
     modules,
@@ -36,12 +37,12 @@ from fxlint.tracer import (
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 
-_HANDLERS = python_builtins.HANDLERS | iterable_builtins.HANDLERS
+_HANDLERS = python_builtins.HANDLERS | iterable_builtins.HANDLERS | environ.HANDLERS
 
 
 def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
     if m.tracing:
-        if m.symbols.is_named_leaf(name) and m.has(Habit.KEEPS_DECLARED_LEAVES):
+        if (m.symbols.is_named_leaf(name) and m.has(Habit.KEEPS_DECLARED_LEAVES)) or m.keeps_whole(name):
             return graph.record(m, Op.WRAPPED, name, arguments, node)
         rejections.check_function(m, name, arguments, node)
     result = _result(m, name, arguments, node)
@@ -90,9 +91,6 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         return modules.module_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
     if libraries.is_module_class(package):  # as in nn.Embedding.from_pretrained
         return Module(None, package, m.site(node))
-    if name in libraries.PIPELINES:
-        m.events.add(PipelineBuilt(m.site(node), name, arguments))
-        return Config()
     if name in libraries.JAGGED or package in libraries.JAGGED:
         op = Op.CONSTRUCT if name in libraries.JAGGED else Op.FUNCTION
         return graph.record(m, op, name.partition(".")[2], arguments, node, Kind.JAGGED, tensor=False)

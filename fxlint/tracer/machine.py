@@ -11,11 +11,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS, STATEMENT
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Function, Value
+from fxlint.program.definitions import Value
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Variable, variable_of
@@ -29,6 +29,7 @@ from fxlint.trace.record import (
     Part,
     Raised,
     Site,
+    Target,
     TypeTest,
 )
 from fxlint.trace.values import (
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from fxlint.tracer.summaries.store import Record, Summaries
     from fxlint.tracer.summaries.summary import Summary
 
+T = TypeVar("T")
 MAX_UNROLLED = 200
 """The entries that are copied or looped over one by one. More are taken together."""
 
@@ -91,10 +93,13 @@ class Machine(ABC):
         self.scope = scope
         self.given_tracer = tracer
         self.root: Module | None = None
+        self.target: Target | None = None
         self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
         """The definition that is being summarised."""
         self.is_outermost = False
         self.is_in_builder = False
+        self.judges_leaves = False
+        """Whether a project's `is_leaf_module` is being run, on modules of which all is known."""
         self.does_bookkeeping = False
         self.precision = precision or tracer.precision
         self.sharing = Sharing()
@@ -178,9 +183,13 @@ class Machine(ABC):
     def ready(self, module: Module) -> Module:
         """A module whose constructor has run."""
 
-    def skips(self, callee: Function | Class, arguments: Arguments, node: Node) -> bool:
-        """Whether a call is beside the point, so that its result is any setting."""
-        return False
+    def intercept(self, callee: Value, arguments: Arguments, node: Node) -> Value | None:
+        """The result of a call in a builder, where that is not to be made in the usual way."""
+        return None
+
+    def set_variable(self, name: Value, value: Value) -> None:
+        """An assignment to `os.environ`, which only counts in a builder."""
+        return
 
     def step(self) -> None:
         self.summaries.steps += 1
@@ -195,6 +204,14 @@ class Machine(ABC):
         if self.caller:
             return self.caller.has(what)
         return what in self.given_tracer.habits or what in self.given_tracer.refusals
+
+    def asks(self, question: Callable[..., T], *details: str) -> T:
+        """The tracer's answer to one of its methods. A summary that asks serves every tracer that answers alike."""
+        return self.caller.asks(question, *details) if self.caller else question(self.given_tracer, *details)
+
+    def keeps_whole(self, function: str) -> bool:
+        """Whether the target names a function, by its dotted name, as a leaf."""
+        return self.has(Habit.NAMES_FUNCTIONS) and self.asks(Tracer.names_leaf, function)
 
     def refuses(self, what: Need | Obstacle) -> bool:
         """Whether the trace stops at something that happens now."""

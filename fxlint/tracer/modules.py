@@ -11,7 +11,7 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
-from fxlint.trace.record import Divergence, Obstacle, PipelineBuilt, Rejection, UnreadCall
+from fxlint.trace.record import Divergence, Obstacle, Rejection, UnreadCall
 from fxlint.trace.values import (
     NONE,
     Arguments,
@@ -193,7 +193,7 @@ def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node
                 instance.attrs[name] = given or m.attribute(instance, name, node)
         if cls.method("__post_init__"):
             m.call(m.attribute(instance, "__post_init__", node), Arguments([], {}), node)
-    elif cls.method("__init__") or cls.lineage & libraries.PIPELINES:
+    elif cls.method("__init__"):
         _initialize(m, instance, arguments, node)
     elif cls.lineage - libraries.PLAIN_BASES:
         return graph.opaque_result(m, cls.name, arguments, node)
@@ -209,8 +209,6 @@ def _initialize(m: Machine, instance: Instance, arguments: Arguments, node: Node
 
 
 def _initialize_library_part(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> None:
-    for pipeline in instance.lineage & libraries.PIPELINES:
-        m.events.add(PipelineBuilt(m.site(node), pipeline, arguments))
     if not isinstance(instance, Module):
         return
     if instance.lineage & {"torch.nn.ParameterList", "torch.nn.ParameterDict"}:

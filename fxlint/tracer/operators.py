@@ -30,8 +30,9 @@ from fxlint.trace.values import (
     leaves,
     may_be_none,
     options,
+    text_of,
 )
-from fxlint.tracer import graph, hierarchy
+from fxlint.tracer import environ, graph, hierarchy
 from fxlint.tracer.machine import Machine, Node
 
 _FOLDS: dict[type, Callable[..., Any]] = {
@@ -212,6 +213,10 @@ def _is_definition(value: Value) -> bool:
 def _contains(m: Machine, container: Value, item: Value, node: ast.Compare) -> Condition:
     if isinstance(container, Module) and container.lineage & libraries.CONTAINERS:
         container = hierarchy.child_table(m, container)
+    if environ.is_environ(container):
+        return m.conditions.negate(_is_none(m, environ.variable(m, item)))
+    if (text := text_of(container)) is not None and (part := text_of(item)) is not None:
+        return ALWAYS if part in text else NEVER
     if isinstance(container, Traced):
         m.demand(Need.ITERATION, container, node.comparators[-1], node)
     if not isinstance(container, Collection) or m.is_registry(container.entries, item):

@@ -9,7 +9,7 @@ from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.program.hints import Hint, field_hint
+from fxlint.program.hints import Hint, field_hint, read_hint
 from fxlint.trace import tree
 from fxlint.trace.values import (
     NONE,
@@ -47,7 +47,30 @@ def setting(m: Machine, hint: Hint | None, default: Value | None, node: Node) ->
     return m.any_of([NONE, value]) if nullable else value
 
 
-def forward_input(m: Machine, parameter: ast.arg, hint: Hint | None, default: Value | None, node: Node) -> Value:
+def root_input(m: Machine, parameter: ast.arg, default: Value | None, node: Node) -> Value:
+    """As a target's root, a model gets a Proxy for each argument that is not made concrete."""
+    hint, concrete = read_hint(m.symbols, parameter.annotation, m.frame.scope), m.target and m.target.concrete
+    if concrete is None:
+        return _any_input(m, parameter, hint, default, node)
+
+    def proxy() -> Traced:
+        return graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node)
+
+    def filled(value: Value) -> Value:
+        if isinstance(value, Collection):
+            return Collection(value.type, [entry._replace(value=filled(entry.value)) for entry in value.entries])
+        return proxy() if isinstance(value, Library) and value.name.endswith(".PH") else value
+
+    if parameter.arg in concrete:
+        return filled(concrete[parameter.arg] or default or setting(m, hint, None, node))
+    traced = graph.typed(proxy(), hint)
+    if not ((hint and hint.optional) or (default and is_none(default))):
+        return traced
+    absent = m.conditions.without(m.conditions.fresh(), m.while_tracing)
+    return m.join([(absent, NONE), (m.conditions.negate(absent), traced)])
+
+
+def _any_input(m: Machine, parameter: ast.arg, hint: Hint | None, default: Value | None, node: Node) -> Value:
     """Any value that a parent could pass to `forward`. Flags and sizes are taken to stay concrete."""
     has_default = default is not None and not is_none(default)
     if hint.is_plain or hint.name in ("Callable", "type") if hint else has_default:

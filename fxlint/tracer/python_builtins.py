@@ -10,7 +10,9 @@ from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import ModuleUse, Need
 from fxlint.trace.values import (
+    FALSE,
     NONE,
+    TRUE,
     Arguments,
     Collection,
     Config,
@@ -25,8 +27,9 @@ from fxlint.trace.values import (
     leaves,
 )
 from fxlint.tracer import attributes, graph, hierarchy, modules, operators, sequences, type_tests
-from fxlint.tracer.handlers import Handlers, argument_elements
+from fxlint.tracer.handlers import Handler, Handlers
 from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.sequences import argument_elements
 
 HANDLERS = Handlers()
 _MAX_RANGE = 8
@@ -74,7 +77,15 @@ def _len(m: Machine, arguments: Arguments, node: Node) -> Value:
     return m.each(arguments.positional[0], length)
 
 
-@HANDLERS.models("int", "float", "round", "complex")
+@HANDLERS.models("int")
+def _integer(m: Machine, arguments: Arguments, node: Node) -> Value:
+    """A switch that is read from the environment stays known."""
+    given = arguments.all[0].value if len(arguments.all) == 1 and isinstance(arguments.all[0], Const) else None
+    is_known = isinstance(given, int) or (isinstance(given, str) and given.isdecimal() and len(given) < 20)
+    return Const(int(given)) if is_known and isinstance(given, (int, str)) else _number(m, arguments, node)
+
+
+@HANDLERS.models("float", "round", "complex")
 def _number(m: Machine, arguments: Arguments, node: Node) -> Value:
     _demand_each(m, Need.NUMBER, arguments.positional[:1], node)
     return _after_demand(m, arguments.positional, node)
@@ -85,11 +96,21 @@ def _bool(m: Machine, arguments: Arguments, node: Node) -> Value:
     return m.boolean(operators.truth(m, arguments.positional[0], node, node))
 
 
-@HANDLERS.models("any", "all")
-def _any_or_all(m: Machine, arguments: Arguments, node: Node) -> Value:
-    for entry in argument_elements(m, arguments, node):
-        operators.truth(m, entry.value, node, node)
-    return Config(plain=True)
+def _quantifier(settling: Const) -> Handler:
+    """`any` is settled by one true element, and `all` by one false."""
+
+    def quantify(m: Machine, arguments: Arguments, node: Node) -> Value:
+        entries = argument_elements(m, arguments, node)
+        tests = [operators.truth(m, entry.value, node, node) for entry in entries]
+        if any(test > ALWAYS for test in tests) or not sequences.is_exact(m, entries):
+            return Config(plain=True)
+        return m.boolean(ALWAYS if (settling.value in tests) == settling.value else NEVER)
+
+    return quantify
+
+
+HANDLERS.models("any")(_quantifier(TRUE))
+HANDLERS.models("all")(_quantifier(FALSE))
 
 
 @HANDLERS.models("max", "min")

@@ -29,7 +29,7 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import graph, hierarchy, operators, placeholders, rejections
+from fxlint.tracer import environ, graph, hierarchy, operators, placeholders, rejections
 from fxlint.tracer.machine import MAX_UNROLLED, Machine, Node
 
 _MAX_UNKNOWN_KEYS = 8
@@ -147,6 +147,10 @@ def subscript(m: Machine, value: Value, index: Value, node: Node) -> Value:
             return lookup(m, base, index, node)
         if isinstance(base, Config):
             return placeholders.item_of(m, base, index, node)
+        if environ.is_environ(base):  # Code that gets past this runs with the variable set.
+            return environ.variable(m, index, Config(plain=True))
+        if (text := text_of(base)) and isinstance(index, Const) and index.value in (0, -1):
+            return Const(text[-1 if index.value else 0])
         return base if isinstance(base, Unknown) else Config(plain=isinstance(base, Const))
 
     return m.each(value, item)
@@ -192,6 +196,8 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
             set_entry(m, hierarchy.members(m, base), index, value, node)
         elif isinstance(base, Collection):
             set_entry(m, base, index, value, node)
+        elif environ.is_environ(base):
+            m.set_variable(index, value)
         return NONE
 
     m.each(target, put)
@@ -347,3 +353,12 @@ def _traced_element(m: Machine, value: Traced, node: Node) -> Value:
     if value.hint and value.hint.name == "dict":
         return Config(plain=True)
     return graph.traced_item(m, value, Config(plain=True), node)
+
+
+def written(node: Node, index: int) -> Node:
+    """The expression of an argument."""
+    return node.args[index] if isinstance(node, ast.Call) and index < len(node.args) else node
+
+
+def argument_elements(m: Machine, arguments: Arguments, node: Node, index: int = 0) -> list[Entry]:
+    return elements(m, arguments.positional[index], written(node, index), node)

@@ -48,4 +48,6 @@ def has(m: Machine, value: Value, name: Value) -> Condition:
             return m.present(held)
         if value.cls and value.cls.definer(text):
             return ALWAYS
+        if m.judges_leaves and value.cls and value.cls.is_fully_known:
+            return NEVER
     return m.fact(value, ("has", text or name))

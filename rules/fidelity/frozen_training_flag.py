@@ -72,6 +72,9 @@ class FrozenTrainingFlag(Rule):
     tracers = ("fx",)
     fixable = "sometimes"
 
+    def applies_to(self, model: Trace) -> bool:
+        return not (model.target and model.target.traces_each_mode)
+
     def check(self, trace: Trace) -> Iterator[Finding]:
         reads = [
             (node, site)

@@ -15,8 +15,9 @@ class PipelineWithoutPostprocs(Rule):
     ## Why
 
     Most pipelines replay postprocs only when asked to. Without the flag, no lookup behind a postproc is pipelined,
-    and the other fixes gain nothing. TorchRec 1.0 calls the flag `pipeline_preproc`. The rule reports where it can
-    follow the model from its construction to the pipeline's.
+    and the other fixes gain nothing. TorchRec 1.0 calls the flag `pipeline_preproc`. The rule also reports beside a
+    defect whose fix needs the flag. A model that comes by name is taken to go to the pipelines whose models are not
+    known, and is reported if they all leave the flag off.
 
     ## Before
 
@@ -76,8 +77,9 @@ class PipelineWithoutPostprocs(Rule):
 
     ## Fix safety
 
-    Safe, unless a postproc draws random numbers or keeps state. It is declined where the flag is set to False, and
-    while another defect of the same lookups has no fix.
+    Safe, unless a postproc draws random numbers or keeps state. It is declined where the flag is set to False, where
+    the class does not take it in the project's version of TorchRec, and while another defect of the same lookups has
+    no fix. Where the pipeline may get any model, all are checked, and in a large project the fix is unsafe instead.
     """
 
     code = "FX116"
@@ -87,6 +89,14 @@ class PipelineWithoutPostprocs(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.POSTPROCS_OFF):
-            switch = f"`{trace.derived(Pipeline).switch}=True`"
-            message = f"{wording.lookups(cause)} of `{trace.name}` will not be pipelined without {switch}"
-            yield wording.report(self, trace, cause, message, f"Pass {switch} to the pipeline.")
+            pipeline = trace.derived(Pipeline)
+            built, switch = pipeline.switched_off[cause.site.node], f"`{pipeline.switch}=True`"
+            subject = f"{wording.lookups(cause)} of `{trace.name}`"
+            is_waiting = not any(route.pipelined for route in cause.routes)
+            outcome = "will not be pipelined" + (", even once its own defect is fixed," if is_waiting else "")
+            if built.switch or not built.pipeline:
+                message, advice = f"{subject} {outcome} without {switch}", f"Pass {switch} to the pipeline."
+            else:
+                message = f"{subject} {outcome} because {built.obstacle}"
+                advice = f"Use a pipeline that takes {switch}, or compute the input before it enters the batch."
+            yield wording.report(self, trace, cause, message, advice)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fxlint.coverage import Owners, Survey, Wrapper
 from fxlint.findings import Edit, Finding, Fix, LookupVerdict, Note, Position, Span, Verdict
 from fxlint.source.dependencies import path_from
 
@@ -21,7 +22,8 @@ def decode_finding(value: dict[str, Any]) -> Finding:
         edits = tuple(Edit(_decode_span(span), content) for span, content in fix["edits"])
         fix = Fix(**{**fix, "edits": edits, "claims": frozenset(fix["claims"])})
     notes = tuple(Note(_decode_span(span), message) for span, message in value["notes"])
-    return Finding(**{**value, "span": _decode_span(value["span"]), "notes": notes, "fix": fix})
+    lists = {name: tuple(value[name]) for name in ("targets", "needs")}
+    return Finding(**{**value, **lists, "span": _decode_span(value["span"]), "notes": notes, "fix": fix})
 
 
 def encode_lookup(lookup: LookupVerdict) -> dict[str, Any]:
@@ -30,6 +32,16 @@ def encode_lookup(lookup: LookupVerdict) -> dict[str, Any]:
 
 def decode_lookup(value: dict[str, Any]) -> LookupVerdict:
     return LookupVerdict(**{**value, "path": path_from(value["path"]), "verdict": Verdict(value["verdict"])})
+
+
+def decode_owners(value: list[Any]) -> Owners:
+    (*entries, wrappers), *files = frozen(value)
+    return Owners(Survey._make([*entries, tuple(map(Wrapper._make, wrappers))]), *files)
+
+
+def frozen(value: Any) -> Any:
+    """JSON has made lists of the tuples."""
+    return tuple(map(frozen, value)) if isinstance(value, list) else value
 
 
 def _encode_span(span: Span) -> list[Any]:

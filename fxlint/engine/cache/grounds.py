@@ -36,7 +36,9 @@ class Grounds:
         if reads_comments:
             return exact
         # Of a file that the outcome does not name, and so holds no position in, only the code matters.
-        for name in set(_END_OF_STEM.findall(ascii([str(checked), outcome.findings, outcome.lookups]))):
+        for name in set(
+            _END_OF_STEM.findall(ascii([str(checked), outcome.findings, outcome.lookups, outcome.coverage.unresolved]))
+        ):
             for start in range(len(name) + 1):
                 loose |= exact & self._files_named.get(name[start:], 0)
         return loose

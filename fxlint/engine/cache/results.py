@@ -7,8 +7,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fxlint.coverage import Coverage
 from fxlint.engine.cache.copies import Copies
-from fxlint.engine.cache.encoding import decode_finding, decode_lookup, encode_finding, encode_lookup
+from fxlint.engine.cache.encoding import (
+    decode_finding,
+    decode_lookup,
+    decode_owners,
+    encode_finding,
+    encode_lookup,
+    frozen,
+)
 from fxlint.engine.cache.facts import Observer, dependencies_from
 from fxlint.engine.cache.grounds import Grounds
 from fxlint.engine.cache.storage import Storage
@@ -24,6 +32,8 @@ class _Entry(NamedTuple):
     """The mask, in hexadecimal, of the facts in that edition of the table that the outcome rests on."""
     findings: list[Any]
     lookups: list[Any]
+    coverage: Any
+    owners: Any
 
     @property
     def mask(self) -> int:
@@ -35,7 +45,8 @@ class _StoredOutcome(Outcome):
 
     def __init__(self, table: FactTable, entry: _Entry) -> None:
         findings, lookups = map(decode_finding, entry.findings), map(decode_lookup, entry.lookups)
-        super().__init__(list(findings), list(lookups), Dependencies())
+        coverage, owners = Coverage(*frozen(entry.coverage)), entry.owners and decode_owners(entry.owners)
+        super().__init__(list(findings), list(lookups), Dependencies(), coverage=coverage, owners=owners)
         self._table, self._mask = table, entry.mask
 
     def dependencies(self) -> Dependencies:
@@ -93,6 +104,8 @@ class ResultCache:
                     f"{masks[path, profile]:x}",
                     list(map(encode_finding, outcome.findings)),
                     list(map(encode_lookup, outcome.lookups)),
+                    outcome.coverage,
+                    outcome.owners,
                 )
             self._storage.write((folder, profile), profile.packs, entries)
 

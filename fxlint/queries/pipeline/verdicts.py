@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Verdict
-from fxlint.knowledge import libraries, train_pipeline
 from fxlint.queries.pipeline.causes import Cause, Flaw, causes_of
 from fxlint.queries.pipeline.hazards import hazards
 from fxlint.queries.pipeline.routes import Route, walk
@@ -14,7 +14,7 @@ from fxlint.source.environment import Version
 from fxlint.trace import flow, tree
 from fxlint.trace.flow import is_read_from_batch
 from fxlint.trace.record import Link, PipelineBuilt, Trace
-from fxlint.trace.values import Const, Module, Op, Traced, leaves
+from fxlint.trace.values import Module, Op, Traced, leaves
 
 
 class Pipeline:
@@ -26,6 +26,7 @@ class Pipeline:
         calls = [node for node in trace.all(Traced) if flow.is_lookup_call(node)]
         self.routes = [walk(trace, call, self.version) for call in calls if trace.tracer == "torchrec"]
         found = [c for route in self.routes for blocker in route.blockers for c in causes_of(trace, route, blocker)]
+        self.switched_off: dict[ast.AST, PipelineBuilt] = {}
         self.causes = _merged([*found, *hazards(trace, self.routes), *self._switched_off()])
         self._routes_of: dict[Module, list[Route]] = {}
         self._causes_of: dict[Route, list[Cause]] = {route: [] for route in self.routes}
@@ -55,15 +56,16 @@ class Pipeline:
         return max(verdicts, key=lambda verdict: verdict[0].severity, default=unseen)
 
     def verdict_on_all(self) -> tuple[Verdict, str] | None:
-        if stop := next(iter(self.trace.derived(stop_sites)), None):
+        if stop := next((site for site, needs in self.trace.derived(stop_sites).items() if not needs), None):
             place = (stop.in_project() or stop).span
             return Verdict.CRASH, f"tracing stops at {place.path.name}:{place.start.row}"
         return (Verdict.UNKNOWN, f"its model reached {self.trace.limits[0]}") if self.trace.limits else None
 
     def route_verdict(self, route: Route) -> tuple[Verdict, str]:
         causes = [cause for cause in self._causes_of[route] if cause.active]
-        if any(cause.flaw is Flaw.POSTPROCS_OFF for cause in causes):
+        if any(cause.flaw is Flaw.POSTPROCS_OFF for cause in causes) and _has_postprocs(route):
             return Verdict.NOT_PIPELINED, f"the pipeline is built without `{self.switch}=True`"
+        causes = [cause for cause in causes if cause.flaw is not Flaw.POSTPROCS_OFF]
         if stranded := self._stranded(route):
             return Verdict.CRASH, f"`{stranded.module.path}` is swapped for a wrapper that is never given the batch"
         felt = [c for c in causes if route.pipelined or c.effect is Verdict.NOT_PIPELINED or not c.blockers]
@@ -92,17 +94,29 @@ class Pipeline:
         return any(self.trace.can_happen(route.swapped_when[call], blocker.when) for blocker in blockers)
 
     def _switched_off(self) -> Iterator[Cause]:
-        needing = [route for route in self.routes if route.postprocs or route.has_constants]
-        for built in self.trace.pipelines if needing else ():
-            if not self._may_pipeline_postprocs(built):
+        """Also where only the fix of another defect would bring in a postproc."""
+        needing = [route for route in self.routes if _has_postprocs(route) or _awaits_a_fix(route)]
+        if not needing or self.trace.postprocs:
+            return
+        pipelines = self.trace.pipelines or self.trace.models.loose_pipelines(self.trace.scope)
+        off = [built for built in pipelines if built.runs_postprocs is False]
+        if self.trace.postprocs is False and not off:
+            off = [
+                PipelineBuilt(needing[0].call.site, "", False, obstacle="the target sets `pipeline-postproc = false`")
+            ]
+        # A model that comes by name may only ever be given to the pipeline that has the switch on.
+        if self.trace.pipelines or self.trace.postprocs is False or len(off) == len(pipelines):
+            for built in off:
+                self.switched_off[built.site.node] = built
                 yield Cause(Flaw.POSTPROCS_OFF, built.site, Verdict.NOT_PIPELINED, needing)
 
-    def _may_pipeline_postprocs(self, built: PipelineBuilt) -> bool:
-        given = built.arguments.get(train_pipeline.SWITCH_POSITIONS.get(built.pipeline, 99), self.switch)
-        if given is not None:
-            return not isinstance(given, Const) or bool(given.value)
-        by_default = built.pipeline in libraries.PIPELINES_WITH_POSTPROCS and self.version >= (1, 1)
-        return by_default or built.arguments.open or len(built.arguments.positional) > 6
+
+def _has_postprocs(route: Route) -> bool:
+    return bool(route.postprocs or route.has_constants)
+
+
+def _awaits_a_fix(route: Route) -> bool:
+    return any(blocker.effect is Verdict.NOT_PIPELINED for blocker in route.blockers)
 
 
 def verdicts(trace: Trace) -> list[tuple[str, tuple[Verdict, str]]]:

@@ -124,13 +124,13 @@ def keep_attribute_on_parent(trace: Trace, cause: Cause) -> Fix:
 
 
 def switch_postprocs_on(trace: Trace, cause: Cause) -> Fix:
-    call, file, switch = cause.site.node, cause.site.frame.scope.file, trace.derived(Pipeline).switch
-    if not isinstance(call, ast.Call) or not (call.args or call.keywords) or len(call.args) > 6:
+    call, file = cause.site.node, cause.site.frame.scope.file
+    built = trace.derived(Pipeline).switched_off[call]
+    switch = built.switch
+    if built.obstacle:
+        raise Declined(built.obstacle)
+    if not isinstance(call, ast.Call) or not (call.args or call.keywords):
         raise Declined("the pipeline's arguments are not written out here")
-    if re.search(rf"\b{switch}\b", file.code(call)):
-        raise Declined(f"`{switch}` is turned off on purpose")
-    if last_name(call) == "__init__" or not all(isinstance(v, Config) for v in cause.site.frame.values(call)):
-        raise Declined("the pipeline is a subclass, whose other users would be affected")
     arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
     last = max(arguments, key=lambda node: file.span(node).end)
     end, closing = file.span(last).end, file.span(call).end

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from fxlint.budget import Exhausted
 from fxlint.findings import Declined, Fix
 from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import Cause, Flaw
@@ -58,7 +59,14 @@ def remedy(trace: Trace, cause: Cause) -> Fix:
     if cause.flaw in _CORRECTING:
         return fix
     risks = [fix.unsafe_reason]
-    for model, own in _occurrences(trace, cause):
+    try:
+        occurrences = _occurrences(trace, cause)
+    except Exhausted:
+        if cause.flaw is not Flaw.POSTPROCS_OFF:
+            raise
+        occurrences = [(trace, cause)]
+        risks.append("the pipeline may get other models too, whose postprocs would then run a step early")
+    for model, own in occurrences:
         for other in _entangled(model, own):
             place = (other.site.in_project() or other.site).span
             where = f"{place.path.name}:{place.start.row}"
@@ -94,7 +102,15 @@ def _known_fixes(trace: Trace) -> dict[Cause, Fix | str]:
 def _occurrences(trace: Trace, cause: Cause) -> list[tuple[Trace, Cause]]:
     """The same defect in every model of the project that has it, since one edit changes them all."""
     hosts = [site for site in cause.site.chain() if site.frame.function and site.frame.function.owner]
-    users = trace.models.users(instances.owner_of(hosts[0])) if hosts and cause.flaw is not Flaw.POSTPROCS_OFF else []
+    if cause.flaw is not Flaw.POSTPROCS_OFF:
+        users = trace.models.users(instances.owner_of(hosts[0])) if hosts else []
+    elif trace.derived(Pipeline).switched_off[cause.site.node].is_shared:
+        every = [each for model in trace.models.all_pipelined(trace.scope) for each in model.linked() if each.tracer]
+        if cut := next((each for each in every if each.limits), None):
+            raise Exhausted(cut.limits[0])
+        users = list(dict.fromkeys(every))
+    else:
+        users = []
     others = [(model, c) for model in users if model is not trace for c in model.derived(Pipeline).causes]
     return [
         (trace, cause),

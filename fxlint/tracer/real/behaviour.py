@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from fxlint.program.symbols import fits
 from fxlint.trace.record import Need, Obstacle
 from fxlint.trace.values import Module
 
@@ -16,8 +18,10 @@ if TYPE_CHECKING:
 class Habit(Enum):
     BATCH_IS_ONE_PROXY = auto()
     """The root's argument is a Proxy whatever its class. Without this, only a tensor is sure to become one."""
-    PACKS_ROOT_ARGUMENTS = auto()
-    """The root's `*args` and `**kwargs` are one Proxy each."""
+    TRACES_EVERY_CLASS = auto()
+    """Each class is a root of its own, for want of a target that says which are."""
+    NAMES_FUNCTIONS = auto()
+    """Some of its `leaf_names` are meant for functions."""
     KEEPS_DECLARED_LEAVES = auto()
     """It leaves alone the functions that the project declares to be leaves."""
     SETS_TORCHREC_FLAG = auto()
@@ -39,13 +43,39 @@ KINDS = Precision(follows_routes=False, weight=16)
 ROUTES = Precision(follows_routes=True, weight=48)
 
 
+@dataclass(frozen=True)
 class Tracer(ABC):
-    name: str
-    """As in `Rule.tracers`."""
-    precision: Precision
-    habits: frozenset[Habit]
-    refusals: frozenset[Need | Obstacle] = frozenset({*Need, *Obstacle})
+    """A real tracer with the settings of one target. Equal ones share their summaries."""
 
-    @abstractmethod
+    name: ClassVar[str]
+    """As in `Rule.tracers`."""
+    precision: ClassVar[Precision]
+    refusals: ClassVar[frozenset[Need | Obstacle]] = frozenset({*Need, *Obstacle})
+
+    habits: frozenset[Habit]
+    training: bool | None = None
+    """None stands for either mode."""
+    postprocs: bool | None = None
+    """`pipeline_postproc`, where a target declares it."""
+    environment: tuple[tuple[str, str], ...] = ()
+    leaf_names: tuple[str, ...] = ()
+    """Glob patterns for functions, and for module classes with their subclasses."""
+    leaves: frozenset[Module] = frozenset()
+
     def is_leaf(self, m: Machine, module: Module) -> bool:
         """Whether a call of a module that has source to trace becomes one node."""
+        bases = module.cls.mro if module.cls and self.leaf_names else ()
+        names = (*(f"{base.scope.name}.{base.name}" for base in bases), *module.lineage)
+        return module in self.leaves or any(map(self.names_leaf, names)) or self.is_leaf_by_nature(m, module)
+
+    def names_leaf(self, dotted: str) -> bool:
+        return fits(dotted, self.leaf_names)
+
+    def mode(self) -> bool | None:
+        return self.training
+
+    def variable(self, name: str) -> str | None:
+        return dict(self.environment).get(name)
+
+    @abstractmethod
+    def is_leaf_by_nature(self, m: Machine, module: Module) -> bool: ...

@@ -8,12 +8,12 @@ from fxlint.tracer.real.behaviour import KINDS, Habit, Tracer
 class SymbolicTrace(Tracer):
     name = "fx"
     precision = KINDS
-    habits = frozenset(
-        {Habit.PACKS_ROOT_ARGUMENTS, Habit.KEEPS_DECLARED_LEAVES, Habit.SETS_TORCHREC_FLAG, Habit.RUNS_ITS_GRAPH}
-    )
 
-    def is_leaf(self, m: Machine, module: Module) -> bool:
+    def is_leaf_by_nature(self, m: Machine, module: Module) -> bool:
         return m.symbols.is_declared_leaf(module.cls) if module.cls else m.symbols.is_named_leaf(module.library or "")
 
 
-FX = SymbolicTrace()
+TORCH_FX = SymbolicTrace(frozenset({Habit.KEEPS_DECLARED_LEAVES, Habit.RUNS_ITS_GRAPH}))
+TORCHREC_FX = SymbolicTrace(TORCH_FX.habits | {Habit.SETS_TORCHREC_FLAG})
+FX = SymbolicTrace(TORCHREC_FX.habits | {Habit.TRACES_EVERY_CLASS})
+"""For the classes that are under no target."""

@@ -10,13 +10,12 @@ from fxlint.tracer.real.behaviour import ROUTES, Habit, Tracer
 class TrainPipeline(Tracer):
     name = "torchrec"
     precision = ROUTES
-    habits = frozenset({Habit.BATCH_IS_ONE_PROXY})
 
-    def is_leaf(self, m: Machine, module: Module) -> bool:
+    def is_leaf_by_nature(self, m: Machine, module: Module) -> bool:
         """The leaves are the modules without a lookup whose parent has one below it."""
         if module.holder is None or hierarchy.holds_lookup(m, module):
             return False
         return hierarchy.holds_lookup(m, module.holder[0]) and not tree.is_marked_traceable(m.ready(module))
 
 
-TORCHREC = TrainPipeline()
+TORCHREC = TrainPipeline(frozenset({Habit.BATCH_IS_ONE_PROXY}))

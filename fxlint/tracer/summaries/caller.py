@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Library, Value
@@ -35,6 +36,7 @@ from fxlint.tracer.real.behaviour import Habit, Tracer
 from fxlint.tracer.summaries.heirs import Heir
 from fxlint.tracer.summaries.outlines import UNFIT, Outline, Outliner, Question
 
+T = TypeVar("T")
 _CONSTANTS = {("const", type(each.value), each.value): each for each in (NONE, TRUE, FALSE)}
 
 
@@ -165,6 +167,10 @@ class Caller(StandIns):
 
     def has(self, what: Habit | Need | Obstacle) -> bool:
         return bool(self._ask("has", what)[0])
+
+    def asks(self, question: Callable[..., T], *details: str) -> T:
+        found: T = self._ask("setting", question, *details)[0]
+        return found
 
     def substitute(self, cls: Class) -> Class:
         found: Class = self._ask("substitute", cls)[0]

@@ -16,7 +16,7 @@ from fxlint.program.hints import Hint, read_hint
 from fxlint.source import syntax
 from fxlint.source.scope import flattened
 from fxlint.trace import flow
-from fxlint.trace.record import ChildLoop, Frame, LibraryCall, ModuleUse, Mutation, PipelineBuilt
+from fxlint.trace.record import ChildLoop, Frame, LibraryCall, ModuleUse, Mutation
 from fxlint.trace.values import (
     Arguments,
     Collection,
@@ -194,7 +194,7 @@ def _summary(m: Interpreter, caller: Caller, function: Function, outline: Outlin
     arguments = caller.arguments(outline)
     restore_hints(m, function, arguments)
     result = functions.invoke(m, function, arguments, function.node, entered=entered)
-    if not m.path or m.events.all(PipelineBuilt) or _changes_a_collection(caller):
+    if not m.path or _changes_a_collection(caller):
         return None
     if m.tracing and (_has_effects(m, caller) or _needs_its_caller(m, result) or assumptions.hoped_in_vain(m)):
         return None

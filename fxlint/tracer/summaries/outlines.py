@@ -7,7 +7,7 @@ in the order in which they are met, so that the summary's stand-ins can be trade
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -315,6 +315,9 @@ class Outliner:
 
     def _ask_tracer(self) -> Outline:
         return (self.m.tracer,)
+
+    def _ask_setting(self, question: Callable[..., object], *details: str) -> Outline:
+        return (self.m.asks(question, *details),)
 
     def _ask_has(self, what: Habit | Need | Obstacle) -> Outline:
         return (self.m.has(what),)

@@ -28,7 +28,7 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import graph
 from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Tracer
+from fxlint.tracer.real.behaviour import Habit, Tracer
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.heirs import Heir
 from fxlint.tracer.summaries.shapes import Result, Shape, has_veils, shape_of, value_like
@@ -67,7 +67,7 @@ def call(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value 
     if not (cls and m.in_graph) or isinstance(cls, Heir) or m.catching or arguments.rest:
         return None
     forward = cls.method("forward")
-    if forward is None or module.is_extended or module.is_given_code or m.tracer.precision.follows_routes:
+    if forward is None or module.is_extended or module.is_given_code or not m.has(Habit.TRACES_EVERY_CLASS):
         return None
     given = _bound(forward, arguments)
     if given is None or not _is_given_proxies(m, arguments) or any(map(_is_object, given.values())):

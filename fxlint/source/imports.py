@@ -1,0 +1,97 @@
+"""Which of a project's files import which, read from their text."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from fxlint.source.dependencies import Dependencies, path_from
+from fxlint.source.search import searchable
+
+_IMPORT = re.compile(
+    r"(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|(?:\\\r?\n|[^;\n])*)", re.M
+)
+_AFTER_IMPORT = re.compile(r"import(?:[ \t]*\([^)]*|[ \t](?:\\\r?\n|.)*)")
+"""A search for a fixed word skips the rest of a file far faster."""
+_NAME = re.compile(r"#.*|\bas\s+\w+|([\w.]+)")
+
+
+class ImportGraph:
+    """Errs towards too many edges: a name matches every file whose path ends that way."""
+
+    def __init__(self, files: Iterable[str], overlay: Mapping[Path, bytes] | None = None) -> None:
+        self.files = sorted(known := set(files))
+        self._overlay = overlay or {}
+        self._by_name: defaultdict[str, set[str]] = defaultdict(set)
+        for file in self.files:
+            parts = _module_path(file).split(os.sep)
+            for start in range(1, len(parts)):
+                # A file in a package is not imported by a name that starts inside that package.
+                if os.sep.join([*parts[:start], "__init__.py"]) not in known or start == len(parts) - 1:
+                    self._by_name[".".join(parts[start:])].add(file)
+            self._by_name[_module_path(file)].add(file)
+        self._imported_by = cache(self._find_imports)
+        self._reachable = cache(self._find_reachable)
+
+    def files_named(self, module: str) -> set[str]:
+        return self._by_name.get(module, set())
+
+    def reachable_from(self, files: Iterable[str]) -> set[str]:
+        """These files, and those that they import, directly or not."""
+        return _closure(files, self._imported_by)
+
+    def importers_of(self, files: Iterable[str]) -> set[str]:
+        """These files, and those that import them, directly or not."""
+        importers: defaultdict[str, set[str]] = defaultdict(set)
+        for file in self.files:
+            for imported in self._imported_by(file):
+                importers[imported].add(file)
+        return _closure(files, importers.__getitem__)
+
+    def importing(self, files: Iterable[str], wanted: Iterable[str], reader: Dependencies | None = None) -> list[str]:
+        """Those of some files that are or import a wanted one. What was read is charged to `reader`."""
+        found, wanted = {file: self._reachable(file) for file in files}, set(wanted)
+        if reader:
+            reader.uses.update(read for _, read in found.values())
+        return [file for file, (reached, _) in found.items() if not wanted.isdisjoint(reached)]
+
+    def _find_reachable(self, file: str) -> tuple[set[str], Dependencies]:
+        reached = self.reachable_from([file])
+        return reached, Dependencies(set(map(path_from, reached)))
+
+    def _find_imports(self, file: str) -> set[str]:
+        text = searchable(path_from(file), self._overlay.get(path_from(file))).decode(errors="replace")
+        return {found for name in set(_imported_names(text, file)) for found in self._files_for(name)}
+
+    def _files_for(self, name: str) -> set[str]:
+        """A project may import its root folder under a name that the folder does not have."""
+        return self.files_named(name) or self.files_named(name.partition(".")[2] if name.count(".") > 1 else name)
+
+
+def _closure(start: Iterable[str], neighbours: Callable[[str], set[str]]) -> set[str]:
+    found = set(start)
+    pending = list(found)
+    while pending:
+        new = neighbours(pending.pop()) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _module_path(file: str) -> str:
+    return file.removesuffix(".py").removesuffix(os.sep + "__init__")
+
+
+def _imported_names(text: str, file: str) -> Iterator[str]:
+    """Dotted names for absolute imports, and paths without a suffix for relative ones."""
+    statements = (text[text.rfind("\n", 0, at.start()) + 1 : at.end()] for at in _AFTER_IMPORT.finditer(text))
+    for dots, module, listed in (found for statement in statements for found in _IMPORT.findall(statement)):
+        for name in filter(None, _NAME.findall(listed)) if listed.strip() != "*" else [""]:
+            parts = list(filter(None, f"{module}.{name}".split(".")))
+            if dots:
+                package = os.path.normpath(os.path.join(file, *[os.pardir] * len(dots)))
+                yield from (os.path.join(package, *parts[:end]) for end in range(len(parts) + 1))
+            else:
+                yield from (".".join(parts[: end + 1]) for end in range(len(parts)))

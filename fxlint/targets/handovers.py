@@ -1,0 +1,138 @@
+"""A model that the project's code hands to a tracer, and the settings that the call gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fxlint.knowledge import entry_points
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Library, Namespace, Value
+from fxlint.trace.record import PipelineBuilt, Site, Target
+from fxlint.trace.values import Arguments, Collection, Const, Instance, Module, is_none, leaves, options, text_of
+from fxlint.tracer.real.behaviour import Habit, Tracer
+from fxlint.tracer.real.fx import TORCH_FX, TORCHREC_FX
+
+LeafTest = Callable[[Module], bool | None]
+"""None where the answer depends on something that is not known."""
+
+
+class Handover(NamedTuple):
+    model: Value
+    site: Site
+    tracer: Tracer
+    target: Target
+    """Named after the function or class that takes the model."""
+    is_leaf: LeafTest | None = None
+    pipeline: PipelineBuilt | None = None
+    named_leaves: tuple[str, ...] = ()
+    doubt: str = ""
+    """Why it cannot be traced as it really is, as a clause."""
+
+
+@dataclass
+class Leaves:
+    """What the arguments of a tracer keep whole."""
+
+    classes: list[Value] = field(default_factory=list)
+    class_names: list[Value] = field(default_factory=list)
+    paths: list[Value] = field(default_factory=list)
+    functions: list[Value] = field(default_factory=list)
+    with_subclasses: bool = False
+
+    def includes(self, module: Module) -> bool | None:
+        cls = module.cls
+        kinds = (cls.mro if self.with_subclasses else [cls]) if cls else []
+        texts = {*map(text_of, self.class_names)}, {*map(text_of, self.paths)}
+        if any(each in self.classes for each in kinds) or module.type_name in texts[0] or module.path in texts[1]:
+            return True
+        is_known = all(isinstance(each, (Class, Library)) for each in self.classes) and None not in texts[0] | texts[1]
+        return False if is_known else None
+
+    def function_names(self) -> tuple[str, ...]:
+        names = [f"{each.scope.name}.{each.name}" for each in self.functions if isinstance(each, Function)]
+        names += [each.name for each in self.functions if isinstance(each, Library)]
+        return (*names, *(f"{each.name}.[a-z_]*" for each in self.functions if isinstance(each, Namespace)))
+
+    def configure(self, setting: str, arguments: Arguments) -> None:
+        """Follow a method of a PrepareCustomConfig, or a key of the dict that may stand for one."""
+        if "non_traceable_module_name" in setting:
+            self.paths += items(arguments.all[0]) if arguments.all else []
+        elif "non_traceable_module_class" in setting or setting == "set_float_to_observed_mapping":
+            self.classes += items(arguments.all[0]) if arguments.all else []
+
+
+def items(value: Value | None) -> list[Value]:
+    """The elements of a list that may be missing. Where it is not known, that is itself."""
+    return [leaf for leaf in leaves(value) if not is_none(leaf)] if value else []
+
+
+def tracer_leaves(tracer: str, arguments: Arguments) -> Leaves:
+    """From the arguments of a tracer's constructor."""
+    if tracer == entry_points.TRACER:
+        wrapped = arguments.get(0, "autowrap_modules"), arguments.get(1, "autowrap_functions")
+        return Leaves(functions=[each for given in wrapped for each in items(given)])
+    named = items(arguments.get(0, "leaf_modules"))
+    return Leaves(paths=named) if tracer == entry_points.PIPELINE_TRACER else Leaves(class_names=named)
+
+
+def traced_by(name: str, arguments: Arguments, site: Site, kept: Leaves, *, sets_flag: bool) -> Handover:
+    """A call like `trace(root, concrete_args)`."""
+    model = arguments.get(0, "root") or arguments.get(0, "model") or Const(None)
+    tracer = TORCHREC_FX if sets_flag else TORCH_FX
+    if names := kept.function_names():
+        tracer = replace(tracer, leaf_names=names, habits=tracer.habits | {Habit.NAMES_FUNCTIONS})
+    given = arguments.get(1, "concrete_args")
+    concrete = None if given is None and arguments.open else _table(given)
+    named = (*filter(None, map(text_of, kept.class_names)), *(c.name for c in kept.classes if isinstance(c, Class)))
+    return Handover(model, site, tracer, Target(name.rpartition(".")[2], concrete), kept.includes, None, named)
+
+
+def by_function(name: str, arguments: Arguments, site: Site, configs: dict[Instance, Leaves]) -> Handover:
+    """A call of one of the functions that trace."""
+    model = Arguments(arguments.positional[:1], {k: v for k, v in arguments.keywords.items() if k == "model"})
+    if name in (entry_points.PREPARE, entry_points.PREPARE_QAT):
+        config = arguments.get(3, "prepare_custom_config") or arguments.keywords.get("prepare_custom_config_dict")
+        return traced_by(name, model, site, _prepare_leaves(config, configs), sets_flag=False)
+    if name == entry_points.FEATURE_EXTRACTOR:
+        return _feature_extractor(model, arguments, site)
+    kept = Leaves(class_names=items(arguments.get(2, "leaf_modules")))
+    return traced_by(name, arguments, site, kept, sets_flag=name == entry_points.TORCHREC_SYMBOLIC_TRACE)
+
+
+def _prepare_leaves(config: Value | None, configs: dict[Instance, Leaves]) -> Leaves:
+    if isinstance(config, Instance) and config in configs:
+        return configs[config]
+    settings = _table(config)
+    kept = Leaves(classes=[config] if config and settings is None else [])
+    for key, value in (settings or {}).items():
+        kept.configure(key, Arguments([value], {}))
+    return kept
+
+
+def _feature_extractor(model: Arguments, arguments: Arguments, site: Site) -> Handover:
+    given = arguments.get(4, "tracer_kwargs")
+    settings = _table(given)
+    kept = tracer_leaves(entry_points.TRACER, Arguments([], settings or {}))
+    kept.classes, kept.with_subclasses = items(given if settings is None else settings.get("leaf_modules")), True
+    if concrete := arguments.get(6, "concrete_args"):
+        model.keywords["concrete_args"] = concrete
+    found = traced_by(entry_points.FEATURE_EXTRACTOR, model, site, kept, sets_flag=False)
+    names, habits = (*found.tracer.leaf_names, "torchvision.ops.*"), found.tracer.habits | {Habit.NAMES_FUNCTIONS}
+    tracer = replace(found.tracer, leaf_names=names, habits=habits)
+    return found._replace(tracer=tracer, target=found.target._replace(traces_each_mode=True))
+
+
+def _table(value: Value | None) -> dict[str, Value] | None:
+    """A dict whose keys are known. A missing one is empty."""
+    found: dict[str, Value] = {}
+    for option in options(value) if value else ():
+        entries = option.entries if isinstance(option, Collection) and option.type == "dict" else None
+        if entries is None and not is_none(option):
+            return None
+        for entry in entries or ():
+            if (key := text_of(entry.key)) is None:
+                return None
+            found[key] = entry.value
+    return found

@@ -1,0 +1,249 @@
+"""Runs a project's own code as far as it builds models and hands them to tracers."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+from functools import partial
+
+from fxlint.knowledge import entry_points, libraries
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Library, Value
+from fxlint.program.symbols import Symbols
+from fxlint.source import syntax
+from fxlint.source.scope import Scope
+from fxlint.targets import handovers, pipelines
+from fxlint.targets.handovers import Handover, Leaves
+from fxlint.targets.reach import Reach, copies_the_pipeline
+from fxlint.trace.conditions import NEVER, Condition
+from fxlint.trace.record import Site
+from fxlint.trace.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Arguments,
+    Config,
+    Const,
+    Instance,
+    Method,
+    Module,
+    leaves,
+    options,
+    text_of,
+)
+from fxlint.tracer import attributes, environ, functions, operators
+from fxlint.tracer.interpreter import Interpreter
+from fxlint.tracer.machine import Node
+from fxlint.tracer.real.torchrec import TORCHREC
+from fxlint.tracer.summaries.store import Summaries
+
+_STATEMENTS_OF_AN_ACCESSOR = 4
+_WITH_METHODS = entry_points.TRACERS | libraries.PIPELINES | {entry_points.PREPARE_CONFIG}
+_TRACER_METHODS = ("trace", "is_leaf_module")
+
+
+class Skimmer(Interpreter):
+    """Skips the calls of a builder that neither make nor take a module, such as planning and data loading."""
+
+    def __init__(self, summaries: Summaries, reach: Reach, scope: Scope) -> None:
+        super().__init__(summaries, scope, TORCHREC)
+        self.is_in_builder = self.is_outermost = True
+        self.handovers: list[Handover] = []
+        self._reach = reach
+        self._kept: dict[Instance, Leaves] = {}
+        self._in_eval_mode: dict[Module, Condition] = {}
+        self._environment: dict[str, str] = {}
+
+    def attribute(self, value: Value, name: str, node: Node) -> Value:
+        if type(value) is Instance and not (value.cls and value.cls.definer(name)):
+            is_of_a_tracer = name in _TRACER_METHODS and value.lineage & entry_points.TRACERS
+            if is_of_a_tracer or value.library == entry_points.PREPARE_CONFIG:
+                return Method(value, name)
+        return attributes.attribute(self, value, name, node)
+
+    def set_variable(self, name: Value, value: Value) -> None:
+        if (key := text_of(name)) and (text := text_of(value)) is not None:
+            self._environment[key] = text
+
+    def intercept(self, callee: Value, arguments: Arguments, node: Node) -> Value | None:
+        first = arguments.positional[0] if arguments.positional else None
+        rest = arguments._replace(positional=arguments.positional[1:])
+        if isinstance(callee, Method) and isinstance(callee.receiver, Instance):
+            return self._library_method(callee.receiver, callee.name, arguments, node)
+        if not isinstance(callee, (Library, Class, Function)):
+            return None
+        name = _library_name(callee)
+        package, _, last = name.rpartition(".")
+        if package in _WITH_METHODS and isinstance(first, Instance):  # as in Tracer.__init__(self)
+            return self._library_method(first, last, rest, node)
+        if isinstance(callee, Library) or name in _WITH_METHODS or name in entry_points.ALL:
+            return self._library_call(name, arguments, node)
+        if self.judges_leaves:
+            return None
+        if isinstance(callee, Class):
+            return self._construct(callee, arguments, node)
+        if self._is_aside(callee, arguments, node):
+            return Config(nullable=True)
+        return functions.invoke(self, callee, arguments, node) if callee.owner and type(first) is Instance else None
+
+    def _library_call(self, name: str, arguments: Arguments, node: Node) -> Value | None:
+        if name in _WITH_METHODS:
+            instance = Instance(None, name, self.site(node))
+            self._library_method(instance, "__init__", arguments, node)
+            return instance
+        if name in entry_points.TAKING_A_MODEL:
+            self._note(handovers.by_function(name, arguments, self.site(node), self._kept))
+            return Config()
+        if name in ("copy.deepcopy", "copy.copy") and arguments.positional and _is_module(arguments.positional[0]):
+            return arguments.positional[0]
+        if name in environ.SETTERS and len(arguments.positional) == 2:
+            self.set_variable(*arguments.positional)
+        return None
+
+    def _library_method(self, receiver: Instance, name: str, arguments: Arguments, node: Node) -> Value | None:
+        if isinstance(receiver, Module):
+            if name in ("eval", "train"):
+                mode = FALSE if name == "eval" else arguments.get(0, "mode")
+                self._set_mode(receiver, is_eval=isinstance(mode, Const) and not mode.value)
+            return None
+        if tracers := sorted(receiver.lineage & entry_points.TRACERS, key=len):
+            return self._tracer_method(receiver, tracers[-1], name, arguments, node)
+        if name == "__init__" and (pipeline := max(receiver.lineage & libraries.PIPELINES, key=len, default=None)):
+            self._note(pipelines.constructed(self, pipeline, arguments, self.site(node)))
+            return NONE
+        if receiver.library == entry_points.PREPARE_CONFIG:
+            self._kept.setdefault(receiver, Leaves()).configure(name, arguments)
+            return receiver
+        return None
+
+    def _tracer_method(self, tracer: Instance, base: str, name: str, arguments: Arguments, node: Node) -> Value | None:
+        if name == "__init__":
+            self._kept[tracer] = handovers.tracer_leaves(base, arguments)
+            return NONE
+        kept = self._kept.get(tracer, Leaves())
+        if name == "is_leaf_module" and isinstance(module := arguments.get(0, "m"), Module):
+            answer = kept.includes(module)
+            return Config(plain=True) if answer is None else Const(answer)
+        if name != "trace":
+            return None
+        site, cls = self.site(node), tracer.cls
+        found = handovers.traced_by(tracer.type_name, arguments, site, kept, sets_flag=base != entry_points.TRACER)
+        if cls and cls.method("is_leaf_module"):
+            found = found._replace(is_leaf=partial(self._judge_leaf, tracer, site))
+        if cls and (changed := next(filter(cls.method, entry_points.CHANGING_WHAT_TRACES), None)):
+            found = found._replace(doubt=f"`{cls.name}` overrides `{changed}`, so it may trace what fx cannot")
+        is_of_a_pipeline = base == entry_points.PIPELINE_TRACER or (cls and "ShardedModule" in cls.text)
+        if not is_of_a_pipeline or any(isinstance(each, Module) and each.cls for each in options(found.model)):
+            self._note(found)
+        return Config()
+
+    def _judge_leaf(self, tracer: Instance, site: Site, module: Module) -> bool | None:
+        with self.outside_the_trace(site.when):
+            self.frame, self.building, self.judges_leaves, self.is_in_builder = site.frame, None, True, True
+            try:
+                test = self.attribute(tracer, "is_leaf_module", site.node)
+                answer = self.call(test, Arguments([module, Const(module.path)], {}), site.node)
+                holds = operators.truth(self, answer, site.node, site.node)
+            finally:
+                self.judges_leaves = self.is_in_builder = False
+            return None if self.possible(holds) != self.certain(holds) else self.possible(holds)
+
+    def _construct(self, cls: Class, arguments: Arguments, node: Node) -> Value | None:
+        site = self.site(node)
+        if cls.is_module:
+            return None
+        if copies_the_pipeline(cls):
+            self._note(pipelines.copied(cls.name, arguments, site, "".join(each.text for each in cls.mro)))
+            return Config()
+        if cls.is_record:
+            return None
+        if not (cls.lineage & _WITH_METHODS or self._reach.hands_over(cls)):
+            return Config(nullable=True)
+        count = len(self.handovers)
+        instance = self._initialized(cls, arguments, node)
+        if cls.lineage & libraries.PIPELINES:
+            probe = partial(self._probe, cls, arguments, node)
+            inner = self.handovers[count:]
+            self.handovers[count:] = [pipelines.as_subclass(h, cls.name, site, probe) for h in inner if h.pipeline]
+        return instance
+
+    def _initialized(self, cls: Class, arguments: Arguments, node: Node) -> Instance:
+        instance = Instance(cls, None, self.site(node))
+        if initializer := cls.method("__init__"):
+            self.call(initializer, arguments._replace(positional=[instance, *arguments.positional]), node)
+        else:
+            self._library_method(instance, "__init__", arguments, node)
+        return instance
+
+    def _probe(self, cls: Class, arguments: Arguments, node: Node, keyword: str) -> Handover | None:
+        initializer = cls.method("__init__")
+        parameters = [each.arg for each in initializer.node.args.args[1:]] if initializer else []
+        if keyword in parameters[: len(arguments.positional)]:
+            return None
+        count, path = len(self.handovers), self.path
+        self._initialized(cls, arguments._replace(keywords={**arguments.keywords, keyword: TRUE}), node)
+        found, self.handovers[count:], self.path = self.handovers[count:], [], path
+        return found[-1] if found else None
+
+    def _set_mode(self, module: Module, is_eval: bool) -> None:
+        change = self.conditions.either if is_eval else self.conditions.without
+        for each in (module, *given_modules(module)):
+            self._in_eval_mode[each] = change(self._in_eval_mode.get(each, NEVER), self.path)
+
+    def _is_in_eval_mode(self, module: Module) -> bool:
+        """A wrapper counts as in the mode of all that it was given."""
+        parts = given_modules(module)
+        is_own = self.certain(self._in_eval_mode.get(module, NEVER))
+        return is_own or (module not in self._in_eval_mode and bool(parts) and all(map(self._is_in_eval_mode, parts)))
+
+    def _note(self, found: Handover) -> None:
+        for option in options(self.narrow(found.model)):
+            tracer = replace(found.tracer, environment=tuple(sorted(self._environment.items())))
+            is_fixed = not (found.pipeline or found.target.traces_each_mode) and isinstance(option, Module)
+            if is_fixed and isinstance(option, Module) and self._is_in_eval_mode(option):
+                tracer = replace(tracer, training=False)
+            if not isinstance(option, Function):
+                self.handovers.append(found._replace(model=option, tracer=tracer))
+
+    def _is_aside(self, callee: Function, arguments: Arguments, node: Node) -> bool:
+        if callee.owner is None and node is self.discarded and all(isinstance(v, Config) for v in arguments.all):
+            return callee.closure is None  # It would do no more here than it does as a builder of its own.
+        if callee.closure or self._reach.builds(callee.node, callee.scope):
+            return False
+        receiver = arguments.positional[0] if callee.owner and arguments.positional else None
+        given = (leaf for value in arguments.all if value is not receiver for leaf in leaves(value))
+        takes_module = any(isinstance(leaf, Module) for leaf in given)
+        if isinstance(receiver, Instance) and receiver.cls:
+            if callee.name in ("__init__", "eval", "train") or (callee.name == "trace" and receiver in self._kept):
+                return False
+            is_accessor = node is not self.discarded and any(map(_is_module, receiver.attrs.values()))
+            is_short = isinstance(callee.node, ast.Lambda) or len(callee.node.body) <= _STATEMENTS_OF_AN_ACCESSOR
+            if takes_module or (is_accessor and is_short) or self._reach.builds_through_self(callee, receiver.cls):
+                return False
+        if takes_module and (node is not self.discarded or ".eval(" in callee.scope.file.code(callee.node)):
+            return False
+        return not _names_a_module_class(self.symbols, callee)
+
+
+def given_modules(module: Module) -> list[Module]:
+    given = (leaf for argument in (module.arguments.all if module.arguments else ()) for leaf in leaves(argument))
+    return [value for value in given if isinstance(value, Module)]
+
+
+def _library_name(callee: Library | Class | Function) -> str:
+    """In TorchRec's own repository, its classes and their methods are source."""
+    if isinstance(callee, Library):
+        return callee.name
+    if isinstance(callee, Function) and callee.owner:
+        return f"{_library_name(callee.owner)}.{callee.name}"
+    return libraries.canonical(f"{callee.scope.name}.{callee.name}")
+
+
+def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
+    """Whether a function may be a factory of library modules, such as lookups."""
+    calls = (node for node in syntax.walk(function.node) if isinstance(node, ast.Call))
+    return any(libraries.is_module_class(symbols.library_name(call.func, function.scope) or "") for call in calls)
+
+
+def _is_module(value: Value) -> bool:
+    return any(isinstance(leaf, Module) for leaf in leaves(value))

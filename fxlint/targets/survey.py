@@ -1,0 +1,156 @@
+"""Finds, in the text alone, the files that own a project's targets. A false match costs only time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from fxlint.coverage import Owners, Survey, Wrapper
+from fxlint.knowledge import entry_points, libraries
+from fxlint.options import DeclaredTarget
+from fxlint.source.dependencies import Dependencies
+from fxlint.source.discovery import is_test_file
+from fxlint.source.search import WordSearch, searchable
+
+PIPELINE_WORDS = sorted(name.rpartition(".")[2] for name in libraries.PIPELINES)
+TRACING_WORDS = sorted({name.rpartition(".")[2] for name in entry_points.TAKING_A_MODEL})
+_DEFINITION = re.compile(r"^(def|class) (\w+)(.*(?:\n(?:[ \t)#].*|(?=\n)))*)", re.M)
+_PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|(?<=\s)#[^\n]*')
+_IMPORT = re.compile(r"^[ \t]*(?:from \S+ )?import (?:\([^)]*\)|.*)", re.M)
+_RENAMED = re.compile(r"(\w+) as (\w+)")
+_WORD = re.compile(r"\w+")
+_USED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?=[(\[)\n,])")
+_METHOD_OF_CHILD = re.compile(r"self\.(\w+)\.(\w+)\(")
+_INITIALIZER = re.compile(r"def __init__\((.*?)\)(?: -> None)?:(.*?)(?=\n    def |\Z)", re.S)
+_CLASS = re.compile(r"^[ \t]*class (\w+)(?:\[[^(]*\])?\(([^:]*)\):", re.M)
+
+
+class Surveyor:
+    """Notes in `dependencies` all that it reads."""
+
+    def __init__(self, top: Path, overlay: Mapping[Path, bytes], search: WordSearch) -> None:
+        self.dependencies = Dependencies()
+        self._top = top
+        self._overlay = overlay
+        self._search = search
+        self._texts: dict[Path, str] = {}
+
+    def owners(self, declared: Sequence[DeclaredTarget]) -> Owners:
+        survey = self.survey()
+        if not declared:
+            return Owners(survey, tuple(survey.entries))
+        shared = self._definers(each for target in declared for each in (target.root, *target.references()))
+        return Owners(survey, _names(shared | self._heirs(declared)), _names(shared))
+
+    def survey(self) -> Survey:
+        uses_torchrec = bool(self._files_with("torchrec"))
+        tracing = self._handing_over(TRACING_WORDS, self._files_with("fx") | self._files_with_any(TRACING_WORDS[1:]))
+        pipelines = self._handing_over(PIPELINE_WORDS) if uses_torchrec else set()
+        copies = {path for path in tracing if is_pipeline_copy(self._text(path))}
+        pipelines |= self._handing_over([name for path in copies for name, _ in _CLASS.findall(self._text(path))])
+        wrappers = self._wrappers(None if uses_torchrec else tracing) if uses_torchrec or tracing else ()
+        return Survey(_names(pipelines), _names(tracing), tuple(wrappers))
+
+    def _definers(self, references: Iterable[str]) -> set[Path]:
+        """The files that may define what is named."""
+        names = [re.split("[:.]", each.rpartition(":")[2])[0] for each in references]
+        return {
+            path
+            for name in names
+            for path in self._files_with(name, with_tests=True)
+            if re.search(rf"^[ \t]*(?:class|def) {name}\b|^{name} = ", self._text(path), re.M)
+        }
+
+    def _heirs(self, targets: Iterable[DeclaredTarget]) -> set[Path]:
+        """The files that may define a subclass that a declared target stands for."""
+        bases = (each for target in targets for each in [*target.references(), *[target.root] * target.with_subclasses])
+        names, found = list(dict.fromkeys(re.split("[:.]", each)[-1] for each in bases)), set[Path]()
+        for name in names:
+            for path in self._files_with(name):
+                known = _with_other_names({name}, self._text(path))
+                classes = [cls for cls, of in _CLASS.findall(self._text(path)) if known & set(_WORD.findall(of))]
+                names += [cls for cls in classes if cls not in names]
+                found.update([path] if classes else ())
+        return found
+
+    def _handing_over(self, words: Iterable[str], among: set[Path] | None = None) -> set[Path]:
+        """The files that use one of some names, or a function or class of the project that does."""
+        found: set[Path] = set()
+        pending = [(word, among) for word in words]
+        seen: set[tuple[Path, str]] = set()
+        for word, near in pending:
+            for path in sorted(self._files_with(word) if near is None else self._files_with(word) & near):
+                text = self._text(path)
+                names = _with_other_names({word}, text)
+                if names.isdisjoint(_USED.findall(_IMPORT.sub("", text))):
+                    continue
+                found.add(path)
+                for kind, name, body in _DEFINITION.findall(text):
+                    # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
+                    is_model = kind == "class" and "def forward(" in body
+                    if not (is_model or (path, name) in seen or names.isdisjoint(_USED.findall(body))):
+                        seen.add((path, name))
+                        pending.append((name, self._may_import(path)))
+        return found
+
+    def _may_import(self, path: Path) -> set[Path]:
+        package = path.parent / "__init__.py"
+        is_exported = package in self._files_with(path.stem) or path == package
+        return {path} | self._files_with_any([path.stem, path.parent.name] if is_exported else [path.stem])
+
+    def _wrappers(self, users: set[Path] | None) -> Iterator[Wrapper]:
+        """Without `users`, any in the project. With them, those that these files name."""
+        paths = self._files_with("forward")
+        named = users and {word for path in users for word in _USED.findall(self._text(path)) if word[0].isupper()}
+        if named:
+            paths &= users.union(*map(self._imported_by, users)) if users else set()
+        for path in sorted(paths):
+            for kind, name, body in _DEFINITION.findall(self._text(path)):
+                if kind == "class" and (named is None or name in named):
+                    yield from (Wrapper(str(path), name, *found) for found in _any_modules(body))
+
+    def _imported_by(self, path: Path) -> set[Path]:
+        words = set(_WORD.findall(" ".join(_IMPORT.findall(self._text(path)))))
+        return {each for each in self._files_with("forward") if each.stem in words}
+
+    def _files_with_any(self, words: Iterable[str]) -> set[Path]:
+        return set().union(*map(self._files_with, words))
+
+    def _files_with(self, word: str, with_tests: bool = False) -> set[Path]:
+        found = self.dependencies.searches[self._top, word] = self._search.files_with(self._top, word)
+        return {path for path in found if with_tests or not is_test_file(path, self._top)}
+
+    def _text(self, path: Path) -> str:
+        if path not in self._texts:
+            self.dependencies.files.add(path)
+            text = searchable(path, self._overlay.get(path)).decode(errors="replace").replace("\r\n", "\n")
+            self._texts[path] = _PROSE.sub("", text)
+        return self._texts[path]
+
+
+def is_pipeline_copy(text: str) -> bool:
+    """Whether a file that traces may be a project's own copy of TorchRec's train pipeline."""
+    return "ShardedModule" in text and "def progress(" in text
+
+
+def _with_other_names(names: set[str], text: str) -> set[str]:
+    is_renamed = any(f"{name} as " in text for name in names)
+    return names | {new for old, new in (_RENAMED.findall(text) if is_renamed else ()) if old in names}
+
+
+def _any_modules(cls: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each parameter that may be any module, with the methods of its own that the class calls while it runs."""
+    initializer = _INITIALIZER.search(cls) if "def forward(" in cls else None
+    if initializer is None:
+        return
+    calls = _METHOD_OF_CHILD.findall(cls[: initializer.start()] + cls[initializer.end() :])
+    for attribute in dict.fromkeys(attribute for attribute, _ in calls):
+        methods = {method for each, method in calls if each == attribute} - libraries.MODULE_METHODS - {"forward"}
+        kept = methods and re.search(rf"self\.{attribute}(?::[^=\n]*)? = (\w+)\s", initializer[2])
+        if kept and re.search(rf"\b{kept[1]}(?:: *['\"]?(?:[\w.]*\.)?Module['\"]?)?\s*(?:,|$)", initializer[1]):
+            yield kept[1], tuple(sorted(methods))
+
+
+def _names(paths: set[Path]) -> tuple[str, ...]:
+    return tuple(sorted(map(str, paths)))
