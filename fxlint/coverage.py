@@ -44,3 +44,5 @@ class Coverage(NamedTuple):
     """The classes that its declared targets hold."""
     unresolved: tuple[tuple[str, str], ...] = ()
     """The traced calls into imports that were not found: the package, and the place of the call."""
+    passed_over: int = 0
+    """The files with further variants of a declared target, which a run on part of the project has not traced."""

@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fxlint.budget import Exhausted
-from fxlint.findings import Declined, Finding, Fix, Span, merge_findings
+from fxlint.findings import Declined, Finding, Fix, Note, Span, merge_findings
 from fxlint.rule import Rule, Unplanned
 
 if TYPE_CHECKING:
     from fxlint.trace.record import Trace
+
+_LATER_STOPS_THAT_FOLD = 2
 
 
 class Candidate:
@@ -66,4 +68,21 @@ def planned(candidates: Sequence[tuple[Candidate, Finding]], crashes: list[tuple
             if fix is None:
                 break
         findings.append(replace(finding, fix=fix, declined=candidate.declined))
-    return findings
+    return _folded(findings, {each.rule.code for each, _ in candidates if each.rule.stops_tracing})
+
+
+def _folded(findings: list[Finding], stop_codes: set[str]) -> list[Finding]:
+    """A helper in which a target stops again and again was not written to be traced, and is one thing to mend."""
+    groups: dict[object, list[Finding]] = {}
+    for each in findings:
+        may_fold = each.targets and each.code in stop_codes and each.scope and not each.scope.endswith(".forward")
+        groups.setdefault((each.span.path, each.scope, each.code) if may_fold else each.span, []).append(each)
+    kept = []
+    for place, (first, *rest) in groups.items():
+        if isinstance(place, Span) or len(rest) < _LATER_STOPS_THAT_FOLD or all(each.fix for each in (first, *rest)):
+            kept += [first, *rest]
+        else:
+            notes = (*first.notes, *(Note(each.span, "tracing would stop here too") for each in rest))
+            declined = f"`{first.scope}` stops in {len(rest) + 1} places, so it is best kept out of the trace"
+            kept.append(replace(first, notes=notes, fix=None, declined=declined))
+    return sorted(kept, key=lambda each: (each.span, each.code))

@@ -33,6 +33,7 @@ class State:
     outcomes: dict[Path, Outcome]
     findings: list[Finding]
     baselined: int
+    passed_over: int = 0
 
     def lookups(self) -> dict[tuple[Path, str, str], LookupVerdict]:
         """The worst verdict on each lookup, by its file, model and name."""
@@ -45,7 +46,8 @@ class State:
         defined = tuple(name for path in files for name in self.outcomes[path].coverage.defined)
         every = [outcome.coverage for outcome in self.outcomes.values()]
         reached = {name for each in every for name in each.reached}
-        return Coverage(defined, tuple(reached), tuple(sorted({call for each in every for call in each.unresolved})))
+        unresolved = sorted({call for each in every for call in each.unresolved})
+        return Coverage(defined, tuple(reached), tuple(unresolved), self.passed_over)
 
 
 class Session:
@@ -78,7 +80,7 @@ class Session:
 
     def state(self, overlay: Overlay) -> State:
         documents = Documents(overlay)
-        outcomes = self._outcomes(self.files, overlay, all_rules=False)
+        outcomes, passed_over = self._outcomes(self.files, overlay, all_rules=False)
         found = _merged(outcomes.values())
         if self._use_suppressions and (unused := self._unused_suppressions(found, documents, overlay)):
             found = sorted([*found, *unused], key=lambda finding: (finding.span, finding.code))
@@ -88,7 +90,7 @@ class Session:
             for finding in self._unsuppressed(path, findings, documents)
         ]
         new = list(self._not_in_baseline(visible, documents)) if self._use_baseline else visible
-        return State(overlay, documents, outcomes, new, len(visible) - len(new))
+        return State(overlay, documents, outcomes, new, len(visible) - len(new), passed_over)
 
     def enabled_in(self, path: Path) -> frozenset[str]:
         return self._selection(self.settings.for_file(path)).enabled_in(path)
@@ -100,7 +102,7 @@ class Session:
             self.catalog.update(catalog)
         return self._selections[settings]
 
-    def _outcomes(self, files: Sequence[Path], overlay: Overlay, all_rules: bool) -> dict[Path, Outcome]:
+    def _outcomes(self, files: Sequence[Path], overlay: Overlay, all_rules: bool) -> tuple[dict[Path, Outcome], int]:
         return outcomes_for(files, partial(self._profile, all_rules=all_rules), self._analyser, overlay)
 
     def _profile(self, path: Path, all_rules: bool) -> Profile:
@@ -161,7 +163,7 @@ class Session:
         suspects = _by_file(unused_in((p for p in self.files if UNUSED_SUPPRESSION.code in self.enabled_in(p)), found))
         # The finding that a comment is there for may come from a rule or a file that this run leaves out.
         roots = sorted({self.settings.for_file(path).root for path in suspects})
-        witnesses = self._outcomes(sorted({*suspects, *discover(roots, self.settings)}), overlay, all_rules=True)
+        witnesses, _ = self._outcomes(sorted({*suspects, *discover(roots, self.settings)}), overlay, all_rules=True)
         return unused_in(suspects, found + _merged(witnesses.values()))
 
 

@@ -15,8 +15,12 @@ ProfileOf = Callable[[Path], Profile]
 
 def outcomes_for(
     files: Sequence[Path], profile_of: ProfileOf, analyser: Analyser, overlay: Overlay
-) -> dict[Path, Outcome]:
-    """Of a file that only owns a target, the outcome is kept if it rests on one of `files`."""
+) -> tuple[dict[Path, Outcome], int]:
+    """The outcomes, and the number of files with variants that a sample has left out.
+
+    Of a file that only owns a target, the outcome is kept if it rests on one of `files`.
+    """
+    passed_over = 0
     own: list[Task] = []
     others: list[Task] = []
     for (top, profile), paths in _by_repository(files, profile_of).items():
@@ -24,10 +28,12 @@ def outcomes_for(
         assert owners
         profile = profile._replace(survey=owners.survey)
         own += [(path, profile) for path in paths]
-        reaching = _reaching(owners, paths, set(map(str, files)), top, overlay)
+        reaching, left = _reaching(owners, paths, set(map(str, files)), top, overlay)
+        passed_over += left
         others += [(Path(file), profile._replace(only_targets=True)) for file in reaching]
     found, checked = analyser.outcomes([*own, *others], overlay), set(files)
-    return {path: each for path, each in found.items() if path in checked or checked & each.dependencies().files}
+    kept = {path: each for path, each in found.items() if path in checked or checked & each.dependencies().files}
+    return kept, passed_over
 
 
 def _by_repository(files: Iterable[Path], profile_of: ProfileOf) -> dict[Task, list[Path]]:
@@ -40,11 +46,16 @@ def _by_repository(files: Iterable[Path], profile_of: ProfileOf) -> dict[Task, l
     return groups
 
 
-def _reaching(owners: Owners, paths: list[Path], checked: set[str], top: Path, overlay: Overlay) -> list[str]:
+def _reaching(
+    owners: Owners, paths: list[Path], checked: set[str], top: Path, overlay: Overlay
+) -> tuple[list[str], int]:
     unchecked = [file for file in owners.files if file not in checked]
     if not unchecked:
-        return []
+        return [], 0
+    from fxlint.engine.sampling import sample
     from fxlint.source.imports import ImportGraph
 
-    graph, wanted = ImportGraph(project_file_names(top), overlay), list(map(str, paths))
-    return unchecked if graph.importing(owners.shared, wanted) else graph.importing(unchecked, wanted)
+    graph, changed = ImportGraph(project_file_names(top), overlay), list(map(str, paths))
+    reaching = unchecked if graph.importing(owners.shared, changed) else graph.importing(unchecked, changed)
+    chosen = sample(reaching, owners.shared, changed, graph, overlay) if owners.shared else reaching
+    return chosen, len(reaching) - len(chosen)

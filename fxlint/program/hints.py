@@ -48,6 +48,11 @@ class Hint(NamedTuple):
         return self.name in _SCALARS
 
     @property
+    def is_message(self) -> bool:
+        """Whether it is a protobuf message, none of whose fields is ever None."""
+        return "_pb2." in self.name
+
+    @property
     def kind(self) -> Kind:
         if self.name.startswith("torch.") and self.name.endswith("Tensor"):
             return Kind.TENSOR
@@ -109,7 +114,7 @@ def _read(symbols: Symbols, node: ast.expr, scope: Scope, depth: int) -> Hint | 
 def field_hint(symbols: Symbols, hint: Hint | None, name: str) -> Hint | None:
     """The declared type of an attribute or property of an object."""
     if hint is None or hint.cls is None:
-        return None
+        return hint._replace(optional=False) if hint and hint.is_message else None
     if name in hint.cls.fields:
         statement, definer = hint.cls.fields[name]
         return read_hint(symbols, statement.annotation, definer.scope)

@@ -87,6 +87,9 @@ def _is_read_back(trace: Trace, site: Site, module: Module, target: ast.Attribut
         return True
     assigned = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
     written = site.frame.values(assigned) if assigned else []
+    if isinstance(unpacked := syntax.parent(site.frame.scope.file, target), ast.Tuple):
+        results = (each for each in written if isinstance(each, Collection) and len(each.entries) == len(unpacked.elts))
+        written = [leaf for each in results for leaf in leaves(each.entries[unpacked.elts.index(target)].value)]
     stores = [e.site for e in trace.all(Mutation) if e.target is module and e.part == target.attr]
     for read in _reads(trace, module, target.attr):
         if not any(_precedes(store, read) for store in stores):

@@ -36,6 +36,9 @@ def _gaps(seen: Coverage) -> Iterator[str]:
     if left_out := sorted(set(seen.defined) - set(seen.reached)):
         names = _some(each.rpartition(":")[2] for each in left_out)
         yield f"{counted(len(left_out), 'class', 'classes')} left out, which no declared target reaches: {names}."
+    if seen.passed_over:
+        files = counted(seen.passed_over, "more file")
+        yield f"The targets were traced in a sample of their variants. Those in {files} are left to a whole run."
     if seen.unresolved:
         calls, modules = counted(len(seen.unresolved), "traced call"), _some(module for module, _ in seen.unresolved)
         yield (

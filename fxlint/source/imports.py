@@ -32,7 +32,7 @@ class ImportGraph:
                 if os.sep.join([*parts[:start], "__init__.py"]) not in known or start == len(parts) - 1:
                     self._by_name[".".join(parts[start:])].add(file)
             self._by_name[_module_path(file)].add(file)
-        self._imported_by = cache(self._find_imports)
+        self.imported_by = cache(self._find_imports)
         self._reachable = cache(self._find_reachable)
 
     def files_named(self, module: str) -> set[str]:
@@ -40,13 +40,13 @@ class ImportGraph:
 
     def reachable_from(self, files: Iterable[str]) -> set[str]:
         """These files, and those that they import, directly or not."""
-        return _closure(files, self._imported_by)
+        return _closure(files, self.imported_by)
 
     def importers_of(self, files: Iterable[str]) -> set[str]:
         """These files, and those that import them, directly or not."""
         importers: defaultdict[str, set[str]] = defaultdict(set)
         for file in self.files:
-            for imported in self._imported_by(file):
+            for imported in self.imported_by(file):
                 importers[imported].add(file)
         return _closure(files, importers.__getitem__)
 

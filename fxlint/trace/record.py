@@ -356,6 +356,8 @@ class Trace:
     varied: Class | None = None
     """The class that the root was given on trial."""
     target: Target | None = None
+    is_for_inference: bool = False
+    """Whether the target is traced in eval mode, so that gradients are moot."""
     postprocs: bool | None = None
     """`pipeline_postproc`, where a target declares it."""
     pipelines: Sequence[PipelineBuilt] = ()

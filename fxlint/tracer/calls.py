@@ -167,6 +167,10 @@ def _call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments, node: Node
             return functions.invoke(m, wrapped.inner, given, node)
         return call(m, wrapped.inner, given, node)
 
+    lists = (option for value in arguments.all for option in options(value) if isinstance(option, Collection))
+    # Of any number of results that may be Proxies, some one is. A model in which none is would ignore its input.
+    if any(e.repeated and m.possible(graph.any_traced(m, [e.value])) for each in lists for e in each.entries):
+        return as_leaf()
     if any(isinstance(option, Unknown) for value in arguments.all for option in options(value)) or arguments.open:
         return m.branch(graph.any_traced(m, arguments.all), as_leaf, lambda: Unknown("its arguments are unknown"))
     return m.branch(graph.any_traced(m, arguments.all), as_leaf, as_plain_call)

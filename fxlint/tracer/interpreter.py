@@ -138,6 +138,7 @@ class Interpreter(Machine):
             "tracer": self.given_tracer.name,
             "while_tracing": self.graph or ALWAYS,
             "target": self.target,
+            "is_for_inference": bool(self.target) and self.given_tracer.training is False,
             "postprocs": self.given_tracer.postprocs if self.precision.follows_routes else None,
             "facts": self.facts,
             "has_demands": self.has_stopped,

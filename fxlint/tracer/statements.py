@@ -11,6 +11,7 @@ from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
 from fxlint.source import syntax
+from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Mutation
 from fxlint.trace.values import (
@@ -231,7 +232,14 @@ def _match(m: Machine, node: ast.Match) -> None:
 def _import(m: Machine, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         name = alias.asname or alias.name.partition(".")[0]
-        set_local(m, name, attributes.global_value(m, None, name, m.symbols.imported(node, alias, m.frame.scope)))
+        found = m.symbols.imported(node, alias, m.frame.scope)
+        # An import that runs during the trace finds what `torch.fx.wrap` has put in the function's own module.
+        home = found.scope if isinstance(found, Function) and node.col_offset and _is_from(node, found.scope) else None
+        set_local(m, name, attributes.global_value(m, home, alias.name, found))
+
+
+def _is_from(node: ast.Import | ast.ImportFrom, scope: Scope) -> bool:
+    return isinstance(node, ast.ImportFrom) and (node.module or "").rpartition(".")[2] == scope.name.rpartition(".")[2]
 
 
 def _global(m: Machine, node: ast.Global | ast.Nonlocal) -> None:

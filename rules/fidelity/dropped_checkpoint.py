@@ -62,6 +62,9 @@ class DroppedCheckpoint(Rule):
     name = "dropped-checkpoint"
     tracers = ("fx",)
 
+    def applies_to(self, model: Trace) -> bool:
+        return not model.is_for_inference
+
     def check(self, trace: Trace) -> Iterator[Finding]:
         calls = [call for call in trace.all(LibraryCall) if call.name in gradients.CHECKPOINTS and call.site.in_graph]
         for call in calls:

@@ -85,6 +85,8 @@ class DroppedContext(Rule):
             elif _changes_a_parameter(trace, site.frame, body):
                 message = f"`{name}` is not recorded, so changing a parameter in place will raise in the traced model"
                 yield self.finding(site, message, "Change the parameter's `.data`, or use a leaf module.")
+            elif trace.is_for_inference:
+                continue
             elif any(n.op is not Op.PARAMETER and n in trace.derived(fidelity.trained_by_output) for n in nodes):
                 message = f"`{name}` is not recorded, so the traced model will send gradients through this code"
                 yield self.finding(site, message, _GRADIENT_ADVICE)

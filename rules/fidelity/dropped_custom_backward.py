@@ -78,6 +78,9 @@ class DroppedCustomBackward(Rule):
     tracers = ("fx",)
     fixable = "sometimes"
 
+    def applies_to(self, model: Trace) -> bool:
+        return not model.is_for_inference
+
     def check(self, trace: Trace) -> Iterator[Finding]:
         for call in trace.all(LibraryCall):
             if call.name != "torch.autograd.Function.apply" or not call.site.in_graph:

@@ -88,10 +88,16 @@ def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Nod
     if m.probing or not (m.in_graph and m.sharing.functions) or function.scope.installed:
         return False
     if function.owner:
-        return not m.sharing.after_lookups
+        return not (m.sharing.after_lookups or any(map(_holds_lists_or_tensors, arguments.all)))
     # A fix may wrap the function, which only a call by its own name would notice.
     is_named = isinstance(node, ast.Call) and last_name(node) == function.name
     return is_named and m.lookups_called >= m.sharing.after_lookups
+
+
+def _holds_lists_or_tensors(value: Value) -> bool:
+    """The method tells them apart by the setting that chose between them, which a summary would not know."""
+    kinds = ({type(each) for each in options(entry.value)} for entry in getattr(value, "entries", ()))
+    return any(Collection in each and Traced in each for each in kinds)
 
 
 @syntax.remembered
