@@ -25,8 +25,9 @@ from fxlint.source.search import WordSearch
 
 if TYPE_CHECKING:
     from fxlint.source.scope import Scope
-    from fxlint.targets.discovery import Sighting
     from fxlint.targets.models import Models
+    from fxlint.targets.proposals import Proposal
+    from fxlint.targets.uses import Use
     from fxlint.trace.conditions import Condition
     from fxlint.trace.record import Part, Trace
 
@@ -73,11 +74,13 @@ class Checker:
         overlay: Mapping[Path, bytes] | None = None,
         search: WordSearch | None = None,
         survey: Survey | None = None,
+        in_haste: bool = False,
     ) -> None:
         self._overlay = overlay or {}
         self._search = search or WordSearch(self._overlay)
         self._project = Project(options, self._overlay, self._search)
         self._survey = survey
+        self._in_haste = in_haste
         self._rules = [rule() for rule in rules]
 
     @property
@@ -100,10 +103,23 @@ class Checker:
 
         return on_deep_stack(whole)
 
-    def sightings(self, path: Path) -> list[Sighting]:
-        """Where the project of a file hands models to tracers."""
+    def uses(self, path: Path, name: str) -> list[Use]:
+        """The targets that trace a class of a file. Raises SourceError."""
+        from fxlint.targets.uses import uses_of
+
+        def find() -> list[Use]:
+            classes = [cls for cls in self._models.symbols.classes_in(scope) if cls.name == name.rpartition(".")[2]]
+            return [use for cls in classes for use in uses_of(cls, self._models.discovery, self._models.declared)]
+
         scope = self._scope(path)
-        return on_deep_stack(lambda: self._models.discovery.all_sightings(scope))
+        return on_deep_stack(find)
+
+    def proposals(self, path: Path) -> list[Proposal]:
+        """What to declare for the places where the project of a file hands models to tracers."""
+        from fxlint.targets.proposals import proposals
+
+        scope = self._scope(path)
+        return on_deep_stack(lambda: proposals(self._models, scope, self._survey or Survey()))
 
     def check(self, path: Path, *, only_targets: bool = False) -> FileResult:
         """Check the file at an absolute path. Raises SourceError for that file, never for one it imports."""
@@ -216,7 +232,7 @@ class Checker:
     def _models(self) -> Models:
         from fxlint.targets.models import Models
 
-        return Models(self._project, self._survey or Survey())
+        return Models(self._project, self._survey or Survey(), in_haste=self._in_haste)
 
     @cached_property
     def _whole_models(self) -> Models:

@@ -20,3 +20,11 @@ def visible(text: str) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def conditions(needs: tuple[str, ...]) -> str:
+    return " and ".join(f"`{each}`" for each in needs)
+
+
+def only_if(needs: tuple[str, ...]) -> str:
+    return f", only if {conditions(needs)}" if needs else ""

@@ -72,6 +72,7 @@ class CheckRun:
                 use_suppressions=not flags.ignore_noqa,
                 use_baseline=not (flags.ignore_baseline or flags.write_baseline),
                 progress=progress,
+                only_reports=not (flags.diff or self._settings.fix),
             )
             state = session.state(overlay)
             if not (files or self._stdin or flags.quiet):

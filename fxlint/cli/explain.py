@@ -1,13 +1,17 @@
 """`fxlint explain`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fxlint.cli.options import analysis_options, config_options, settings_from
 from fxlint.cli.streams import emit, warn
 from fxlint.errors import UsageError, suggestion
+
+if TYPE_CHECKING:
+    from fxlint.trace.record import Trace
 
 
 @click.command()
@@ -19,6 +23,7 @@ def explain(target: str, style: str, **options: Any) -> None:
     """Draw each model as a tree, with the route from the batch and the verdict for each lookup."""
     from fxlint.checker import Checker
     from fxlint.config.inclusion import discover
+    from fxlint.engine.tasks import owners_reaching
     from fxlint.queries.pipeline.outline import outline
     from fxlint.report.explain import as_json, as_tree
     from fxlint.source.errors import SourceError
@@ -27,22 +32,37 @@ def explain(target: str, style: str, **options: Any) -> None:
     written, _, wanted = target.partition("::")
     path = Path(written)
     settings = settings_from(options, path)
+    files = discover([path], settings)
     checker, traces = Checker(settings.analysis, ()), []
-    for file in discover([path], settings):
+    for file in (*files, *owners_reaching(files, settings.analysis, {})):
         try:
-            traces += checker.traces(file)
+            traces += checker.traces(file, only_targets=file not in files)
         except SourceError as error:
-            if not path.is_dir():
+            if file in files and not path.is_dir():
                 raise UsageError(f"{written}: {error}") from error
             warn(f"{file}: {error}")
-    names = [trace.name.rstrip("]").split("[") for trace in traces]
-    chosen = on_deep_stack(lambda: [outline(t) for t, own in zip(traces, names, strict=True) if wanted in (*own, "")])
+    names = {trace: _names_in(trace, set(files)) for trace in traces}
+    chosen = on_deep_stack(lambda: [outline(t) for t, own in names.items() if (wanted in own if wanted else own)])
     if wanted and not chosen:
-        known = [name for own in names for name in own]
+        known = [name for own in names.values() for name in own]
         raise UsageError(f"{written} has no model named `{wanted}` that would be traced.{suggestion(wanted, known)}")
     # A builder that shows nothing beyond its class is left out.
     general = [(model.name, model.root) for model in chosen if not model.built_by]
-    models = [model for model in chosen if not model.built_by or (model.name, model.root) not in general]
+    shown = (each for each in chosen if each.target or not each.built_by or (each.name, each.root) not in general)
+    models = list({repr(replace(model, built_by=None)): model for model in shown}.values())
     if not models and style == "text":
         warn(f"{written} has no model that would be traced.")
     emit(as_json(models) if style == "json" else as_tree(models))
+
+
+def _names_in(trace: "Trace", files: set[Path]) -> list[str]:
+    """The names under which some files can ask for a trace. A target answers to each of their classes that it holds."""
+    from fxlint.trace import tree
+
+    own = trace.name.rstrip("]").split("[")
+    if not trace.target:
+        return own
+    classes = (base for module in tree.descendants(trace.root) if module.cls for base in module.cls.mro)
+    held = [cls.name for cls in classes if cls.scope.file.path in files]
+    is_built_here = trace.root.site and any(each.frame.scope.file.path in files for each in trace.root.site.chain())
+    return [*own, *held] if held or is_built_here else []

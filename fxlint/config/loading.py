@@ -72,7 +72,7 @@ def _read_table(path: Path) -> Mapping[str, object] | None:
         data = path.read_bytes()
         if is_shared and b"fxlint" not in data:
             return None
-        document = _parse_toml(data.decode("utf-8-sig"))
+        document = parse_toml(data.decode("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}.") from None
     except ValueError as error:
@@ -85,7 +85,7 @@ def _read_table(path: Path) -> Mapping[str, object] | None:
     return None if is_shared else document
 
 
-def _parse_toml(text: str) -> dict[str, object]:
+def parse_toml(text: str) -> dict[str, object]:
     if sys.version_info >= (3, 11):
         from tomllib import loads
     else:

@@ -37,7 +37,8 @@ class FileChecker:
         only_targets, profile = profile.only_targets, profile._replace(only_targets=False)
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
-            self._checkers[profile] = Checker(profile.options, rules, self._overlay, self._search, profile.survey)
+            given = self._overlay, self._search, profile.survey, profile.in_haste
+            self._checkers[profile] = Checker(profile.options, rules, *given)
         try:
             result = self._checkers[profile].check(path, only_targets=only_targets)
         except UsageError:

@@ -21,6 +21,8 @@ class Profile(NamedTuple):
     survey: Survey | None = None
     """None asks for the survey of the repository at the task's path, and for no check."""
     only_targets: bool = False
+    in_haste: bool = False
+    """Whether to go without a fix that would need much of the project to be traced."""
 
 
 Task = tuple[Path, Profile]

@@ -62,6 +62,7 @@ class Session:
         use_suppressions: bool = True,
         use_baseline: bool = True,
         progress: Progress | None = None,
+        only_reports: bool = False,
     ) -> None:
         self.files = list(files)
         self.settings = settings
@@ -70,6 +71,7 @@ class Session:
         self._checked = frozenset(files)
         self._use_suppressions = use_suppressions
         self._use_baseline = use_baseline
+        self._only_reports = only_reports
         self._cache = ResultCache(settings.cache_dir) if use_cache else None
         self._analyser = Analyser(self._cache, settings.jobs, progress)
         self._selections: dict[Settings, Selection] = {}
@@ -109,7 +111,7 @@ class Session:
         settings = self.settings.for_file(path)
         selection = self._selection(settings)
         codes = set(selection.catalog if all_rules else selection.enabled) - {UNUSED_SUPPRESSION.code}
-        return Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)))
+        return Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)), in_haste=self._only_reports)
 
     def _is_excluded(self, path: Path) -> bool:
         return path not in self._checked and self.settings.for_file(path).excludes(path)

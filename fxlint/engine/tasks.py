@@ -8,6 +8,7 @@ from pathlib import Path
 from fxlint.coverage import Owners
 from fxlint.engine.analyser import Analyser, Overlay
 from fxlint.engine.outcome import Outcome, Profile, Task
+from fxlint.options import AnalysisOptions
 from fxlint.source.discovery import project_file_names, repository_of
 
 ProfileOf = Callable[[Path], Profile]
@@ -26,14 +27,24 @@ def outcomes_for(
     for (top, profile), paths in _by_repository(files, profile_of).items():
         owners = analyser.outcomes([(top, Profile(profile.options, (), ()))], overlay)[top].owners
         assert owners
-        profile = profile._replace(survey=owners.survey)
-        own += [(path, profile) for path in paths]
         reaching, left = _reaching(owners, paths, set(map(str, files)), top, overlay)
         passed_over += left
+        profile = profile._replace(survey=owners.survey, in_haste=profile.in_haste and bool(reaching))
+        own += [(path, profile) for path in paths]
         others += [(Path(file), profile._replace(only_targets=True)) for file in reaching]
     found, checked = analyser.outcomes([*own, *others], overlay), set(files)
     kept = {path: each for path, each in found.items() if path in checked or checked & each.dependencies().files}
     return kept, passed_over
+
+
+def owners_reaching(files: Sequence[Path], options: AnalysisOptions, overlay: Overlay) -> list[Path]:
+    """The other files whose targets may reach some files."""
+    found: list[str] = []
+    for task, paths in _by_repository(files, lambda _: Profile(options, (), ())).items():
+        owners = Analyser(None, 1, None).outcomes([task], overlay)[task[0]].owners
+        assert owners
+        found += _reaching(owners, paths, set(map(str, files)), task[0], overlay)[0]
+    return list(map(Path, found))
 
 
 def _by_repository(files: Iterable[Path], profile_of: ProfileOf) -> dict[Task, list[Path]]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from fxlint.phrases import only_if
 from fxlint.queries.pipeline.outline import ModelOutline, ModuleOutline
 from fxlint.report.terminal import Line
 
@@ -20,7 +21,8 @@ def as_json(models: Sequence[ModelOutline]) -> str:
             "tracer": model.tracer,
             "torchrec_version": model.torchrec_version,
             "built_by": model.built_by,
-            "stops": [{"filename": str(span.path), **span.start._asdict()} for span in model.stops],
+            "target": model.target,
+            "stops": [{"filename": str(at.path), **at.start._asdict(), "needs": n} for at, n in model.stops.items()],
             "lookups": list(_lookups(model.root, ())),
             "tree": asdict(model.root),
         }
@@ -35,8 +37,11 @@ def as_tree(models: Sequence[ModelOutline]) -> Iterator[Line]:
         built = f", as built by {model.built_by}" if model.built_by else ""
         yield from [[]] * bool(index)
         yield [(model.name, "bold"), (f"  {os.path.relpath(model.path)}:{model.row}, traced by {tracer}{built}", "dim")]
-        for span in model.stops:
-            yield [("tracing stops", "bold red"), (f" at {os.path.relpath(span.path)}:{span.start.row}", "")]
+        if model.target:
+            yield [("target: ", "dim"), (model.target, "")]
+        for span, needs in model.stops.items():
+            place = f" at {os.path.relpath(span.path)}:{span.start.row}{only_if(needs)}"
+            yield [("tracing stops", "bold yellow" if needs else "bold red"), (place, "")]
         yield from _children(model.root, "")
 
 

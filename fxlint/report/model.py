@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fxlint.findings import Finding, Position, Span
-from fxlint.phrases import shown
+from fxlint.phrases import conditions, shown
 from fxlint.registry import RuleInfo
 from fxlint.source.document import Documents, is_notebook
 
@@ -49,7 +49,7 @@ def remedies(finding: Finding) -> list[tuple[str, str]]:
     """Labelled sentences on when it arises, on what to do, and on what fxlint would do."""
     fix = finding.fix
     labelled = [
-        ("only if", " and ".join(f"`{each}`" for each in finding.needs)),
+        ("only if", conditions(finding.needs)),
         ("target", listed_targets(finding)),
         ("help", finding.advice),
         ("fix", fix and fix.message),

@@ -43,16 +43,29 @@ class Declared:
         self._summaries = summaries
         self._symbols = summaries.symbols
         self._sharing = sharing
+        self.targets = self._symbols.project.options.targets
 
     def traces(self, scope: Scope) -> Iterator[Trace]:
         """The variants that a file owns: those in which one of its classes is varied, or else is the root."""
         choice = self._symbols.project.options.tracer
-        for declared in self._symbols.project.options.targets:
+        for declared in self.targets:
             for variant in self._variants(declared, scope):
                 for name in [declared.tracer] if declared.tracer else ["torchrec", "fx"]:
                     if choice in ("auto", name) and (trace := self._trace(variant, _tracer(declared, name), scope)):
                         yield trace
                         break
+
+    def taking(self, cls: Class) -> Iterator[tuple[DeclaredTarget, str | None]]:
+        """The targets whose root a class is, and with the root's name those that it is an argument of."""
+        for declared in self.targets:
+            root = self._resolve(declared, declared.root, cls.scope)
+            if root is cls or (declared.with_subclasses and root in cls.mro):
+                yield declared, None
+            elif isinstance(root, Function):
+                built = _built(self._summaries.machine(cls.scope, TORCHREC), next(self._variants(declared, root.scope)))
+                yield from [(declared, None)] * (built.cls is cls)
+            elif any(self._resolve(declared, each, cls.scope) in cls.mro for each in declared.references()):
+                yield declared, root.name
 
     def _variants(self, declared: DeclaredTarget, scope: Scope) -> Iterator[_Variant]:
         root = self._resolve(declared, declared.root, scope)

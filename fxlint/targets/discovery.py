@@ -17,7 +17,7 @@ from fxlint.targets import builders
 from fxlint.targets.builders import Builders
 from fxlint.targets.handovers import Handover
 from fxlint.targets.reach import Made
-from fxlint.targets.skimmer import Skimmer
+from fxlint.targets.skimmer import Skimmer, given_modules
 from fxlint.targets.survey import PIPELINE_WORDS, TRACING_WORDS
 from fxlint.trace.record import PipelineBuilt
 from fxlint.trace.values import Config, Module, Unknown, options
@@ -35,7 +35,7 @@ class Sighting(NamedTuple):
     tracer: Tracer
     root: str | None
     """As a declared target would name it."""
-    held: frozenset[Definition]
+    held: frozenset[tuple[Path, str]]
     """The classes that it settles."""
     doubt: str
     """Why it is not resolved, as a clause."""
@@ -45,8 +45,11 @@ class Sighting(NamedTuple):
     pipeline: PipelineBuilt | None
     arguments: dict[str, str | None]
     """For each part that the root is given, its class if that is known."""
-    concrete: tuple[str, ...]
+    concrete: dict[str, object]
+    """The concrete arguments. `...` stands for a value that is not a constant."""
     leaf_names: tuple[str, ...]
+    extras: tuple[str, ...]
+    """Which of `apply_jit` and `custom_model_fwd` a pipeline is given."""
 
 
 class Discovery:
@@ -71,7 +74,7 @@ class Discovery:
         """Whether targets say all there is to say about a class under a tracer, so that no guess is needed."""
         near = self._survey.entries
         near = near and self._project.imports(asker).importing(near, [str(cls.scope.file.path)], asker.dependencies)
-        under = {each.tracer.name for each in self.sightings(asker, near) if definition(cls) in each.held}
+        under = {each.tracer.name for each in self.sightings(asker, near) if class_key(cls) in each.held}
         if tracer in under or not under:
             return bool(under)
         files = self._survey.pipeline_files if tracer == "torchrec" else self._survey.tracing_files
@@ -101,7 +104,11 @@ class Discovery:
                     yield _sighting(m, handover, code if isinstance(code, Function) else None)
 
 
-def definition(of: Class | Function) -> Definition:
+def class_key(cls: Class) -> tuple[Path, str]:
+    return cls.scope.file.path, cls.name
+
+
+def definition(of: Function) -> Definition:
     return of.scope.file.path, of.node.lineno
 
 
@@ -120,6 +127,9 @@ def _sighting(m: Skimmer, handover: Handover, builder: Function | None) -> Sight
     doubt = handover.doubt or ("" if root else "the model's class is not known there")
     if unknown := [name for name, cls in arguments.items() if cls is None]:
         doubt = f"the class of its `{unknown[0]}` is not known there"
+    given = [root, *given_modules(root)] if root else []
+    if not doubt and any(each.cls in m.assumed and each.arguments and each.arguments.open for each in given):
+        doubt = "only an annotation tells the model's class, so it may be any subclass"
     if model and model.has_undecided_leaves:
         doubt = "its leaves depend on values that are not known"
     callees = {definition(each.frame.function) for each in handover.site.chain() if each.frame.function}
@@ -131,14 +141,16 @@ def _sighting(m: Skimmer, handover: Handover, builder: Function | None) -> Sight
         builders.label(builders.place_of(handover)),
         tracer,
         reference(root.cls) if root and root.cls else None,
-        frozenset(definition(base) for each in below if each.cls and not doubt for base in each.cls.mro),
+        frozenset(class_key(base) for each in below if each.cls and not doubt for base in each.cls.mro),
         doubt,
         own,
         frozenset(callees - {own}),
         handover.pipeline and builders.kept(handover.pipeline, root),
         arguments,
-        tuple(handover.target.concrete or ()),
+        {name: getattr(value, "value", ...) for name, value in (handover.target.concrete or {}).items()},
         tuple(dict.fromkeys([*tracer.leaf_names, *handover.named_leaves, *sorted({each.type_name for each in kept})])),
+        ("apply_jit",) * bool(handover.pipeline and handover.target.runs_graph)
+        + ("custom_model_fwd",) * bool(handover.target.forward),
     )
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fxlint.budget import MAX_SOURCE_OF_ALL_MODELS, Exhausted
 from fxlint.coverage import Survey
+from fxlint.findings import Declined
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
@@ -54,14 +55,15 @@ class _Attempt(NamedTuple):
 class Models:
     """With `whole`, no summary stands for a call, so that each trace shows all of its model."""
 
-    def __init__(self, project: Project, survey: Survey, *, whole: bool = False) -> None:
+    def __init__(self, project: Project, survey: Survey, *, whole: bool = False, in_haste: bool = False) -> None:
         self.project = project
         self.symbols = Symbols(project)
         self.summaries = Summaries(self.symbols, self, Interpreter)
         self._survey = survey
+        self._in_haste = in_haste
         self._sharing = NO_SHARING if whole else Sharing()
         self._builders = Builders(self.summaries, self._sharing, frozenset(survey.entries))
-        self._declared = Declared(self.summaries, self._sharing)
+        self.declared = Declared(self.summaries, self._sharing)
         self.discovery = Discovery(project, self._builders, survey)
         self._users = Users(self.symbols, self.pipelined, self._built_in, self.instance)
         self._instances: dict[Class, Trace] = {}
@@ -69,7 +71,7 @@ class Models:
     def traces(self, scope: Scope, *, only_targets: bool = False) -> Iterator[Part]:
         """Each is made when it is asked for, so that the one before can be let go."""
         if self.project.options.targets:
-            yield from map(Part, self._declared.traces(scope))
+            yield from map(Part, self.declared.traces(scope))
             return
         choice, is_pipelined, wanted = self.project.options.tracer, False, Made(0)
         classes = [] if only_targets else self.symbols.module_classes(scope)
@@ -142,6 +144,8 @@ class Models:
         return self._instances[cls]
 
     def users(self, cls: Class) -> Sequence[Trace]:
+        if self._in_haste and self._users.are_many(cls):
+            raise Declined(f"many models use `{cls.name}`, and only `--fix` or a whole run looks at them all for a fix")
         return self._users.traces(cls)
 
     def forget_plans(self) -> None:
@@ -253,7 +257,7 @@ class Models:
         for found in self._survey.wrappers:
             if not all(map(cls.method, found.methods)) or is_test_file(cls.scope.file.path, cls.scope.root):
                 continue
-            if tracer is TORCHREC and not self.symbols.references.may_hold_lookup(cls):
+            if (tracer is TORCHREC and not self.symbols.references.may_hold_lookup(cls)) or self._is_a_part(cls):
                 return
             scope = self.project.used_by(cls.scope, Path(found.file))
             wrapper = scope and self.symbols.lookup(scope, found.name)
@@ -262,6 +266,14 @@ class Models:
             if tracer is not TORCHREC or takes_one_batch(self.symbols, wrapper):
                 attempt = partial(_wrapped, wrapper, found.parameter, cls)
                 yield from filter(None, [assumptions.settled(self._machine(cls, tracer), attempt)])
+
+    def _is_a_part(self, cls: Class) -> bool:
+        """Whether another model builds it, so that a wrapper of whole models would not be given it."""
+        built = f"{cls.name}("
+        usage = Filter(re.compile(rb"= *[\w.]*\b%b" % re.escape(built).encode()).search, with_tests=False)
+        scopes = self.project.scopes_mentioning(cls.scope, cls.name, usage=usage)
+        others = (other for scope in scopes for other in self.symbols.module_classes(scope) if cls not in other.mro)
+        return any(re.search(rf"\b{re.escape(built)}", other.text) for other in others)
 
     def _is_near_torchrec(self, scope: Scope) -> bool:
         """Whether a file imports TorchRec, or a module of the project that mentions it."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from fxlint.coverage import Owners, Survey, Wrapper
@@ -17,13 +19,12 @@ PIPELINE_WORDS = sorted(name.rpartition(".")[2] for name in libraries.PIPELINES)
 TRACING_WORDS = sorted({name.rpartition(".")[2] for name in entry_points.TAKING_A_MODEL})
 _DEFINITION = re.compile(r"^(def|class) (\w+)(.*(?:\n(?:[ \t)#].*|(?=\n)))*)", re.M)
 _PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|(?<=\s)#[^\n]*')
-_IMPORT = re.compile(r"^[ \t]*(?:from \S+ )?import (?:\([^)]*\)|.*)", re.M)
+_IMPORT = re.compile(r"import (?:\([^)]*\)|.*)")
 _RENAMED = re.compile(r"(\w+) as (\w+)")
 _WORD = re.compile(r"\w+")
-_USED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?=[(\[)\n,])")
 _METHOD_OF_CHILD = re.compile(r"self\.(\w+)\.(\w+)\(")
 _INITIALIZER = re.compile(r"def __init__\((.*?)\)(?: -> None)?:(.*?)(?=\n    def |\Z)", re.S)
-_CLASS = re.compile(r"^[ \t]*class (\w+)(?:\[[^(]*\])?\(([^:]*)\):", re.M)
+_CLASS = re.compile(r"class (\w+)(?:\[[^(]*\])?\(([^:]*)\):")
 
 
 class Surveyor:
@@ -34,23 +35,32 @@ class Surveyor:
         self._top = top
         self._overlay = overlay
         self._search = search
+        self._is_test = cache(partial(is_test_file, root=top))
+        self._sources: dict[Path, str] = {}
         self._texts: dict[Path, str] = {}
 
     def owners(self, declared: Sequence[DeclaredTarget]) -> Owners:
-        survey = self.survey()
         if not declared:
+            survey = self.survey()
             return Owners(survey, tuple(survey.entries))
         shared = self._definers(each for target in declared for each in (target.root, *target.references()))
-        return Owners(survey, _names(shared | self._heirs(declared)), _names(shared))
+        return Owners(Survey(_names(self._pipeline_files())), _names(shared | self._heirs(declared)), _names(shared))
 
     def survey(self) -> Survey:
+        functions = [word for word in TRACING_WORDS if word.islower()]
+        tracing = self._handing_over(TRACING_WORDS, self._files_with_any(["fx", *functions]))
         uses_torchrec = bool(self._files_with("torchrec"))
-        tracing = self._handing_over(TRACING_WORDS, self._files_with("fx") | self._files_with_any(TRACING_WORDS[1:]))
-        pipelines = self._handing_over(PIPELINE_WORDS) if uses_torchrec else set()
-        copies = {path for path in tracing if is_pipeline_copy(self._text(path))}
-        pipelines |= self._handing_over([name for path in copies for name, _ in _CLASS.findall(self._text(path))])
         wrappers = self._wrappers(None if uses_torchrec else tracing) if uses_torchrec or tracing else ()
-        return Survey(_names(pipelines), _names(tracing), tuple(wrappers))
+        return Survey(_names(self._pipeline_files()), _names(tracing), tuple(wrappers))
+
+    def _pipeline_files(self) -> set[Path]:
+        near = self._files_with("torchrec")
+        found = self._handing_over(PIPELINE_WORDS, near)
+        for path in near:
+            if self._has(path, "def progress(") and is_pipeline_copy(self._text(path)):
+                classes = [name for kind, name, _ in _DEFINITION.findall(self._text(path)) if kind == "class"]
+                found |= self._handing_over(classes, self._may_import(path))
+        return found
 
     def _definers(self, references: Iterable[str]) -> set[Path]:
         """The files that may define what is named."""
@@ -65,33 +75,37 @@ class Surveyor:
     def _heirs(self, targets: Iterable[DeclaredTarget]) -> set[Path]:
         """The files that may define a subclass that a declared target stands for."""
         bases = (each for target in targets for each in [*target.references(), *[target.root] * target.with_subclasses])
-        names, found = list(dict.fromkeys(re.split("[:.]", each)[-1] for each in bases)), set[Path]()
+        names = list(dict.fromkeys(re.split("[:.]", each)[-1] for each in bases))
+        heirs = defaultdict[str, list[tuple[str, Path]]](list)
+        for path in self._files_with("class") if names else ():
+            text = self._raw(path)
+            renamed = (
+                {new: old for old, new in _RENAMED.findall(" ".join(_IMPORT.findall(text)))} if " as " in text else {}
+            )
+            for cls, written in _CLASS.findall(text):
+                for base in _WORD.findall(written):
+                    heirs[renamed.get(base, base)].append((cls, path))
         for name in names:
-            for path in self._files_with(name):
-                known = _with_other_names({name}, self._text(path))
-                classes = [cls for cls, of in _CLASS.findall(self._text(path)) if known & set(_WORD.findall(of))]
-                names += [cls for cls in classes if cls not in names]
-                found.update([path] if classes else ())
-        return found
+            names += [cls for cls in dict(heirs[name]) if cls not in names]
+        return {path for name in names for _, path in heirs[name]}
 
-    def _handing_over(self, words: Iterable[str], among: set[Path] | None = None) -> set[Path]:
+    def _handing_over(self, words: Sequence[str], among: set[Path]) -> set[Path]:
         """The files that use one of some names, or a function or class of the project that does."""
         found: set[Path] = set()
-        pending = [(word, among) for word in words]
+        pending = [(words, among)]
         seen: set[tuple[Path, str]] = set()
-        for word, near in pending:
-            for path in sorted(self._files_with(word) if near is None else self._files_with(word) & near):
-                text = self._text(path)
-                names = _with_other_names({word}, text)
-                if names.isdisjoint(_USED.findall(_IMPORT.sub("", text))):
+        for wanted, near in pending:
+            for path in sorted(near):
+                present = {word for word in wanted if self._has(path, word)}
+                names = _with_other_names(present, self._text(path)) if present else present
+                if not _uses(names, _IMPORT.sub("", self._text(path)) if names else ""):
                     continue
                 found.add(path)
-                for kind, name, body in _DEFINITION.findall(text):
-                    # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
-                    is_model = kind == "class" and "def forward(" in body
-                    if not (is_model or (path, name) in seen or names.isdisjoint(_USED.findall(body))):
-                        seen.add((path, name))
-                        pending.append((name, self._may_import(path)))
+                # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
+                definitions = (each for each in _DEFINITION.findall(self._text(path)) if "def forward(" not in each[2])
+                new = [name for _, name, body in definitions if (path, name) not in seen and _uses(names, body)]
+                seen.update((path, name) for name in new)
+                pending += [(new, self._may_import(path))] if new else []
         return found
 
     def _may_import(self, path: Path) -> set[Path]:
@@ -102,16 +116,16 @@ class Surveyor:
     def _wrappers(self, users: set[Path] | None) -> Iterator[Wrapper]:
         """Without `users`, any in the project. With them, those that these files name."""
         paths = self._files_with("forward")
-        named = users and {word for path in users for word in _USED.findall(self._text(path)) if word[0].isupper()}
+        named = users and {word for path in users for word in _WORD.findall(self._text(path))}
         if named:
             paths &= users.union(*map(self._imported_by, users)) if users else set()
-        for path in sorted(paths):
+        for path in sorted(each for each in paths if _METHOD_OF_CHILD.search(self._raw(each))):
             for kind, name, body in _DEFINITION.findall(self._text(path)):
                 if kind == "class" and (named is None or name in named):
                     yield from (Wrapper(str(path), name, *found) for found in _any_modules(body))
 
     def _imported_by(self, path: Path) -> set[Path]:
-        words = set(_WORD.findall(" ".join(_IMPORT.findall(self._text(path)))))
+        words = set(_WORD.findall(self._text(path)))
         return {each for each in self._files_with("forward") if each.stem in words}
 
     def _files_with_any(self, words: Iterable[str]) -> set[Path]:
@@ -119,14 +133,27 @@ class Surveyor:
 
     def _files_with(self, word: str, with_tests: bool = False) -> set[Path]:
         found = self.dependencies.searches[self._top, word] = self._search.files_with(self._top, word)
-        return {path for path in found if with_tests or not is_test_file(path, self._top)}
+        return {path for path in found if with_tests or not self._is_test(path)}
+
+    def _has(self, path: Path, part: str) -> bool:
+        return part in self._raw(path)
+
+    def _raw(self, path: Path) -> str:
+        if path not in self._sources:
+            self.dependencies.files.add(path)
+            text = searchable(path, self._overlay.get(path)).decode(errors="replace")
+            self._sources[path] = text.replace("\r\n", "\n")
+        return self._sources[path]
 
     def _text(self, path: Path) -> str:
         if path not in self._texts:
-            self.dependencies.files.add(path)
-            text = searchable(path, self._overlay.get(path)).decode(errors="replace").replace("\r\n", "\n")
-            self._texts[path] = _PROSE.sub("", text)
+            self._texts[path] = _PROSE.sub("", self._raw(path))
         return self._texts[path]
+
+
+def _uses(names: set[str], text: str) -> bool:
+    """Whether a text calls one of some names, derives from it or passes it on."""
+    return any(name in text and re.search(rf"(?<!def )(?<!class )\b{name}[(\[)\n,]", text) for name in names)
 
 
 def is_pipeline_copy(text: str) -> bool:

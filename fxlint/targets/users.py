@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from fxlint.budget import MAX_WORK_OF_USERS, Exhausted, check_search
@@ -15,6 +16,8 @@ from fxlint.source.scope import Mention, PerScope, Scope
 from fxlint.trace import tree
 from fxlint.trace.record import Frame, Link, Trace
 from fxlint.trace.values import Instance
+
+_MANY = 12
 
 
 class Holdings(NamedTuple):
@@ -70,6 +73,10 @@ class Users:
         if cut := next((trace for trace in found if trace.limits), None):
             raise Exhausted(f"{cut.limits[0]}, in `{cut.name}`")
         return list(found)
+
+    def are_many(self, cls: Class) -> bool:
+        classes = (each for each in self._candidates(cls) if isinstance(each, Class))
+        return next(islice(classes, _MANY, None), None) is not None
 
     def forget_traces(self) -> None:
         self._traces.clear()

@@ -145,10 +145,10 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
     for parameter, default in parameters[len(given) :]:
         passed = keywords.pop(parameter.arg, None)
         bound[parameter.arg] = passed or missing(parameter, _default_value(m, default) if default else None)
-    if function.name == "__init__" and "_pb2" in function.scope.file.text:
+    if function.name == "__init__" and "_pb2" in function.scope.file.text:  # The caller may not know it for a message.
         for parameter, _ in parameters:
             hint, value = read_hint(m.symbols, parameter.annotation, function.scope), bound[parameter.arg]
-            if hint and hint.is_message and isinstance(value, Config) and not value.hint:
+            if hint and hint.is_message and isinstance(value, Config):
                 bound[parameter.arg] = placeholders.setting(m, hint, None, function.node)
     if not (signature.vararg or signature.kwarg):
         return

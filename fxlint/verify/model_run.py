@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fxlint.verify.blame import Evidence, judge, lookups_check, promised_lookups, promises_right_results
+from fxlint.verify.fitting import Fit, fitted
 from fxlint.verify.protocol import Check, Job, Outcome, Target
 from fxlint.verify.results import ModelReport
 from fxlint.verify.static import StaticView
@@ -30,6 +31,7 @@ class ModelRun:
         self._original = original
         conditions = replace(workers.options.conditions, device=workers.device)
         self._job = Job(target, workers.project, conditions, tempfile.mkdtemp(dir=workers.scratch))
+        self._conditions = conditions
         self._outcomes: dict[str, Outcome | None] = {}
 
     def discard(self) -> None:
@@ -45,7 +47,14 @@ class ModelRun:
 
     def _after(self, job: str, version: Version) -> Outcome:
         gone = Outcome([Check(job, "failed", "the class is no longer a module with a `forward`", "error")])
-        return self._workers.run(job, self._job, version.overlay) or gone
+        # A fix may have changed the target itself, as by turning postprocs on.
+        switch = self._fit(version).conditions.runs_postprocs
+        changed = replace(self._job, conditions=replace(self._job.conditions, runs_postprocs=switch))
+        return self._workers.run(job, changed, version.overlay) or gone
+
+    def _fit(self, version: Version) -> Fit:
+        first = self._before("run")
+        return fitted(self._conditions, version.static.uses(first), bool(first.lookups))
 
     def involves(self, files: Collection[str]) -> bool:
         """Whether a change to these files can reach the model. In doubt, it can."""
@@ -63,11 +72,13 @@ class ModelRun:
         report = self._begin(is_comparison=False)
         if report is None or report.status != "passed":
             return report
-        if report.lookups:
+        fit = self._fit(self._original)
+        report.departures = fit.departures
+        if fit.pipelines:
             outcome = self._before("pipeline")
             report.lookups, report.step_ms = outcome.lookups or report.lookups, outcome.step_ms
             self._add_pipeline(report, outcome.checks, outcome, None, set())
-        else:
+        if fit.traces:
             report.checks += self._before("trace").checks
         if self._job.conditions.stages and not report.failure:
             report.checks += self._before("stages").checks
@@ -93,9 +104,11 @@ class ModelRun:
         evidence = Evidence(
             self._original_source, lambda: self._original.static.verdict(self._before("eager")), lambda: report.static
         )
-        if report.lookups:
+        fit = self._fit(version)
+        report.departures = fit.departures
+        if fit.pipelines:
             self._compare_pipeline(report, version, evidence, holds_promises)
-        else:
+        if fit.traces:
             before = self._before("trace")
             report.checks += [judge(check, before, evidence) for check in self._after("trace", version).checks]
         traces = not any(check.fault == "trace" for check in report.checks)
@@ -112,6 +125,11 @@ class ModelRun:
     def _begin(self, is_comparison: bool) -> ModelReport | None:
         """Run the original twice."""
         first = self.original("run")
+        if first is not None and (conditions := self._fit(self._original).conditions) != self._job.conditions:
+            self._job = replace(self._job, conditions=conditions)
+            if conditions.environment:
+                self._outcomes.clear()
+                first = self.original("run")
         if first is None:
             return None
         report = ModelReport(

@@ -62,6 +62,13 @@ class Conditions:
     pipeline_options: dict[str, Any] = field(default_factory=dict)
     tracer_class: str = ""
     leaf_names: tuple[str, ...] = ()
+    runs_postprocs: bool = True
+    enters_every_child: bool = False
+    """Whether fx traces a model with lookups whole, and not with the train pipeline's leaves."""
+    training: bool | None = None
+    """The only mode in which the graph is made and run."""
+    concrete_args: dict[str, Any] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
     rtol: float | None = None
     atol: float | None = None
 

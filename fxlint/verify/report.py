@@ -36,6 +36,7 @@ def _model_lines(report: ModelReport) -> Iterator[str]:
     yield f"{display_path(report.target.file)}: {report.name} {report.status} ({where})"
     for text in filter(None, (report.skip_reason if report.status == "skipped" else "", report.note)):
         yield f"  {text[0].upper()}{text[1:]}."
+    yield from (f"  Unlike in the project, {each}." for each in report.departures)
     for check in report.checks:
         yield f"  {check.name:<12} {_MARKS[check.status]:<9} {_explanation(check)}".rstrip()
         if check.place:
@@ -83,6 +84,7 @@ def _model_object(report: ModelReport) -> dict[str, object]:
         "recording": report.target.recording or None,
         "reason": f"{failure.name}: {failure.detail}" if failure else report.skip_reason or None,
         "note": report.note or None,
+        "departures": report.departures,
         "checks": [_check_object(check) for check in report.checks],
         "lookups": [
             {"name": name, "pipelined": is_pipelined, "pipelined_before": before.get(name) if before else None}

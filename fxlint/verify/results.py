@@ -30,6 +30,8 @@ class ModelReport:
     checks: list[Check] = field(default_factory=list)
     skip_reason: str = ""
     note: str = ""
+    departures: list[str] = field(default_factory=list)
+    """How the run differed from the project's own targets."""
     classes: list[tuple[str, str]] = field(default_factory=list)
     """The file and name of the model's class, then of the classes that it is made of."""
     lookups: dict[str, bool] = field(default_factory=dict)

@@ -2,13 +2,16 @@
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from fxlint.checker import Checker, FileResult
 from fxlint.config import Settings
+from fxlint.engine.tasks import owners_reaching
 from fxlint.findings import Finding, merge_findings
 from fxlint.registry import load_rules
 from fxlint.source.file import SourceError
+from fxlint.targets.uses import Use
 from fxlint.verify.protocol import Outcome, Project
 from fxlint.verify.results import StaticVerdict
 from fxlint.verify.workers import Overlay
@@ -18,10 +21,11 @@ class StaticView:
     """The static verdicts on one version of the code."""
 
     def __init__(self, settings: Settings, project: Project, overlay: Overlay) -> None:
-        files = {Path(file): content for file, content in overlay.items()}
-        self._checker = Checker(settings.analysis, load_rules(settings.rule_packs), files)
+        self._overlay = {Path(file): content for file, content in overlay.items()}
+        self._options = settings.analysis
+        self._checker = Checker(self._options, load_rules(settings.rule_packs), self._overlay)
         self._project = project
-        self._results: dict[str, FileResult] = {}
+        self._results: dict[str, list[FileResult]] = {}
         self._lock = threading.Lock()
 
     def verdict(self, run: Outcome) -> StaticVerdict | None:
@@ -29,18 +33,26 @@ class StaticView:
         if not run.classes or not self._project.owns(run.classes[0][0]):
             return None
         file, name = run.classes[0]
-        result = self._result(file)
-        findings = merge_findings(finding for finding in result.findings if _concerns(finding, run))
-        lookups = {lookup.name: lookup.verdict for lookup in result.lookups if lookup.model == name}
-        return StaticVerdict(tuple(findings), lookups)
+        results = self._results_for(file)
+        findings = merge_findings(each for result in results for each in result.findings if _concerns(each, run))
+        verdicts = [lookup for result in results for lookup in result.lookups if lookup.model == name]
+        verdicts.sort(key=lambda lookup: lookup.verdict.severity)
+        return StaticVerdict(tuple(findings), {lookup.name: lookup.verdict for lookup in verdicts})
 
-    def _result(self, file: str) -> FileResult:
+    def uses(self, run: Outcome) -> list[Use]:
+        if not run.classes or not self._project.owns(run.classes[0][0]):
+            return []
+        with self._lock, suppress(SourceError):
+            return self._checker.uses(Path(run.classes[0][0]), run.classes[0][1])
+        return []
+
+    def _results_for(self, file: str) -> list[FileResult]:
         with self._lock:
             if file not in self._results:
-                try:
-                    self._results[file] = self._checker.check(Path(file))
-                except SourceError:
-                    self._results[file] = FileResult()
+                self._results[file] = []
+                for path in (Path(file), *owners_reaching([Path(file)], self._options, self._overlay)):
+                    with suppress(SourceError):
+                        self._results[file].append(self._checker.check(path, only_targets=path != Path(file)))
             return self._results[file]
 
 

@@ -262,12 +262,12 @@ def test_the_pipeline_must_be_asked_for_postprocs(tmp_path, pipeline, version, f
     assert (fixed or pipeline) in (tmp_path / "train.py").read_text()
 
 
-def test_a_model_without_postprocs_needs_no_flag_until_it_is_fixed(tmp_path):
+def test_a_model_without_postprocs_is_told_of_the_flag_that_its_fix_needs(tmp_path):
     training = TRAINING.format(pipeline="TrainPipelineSparseDist(model, optimizer, device)")
     model = TOWER.format(ids="remap(kjt)").replace("Tower", "Model")
     write(tmp_path, {"model.py": (WRAPPED, model), "train.py": training})
 
-    assert found(tmp_path) == [("FX101", "model.py")]
+    assert found(tmp_path) == [("FX101", "model.py"), ("FX116", "train.py")]
     assert found(tmp_path, "--fix") == []
     assert "pipeline_postproc=True" in (tmp_path / "train.py").read_text()
 

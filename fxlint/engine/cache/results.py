@@ -88,8 +88,8 @@ class ResultCache:
         # A new observer sees what changed during the analysis.
         grounds = Grounds(table, Observer(self._started_ns, self._copies.has_same_code), self._copies)
         masks = {
-            # A rule pack may read comments, and the built-in rules do not.
-            (path, profile): grounds.mask_of(outcome, path, reads_comments=bool(profile.packs))
+            # A rule pack may read comments, and the built-in rules do not. A survey is quicker to repeat.
+            (path, profile): grounds.mask_of(outcome, path, reads_comments=bool(profile.packs) or not profile.survey)
             for (path, profile), outcome in outcomes.items()
             if outcome.is_repeatable
         }

@@ -11,7 +11,7 @@ from fxlint.knowledge import libraries
 from fxlint.program.definitions import Value
 from fxlint.queries.pipeline.causes import host_site
 from fxlint.queries.pipeline.verdicts import Pipeline
-from fxlint.queries.stops import stops_of
+from fxlint.queries.stops import stop_sites
 from fxlint.trace import tree
 from fxlint.trace.record import Trace
 from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Tensor, Traced, options
@@ -43,13 +43,14 @@ class ModelOutline:
     torchrec_version: str | None
     built_by: str | None
     """The function whose arguments were used. None stands for any arguments."""
-    stops: list[Span]
+    stops: dict[Span, tuple[str, ...]]
+    """Each with what it needs."""
     root: ModuleOutline
+    target: str | None
 
 
 def outline(trace: Trace) -> ModelOutline:
-    cls, pipeline = trace.root.cls, trace.derived(Pipeline)
-    assert cls
+    pipeline, home = trace.derived(Pipeline), trace.root.cls or trace.root.site
     postprocs = {call.module for route in pipeline.routes for call in route.postprocs}
     seen = {trace.root}
 
@@ -64,7 +65,7 @@ def outline(trace: Trace) -> ModelOutline:
         node = ModuleOutline(name, module.type_name, "postproc" if module in postprocs else role)
         is_container = module.library in (libraries.MODULE_LIST, libraries.MODULE_DICT)
         if module.is_lookup and trace.tracer == "torchrec":
-            verdict, reason = pipeline.verdict(module)
+            verdict, reason = pipeline.verdict(module, despite_some_stops=True)
             node.verdict, node.reason = verdict.value, reason or None
             node.inputs = [_arguments(trace, r.call, _MAX_DEPTH) for r in pipeline.routes if r.lookup is module]
         elif role == "traced" or is_container:
@@ -77,14 +78,15 @@ def outline(trace: Trace) -> ModelOutline:
 
     builder = list(trace.root.site.chain())[-2:][0].frame if trace.is_specific and trace.root.site else None
     return ModelOutline(
-        cls.scope.file.path,
-        cls.node.lineno,
+        trace.scope.file.path,
+        home.node.lineno if home else 1,
         trace.name,
         trace.tracer,
         ".".join(map(str, pipeline.version)) if trace.tracer == "torchrec" else None,
         (builder.qualified_name or "the top level") if builder else None,
-        list(dict.fromkeys((stop.site.in_project() or stop.site).span for stop in trace.derived(stops_of))),
+        {(site.in_project() or site).span: needs for site, needs in trace.derived(stop_sites).items()},
         below("", trace.root),
+        trace.target.name if trace.target else None,
     )
 
 

@@ -6,6 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Verdict
+from fxlint.phrases import only_if
+from fxlint.queries.needs import place_of
 from fxlint.queries.pipeline.causes import Cause, Flaw, causes_of
 from fxlint.queries.pipeline.hazards import hazards
 from fxlint.queries.pipeline.routes import Route, walk
@@ -45,8 +47,9 @@ class Pipeline:
     def of(self, *flaws: Flaw) -> list[Cause]:
         return [cause for cause in self.causes if cause.flaw in flaws]
 
-    def verdict(self, lookup: Module) -> tuple[Verdict, str]:
-        if whole := self.verdict_on_all():
+    def verdict(self, lookup: Module, *, despite_some_stops: bool = False) -> tuple[Verdict, str]:
+        """With `despite_some_stops`, it is that for the configurations in which no conditional stop is met."""
+        if whole := self.verdict_on_all(despite_some_stops):
             return whole
         if lookup in self._called_directly:
             return Verdict.CRASH, "its `forward` is called directly, and tracing stops inside it"
@@ -55,8 +58,9 @@ class Pipeline:
         unseen = (Verdict.UNKNOWN, "no call of it was found in `forward`")
         return max(verdicts, key=lambda verdict: verdict[0].severity, default=unseen)
 
-    def verdict_on_all(self) -> tuple[Verdict, str] | None:
-        if stop := next((site for site, needs in self.trace.derived(stop_sites).items() if not needs), None):
+    def verdict_on_all(self, despite_some_stops: bool = False) -> tuple[Verdict, str] | None:
+        stops = self.trace.derived(stop_sites)
+        if stop := next((site for site, needs in stops.items() if not (needs and despite_some_stops)), None):
             place = (stop.in_project() or stop).span
             return Verdict.CRASH, f"tracing stops at {place.path.name}:{place.start.row}"
         return (Verdict.UNKNOWN, f"its model reached {self.trace.limits[0]}") if self.trace.limits else None
@@ -73,7 +77,8 @@ class Pipeline:
             worst = max(felt, key=lambda cause: cause.effect.severity)
             place = (worst.site.in_project() or worst.site).span
             code = worst.site.code.splitlines()[0]
-            return worst.effect, f"`{code}` at {place.path.name}:{place.start.row}"
+            needs = place_of(self.trace, worst.site).needs
+            return worst.effect, f"`{code}` at {place.path.name}:{place.start.row}{only_if(needs)}"
         if not route.pipelined:
             return Verdict.NOT_PIPELINED, "its input cannot be rebuilt from the batch"
         return (Verdict.UNKNOWN, route.doubts[0]) if route.doubts else (Verdict.PIPELINED, "")

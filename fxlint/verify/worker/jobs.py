@@ -1,6 +1,7 @@
 """The jobs that fxlint can ask of a worker."""
 
 import contextlib
+import os
 from collections.abc import Callable
 
 from fxlint.verify.protocol import Check, Job, Outcome
@@ -28,6 +29,7 @@ def perform(name: str, job: Job) -> Outcome | None:
     # When memory runs out, Linux should end this job and not the user's other work.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
+    os.environ.update(job.conditions.environment)
     outcome = Outcome()
     try:
         _JOBS[name](job, outcome)

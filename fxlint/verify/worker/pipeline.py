@@ -159,7 +159,9 @@ class _PipelineRun:
         parameters = inspect.signature(self._pipeline_class).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         flags = [name for name in ("pipeline_postproc", "pipeline_preproc") if name in parameters]
-        options = dict.fromkeys(flags or (["pipeline_postproc"] if takes_any else []), True)
+        options = dict.fromkeys(
+            flags or (["pipeline_postproc"] if takes_any else []), self._job.conditions.runs_postprocs
+        )
         options.update(self._job.conditions.pipeline_options)
         try:
             return self._pipeline_class(sharded, _dense_optimizer(sharded), self._device, **options)

@@ -1,18 +1,21 @@
 """Traces a model once with torch.fx, and checks that the graph does what the model does."""
 
 import fnmatch
+import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import nn
 
-from fxlint.verify.protocol import Check, Job, Outcome
+from fxlint.verify.protocol import Check, Conditions, Job, Outcome
 from fxlint.verify.worker.errors import failed_with
 from fxlint.verify.worker.loading import resolve
 from fxlint.verify.worker.reference import Reference, Replay
 from fxlint.verify.worker.sharding import find_lookups
 from fxlint.verify.worker.subject import Subject
+from fxlint.verify.worker.values import Call
 
 
 class _Tracer(torch.fx.Tracer):
@@ -22,16 +25,47 @@ class _Tracer(torch.fx.Tracer):
         self._leaves = leaves
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        names = (type(m).__name__, f"{type(m).__module__}.{type(m).__name__}")
+        names = [name for cls in type(m).__mro__ for name in (cls.__name__, f"{cls.__module__}.{cls.__name__}")]
         is_declared = any(fnmatch.filter(names, pattern) for pattern in self._leaf_names)
         return is_declared or module_qualified_name in self._leaves or super().is_leaf_module(m, module_qualified_name)
 
 
 def trace(model: nn.Module, job: Job) -> torch.fx.GraphModule:
-    tracer: Any = _Tracer(job.conditions.leaf_names, _pipeline_leaves(model))
-    if job.conditions.tracer_class:
-        tracer = resolve(job.conditions.tracer_class, job.project)()
-    return torch.fx.GraphModule(model, tracer.trace(model), type(model).__name__)
+    conditions = job.conditions
+    leaves = set(find_lookups(model)) if conditions.enters_every_child else _pipeline_leaves(model)
+    tracer: Any = _Tracer(conditions.leaf_names, leaves)
+    if conditions.tracer_class:
+        tracer = resolve(conditions.tracer_class, job.project)()
+    graph = tracer.trace(model, conditions.concrete_args) if conditions.concrete_args else tracer.trace(model)
+    return torch.fx.GraphModule(model, graph, type(model).__name__)
+
+
+def _by_position(model: nn.Module, graph: torch.fx.GraphModule) -> Callable[..., Any]:
+    """fx renames the parameters that were concrete."""
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        bound = inspect.signature(model.forward).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return graph(*bound.args, **bound.kwargs)
+
+    return forward
+
+
+def _cases_of_the_target(replay: Replay, model: nn.Module, conditions: Conditions) -> dict[Any, Any]:
+    """The original's calls that are in the target's mode, and that pass its concrete arguments."""
+
+    def fits(call: Call) -> bool:
+        bound = inspect.signature(model.forward).bind(*call.args, **call.kwargs)
+        bound.apply_defaults()
+        given = ((bound.arguments.get(name), value) for name, value in conditions.concrete_args.items())
+        return all(not isinstance(actual, torch.Tensor) and actual == value for actual, value in given)
+
+    return {
+        case: seen
+        for case, seen in replay.reference.observations.items()
+        if conditions.training in (None, case.training)
+        and (not conditions.concrete_args or fits(replay.calls[case.call_index]))
+    }
 
 
 def _pipeline_leaves(model: nn.Module) -> set[str]:
@@ -44,12 +78,21 @@ def _pipeline_leaves(model: nn.Module) -> set[str]:
 def check_trace(job: Job, outcome: Outcome) -> None:
     replay = Replay(Subject(job), Reference.load(job))
     model = replay.model()
+    if job.conditions.training is not None:
+        model.train(job.conditions.training)
     try:
         graph = trace(model, job)
     except Exception as error:
         outcome.checks.append(failed_with("trace", error, job.project, "tracing stops", "trace"))
         return
-    checks = replay.compare(model, graph)
+    replay.reference.observations = _cases_of_the_target(replay, model, job.conditions)
+    if not replay.reference.observations:
+        outcome.checks.append(
+            Check("trace", "skipped", "it traces, but no input has the target's mode and concrete arguments")
+        )
+        return
+    checks = replay.compare(model, _by_position(model, graph) if job.conditions.concrete_args else graph)
+    checks = [check for check in checks if check.name != "gradients" or job.conditions.training is not False]
     if failure := Outcome(checks).failure:
         verb = "fails in" if failure.fault == "error" else "differs from eager:"
         is_memory = failure.fault == "worker"

@@ -1,0 +1,136 @@
+"""`fxlint init`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fxlint.cli.options import config_options, settings_from
+from fxlint.cli.streams import emit
+from fxlint.config import Settings, writing
+from fxlint.phrases import counted, shown
+
+if TYPE_CHECKING:
+    from fxlint.targets.proposals import Proposal
+
+_MAX_PLACES = 3
+
+
+@click.command()
+@click.option(
+    "--hook/--no-hook", default=None, help="Add the pre-commit hook.  [default: ask, or no without a terminal]"
+)
+@click.option("--baseline/--no-baseline", "accepts", default=None, help="Accept today's findings.  [default: the same]")
+@click.option("--dry-run", is_flag=True, help="Show what would be written, and change nothing.")
+@config_options
+def init(hook: bool | None, accepts: bool | None, dry_run: bool, **options: Any) -> None:
+    """Find the models that the project traces, and declare them as targets in its configuration."""
+    settings = settings_from(options)
+    path, found = _configuration_file(settings), _proposals(settings)
+    for each in found:
+        _show(each)
+    declared = {(target.root, target.tracer) for target in settings.analysis.targets}
+    new = [each for each in found if (each.table["root"], each.table["tracer"]) not in declared]
+    texts = [writing.target_text(path, each.table, _comments(each), not each.doubt) for each in new]
+    texts = [text for text in texts if not writing.has_text(path, text)]
+    if dry_run:
+        emit([[(row, "")] for text in texts for row in ("", *text.splitlines())])
+        return
+    if texts:
+        writing.append_targets(path, texts)
+    _say(_outcome(found, new if texts else [], path, bool(declared)))
+    _offer_hook(settings.root / ".pre-commit-config.yaml", hook)
+    _offer_baseline(settings_from(options), accepts)
+
+
+def _configuration_file(settings: Settings) -> Path:
+    shared = settings.root / "pyproject.toml"
+    in_use = (Path(layer.origin) for layer in settings.layers[:-1])
+    return next(in_use, shared if shared.is_file() else settings.root / "fxlint.toml")
+
+
+def _proposals(settings: Settings) -> "list[Proposal]":
+    from fxlint.checker import Checker
+
+    unsaved = settings.root / "fxlint init.py"
+    return Checker(replace(settings.analysis, targets=()), (), {unsaved: b""}).proposals(unsaved)
+
+
+def _places(proposal: "Proposal") -> str:
+    more = len(proposal.places) - _MAX_PLACES
+    return ", ".join(proposal.places[:_MAX_PLACES]) + f" and {more} more" * (more > 0)
+
+
+def _comments(proposal: "Proposal") -> list[str]:
+    remark = f"Not resolved: {proposal.doubt}" if proposal.doubt else proposal.guess
+    return [f"From {_places(proposal)}.", *[f"{remark}."] * bool(remark)]
+
+
+def _show(proposal: "Proposal") -> None:
+    if proposal.doubt:
+        emit([[("not resolved: ", "bold yellow"), (f"{_places(proposal)}: {proposal.doubt}", "")]])
+    else:
+        target = f"{proposal.table['root']} under {proposal.table['tracer']}, from {_places(proposal)}"
+        emit([[("found: ", "bold green"), (target + f"; {proposal.guess}" * bool(proposal.guess), "")]])
+
+
+def _outcome(found: "list[Proposal]", written: "list[Proposal]", path: Path, has_targets: bool) -> str:
+    live = sum(not each.doubt for each in written)
+    if not found:
+        said = "No call that traces a model was found."
+    elif not written:
+        said = f"{shown(path)} has them all already."
+    else:
+        rest = len(written) - live
+        said = (
+            f"Wrote {counted(live, 'target')} to {shown(path)}"
+            + f", and {rest} to complete as comments" * bool(rest)
+            + "."
+        )
+    scope = "Only what the declared targets reach is reported." if live or has_targets else "Every class is checked."
+    return f"{said} {scope}"
+
+
+def _offer_hook(path: Path, is_wanted: bool | None) -> None:
+    if writing.has_hook(path):
+        return
+    if not _agrees(
+        is_wanted, f"Add the pre-commit hook to {shown(path)}?", "`fxlint init --hook` adds the pre-commit hook."
+    ):
+        return
+    if writing.add_hook(path):
+        _say(f"Added the hook to {shown(path)}. It runs the fxlint that is on the PATH.")
+    else:
+        _say(f"{shown(path)} has no plain `repos:` list, so it was not changed. Add this to its repositories:")
+        emit(writing.HOOK)
+
+
+def _offer_baseline(settings: Settings, is_wanted: bool | None) -> None:
+    from fxlint.config.inclusion import discover
+    from fxlint.engine.fixing.accept import write_baselines
+    from fxlint.engine.session import Session
+
+    if is_wanted is False or (is_wanted is None and settings.baseline.exists()):
+        return
+    session = Session(discover([settings.root], settings), settings, use_baseline=False)
+    state = session.state({})
+    _say(f"`fxlint` now gives {counted(len(state.findings), 'finding')}.")
+    hint = "`fxlint init --baseline` accepts them, so that only new ones fail."
+    if state.findings and _agrees(is_wanted, "Accept them in a baseline, so that only new ones fail?", hint):
+        for path, size in write_baselines(session, state).items():
+            _say(f"Wrote {counted(size, 'finding')} to {shown(path)}.")
+
+
+def _agrees(answer: bool | None, question: str, hint: str) -> bool:
+    if answer is not None:
+        return answer
+    if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        return click.confirm(question, default=True)
+    _say(hint)
+    return False
+
+
+def _say(text: str) -> None:
+    emit([[(text, "")]])

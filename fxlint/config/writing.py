@@ -1,0 +1,85 @@
+"""Adds to a project's configuration files, and leaves every byte that they hold as it is."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fxlint.config.loading import parse_toml
+from fxlint.errors import UsageError
+
+HOOK = """\
+- repo: local
+  hooks:
+    - id: fxlint
+      name: fxlint
+      entry: fxlint check --force-exclude
+      language: system
+      types_or: [python, jupyter]
+      require_serial: true
+"""
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_REPOS = re.compile(r"^repos:[ \t]*(?:#.*)?\r?\n(?=(?:[ \t]*(?:#.*)?\r?\n)*([ ]*)-)", re.M)
+
+
+def target_text(path: Path, table: Mapping[str, object], comments: Sequence[str], is_live: bool) -> str:
+    is_shared = path.name == "pyproject.toml" or "[tool.fxlint" in _read(path)
+    rows = [f"[[{'tool.fxlint.' * is_shared}targets]]", *(f"{key} = {_toml(value)}" for key, value in table.items())]
+    remarks = [f"# {' '.join(comment.split())}" for comment in comments]
+    return "".join(f"{row}\n" for row in (*remarks, *(row if is_live else f"# {row}" for row in rows)))
+
+
+def has_text(path: Path, text: str) -> bool:
+    """Whether a file holds some rows already, apart from the comments above them."""
+    rows = text[text.rindex("\n", 0, text.index("[[")) + 1 :]
+    return rows in _read(path).replace("\r\n", "\n")
+
+
+def append_targets(path: Path, texts: Sequence[str]) -> None:
+    old = _read(path)
+    new = old + _with_newlines_of(old, "\n" * (bool(old) + (old[-1:] not in "\n")) + "\n".join(texts))
+    try:
+        parse_toml(new.removeprefix("\ufeff"))
+    except ValueError as error:
+        raise UsageError(f"{path} was not changed, since `[[targets]]` cannot follow what it holds: {error}.") from None
+    _write(path, new)
+
+
+def has_hook(path: Path) -> bool:
+    return "fxlint" in _read(path)
+
+
+def add_hook(path: Path) -> bool:
+    """False where the file's layout gives no safe place."""
+    old = _read(path) or "repos:\n"
+    found = _REPOS.search(old)
+    if not found and old != "repos:\n":
+        return False
+    end, indent = (found.end(), found[1]) if found else (len(old), "  ")
+    _write(path, old[:end] + _with_newlines_of(old, "".join(indent + row for row in HOOK.splitlines(True))) + old[end:])
+    return True
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        keys = {key: key if _BARE_KEY.fullmatch(key) else _toml(key) for key in value}
+        return "{ " + ", ".join(f"{keys[key]} = {_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _with_newlines_of(old: str, text: str) -> str:
+    return text.replace("\n", "\r\n") if "\r\n" in old else text
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_bytes().decode() if path.exists() else ""
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} cannot be read: {error}.") from None
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}.") from None

@@ -1,0 +1,63 @@
+"""Fits the conditions of a run to the targets that trace the model, and lists where it cannot."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from fxlint.targets.uses import Use
+from fxlint.verify.protocol import Conditions
+
+_RUN_ON_A_CPU = ("TrainPipelineSparseDist", "EvalPipelineSparseDist")
+
+
+class Fit(NamedTuple):
+    conditions: Conditions
+    pipelines: bool
+    traces: bool
+    departures: list[str]
+    """How the run differs from what the project does, each as a clause."""
+
+
+def fitted(base: Conditions, uses: list[Use], has_lookups: bool) -> Fit:
+    """One target for each tracer is followed, a root before a part."""
+    uses = sorted(dict.fromkeys(uses), key=lambda use: use.wrapper is not None)
+    piped = [use for use in uses if has_lookups and use.tracer != "fx"]
+    traced = [use for use in uses if use.tracer == "fx" or (use.tracer is None and not has_lookups)]
+    conditions, departures = base, list[str]()
+    for use, *others in filter(None, (piped, traced)):
+        conditions = replace(conditions, environment={**conditions.environment, **dict(use.environment)})
+        conditions = (_as_traced if use in traced else _as_pipelined)(conditions, use, departures)
+        departures += [f"it ran on its own, where `{use.name}` has it inside `{use.wrapper}`"] * bool(use.wrapper)
+        departures += [f"it ran without the `{each}` of `{use.name}`" for each in use.extras]
+        unlike = (other for other in others if other._replace(name=use.name) != use)
+        departures += [f"it followed `{use.name}` and not `{other.name}`" for other in unlike]
+    pipelines = has_lookups and bool(piped or not traced)
+    return Fit(conditions, pipelines, bool(traced) or not has_lookups, departures)
+
+
+def _as_traced(conditions: Conditions, use: Use, departures: list[str]) -> Conditions:
+    concrete = {} if use.wrapper else dict(use.concrete)
+    departures += [
+        f"`{name}` was traced, since its concrete value is not known" for name in concrete if concrete[name] is ...
+    ]
+    return replace(
+        conditions,
+        enters_every_child=True,
+        training=use.training,
+        leaf_names=(*conditions.leaf_names, *use.leaf_names),
+        concrete_args={name: value for name, value in concrete.items() if value is not ...},
+    )
+
+
+def _as_pipelined(conditions: Conditions, use: Use, departures: list[str]) -> Conditions:
+    if use.pipeline and use.pipeline != conditions.pipeline:
+        is_free = conditions.pipeline == Conditions().pipeline
+        if is_free and use.pipeline in _RUN_ON_A_CPU:
+            conditions = replace(conditions, pipeline=use.pipeline)
+        else:
+            departures.append(f"it ran under {conditions.pipeline}, where the project uses {use.pipeline}")
+    stated = [value for key, value in conditions.pipeline_options.items() if key.startswith("pipeline_p")]
+    if use.runs_postprocs is None and not stated:
+        departures.append("`pipeline_postproc` was on, and whether the project turns it on is not known")
+    elif stated and use.runs_postprocs not in (None, stated[0]):
+        departures.append(f"`pipeline_postproc` was {stated[0]} as configured, unlike in `{use.name}`")
+    return replace(conditions, runs_postprocs=use.runs_postprocs is not False)
