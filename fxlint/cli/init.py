@@ -15,7 +15,7 @@ from fxlint.phrases import counted, shown
 if TYPE_CHECKING:
     from fxlint.targets.proposals import Proposal
 
-_MAX_PLACES = 3
+_MAX_PLACES = 2
 
 
 @click.command()
@@ -26,7 +26,7 @@ _MAX_PLACES = 3
 @click.option("--dry-run", is_flag=True, help="Show what would be written, and change nothing.")
 @config_options
 def init(hook: bool | None, accepts: bool | None, dry_run: bool, **options: Any) -> None:
-    """Find the models that the project traces, and declare them as targets in its configuration."""
+    """Find the models that the code below the working folder traces, and declare them as targets in its configuration."""
     settings = settings_from(options)
     path, found = _configuration_file(settings), _proposals(settings)
     for each in found:
@@ -54,7 +54,7 @@ def _configuration_file(settings: Settings) -> Path:
 def _proposals(settings: Settings) -> "list[Proposal]":
     from fxlint.checker import Checker
 
-    unsaved = settings.root / "fxlint init.py"
+    unsaved = Path.cwd() / "fxlint init.py"
     return Checker(replace(settings.analysis, targets=()), (), {unsaved: b""}).proposals(unsaved)
 
 

@@ -11,7 +11,8 @@ from fxlint.source.search import searchable
 _BYTES_ALWAYS_TRACED = 100_000
 """Of the files that define variants. More would take longer than a hook should."""
 _FEWEST = 3
-_DEFINED = re.compile(rb"(?:def|class) (\w+)")
+_DEFINED = re.compile(rb"class (\w+)|def (\w+)\((?=[^)]*(?:Tensor|atch|, *\w+[,)=])|(?!self)\w+[,)=])")
+"""Classes, and the functions that may be given a tensor or a batch."""
 _NAME = re.compile(rb"\w+(?=[(),])")
 
 
@@ -22,7 +23,9 @@ def sample(
         return owners
 
     def words(pattern: re.Pattern[bytes], file: str) -> set[bytes]:
-        return set(pattern.findall(searchable(Path(file), overlay.get(Path(file)))))
+        return {
+            found[found.lastindex or 0] for found in pattern.finditer(searchable(Path(file), overlay.get(Path(file))))
+        }
 
     common = graph.reachable_from(shared).union(changed)
     own = {owner: graph.reachable_from([owner]) - common for owner in owners}

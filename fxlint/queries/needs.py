@@ -98,7 +98,8 @@ def _tests_between(outer: ast.AST, inner: ast.AST) -> Iterator[_Test]:
             is_then = inner in outer.body
             # Where the other arm only raises, every model that works takes this one.
             other = outer.orelse if is_then else outer.body
-            yield from [] if other and isinstance(other[-1], ast.Raise) else [(outer.test, is_then)]
+            is_forced = other and isinstance(other[-1], ast.Raise) and not (is_then and _compares(outer.test, ast.Eq))
+            yield from [] if is_forced else [(outer.test, is_then)]
         blocks = (getattr(outer, name, ()) for name in ("body", "orelse"))
         for earlier in (each for block in blocks if inner in block for each in block[: block.index(inner)]):
             if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], (ast.Return, ast.Continue, ast.Break)):

@@ -42,7 +42,7 @@ def pinned(package: str, newest: Version, folder: Path, read: Callable[[Path], s
     for text in _texts(folder, read):
         if found := locked.search(text):
             return parse_version(found[1])
-        for requirement in required.findall(text):
+        for requirement in required.findall("\n".join(row for row in text.splitlines() if package in row.lower())):
             if version := _newest_allowed(requirement, newest):
                 return version
     return None

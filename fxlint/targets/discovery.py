@@ -30,6 +30,7 @@ Definition = tuple[Path, int]
 class Sighting(NamedTuple):
     """One handover, in data that keep no trace alive."""
 
+    file: Path
     entry: str
     place: str
     tracer: Tracer
@@ -137,6 +138,7 @@ def _sighting(m: Skimmer, handover: Handover, builder: Function | None) -> Sight
     tracer = handover.tracer
     kept = model.tracer.leaves if model and not model.has_undecided_leaves else ()
     return Sighting(
+        m.scope.file.path,
         handover.target.name,
         builders.label(builders.place_of(handover)),
         tracer,

@@ -101,7 +101,8 @@ class Models:
     def classes_defined(self, scope: Scope) -> list[str]:
         """The models of a file, where declared targets may leave some out."""
         is_counted = self.project.options.targets and not is_test_file(scope.file.path, scope.root)
-        return [_key(cls) for cls in self.symbols.module_classes(scope)] if is_counted else []
+        classes = self.symbols.module_classes(scope) if is_counted else []
+        return [_key(cls) for cls in classes if not is_data_helper(cls, False, lambda: True)]
 
     def classes_reached(self, model: Part) -> list[str]:
         if not (self.project.options.targets and model.trace):

@@ -27,9 +27,11 @@ class Proposal(NamedTuple):
 
 
 def proposals(models: Models, asker: Scope, survey: Survey) -> list[Proposal]:
+    """For the calls in the asker's folder and below."""
     found: dict[str, Proposal] = {}
-    sightings = models.discovery.all_sightings(asker)
-    for sighting in sightings:
+    for sighting in (
+        each for each in models.discovery.all_sightings(asker) if asker.file.path.parent in each.file.parents
+    ):
         new = _proposal(models, asker, survey, sighting)
         known = found.setdefault(repr((new.table, bool(new.doubt))), new)
         known.places.extend(place for place in list(new.places) if place not in known.places)
@@ -44,9 +46,10 @@ def _proposal(models: Models, asker: Scope, survey: Survey, sighting: Sighting) 
         if base:
             arguments[wrapper.parameter] = reference(base)
             guess = f"`{base.name}` is assumed for `{wrapper.parameter}`, as the base of the classes that fit"
-    if sighting.root and None not in arguments.values() and (guess or "annotation" in doubt):
-        table.update({} if arguments else {"with-subclasses": True})
+    if guess and None not in arguments.values():
         doubt = ""
+    elif doubt and sighting.root and not arguments:
+        table["with-subclasses"] = True
     if arguments:
         table["arguments"] = {name: cls or UNKNOWN_CLASS for name, cls in arguments.items()}
     tracer, constants = sighting.tracer, sighting.concrete

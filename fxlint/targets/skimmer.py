@@ -52,7 +52,7 @@ class Skimmer(Interpreter):
         self._reach = reach
         self._kept: dict[Instance, Leaves] = {}
         self._in_eval_mode: dict[Module, Condition] = {}
-        self._environment: dict[str, str] = {}
+        self._environment: dict[str, tuple[Condition, str]] = {}
 
     def attribute(self, value: Value, name: str, node: Node) -> Value:
         if type(value) is Instance and not (value.cls and value.cls.definer(name)):
@@ -62,8 +62,13 @@ class Skimmer(Interpreter):
         return attributes.attribute(self, value, name, node)
 
     def set_variable(self, name: Value, value: Value) -> None:
-        if (key := text_of(name)) and (text := text_of(value)) is not None:
-            self._environment[key] = text
+        key, text = text_of(name), text_of(value)
+        if key and text is not None:
+            self._environment[key] = self.path, text
+        elif key:
+            self._environment.pop(key, None)
+        else:  # as where earlier values are put back in a loop
+            self._environment.clear()
 
     def intercept(self, callee: Value, arguments: Arguments, node: Node) -> Value | None:
         first = arguments.positional[0] if arguments.positional else None
@@ -98,6 +103,8 @@ class Skimmer(Interpreter):
             return arguments.positional[0]
         if name in environ.SETTERS and len(arguments.positional) == 2:
             self.set_variable(*arguments.positional)
+        if name in environ.UNSETTERS and arguments.positional:
+            self.set_variable(arguments.positional[0], NONE)
         return None
 
     def _library_method(self, receiver: Instance, name: str, arguments: Arguments, node: Node) -> Value | None:
@@ -197,10 +204,11 @@ class Skimmer(Interpreter):
         return is_own or (module not in self._in_eval_mode and bool(parts) and all(map(self._is_in_eval_mode, parts)))
 
     def _note(self, found: Handover) -> None:
+        variables = sorted((name, text) for name, (when, text) in self._environment.items() if self.certain(when))
         for option in options(self.narrow(found.model)):
-            tracer = replace(found.tracer, environment=tuple(sorted(self._environment.items())))
-            is_fixed = not (found.pipeline or found.target.traces_each_mode) and isinstance(option, Module)
-            if is_fixed and isinstance(option, Module) and self._is_in_eval_mode(option):
+            tracer = replace(found.tracer, environment=tuple(variables))
+            has_one_mode = not (found.pipeline or found.target.traces_each_mode)
+            if has_one_mode and isinstance(option, Module) and self._is_in_eval_mode(option):
                 tracer = replace(tracer, training=False)
             if not isinstance(option, Function):
                 self.handovers.append(found._replace(model=option, tracer=tracer))

@@ -10,6 +10,7 @@ from fxlint.tracer.real.behaviour import Tracer
 
 HANDLERS = Handlers()
 SETTERS = ("os.putenv", "os.environ.setdefault")
+UNSETTERS = ("os.unsetenv", "os.environ.pop")
 
 
 def is_environ(value: Value) -> bool:

@@ -285,7 +285,7 @@ def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None)
     results, rest = [], ALWAYS
     for entry in reversed(entries):
         matches = operators.equal(m, entry.key or NONE, key)
-        if entry.repeated and matches != ALWAYS:
+        if entry.repeated and matches != ALWAYS and not (isinstance(entry.key, Const) and isinstance(key, Const)):
             if isinstance(entry.value, Unknown) and (name := text_of(key)):
                 m.keywords_wanted.add(name)
             matches = m.fact((entry.value, key.value if isinstance(key, Const) else key), "in")

@@ -162,14 +162,18 @@ class Summaries:
             ways, key = self._places[record]
             self._release(ways.pop(key))
 
-    def _release(self, entry: _Fork | Record[Any]) -> None:
-        if isinstance(entry, _Fork):
-            self._release_all(entry.ways)
-        else:
-            del self._places[entry]
-            if entry.summary:
-                entry.summary.release()
-        take_apart([], [entry])
+    def _release(self, first: _Fork | Record[Any]) -> None:
+        pending = [first]  # A summary may have asked more questions than Python's stack is deep.
+        while pending:
+            entry = pending.pop()
+            if isinstance(entry, _Fork):
+                pending += entry.ways.values()
+                entry.ways.clear()
+            else:
+                del self._places[entry]
+                if entry.summary:
+                    entry.summary.release()
+            take_apart([], [entry])
 
     def _release_all(self, ways: dict[object, _Fork | Record[object]]) -> None:
         while ways:
