@@ -10,6 +10,8 @@ class Wrapper(NamedTuple):
     name: str
     parameter: str
     methods: tuple[str, ...]
+    is_traced: bool
+    """Whether a file that uses an fx tracer builds it."""
 
 
 class Survey(NamedTuple):

@@ -19,10 +19,8 @@ _MAX_PLACES = 2
 
 
 @click.command()
-@click.option(
-    "--hook/--no-hook", default=None, help="Add the pre-commit hook.  [default: ask, or no without a terminal]"
-)
-@click.option("--baseline/--no-baseline", "accepts", default=None, help="Accept today's findings.  [default: the same]")
+@click.option("--hook/--no-hook", default=None, help="Add the pre-commit hook.  [default: ask]")
+@click.option("--baseline/--no-baseline", "accepts", default=None, help="Accept the findings.  [default: ask]")
 @click.option("--dry-run", is_flag=True, help="Show what would be written, and change nothing.")
 @config_options
 def init(hook: bool | None, accepts: bool | None, dry_run: bool, **options: Any) -> None:

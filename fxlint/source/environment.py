@@ -49,9 +49,6 @@ class Environment:
     def torchrec_version(self) -> Version:
         return self._version("torchrec", self._options.torchrec_version)
 
-    def has_source_of_its_torchrec(self) -> bool:
-        return self._installed("torchrec", self.package_folders) == self.torchrec_version
-
     @property
     def _homes(self) -> list[Path]:
         return list(dict.fromkeys([self._root, self.repository]))

@@ -255,7 +255,7 @@ class Models:
 
     def _in_any_wrapper(self, cls: Class, tracer: Tracer) -> Iterator[Trace]:
         """A class inside each wrapper that takes any module, and calls methods that this one has."""
-        for found in self._survey.wrappers:
+        for found in (each for each in self._survey.wrappers if tracer is TORCHREC or each.is_traced):
             if not all(map(cls.method, found.methods)) or is_test_file(cls.scope.file.path, cls.scope.root):
                 continue
             if (tracer is TORCHREC and not self.symbols.references.may_hold_lookup(cls)) or self._is_a_part(cls):

@@ -81,15 +81,14 @@ class Reach:
     def _callees(self, text: str, scope: Scope) -> Iterator[Value | None]:
         """Read from the text, which is many times faster than walking the tree. A false match costs only time."""
         names = dict.fromkeys(reversed(_CALLED_BACKWARDS.findall(text[::-1])))
+        inner = self._inner_imports[scope] if " import " in text else {}
         for head, *rest in (name[::-1].split(".") for name in names):
             callee = self._symbols.lookup(scope, head) if head in scope.bindings or "*" in scope.bindings else None
+            if head in inner:
+                callee = self._symbols.imported(*inner[head], scope)
             for name in rest:
                 callee = callee and self._symbols.member(callee, name)
             yield callee
-        if " import " in text:
-            for statement in self._inner_imports[scope]:
-                used = [alias for alias in statement.names if f"{alias.asname or alias.name}(" in text]
-                yield from (self._symbols.imported(statement, alias, scope) for alias in used)
 
 
 def copies_the_pipeline(cls: Class) -> bool:
@@ -109,14 +108,16 @@ def _leads_to_a_tracer(cls: Class) -> bool:
     return any("def is_leaf_module(" in text and "ShardedModule" in text for text in texts)
 
 
-def _inner_imports(scope: Scope) -> list[ast.ImportFrom]:
-    """The imports inside functions, which is where a tracer is often imported."""
+def _inner_imports(scope: Scope) -> dict[str, tuple[ast.Import | ast.ImportFrom, ast.alias]]:
+    """The names that imports inside functions bind, which is where a tracer is often imported."""
     definitions = [s for s in flattened(scope.file.tree.body) if isinstance(s, (ast.FunctionDef, ast.ClassDef))]
-    found = []
+    found = {}
     for definition in definitions:
-        body = list(flattened(definition.body))
-        definitions += [s for s in body if isinstance(s, (ast.FunctionDef, ast.ClassDef))]
-        found += [s for s in body if isinstance(s, ast.ImportFrom)]
+        for statement in flattened(definition.body):
+            if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+                definitions.append(statement)
+            elif isinstance(statement, (ast.Import, ast.ImportFrom)):
+                found.update({a.asname or a.name.partition(".")[0]: (statement, a) for a in statement.names})
     return found
 
 

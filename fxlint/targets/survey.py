@@ -50,7 +50,7 @@ class Surveyor:
         functions = [word for word in TRACING_WORDS if word.islower()]
         tracing = self._handing_over(TRACING_WORDS, self._files_with_any(["fx", *functions]))
         uses_torchrec = bool(self._files_with("torchrec"))
-        wrappers = self._wrappers(None if uses_torchrec else tracing) if uses_torchrec or tracing else ()
+        wrappers = self._wrappers(tracing, uses_torchrec) if uses_torchrec or tracing else ()
         return Survey(_names(self._pipeline_files()), _names(tracing), tuple(wrappers))
 
     def _pipeline_files(self) -> set[Path]:
@@ -113,20 +113,15 @@ class Surveyor:
         is_exported = package in self._files_with(path.stem) or path == package
         return {path} | self._files_with_any([path.stem, path.parent.name] if is_exported else [path.stem])
 
-    def _wrappers(self, users: set[Path] | None) -> Iterator[Wrapper]:
-        """Without `users`, any in the project. With them, those that these files name."""
-        paths = self._files_with("forward")
-        named = users and {word for path in users for word in _WORD.findall(self._text(path))}
-        if named:
-            paths &= users.union(*map(self._imported_by, users)) if users else set()
+    def _wrappers(self, tracing: set[Path], uses_torchrec: bool) -> Iterator[Wrapper]:
+        """Without TorchRec, only those that a file which traces names."""
+        named = {word for path in tracing for word in _WORD.findall(self._text(path))}
+        paths = (each for each in self._files_with("forward") if uses_torchrec or each in tracing or each.stem in named)
         for path in sorted(each for each in paths if _METHOD_OF_CHILD.search(self._raw(each))):
             for kind, name, body in _DEFINITION.findall(self._text(path)):
-                if kind == "class" and (named is None or name in named):
-                    yield from (Wrapper(str(path), name, *found) for found in _any_modules(body))
-
-    def _imported_by(self, path: Path) -> set[Path]:
-        words = set(_WORD.findall(self._text(path)))
-        return {each for each in self._files_with("forward") if each.stem in words}
+                is_traced = name in named and any(_uses({name}, self._text(each)) for each in tracing)
+                if kind == "class" and (uses_torchrec or is_traced):
+                    yield from (Wrapper(str(path), name, *found, is_traced) for found in _any_modules(body))
 
     def _files_with_any(self, words: Iterable[str]) -> set[Path]:
         return set().union(*map(self._files_with, words))
@@ -175,7 +170,7 @@ def _any_modules(cls: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     for attribute in dict.fromkeys(attribute for attribute, _ in calls):
         methods = {method for each, method in calls if each == attribute} - libraries.MODULE_METHODS - {"forward"}
         kept = methods and re.search(rf"self\.{attribute}(?::[^=\n]*)? = (\w+)\s", initializer[2])
-        if kept and re.search(rf"\b{kept[1]}(?:: *['\"]?(?:[\w.]*\.)?Module['\"]?)?\s*(?:,|$)", initializer[1]):
+        if kept and re.search(rf",\s*{kept[1]}(?:: *['\"]?(?:[\w.]*\.)?Module['\"]?)?\s*(?:,|$)", initializer[1]):
             yield kept[1], tuple(sorted(methods))
 
 

@@ -14,7 +14,7 @@ from fxlint.queries.pipeline.causes import Cause, Flaw
 from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
 from fxlint.trace import flow
-from fxlint.trace.flow import is_step
+from fxlint.trace.flow import is_read_from_batch, is_step
 from fxlint.trace.record import ChildLoop, Divergence, Events, LibraryCall, ModuleUse, Mutation, Site, Trace, TypeTest
 from fxlint.trace.types import class_name
 from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Traced, leaves, options, text_of
@@ -189,8 +189,14 @@ def _divergences(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     for route in routes:
         site = route.call.site
         if not site.in_graph:
-            if not any(other.lookup is route.lookup and other.call.site.in_graph for other in routes):
+            twins = [other for other in routes if other.lookup is route.lookup and other.call.site.in_graph]
+            traced = {recipe(leaf) for twin in twins for argument in twin.call.inputs for leaf in leaves(argument)}
+            given = (leaf for argument in route.call.inputs for leaf in leaves(argument) if is_read_from_batch(leaf))
+            if not twins:
                 yield Cause(Flaw.TRACING_ONLY_PATH, site, Verdict.NOT_PIPELINED, [route], module=route.lookup)
+            elif any(recipe(leaf) not in traced for leaf in given):
+                is_felt = any(twin.pipelined for twin in twins)
+                yield Cause(Flaw.TRACING_ONLY_PATH, site, Verdict.WRONG_RESULT, twins, is_felt, route.lookup)
             continue
         for call in filter(diverging.__contains__, (route.call, *route.postprocs)):
             traced = {recipe(leaf) for argument in call.inputs for leaf in leaves(argument)}

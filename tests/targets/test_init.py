@@ -1,0 +1,77 @@
+"""`fxlint init`."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+import yaml
+from cli.project import COMMAND
+
+from targets.models import GATE, write_shop
+
+TRAIN = """\
+from torchrec.distributed import TrainPipelineSparseDist
+from registry import create, load
+from shop.base import Train
+
+
+def train(name, optimizer, device):
+    return TrainPipelineSparseDist(Train(create(name)), optimizer, device)
+
+
+def export(path):
+    import torch
+
+    return torch.fx.symbolic_trace(load(path))
+"""
+EXPORT = GATE + "\n\ntorch.fx.symbolic_trace(Net().eval())\n"
+
+
+@pytest.mark.parametrize("old", ["", "# Ours.\r\n[tool.other]\r\nkey = 1", '[tool.fxlint]\nignore = ["FX4"] # why\n'])
+def test_targets_are_added_below_what_the_file_holds(project, old):
+    write_shop(project, None)
+    project.write("train.py", TRAIN)
+    project.write("pyproject.toml", old)
+    run = project.run("init", stdin=subprocess.DEVNULL)
+    written = project.read("pyproject.toml")
+
+    assert run.code == 0 and "found: shop.base:Train under torchrec" in run.out
+    assert "not resolved: symbolic_trace at train.py:13" in run.out
+    assert written.startswith(old) and 'arguments = { inner = "shop.base:Base" }' in written
+    assert ("\r" in old) == (written.count("\r\n") == written.count("\n"))
+    assert project.run().code == 0 and ".pre-commit-config.yaml" not in project.names()
+    assert "has them all already" in project.run("init").out and project.read("pyproject.toml") == written
+
+
+def test_a_dry_run_and_a_file_that_cannot_be_extended_change_nothing(project):
+    project.write("net.py", EXPORT)
+    assert 'root = "net:Net"' in project.run("init", "--dry-run").out and project.read("pyproject.toml") == ""
+    project.configure("targets = []")
+    run = project.run("init")
+    assert run.code == 2 and "was not changed" in run.err
+    assert project.read("pyproject.toml") == "[tool.fxlint]\ntargets = []\n"
+
+
+@pytest.mark.parametrize(
+    "old", [None, "repos:\n- repo: meta\n  hooks: []\nfail_fast: true\n", "repos:  # ours\n\n    - repo: meta\n"]
+)
+def test_the_hook_and_the_baseline_are_added_on_request(project, old):
+    project.write("net.py", EXPORT)
+    if old:
+        project.write(".pre-commit-config.yaml", old)
+    assert project.run("init", "--hook", "--baseline").code == 0
+    repos = yaml.safe_load(project.read(".pre-commit-config.yaml"))["repos"]
+    assert [each["repo"] for each in repos] == ["local", "meta"][: 1 + bool(old)]
+    assert project.found() == [] and project.found("--ignore-baseline") == ["net.py:FX201"]
+
+
+def test_in_a_terminal_it_asks(project):
+    project.write("net.py", EXPORT)
+    screen, terminal = pty.openpty()
+    os.write(screen, b"y\nn\n")
+    subprocess.run(
+        [COMMAND, "init"], cwd=project.root, env=project.env, stdin=terminal, stdout=terminal, timeout=120, check=True
+    )
+    os.close(screen), os.close(terminal)
+    assert ".pre-commit-config.yaml" in project.names() and "fxlint-baseline.jsonl" not in project.names()
