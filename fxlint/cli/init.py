@@ -24,7 +24,7 @@ _MAX_PLACES = 2
 @click.option("--dry-run", is_flag=True, help="Show what would be written, and change nothing.")
 @config_options
 def init(hook: bool | None, accepts: bool | None, dry_run: bool, **options: Any) -> None:
-    """Find the models that the code below the working folder traces, and declare them as targets in its configuration."""
+    """Find the models that are traced below the working folder, and declare them as targets."""
     settings = settings_from(options)
     path, found = _configuration_file(settings), _proposals(settings)
     for each in found:

@@ -10,6 +10,7 @@ from fxlint.program.classes import Class
 from fxlint.targets.declared import Declared
 from fxlint.targets.discovery import Discovery, class_key, reference
 from fxlint.trace.record import PipelineBuilt
+from fxlint.tracer.real.behaviour import Habit
 
 
 class Use(NamedTuple):
@@ -26,6 +27,7 @@ class Use(NamedTuple):
     pipeline: str | None = None
     runs_postprocs: bool | None = None
     extras: tuple[str, ...] = ()
+    sets_torchrec_flag: bool = True
 
 
 def uses_of(cls: Class, discovery: Discovery, declared: Declared) -> list[Use]:
@@ -69,6 +71,7 @@ def _discovered_uses(cls: Class, discovery: Discovery) -> Iterator[Use]:
                 each.entry if each.pipeline else None,
                 each.pipeline.runs_postprocs if each.pipeline else None,
                 each.extras,
+                Habit.SETS_TORCHREC_FLAG in each.tracer.habits,
             )
 
 

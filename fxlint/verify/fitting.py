@@ -42,6 +42,7 @@ def _as_traced(conditions: Conditions, use: Use, departures: list[str]) -> Condi
     return replace(
         conditions,
         enters_every_child=True,
+        sets_torchrec_flag=use.sets_torchrec_flag,
         training=use.training,
         leaf_names=(*conditions.leaf_names, *use.leaf_names),
         concrete_args={name: value for name, value in concrete.items() if value is not ...},

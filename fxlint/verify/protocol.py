@@ -65,6 +65,7 @@ class Conditions:
     runs_postprocs: bool = True
     enters_every_child: bool = False
     """Whether fx traces a model with lookups whole, and not with the train pipeline's leaves."""
+    sets_torchrec_flag: bool = False
     training: bool | None = None
     """The only mode in which the graph is made and run."""
     concrete_args: dict[str, Any] = field(default_factory=dict)

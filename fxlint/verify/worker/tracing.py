@@ -2,6 +2,7 @@
 
 import fnmatch
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -18,22 +19,35 @@ from fxlint.verify.worker.subject import Subject
 from fxlint.verify.worker.values import Call
 
 
-class _Tracer(torch.fx.Tracer):
-    def __init__(self, leaf_names: tuple[str, ...], leaves: set[str]) -> None:
-        super().__init__()
-        self._leaf_names = leaf_names
-        self._leaves = leaves
+def _tracer(job: Job, leaves: set[str]) -> Any:
+    patterns, torchrec = job.conditions.leaf_names, sys.modules.get("torchrec.fx")
+    tracer: Any = torchrec.Tracer() if torchrec and job.conditions.sets_torchrec_flag else torch.fx.Tracer()
+    is_leaf_by_nature = tracer.is_leaf_module
 
-    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        names = [name for cls in type(m).__mro__ for name in (cls.__name__, f"{cls.__module__}.{cls.__name__}")]
-        is_declared = any(fnmatch.filter(names, pattern) for pattern in self._leaf_names)
-        return is_declared or module_qualified_name in self._leaves or super().is_leaf_module(m, module_qualified_name)
+    def is_named(definition: Any) -> bool:
+        names = (definition.__name__, f"{definition.__module__}.{definition.__name__}")
+        return any(fnmatch.filter(names, pattern) for pattern in patterns)
+
+    def is_leaf_module(m: nn.Module, name: str) -> bool:
+        return any(map(is_named, type(m).__mro__)) or name in leaves or bool(is_leaf_by_nature(m, name))
+
+    own = [each for each in list(sys.modules.values()) if job.project.owns(_file_of(each))]
+    functions = (value for module in own for value in vars(module).values() if inspect.isfunction(value))
+    tracer._autowrap_function_ids.update(id(function) for function in functions if is_named(function))
+    tracer._autowrap_search += own if patterns else []
+    tracer.is_leaf_module = is_leaf_module
+    return tracer
+
+
+def _file_of(module: object) -> str:
+    """Without `getattr`, which a lazy module answers by importing."""
+    return str(inspect.getattr_static(module, "__file__", ""))
 
 
 def trace(model: nn.Module, job: Job) -> torch.fx.GraphModule:
     conditions = job.conditions
     leaves = set(find_lookups(model)) if conditions.enters_every_child else _pipeline_leaves(model)
-    tracer: Any = _Tracer(conditions.leaf_names, leaves)
+    tracer = _tracer(job, leaves)
     if conditions.tracer_class:
         tracer = resolve(conditions.tracer_class, job.project)()
     graph = tracer.trace(model, conditions.concrete_args) if conditions.concrete_args else tracer.trace(model)
