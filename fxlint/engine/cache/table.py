@@ -7,7 +7,7 @@ from fxlint.engine.cache.facts import Fact, Observer
 from fxlint.engine.cache.storage import Storage
 
 MAX_EDITIONS = 1000
-"""The table only grows, so it starts afresh after this many runs have added to it."""
+"""The table only grows, so it starts afresh after this many additions. A run adds to it up to twice."""
 
 
 class FactTable:
