@@ -12,6 +12,8 @@ MAX_CALL_DEPTH = 400
 MAX_NESTED_COLLECTIONS = 8
 MAX_SEARCHED_BYTES = 8 * 2**20
 """The source that one search for the subclasses or users of a class may parse."""
+MAX_ENTRY_BYTES = 2 * 2**20
+"""The source through which a model's way to a tracer is followed, beyond the files that name the tracer."""
 
 
 class Exhausted(Exception):

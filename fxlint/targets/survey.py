@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from fxlint.budget import MAX_ENTRY_BYTES
 from fxlint.coverage import Owners, Survey, Wrapper
 from fxlint.knowledge import entry_points, libraries
 from fxlint.options import DeclaredTarget
@@ -17,6 +18,9 @@ from fxlint.source.search import WordSearch, searchable
 
 PIPELINE_WORDS = sorted(name.rpartition(".")[2] for name in libraries.PIPELINES)
 TRACING_WORDS = sorted({name.rpartition(".")[2] for name in entry_points.TAKING_A_MODEL})
+_NAMES_A_TRACER = re.compile(
+    "|".join([*filter(str.islower, TRACING_WORDS), r"\w\.Tracer", r"import (?:\([^)]*|.*)\bTracer", r"import \*"])
+)
 _DEFINITION = re.compile(r"^(def|class) (\w+)(.*(?:\n(?:[ \t)#].*|(?=\n)))*)", re.M)
 _PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|(?<=\s)#[^\n]*')
 _IMPORT = re.compile(r"import (?:\([^)]*\)|.*)")
@@ -48,7 +52,8 @@ class Surveyor:
 
     def survey(self) -> Survey:
         functions = [word for word in TRACING_WORDS if word.islower()]
-        tracing = self._handing_over(TRACING_WORDS, self._files_with_any(["fx", *functions]))
+        near = {path for path in self._files_with_any(["fx", *functions]) if _NAMES_A_TRACER.search(self._raw(path))}
+        tracing = self._handing_over(TRACING_WORDS, near)
         uses_torchrec = bool(self._files_with("torchrec"))
         wrappers = self._wrappers(tracing, uses_torchrec) if uses_torchrec or tracing else ()
         return Survey(_names(self._pipeline_files()), _names(tracing), tuple(wrappers))
@@ -92,21 +97,29 @@ class Surveyor:
     def _handing_over(self, words: Sequence[str], among: set[Path]) -> set[Path]:
         """The files that use one of some names, or a function or class of the project that does."""
         found: set[Path] = set()
-        pending = [(words, among)]
+        pending = [(set(words), among)]
         seen: set[tuple[Path, str]] = set()
         for wanted, near in pending:
-            for path in sorted(near):
-                present = {word for word in wanted if self._has(path, word)}
-                names = _with_other_names(present, self._text(path)) if present else present
-                if not _uses(names, _IMPORT.sub("", self._text(path)) if names else ""):
-                    continue
+            for path, names in self._users(wanted, near, found if seen else None).items():
                 found.add(path)
                 # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
                 definitions = (each for each in _DEFINITION.findall(self._text(path)) if "def forward(" not in each[2])
-                new = [name for _, name, body in definitions if (path, name) not in seen and _uses(names, body)]
+                new = {name for _, name, body in definitions if (path, name) not in seen and _uses(names, body)}
                 seen.update((path, name) for name in new)
-                pending += [(new, self._may_import(path))] if new else []
+                pending += [(new, self._may_import(path) & self._files_with_any(new))] if new else []
         return found
+
+    def _users(self, wanted: set[str], near: set[Path], earlier: set[Path] | None) -> dict[Path, set[str]]:
+        """Each with the names that it has for what is wanted. What much of a project uses is no wrapper of a tracer."""
+        if earlier is not None and sum(self._search.size(self._top, path) for path in near | earlier) > MAX_ENTRY_BYTES:
+            return {}
+        users = {}
+        for path in sorted(near):
+            present = {word for word in wanted if self._has(path, word)}
+            names = _with_other_names(present, self._text(path)) if present else present
+            if _uses(names, _IMPORT.sub("", self._text(path)) if names else ""):
+                users[path] = names
+        return users
 
     def _may_import(self, path: Path) -> set[Path]:
         package = path.parent / "__init__.py"
