@@ -12,6 +12,8 @@ MAX_CALL_DEPTH = 400
 MAX_NESTED_COLLECTIONS = 8
 MAX_SEARCHED_BYTES = 8 * 2**20
 """The source that one search for the subclasses or users of a class may parse."""
+MAX_CENSUS_BYTES = 2 * 2**20
+"""The source that is parsed for one question about the whole project. Past it, a fix is unsafe."""
 MAX_ENTRY_BYTES = 2 * 2**20
 """The source through which a model's way to a tracer is followed, beyond the files that name the tracer."""
 
@@ -37,6 +39,6 @@ class Budget:
             raise Exhausted("the limit of work", self)
 
 
-def check_search(size: int) -> None:
-    if size > MAX_SEARCHED_BYTES:
-        raise Exhausted(f"the limit of {MAX_SEARCHED_BYTES // 2**20} MiB of source that uses one class")
+def check_search(size: int, limit: int | None = None) -> None:
+    if size > (limit := limit or MAX_SEARCHED_BYTES):
+        raise Exhausted(f"the limit of {limit // 2**20} MiB of source that uses one name")

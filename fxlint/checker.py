@@ -75,10 +75,11 @@ class Checker:
         search: WordSearch | None = None,
         survey: Survey | None = None,
         in_haste: bool = False,
+        with_edits: bool = True,
     ) -> None:
         self._overlay = overlay or {}
         self._search = search or WordSearch(self._overlay)
-        self._project = Project(options, self._overlay, self._search)
+        self._project = Project(options, self._overlay, self._search, with_edits)
         self._survey = survey
         self._in_haste = in_haste
         self._rules = [rule() for rule in rules]

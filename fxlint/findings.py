@@ -45,10 +45,21 @@ class Fix:
     edits: tuple[Edit, ...]
     unsafe_reason: str | None = None
     claims: frozenset[str] = frozenset()
+    unwritten: frozenset[Path] = frozenset()
+    """The files that it would edit, in a run that has no use for the edits themselves."""
+
+    @property
+    def paths(self) -> set[Path]:
+        return {edit.span.path for edit in self.edits} | self.unwritten
 
     @property
     def is_safe(self) -> bool:
         return self.unsafe_reason is None
+
+
+def all_reasons(reasons: Iterable[str | None]) -> str | None:
+    """Why a fix is unsafe, with each reason once."""
+    return "; ".join(dict.fromkeys(part for reason in reasons if reason for part in reason.split("; "))) or None
 
 
 class Declined(Exception):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 TracerChoice = Literal["auto", "torchrec", "fx"]
+COMPILERS = ("script", "trace", "compile")
 REFERENCE = re.compile(r"(?:[^\W\d][\w.]*|[^:]+\.py):[^\W\d][\w.]*")
 """`package.module:Name` or `folder/file.py:Name`."""
 
@@ -60,3 +61,5 @@ class AnalysisOptions:
     """Glob patterns for functions and module classes that the project's tracer treats as leaves."""
     torch_version: str | None = None
     targets: tuple[DeclaredTarget, ...] = ()
+    compilers: tuple[str, ...] = ()
+    """Those that a safe fix must keep working, besides the ones that the project is seen to use."""

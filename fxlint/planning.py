@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fxlint.budget import Exhausted
-from fxlint.findings import Declined, Finding, Fix, Note, Span, merge_findings
+from fxlint.findings import Declined, Finding, Fix, Note, Span, all_reasons, merge_findings
 from fxlint.rule import Rule, Unplanned
 
 if TYPE_CHECKING:
@@ -63,10 +63,11 @@ def planned(candidates: Sequence[tuple[Candidate, Finding]], crashes: list[tuple
         for candidate in defects[finding.span, finding.code].values():
             candidate.plan()
             crashes += [(finding.code, candidate.crash)] * bool(candidate.crash)
-            if candidate.fix is None or fix is None or (fix.is_safe and not candidate.fix.is_safe):
-                fix = candidate.fix
-            if fix is None:
+            if candidate.fix is None:
+                fix = None
                 break
+            reasons = all_reasons([fix.unsafe_reason if fix else None, candidate.fix.unsafe_reason])
+            fix = replace(candidate.fix if fix is None or (fix.is_safe and reasons) else fix, unsafe_reason=reasons)
         findings.append(replace(finding, fix=fix, declined=candidate.declined))
     return _folded(findings, {each.rule.code for each, _ in candidates if each.rule.stops_tracing})
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _STDIN = Path("-")
 _TEXT_FORMATS = ("full", "concise")
+_FORMATS_WITH_EDITS = ("json", "sarif")
 
 
 class Flags(NamedTuple):
@@ -73,6 +74,7 @@ class CheckRun:
                 use_baseline=not (flags.ignore_baseline or flags.write_baseline),
                 progress=progress,
                 only_reports=not (flags.diff or self._settings.fix),
+                with_edits=flags.diff or self._settings.fix or self._settings.output_format in _FORMATS_WITH_EDITS,
             )
             state = session.state(overlay)
             if not (files or self._stdin or flags.quiet):

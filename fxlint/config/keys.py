@@ -10,7 +10,7 @@ from typing import Any, get_args
 from fxlint.config.patterns import Patterns
 from fxlint.config.targets import read_targets
 from fxlint.errors import UsageError, suggestion
-from fxlint.options import AnalysisOptions, TracerChoice
+from fxlint.options import COMPILERS, AnalysisOptions, TracerChoice
 
 OUTPUT_FORMATS = ("full", "concise", "json", "github", "sarif", "gitlab", "junit")
 TRACERS: tuple[str, ...] = get_args(TracerChoice)
@@ -127,6 +127,12 @@ def _packs(value: object, folder: Path) -> tuple[str, ...]:
     )
 
 
+def _compilers(value: object, folder: Path) -> tuple[str, ...]:
+    if not isinstance(value, (list, tuple)) or not all(each in COMPILERS for each in value):
+        raise ValueError("a list of " + ", ".join(f'"{each}"' for each in COMPILERS))
+    return tuple(value)
+
+
 _ANALYSIS_READERS: dict[str, Reader] = {
     "tracer": _one_of(*TRACERS),
     "torch_version": _version,
@@ -134,6 +140,7 @@ _ANALYSIS_READERS: dict[str, Reader] = {
     "python": _python,
     "source_roots": _paths,
     "targets": read_targets,
+    "compilers": _compilers,
 }
 _READER_BY_TYPE: dict[type, Reader] = {tuple: _texts, bool: _flag, int: _count}
 

@@ -37,7 +37,7 @@ class FileChecker:
         only_targets, profile = profile.only_targets, profile._replace(only_targets=False)
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
-            given = self._overlay, self._search, profile.survey, profile.in_haste
+            given = self._overlay, self._search, profile.survey, profile.in_haste, profile.with_edits
             self._checkers[profile] = Checker(profile.options, rules, *given)
         try:
             result = self._checkers[profile].check(path, only_targets=only_targets)

@@ -23,6 +23,7 @@ class Profile(NamedTuple):
     only_targets: bool = False
     in_haste: bool = False
     """Whether to go without a fix that would need much of the project to be traced."""
+    with_edits: bool = True
 
 
 Task = tuple[Path, Profile]

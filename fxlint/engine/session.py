@@ -63,6 +63,7 @@ class Session:
         use_baseline: bool = True,
         progress: Progress | None = None,
         only_reports: bool = False,
+        with_edits: bool = True,
     ) -> None:
         self.files = list(files)
         self.settings = settings
@@ -72,6 +73,7 @@ class Session:
         self._use_suppressions = use_suppressions
         self._use_baseline = use_baseline
         self._only_reports = only_reports
+        self._with_edits = with_edits
         self._cache = ResultCache(settings.cache_dir) if use_cache else None
         self._analyser = Analyser(self._cache, settings.jobs, progress)
         self._selections: dict[Settings, Selection] = {}
@@ -111,7 +113,8 @@ class Session:
         settings = self.settings.for_file(path)
         selection = self._selection(settings)
         codes = set(selection.catalog if all_rules else selection.enabled) - {UNUSED_SUPPRESSION.code}
-        return Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)), in_haste=self._only_reports)
+        profile = Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)))
+        return profile._replace(in_haste=self._only_reports, with_edits=self._with_edits)
 
     def _is_excluded(self, path: Path) -> bool:
         return path not in self._checked and self.settings.for_file(path).excludes(path)
@@ -132,9 +135,9 @@ class Session:
             return finding
         if finding.code in self._selection(self.settings.for_file(finding.span.path)).unfixable:
             return replace(finding, fix=None, declined=f"the configuration lists {finding.code} as unfixable")
-        for edit in finding.fix.edits:
-            if self._is_excluded(edit.span.path):
-                return replace(finding, fix=None, declined=f"it would edit {edit.span.path.name}, which is excluded")
+        for path in sorted(finding.fix.paths):
+            if self._is_excluded(path):
+                return replace(finding, fix=None, declined=f"it would edit {path.name}, which is excluded")
         return finding
 
     def _not_in_baseline(self, findings: list[Finding], documents: Documents) -> Iterator[Finding]:

@@ -23,3 +23,7 @@ _MODES = frozenset({*SWITCHING_OFF, "set_grad_enabled", *(name.rpartition(".")[2
 def changes_mode(name: str) -> bool:
     """Whether a function or decorator changes how the code that it surrounds or is given runs."""
     return name.rpartition(".")[2] in _MODES
+
+
+PASSING_ERRORS_ON = frozenset({*CONTEXTS, *_MODES, "nullcontext", "sdpa_kernel", "sdp_kernel", "device", "stream"})
+"""The contexts that are known not to swallow an exception, as `suppress` does."""

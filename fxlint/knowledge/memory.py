@@ -15,10 +15,9 @@ SHARING_WITH_FEATURES = MAY_SHARE - {"permute"} | {
 """For a value that may be a jagged tensor, whose `permute` copies. A cast may have nothing to do."""
 OVERWRITING = frozenset({"copy_", "fill_", "zero_", "clamp_", "clamp_min_", "clamp_max_", "fill_diagonal_"})
 DENSE_LAYERS = frozenset({"Linear", "Embedding", "EmbeddingBag"})
-NEW_AND_UNSAVED = DENSE_LAYERS | {
+COPYING = DENSE_LAYERS | {
     *("Conv1d", "Conv2d", "Conv3d", "LayerNorm", "BatchNorm1d", "BatchNorm2d", "linear", "matmul", "bmm", "cat"),
-    *("MatMult", "Add", "Sub", "Mult", "clone"),
+    *("MatMult", "Add", "Sub", "Mult", "Div", "clone", "sum", "mean", "softmax", "sigmoid", "tanh", "stack"),
+    *("square", "pow", "Pow"),
 }
-"""Operations that return new memory, and do not keep their result for the backward pass."""
-COPYING = NEW_AND_UNSAVED | {"Div", "sum", "mean", "softmax", "sigmoid", "tanh", "stack", "square", "pow", "Pow"}
 KEEPING_NO_INPUT = frozenset({"Add", "Sub", "sum", "mean", "cat", "stack", "clone"})

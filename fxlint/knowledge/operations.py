@@ -58,3 +58,7 @@ TENSOR_HAS = METADATA | {
     *("to_dense", "dequantize", "backward", "pin_memory", "record_stream", "type", "split", "chunk"),
 }
 RUN_IN_LOW_PRECISION = frozenset({"MatMult", "matmul", "bmm", "mm", "linear", "einsum", "conv1d", "conv2d", "conv3d"})
+CHANGING_METHODS = frozenset({"append", "extend", "insert", "update", "pop", "clear", "setdefault", "remove"})
+"""Of Python's containers."""
+ALL_CHANGING_METHODS = CHANGING_METHODS | {"add", "discard", "popitem", "sort", "reverse", "appendleft", "move_to_end"}
+"""A tensor has some of these too, and they leave it as it is."""

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Sequence
 
+from fxlint.knowledge import gradients
+from fxlint.program.classes import last_name
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
@@ -80,7 +82,21 @@ def ends_flow(block: Sequence[ast.stmt]) -> bool:
     last = block[-1] if block else None
     if isinstance(last, ast.If):
         return ends_flow(last.body) and ends_flow(last.orelse)
-    return ends_flow(last.body) if isinstance(last, ast.With) else isinstance(last, (ast.Return, ast.Raise))
+    if isinstance(last, ast.With):
+        return ends_flow(last.body) and not may_catch(last)
+    return isinstance(last, (ast.Return, ast.Raise))
+
+
+def may_catch(node: ast.AST) -> bool:
+    """Whether code can go on after an error inside a statement, and see what it had done until then."""
+    if isinstance(node, ast.With):
+        return not all(last_name(item.context_expr) in gradients.PASSING_ERRORS_ON for item in node.items)
+    return type(node).__name__ in ("Try", "TryStar")
+
+
+def catcher_of(file: SourceFile, node: ast.AST) -> ast.AST | None:
+    """The innermost `try` or `with` around a node that may catch its errors."""
+    return next(filter(may_catch, syntax.ancestors(file, node)[1:]), None)
 
 
 def exposed_reads(block: Sequence[ast.AST], bound: set[str]) -> list[ast.Name]:
@@ -109,7 +125,8 @@ def _exposed_and_bound(node: ast.AST) -> tuple[Sequence[ast.Name], set[str]]:
         found += exposed_reads([node.target, *node.body] if isinstance(node, ast.For) else node.body, set(bound))
         return found + exposed_reads(node.orelse, set(bound)), bound
     if isinstance(node, ast.With):
-        return exposed_reads([*node.items, *node.body], bound), bound
+        found = exposed_reads(node.items, bound)
+        return found + exposed_reads(node.body, set(bound) if may_catch(node) else bound), bound
     return reads(node), set(_surely_bound(node))
 
 
@@ -132,7 +149,12 @@ def bound_before(file: SourceFile, node: ast.AST) -> set[str]:
         elif isinstance(around, syntax.COMPREHENSIONS):
             bound |= scope_names(around)
         child = around
-    return bound
+    return bound - _deleted(next((a for a in syntax.ancestors(file, node) if isinstance(a, ast.FunctionDef)), node))
+
+
+@syntax.remembered
+def _deleted(function: ast.AST) -> frozenset[str]:
+    return frozenset(name.id for name in syntax.names_in(function, ast.Del))
 
 
 def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
@@ -148,7 +170,7 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
             # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
             kept = [closure for closure in _closures(around) if closure.lineno < last.lineno]
             return found + [name for closure in kept for name in reads(closure)]
-        if not isinstance(around, (ast.If, ast.With)):
+        if may_catch(around) or not isinstance(around, (ast.If, ast.With)):
             # A jump can skip the bindings seen so far, and lead to any part of a loop or `try`.
             bound = set()
             found += exposed_reads([around], set())

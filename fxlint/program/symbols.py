@@ -21,6 +21,7 @@ from fxlint.source.search import occurrences
 if TYPE_CHECKING:
     from fxlint.program.hints import Hint
     from fxlint.program.references import References
+    from fxlint.program.usage.census import Census
 
 _IN_BASES = re.compile(rb"class \w+[(\[](?:[^:#]|#.*\n|: *\w|: *$)*")
 _ASSIGNED = re.compile(rb"= *[\w.]*$")
@@ -66,6 +67,12 @@ class Symbols:
         from fxlint.program.references import References
 
         return References(self)
+
+    @cached_property
+    def census(self) -> Census:
+        from fxlint.program.usage.census import Census
+
+        return Census(self)
 
     def lookup(self, scope: Scope, name: str) -> Value | None:
         """What a global or builtin name means in a module."""

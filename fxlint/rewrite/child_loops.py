@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name, self_name
-from fxlint.program.dataflow import reads_after
-from fxlint.rewrite import constructors, text
+from fxlint.program.dataflow import reads_after, scope_names
+from fxlint.program.usage.touches import Act
+from fxlint.rewrite import constructors, torchscript
+from fxlint.rewrite.changes import Code, Moved, Part, Restate, tuple_of
 from fxlint.rewrite.child_views import needs_iterator
-from fxlint.rewrite.draft import Draft, first_free, snake_case, uses_torchscript
-from fxlint.rewrite.moving import reindented
+from fxlint.rewrite.draft import first_free, quoted, snake_case
+from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
@@ -22,7 +23,7 @@ from fxlint.trace.values import Module, is_none, options, text_of
 
 _MAX_LISTED = 10
 _BACK_DOORS = ("_modules", "__dict__", "__delattr__", "__setattr__")
-_ADDS_CHILDREN = r"\.(add_module|register_module|append|extend|insert|update|pop)\("
+_SCALARS = ("int", "float", "bool", "str")
 
 
 def pin(trace: Trace, loop: ChildLoop, swapped: list[TypeTest]) -> Fix:
@@ -33,12 +34,12 @@ def pin(trace: Trace, loop: ChildLoop, swapped: list[TypeTest]) -> Fix:
 class _Pinner:
     def __init__(self, trace: Trace, loop: ChildLoop, swapped: list[TypeTest]) -> None:
         self.trace, self.site, self.module, self.swapped = trace, loop.site, loop.module, swapped
-        self.draft = Draft(trace.symbols)
-        self.file = loop.site.frame.scope.file
         node, function = loop.site.node, loop.site.frame.function
-        self.node = node.value if isinstance(node, ast.Starred) else node
-        if not (function and function.owner and isinstance(self.node, ast.expr)):
+        if not (function and function.owner and isinstance(node, ast.expr)):
             raise Declined("the loop is not in a method of the module")
+        self.place = Place(trace, loop.site)
+        self.draft, self.file = self.place.draft, self.place.file
+        self.node = node.value if isinstance(node, ast.Starred) else node
         self.function, self.owner = function, function.owner
         self.this = self_name(function.node) or "self"
         self.view = last_name(self.node)
@@ -51,8 +52,9 @@ class _Pinner:
 
     def fix(self) -> Fix:
         self.check_children_are_settled()
-        if uses_torchscript(self.site.frame.scope):
-            self.draft.risks.append("TorchScript cannot compile a loop over children that are pinned by name")
+        torchscript.may_reject(self.place, "cannot compile a loop over children that are pinned by name")
+        if self.is_deep:
+            self.draft.risks.append("modules that are added or replaced further down will be missed")
         if self.module.lineage & libraries.CONTAINERS:
             self.draft.risks.append("members that are added to the container after construction will be left out")
         children = self.known_children()
@@ -77,30 +79,20 @@ class _Pinner:
         return "keys" if is_dict or self.view == "keys" else "values"
 
     def check_children_are_settled(self) -> None:
-        constructors.check_runs_first(self.draft, self.function, [self.trace])
-        for cls in constructors.family(self.draft, self.owner):
-            for method in cls.methods:
-                changes = re.search(
-                    rf"\bself{_ADDS_CHILDREN}|\b(setattr|delattr)\(self|\bdel self|\bself\[.*\] =[^=]",
-                    cls.scope.file.code(method),
+        constructors.check_runs_first(self.draft, self.function, [self.trace], in_subclasses=True)
+        for change in (change for host in self.hosts for change in self.draft.census.later_changes(host)):
+            who = f"`{change.method}`" if change.method else change.place
+            if change.name is None and (change.method or change.classes):
+                raise Declined(f"{who} changes the children after construction")
+            if change.gives not in _SCALARS and (change.act is not Act.SET or self.may_be_child(change.name or "")):
+                self.draft.risks.append(
+                    f"{who} changes `{change.name or '...'}` after construction, which may be a child"
                 )
-                if changes and method.name != "__init__" and method not in self.module.built_by:
-                    raise Declined(f"`{cls.name}.{method.name}` changes the children after construction")
-        for cls in self.classes:
-            built = self.trace.models.instance(cls).root
-            for name, writers in cls.later_writers.items():
-                may_be_child = name not in built.attrs or any(
-                    text_of(v) is None and getattr(v, "value", 0) is None for v in options(built.attrs[name])
-                )
-                if may_be_child and any(writer not in built.built_by for writer in writers):
-                    self.draft.risks.append(f"`{name}` is assigned after construction, and may be a child")
-            for scope in self.draft.symbols.project.scopes_mentioning(self.owner.scope, cls.name, cls.scope):
-                for variable in set(re.findall(rf"([\w.]+)(?::.*)? = (?:[\w.]+\.)?{cls.name}\(", scope.file.text)):
-                    name = re.escape(variable)
-                    if re.search(
-                        rf"(?<![\w.]){name}({_ADDS_CHILDREN}|(\.\w+|\[.*\]) = .*\()|setattr\({name},", scope.file.text
-                    ):
-                        raise Declined(f"`{scope.file.path.name}` may add children to `{variable}` after construction")
+
+    def may_be_child(self, name: str) -> bool:
+        held = [self.trace.models.instance(cls).root.attrs.get(name) for cls in self.classes]
+        values = [option for value in held if value for option in options(value)]
+        return not values or any(is_none(v) or isinstance(v, Module) or tree.may_be_module(v) for v in values)
 
     def known_children(self) -> dict[str, list[Module]] | None:
         """The children by name, with their instance in each class, if these are the same for all arguments."""
@@ -161,23 +153,11 @@ class _Pinner:
         is_read_later = any(read.id in variables for read in reads_after(self.file, loop))
         if self.shape == "keys" or variables[-1:] != [last_name(branch.test.args[0])] or is_read_later:
             return None
-        plain = (
-            not branch.orelse
-            and syntax.starts_line(self.file, branch.body[0])
-            and syntax.starts_line(self.file, branch)
-        )
-        return (
-            branch
-            if plain and branch.test.end_lineno == branch.lineno and "#" not in self.file.lines[branch.lineno - 1]
-            else None
-        )
+        has_comment = syntax.has_comment(self.file, branch.test) or "#" in self.file.lines[branch.lineno - 1]
+        return None if branch.orelse or has_comment or not syntax.starts_line(self.file, branch) else branch
 
     def unwrap(self, branch: ast.If) -> None:
-        last = branch.end_lineno or branch.lineno
-        body = "\n".join(self.file.lines[branch.lineno : last])
-        old, new = text.indentation(self.file, branch.body[0]), text.indentation(self.file, branch)
-        moved = reindented(body, old, new, text.indent_unit(self.file))
-        self.draft.edits.append(text.replace_rows(self.file, branch.lineno, last, moved.split("\n")))
+        self.draft.add(Restate(self.file, [branch], Moved(self.file, branch.body, with_comments=True)))
 
     def pin_by_listing(self, children: dict[str, list[Module]], tests: list[TypeTest]) -> None:
         matching = {}
@@ -194,72 +174,71 @@ class _Pinner:
         else:
             for call, found in matching.items():
                 assert isinstance(call, ast.Call)
-                among = _tuple([f"{self.this}.{name}" for name in found])
-                self.replace_test(call, f"is {self.this}.{found[0]}" if len(found) == 1 else f"in {among}")
-        shapes = {"values": "{1}.{0}", "keys": '"{0}"', "items": '("{0}", {1}.{0})'}
-        self.replace_view(_tuple([shapes[self.shape].format(name, self.this) for name in names]))
+                among: list[Part] = [f"{self.this}.{name}" for name in found]
+                comparison = ("$0 is $1", among[0]) if len(found) == 1 else ("$0 in $1", tuple_of(among))
+                self.place.replace(call, Code(comparison[0], call.args[0], comparison[1]))
+        shape = {"values": "{this}.{name}", "keys": "{key}", "items": "({key}, {this}.{name})"}[self.shape]
+        self.replace_view(
+            tuple_of([shape.format(this=self.this, name=n, key=quoted(self.place.scope, n)) for n in names])
+        )
 
     def pin_by_recorded_names(self, tests: list[TypeTest]) -> None:
         source = "named_modules" if self.is_deep else "named_children" if "children" in self.view else None
         used = {n.id for n in syntax.walk(self.function.node) if isinstance(n, ast.Name)} - {"name"}
         name = first_free(["name"], used.__contains__)
-        fetch = f"{self.this}.get_submodule({name})" if self.is_deep else f"getattr({self.this}, {name})"
+        fetch = (
+            f"{self.this}.get_submodule({name})"
+            if self.is_deep
+            else f"{self.place.builtin('getattr')}({self.this}, {name})"
+        )
         branch = self.sole_filter(tests)
         for test in tests:
             call = test.site.node
             assert isinstance(call, ast.Call)
-            recorded = self.record(source or "named_children", self.file.code(call.args[1]))
+            recorded = self.record(source or "named_children", call.args[1])
             if branch:
                 self.unwrap(branch)
             else:
-                self.replace_test(call, f"in [{fetch} for {name} in {recorded}]")
+                self.place.replace(call, Code(f"$0 in [{fetch} for {name} in {recorded}]", call.args[0]))
         if not branch:
             recorded = self.record(source, None)
         element = fetch if self.shape == "values" else f"({name}, {fetch})"
         self.replace_view(recorded if self.shape == "keys" else f"[{element} for {name} in {recorded}]")
 
-    def record(self, source: str | None, classes: str | None) -> str:
+    def record(self, source: str | None, classes: ast.expr | None) -> str:
         """Keep the names at the end of each constructor, and return the attribute that holds them."""
-        kind = (
-            snake_case(re.findall(r"\w+", classes)[-1])
-            if classes
-            else "module"
-            if source == "named_modules"
-            else "child"
-        )
-        attribute = self.draft.attribute_name(
-            [self.owner, *constructors.family(self.draft, self.owner)], [f"_{kind}_names"]
-        )
+        tested = last_name(getattr(classes, "elts", [classes])[-1]) if classes else ""
+        kind = snake_case(tested) or ("module" if source == "named_modules" else "child")
+        attribute = self.draft.attribute_name(self.owner, [f"_{kind}_names"])
 
-        def lines(own: str) -> list[str]:
+        def statement(own: str) -> Part:
             if source is None:
-                return [f"{own}.{attribute} = tuple({own}._modules)"]
-            child, test = ("child", f" if isinstance(child, {classes})") if classes else ("_", "")
-            return [f"{own}.{attribute} = tuple(name for name, {child} in {own}.{source}(){test})"]
+                return f"{own}.{attribute} = tuple({own}._modules)"
+            if classes is None:
+                return f"{own}.{attribute} = tuple(name for name, _ in {own}.{source}())"
+            names = f"name for name, child in {own}.{source}() if isinstance(child, $0)"
+            return Code(f"{own}.{attribute} = tuple({names})", Moved(self.file, [classes]))
 
         for cls in self.classes:
             if cls in self.hosts or cls.own_method("__init__") or len(cls.bases) > 1:
                 self.check_visible(cls, classes)
-                constructors.append_to_init(self.draft, cls, lines)
+                constructors.append_to_init(self.draft, cls, statement)
         return f"{self.this}.{attribute}"
 
-    def check_visible(self, cls: Class, classes: str | None) -> None:
-        for name in syntax.names_in(ast.parse(classes or "0"), ast.Load):
+    def check_visible(self, cls: Class, classes: ast.expr | None) -> None:
+        initializer = constructors.constructor_of(cls)
+        for builtin in ("tuple", "isinstance")[: 1 + bool(classes)]:
+            self.draft.builtin(cls.scope, builtin, initializer)
+        for name in syntax.names_in(classes, ast.Load) if classes else ():
             here, there = (self.draft.symbols.lookup(scope, name.id) for scope in (cls.scope, self.owner.scope))
-            if here is None or getattr(here, "name", None) != getattr(there, "name", None):
-                raise Declined(f"`{name.id}` is not known in the file of `{cls.name}`")
+            is_same = here is not None and getattr(here, "name", None) == getattr(there, "name", None)
+            if not is_same or name.id in scope_names(initializer):
+                raise Declined(f"`{name.id}` is not known in the constructor of `{cls.name}`")
 
-    def replace_test(self, call: ast.Call, comparison: str) -> None:
-        bare = isinstance(
-            syntax.parent(self.file, call), (ast.If, ast.IfExp, ast.BoolOp, ast.comprehension, ast.Assign)
-        )
-        test = f"{self.file.code(call.args[0])} {comparison}"
-        self.draft.edits.append(text.replace(self.file, call, test if bare else f"({test})"))
-
-    def replace_view(self, code: str) -> None:
-        if text.has_comment(self.file, self.node):
+    def replace_view(self, code: Part) -> None:
+        if syntax.has_comment(self.file, self.node):
             raise Declined("a comment lies inside the expression")
-        self.draft.edits.append(text.replace(self.file, self.node, f"iter({code})" if self.needs_iterator else code))
+        self.place.replace(self.node, Code("iter($0)", code) if self.needs_iterator else code)
 
 
 def _may_change_children_unseen(cls: Class, built: Module) -> bool:
@@ -275,7 +254,3 @@ def _may_change_children_unseen(cls: Class, built: Module) -> bool:
                 if any(isinstance(each, ast.Name) and each.id == self_name(method) for each in given):
                     return True
     return False
-
-
-def _tuple(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"

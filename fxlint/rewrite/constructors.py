@@ -1,30 +1,22 @@
-"""Adds statements to the end of a class's `__init__`, writing the method if there is none."""
+"""Adds statements to the end of a class's `__init__`, and checks that every object will have run them."""
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 
 from fxlint.findings import Declined
 from fxlint.knowledge import libraries
-from fxlint.program.classes import Class, self_name
+from fxlint.program import dataflow
+from fxlint.program.classes import Class, last_name, self_name
 from fxlint.program.definitions import Function
 from fxlint.program.hints import read_hint
-from fxlint.rewrite import text
-from fxlint.rewrite.draft import Draft
+from fxlint.program.usage.touches import Act
+from fxlint.rewrite.changes import Append, Code, Insert, Part
+from fxlint.rewrite.draft import Draft, quoted
 from fxlint.source import syntax
 from fxlint.trace.record import ChildLoop, Trace
 
-Lines = Callable[[str], Sequence[str]]
-"""The statements to add, given the name of `self`. A leading tab stands for one level of indentation."""
-
-_CHILD_VIEWS = re.compile(r"\bself\.(children\(|named_children\(|_modules\b(?!\[))")
 _PLAIN_BASES = libraries.PLAIN_BASES | {libraries.MODULE}
-
-
-def family(draft: Draft, cls: Class) -> list[Class]:
-    """A class, its subclasses in the project, and the bases of all of them."""
-    below = draft.symbols.subclasses(cls, cls.scope)
-    return list(dict.fromkeys(member for each in (cls, *below) for member in each.mro))
+_OWN_COPYING = ("__getstate__", "__reduce__", "__reduce_ex__")
 
 
 def hosts(draft: Draft, cls: Class) -> list[Class]:
@@ -40,91 +32,140 @@ def hosts(draft: Draft, cls: Class) -> list[Class]:
 
 def check_new_child(draft: Draft, cls: Class, traces: Sequence[Trace]) -> None:
     """A new child must not show up in anything that goes through the children."""
-    for host in hosts(draft, cls):
-        if host.lineage & libraries.CONTAINERS:
-            raise Declined(f"`{host.name}` is a container, so a new child would become one of its members")
     for loop in (loop for trace in traces for loop in trace.all(ChildLoop)):
         if loop.module.cls and cls in loop.module.cls.mro:
             row = loop.site.span.start.row
             raise Declined(f"the loop over the children at line {row} would visit a new one; pin that loop first")
-    for member in family(draft, cls):
-        for method in member.methods:
-            runs_earlier = method.name == "__init__" and member in cls.mro
-            if not runs_earlier and not member.scope.installed and _CHILD_VIEWS.search(member.scope.file.code(method)):
-                raise Declined(f"`{member.name}.{method.name}` goes through the children, and would meet a new one")
+    holders = {module.cls for trace in traces for module in trace.modules if module.cls and module.holds_lookup}
+    for host in hosts(draft, cls):
+        if host.lineage & libraries.CONTAINERS:
+            raise Declined(f"`{host.name}` is a container, so a new child would become one of its members")
+        others = sorted((each for each in holders if host not in each.mro), key=lambda each: each.name)
+        for walk in draft.census.walks(host, others):
+            if walk.method and walk.act is Act.WALK:
+                raise Declined(f"`{walk.method}` goes through the children, and would meet a new one")
+            draft.risks.append(f"{walk.place} goes through the model's modules, and would meet a new one")
 
 
-def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace]) -> None:
-    """What `__init__` adds at its end must exist whenever `method` runs."""
+def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace], *, in_subclasses: bool = False) -> None:
+    """What `__init__` adds at its end must exist whenever `method` runs. Subclasses may add to it in turn."""
     assert method.owner
-    for trace in traces:
-        for module in trace.modules:
-            if method.node in module.built_by:
-                raise Declined(f"`{method.name}` also runs during construction")
+    is_seen = any(method.node in module.built_by for trace in traces for module in trace.modules)
     for host in hosts(draft, method.owner):
-        for subclass in draft.symbols.subclasses(host, host.scope):
-            own = subclass.own_method("__init__")
-            chains = rf"super\((\w+, *\w+)?\)\.__init__|\b({'|'.join(c.name for c in subclass.mro[1:])})\.__init__"
-            if own and not re.search(chains, subclass.scope.file.code(own.node)):
-                raise Declined(f"`{subclass.name}.__init__` does not call `{host.name}.__init__`")
-            skipping = re.search(rf"super\({host.name}, *\w+\)\.__init__", subclass.text)
-            if skipping:
-                raise Declined(f"`{subclass.name}.__init__` skips `{host.name}.__init__`")
+        family = draft.census.family(host)
+        if is_seen or method.name in _run_by_constructors(family if in_subclasses else host.mro, family):
+            raise Declined(f"`{method.name}` also runs during construction")
+        if skipping := skipping_subclasses(draft, host):
+            raise Declined(f"`{skipping[0].name}.__init__` does not call `{host.name}.__init__`")
+        for each in draft.census.bypasses(host):
+            draft.risks.append(f"{each.place} may use `{host.name}` without its `__init__`, or derive from it")
+        for name in (name for member in family for name in _OWN_COPYING if name in member.bindings):
+            draft.risks.append(f"`{name}` may leave a new attribute out of a copy")
 
 
-def append_to_init(draft: Draft, cls: Class, lines: Lines) -> None:
+def skipping_subclasses(draft: Draft, cls: Class) -> list[Class]:
+    """Those that can be built without the constructor of `cls`."""
+    return [each for each in draft.symbols.subclasses(cls, cls.scope) if not _reaches(each, each, cls)]
+
+
+def _reaches(built: Class, start: Class, wanted: Class) -> bool:
+    """Whether the construction of `built`, from `start` on, is certain to get to `wanted`."""
+    for cls in built.mro[built.mro.index(start) :]:
+        if cls is wanted:
+            return True
+        initializer = cls.own_method("__init__")
+        if initializer is None and "dataclass" in map(last_name, cls.node.decorator_list) and cls.takes_its_fields:
+            initializer = cls.method("__post_init__")
+        elif initializer is None:
+            continue
+        body = initializer.node.body if initializer and isinstance(initializer.node, ast.FunctionDef) else []
+        return any(_reaches(built, following, wanted) for following in _constructors_called(built, cls, body))
+    return False
+
+
+def _constructors_called(built: Class, cls: Class, body: list[ast.stmt]) -> list[Class]:
+    later = built.mro[built.mro.index(cls) + 1 :]
+    names, found = [cls.name, *(each.name for each in later)], []
+    for call in (node for statement in body for node in dataflow.own_nodes(statement) if isinstance(node, ast.Call)):
+        if isinstance(call.func, ast.Attribute) and call.func.attr == "__init__":
+            base = call.func.value
+            if isinstance(base, ast.Call) and last_name(base) == "super":
+                skipped = last_name(base.args[0]) if base.args else cls.name
+                found += later[names.index(skipped) :][:1] if skipped in names else []
+            else:
+                found += [each for each in later if each.name == last_name(base)]
+    return found
+
+
+def _run_by_constructors(constructed: Sequence[Class], family: Sequence[Class]) -> set[str]:
+    """The methods that constructors may call on `self`, whichever class of the family defines them."""
+    pending = [method for cls in constructed for method in cls.methods if method.name.endswith("init__")]
+    names: set[str] = set()
+    for method in pending:
+        this = self_name(method)
+        callees = [node.func for node in dataflow.own_nodes(ast.Module(method.body, [])) if isinstance(node, ast.Call)]
+        called = {"forward" for each in callees if isinstance(each, ast.Name) and each.id == this}
+        called |= {e.attr for e in callees if isinstance(e, ast.Attribute) and last_name(e.value) in (this, "super")}
+        new = {"forward" if name == "__call__" else name for name in called} - names - {"__init__"}
+        names |= new
+        pending += [each for cls in family for each in cls.methods if each.name in new]
+    return names
+
+
+def is_always_set(cls: Class, name: str, only_own: bool = False) -> bool:
+    """Whether every path through one of its constructors gives its objects an attribute."""
+
+    def sets(block: Sequence[ast.stmt], this: str | None) -> bool:
+        return any(
+            sets(each.body, this) and sets(each.orelse, this) if isinstance(each, ast.If) else _sets(each, this, name)
+            for each in block
+        )
+
+    methods = [method for base in cls.mro[: only_own or None] for method in base.methods if method.name == "__init__"]
+    return any(sets(method.body, self_name(method)) for method in methods)
+
+
+def _sets(statement: ast.stmt, this: str | None, name: str) -> bool:
+    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        return last_name(call).startswith("register_") and getattr(next(iter(call.args), None), "value", None) == name
+    is_assignment = isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value
+    stored = (n for n in syntax.walk(statement) if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    return bool(is_assignment) and any(node.attr == name and last_name(node.value) == this for node in stored)
+
+
+def constructor_of(cls: Class) -> ast.AST:
+    """Where new lines will stand, for the names that they may use."""
+    initializer = cls.own_method("__init__")
+    return initializer.node if initializer else cls.node
+
+
+def append_to_init(draft: Draft, cls: Class, statements: Callable[[str], Part]) -> None:
+    """`statements` is given the name of `self`."""
     if cls.scope.installed:
         raise Declined(f"`{cls.name}` belongs to an installed package")
-    file, initializer = cls.scope.file, cls.own_method("__init__")
-    unit = text.indent_unit(file)
+    initializer = cls.own_method("__init__")
     if initializer is None:
-        _write_init(draft, cls, [line.replace("\t", unit) for line in lines("self")])
+        (draft.new_constructors.get(cls) or _write_init(draft, cls)).append(statements("self"))
         return
     node = initializer.node
     assert isinstance(node, ast.FunctionDef)
-    nested = {n for f in syntax.walk(node) if f is not node and isinstance(f, ast.FunctionDef) for n in syntax.walk(f)}
-    if any(isinstance(each, ast.Return) and each not in nested for each in syntax.walk(node)):
+    if any(isinstance(each, ast.Return) for statement in node.body for each in dataflow.own_nodes(statement)):
         raise Declined(f"`{cls.name}.__init__` can return early")
-    if syntax.starts_line(file, node.body[0]):
-        indent = text.indentation(file, node.body[0])
-    else:
-        indent = text.indentation(file, node) + unit
-        start = file.span(node.body[0]).start
-        gap = len(before := file.lines[start.row - 1][: start.column - 1]) - len(before.rstrip())
-        opening = text.insert(file, start, f"\n{indent}")
-        draft.edits.append(
-            opening._replace(span=opening.span._replace(start=start._replace(column=start.column - gap)))
-        )
-    added = [indent + line.replace("\t", unit) for line in lines(self_name(node) or "self")]
-    draft.edits.append(text.lines_after(file, node.body[-1], added))
+    draft.add(Append(cls.scope.file, node, statements(self_name(node) or "self")))
 
 
-def _write_init(draft: Draft, cls: Class, lines: Sequence[str]) -> None:
+def _write_init(draft: Draft, cls: Class) -> list[Part]:
     if cls.is_record or cls.bindings.get("__init__"):
         raise Declined(f"the constructor of `{cls.name}` is generated")
-    file, unit = cls.scope.file, text.indent_unit(cls.scope.file)
     first = cls.methods[0] if cls.methods and cls.methods[0] in cls.node.body else cls.node.body[-1]
-    if not syntax.starts_line(file, first):
+    if not syntax.starts_line(cls.scope.file, first):
         raise Declined(f"the body of `{cls.name}` is on one line")
-    indent = text.indentation(file, first)
-    if not draft.claim(cls.scope, f"{cls.name}.__init__"):
-        index = next(
-            i
-            for i, e in enumerate(draft.edits)
-            if e.span.path == file.path and _is_init_of(e.content, cls, e.span.start.row)
-        )
-        written = draft.edits[index]
-        more = "".join(f"{indent}{unit}{line}\n" for line in lines)
-        draft.edits[index] = written._replace(content=f"{written.content[:-1]}{more}\n")
-        return
+    draft.claim(cls.scope, f"{cls.name}.__init__")
     parameters, arguments = _inherited_signature(draft, cls)
-    header = text.signature(file, indent, "__init__", ["self", *parameters], "None")
-    body = [f"{indent}{unit}{line}" for line in (f"super().__init__({', '.join(arguments)})", *lines)]
-    draft.edits.append(text.lines_before(file, first, [*header, *body, ""]))
-
-
-def _is_init_of(content: str, cls: Class, row: int) -> bool:
-    return content.lstrip().startswith("def __init__(") and cls.node.lineno < row <= (cls.node.end_lineno or row)
+    body = draft.new_constructors[cls] = [f"super().__init__({', '.join(arguments)})"]
+    method = Code(f"def __init__({', '.join(['self', *parameters])}) -> None:\n\t$0", body)
+    draft.add(Insert(cls.scope.file, first, method, gap=1))
+    return body
 
 
 def _inherited_signature(draft: Draft, cls: Class) -> tuple[list[str], list[str]]:
@@ -136,7 +177,8 @@ def _inherited_signature(draft: Draft, cls: Class) -> tuple[list[str], list[str]
         return catch_all
     if inherited is None:
         return ([], []) if cls.is_fully_known and cls.lineage <= _PLAIN_BASES else catch_all
-    return mirrored(draft, inherited, cls, skip=1) or catch_all
+    is_decorated = inherited.owner and inherited.owner.node.decorator_list
+    return (None if is_decorated else mirrored(draft, inherited, cls, skip=1)) or catch_all
 
 
 def mirrored(draft: Draft, function: Function, user: Class, skip: int = 0) -> tuple[list[str], list[str]] | None:
@@ -144,7 +186,9 @@ def mirrored(draft: Draft, function: Function, user: Class, skip: int = 0) -> tu
     signature = function.node.args
     positional = (signature.posonlyargs + signature.args)[skip:]
     defaults = [*[None] * len(positional), *signature.defaults][-len(positional) :] if positional else []
-    if signature.vararg or signature.kwarg or function.scope.installed:
+    # A decorator may supply arguments of its own in place of the defaults.
+    decorators = (draft.symbols.library_name(d, function.scope) for d in getattr(function.node, "decorator_list", ()))
+    if signature.vararg or signature.kwarg or function.scope.installed or set(decorators) - {"torch.fx.wrap"}:
         return None
     parameters, arguments = [], []
     for parameter, default in zip(positional + signature.kwonlyargs, defaults + signature.kw_defaults, strict=True):
@@ -154,8 +198,13 @@ def mirrored(draft: Draft, function: Function, user: Class, skip: int = 0) -> tu
         hint = read_hint(draft.symbols, parameter.annotation, function.scope)
         annotation = draft.annotation(user.scope, hint, user.node)
         written = f"{parameter.arg}: {annotation}" if annotation else parameter.arg
-        written += f"{' = ' if annotation else '='}{function.scope.file.code(default)}" if default else ""
+        written += f"{' = ' if annotation else '='}{_literal(user, default)}" if default else ""
         by_name = parameter in signature.kwonlyargs
         parameters += ["*"] * (by_name and "*" not in parameters) + [written]
         arguments.append(f"{parameter.arg}={parameter.arg}" if by_name else parameter.arg)
     return parameters, arguments
+
+
+def _literal(user: Class, node: ast.expr) -> str:
+    is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+    return quoted(user.scope, getattr(node, "value", "")) if is_text else ast.unparse(node)

@@ -3,22 +3,28 @@
 import ast
 
 from fxlint.findings import Declined, Fix
+from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
-from fxlint.rewrite import text
-from fxlint.rewrite.draft import Draft, first_free, snake_case
+from fxlint.rewrite import torchscript
+from fxlint.rewrite.changes import Code
+from fxlint.rewrite.draft import first_free, snake_case
+from fxlint.rewrite.extraction import results
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace.record import LibraryCall, Trace
-from fxlint.trace.values import Config, Const, Tensor, Traced, leaves
+from fxlint.trace.values import Collection, Config, Const, Tensor, Traced, leaves
 
 
 def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
-    node, scope = call.site.node, call.site.frame.scope
-    file, draft = scope.file, Draft(trace.symbols)
+    place = Place(trace, call.site)
+    node, scope, draft = place.node, place.scope, place.draft
     if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute) or node.func.attr != "apply":
         raise Declined("`apply` is called under another name")
     named = node.func.value
-    if draft.symbols.resolve(named, scope) is not cls:
-        raise Declined(f"`{file.code(named)}` does not name the function at the top level of the file")
+    variables = {name.id for name in syntax.names_in(named, ast.Load)}
+    if draft.symbols.resolve(named, scope) is not cls or variables & dataflow.visible_locals(place.file, node):
+        raise Declined(f"{syntax.quoted(named)} does not name the function at the top level of the file")
     if node.keywords or any(isinstance(argument, ast.Starred) for argument in node.args):
         raise Declined("its arguments are unpacked or passed by name")
     for value in (leaf for argument in call.arguments.positional[1:] for leaf in leaves(argument)):
@@ -26,14 +32,16 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
             raise Declined("an argument may be something that a graph cannot hold, such as a module")
         if isinstance(value, Config) and value.volatile:
             raise Declined(f"the graph would freeze `{value.volatile}`")
+    if any(isinstance(value, Collection) for value in place.values(node)):
+        results.of_helper(Region(place, expression=node))
+    torchscript.may_reject(place, "compiles a wrapped function, and takes its parameters for tensors")
 
     wrap = draft.imported(scope, "torch.fx.wrap", node)
-    parameters = ", ".join(_parameters(cls, len(node.args), {name.id for name in syntax.names_in(named, ast.Load)}))
-    body = f"{text.indent_unit(file)}return {file.code(node.func)}({parameters})"
+    parameters = ", ".join(_parameters(cls, len(node.args), variables))
     stem = snake_case(last_name(named)).removesuffix("_function").removesuffix("_fn")
-    name = draft.define(scope, node, [stem, f"apply_{stem}"], lambda n: f"@{wrap}\ndef {n}({parameters}):\n{body}\n")
-    draft.edits.append(text.replace(file, node.func, name))
-    return draft.fix(f"Call it through the wrapped function `{name}`")
+    code = Code(f"@{wrap}\ndef _({parameters}):\n\treturn $0({parameters})", node.func)
+    place.replace(node.func, draft.define(scope, node, [stem, f"apply_{stem}"], code))
+    return draft.fix("Call it through a wrapped function")
 
 
 def _parameters(cls: Class, count: int, taken: set[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Collects the edits of one fix, and hands out names that clash with nothing."""
+"""Collects the changes of one fix and the reasons why it is unsafe, and hands out names that clash with nothing."""
 
 import ast
 import builtins
@@ -7,17 +7,20 @@ import keyword
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from fxlint.findings import Edit, Fix, Position
+from fxlint.findings import Declined, Fix, all_reasons
 from fxlint.knowledge import libraries
+from fxlint.program import dataflow
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Library
+from fxlint.program.definitions import Function, Library
 from fxlint.program.hints import Hint
 from fxlint.program.symbols import Symbols
-from fxlint.rewrite import text
+from fxlint.program.usage.compilers import Compiler, compiled_by
+from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Replace
 from fxlint.source import syntax
+from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
 
-_TORCHSCRIPT = re.compile(r"\bjit\.(script|export|ignore|unused|Final|is_scripting|annotate|_overload)")
+_STAR_IMPORTS = Filter(re.compile(rb"import +\*").search)
 
 
 def snake_case(name: str) -> str:
@@ -36,20 +39,48 @@ def first_free(candidates: Iterable[str], is_taken: Callable[[str], bool], separ
     return next(n for n in itertools.chain(usable, numbered) if not keyword.iskeyword(n) and not is_taken(n))
 
 
-def uses_torchscript(scope: Scope) -> bool:
-    return _TORCHSCRIPT.search(scope.file.text) is not None
+def quoted(scope: Scope, text: str) -> str:
+    """A string literal with the quotes that a file prefers."""
+    prefers_double = scope.file.text.count('"') >= scope.file.text.count("'")
+    return f'"{repr(text)[1:-1]}"' if prefers_double and '"' not in text else repr(text)
 
 
 class Draft:
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
-        self.edits: list[Edit] = []
+        self.census = symbols.census
         self.claims: set[str] = set()
         self.risks: list[str] = []
-        self._defined: dict[tuple[Scope, str], str] = {}
+        self.new_constructors: dict[Class, list[Part]] = {}
+        """The bodies of those that this fix writes, which it may still add to."""
+        self._changes: list[Change] = []
+        self._definitions: list[Definition] = []
+
+    def add(self, change: Change) -> None:
+        if isinstance(change, Replace):
+            self.check_replaceable(change)
+        if change not in self._changes:
+            self._changes.append(change)
+
+    def check_replaceable(self, change: Replace) -> None:
+        if not syntax.is_located(change.file, change.node):
+            raise Declined("an expression inside an f-string could not be located")
+        if syntax.is_echoed(change.file, change.node):
+            self.risks.append("an f-string prints the code that changes")
 
     def fix(self, message: str) -> Fix:
-        return Fix(message, tuple(dict.fromkeys(self.edits)), next(iter(self.risks), None), frozenset(self.claims))
+        reason = all_reasons(self.risks)
+        if not self.symbols.project.with_edits:
+            return Fix(message, (), reason, unwritten=frozenset(change.file.path for change in self._changes))
+        from fxlint.rewrite.editor.editor import edited
+
+        edits, claims = edited(self._definitions, self._changes)
+        return Fix(message, tuple(dict.fromkeys(edits)), reason, frozenset(self.claims | claims))
+
+    def may_upset(self, compiler: Compiler, function: Function, how: str) -> None:
+        """A risk, if the project may compile the function. `how` goes on from the compiler's name."""
+        if who := compiled_by(self.symbols, compiler, function):
+            self.risks.append(f"{who} {how}")
 
     def claim(self, scope: Scope, name: str) -> bool:
         """Reserve a name in a file. False if this fix has it already."""
@@ -58,47 +89,61 @@ class Draft:
         self.claims.add(claim)
         return is_new
 
-    def global_name(self, scope: Scope, candidates: Sequence[str], separator: str = "_") -> str:
+    def attribute_name(self, cls: Class, candidates: Sequence[str], *, as_prefix: bool = False) -> str:
+        """A name that no class of a family uses, and that nothing sets on its objects."""
+        family = self.census.family(cls)
+        used = {
+            word for member in family for word in (*member.bindings, *member.fields, *_attribute_words(member.node))
+        }
+        used |= libraries.MODULE_METHODS | {"training"}
+
         def is_taken(name: str) -> bool:
-            return scope.mentions(name) or bool(self.symbols.lookup(scope, name)) or not self.claim(scope, name)
-
-        return first_free(candidates, is_taken, separator)
-
-    def attribute_name(self, family: Sequence[Class], candidates: Sequence[str], suffix: str = r"\b") -> str:
-        """A name that no class of a family uses. `suffix` is a pattern for what may follow it in a clash."""
-
-        def is_taken(name: str) -> bool:
-            used = re.compile(rf"""(\.|["']){re.escape(name)}{suffix}""")
-            if name in libraries.MODULE_METHODS or name == "training":
+            if name in used or (as_prefix and f"{name}_" in used) or not self.claim(cls.scope, f"{cls.name}.{name}"):
                 return True
-            if any(name in cls.bindings or name in cls.fields or used.search(cls.text) for cls in family):
-                return True
-            return not self.claim(family[0].scope, f"{family[0].name}.{name}")
+            return any(each.name == name for each in self.census.writes(cls, name))
 
         return first_free(candidates, is_taken)
 
-    def define(self, scope: Scope, user: ast.AST, names: Sequence[str], render: Callable[[str], str]) -> str:
-        """Put a class or function above the top-level statement around `user`, unless the file has its like."""
-        for name in filter(str.isidentifier, names):
-            source = render(name)
-            existing = [binding.statement for binding in scope.bindings.get(name, ())]
-            if self._defined.get((scope, name)) == source or (
-                len(existing) == 1 and ast.dump(existing[0]) == ast.dump(ast.parse(source).body[0])
-            ):
-                return name
-        name = self.global_name(scope, names, "" if names[0].lstrip("_")[:1].isupper() else "_")
-        self._defined[scope, name] = source = render(name)
+    def define(
+        self, scope: Scope, user: ast.AST, names: Sequence[str], code: Code, importers: Sequence[Scope] = ()
+    ) -> Definition:
+        """Put a class or function above the top-level statement around `user`, unless the file has its like.
+
+        Its name is private, so that `import *` takes it nowhere.
+        """
         above = syntax.top_level_statement(scope.file, user)
-        self.edits.append(text.lines_before(scope.file, above, [*source.rstrip("\n").split("\n"), "", ""]))
+        self._definitions.append(definition := Definition(scope, above, [], code, []))
+        if self.symbols.project.with_edits:
+            free: list[str] = []
+
+            def is_taken(name: str) -> bool:
+                return name in free or any(
+                    s.mentions(name) or self.symbols.lookup(s, name) for s in (scope, *importers)
+                )
+
+            for _ in self._definitions:  # Each of the earlier ones may take one.
+                free.append(first_free([f"_{name}" for name in names], is_taken, "_" * names[0].islower()))
+            shadowed = dataflow.visible_locals(scope.file, user) | scope.rebound_globals
+            earlier = [] if importers else scope.file.tree.body[: scope.file.tree.body.index(above)]
+            private = [s for s in earlier if isinstance(s, (ast.FunctionDef, ast.ClassDef)) and s.name.startswith("_")]
+            definition.names = free
+            definition.reusable = [s for s in private if len(scope.bindings[s.name]) == 1 and s.name not in shadowed]
+        return definition
+
+    def builtin(self, scope: Scope, name: str, user: ast.AST) -> str:
+        is_own = self.symbols.library_name(ast.Name(name), scope) == f"builtins.{name}"
+        if not is_own or name in _locals_at(scope, user):
+            raise Declined(f"`{name}` means something else here")
         return name
 
-    def spelling(self, scope: Scope, dotted: str, before: ast.AST | None = None) -> str | None:
-        """The shortest way in which a file can name something of a library, with the imports that it has."""
-        found = []
-        row = syntax.top_level_statement(scope.file, before).lineno if before else None
-        for name, target, line in self.symbols.top_level_imports(scope):
-            if (dotted == target or dotted.startswith(f"{target}.")) and not (row and line >= row):
-                found.append(name + dotted[len(target) :])
+    def spelling(self, scope: Scope, dotted: str, user: ast.AST) -> str | None:
+        """The shortest way in which a place can name something of a library, with the imports above it."""
+        row, shadowed = syntax.top_level_statement(scope.file, user).lineno, _locals_at(scope, user)
+        found = [
+            name + dotted[len(target) :]
+            for name, target, line in self.symbols.top_level_imports(scope)
+            if (dotted == target or dotted.startswith(f"{target}.")) and line < row and name not in shadowed
+        ]
         return min(found, key=len, default=None)
 
     def imported(self, scope: Scope, dotted: str, user: ast.AST) -> str:
@@ -107,15 +152,28 @@ class Draft:
             return spelled
         package, _, last = dotted.rpartition(".")
         if package == "torch.nn":
-            name, statement, rest = "nn", "from torch import nn", f".{last}"
+            name, meaning, statement, rest = "nn", package, "from torch import nn", f".{last}"
         elif package == "collections":
-            name, statement, rest = last, f"from {package} import {last}", ""
+            name, meaning, statement, rest = last, dotted, f"from {package} import {last}", ""
         else:
-            name = package.partition(".")[0]
+            name = meaning = package.partition(".")[0]
             statement, rest = f"import {name}", dotted[len(name) :]
-        local = first_free([name, f"_{name}"], lambda n: scope.mentions(n) and (n != "torch" or n in scope.bindings))
+
+        def is_taken(local: str) -> bool:
+            is_unbound = local == "torch" and local not in scope.bindings and local not in _locals_at(scope, user)
+            return (scope.mentions(local) and not is_unbound) or self.would_leak(scope, local, meaning)
+
+        local = first_free([name, f"_{name}"], is_taken)
         self.add_import(scope, statement if local == name else f"{statement} as {local}", user)
         return local + rest
+
+    def would_leak(self, scope: Scope, name: str, meaning: str) -> bool:
+        """Whether a new global could replace something else, in a file that imports `*`."""
+        if name.startswith("_") or name == "torch":
+            return False
+        users = self.symbols.project.scopes_with(scope, [[name]], _STAR_IMPORTS)
+        meanings = (self.symbols.lookup(user, name) for user in users)
+        return any(each and not (isinstance(each, Library) and each.name == meaning) for each in meanings)
 
     def add_import(self, scope: Scope, line: str, user: ast.AST) -> None:
         file = scope.file
@@ -123,20 +181,18 @@ class Draft:
         earlier = [s for s in file.tree.body if isinstance(s, (ast.Import, ast.ImportFrom)) and s.lineno < above.lineno]
         ordinary = [s for s in earlier if getattr(s, "module", None) != "__future__" and syntax.starts_line(file, s)]
         if ordinary and line.split()[1] in libraries.NEVER_READ and not line.split()[1].startswith("torch"):
-            self.edits.append(text.insert(file, Position(ordinary[0].lineno, 1), f"{line}\n"))
-        elif earlier:
-            self.edits.append(text.lines_after(file, earlier[-1], [line]))
+            self.add(Insert(file, ordinary[0], line))
         else:
-            self.edits.append(text.lines_before(file, above, [line, "", ""]))
+            self.add(Insert(file, earlier[-1], line, after=True) if earlier else Insert(file, above, line, gap=2))
 
     def annotation(self, scope: Scope, hint: Hint | None, user: ast.AST) -> str | None:
         """An annotation as it can be written above `user`, if its names mean the same there."""
         if hint is None:
             return None
+        above = syntax.top_level_statement(scope.file, user)
         if hint.written is None:
-            return None if hint.optional or hint.args or hint.cls else self.spelling(scope, hint.name, user)
+            return None if hint.optional or hint.args or hint.cls else self.spelling(scope, hint.name, above)
         node, home = hint.written
-        row = syntax.top_level_statement(scope.file, user).lineno
         written, is_ready = ast.unparse(node), True
         for name in syntax.names_in(node, ast.Load):
             here, there = self.symbols.lookup(scope, name.id), self.symbols.lookup(home, name.id)
@@ -144,8 +200,22 @@ class Draft:
                 isinstance(here, Library) and isinstance(there, Library) and here.name == there.name
             )
             if here is None or not same:
-                return None if hint.optional or hint.args else self.spelling(scope, hint.name, user)
+                return None if hint.optional or hint.args else self.spelling(scope, hint.name, above)
             statements = [binding.statement for binding in scope.bindings.get(name.id, ())]
-            is_ready &= all(s in scope.file.tree.body and s.lineno < row for s in statements)
+            is_ready &= all(s in scope.file.tree.body and s.lineno < above.lineno for s in statements)
             is_ready &= bool(statements) or hasattr(builtins, name.id)
-        return written if is_ready or isinstance(node, ast.Constant) else f'"{written}"' if '"' not in written else None
+        if isinstance(node, ast.Constant):
+            return quoted(scope, node.value) if isinstance(node.value, str) else written
+        return written if is_ready else quoted(scope, written)
+
+
+def _locals_at(scope: Scope, user: ast.AST) -> set[str]:
+    return dataflow.visible_locals(scope.file, user) | dataflow.scope_names(user)
+
+
+@syntax.remembered
+def _attribute_words(cls: ast.AST) -> frozenset[str]:
+    """Every attribute and string in a class, since `getattr` takes names too."""
+    nodes = syntax.walk(cls)
+    strings = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return frozenset([*strings, *(node.attr for node in nodes if isinstance(node, ast.Attribute))])

@@ -28,8 +28,12 @@ class SourceFile:
         """These are filled on demand, by `syntax.parent` and `syntax.ancestors`."""
 
     @cached_property
-    def longest_line(self) -> int:
-        return max(map(len, self.lines))
+    def width(self) -> int:
+        """The usual limit that nearly all of its lines keep to. A short file is no evidence of a narrow one."""
+        lengths = sorted(map(len, self.lines))
+        longest = lengths[-1 - len(lengths) // 100]
+        usual = (79, 80, 88, 100) if sum(length > 70 for length in lengths) >= 10 else (88, 100)
+        return next((limit for limit in usual if longest <= limit), 120)
 
     def close(self) -> None:
         """Empty its definitions, so that garbage which points at one does not keep the whole tree."""

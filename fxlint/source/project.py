@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.budget import check_search
+from fxlint.budget import MAX_CENSUS_BYTES, check_search
 from fxlint.options import AnalysisOptions
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.discovery import PACKAGING_FILES, is_test_file, repository_of
@@ -50,8 +50,12 @@ class Location(NamedTuple):
 
 
 class Project:
-    def __init__(self, options: AnalysisOptions, overlay: Mapping[Path, bytes], search: WordSearch) -> None:
+    def __init__(
+        self, options: AnalysisOptions, overlay: Mapping[Path, bytes], search: WordSearch, with_edits: bool = True
+    ) -> None:
         self.options = options
+        self.with_edits = with_edits
+        """Whether a fix is written out, or only judged."""
         self._overlay = overlay
         self.retention = Retention()
         self._errors: dict[Path, SourceError] = {}
@@ -233,6 +237,18 @@ class Project:
                     if (loaded := self.used_by(asker, path)) and loaded is not home:
                         found.append(loaded)
                         yield loaded
+
+    def scopes_with(self, asker: Scope, words: Sequence[Sequence[str]], usage: Filter) -> Iterator[Scope]:
+        """The project's modules that hold a word of each group and pass `usage`, whatever they import.
+
+        Each is parsed when it is asked for. Raises Exhausted.
+        """
+        groups = [{path for word in group for path in self._files_with(asker, word)} for group in words]
+        size = 0
+        for path in self._passing(asker, set.intersection(*groups), usage):
+            check_search(size := size + self._search.size(asker.root, path), MAX_CENSUS_BYTES)
+            if scope := self.used_by(asker, path):
+                yield scope
 
     def imports(self, asker: Scope) -> ImportGraph:
         top = repository_of(asker.file.path)

@@ -6,6 +6,7 @@ from functools import cache, wraps
 from typing import TypeVar
 
 from fxlint.source.file import Located, SourceFile
+from fxlint.source.tokens import tokens
 
 T = TypeVar("T")
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -38,6 +39,70 @@ def starts_line(file: SourceFile, statement: ast.stmt) -> bool:
 def has_own_lines(file: SourceFile, statement: ast.stmt) -> bool:
     end = file.span(statement).end
     return starts_line(file, statement) and file.lines[end.row - 1][end.column - 1 :].strip()[:1] in ("", "#")
+
+
+def is_elif(file: SourceFile, statement: ast.stmt) -> bool:
+    start = file.span(statement).start
+    return isinstance(statement, ast.If) and file.lines[start.row - 1].startswith("elif", start.column - 1)
+
+
+def top_row(statement: ast.stmt) -> int:
+    """Decorators count."""
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def indentation(file: SourceFile, statement: ast.stmt) -> str:
+    line = file.lines[statement.lineno - 1].lstrip("\f")
+    return line[: len(line) - len(line.lstrip())]
+
+
+def indent_unit(file: SourceFile) -> str:
+    for statement in file.tree.body:
+        if isinstance(statement, (ast.ClassDef, ast.FunctionDef)) and starts_line(file, statement.body[0]):
+            return indentation(file, statement.body[0])
+    return "    "
+
+
+def has_comment(file: SourceFile, node: Located) -> bool:
+    code = file.code(node)
+    return "#" in code and any(token.kind == "comment" for token in tokens(code))
+
+
+def has_type_comment(file: SourceFile, function: Located) -> bool:
+    comments = (token.text for token in tokens(file.code(function)) if token.kind == "comment")
+    return "type:" in file.code(function) and any(each.lstrip("# ").startswith("type: (") for each in comments)
+
+
+def assigned_to(file: SourceFile, target: ast.expr) -> ast.expr | None:
+    """The expression that an assignment gives to one of its targets, where that is written out."""
+    around = parent(file, target)
+    if isinstance(around, ast.Assign):
+        return around.value
+    whole = assigned_to(file, around) if isinstance(around, ast.Tuple) else None
+    if not isinstance(around, ast.Tuple) or not isinstance(whole, ast.Tuple) or len(whole.elts) != len(around.elts):
+        return None
+    has_star = any(isinstance(part, ast.Starred) for part in (*whole.elts, *around.elts))
+    return None if has_star else whole.elts[around.elts.index(target)]
+
+
+def is_located(file: SourceFile, node: ast.expr | ast.stmt) -> bool:
+    """Before Python 3.12, the parser can misplace an expression inside an f-string."""
+    strings = [each for each in ancestors(file, node)[1:] if isinstance(each, ast.JoinedStr)]
+    if not strings:
+        return True
+    places = [file.span(part.value) for part in strings[0].values if isinstance(part, ast.FormattedValue)]
+    return len(set(places)) == len(places) and "".join(file.code(node).split()) == "".join(ast.unparse(node).split())
+
+
+def is_echoed(file: SourceFile, node: ast.AST) -> bool:
+    """Whether a node lies in a field such as `{x=}`, which prints its own source."""
+    for field in ancestors(file, node):
+        if isinstance(field, ast.FormattedValue) and isinstance(string := parent(file, field), ast.JoinedStr):
+            before = string.values[: string.values.index(field)][-1:]
+            echo = "".join(str(getattr(before[0], "value", "")).split()) if before else ""
+            if echo.replace('"', "'").endswith("".join(ast.unparse(field.value).split()) + "="):
+                return True
+    return False
 
 
 def quoted(node: ast.AST) -> str:
@@ -120,6 +185,13 @@ def ancestors(file: SourceFile, node: ast.AST) -> tuple[ast.AST, ...]:
 def is_tried(file: SourceFile, node: ast.AST) -> bool:
     """Whether a node is, or lies in, a `try` that has handlers."""
     return any(isinstance(each, ast.Try) and each.handlers for each in ancestors(file, node))
+
+
+def is_check(statement: ast.stmt) -> bool:
+    """Whether a statement only asserts or raises."""
+    if isinstance(statement, ast.If):
+        return all(map(is_check, (*statement.body, *statement.orelse)))
+    return isinstance(statement, (ast.Assert, ast.Raise))
 
 
 def statement_of(file: SourceFile, node: ast.AST) -> ast.stmt:

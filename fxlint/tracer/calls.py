@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from fxlint.knowledge import proxies
+from fxlint.knowledge import operations, proxies
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.trace.record import LibraryCall, Mutation, Need, UnreadCall
@@ -66,7 +66,7 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
     if is_none(receiver) or (isinstance(receiver, Unknown) and receiver.reason == _METHOD_OF_NONE):
         return Unknown(_METHOD_OF_NONE)  # The call raises, so no code goes unread.
     if isinstance(receiver, Config):
-        if name in graph.CHANGING_METHODS or graph.changes_in_place(name):
+        if name in operations.CHANGING_METHODS or graph.changes_in_place(name):
             m.settings_changed.add(receiver)
             m.events.add(Mutation(m.site(node), receiver))
         if result := containers.config_method(m, receiver, name, arguments, node):

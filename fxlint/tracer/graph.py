@@ -33,7 +33,6 @@ from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 
 _ATOMS = frozenset({Traced, Const, Config, Tensor})
-CHANGING_METHODS = frozenset({"append", "extend", "insert", "update", "pop", "clear", "setdefault", "remove"})
 
 
 def changes_in_place(name: str) -> bool:
@@ -208,7 +207,7 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
         call.kind = result_kind(name, len(arguments.all))
     elif name == "get" and base.hint:
         typed(call, base.hint.element)
-    if changes_in_place(name) or name in CHANGING_METHODS:
+    if changes_in_place(name) or name in operations.CHANGING_METHODS:
         m.events.add(Mutation(call.site, receiver))
     return call
 

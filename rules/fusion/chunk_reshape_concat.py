@@ -81,5 +81,5 @@ class ChunkReshapeConcat(Rule):
                 f"the pieces of a `{pattern.cut.name}` are reshaped and joined again: {cost} costs its own operations",
                 "Reshape the whole tensor at once, with `unflatten`, `movedim` or `reshape`.",
                 [(fusion.join.at(pattern.split), "the tensor is cut here")],
-                partial(fuse, fusion),
+                partial(fuse, trace, fusion),
             )

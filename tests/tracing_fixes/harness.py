@@ -61,7 +61,8 @@ def scripted(network):
 
 
 def fixed(source, folder, *, unsafe):
-    result = fxlint.fix_source(source, folder / "model.py", select=["FX2"], unsafe_fixes=unsafe, isolated=True)
+    options = {"select": ["FX2"], "compilers": ["script"], "unsafe_fixes": unsafe, "isolated": True}
+    result = fxlint.fix_source(source, folder / "model.py", **options)
     assert result.warnings == []
     return result
 

@@ -169,7 +169,7 @@ def test_a_plain_function_is_wrapped_whole_where_no_part_can_move(tmp_path):
 def test_equal_helpers_are_shared(tmp_path):
     check = "if x.dim() != 3:\n    raise ValueError('rank')\n"
     after = assert_repaired(model(f"{check}x = self.fc(x)\n{check}return x"), tmp_path, safe=True)
-    assert after.count("def _check_x") == 1 and after.count("        _check_x(x)") == 2
+    assert after.count("def _check_x_rank") == 1 and after.count("        _check_x_rank(x)") == 2
 
 
 def test_an_object_is_built_when_the_graph_runs(tmp_path):

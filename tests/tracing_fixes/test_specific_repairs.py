@@ -135,7 +135,7 @@ def test_einops_layers_get_a_traceable_subclass(tmp_path):
     init = "self.net = nn.Sequential(Rearrange('b n (h d) -> b h n d', h=2), Reduce('b h n d -> b h', 'max'))"
     source = model("return self.net(self.fc(x))", init, "from einops.layers.torch import Rearrange, Reduce\n")
     assert "TorchScript" in fxlint.check_source(source, tmp_path / "model.py")[0].fix.unsafe_reason
-    assert "class TraceableRearrange(Rearrange):" in assert_repaired(source, tmp_path, safe=False)
+    assert "class _TraceableRearrange(Rearrange):" in assert_repaired(source, tmp_path, safe=False)
 
 
 def test_a_wrap_lost_on_import_is_repeated(tmp_path, monkeypatch):

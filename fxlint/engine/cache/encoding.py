@@ -12,6 +12,7 @@ def encode_finding(finding: Finding) -> dict[str, Any]:
         **vars(finding.fix),
         "edits": [[_encode_span(span), content] for span, content in finding.fix.edits],
         "claims": sorted(finding.fix.claims),
+        "unwritten": sorted(map(str, finding.fix.unwritten)),
     }
     notes = [[_encode_span(span), message] for span, message in finding.notes]
     return {**vars(finding), "span": _encode_span(finding.span), "notes": notes, "fix": fix}
@@ -20,7 +21,8 @@ def encode_finding(finding: Finding) -> dict[str, Any]:
 def decode_finding(value: dict[str, Any]) -> Finding:
     if fix := value["fix"]:
         edits = tuple(Edit(_decode_span(span), content) for span, content in fix["edits"])
-        fix = Fix(**{**fix, "edits": edits, "claims": frozenset(fix["claims"])})
+        unwritten = frozenset(map(path_from, fix["unwritten"]))
+        fix = Fix(**{**fix, "edits": edits, "claims": frozenset(fix["claims"]), "unwritten": unwritten})
     notes = tuple(Note(_decode_span(span), message) for span, message in value["notes"])
     lists = {name: tuple(value[name]) for name in ("targets", "needs")}
     return Finding(**{**value, **lists, "span": _decode_span(value["span"]), "notes": notes, "fix": fix})

@@ -23,8 +23,8 @@ class Batch:
     def add(self, fix: Fix) -> bool:
         """Take the whole fix, or return False if it has to wait for another pass."""
         new = [edit for edit in fix.edits if edit not in self._edits.get(edit.span.path, ())]
-        taken = (edit for path in paths_of(fix) for edit in self._edits.get(path, ()))
-        if fix.claims & self._claims or any(_overlap(old.span, edit.span) for old in taken for edit in new):
+        taken = (edit for path in fix.paths for edit in self._edits.get(path, ()))
+        if (new and fix.claims & self._claims) or any(_overlap(old.span, edit.span) for old in taken for edit in new):
             return False
         self._claims |= fix.claims
         for edit in new:
@@ -48,10 +48,6 @@ class Batch:
         except SourceError as error:
             raise EditError(f"the result would not parse: {error}") from None
         return data
-
-
-def paths_of(fix: Fix) -> set[Path]:
-    return {edit.span.path for edit in fix.edits}
 
 
 def linked_files(links: Iterable[set[Path]]) -> list[set[Path]]:

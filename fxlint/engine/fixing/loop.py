@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from fxlint.engine.fixing.apply import Batch, paths_of
+from fxlint.engine.fixing.apply import Batch
 from fxlint.engine.fixing.rewrite import FixId, Rewrite
 from fxlint.engine.session import Session, State
 from fxlint.findings import Finding, Fix, Verdict
@@ -75,17 +75,17 @@ class FixLoop:
         candidates = []
         for finding in state.findings:
             fix = finding.fix
-            if not fix or not (fix.is_safe or self._unsafe) or not frozen.isdisjoint(paths_of(fix)):
+            if not fix or not (fix.is_safe or self._unsafe) or not frozen.isdisjoint(fix.paths):
                 continue
             flagged_code = " ".join(state.documents.code(finding.span).split())
             fix_id = FixId(finding.code, finding.span.path, finding.scope, flagged_code)
-            if fix_id not in left_out and (self._only is None or paths_of(fix) == {self._only}):
+            if fix_id not in left_out and (self._only is None or fix.paths == {self._only}):
                 candidates.append((fix_id, finding, fix))
         return candidates
 
     def _pin_recent_changes(self, candidates: list[_Candidate], state: State) -> bool:
         """Start again from the bytes that will be edited, if the analysis may have read others."""
-        unread = {path for _, _, fix in candidates for path in paths_of(fix)} - state.overlay.keys()
+        unread = {path for _, _, fix in candidates for path in fix.paths} - state.overlay.keys()
         contents = {path: self._start.documents[path].data for path in unread}
         recent = {path: data for path, data in contents.items() if not is_older_than(path, self._session.started_ns)}
         if recent:
@@ -100,7 +100,7 @@ class FixLoop:
             try:
                 changes[path] = batch.apply_to(path, state.documents)
             except EditError:
-                waiting = self._find_fault([each for each in chosen if path in paths_of(each[2])], path, state)
+                waiting = self._find_fault([each for each in chosen if path in each[2].paths], path, state)
                 return self._apply([each for each in candidates if each not in waiting], state)
         return chosen, {path: data for path, data in changes.items() if data != state.documents[path].data}
 
@@ -133,7 +133,7 @@ class FixLoop:
 
 
 def _links(chosen: list[_Candidate], state: State, changed: set[Path]) -> list[set[Path]]:
-    links = {(finding.code, finding.span): paths_of(fix) for _, finding, fix in chosen}
+    links = {(finding.code, finding.span): fix.paths for _, finding, fix in chosen}
     for outcome in state.outcomes.values() if changed else ():
         for finding in outcome.findings:
             if (finding.code, finding.span) in links:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from fxlint.engine.fixing.apply import linked_files, paths_of
+from fxlint.engine.fixing.apply import linked_files
 from fxlint.engine.fixing.rewrite import Rewrite
 
 
@@ -25,7 +25,7 @@ class WriteError(Exception):
 
 def write_rewrite(rewrite: Rewrite) -> tuple[set[Path], list[WriteError]]:
     """The files that now hold their new content, and why each other group does not."""
-    edited = [paths_of(finding.fix) for _, finding in rewrite.applied if finding.fix]
+    edited = [finding.fix.paths for _, finding in rewrite.applied if finding.fix]
     groups = linked_files([*rewrite.links, *edited, *({path} for path in rewrite.after)])
     written: set[Path] = set()
     errors = []

@@ -1,10 +1,11 @@
-"""What a trace proves about a tensor that is cut up. Only one function is read, so it holds for any caller."""
+"""What a trace proves about a tensor that is cut up. It holds for any caller, and any model of the project."""
 
 from __future__ import annotations
 
 import ast
 
 from fxlint.knowledge import memory
+from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.queries.fusion.patterns import integer
@@ -14,13 +15,15 @@ from fxlint.trace.record import Frame, Mutation, Trace
 from fxlint.trace.values import Const, Module, Op, Traced
 
 
-def is_dense(source: Value, frame: Frame) -> bool:
-    return isinstance(source, Traced) and source.site.frame is frame and _operation(source) in memory.DENSE_LAYERS
+def is_dense(trace: Trace, source: Value, frame: Frame) -> bool:
+    return (
+        isinstance(source, Traced) and source.site.frame is frame and _operation(trace, source) in memory.DENSE_LAYERS
+    )
 
 
-def last_size(source: Value, frame: Frame) -> int | None:
+def last_size(trace: Trace, source: Value, frame: Frame) -> int | None:
     """The width of a linear layer's output, where the module's own constructor spells it out."""
-    if not (isinstance(source, Traced) and source.site.frame is frame and _operation(source) == "Linear"):
+    if not (isinstance(source, Traced) and source.site.frame is frame and _operation(trace, source) == "Linear"):
         return None
     layer = source.module
     assert layer.site
@@ -30,7 +33,7 @@ def last_size(source: Value, frame: Frame) -> int | None:
     return integer(call.args[1] if len(call.args) > 1 else next(named, None))
 
 
-def is_size_of(size: Value, source: Value, dim: int, frame: Frame) -> bool:
+def is_size_of(trace: Trace, size: Value, source: Value, dim: int, frame: Frame) -> bool:
     """Whether a value is `source.size(dim)`. A linear layer keeps the sizes before the last, and `dim` is one."""
     if not (isinstance(size, Traced) and size.site.frame is frame and len(size.args) == 2):
         return False
@@ -41,7 +44,7 @@ def is_size_of(size: Value, source: Value, dim: int, frame: Frame) -> bool:
         return False
     if not (isinstance(index, Const) and index.value == dim):
         return False
-    is_projected = isinstance(source, Traced) and source.site.frame is frame and _operation(source) == "Linear"
+    is_projected = isinstance(source, Traced) and source.site.frame is frame and _operation(trace, source) == "Linear"
     return base is source or (is_projected and isinstance(source, Traced) and source.args[:1] == [base])
 
 
@@ -52,20 +55,18 @@ def may_share(trace: Trace, source: Value, split: ast.Call, joined: Traced) -> b
         return False
     readers = trace.derived(fidelity.readers).get(source, [])
     others = [reader for reader in readers if reader.site.node is not split and flow.reads_data(reader)]
-    made = _operation(source) if source.site.frame is frame and not _escapes(source, frame, split) else ""
-    if made in memory.NEW_AND_UNSAVED and not others:
-        return True
+    made = _operation(trace, source) if source.site.frame is frame and not _escapes(source, frame, split) else ""
     uses = [use for use in trace.derived(fidelity.readers).get(joined, []) if flow.reads_data(use)]
     later = (change for change in trace.all(Mutation) if trace.order(change) > trace.order(joined))
     if _escapes(joined, frame, None) or any(isinstance(change.target, Traced) for change in later):
         return False
-    if not all(_operation(reader) in memory.COPYING for reader in (*uses, *others)):
+    if not all(_operation(trace, reader) in memory.COPYING for reader in (*uses, *others)):
         return False
     # A caller may change its own tensor afterwards, which spoils a view that was kept for the backward pass.
-    return made in memory.COPYING or all(_operation(use) in memory.KEEPING_NO_INPUT for use in uses)
+    return made in memory.COPYING or all(_operation(trace, use) in memory.KEEPING_NO_INPUT for use in uses)
 
 
-def _operation(node: Traced) -> str:
+def _operation(trace: Trace, node: Traced) -> str:
     if node.op is not Op.MODULE:
         return flow.operation(node) if node.op in (Op.METHOD, Op.FUNCTION, Op.OPERATOR) else ""
     layer, owner = node.target, node.site.frame.owner
@@ -73,7 +74,12 @@ def _operation(node: Traced) -> str:
     is_own = isinstance(layer, Module) and layer.cls is None and layer.site and layer.site.frame.owner is owner
     callee = node.site.node.func if isinstance(node.site.node, ast.Call) else None
     is_the_only_one = callee is not None and set(node.site.frame.values(callee)) == {layer}
-    return node.name if is_own and is_the_only_one else ""
+    cls = node.site.frame.function.owner if node.site.frame.function else None
+    if not (
+        is_own and is_the_only_one and cls and isinstance(callee, ast.Attribute) and last_name(callee.value) == "self"
+    ):
+        return ""
+    return node.name if len(trace.symbols.census.writes(cls, callee.attr)) == 1 else ""
 
 
 def _escapes(value: Traced, frame: Frame, split: ast.Call | None) -> bool:

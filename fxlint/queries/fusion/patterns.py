@@ -46,7 +46,7 @@ class Pattern:
     reshaping: Reshaping
     iterated: ast.expr | None = None
     """The expression that Python loops over, if it does."""
-    count: str | None = None
+    count: ast.expr | None = None
     """The number of pieces, where the code would raise on any other."""
     statements: list[ast.stmt] = field(default_factory=list)
     """The earlier statements that are steps of the pattern."""
@@ -130,7 +130,7 @@ class Reader:
             pattern = self._split(piece.value, at, reshaping, iterated=False)
             amount = pattern.cut.get(0, "chunks")
             if pattern.cut.name == "chunk" and amount and ast.dump(amount) == ast.dump(source.args[0]):
-                pattern.count = ast.unparse(amount)
+                pattern.count = amount
                 return pattern
         raise NoMatch
 
@@ -161,7 +161,7 @@ class Reader:
             raise NoMatch
         self._steps.append(statement)
         pattern = self._split(value, statement, reshaping, iterated=False)
-        pattern.count = str(len(names))
+        pattern.count = ast.Constant(len(names))
         return pattern
 
     def _split(self, node: ast.expr, at: ast.stmt, reshaping: Reshaping, *, iterated: bool) -> Pattern:

@@ -1,13 +1,13 @@
 """The fewest tensor operations that equal cutting a tensor, reshaping each piece and joining the pieces.
 
-Everything here is text and small integers. Equality is owed only where the original does not raise, and that
-is what proves pieces equal: a join accepts different sizes along its own dimension alone.
+Everything here is a template or a small integer, and each size is one operand. Equality is owed only where the
+original does not raise, and that is what proves pieces equal: a join accepts different sizes
+along its own dimension alone.
 """
 
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from fxlint.findings import Declined
 @dataclass(frozen=True)
 class Cut:
     source: str
-    """An expression that a method can be called on."""
+    """A variable, or the hole for an expression."""
     spare_name: str
     splitter: str
     amount: str
@@ -42,7 +42,6 @@ class Cut:
 
     @property
     def may_be_batch(self) -> bool:
-        """A batch can be empty, and `chunk` cuts an empty dimension into pieces that no size describes."""
         return self.dim == 0 or self.dim < -1
 
 
@@ -63,8 +62,7 @@ def unsqueezed(cut: Cut, new_axis: int, join_dim: int) -> Rewrite:
             return Rewrite(_finished(cut, f"{cut.source}.unsqueeze({new_axis})"))
         return Rewrite(f"{cut.torch}.cat({cut.pieces}, dim={inner}).unsqueeze({new_axis})")
     is_moved = cut.axis != join_dim
-    is_free = cut.may_share and not is_moved and cut.splitter == "chunk" and not cut.may_be_batch
-    if cut.count is None and not is_free:
+    if cut.count is None:
         return Rewrite(f"{cut.torch}.stack({cut.pieces}, dim={join_dim})")
     rewrite = _unflattened(cut)
     moved = rewrite.expression + _moved(cut.axis, join_dim)
@@ -92,7 +90,7 @@ def reshaped(cut: Cut, shape: list[str], join_dim: int, kept: int) -> Rewrite:
         raise Declined("the pieces may differ in size, and then no reshape gives their order")
     if in_order and cut.count:
         return Rewrite(_finished(cut, f"{cut.source}.reshape({_scaled(shape, at, cut.count)})"))
-    has_fixed_rows = not cut.may_be_batch or all(map(str.isdigit, shape))
+    has_fixed_rows = all(map(str.isdigit, shape if cut.may_be_batch else shape[at + 1 :]))
     if in_order and "-1" not in shape and has_fixed_rows:
         rest = f".unflatten({at}, (-1, {', '.join(shape[at + 1 :])}))" if shape[at + 1 :] else ""
         return Rewrite(_finished(cut, f"{cut.source}.flatten({at}){rest}"))
@@ -116,16 +114,16 @@ def _unflattened(cut: Cut) -> Rewrite:
     if cut.count:
         return Rewrite(f"{cut.source}.unflatten({cut.dim}, ({cut.count}, -1))")
     if cut.splitter == "split":
-        risk = f"it raises unless `{cut.amount}` is one size that divides dimension {cut.dim}"
+        risk = f"it raises unless the pieces have one size, which divides dimension {cut.dim}"
         return Rewrite(f"{cut.source}.unflatten({cut.dim}, (-1, {cut.amount}))", risk=risk)
     prelude: tuple[str, ...] = ()
     if not cut.source.isidentifier():
         prelude, cut = (f"{cut.spare_name} = {cut.source}",), replace(cut, source=cut.spare_name)
     # `chunk` rounds the size of a piece up, and so can give fewer pieces than it was asked for.
-    amount = _grouped(cut.amount)
+    amount = cut.amount
     spare = f"{int(amount) - 1}" if amount.isdigit() else f"{amount} - 1"
     width = f"({cut.source}.size({cut.dim}) + {spare}) // {amount}"
-    empty = f"it raises if dimension {cut.dim} is empty" if cut.may_be_batch else None
+    empty = f"it raises if dimension {cut.dim} is empty"
     return Rewrite(f"{cut.source}.unflatten({cut.dim}, (-1, {width}))", prelude, empty)
 
 
@@ -139,12 +137,8 @@ def _scaled(shape: list[str], at: int, count: str) -> str:
     if size.isdigit() and count.isdigit():
         size = str(int(size) * int(count))
     elif size != "-1":
-        size = count if size == "1" else f"{_grouped(count)} * {_grouped(size)}"
+        size = count if size == "1" else f"{count} * {size}"
     return ", ".join([*shape[:at], size, *shape[at + 1 :]])
-
-
-def _grouped(expression: str) -> str:
-    return expression if re.fullmatch(r"[\w.]+(\(-?\d*\)|\[-?\d+\])?", expression) else f"({expression})"
 
 
 def _moved(source: int, destination: int) -> str:

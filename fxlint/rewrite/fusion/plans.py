@@ -26,6 +26,17 @@ class Fusion(NamedTuple):
     pattern: Pattern
     rewrite: Rewrite | str
     """The fused form, or why there is none."""
+    parts: tuple[ast.expr, ...] = ()
+    """What the holes in the fused form stand for."""
+
+
+class _Holes(list[ast.expr]):
+    def of(self, node: ast.expr) -> str:
+        """Numbers and variables are written out, since the algebra tells them apart."""
+        if isinstance(node, ast.Name) or integer(node) is not None:
+            return ast.unparse(node)
+        self.append(node)
+        return f"${len(self) - 1}"
 
 
 def fusions(trace: Trace) -> list[Fusion]:
@@ -63,17 +74,18 @@ def _fusion(trace: Trace, join: LibraryCall, splits: list[Traced], functions: se
     earlier = [s for s in splits if s.site.node is pattern.split and trace.order(s) < trace.order(join)]
     if not earlier or not earlier[-1].args or getattr(earlier[-1].args[0], "kind", None) is Kind.JAGGED:
         return None
+    holes = _Holes()
     try:
         join_dim = _dimension(written.get("dim") or written.get("axis"))
-        rewrite = _rewrite(trace, join, pattern, earlier[-1], join_dim)
+        rewrite = _rewrite(trace, join, pattern, earlier[-1], join_dim, holes)
         removal.check(join.site, pattern, needs_statement=bool(rewrite.prelude))
     except Declined as reason:
         # Without a loop the code traces, and there is nothing to say unless it can be improved.
         return Fusion(join.site, pattern, str(reason)) if pattern.iterated else None
-    return Fusion(join.site, pattern, rewrite)
+    return Fusion(join.site, pattern, rewrite, tuple(holes))
 
 
-def _rewrite(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, join_dim: int) -> Rewrite:
+def _rewrite(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, join_dim: int, holes: _Holes) -> Rewrite:
     between = range(trace.order(split), trace.order(join))
     changes = (change for change in trace.all(Mutation) if trace.order(change) in between)
     if any(not isinstance(target, Collection) for change in changes for target in options(change.target)):
@@ -81,10 +93,10 @@ def _rewrite(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, j
     readers = (r for source in flow.traced_in(split.args[:1]) for r in trace.derived(fidelity.readers)[source])
     if any(reader.target and trace.order(reader) in between for reader in readers):
         raise Declined("a call between the cut and the join may change the source in place")
-    cut, prelude = _cut(trace, join, pattern, split)
+    cut, prelude = _cut(trace, join, pattern, split, holes)
     name, arguments = pattern.reshaping.name, pattern.reshaping.arguments
     if name == "reshape":
-        rewrite = _reshaped(join, pattern, split.args[0], cut, join_dim)
+        rewrite = _reshaped(trace, join, pattern, split.args[0], cut, join_dim, holes)
     elif join.name == "torch.stack" or len(arguments) > 1:
         raise Declined(f"this use of `{name}` has no shorter form")
     elif name == "flatten":
@@ -94,16 +106,17 @@ def _rewrite(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, j
     return rewrite._replace(prelude=(*prelude, *rewrite.prelude))
 
 
-def _cut(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced) -> tuple[Cut, tuple[str, ...]]:
+def _cut(
+    trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced, holes: _Holes
+) -> tuple[Cut, tuple[str, ...]]:
     """The cut, and the assignment that keeps its source evaluated where it was."""
     frame, source, call = join.site.frame, split.args[0], pattern.cut
-    file = frame.scope.file
     amount, dim = call.get(0, "chunks", "split_size", "split_size_or_sections"), _dimension(call.get(1, "dim"))
     torch = Draft(trace.symbols).spelling(frame.scope, "torch", join.site.node)
     if amount is None or torch is None:
         raise Declined("the file does not import `torch`" if amount else "the size of the pieces is not given")
-    count, width = pattern.count, None
-    size, number = facts.last_size(source, frame) if dim == -1 else None, integer(amount)
+    count, width = holes.of(pattern.count) if pattern.count else None, None
+    size, number = facts.last_size(trace, source, frame) if dim == -1 else None, integer(amount)
     if size and number and number > 0:
         step = -(-size // number) if call.name == "chunk" else min(number, size)
         if size % step == 0:
@@ -111,20 +124,19 @@ def _cut(trace: Trace, join: LibraryCall, pattern: Pattern, split: Traced) -> tu
     if count is None and isinstance(amount, (ast.List, ast.Tuple)) and pattern.reshaping.name == "reshape":
         count = None if any(isinstance(each, ast.Starred) for each in amount.elts) else str(len(amount.elts))
 
-    spare, written = removal.spare_name(join.site, pattern), file.code(call.subject)
-    is_primary = isinstance(call.subject, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
+    spare, written = removal.spare_name(join.site, pattern), holes.of(call.subject)
     prelude: tuple[str, ...] = ()
     if not isinstance(call.subject, ast.Name) and removal.needs_own_statement(join.site, pattern):
-        prelude, written = (f"{spare} = {f'({written})' if not is_primary and chr(10) in written else written}",), spare
-    elif not is_primary:
-        written = f"({written})"
+        prelude, written = (f"{spare} = {written}",), spare
     assert isinstance(join.result, Traced)
     may_share = facts.may_share(trace, source, pattern.split, join.result)
-    is_dense = facts.is_dense(source, frame)
-    return Cut(written, spare, call.name, file.code(amount), dim, count, width, may_share, is_dense, torch), prelude
+    is_dense = facts.is_dense(trace, source, frame)
+    return Cut(written, spare, call.name, holes.of(amount), dim, count, width, may_share, is_dense, torch), prelude
 
 
-def _reshaped(join: LibraryCall, pattern: Pattern, source: Value, cut: Cut, join_dim: int) -> Rewrite:
+def _reshaped(
+    trace: Trace, join: LibraryCall, pattern: Pattern, source: Value, cut: Cut, join_dim: int, holes: _Holes
+) -> Rewrite:
     frame, sizes = join.site.frame, pattern.reshaping.arguments
     if len(sizes) == 1 and isinstance(sizes[0], (ast.Tuple, ast.List)):
         sizes = sizes[0].elts
@@ -137,9 +149,9 @@ def _reshaped(join: LibraryCall, pattern: Pattern, source: Value, cut: Cut, join
             raise Declined("the new shape depends on the size of each piece")
         if measured is not None and (not cut.source.isidentifier() or (cut.dim < 0 and measured == 0)):
             raise Declined("the new shape may depend on the size of each piece")
-        shape.append(frame.scope.file.code(size) if measured is None else f"{cut.source}.size({measured})")
+        shape.append(holes.of(size) if measured is None else f"{cut.source}.size({measured})")
         values = frame.values(size)
-        is_kept = bool(values) and all(facts.is_size_of(value, source, position, frame) for value in values)
+        is_kept = bool(values) and all(facts.is_size_of(trace, value, source, position, frame) for value in values)
         of_source = removal.piece_dimension(size, ast.unparse(pattern.cut.subject))
         kept += kept == position and (is_kept or position in (measured, of_source))
     if join.name == "torch.stack":

@@ -1,32 +1,33 @@
 """Puts the fused form in place of a chunk, reshape and concat."""
 
+import ast
+
 from fxlint.findings import Declined, Fix
-from fxlint.rewrite import text
+from fxlint.rewrite import torchscript
+from fxlint.rewrite.changes import Code, Insert, Part, Restate
 from fxlint.rewrite.fusion.plans import Fusion
+from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.source.file import Located
+from fxlint.trace.record import Trace
 
 
-def fuse(fusion: Fusion) -> Fix:
-    rewrite, join, pattern = fusion.rewrite, fusion.join, fusion.pattern
+def fuse(trace: Trace, fusion: Fusion) -> Fix:
+    rewrite, pattern, place = fusion.rewrite, fusion.pattern, Place(trace, fusion.join)
     if isinstance(rewrite, str):
         raise Declined(rewrite)
-    file = join.frame.scope.file
-    holder = syntax.statement_of(file, pattern.split)
-    indent = text.indentation(file, holder)
-    prelude = [indent + line for line in rewrite.prelude]
-    edits = [text.replace(file, join.node, rewrite.expression)]
+    file, draft, holder = place.file, place.draft, syntax.statement_of(place.file, pattern.split)
+    prelude: list[Part] = [Code(line, *fusion.parts) for line in rewrite.prelude]
+    assert isinstance(place.node, ast.expr)
+    place.replace(place.node, Code(rewrite.expression, *fusion.parts))
     if holder not in pattern.statements and prelude:
-        edits.append(text.lines_before(file, holder, prelude))
+        draft.add(Insert(file, holder, prelude))
     for statement in pattern.statements:
-        end = file.span(statement).end
-        remark = file.lines[end.row - 1][end.column - 1 :]
-        lines = prelude if statement is holder else []
-        if remark.strip():
-            lines = [*lines[:-1], lines[-1] + remark] if lines else [indent + remark.strip()]
-        edits.append(text.replace_rows(file, statement.lineno, end.row, lines))
-    dropped: list[Located] = [join.node, *pattern.statements]
-    loses_comment = any(text.has_comment(file, node) for node in dropped)
-    risk = rewrite.risk or ("it drops a comment" if loses_comment else None)
-    claims = frozenset(f"{file.path}:{join.frame.qualified_name}:{line.split()[0]}" for line in rewrite.prelude)
-    return Fix("Reshape the whole tensor at once", tuple(edits), risk, claims)
+        draft.add(Restate(file, [statement], prelude if statement is holder else []))
+    for line in rewrite.prelude:
+        draft.claim(place.scope, f"{place.site.frame.qualified_name}:{line.split()[0]}")
+        torchscript.may_reject(place, "may not let a variable take another type")
+    dropped: list[Located] = [place.node, *pattern.statements]
+    draft.risks += [rewrite.risk] if rewrite.risk else []
+    draft.risks += ["it drops a comment"] * any(syntax.has_comment(file, node) for node in dropped)
+    return draft.fix("Reshape the whole tensor at once")

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import ast
-import re
 
-from fxlint.findings import Declined, Edit, Fix, Span
+from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import last_name
 from fxlint.queries.pipeline.causes import Cause
 from fxlint.queries.pipeline.verdicts import Pipeline
-from fxlint.rewrite import constructors, text
+from fxlint.rewrite import constructors
+from fxlint.rewrite.changes import Code, Moved, Pass, Replace
 from fxlint.rewrite.draft import Draft, snake_case
-from fxlint.rewrite.pipeline import instances
-from fxlint.rewrite.pipeline.inputs import suggested_name
+from fxlint.rewrite.extraction import instances
+from fxlint.rewrite.extraction.postproc_inputs import suggested_name
+from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace import tree
 from fxlint.trace.record import Trace
@@ -32,10 +33,9 @@ def separate_instance(trace: Trace, cause: Cause) -> Fix:
     draft.risks.append(f"later changes to `{ast.unparse(attribute)}`, and state that it keeps, will not reach the copy")
     deepcopy = draft.imported(owner.scope, "copy.deepcopy", owner.node)
     subjects = [f"{attribute.attr}_{suggested_name(argument)}" for argument in getattr(call, "args", ())[:1]]
-    child = instances.add_child(
-        draft, trace, site, [*subjects, attribute.attr], lambda _, own: f"{deepcopy}({own}.{attribute.attr})"
-    )
-    draft.edits.append(text.replace(site.frame.scope.file, attribute, child))
+    place = Place(trace, site, draft=draft)
+    names = [*subjects, attribute.attr]
+    place.replace(attribute, instances.add_child(place, names, lambda own: f"{deepcopy}({own}.{attribute.attr})"))
     return draft.fix("Give this call its own instance")
 
 
@@ -44,12 +44,10 @@ def call_the_module(trace: Trace, cause: Cause) -> Fix:
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr == "forward"):
         raise Declined("only a call of `forward` can become a call of the module")
     _require_parameter_free(trace, cause)
-    edit = text.replace(
-        file,
-        call.func,
-        f"({file.code(call.func.value)})" if _is_bracketed(cause, call.func) else file.code(call.func.value),
-    )
-    return Fix("Call the module itself", (edit,), "calling a module also runs its hooks")
+    draft = Draft(trace.symbols)
+    draft.add(Replace(file, call.func, call.func.value))
+    draft.risks.append("calling a module also runs its hooks")
+    return draft.fix("Call the module itself")
 
 
 def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
@@ -61,8 +59,7 @@ def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
     attribute, owner, key = _own_attribute(item.value), instances.owner_of(site), item.slice.value
     if container.library != libraries.MODULE_DICT or tree.has_state(container) is not False:
         raise Declined("moving the member could renumber the others, or rename `state_dict` keys")
-    file = site.frame.scope.file
-    for cls in constructors.family(draft, owner):
+    for cls in draft.census.family(owner):
         for method in cls.methods:
             uses = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == attribute.attr]
             keys = [getattr(syntax.parent(cls.scope.file, use), "slice", None) for use in uses if use is not attribute]
@@ -73,10 +70,8 @@ def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
     names = [snake_case(str(key)), f"{attribute.attr}_{snake_case(str(key))}"]
     if any(loop.frame is site.frame for loop in site.loops):
         raise Declined("it lies in a loop, and each pass needs its own postproc")
-    child = instances.add_child(
-        draft, trace, site, names, lambda _, own: f"{own}.{attribute.attr}.pop({file.code(item.slice)})"
-    )
-    draft.edits.append(text.replace(file, item, child))
+    place, written = Place(trace, site, draft=draft), Moved(site.frame.scope.file, [item.slice])
+    place.replace(item, instances.add_child(place, names, lambda own: Code(f"{own}.{attribute.attr}.pop($0)", written)))
     return draft.fix("Make the postproc a direct child")
 
 
@@ -86,7 +81,7 @@ def drop_traceable_flag(trace: Trace, cause: Cause) -> Fix:
     _require_parameter_free(trace, cause)
     places = [(cls, "self") for cls in (module.cls.mro if module.cls else ())]
     places += [(cls, module.holder[1]) for cls in (module.holder[0].cls.mro if module.holder[0].cls else ())]
-    edits = []
+    changes = []
     for cls, receiver in places:
         for node in syntax.walk(cls.node):
             target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
@@ -99,10 +94,14 @@ def drop_traceable_flag(trace: Trace, cause: Cause) -> Fix:
                     last_name(target.value) == receiver if isinstance(target, ast.Attribute) else receiver == "self"
                 )
                 if is_ours and node.value and not cls.scope.installed:
-                    edits.append(text.replace(cls.scope.file, node.value, "False"))
-    if not edits:
+                    changes.append(Replace(cls.scope.file, node.value, "False"))
+    if not changes:
         raise Declined("the flag is set outside the module and its parent")
-    return Fix("Turn the flag off", tuple(dict.fromkeys(edits)), "other tools may rely on the flag")
+    draft = Draft(trace.symbols)
+    for change in changes:
+        draft.add(change)
+    draft.risks.append("other tools may rely on the flag")
+    return draft.fix("Turn the flag off")
 
 
 def keep_attribute_on_parent(trace: Trace, cause: Cause) -> Fix:
@@ -116,9 +115,9 @@ def keep_attribute_on_parent(trace: Trace, cause: Cause) -> Fix:
     if not (built and built.attrs.get(child.attr).__class__ is cause.module.__class__ and site.frame.function):
         raise Declined(f"`{ast.unparse(child)}` is not always set by `{owner.name}.__init__`")
     constructors.check_runs_first(draft, site.frame.function, [trace])
-    name = draft.attribute_name(constructors.family(draft, owner), [snake_case(f"{child.attr}_{read.attr}")])
-    constructors.append_to_init(draft, owner, lambda own: [f"{own}.{name} = {own}.{child.attr}.{read.attr}"])
-    draft.edits.append(text.replace(site.frame.scope.file, read, f"self.{name}"))
+    name = draft.attribute_name(owner, [snake_case(f"{child.attr}_{read.attr}")])
+    constructors.append_to_init(draft, owner, lambda own: f"{own}.{name} = {own}.{child.attr}.{read.attr}")
+    draft.add(Replace(site.frame.scope.file, read, f"self.{name}"))
     draft.risks.append(f"a later change to `{ast.unparse(read)}` will not be seen")
     return draft.fix("Read the attribute once, in `__init__`")
 
@@ -131,19 +130,9 @@ def switch_postprocs_on(trace: Trace, cause: Cause) -> Fix:
         raise Declined(built.obstacle)
     if not isinstance(call, ast.Call) or not (call.args or call.keywords):
         raise Declined("the pipeline's arguments are not written out here")
-    arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
-    last = max(arguments, key=lambda node: file.span(node).end)
-    end, closing = file.span(last).end, file.span(call).end
-    between = file.between(end, closing)
-    if re.fullmatch(r",[ \t]*(#.*)?\n\s*\)", between):
-        line = file.lines[last.lineno - 1]
-        row_end = end._replace(column=len(file.lines[end.row - 1]) + 1)
-        edit = text.insert(file, row_end, f"\n{line[: len(line) - len(line.lstrip())]}{switch}=True,")
-    elif re.fullmatch(r",?\s*\)", between):
-        edit = Edit(Span(file.path, end, end), f", {switch}=True")
-    else:
-        raise Declined("the layout of the call is unusual")
-    return Fix(f"Pass `{switch}=True`", (edit,))
+    draft = Draft(trace.symbols)
+    draft.add(Pass(file, call, Code(f"_({switch}=True)")))
+    return draft.fix(f"Pass `{switch}=True`")
 
 
 def _own_attribute(node: ast.AST) -> ast.Attribute:
@@ -155,8 +144,3 @@ def _own_attribute(node: ast.AST) -> ast.Attribute:
 def _require_parameter_free(trace: Trace, cause: Cause) -> None:
     if cause.module and not cause.module.is_lookup and tree.has_parameters(cause.module):
         raise Declined("the module has parameters, so it would still not be a postproc")
-
-
-def _is_bracketed(cause: Cause, callee: ast.Attribute) -> bool:
-    file = cause.site.frame.scope.file
-    return file.span(callee).start != file.span(callee.value).start

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from fxlint.findings import Declined
+from fxlint.program import dataflow
 from fxlint.queries.pipeline.causes import is_host
 from fxlint.queries.pipeline.routes import Blocker, Position
-from fxlint.rewrite.pipeline.region import Region, calls_modules, check_results
+from fxlint.rewrite.draft import Draft
+from fxlint.rewrite.extraction import results
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.place import Place
 from fxlint.source import syntax
-from fxlint.source.file import SourceFile
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Mutation, Site, Trace
 from fxlint.trace.values import Collection, Op, Tensor, Traced, leaves, options
@@ -17,7 +21,7 @@ from fxlint.trace.values import Collection, Op, Tensor, Traced, leaves, options
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)
 
 
-def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
+def regions_for(draft: Draft, trace: Trace, blocker: Blocker) -> list[Region]:
     if any(node.op is Op.PARAMETER for node in blocker.nodes):
         raise Declined("the computation uses a parameter, and a postproc may have none")
     # A dataclass of settings becomes a node too, but was made by the constructor.
@@ -36,9 +40,8 @@ def regions_for(trace: Trace, blocker: Blocker) -> list[Region]:
         anchors.values(), key=lambda a: (a.span.end, -a.node.lineno, -a.node.col_offset), reverse=True
     ):
         if not any(region.runs(anchor) for region in regions):
-            region = _widened(trace, anchor)
-            _absorb(trace, region, list(anchors.values()))
-            regions = [other for other in regions if not region.runs(other.site)] + [region]
+            region = _with_preparations(_widened(Place(trace, anchor, draft=draft)), list(anchors.values()))
+            regions = [other for other in regions if not region.runs(other.place.site)] + [region]
     return regions[::-1]
 
 
@@ -60,109 +63,87 @@ def _changes(trace: Trace, blocker: Blocker) -> list[Site]:
     return found
 
 
-def _widened(trace: Trace, anchor: Site) -> Region:
+def _widened(place: Place) -> Region:
     """The region around an anchor. A loop that only computes moves whole, so that one instance serves."""
-    file, node = anchor.frame.scope.file, anchor.node
-    is_used = not isinstance(syntax.parent(file, node), ast.Expr)
-    if isinstance(node, ast.expr) and isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and is_used:
-        region = Region(anchor, node.value if isinstance(node, ast.Starred) else node)
-    else:
-        region = Region(anchor, None, [syntax.statement_of(file, node)])
+    anchor, node, user = place.site, place.node, place.parent(place.node)
     is_lazy = any(isinstance(value, Collection) and value.type == "iterator" for value in anchor.frame.values(node))
-    if is_lazy and isinstance(user := syntax.parent(file, node), ast.Call):
-        region.expression = user
-    for outer in syntax.ancestors(file, node)[1:]:
+    is_value = isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and not isinstance(user, ast.Expr)
+    if is_lazy and isinstance(user, ast.Call):
+        region = Region(place, expression=user)
+    elif isinstance(node, ast.expr) and is_value:
+        region = Region(place, expression=node.value if isinstance(node, ast.Starred) else node)
+    else:
+        region = Region(place, (syntax.statement_of(place.file, node),))
+    for outer in place.ancestors(node)[1:]:
         if isinstance(outer, syntax.COMPREHENSIONS) and not syntax.encloses(outer.generators[0].iter, node):
             # A generator is not a value that can be handed over; the call that consumes it is.
-            consumer = syntax.parent(file, outer) if isinstance(outer, ast.GeneratorExp) else outer
-            wider = Region(anchor, consumer) if isinstance(consumer, ast.expr) else None
+            consumer = place.parent(outer) if isinstance(outer, ast.GeneratorExp) else outer
+            wider = Region(place, expression=consumer) if isinstance(consumer, ast.expr) else None
         elif isinstance(outer, ast.For) and not syntax.encloses(outer.iter, node):
-            wider = with_its_collections(Region(anchor, None, [outer]))
+            wider = with_its_collections(place, outer)
         else:
             continue
-        if wider is None or any(calls_modules(trace, wider)) or not _can_be_a_proxy(wider):
+        if wider is None or wider.module_uses() or not _can_be_a_proxy(wider):
             break
-        wider.site = anchor._replace(loops=tuple(p for p in anchor.loops if not _is_inside(wider, p.frame, p.node)))
-        region = wider
+        loops = tuple(each for each in anchor.loops if not _is_inside(wider, each.frame, each.node))
+        region = replace(wider, place=place.at(anchor._replace(loops=loops)))
     return region
 
 
 def _can_be_a_proxy(region: Region) -> bool:
     try:
-        check_results(region)
+        results.check_of_postproc(region)
     except Declined:
         return False
     return True
 
 
 def _is_inside(region: Region, frame: Frame, loop: ast.For | ast.While | ast.comprehension) -> bool:
-    return frame is region.frame and region.holds(loop.iter if isinstance(loop, ast.comprehension) else loop)
-
-
-def with_its_collections(region: Region) -> Region | None:
-    """A loop with the statements from where the collections that it fills are created."""
-    block = syntax.siblings(region.file, region.statements[0])
-    first = end = block.index(region.statements[0])
-    for name in syntax.names_in(region.statements[0], ast.Load):
-        for value in region.frame.values(name):
-            if isinstance(value, Collection) and value.changed and not (value.site and region.holds(value.site.node)):
-                created = (
-                    syntax.statement_of(region.file, value.site.node) if _is_own(region, value) and value.site else None
-                )
-                if created not in block:
-                    return None
-                first = min(first, block.index(created))
-    region.statements = block[first : end + 1]
-    return region
-
-
-def _is_own(region: Region, collection: Collection) -> bool:
-    return collection.site is not None and collection.site.frame is region.frame
-
-
-def _absorb(trace: Trace, region: Region, work: list[Site]) -> None:
-    """Take in the statements just above that only prepare the region's inputs."""
-    file = region.file
-    statement = syntax.statement_of(file, region.parts[0])
-    if region.expression and not _runs_first_and_once(file, region.expression, statement):
-        return
-    block, best = syntax.siblings(file, statement), region.statements
-    trial = Region(region.site, region.expression, best)
-    for earlier in reversed(block[: block.index(statement)]):
-        alone = Region(region.site, None, [earlier])
-        needed = any(alone.runs(site) for site in work) or _cannot_be_passed(alone)
-        if not (isinstance(earlier, _SIMPLE) and syntax.has_own_lines(file, earlier) and needed):
-            break
-        if any(calls_modules(trace, alone)) or any(
-            isinstance(t, ast.Attribute) for t in getattr(earlier, "targets", ())
-        ):
-            break
-        trial.statements = [earlier, *trial.statements]
-        if not (region.expression and trial.outputs()) and not _is_read_beside(trial, statement):
-            best = trial.statements
-    region.statements = best
-
-
-def _is_read_beside(region: Region, statement: ast.stmt) -> bool:
-    return any(name.id in region.assigned and not region.holds(name) for name in syntax.names_in(statement, ast.Load))
-
-
-def _cannot_be_passed(region: Region) -> bool:
-    """Whether a statement sets a variable to a tensor constant, or to a tuple with traced values in it."""
-    statement = region.statements[0]
-    values = region.frame.values(statement.value) if isinstance(statement, ast.Assign) else []
-    return isinstance(getattr(statement, "targets", [None])[0], ast.Name) and any(
-        (isinstance(value, Tensor) and not value.holder)
-        or (
-            isinstance(value, Collection)
-            and value.type == "tuple"
-            and any(isinstance(v, Traced) for v in leaves(value))
-        )
-        for value in values
+    return frame is region.place.site.frame and region.contains(
+        loop.iter if isinstance(loop, ast.comprehension) else loop
     )
 
 
-def _runs_first_and_once(file: SourceFile, expression: ast.expr, statement: ast.stmt) -> bool:
-    between = [each for each in syntax.ancestors(file, expression) if isinstance(each, ast.expr)][1:]
-    lazy = (ast.IfExp, ast.BoolOp, ast.Lambda, *syntax.COMPREHENSIONS)
-    return isinstance(statement, (*_SIMPLE, ast.Return)) and not any(isinstance(each, lazy) for each in between)
+def with_its_collections(place: Place, loop: ast.For) -> Region | None:
+    """A loop with the statements from where the collections that it fills are created."""
+    block, frame = syntax.siblings(place.file, loop), place.site.frame
+    first = end = block.index(loop)
+    for value in (value for name in syntax.names_in(loop, ast.Load) for value in frame.values(name)):
+        if isinstance(value, Collection) and value.changed and not place.happens_in(value.site, [loop]):
+            is_own = value.site is not None and value.site.frame is frame
+            created = syntax.statement_of(place.file, value.site.node) if is_own and value.site else None
+            if created not in block:
+                return None
+            first = min(first, block.index(created))
+    return Region(place, tuple(block[first : end + 1]))
+
+
+def _with_preparations(region: Region, work: list[Site]) -> Region:
+    """With the statements just above that only prepare the region's inputs."""
+    place, file = region.place, region.place.file
+    statement = syntax.statement_of(file, region.nodes[0])
+    is_simple = isinstance(statement, (*_SIMPLE, ast.Return))
+    if region.expression and not (is_simple and dataflow.is_unconditional(file, region.expression, statement)):
+        return region
+    block, trial = syntax.siblings(file, statement), region
+    for earlier in reversed(block[: block.index(statement)]):
+        alone = Region(place, (earlier,))
+        needed = any(alone.runs(site) for site in work) or _cannot_be_passed(place.site.frame, earlier)
+        if not (isinstance(earlier, _SIMPLE) and syntax.has_own_lines(file, earlier) and needed):
+            break
+        if alone.module_uses() or any(isinstance(t, ast.Attribute) for t in getattr(earlier, "targets", ())):
+            break
+        trial = replace(trial, statements=(earlier, *trial.statements))
+        if not (region.expression and trial.outputs):
+            region = trial
+    return region
+
+
+def _cannot_be_passed(frame: Frame, statement: ast.stmt) -> bool:
+    """Whether a statement sets a variable to a tensor constant, or to a tuple with traced values in it."""
+    if not (isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)):
+        return False
+    values = frame.values(statement.value)
+    tuples = (value for value in values if isinstance(value, Collection) and value.type == "tuple")
+    holds_traced = any(isinstance(leaf, Traced) for value in tuples for leaf in leaves(value))
+    return holds_traced or any(isinstance(value, Tensor) and not value.holder for value in values)

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name
+from fxlint.program.usage.census import WRITES, Sighting
 from fxlint.queries.pipeline.causes import Cause
-from fxlint.rewrite import constructors, text
-from fxlint.rewrite.draft import Draft, camel_case
-from fxlint.rewrite.pipeline import extraction, instances, postproc_class
+from fxlint.rewrite import constructors, torchscript
+from fxlint.rewrite.changes import Code, Part, Pass, Replace, Restate
+from fxlint.rewrite.draft import camel_case
+from fxlint.rewrite.extraction import instances, moving, postproc, postproc_class, results, signature
+from fxlint.rewrite.extraction.postproc_inputs import Inputs
+from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.pipeline.choosing import with_its_collections
-from fxlint.rewrite.pipeline.inputs import inputs_of
-from fxlint.rewrite.pipeline.region import Region, check_results
+from fxlint.rewrite.place import Place
 from fxlint.source import syntax
+from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.record import ModuleUse, Trace
 from fxlint.trace.values import Collection, Module, Op, Traced, options
 
 
 def call_whole(trace: Trace, cause: Cause) -> Fix:
-    site, container, draft = cause.site, cause.module, Draft(trace.symbols)
+    site, container, place = cause.site, cause.module, Place(trace, cause.site)
     loop = [each.node for each in site.loops if each.frame is site.frame][-1]
     assert container and container.holder
     if not isinstance(loop, ast.For) or loop.orelse or container.holder[0] is not site.frame.owner:
@@ -32,10 +35,9 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
     )
     if reference is None or last_name(reference.value) != "self" or container.cls:
         raise Declined("the container is not named in the loop as a plain attribute")
-    trainable = tree.has_parameters(container)
-    if trainable:
+    if tree.has_parameters(container):
         raise Declined("a member of the container has parameters, and a postproc may have none")
-    owner, region = instances.owner_of(site), Region(site, None, [loop])
+    owner, region = instances.owner_of(site), Region(place, (loop,))
     for other in dict.fromkeys([trace, *trace.models.users(owner)]):
         for use in other.all(ModuleUse):
             held = use.module.holder
@@ -51,18 +53,39 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
         for node in blocker.nodes:
             if node.op is Op.PARAMETER:
                 raise Declined("the computation uses a parameter, and a postproc may have none")
-    extraction.note_timing_risks(draft, trace, region)
+    postproc.note_timing_risks(region)
+    _note_other_users(place, owner, reference.attr)
     variable = _chained_variable(region, loop, reference)
     is_chain = variable and not _may_be_given_none(trace, owner, reference.attr)
-    if is_chain and _make_sequential(draft, owner, container, reference.attr, loop):
-        file, indent = region.file, text.indentation(region.file, loop)
-        first, last = loop.lineno, loop.end_lineno or loop.lineno
-        comments = [m[0] for line in file.lines[first - 1 : last] if (m := re.search(r"#.*", line))]
-        call = f"{indent}{variable} = {file.code(reference)}({variable})"
-        draft.edits.append(text.replace_rows(file, first, last, [*(indent + c for c in comments), call]))
+    if is_chain and _make_sequential(place, owner, container, reference.attr, loop):
+        torchscript.may_reject(place, "takes the input of an nn.Sequential for a tensor")
+        place.draft.add(
+            Restate(place.file, [loop], Code(f"{variable} = $0({variable})", reference), keeps_comments=True)
+        )
     else:
-        _wrap(draft, trace, region, container, reference)
-    return draft.fix(f"Call `self.{reference.attr}` whole")
+        _wrap(place, loop, container, reference)
+    return place.draft.fix(f"Call `self.{reference.attr}` whole")
+
+
+def _note_other_users(place: Place, owner: Class, name: str) -> None:
+    """What stands under the name must stay callable, and will run its hooks."""
+    census = place.draft.census
+    for each in census.later_writes(owner, name, WRITES):
+        place.draft.risks.append(f"{each.place} may replace `{name}` with something that cannot be called")
+    for each in census.walks(owner, []):
+        place.draft.risks.append(f"{each.place} goes through the model's modules, and `{name}` changes")
+    _note_readers(place, census.reads(owner, name, _works_on_any_sequence), name)
+
+
+def _note_readers(place: Place, readers: list[Sighting], name: str) -> None:
+    place.draft.risks += [f"{each.place} may use `{name}` as the container that it is now" for each in readers]
+
+
+def _works_on_any_sequence(scope: Scope, node: ast.expr) -> bool:
+    user = syntax.parent(scope.file, node)
+    is_counted = isinstance(user, ast.Call) and last_name(user) in ("len", "enumerate", "list")
+    is_indexed = isinstance(user, ast.Subscript) and isinstance(getattr(user.slice, "value", None), int)
+    return is_counted or is_indexed or isinstance(user, (ast.For, ast.comprehension))
 
 
 def _chained_variable(region: Region, loop: ast.For, reference: ast.Attribute) -> str | None:
@@ -71,9 +94,11 @@ def _chained_variable(region: Region, loop: ast.For, reference: ast.Attribute) -
     views: tuple[str, ...] = ("", ".children()", ".values()", "._modules.values()")
     if isinstance(member, ast.Tuple) and len(member.elts) == 2:
         member, views = member.elts[1], (".items()", ".named_children()")
-    step = re.fullmatch(rf"(\w+) = {last_name(member)}\(\1\)", ast.unparse(loop.body[0]))
+    step = loop.body[0]
+    name = last_name(step.targets[0]) if isinstance(step, ast.Assign) else ""
+    is_step = len(loop.body) == 1 and ast.unparse(step) == f"{name} = {last_name(member)}({name})"
     is_plain = ast.unparse(loop.iter) in [ast.unparse(reference) + view for view in views]
-    return step[1] if step and is_plain and len(loop.body) == 1 and set(region.outputs()) <= {step[1]} else None
+    return name if is_step and is_plain and set(region.outputs) <= {name} else None
 
 
 def _may_be_given_none(trace: Trace, owner: Class, attribute: str) -> bool:
@@ -87,18 +112,18 @@ def _may_be_given_none(trace: Trace, owner: Class, attribute: str) -> bool:
     return built is None
 
 
-def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: str, loop: ast.For) -> bool:
+def _make_sequential(place: Place, owner: Class, container: Module, attribute: str, loop: ast.For) -> bool:
     """Build the container as an nn.Sequential, whose `state_dict` keys are the same."""
     members = [entry.value for entry in container.members.entries]
     if len(set(members)) < len(members) and "children" in ast.unparse(loop.iter):
         return False
     if container.library == libraries.SEQUENTIAL:
         return True
-    made, file = container.site, owner.scope.file
+    made, file, draft = container.site, owner.scope.file, place.draft
     if not (made and isinstance(call := made.node, ast.Call) and made.frame.function):
         return False
     statement, is_dict = syntax.parent(file, call), container.library == libraries.MODULE_DICT
-    nodes = (node for cls in constructors.family(draft, owner) for node in syntax.walk(cls.node))
+    nodes = (node for cls in place.draft.census.family(owner) for node in syntax.walk(cls.node))
     uses = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
     if (
         made.frame.function.owner is not owner
@@ -108,57 +133,57 @@ def _make_sequential(draft: Draft, owner: Class, container: Module, attribute: s
         return False
     if sum(isinstance(use.ctx, ast.Store) for use in uses) > 1 or (is_dict and (len(uses) > 2 or not call.args)):
         return False
+    if is_dict:
+        _note_readers(place, draft.census.reads(owner, attribute), attribute)
     sequential = draft.imported(owner.scope, libraries.SEQUENTIAL, call)
-    draft.edits.append(text.replace(file, call.func, sequential))
+    draft.add(Replace(file, call.func, sequential))
     if isinstance(statement, ast.AnnAssign):
-        draft.edits.append(text.replace(file, statement.annotation, sequential))
+        draft.add(Replace(file, statement.annotation, sequential))
     for argument in call.args:
-        code = file.code(argument)
-        shares_brackets = file.span(argument).end == file.span(call).end
-        if shares_brackets:
-            code = f"[{code[1:-1]}]"
         if is_dict:
-            code = f"{draft.imported(owner.scope, 'collections.OrderedDict', call)}({code})"
-        elif isinstance(argument, ast.List) and argument.elts and "\n" not in file.code(call):
-            code = code[1:-1].rstrip(", ")
+            given = Code(f"_({draft.imported(owner.scope, 'collections.OrderedDict', call)}($0))", argument)
+        elif isinstance(argument, ast.List) and argument.elts and call.lineno == call.end_lineno:
+            given = Code("_($0)", list[Part](argument.elts))
         else:
-            code = f"*({code})" if isinstance(argument, (ast.IfExp, ast.BoolOp, ast.BinOp)) else f"*{code}"
-        draft.edits.append(text.replace(file, argument, f"({code})" if shares_brackets else code))
+            given = Code("_(*$0)", argument)
+        draft.add(Pass(file, call, given, [argument]))
     return True
 
 
-def _wrap(draft: Draft, trace: Trace, loop: Region, container: Module, reference: ast.Attribute) -> None:
+def _wrap(place: Place, loop: ast.For, container: Module, reference: ast.Attribute) -> None:
     """Move the loop into a module that takes the container's place and holds it."""
-    owner, name = instances.owner_of(loop.site), reference.attr
+    draft, trace, owner, name = place.draft, place.trace, instances.owner_of(place.site), reference.attr
     if tree.has_state(container) is not False:
         raise Declined("the loop does more than chain the members, and nesting them could rename `state_dict` keys")
-    region = with_its_collections(loop)
+    region = with_its_collections(place, loop)
     inside = set(tree.descendants(container))
-    calls = [n for n in trace.all(Traced) if n.op is Op.MODULE and loop.runs(n.site) and n.module not in inside]
+    calls = [
+        n
+        for n in trace.all(Traced)
+        if n.op is Op.MODULE and place.happens_in(n.site, [loop]) and n.module not in inside
+    ]
     if region is None or calls:
         raise Declined("the loop also calls other modules; make each postproc a direct child instead")
-    for cls in constructors.family(draft, owner):
+    for cls in place.draft.census.family(owner):
         for method in cls.methods:
             mentions = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == name]
             runs_earlier = method.name == "__init__" and cls in owner.mro
-            if not runs_earlier and any(cls is not owner or not region.holds(node) for node in mentions):
+            if not runs_earlier and any(cls is not owner or not region.contains(node) for node in mentions):
                 raise Declined(f"`{cls.name}.{method.name}` also uses the container")
-    for scope in draft.symbols.project.scopes_mentioning(owner.scope, owner.name):
-        if re.search(rf"(?<!self)\.{name}\b", scope.file.text):
-            draft.risks.append(f"`{scope.file.path.name}` may use `{name}` as a container")
-    check_results(region)
-    inputs = inputs_of(draft, trace, region, owned=reference)
-    passed = inputs.passed(at_construction=False)
-    if len(passed) < len(inputs.found) or not owner.is_module:
+    _note_readers(place, draft.census.reads(owner, name), name)
+    constructors.check_runs_first(draft, place.function, [trace])
+    results.check_of_postproc(region)
+    inputs = Inputs(region, owned=reference)
+    if inputs.settings or not owner.is_module:
         raise Declined("the loop uses attributes that cannot move with it")
     kind = draft.spelling(owner.scope, container.library or "", owner.node)
-    postproc = postproc_class.Postproc(
-        f"The loop over `{name}` as a module, so that the train pipeline can run it early.",
-        [postproc_class.parameter(draft, owner, each.name, each.values) for each in passed],
-        None,
-        extraction.body_of(region, inputs),
+    holder = postproc_class.Postproc(
+        f"The loop over `{name}` {postproc.PURPOSE}",
+        [signature.parameter(place, each) for each in inputs.passed],
+        "",
+        moving.body_of(region, inputs.renames),
         [f"{name}: {kind}" if kind else name],
     )
-    wrapper = postproc_class.define(draft, owner, [f"Apply{camel_case(name)}"], postproc)
-    constructors.append_to_init(draft, owner, lambda own: [f"{own}.{name} = {wrapper(owner)}({own}.{name})"])
-    extraction.put_call(draft, region, f"self.{name}({', '.join(region.file.code(each.node) for each in passed)})")
+    wrapper = postproc_class.define(draft, owner, [f"Apply{camel_case(name)}"], holder)
+    constructors.append_to_init(draft, owner, lambda own: Code(f"{own}.{name} = $0({own}.{name})", wrapper))
+    moving.put_call(region, Code(f"self.{name}($0)", [each.argument for each in inputs.passed]))

@@ -10,15 +10,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from fxlint.budget import Exhausted
-from fxlint.findings import Declined, Fix
+from fxlint.findings import Declined, Fix, all_reasons
 from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import Cause, Flaw
 from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rewrite.draft import Draft, snake_case
-from fxlint.rewrite.pipeline import adjustments, containers, extraction, instances
+from fxlint.rewrite.extraction import instances, postproc
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.pipeline import adjustments, containers
 from fxlint.rewrite.pipeline.choosing import regions_for
 from fxlint.rewrite.pipeline.freezing import frozen_decisions
-from fxlint.rewrite.pipeline.region import Region
 from fxlint.trace.record import Trace
 
 Remedy = Callable[[Trace, Cause], Fix]
@@ -29,9 +30,9 @@ def move_into_postprocs(trace: Trace, cause: Cause) -> Fix:
     moved: list[Region] = []
     for blocker in cause.blockers:
         names = [part for part in blocker.consumer.module.path.split(".") if part.isidentifier()]
-        for region in regions_for(trace, blocker):
-            if not any(other.runs(region.site) or region.runs(other.site) for other in moved):
-                extraction.extract(draft, trace, region, snake_case(names[-1] if names else "lookup"))
+        for region in regions_for(draft, trace, blocker):
+            if not any(other.runs(region.place.site) or region.runs(other.place.site) for other in moved):
+                postproc.extract(region, snake_case(names[-1] if names else "lookup"))
                 moved.append(region)
     return draft.fix("Move the computation into a postproc module")
 
@@ -76,7 +77,7 @@ def remedy(trace: Trace, cause: Cause) -> Fix:
             except Declined:
                 raise Declined(f"the defect at {where}, on the way to the same lookup, must be fixed first") from None
         risks += _risks_of_running_early(model, own)
-    return replace(fix, unsafe_reason=next(filter(None, risks), None))
+    return replace(fix, unsafe_reason=all_reasons(risks))
 
 
 def _own_fix(trace: Trace, cause: Cause) -> Fix:

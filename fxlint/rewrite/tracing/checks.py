@@ -3,9 +3,10 @@
 import ast
 
 from fxlint.findings import Fix
-from fxlint.rewrite import text
-from fxlint.rewrite.tracing import helpers
-from fxlint.rewrite.tracing.place import Place
+from fxlint.rewrite.changes import Code, Part, Restate
+from fxlint.rewrite.draft import quoted
+from fxlint.rewrite.place import Place
+from fxlint.rewrite.tracing import regions
 from fxlint.source import syntax
 from fxlint.trace.record import Need, Raised
 from fxlint.trace.values import Traced
@@ -18,7 +19,7 @@ def traceable_assert(place: Place) -> Fix | None:
         return None
     # Any other message would be built on every call, and from Proxies while tracing.
     is_literal = isinstance(statement.msg, ast.Constant) and isinstance(statement.msg.value, str)
-    if not (is_literal or statement.msg is None) or text.has_comment(place.file, statement):
+    if not (is_literal or statement.msg is None) or syntax.has_comment(place.file, statement):
         return None
     test = statement.test
     conditions = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
@@ -33,11 +34,11 @@ def traceable_assert(place: Place) -> Fix | None:
     if not all(_is_recorded(place, condition) for condition in conditions):
         return None
     function = place.draft.imported(place.scope, "torch._assert", statement)
-    lines = [
-        f"{function}({place.source(each)}, {place.source(statement.msg) if statement.msg else _described(each)})"
+    calls: list[Part] = [
+        Code(f"{function}($0, $1)", each, statement.msg or quoted(place.scope, f"expected {ast.unparse(each)}"))
         for each in conditions
     ]
-    place.replace(statement, f"\n{text.indentation(place.file, statement)}".join(lines))
+    place.draft.add(Restate(place.file, [statement], calls))
     place.draft.risks.append("`python -O` skips an `assert`, but still evaluates the arguments of `torch._assert`")
     return place.draft.fix("Use `torch._assert`")
 
@@ -54,15 +55,10 @@ def deferred_type_check(place: Place) -> Fix | None:
         if deciding and not deciding.frame.scope.installed:
             statement = syntax.statement_of(deciding.frame.scope.file, deciding.node)
             if isinstance(statement, (ast.If, ast.Assert)):
-                return helpers.extract(Place(place.trace, deciding, place.obstacle), statement)
+                return regions.extract(Place(place.trace, deciding, place.obstacle), statement)
     return None
 
 
 def _is_recorded(place: Place, condition: ast.expr) -> bool:
     """Whether a condition gives a Proxy. A type test gives a plain False, on which `torch._assert` raises as well."""
     return any(isinstance(value, Traced) for value in place.values(condition))
-
-
-def _described(condition: ast.expr) -> str:
-    message = f"expected {ast.unparse(condition)}"
-    return repr(message) if '"' in message or "\\" in message else f'"{message}"'

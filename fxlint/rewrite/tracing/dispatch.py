@@ -5,22 +5,23 @@ from collections.abc import Callable
 from functools import partial
 
 from fxlint.findings import Declined, Fix
-from fxlint.rewrite.tracing import checks, helpers, layers, shapes, unpacking, wraps
-from fxlint.rewrite.tracing.place import Place
+from fxlint.rewrite.place import Place
+from fxlint.rewrite.tracing import checks, layers, regions, shapes, unpacking, wraps
+from fxlint.source import syntax
 from fxlint.trace.record import Obstacle, Site, Trace
 
 Repair = Callable[[Place], Fix | None]
 """Gives None where it does not apply, and raises Declined where it does and is not sound."""
 
-_GENERAL: tuple[Repair, ...] = (helpers.extract_without_layers, wraps.wrap_function, helpers.extract)
+_GENERAL: tuple[Repair, ...] = (regions.extract_without_layers, wraps.wrap_function, regions.extract)
 # Naming the pieces of a chunk is a guess at their number, so it comes after exact repairs that keep layers visible.
 _OF_SEQUENCES: tuple[Repair, ...] = (
     unpacking.unpack_before_mapping,
     partial(unpacking.unpack_known_count, exact=True),
-    helpers.extract_without_layers,
+    regions.extract_without_layers,
     partial(unpacking.unpack_known_count, exact=False),
     wraps.wrap_function,
-    helpers.extract,
+    regions.extract,
 )
 _REPAIRS: dict[Obstacle, tuple[Repair, ...]] = {
     Obstacle.BRANCH: (wraps.wrap_builtin, *_GENERAL),
@@ -37,7 +38,7 @@ _REPAIRS: dict[Obstacle, tuple[Repair, ...]] = {
     Obstacle.UNREGISTERED_MODULE: (layers.hoist_into_init, *_GENERAL),
     Obstacle.CONCRETE_TENSOR: (shapes.sizes_in_one_tuple, *_GENERAL),
     Obstacle.DTYPE_INFO: _GENERAL,
-    Obstacle.OUTPUT: (helpers.extract,),
+    Obstacle.OUTPUT: (regions.extract,),
     Obstacle.WRAP_LOST: (wraps.wrap_import, *_GENERAL),
 }
 _WITHOUT_REPAIR = {
@@ -52,7 +53,7 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
         raise Declined(_WITHOUT_REPAIR[obstacle])
     if name := _wrapped_already(trace, site):
         raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
-    if not Place(trace, site, obstacle).is_located(site.node):
+    if not syntax.is_located(site.frame.scope.file, site.node):
         raise Declined("an expression inside an f-string could not be located")
     last_reason = "no rewrite is known that keeps its meaning"
     for attempt in _REPAIRS.get(obstacle, ()):

@@ -5,11 +5,12 @@ import ast
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import torch_layers
 from fxlint.program import dataflow
-from fxlint.program.classes import self_name
-from fxlint.rewrite import constructors, text
+from fxlint.program.classes import last_name, self_name
+from fxlint.rewrite import constructors
+from fxlint.rewrite.changes import Code
 from fxlint.rewrite.draft import snake_case
+from fxlint.rewrite.place import Place
 from fxlint.rewrite.tracing import wraps
-from fxlint.rewrite.tracing.place import Place
 from fxlint.source import syntax
 from fxlint.trace import tree
 from fxlint.trace.values import Config, Const, Module
@@ -18,7 +19,6 @@ _EINOPS_CALLS = {
     "einops.layers.torch.Rearrange": ("rearrange", "self.pattern"),
     "einops.layers.torch.Reduce": ("reduce", "self.pattern, self.reduction"),
 }
-# A layer that is built anew is always in training mode, and a registered one follows `eval()`.
 
 
 def hoist_into_init(place: Place) -> Fix | None:
@@ -29,8 +29,12 @@ def hoist_into_init(place: Place) -> Fix | None:
         return None
     if not isinstance(place.site.frame.owner, Module) or not all(_can_be_shared(place, layer) for layer in built):
         return None
-    calls = list(dict.fromkeys(layer.site.node for layer in built if layer.site))
-    if not all(isinstance(call, ast.Call) and _is_fixed(place, call) for call in calls):
+    calls = {
+        layer.site.node: layer.type_name for layer in built if layer.site and isinstance(layer.site.node, ast.Call)
+    }
+    if not all(layer.site and layer.site.node in calls for layer in built) or not all(
+        _is_fixed(place, c) for c in calls
+    ):
         return None
     draft, receiver = place.draft, self_name(method)
     try:
@@ -38,20 +42,17 @@ def hoist_into_init(place: Place) -> Fix | None:
         constructors.check_runs_first(draft, place.function, [place.trace])
     except Declined:
         return None
-    family, lines = constructors.family(draft, cls), []
-    for call in calls:
-        type_name = next(layer.type_name for layer in built if layer.site and layer.site.node is call)
+    needed = {read.id for call in calls for read in dataflow.reads(call)} - {receiver}
+    if needed & dataflow.scope_names(constructors.constructor_of(cls)):
+        return None
+    names = {}
+    for call, type_name in calls.items():
         stem = type_name.lower() if type_name.endswith("LU") else snake_case(type_name)
-        name = draft.attribute_name(family, [stem, f"{stem}_layer"])
-        lines.append(f"self.{name} = {place.source(call)}")
-        place.replace(call, f"{receiver}.{name}")
-    initializer = cls.own_method("__init__")
-    if receiver != "self" or (initializer and self_name(initializer.node) != "self"):
-        return None
-    needed = {read.id for call in calls for read in dataflow.reads(call)} - {"self"}
-    if initializer and needed & dataflow.scope_names(initializer.node):
-        return None
-    constructors.append_to_init(draft, cls, lambda _: lines)
+        names[call] = draft.attribute_name(cls, [stem, f"{stem}_layer"])
+        place.replace(call, f"{receiver}.{names[call]}")
+    constructors.append_to_init(
+        draft, cls, lambda own: [Code(f"{own}.{name} = $0", place.as_of(own, call)) for call, name in names.items()]
+    )
     draft.risks.append("the model gains a child, which models that were pickled whole do not have")
     return draft.fix("Build the layer in `__init__`")
 
@@ -65,24 +66,22 @@ def traceable_einops_layer(place: Place) -> Fix | None:
     # The class goes above the first user in the file, so that all the fixes of a pass share that edit.
     layer = library.rpartition(".")[2]
     definitions = (each for each in place.file.tree.body if isinstance(each, (ast.ClassDef, ast.FunctionDef)))
-    first_user = next((each for each in definitions if f"{place.source(call.func)}(" in place.source(each)), call)
+    users = (
+        each
+        for each in definitions
+        if any(isinstance(n, ast.Call) and last_name(n) == last_name(call) for n in syntax.walk(each))
+    )
+    first_user = next(users, call)
     base = draft.spelling(place.scope, library, first_user)
     if base is None:
         raise Declined(f"`{layer}` is not imported at the top of the file")
     function, arguments = _EINOPS_CALLS[library]
     local = wraps.imported_and_wrapped(place, "einops", function, first_user)
-    unit = text.indent_unit(place.file)
-
-    def render(name: str) -> str:
-        return (
-            f"class {name}({base}):\n"
-            f'{unit}"""Calls the wrapped `{function}`, which torch.fx keeps as one node."""\n\n'
-            f"{unit}def forward(self, input):\n"
-            f"{unit}{unit}return {local}(input, {arguments}, **self.axes_lengths)\n"
-        )
-
-    subclass = draft.define(place.scope, first_user, [f"Traceable{layer}", f"FxTraceable{layer}"], render)
-    draft.claims.clear()
+    code = Code(
+        f'class _({base}):\n\t"""Calls the wrapped `{function}`, which torch.fx keeps as one node."""\n\n'
+        f"\tdef forward(self, input):\n\t\treturn {local}(input, {arguments}, **self.axes_lengths)"
+    )
+    subclass = draft.define(place.scope, first_user, [f"Traceable{layer}", f"FxTraceable{layer}"], code)
     place.replace(call.func, subclass)
     draft.risks.append(f"TorchScript compiles `{layer}`, and not the function that the subclass calls")
     return draft.fix(f"Use a subclass of `{layer}` that calls the wrapped `{function}`")
@@ -103,9 +102,10 @@ def _can_be_shared(place: Place, layer: Module) -> bool:
     if may_hold_weights or tree.has_state(layer) is not False:
         return False
     for part in tree.descendants(layer):
+        # A layer that is built anew is always in training mode, and a registered one follows `eval()`.
         follows_mode = any(word in name for word in torch_layers.MODE_DEPENDENT for name in part.lineage)
         classes = part.cls.mro if part.cls else []
-        if follows_mode or any("training" in cls.text or cls.later_writers for cls in classes):
+        if follows_mode or any("training" in cls.members_used or cls.later_writers for cls in classes):
             return False
     return True
 
@@ -120,17 +120,12 @@ def _is_fixed(place: Place, call: ast.Call) -> bool:
             return False
         values = place.values(attribute)
         is_setting = all(isinstance(v, Const) or (isinstance(v, Config) and not v.volatile) for v in values)
-        if not is_setting or not _is_set_by_own_init(place, attribute.attr):
+        if not is_setting or not _is_settled(place, attribute.attr):
             return False
     has_calls = any(isinstance(node, ast.Call) and node is not call for node in syntax.walk(call))
     return not has_calls and call.lineno == call.end_lineno
 
 
-def _is_set_by_own_init(place: Place, name: str) -> bool:
+def _is_settled(place: Place, name: str) -> bool:
     cls = place.function.owner
-    initializer = cls.own_method("__init__") if cls else None
-    if cls is None or initializer is None or not isinstance(initializer.node, ast.FunctionDef):
-        return False
-    targets = [t for s in initializer.node.body if isinstance(s, ast.Assign) for t in s.targets]
-    overridden = any(f".{name} =" in each.text for each in place.symbols.subclasses(cls, cls.scope))
-    return not overridden and any(isinstance(target, ast.Attribute) and target.attr == name for target in targets)
+    return cls is not None and constructors.is_always_set(cls, name) and not place.draft.census.later_writes(cls, name)

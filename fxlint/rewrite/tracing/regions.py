@@ -1,12 +1,16 @@
-"""Proposes the pieces of a function that could move into a helper, smallest first."""
+"""The general repair: moves the smallest piece of a function that can go into a wrapped helper."""
 
 import ast
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import takewhile
 
+from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries, proxies
 from fxlint.program import dataflow
-from fxlint.rewrite.tracing.place import Node, Place
+from fxlint.rewrite.extraction import helper
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
 from fxlint.trace.record import Link, Need
 from fxlint.trace.values import Collection, Tensor
@@ -16,34 +20,44 @@ _LAZY = frozenset(f"builtins.{name}" for name in ("range", "zip", "map", "filter
 _PASSED_ON = (ast.Starred, ast.Slice, ast.FormattedValue, ast.GeneratorExp)
 
 
-class Region(NamedTuple):
-    """One expression, or statements that follow each other. `guards` are leading tests of an `if` that stay behind."""
-
-    nodes: tuple[Node, ...]
-    guards: tuple[ast.expr, ...] = ()
-
-    @property
-    def statements(self) -> list[ast.stmt]:
-        return [node for node in self.nodes if isinstance(node, ast.stmt)]
-
-    @property
-    def returns(self) -> list[ast.Return]:
-        return [each for node in self.statements for each in dataflow.own_nodes(node) if type(each) is ast.Return]
-
-    def contains(self, node: Node) -> bool:
-        return any(syntax.encloses(own, node) for own in self.nodes) and not self._is_guard(node)
-
-    def walk(self) -> list[ast.AST]:
-        guarding = {node for guard in self.guards for node in syntax.walk(guard)}
-        nodes = [node for root in self.nodes for node in syntax.walk(root)]
-        return [node for node in nodes if node not in guarding] if guarding else nodes
-
-    def _is_guard(self, node: Node) -> bool:
-        return any(syntax.encloses(guard, node) for guard in self.guards)
+def extract(place: Place, start: Node | None = None, *, with_layers: bool = True) -> Fix:
+    """Try each region around `start`. If none can move, give the reason of the smallest."""
+    first_reason = ""
+    for region in _candidates(place, start or place.node):
+        try:
+            fix = helper.extract(replace(region, place=place.afresh()), with_layers=with_layers)
+        except Declined as reason:
+            first_reason = first_reason or str(reason)
+        else:
+            return _grouped(region, fix, with_layers)
+    raise Declined(first_reason or "no part of the lambda around it can move into a wrapped helper")
 
 
-def candidates(place: Place, start: Node) -> Iterator[Region]:
-    """The regions around the node where the trace stops."""
+def extract_without_layers(place: Place) -> Fix:
+    """Layers inside a helper are lost to graph passes, so other repairs get their turn before that."""
+    return extract(place, with_layers=False)
+
+
+def _grouped(region: Region, alone: Fix, with_layers: bool) -> Fix:
+    """One helper for neighbouring checks that all stop the trace, if that is as safe as one for each."""
+    place, own = region.place, region.nodes[0]
+
+    def belongs(statement: ast.stmt) -> bool:
+        return syntax.is_check(statement) and any(demand.value.certain for demand in place.demands(statement))
+
+    if len(region.nodes) > 1 or not isinstance(own, ast.stmt) or not belongs(own):
+        return alone
+    block = syntax.siblings(place.file, own)
+    index = block.index(own)
+    group = (*list(takewhile(belongs, block[:index][::-1]))[::-1], *takewhile(belongs, block[index:]))
+    try:
+        together = helper.extract(Region(place.afresh(), group), with_layers=with_layers) if len(group) > 1 else alone
+    except Declined:
+        return alone
+    return together if together.unsafe_reason in (None, alone.unsafe_reason) else alone
+
+
+def _candidates(place: Place, start: Node) -> Iterator[Region]:
     for node in place.ancestors(start):
         if isinstance(node, ast.Lambda):
             return
@@ -51,7 +65,7 @@ def candidates(place: Place, start: Node) -> Iterator[Region]:
             yield from _statement_regions(place, node)
             return
         if isinstance(node, ast.expr) and _can_stand_alone(place, node):
-            yield Region((node,))
+            yield Region(place, expression=node)
 
 
 def _can_stand_alone(place: Place, node: ast.expr) -> bool:
@@ -90,18 +104,18 @@ def _statement_regions(place: Place, statement: ast.stmt) -> Iterator[Region]:
     block = syntax.siblings(place.file, statement)
     index = block.index(statement)
     if guards := _concrete_guards(place, statement):
-        yield Region((statement,), guards)
+        yield Region(place, (statement,), guards=guards)
     first = _with_creations(place, block, index)
-    if Region((statement,)).returns and not dataflow.ends_flow([statement]):
-        yield Region(tuple(block[first:]))
+    if Region(place, (statement,)).returns and not dataflow.ends_flow([statement]):
+        yield Region(place, tuple(block[first:]))
         return
     for last in range(index, min(index + MAX_EXTRA_STATEMENTS + 1, len(block))):
-        yield Region(tuple(block[first : last + 1]))
+        yield Region(place, tuple(block[first : last + 1]))
 
 
 def _concrete_guards(place: Place, statement: ast.stmt) -> tuple[ast.expr, ...]:
     """The leading tests of `if a and b:` that the tracer can decide, such as `mask is not None`."""
-    if not isinstance(statement, ast.If) or statement.orelse or Region((statement,)).returns:
+    if not isinstance(statement, ast.If) or statement.orelse or Region(place, (statement,)).returns:
         return ()
     test = statement.test
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)) or test.lineno != test.end_lineno:

@@ -8,11 +8,12 @@ from fxlint.knowledge import operations, proxies
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
-from fxlint.rewrite import text
-from fxlint.rewrite.tracing import torchscript
-from fxlint.rewrite.tracing.place import Place
+from fxlint.program.usage.compilers import Compiler
+from fxlint.rewrite import torchscript
+from fxlint.rewrite.changes import Code, Part, Pass, joined, tuple_of
+from fxlint.rewrite.place import Place
 from fxlint.source import syntax
-from fxlint.trace.values import Collection, Op, Tensor, Traced, options
+from fxlint.trace.values import Collection, Config, Const, Op, Tensor, Traced, options
 
 _LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(str))
 
@@ -20,21 +21,24 @@ _LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(s
 def length(place: Place) -> Fix | None:
     """`len(x.shape)` becomes `x.dim()`, and `len(x)` becomes `x.size(0)`."""
     call = place.nearest(ast.Call)
-    if call is None or place.library_name(call.func) != "builtins.len" or text.has_comment(place.file, call):
+    if call is None or place.library_name(call.func) != "builtins.len" or syntax.has_comment(place.file, call):
         return None
     measured = call.args[0]
     tensor = shape_owner(measured)
     if tensor and place.is_always(measured, Kind.SHAPE):
         # `ndim` and `shape` also serve a NumPy array, which another caller may pass.
-        fixed = f"{place.operand(tensor)}.{'dim()' if _is_torch_tensor(place, tensor) else 'ndim'}"
+        measured, query = tensor, "dim()" if _is_torch_tensor(place, tensor) else "ndim"
     elif place.is_always(measured, Kind.TENSOR):
-        fixed = f"{place.operand(measured)}.{'size(0)' if _is_torch_tensor(place, measured) else 'shape[0]'}"
+        query = "size(0)" if _is_torch_tensor(place, measured) else "shape[0]"
         if not _is_torch_tensor(place, measured) and not _is_used_as_array(place, measured):
-            place.draft.risks.append(f"other callers may pass a Python container as `{place.source(measured)}`")
+            place.draft.risks.append(f"other callers may pass a Python container as {syntax.quoted(measured)}")
+        if place.may_be_caught():
+            place.draft.risks.append("a tensor without dimensions now raises IndexError, and not TypeError")
+        place.draft.may_upset(Compiler.TRACE, place.function, "makes a size a tensor, where `len` gave a number")
     else:
         return None
-    place.replace(call, fixed)
-    return place.draft.fix(f"Use `{fixed}`")
+    place.replace(call, Code(f"$0.{query}", measured))
+    return place.draft.fix(f"Use `.{query}`")
 
 
 def needless_int(place: Place) -> Fix | None:
@@ -44,13 +48,13 @@ def needless_int(place: Place) -> Fix | None:
         return None
     size = call.args[0]
     is_size = isinstance(size, ast.Call) or (isinstance(size, ast.Subscript) and is_shape(place, size.value))
-    if not is_size or not place.is_always(size, Kind.NUMBER) or text.has_comment(place.file, call):
+    if not is_size or not place.is_always(size, Kind.NUMBER) or syntax.has_comment(place.file, call):
         return None
     if any(torchscript.type_of(value) != "int" for value in place.values(size)):
         return None
     if isinstance(size, ast.Call) and not (isinstance(size.func, ast.Attribute) and size.func.attr in ("size", "dim")):
         return None
-    place.replace(call, place.operand(size))
+    place.replace(call, size)
     place.draft.risks.append("under `torch.jit.trace` a size is a tensor, which `int` turned into a constant")
     return place.draft.fix("Remove `int` from around a size")
 
@@ -60,13 +64,11 @@ def sizes_in_one_tuple(place: Place) -> Fix | None:
     call = place.nearest(ast.Call)
     if call is None or not _takes_sizes(place, call) or len(call.args) < 2:
         return None
-    if any(isinstance(argument, ast.Starred) for argument in call.args):
+    if any(isinstance(argument, ast.Starred) for argument in call.args) or syntax.has_comment(place.file, call):
         return None
-    start, end = place.file.span(call.args[0]).start, place.file.span(call.args[-1]).end
-    bracketed = f"({place.file.between(start, end)})"
-    if not _is_tuple_of(bracketed, len(call.args)):
-        return None
-    place.draft.edits += [text.insert(place.file, start, "("), text.insert(place.file, end, ")")]
+    if torchscript.may_compile(place) and not all(_is_integer(place, size, strictly=True) for size in call.args):
+        torchscript.may_reject(place, "takes a tensor as a size only outside a tuple")
+    place.draft.add(Pass(place.file, call, Code("_($0)", tuple_of(list(call.args))), call.args))
     return place.draft.fix("Pass the sizes as one tuple")
 
 
@@ -80,29 +82,27 @@ def concatenated_shape(place: Place) -> Fix | None:
         parts, call = holder.elts, taker
     else:
         return None
-    if text.has_comment(place.file, call):
+    if syntax.has_comment(place.file, call):
         return None
-    terms: list[str] = []
+    terms: list[Part] = []
     for is_starred, group in itertools.groupby(parts, lambda part: isinstance(part, ast.Starred)):
         members = list(group)
         if not is_starred:
-            terms.append(f"({', '.join(map(place.source, members))}{',' * (len(members) == 1)})")
+            terms.append(tuple_of(list(members)))
+            if not all(_is_integer(place, size) for size in members):
+                place.draft.may_upset(Compiler.COMPILE, place.function, "cannot add a tensor to a shape")
         for starred in (member.value for member in members if isinstance(member, ast.Starred)):
             if is_shape(place, starred) and place.is_always(starred, Kind.SHAPE):
-                terms.append(place.operand(starred))
+                terms.append(starred)
             elif place.demands(place.parent(starred) or starred):
                 return None
             else:
                 is_tuple = isinstance(starred, (ast.Tuple, ast.BinOp)) and _is_python_tuple(place, starred)
-                terms.append(place.operand(starred) if is_tuple else f"tuple({place.source(starred)})")
+                terms.append(starred if is_tuple else Code(f"{place.builtin('tuple')}($0)", starred))
     if isinstance(holder, ast.Call):
-        edit = text.replace(place.file, parts[0], " + ".join(terms))
-        span = edit.span._replace(end=place.file.span(parts[-1]).end)
-        if not _is_tuple_of(f"({place.file.between(span.start, span.end)},)", len(parts)):
-            return None
-        place.draft.edits.append(edit._replace(span=span))
+        place.draft.add(Pass(place.file, holder, Code("_($0)", joined(" + ", terms)), parts))
     else:
-        place.replace(holder, " + ".join(terms))
+        place.replace(holder, joined(" + ", terms))
     return place.draft.fix("Concatenate the shape instead of unpacking it")
 
 
@@ -122,19 +122,20 @@ def is_shape(place: Place, node: ast.expr, depth: int = 4) -> bool:
     function = place.function_of(node)
     if not depth or node.id in (parameter.arg for parameter in dataflow.parameters_of(function)):
         return False
-    assigned = [_assigned_to(place, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id]
+    assigned = [
+        syntax.assigned_to(place.file, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id
+    ]
     return bool(assigned) and all(value and is_shape(place, value, depth - 1) for value in assigned)
 
 
-def _assigned_to(place: Place, target: ast.expr) -> ast.expr | None:
-    around = place.parent(target)
-    if isinstance(around, ast.Assign):
-        return around.value
-    whole = _assigned_to(place, around) if isinstance(around, ast.Tuple) else None
-    if not isinstance(around, ast.Tuple) or not isinstance(whole, ast.Tuple) or len(whole.elts) != len(around.elts):
-        return None
-    has_star = any(isinstance(part, ast.Starred) for part in (*whole.elts, *around.elts))
-    return None if has_star else whole.elts[around.elts.index(target)]
+def _is_integer(place: Place, size: ast.expr, *, strictly: bool = False) -> bool:
+    """Whether a size is no tensor. Hints are trusted, unless it must hold `strictly`."""
+    values = place.values(size)
+    if strictly:
+        return {torchscript.type_of(value) for value in values} == {"int"} and torchscript.is_proven(
+            place, size, values
+        )
+    return all(isinstance(v, (Const, Config)) or (isinstance(v, Traced) and v.kind is Kind.NUMBER) for v in values)
 
 
 def _takes_sizes(place: Place, call: ast.Call) -> bool:
@@ -158,15 +159,6 @@ def _torch_call_taking(place: Place, sizes: ast.expr) -> ast.Call | None:
         return None
     is_function = place.library_name(call.func) in ("torch.reshape", "torch.full", "torch.broadcast_to")
     return call if (is_function and _parses_proxies(place)) or _takes_sizes(place, call) else None
-
-
-def _is_tuple_of(code: str, count: int) -> bool:
-    """False where the text between two arguments cuts through parentheses that one of them has."""
-    try:
-        parsed = ast.parse(code, mode="eval").body
-    except SyntaxError:
-        return False
-    return isinstance(parsed, ast.Tuple) and len(parsed.elts) == count
 
 
 def _is_python_tuple(place: Place, node: ast.expr) -> bool:

@@ -7,10 +7,11 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
-from fxlint.rewrite import text
+from fxlint.rewrite import torchscript
+from fxlint.rewrite.changes import Code, Insert, Part, Restate, bare_tuple, tuple_of
 from fxlint.rewrite.draft import first_free
+from fxlint.rewrite.place import Place
 from fxlint.rewrite.tracing import shapes
-from fxlint.rewrite.tracing.place import Place
 from fxlint.source import syntax
 from fxlint.trace.record import Need
 from fxlint.trace.values import Collection, Const, Op, Traced
@@ -23,7 +24,7 @@ _CONSUMERS = frozenset(f"builtins.{name}" for name in ("len", "tuple", "list", "
 def unstarred_assignment(place: Place) -> Fix | None:
     """`b, n, _, h = *x.shape, k` becomes `(b, n, _), h = x.shape, k`, and `*_, h, w = x.shape` takes a slice."""
     statement = syntax.statement_of(place.file, place.node)
-    if not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or text.has_comment(place.file, statement):
+    if not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or syntax.has_comment(place.file, statement):
         return None
     target, value = statement.targets[0], statement.value
     if not isinstance(target, (ast.Tuple, ast.List)):
@@ -42,14 +43,12 @@ def unstarred_assignment(place: Place) -> Fix | None:
     pairs = _pairs_for(place, middle, star.value) if _is_indexable(place, star.value) else None
     if pairs is None:
         return None
-    outer = [(place.source(t), _element(place, v)) for t, v in zip(before, given, strict=False)]
-    pairs = (
-        outer + pairs + [(place.source(t), _element(place, v)) for t, v in zip(after, given[index + 1 :], strict=True)]
-    )
-    targets, values = (", ".join(side) for side in zip(*pairs, strict=True))
-    if len(pairs) == 1 and targets.startswith("(") and not targets.endswith(",)"):
-        targets = targets[1:-1]
-    place.replace(statement, f"{targets} = {f'({values})' if chr(10) in values else values}")
+    pairs = [*zip(before, given, strict=False), *pairs, *zip(after, given[index + 1 :], strict=True)]
+    targets, values = (bare_tuple(side) for side in zip(*pairs, strict=True))
+    if len(pairs) == 1 and isinstance(targets, Code) and len(targets.parts) > 1:
+        targets = bare_tuple(targets.parts)
+    torchscript.may_reject(place, "may type the targets differently")
+    place.draft.add(Restate(place.file, [statement], Code("$0 = $1", targets, values)))
     return place.draft.fix("Unpack without a star")
 
 
@@ -103,14 +102,16 @@ def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: li
         for node in dataflow.own_nodes(statement)
         if isinstance(node, (ast.Call, ast.NamedExpr)) and (node.end_lineno or 0, node.end_col_offset or 0) <= start
     ]
-    is_elif = place.source(statement).startswith("elif")
+    is_elif = syntax.is_elif(file, statement)
     if not dataflow.is_unconditional(file, pieces, statement) or not syntax.starts_line(file, statement) or is_elif:
         return None
     if any(not (isinstance(call, ast.Call) and last_name(call) == "partial") for call in earlier):
         return None
-    listed, code = ", ".join(names), place.source(pieces)
-    line = f"{listed} = {f'({code})' if chr(10) in code else code}\n{text.indentation(file, statement)}"
-    place.draft.edits.append(text.insert(file, file.span(statement).start, line))
+    listed = ", ".join(names)
+    torchscript.may_reject(place, "may reject the new variables or the tuple of them")
+    if place.may_be_caught():
+        place.draft.risks.append("after an error that is caught, the variables may hold the pieces")
+    place.draft.add(Insert(file, statement, Code(f"{listed} = $0", pieces)))
     around = place.parent(pieces)
     if isinstance(around, ast.Call) and place.library_name(around.func) == "builtins.list":
         place.replace(around, f"[{listed}]")
@@ -119,11 +120,11 @@ def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: li
     return place.draft.fix("Unpack the pieces by name first")
 
 
-def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> list[tuple[str, str]] | None:
+def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> list[tuple[Part, Part]] | None:
     """Targets, and the parts of a sequence that they take."""
     star = next((index for index, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
     if star is None:
-        return [(_grouped(place, targets), _element(place, sequence))]
+        return [(tuple_of(list(targets)), sequence)]
     rest, head, tail = targets[star], targets[:star], targets[star + 1 :]
     assert isinstance(rest, ast.Starred)
     if not isinstance(rest.value, ast.Name) or not shapes.is_shape(place, sequence):
@@ -132,13 +133,13 @@ def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> lis
     uses = [read for read in dataflow.reads_after(place.file, statement) if read.id == rest.value.id]
     if not all(_takes_any_sequence(place, use) for use in uses):
         return None
-    whole, pairs = place.operand(sequence), []
+    pairs: list[tuple[Part, Part]] = []
     if head:
-        pairs.append(_end_pair(place, head, f"{whole}[0]", f"{whole}[:{len(head)}]"))
+        pairs.append(_end_pair(place, head, sequence, "0", f":{len(head)}"))
     if uses:
-        pairs.append((rest.value.id, f"{whole}[{len(head) or ''}:{-len(tail) or ''}]"))
+        pairs.append((rest.value.id, Code(f"$0[{len(head) or ''}:{-len(tail) or ''}]", sequence)))
     if tail:
-        pairs.append(_end_pair(place, tail, f"{whole}[-1]", f"{whole}[-{len(tail)}:]"))
+        pairs.append(_end_pair(place, tail, sequence, "-1", f"-{len(tail)}:"))
     calls = [node for node in syntax.walk(sequence) if isinstance(node, ast.Call) and not shapes.shape_owner(node)]
     if not pairs or (len(pairs) > 1 and calls):
         return None
@@ -147,16 +148,11 @@ def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> lis
     return pairs
 
 
-def _end_pair(place: Place, targets: list[ast.expr], single: str, several: str) -> tuple[str, str]:
-    return (place.source(targets[0]), single) if len(targets) == 1 else (_grouped(place, targets), several)
-
-
-def _grouped(place: Place, targets: list[ast.expr]) -> str:
-    return f"({', '.join(map(place.source, targets))}{',' * (len(targets) == 1)})"
-
-
-def _element(place: Place, node: ast.expr) -> str:
-    return f"({place.source(node)})" if isinstance(node, (ast.NamedExpr, ast.Yield)) else place.source(node)
+def _end_pair(place: Place, targets: list[ast.expr], sequence: ast.expr, index: str, span: str) -> tuple[Part, Part]:
+    """An index raises IndexError for a missing dimension, where a handler may expect the ValueError of unpacking."""
+    if len(targets) == 1 and not place.may_be_caught():
+        return targets[0], Code(f"$0[{index}]", sequence)
+    return tuple_of(list(targets)), Code(f"$0[{span}]", sequence)
 
 
 def _takes_any_sequence(place: Place, use: ast.Name) -> bool:
@@ -231,10 +227,5 @@ def _count_is_literal(place: Place, node: ast.expr) -> bool:
         )
         if not (is_listed or isinstance(given[0], ast.Constant)):
             return False
-    is_variable = isinstance(node, ast.Name)
-    stores = [
-        name
-        for name in syntax.names_in(place.function.node, ast.Store)
-        if is_variable and name.id == place.source(node)
-    ]
+    stores = [name for name in syntax.names_in(place.function.node, ast.Store) if name.id == getattr(node, "id", None)]
     return len({site.node for site in calls}) == 1 and len(stores) <= 1

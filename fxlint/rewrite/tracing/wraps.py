@@ -7,11 +7,11 @@ from fxlint.program import dataflow
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.queries.contexts import frames_by_function
-from fxlint.rewrite import text
-from fxlint.rewrite.draft import first_free
-from fxlint.rewrite.tracing import hazards
-from fxlint.rewrite.tracing.inputs import is_storable
-from fxlint.rewrite.tracing.place import Node, Place
+from fxlint.rewrite.changes import Decorate, Insert
+from fxlint.rewrite.draft import first_free, quoted
+from fxlint.rewrite.extraction import hazards
+from fxlint.rewrite.extraction.helper_inputs import is_storable
+from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
 from fxlint.trace.values import NONE, Collection, Module, Traced, is_none, leaves, options
 
@@ -63,7 +63,8 @@ def imported_and_wrapped(place: Place, package: str, name: str, user: Node) -> s
     def is_taken(local: str) -> bool:
         if is_that_function(local):
             return not _is_always_imported(place, local) or local in dataflow.visible_locals(place.file, user)
-        return local in _names_by_id(place.file.tree) or local in place.scope.bindings
+        is_used = local in _names_by_id(place.file.tree) or local in place.scope.bindings
+        return is_used or place.draft.would_leak(place.scope, local, f"{package}.{name}")
 
     local = first_free([name, f"{package}_{name}"], is_taken)
     if not is_that_function(local):
@@ -95,7 +96,7 @@ def wrap_function(place: Place) -> Fix | None:
             return None
     hazards.check_mutations(place, [function])
     decorator = place.draft.imported(place.scope, "torch.fx.wrap", function)
-    place.draft.edits.append(text.insert(place.file, place.file.span(function).start, f"@{decorator}\n"))
+    place.draft.add(Decorate(place.file, function, decorator))
     place.draft.risks.append(f"every caller of `{function.name}` then gets one Proxy from it while tracing")
     return place.draft.fix(f"Wrap `{function.name}` with `torch.fx.wrap`")
 
@@ -115,9 +116,8 @@ def register(place: Place, name: str, user: Node | None = None) -> Fix:
         anchor += 1
     if anchor == imports[-1]:
         # An edit of its own, so that the fixes of one pass share a single blank line.
-        draft.edits.append(text.lines_after(file, body[anchor], [""]))
-    quote = "'" if file.text.count("'") > file.text.count('"') else '"'
-    draft.edits.append(text.lines_after(file, body[anchor], [f"{wrap}({quote}{name}{quote})"]))
+        draft.add(Insert(file, body[anchor], [], after=True, gap=1))
+    draft.add(Insert(file, body[anchor], f"{wrap}({quoted(place.scope, name)})", after=True))
     return draft.fix(f"Wrap `{name}` with `torch.fx.wrap` in this file")
 
 

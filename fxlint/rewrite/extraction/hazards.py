@@ -2,55 +2,25 @@
 
 import ast
 from collections.abc import Sequence
-from typing import TypeGuard
 
 from fxlint.findings import Declined
+from fxlint.knowledge import operations
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
 from fxlint.queries.contexts import feeding_lookups
-from fxlint.rewrite.tracing.inputs import Input
-from fxlint.rewrite.tracing.place import Node, Place
-from fxlint.rewrite.tracing.regions import Region
+from fxlint.rewrite.extraction.inputs import Input
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
 from fxlint.trace.flow import place_of
 from fxlint.trace.record import Mutation, Need
 from fxlint.trace.values import Collection, Config, Instance, Module, Op, Tensor, Traced, leaves, options
 
-_TIED_TO_THE_FUNCTION = (
-    *(ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Delete),
-    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Try, ast.Match),
-)
-_WORTH_A_LOOK = frozenset({*_TIED_TO_THE_FUNCTION, ast.Name, ast.Attribute, ast.Break, ast.Continue})
-_FRAME_NAMES = frozenset({"super", "__class__", "locals", "vars", "eval", "exec"})
 
-
-def check_movable(place: Place, region: Region) -> None:
-    for node in filter(_may_be_tied, region.walk()):
-        if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and node.id in _FRAME_NAMES):
-            raise Declined(f"line {node.lineno} only works in the function that it is in")
-        if isinstance(node, (ast.Break, ast.Continue)):
-            loop = next(each for each in place.ancestors(node) if isinstance(each, (ast.For, ast.While)))
-            if not region.contains(loop):
-                raise Declined(f"the jump at line {node.lineno} cannot leave a helper")
-        name = node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-        if name.startswith("__") and not name.endswith("__"):
-            raise Declined(f"the private name `{name}` means something else outside its class")
+def check_sets_no_attribute(region: Region) -> None:
+    for node in region.walk():
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            raise Declined(f"`{place.source(node)}` is assigned, which a wrapped helper cannot do for the model")
-    function = place.function_of(region.nodes[0])
-    if _shares_variables(function):
-        raise Declined("the function shares variables through `global` or `nonlocal`")
-    if syntax.is_tried(place.file, region.nodes[0]):
-        place.draft.risks.append("the graph does not keep the `try` around the helper")
-
-
-def _may_be_tied(node: ast.AST) -> TypeGuard[ast.stmt | ast.expr]:
-    return type(node) in _WORTH_A_LOOK
-
-
-@syntax.remembered
-def _shares_variables(function: ast.AST) -> bool:
-    return any(isinstance(node, (ast.Global, ast.Nonlocal)) for node in syntax.walk(function))
+            raise Declined(f"{syntax.quoted(node)} is assigned, which a wrapped helper cannot do for the model")
 
 
 def check_mutations(place: Place, moved: Sequence[Node]) -> None:
@@ -60,18 +30,36 @@ def check_mutations(place: Place, moved: Sequence[Node]) -> None:
                 _check_mutation(place, moved, target, mutation)
 
 
-def check_effects(place: Place, region: Region, inputs: Sequence[Input]) -> None:
+def check_no_collection_changes(place: Place, inputs: Sequence[Input]) -> None:
+    """A graph holds a copy of a Python collection, so the code around would go on with the unchanged one."""
+    for each in (each for each in inputs if any(isinstance(v, (Collection, Config)) for v in each.values)):
+        for use in each.uses:
+            around = place.parent(use)
+            while isinstance(around, ast.Subscript) and around.value is use and isinstance(around.ctx, ast.Load):
+                use, around = around, place.parent(around)
+            is_stored = isinstance(around, ast.Subscript) and around.value is use
+            is_extended = isinstance(around, ast.AugAssign) and around.target is use
+            is_extended = is_extended and any(isinstance(v, Collection) and v.type != "tuple" for v in each.values)
+            is_changed = isinstance(around, ast.Attribute) and around.attr in operations.ALL_CHANGING_METHODS
+            is_changed &= not any(isinstance(value, Traced) for value in place.values(use))
+            if is_stored or is_extended or is_changed:
+                raise Declined(f"{each.shown} is changed in place, and the graph would keep it as it was")
+
+
+def check_effects(region: Region, inputs: Sequence[Input]) -> None:
+    place = region.place
     check_mutations(place, region.nodes)
+    check_no_collection_changes(place, inputs)
     for node in region.walk():
         if isinstance(node, ast.Attribute) and _is_foreign_object(place, node) and not _is_passed(node, inputs):
-            raise Declined(f"`{place.source(node)}` belongs to an object that fx may not be able to store in a graph")
+            raise Declined(f"{syntax.quoted(node)} belongs to an object that fx may not be able to store in a graph")
     for each in inputs:
         if each.modules:
             place.draft.risks.insert(
-                0, f"`{each.argument}` runs inside the helper, where neither graph passes nor TorchScript can follow"
+                0, f"{each.shown} runs inside the helper, where neither graph passes nor TorchScript can follow"
             )
         if any(isinstance(value, Config) and value.volatile for value in each.values):
-            place.draft.risks.append(f"the graph keeps the value that `{each.argument}` has while tracing")
+            place.draft.risks.append(f"the graph keeps the value that {each.shown} has while tracing")
     parameters = {parameter.arg for parameter in dataflow.parameters_of(place.function.node)}
     for demand in (demand for node in region.nodes for demand in place.demands(node)):
         asks_of_container = demand.need in (Need.ITERATION, Need.STAR, Need.LENGTH, Need.ITEM_ASSIGNMENT)
@@ -96,7 +84,7 @@ def check_can_become_postproc(place: Place, inputs: Sequence[Input]) -> None:
     for each in inputs:
         parts = [leaf for value in each.values for leaf in leaves(value)]
         if any(isinstance(p, (Tensor, Module)) or (isinstance(p, Traced) and p.op is Op.PARAMETER) for p in parts):
-            raise Declined(f"it leads to a lookup, and a postproc cannot be given `{each.argument}`")
+            raise Declined(f"it leads to a lookup, and a postproc cannot be given {each.shown}")
 
 
 def _check_mutation(place: Place, moved: Sequence[Node], target: Value, mutation: Mutation) -> None:

@@ -1,4 +1,4 @@
-"""The place where a trace stops, and what the trace knows about the code around it."""
+"""The place of a defect, and what the trace knows about the code around it."""
 
 import ast
 from collections import defaultdict
@@ -8,10 +8,11 @@ from typing import TypeVar
 from fxlint.findings import Declined
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
+from fxlint.program.classes import decorator_names, self_name
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.queries.contexts import frames_by_function
-from fxlint.rewrite import text
+from fxlint.rewrite.changes import Moved, Part, Replace
 from fxlint.rewrite.draft import Draft
 from fxlint.source import syntax
 from fxlint.trace.record import Demand, Obstacle, Site, Trace
@@ -25,7 +26,7 @@ N = TypeVar("N", bound=ast.AST)
 class Place:
     """A site, and a draft of the fix for it."""
 
-    def __init__(self, trace: Trace, site: Site, obstacle: Obstacle) -> None:
+    def __init__(self, trace: Trace, site: Site, obstacle: Obstacle | None = None, draft: Draft | None = None) -> None:
         if site.frame.function is None:
             raise Declined("it is not inside a function")
         self.trace = trace
@@ -36,23 +37,22 @@ class Place:
         self.scope = site.frame.scope
         self.file = self.scope.file
         self.symbols = trace.symbols
-        self.draft = Draft(self.symbols)
+        self.draft = draft or Draft(self.symbols)
         if syntax.reads_own_frame(self.function.node):
             self.draft.risks.append("the function may read any of its variables through `locals`, `vars` or `eval`")
-
-    def is_located(self, node: Node) -> bool:
-        """Before Python 3.12, the parser can misplace an expression inside an f-string."""
-        strings = [each for each in self.ancestors(node) if isinstance(each, ast.JoinedStr) and each is not node]
-        if not strings:
-            return True
-        places = [self.file.span(part.value) for part in strings[0].values if isinstance(part, ast.FormattedValue)]
-        return len(set(places)) == len(places) and "".join(self.source(node).split()) == _compact(node)
 
     def afresh(self) -> "Place":
         return Place(self.trace, self.site, self.obstacle)
 
-    def source(self, node: Node) -> str:
-        return self.file.code(node)
+    def at(self, site: Site) -> "Place":
+        """Another place of the same fix."""
+        return Place(self.trace, site, self.obstacle, self.draft)
+
+    def is_self(self, node: ast.AST) -> bool:
+        methods = [each for each in self.ancestors(node) if isinstance(each, ast.FunctionDef)]
+        is_method = bool(methods) and isinstance(self.parent(methods[-1]), ast.ClassDef)
+        is_method = is_method and "staticmethod" not in decorator_names(methods[-1])
+        return is_method and isinstance(node, ast.Name) and node.id == self_name(methods[-1])
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         return syntax.parent(self.file, node)
@@ -83,7 +83,10 @@ class Place:
         """The annotation of the parameter that a name refers to. It binds every caller, seen or not."""
         function = self.function_of(node)
         named = [each for each in dataflow.parameters_of(function) if each.arg == getattr(node, "id", None)]
-        return read_hint(self.symbols, named[0].annotation, self.scope) if named else None
+        return self.hint(named[0].annotation) if named else None
+
+    def hint(self, annotation: ast.expr | None) -> Hint | None:
+        return read_hint(self.symbols, annotation, self.scope)
 
     def demands(self, within: ast.AST) -> list[Demand]:
         """What Python asks of traced values in a piece of this file."""
@@ -115,18 +118,19 @@ class Place:
             for link in site.chain()
         )
 
-    def replace(self, node: Node, content: str) -> None:
-        self.draft.edits.append(text.replace(self.file, node, content))
+    def replace(self, node: ast.expr, code: Part) -> None:
+        self.draft.add(Replace(self.file, node, code))
 
-    def operand(self, node: ast.expr) -> str:
-        """The source of an expression, in parentheses unless it binds tightly."""
-        is_tight = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List))
-        code = self.source(node)
-        return code if is_tight and "\n" not in code else f"({code})"
+    def as_of(self, own: str, node: ast.expr) -> Moved:
+        """An expression for another method, in which `self` is named `own`."""
+        return Moved(self.file, [node], {name: own for name in syntax.names_in(node, ast.Load) if self.is_self(name)})
 
+    def builtin(self, name: str) -> str:
+        return self.draft.builtin(self.scope, name, self.node)
 
-def _compact(node: Node) -> str:
-    return "".join(ast.unparse(node).split())
+    def may_be_caught(self) -> bool:
+        """Whether an error here may meet a handler, in this function or in one that calls it."""
+        return any(dataflow.catcher_of(site.frame.scope.file, site.node) for site in self.site.chain())
 
 
 def _demands_by_node(trace: Trace) -> dict[ast.AST, list[Demand]]:

@@ -1,20 +1,22 @@
-"""Works out what a helper returns, and checks that one Proxy can stand for it."""
+"""Checks that one Proxy can stand for each thing that a helper or a postproc returns."""
 
 import ast
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from fxlint.findings import Declined
 from fxlint.knowledge import operations
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
-from fxlint.rewrite.tracing.place import Place
-from fxlint.rewrite.tracing.regions import Region
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.place import Place
+from fxlint.source import syntax
 from fxlint.trace.record import Obstacle
 from fxlint.trace.values import (
     NONE,
     Collection,
     Config,
     Const,
+    Op,
     Parameter,
     Tensor,
     Traced,
@@ -24,65 +26,62 @@ from fxlint.trace.values import (
     options,
 )
 
-
-@dataclass
-class Output:
-    """A variable that the code after a region reads. It `passes_through` if the region may leave it as it was."""
-
-    name: str
-    values: list[Value]
-    passes_through: bool
+_TAKING_PROXIES = (Op.MODULE, Op.WRAPPED, Op.FUNCTION, Op.METHOD, Op.CONSTRUCT)
 
 
-def outputs_of(place: Place, region: Region) -> list[Output]:
-    statements = region.statements
-    if not statements:
-        _check_result(place, place.values(region.nodes[0]), list(region.nodes), "the result")
-        return []
+def of_helper(region: Region) -> list[Value]:
+    """All that it may return. Raises Declined."""
+    place = region.place
+    if region.expression:
+        _check_result(place, place.values(region.expression), [region.expression], "the result")
+        return place.values(region.expression)
     if region.returns:
-        _check_returns(place, region)
-        return []
-    sure: set[str] = set()
-    # In a loop, a read in the region itself follows the region only if it can see an earlier pass.
-    exposed = dataflow.exposed_reads(statements, sure)
-    later = dataflow.reads_after(place.file, statements[-1])
-    # A tensor that is changed in place is handed back, so that the graph shows that its readers depend on the change.
-    changed = [
-        node.value.id
-        for node in region.walk()
-        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) and isinstance(node.value, ast.Name)
-    ]
-    own = dataflow.scope_names(place.function_of(statements[0]))
-    outputs = []
-    for name in dict.fromkeys([*dataflow.bound_in(statements), *changed]):
-        uses = [read for read in later if read.id == name and (read in exposed or not region.contains(read))]
-        if not uses or name not in own:
-            continue
-        if name not in sure and name not in dataflow.bound_before(place.file, statements[0]):
-            raise Declined(f"`{name}` may be unset where a wrapped helper would return it")
-        output = Output(name, _values_of(place, region, name, uses), name not in sure)
-        declared = place.declaration(uses[0])
-        if (
-            output.passes_through
-            and not region.guards
-            and declared
-            and declared.optional
-            and not _is_used(place, region, name)
-        ):
-            output.values.append(NONE)
-        _check_result(place, output.values, list(uses), f"`{name}`")
-        outputs.append(output)
-    return outputs
+        return _check_returns(place, region)
+    found = []
+    for name, uses in region.outputs.items():
+        values = _values_of(place, region, name, uses)
+        declared = place.declaration(uses[0]) if uses and name in region.handed_through else None
+        if declared and declared.optional and not region.guards and not _is_used(place, region, name):
+            values.append(NONE)
+        _check_result(place, values, list(uses), f"`{name}`")
+        found += values
+    return found
+
+
+def check_of_postproc(region: Region) -> None:
+    """The pipeline replays what takes a postproc's result, so a collection may only be handed on or indexed."""
+    place, frame = region.place, region.place.site.frame
+    uses: list[ast.expr] = [read for reads in region.outputs.values() for read in reads if not region.contains(read)]
+    if region.expression:
+        statement, uses = place.parent(region.expression), [region.expression]
+        if isinstance(statement, ast.Assign) and [type(each) for each in statement.targets] == [ast.Name]:
+            later, names = dataflow.reads_after(place.file, statement), dataflow.bound_in(statement.targets)
+            uses = [n for n in later if n.id in names and set(frame.values(n)) & set(frame.values(region.expression))]
+    elif not uses:
+        raise Declined("the code has no result to hand to the lookup")
+    for use in uses:
+        values = frame.values(use)
+        if not all(isinstance(value, Traced) for value in values) and not _is_only_handed_on(place, use, values):
+            raise Declined(f"{syntax.quoted(use)} is used as a Python value, which a postproc's result is not")
+
+
+def _is_only_handed_on(place: Place, use: ast.expr, values: Sequence[Value]) -> bool:
+    user = place.parent(use)
+    user = place.parent(user) if isinstance(user, ast.keyword) and user.arg else user
+    results = place.site.frame.values(user) if user else []
+    if isinstance(user, ast.Assign):
+        return all(isinstance(leaf, Traced) for value in values for leaf in leaves(value)) and _takes_proxy(place, use)
+    if isinstance(user, ast.Call):
+        return all(isinstance(r, Traced) and r.op in _TAKING_PROXIES and r.site.node is user for r in results)
+    if isinstance(user, (ast.Subscript, ast.Attribute)):
+        return isinstance(user.ctx, ast.Load) and bool(results) and all(isinstance(r, Traced) for r in results)
+    return isinstance(user, (ast.List, ast.Dict, ast.Tuple)) and all(isinstance(value, Collection) for value in values)
 
 
 def _is_used(place: Place, region: Region, name: str) -> bool:
     """Whether a region always reads an attribute of a variable, which then cannot be None."""
-    first = region.nodes[0]
-    return any(
-        isinstance(place.parent(read), ast.Attribute) and dataflow.is_unconditional(place.file, read, first)
-        for read in dataflow.reads(first)
-        if read.id == name
-    )
+    reads = (read for read in region.free_reads if read.id == name)
+    return any(isinstance(place.parent(read), ast.Attribute) and region.always_evaluates(read) for read in reads)
 
 
 def _values_of(place: Place, region: Region, name: str, later: list[ast.Name]) -> list[Value]:
@@ -99,15 +98,14 @@ def _assigned(place: Place, region: Region, name: str) -> list[Value]:
     return [value for assignment in whole for value in place.values(assignment.value)]
 
 
-def _check_returns(place: Place, region: Region) -> None:
+def _check_returns(place: Place, region: Region) -> list[Value]:
     if not dataflow.ends_flow(region.statements):
         raise Declined("the code returns on only some paths, which a wrapped helper cannot pass on")
-    for statement in region.returns:
-        values = place.values(statement.value) if statement.value else options(NONE)
-        for value in values:
-            if isinstance(value, Collection):
-                place.draft.risks.append("while tracing, callers get one Proxy in place of a Python collection")
-        _check_result(place, values, [], "the result")
+    values = [value for each in region.returns for value in (place.values(each.value) if each.value else options(NONE))]
+    if any(isinstance(value, Collection) for value in values):
+        place.draft.risks.append("while tracing, callers get one Proxy in place of a Python collection")
+    _check_result(place, values, [], "the result")
+    return values
 
 
 def _check_result(place: Place, values: list[Value], uses: list[ast.AST], what: str) -> None:

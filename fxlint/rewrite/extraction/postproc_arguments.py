@@ -7,23 +7,23 @@ import re
 
 from fxlint.findings import Declined
 from fxlint.knowledge.train_pipeline import FLAT_COLLECTIONS_SINCE
-from fxlint.program.classes import last_name
 from fxlint.program.definitions import Library, Value
+from fxlint.program.usage.census import WRITES
+from fxlint.program.usage.touches import Act
 from fxlint.queries.pipeline.routes import holds_nodes
 from fxlint.queries.pipeline.verdicts import Pipeline
-from fxlint.rewrite.draft import Draft
-from fxlint.rewrite.pipeline.instances import owner_of
-from fxlint.rewrite.pipeline.region import Region
-from fxlint.source import syntax
+from fxlint.rewrite.extraction.inputs import Input, values_of
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.place import Place
 from fxlint.trace.record import Mutation, Trace
-from fxlint.trace.values import Collection, Config, Const, Op, Tensor, Traced, Unknown, leaves, options
+from fxlint.trace.values import Collection, Config, Const, Instance, Op, Tensor, Traced, Unknown, leaves, options
 
 _DTYPE = re.compile(r"torch\.(b?float\d*|u?int\d*|long|short|half|double|bool)")
 
 
-def check_argument(draft: Draft, trace: Trace, region: Region, node: ast.expr, values: list[Value]) -> None:
-    written = f"`{region.file.code(node)}`"
-    for value in values:
+def check_argument(region: Region, each: Input) -> None:
+    draft, trace, written = region.place.draft, region.place.trace, each.shown
+    for value in each.values:
         if isinstance(value, Collection) and not _can_be_rebuilt(trace, value):
             raise Declined(f"{written} is a collection that the pipeline cannot hand to a postproc")
         for leaf in leaves(value):
@@ -37,8 +37,8 @@ def check_argument(draft: Draft, trace: Trace, region: Region, node: ast.expr, v
                 draft.risks.append(f"{written} could not be analysed")
             elif not isinstance(leaf, (Traced, Config)) and not is_literal(leaf):
                 raise Declined(f"{written} is not a value that the pipeline can hand to a postproc")
-        if not holds_nodes(value) and isinstance(node, ast.Attribute):
-            check_never_changed(draft, region, node.attr)
+        if not holds_nodes(value) and each.uses:
+            check_never_changed(region.place, each.uses[0])
 
 
 def is_literal(value: Value) -> bool:
@@ -48,21 +48,19 @@ def is_literal(value: Value) -> bool:
     return isinstance(value, Const) or (isinstance(value, Config) and value.plain and not value.volatile)
 
 
-def check_never_changed(draft: Draft, region: Region, attribute: str) -> None:
-    """The tracer sees the assignments in the model's own methods. This looks for the others."""
-    owner = owner_of(region.site)
-    subclasses = draft.symbols.subclasses(owner, owner.scope)
-    changers = [cls.name for cls in subclasses if attribute in cls.later_writers.keys() - owner.later_writers.keys()]
-    filling = re.compile(rf"\.{attribute}(\.(append|extend|insert|pop|remove|update|clear|add)\(|\[.*\] *[-+]?=[^=])")
-    for cls in (*owner.mro, *subclasses):
-        later = (method for method in cls.methods if method.name != "__init__")
-        changers += [f"{cls.name}.{method.name}" for method in later if filling.search(cls.scope.file.code(method))]
-    for scope in draft.symbols.project.scopes_mentioning(owner.scope, owner.name):
-        for node in syntax.walk(scope.file.tree) if f".{attribute}" in scope.file.text else ():
-            is_set = isinstance(node, ast.Attribute) and node.attr == attribute and isinstance(node.ctx, ast.Store)
-            if is_set and isinstance(node, ast.Attribute) and last_name(node.value) != "self":
-                changers.append(f"{scope.file.path.name}:{node.lineno}")
-    draft.risks += [f"`{who}` changes `{attribute}`, and the pipeline freezes its first value" for who in changers]
+def check_never_changed(place: Place, setting: ast.expr) -> None:
+    """The pipeline freezes a setting when it starts, and a postproc's constructor even earlier."""
+    while isinstance(setting, (ast.Attribute, ast.Subscript)):
+        held_by = [each.cls for each in values_of(place, setting.value) if isinstance(each, Instance)]
+        owner = (None if place.is_self(setting.value) else next(filter(None, held_by), None)) or place.function.owner
+        if isinstance(setting, ast.Attribute) and owner:
+            for each in place.draft.census.later_writes(owner, setting.attr, (*WRITES, Act.FILL)):
+                if not each.method.endswith(".__init__") or not place.is_self(setting.value):
+                    who = f"`{each.method}`" if each.method else each.place
+                    place.draft.risks.append(
+                        f"{who} changes `{setting.attr}`, and the pipeline freezes its first value"
+                    )
+        setting = setting.value
 
 
 def _can_be_rebuilt(trace: Trace, collection: Collection) -> bool:

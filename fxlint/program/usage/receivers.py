@@ -1,0 +1,220 @@
+"""Follows an expression back through variables, calls and attributes, to the project's classes that it may be."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import pairwise
+
+from fxlint.budget import MAX_CENSUS_BYTES, Exhausted
+from fxlint.knowledge import libraries
+from fxlint.program import dataflow
+from fxlint.program.classes import Class, decorator_names, last_name, self_name
+from fxlint.program.definitions import Function, Library, Value
+from fxlint.program.hints import Hint, read_hint
+from fxlint.program.symbols import Symbols, Variable
+from fxlint.source import syntax
+from fxlint.source.project import Filter
+from fxlint.source.scope import Scope
+from fxlint.source.search import occurrences
+
+Classes = frozenset[Class | None]
+"""None stands for anything else. A collection counts as what it holds."""
+
+_ANY: Classes = frozenset([None])
+_MAX_DEPTH = 24
+_HANDING_ON = libraries.MODULE_METHODS_RETURNING_SELF | {"values", "items", "get", "pop", "copy", "share_memory"}
+_WRAPPERS = ("Parallel", "ModuleList", "ModuleDict", "Sequential")
+
+
+class Receivers:
+    """All that it reads is charged to `asker`."""
+
+    def __init__(self, symbols: Symbols, asker: Scope) -> None:
+        self._symbols = symbols
+        self._asker = asker
+        self._known: dict[ast.AST, Classes] = {}
+        self._calls: dict[str, list[tuple[Scope, ast.Call]]] = {}
+        self._read: set[Scope] = set()
+        self._depth = 0
+
+    def of(self, scope: Scope, node: ast.expr) -> Classes:
+        if node not in self._known:
+            if self._depth >= _MAX_DEPTH:
+                return _ANY
+            self._asker.dependencies.uses.add(scope.dependencies)
+            self._known[node] = frozenset()  # ends cycles
+            self._depth += 1
+            self._known[node] = self._find(scope, node)
+            self._depth -= 1
+        return self._known[node]
+
+    def _all(self, scope: Scope, nodes: Iterable[ast.expr | None]) -> Classes:
+        return frozenset().union(*(self.of(scope, node) for node in nodes if node))
+
+    def _find(self, scope: Scope, node: ast.expr) -> Classes:
+        if isinstance(node, ast.Name):
+            return self._narrowed(scope, node) or self._of_name(scope, node)
+        if isinstance(node, ast.Attribute):
+            return self._of_attribute(scope, node)
+        if isinstance(node, ast.Call):
+            return self._of_call(scope, node)
+        if isinstance(node, ast.IfExp):
+            return self._all(scope, [node.body, node.orelse])
+        if isinstance(node, (ast.Subscript, ast.Starred, ast.NamedExpr, ast.Await, ast.DictComp)):
+            return self.of(scope, node.value)
+        parts = [*getattr(node, "elts", ()), *getattr(node, "values", ()), getattr(node, "elt", None)]
+        return frozenset() if isinstance(node, ast.JoinedStr) else self._all(scope, parts)
+
+    def _narrowed(self, scope: Scope, name: ast.Name) -> Classes | None:
+        around = syntax.ancestors(scope.file, name)
+        for inner, branch in pairwise(around):
+            test = branch.test if isinstance(branch, ast.If) and inner in branch.body else None
+            if isinstance(test, ast.Call) and last_name(test) == "isinstance" and last_name(test.args[0]) == name.id:
+                tested = [self._resolved(scope, each) for each in getattr(test.args[-1], "elts", test.args[1:])]
+                if all(isinstance(each, Class) for each in tested):
+                    return frozenset(each for each in tested if isinstance(each, Class))
+        return None
+
+    def _of_name(self, scope: Scope, name: ast.Name) -> Classes:
+        binders = (each for each in syntax.ancestors(scope.file, name) if name.id in dataflow.scope_names(each))
+        binder = next(binders, None)
+        if binder is None or self._imported(scope, name):
+            return self._of_definition(self._resolved(scope, name))
+        found = self._assigned(scope, binder, name.id)
+        if isinstance(binder, (ast.FunctionDef, ast.Lambda)):
+            for parameter in (each for each in dataflow.parameters_of(binder) if each.arg == name.id):
+                found |= self._of_parameter(scope, binder, parameter)
+        return found
+
+    def _of_definition(self, value: Value | None) -> Classes:
+        if isinstance(value, Variable):
+            return self._assigned(value.scope, value.scope.file.tree, value.name)
+        return frozenset([value]) if isinstance(value, Class) else frozenset() if isinstance(value, Function) else _ANY
+
+    def _assigned(self, scope: Scope, binder: ast.AST, name: str) -> Classes:
+        targets = [each for each in syntax.names_in(binder, ast.Store) if each.id == name]
+        return frozenset().union(*(self._given_to(scope, target) for target in targets))
+
+    def _given_to(self, scope: Scope, target: ast.expr) -> Classes:
+        around = next(a for a in syntax.ancestors(scope.file, target)[1:] if type(a) not in (ast.Tuple, ast.List))
+        source = (
+            getattr(around, "iter", None) or getattr(around, "context_expr", None) or getattr(around, "value", None)
+        )
+        return self.of(scope, source) if source and source is not target else _ANY
+
+    def _of_parameter(self, scope: Scope, function: ast.FunctionDef | ast.Lambda, parameter: ast.arg) -> Classes:
+        holder = syntax.parent(scope.file, function)
+        is_bound = isinstance(holder, ast.ClassDef) and "staticmethod" not in decorator_names(function)
+        if isinstance(holder, ast.ClassDef) and is_bound and parameter.arg == self_name(function):
+            return frozenset([self._symbols.class_of(holder, scope)])
+        if declared := frozenset(_classes_in(read_hint(self._symbols, parameter.annotation, scope))):
+            return declared
+        name = getattr(function, "name", "__call__")
+        name = holder.name if isinstance(holder, ast.ClassDef) and name == "__init__" else name
+        positional = [each.arg for each in (*function.args.posonlyargs, *function.args.args)][is_bound:]
+        found = _ANY
+        for home, call in self._calls_of(name) if name not in ("forward", "__call__") else ():
+            callee = self._resolved(home, call.func)
+            if isinstance(callee, (Function, Class)) and callee.node not in (function, holder):
+                continue
+            given = [value for key, value in zip(positional, call.args, strict=False) if key == parameter.arg]
+            given += call.args[len(positional) :] if parameter is function.args.vararg else []
+            found |= self._all(home, [*given, *(k.value for k in call.keywords if k.arg == parameter.arg)])
+        return found
+
+    def _calls_of(self, name: str) -> list[tuple[Scope, ast.Call]]:
+        """Past the limit, a parameter is taken to be anything."""
+        if name not in self._calls:
+            found = self._calls[name] = []
+            usage = Filter(partial(_has_call, name.encode()))
+            try:
+                for scope in self._symbols.project.scopes_with(self._asker, [[name]], usage):
+                    self._read.add(scope)
+                    if sum(len(each.file.text) for each in self._read) > MAX_CENSUS_BYTES:
+                        break
+                    calls = (node for node in syntax.walk(scope.file.tree) if type(node) is ast.Call)
+                    found += [(scope, call) for call in calls if last_name(call.func) == name]
+            except Exhausted:
+                pass
+        return self._calls[name]
+
+    def _of_attribute(self, scope: Scope, node: ast.Attribute) -> Classes:
+        if isinstance(value := self._resolved(scope, node), (Class, Variable)):
+            return self._of_definition(value)
+        owners = self.of(scope, node.value)
+        if node.attr in ("module", "__class__", "_orig_mod"):
+            return owners | self._held(owners, node.attr) - _ANY
+        return self._held(owners, node.attr)
+
+    def _held(self, owners: Classes, name: str) -> Classes:
+        found: Classes = frozenset()
+        for cls in (base for owner in owners if owner for base in owner.mro if name in base.members_used):
+            nodes = (each for each in syntax.walk(cls.node) if type(each) is ast.Attribute and each.attr == name)
+            found = found.union(*(self._given_to(cls.scope, each) for each in nodes if type(each.ctx) is ast.Store))
+            getter = cls.own_method(name)
+            found |= self._returned(getter) if getter else frozenset()
+        return found | _ANY if None in owners or not found else found
+
+    def _of_call(self, scope: Scope, call: ast.Call) -> Classes:
+        callee, given = self._resolved(scope, call.func), [*call.args, *(each.value for each in call.keywords)]
+        if isinstance(callee, Class):
+            return frozenset([callee])
+        if isinstance(callee, Function):
+            return self._returned(callee)
+        if isinstance(callee, Library) and last_name(call) != "__new__":
+            is_layer = libraries.is_module_class(callee.name) and not callee.name.endswith(_WRAPPERS)
+            return (
+                frozenset() if is_layer else _ANY if last_name(call) == "getattr" else self._all(scope, given) or _ANY
+            )
+        if not isinstance(call.func, ast.Attribute):
+            return self.of(scope, call.func) | _ANY
+        if call.func.attr == "__new__":
+            return self._all(scope, given[:1])
+        owners = self.of(scope, call.func.value)
+        if call.func.attr in _HANDING_ON:
+            return owners
+        methods = [owner.method(call.func.attr) for owner in owners if owner]
+        return _ANY.union(*(self._returned(method) for method in methods if method))
+
+    def _returned(self, function: Function) -> Classes:
+        if function.scope.installed or not isinstance(function.node, ast.FunctionDef):
+            return _ANY
+        nodes = (node for statement in function.node.body for node in dataflow.own_nodes(statement))
+        return self._all(function.scope, [n.value for n in nodes if isinstance(n, (ast.Return, ast.Yield))])
+
+    def _resolved(self, scope: Scope, node: ast.expr) -> Value | None:
+        """Like `Symbols.resolve`, from inside a function."""
+        if isinstance(node, ast.Attribute):
+            base = self._resolved(scope, node.value)
+            return self._symbols.member(base, node.attr) if base else None
+        if not isinstance(node, ast.Name):
+            return None
+        is_local = node.id in dataflow.visible_locals(scope.file, node)
+        return self._imported(scope, node) if is_local else self._symbols.lookup(scope, node.id)
+
+    def _imported(self, scope: Scope, name: ast.Name) -> Value | None:
+        """What a function around a name imports or defines under it."""
+        for function in (each for each in syntax.ancestors(scope.file, name) if isinstance(each, ast.FunctionDef)):
+            for node in syntax.walk(function)[1:]:
+                if isinstance(node, ast.ClassDef) and node.name == name.id:
+                    return self._symbols.class_of(node, scope)
+                if isinstance(node, ast.FunctionDef) and node.name == name.id:
+                    return Function(node, scope)
+                if isinstance(node, (ast.Import, ast.ImportFrom)):
+                    for alias in (a for a in node.names if name.id == (a.asname or a.name.partition(".")[0])):
+                        return self._symbols.imported(node, alias, scope)
+        return None
+
+
+def _classes_in(hint: Hint | None) -> Iterator[Class]:
+    if hint:
+        yield from [hint.cls] if hint.cls else (cls for each in hint.args for cls in _classes_in(each))
+
+
+def _has_call(name: bytes, source: bytes) -> bool:
+    places = occurrences(source, name)
+    return any(
+        source.startswith(b"(", end) and not source.endswith((b"def ", b"class "), 0, start) for start, end in places
+    )

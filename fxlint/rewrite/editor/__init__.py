@@ -1,0 +1,1 @@
+"""Turns changes into edits with LibCST. Importing this package is slow."""

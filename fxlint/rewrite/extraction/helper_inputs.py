@@ -1,0 +1,163 @@
+"""Chooses the parameters of a helper, and checks that fx can store each argument in a graph."""
+
+import ast
+from functools import partial
+
+from fxlint.findings import Declined
+from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
+from fxlint.program import dataflow
+from fxlint.program.classes import last_name
+from fxlint.program.definitions import Library, Value
+from fxlint.rewrite.draft import snake_case
+from fxlint.rewrite.extraction.inputs import Input, check_evaluable, gather, values_of
+from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.place import Place
+from fxlint.source import syntax
+from fxlint.trace import tree
+from fxlint.trace.values import (
+    Collection,
+    Config,
+    Const,
+    Instance,
+    Module,
+    Parameter,
+    Tensor,
+    Traced,
+    Unknown,
+    is_none,
+    leaves,
+)
+
+_DATA_METHODS = frozenset({"items", "keys", "values", "get", "index", "count"})
+
+
+def inputs_of(region: Region) -> list[Input]:
+    """Tensors and traced ones come first. Operands keep their order of evaluation."""
+    operands = _operands_left_outside(region)
+    inputs = gather(region, partial(_with_attributes, region), _names_for, operands)
+    for each in inputs:
+        _check_storable(region.place, each)
+        check_evaluable(region, each)
+    return sorted(inputs, key=lambda each: (not operands and not _is_tensor(each), not each.is_traced))
+
+
+def is_storable(value: Value) -> bool:
+    """Whether fx can keep a value as the argument of a node, as far as is known."""
+    if isinstance(value, Collection):
+        return value.type not in ("set", "iterator") and all(is_storable(part) for part in leaves(value))
+    if isinstance(value, Module):
+        return value.holder is not None
+    if isinstance(value, Library):
+        return value.name.count(".") == 1 and value.name.startswith(("torch.float", "torch.int", "torch.bfloat"))
+    if isinstance(value, Config):
+        return value.hint is None or not (value.hint.cls or value.hint.name in ("Callable", "type", "set"))
+    return isinstance(value, (Traced, Const, Tensor, Parameter, Unknown))
+
+
+def _is_tensor(each: Input) -> bool:
+    return any(isinstance(v, Tensor) or (isinstance(v, Traced) and v.kind is Kind.TENSOR) for v in each.values)
+
+
+def _with_attributes(region: Region, name: ast.Name) -> ast.expr:
+    """`self.width` for `self`: fx stores an attribute where it cannot store the object."""
+    place = region.place
+    use: ast.expr = name
+    if name.id in dataflow.bound_in(region.nodes):
+        return use
+    while isinstance(around := place.parent(use), ast.Attribute) and isinstance(around.ctx, ast.Load):
+        values = [value for value in values_of(place, use) if not is_none(value)]
+        is_object = bool(values) and all(isinstance(value, (Instance, Config)) for value in values)
+        if any(isinstance(value, Traced) and value.kind is Kind.UNKNOWN for value in values):
+            # A batch, or what another caller may pass as an ordinary object.
+            is_object = _is_always_read(region, around)
+        is_data = around.attr in TENSOR_ATTRIBUTES and not any(isinstance(v, Instance) for v in values)
+        call = place.parent(around)
+        is_method = isinstance(call, ast.Call) and call.func is around and not place.is_self(use)
+        if not is_object or is_data or (is_method and not any(isinstance(v, Module) for v in place.values(around))):
+            break
+        use = around
+    return use
+
+
+def _is_always_read(region: Region, attribute: ast.Attribute) -> bool:
+    named = (node for node in region.walk() if isinstance(node, ast.Attribute) and node.attr == attribute.attr)
+    return any(region.always_evaluates(node) for node in named if ast.dump(node) == ast.dump(attribute))
+
+
+def _operands_left_outside(region: Region) -> list[ast.expr]:
+    """The parts that trace well and run first, such as calls of layers. They stay in the graph, as arguments."""
+    place, first = region.place, region.nodes[0]
+    if region.guards or syntax.statement_of(place.file, first) is not syntax.statement_of(place.file, place.node):
+        return []
+    if isinstance(first, ast.Assert) or (len(region.nodes) > 1 and all(map(syntax.is_check, region.statements))):
+        return []  # `python -O` skips an assert, and all the checks of a group must get the same fix
+
+    def can_stay(node: ast.expr) -> bool:
+        values = place.values(node)
+        is_inside = syntax.encloses(node, place.node) or bool(place.demands(node))
+        return not is_inside and bool(values) and all(isinstance(value, Traced) for value in values)
+
+    if isinstance(first, ast.Assign) and not isinstance(first.value, ast.Name) and can_stay(first.value):
+        return [first.value] if _calls_in(first.value) else []
+    if isinstance(first, ast.Assign) and any(_calls_in(target) for target in first.targets):
+        return []
+    staying: list[ast.expr] = []
+    for call in sorted(_calls_in(first), key=lambda c: (c.end_lineno, c.end_col_offset)):
+        if can_stay(call) and region.always_evaluates(call):
+            staying = [each for each in staying if not syntax.encloses(call, each)] + [call]
+        elif _builds_stateless_layer(place, call):
+            continue
+        elif not any(can_stay(outer) and syntax.encloses(outer, call) for outer in _calls_in(first)):
+            break  # what comes after a call that moves must not overtake it
+    while staying and not any(_calls_own_code(place, call) for call in _calls_in(staying[-1])):
+        staying.pop()
+    return [] if staying and _overtakes(first, staying) else staying
+
+
+def _overtakes(root: ast.AST, staying: list[ast.expr]) -> bool:
+    """Whether an operand, which may change a tensor in place, would run ahead of an operator that came first."""
+    start = (staying[-1].lineno, staying[-1].col_offset)
+    return any(
+        (node.end_lineno or 0, node.end_col_offset or 0) <= start and not any(syntax.encloses(s, node) for s in staying)
+        for node in dataflow.own_nodes(root)
+        if isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Starred))
+    )
+
+
+def _builds_stateless_layer(place: Place, call: ast.Call) -> bool:
+    """Such a call draws no random numbers, so it does not matter what runs before it."""
+    built = place.values(call)
+    return bool(built) and all(isinstance(v, Module) and tree.has_state(v) is False for v in built)
+
+
+def _calls_in(node: ast.AST) -> list[ast.Call]:
+    return [each for each in dataflow.own_nodes(node) if isinstance(each, ast.Call)]
+
+
+def _calls_own_code(place: Place, call: ast.Call) -> bool:
+    return not place.library_name(call.func) and bool(place.values(call.func))
+
+
+def _names_for(use: ast.expr) -> list[str]:
+    if not isinstance(use, ast.Attribute):
+        called = last_name(use).strip("_")
+        return [f"{called}_output"] * bool(called) + ["value", "other"]
+    path = [part.strip("_") for part in ast.unparse(use).removeprefix("self.").split(".")]
+    return ["_".join(path[-2:]), path[-1], snake_case(ast.unparse(use))]
+
+
+def _check_storable(place: Place, each: Input) -> None:
+    if any(map(place.is_self, each.uses)) or not all(is_storable(value) for value in each.values):
+        raise Declined(f"a wrapped helper would need {each.shown}, which fx cannot store in a graph")
+    if any(tree.holds_lookup(module) for module in each.modules):
+        raise Declined(f"a wrapped helper would hide the lookup in {each.shown} from the pipeline")
+    is_known = bool(each.values) and not any(isinstance(value, (Config, Unknown)) for value in each.values)
+    for use in () if is_known else each.uses:
+        around = place.parent(use)
+        is_called = isinstance(around, ast.Call) and around.func is use
+        if is_called or (isinstance(around, ast.Attribute) and not _is_data_attribute(around.attr)):
+            raise Declined(f"a wrapped helper would need {each.shown}, and fx may not be able to store it in a graph")
+
+
+def _is_data_attribute(name: str) -> bool:
+    return name in TENSOR_ATTRIBUTES or name in _DATA_METHODS or name in ("size", "dim", "to")

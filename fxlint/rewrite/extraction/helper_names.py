@@ -1,0 +1,58 @@
+"""Names that say what a helper does, and then where it is used."""
+
+import ast
+import re
+from collections.abc import Sequence
+
+from fxlint.program import dataflow
+from fxlint.program.classes import last_name
+from fxlint.rewrite.draft import snake_case
+from fxlint.rewrite.extraction.inputs import Input
+from fxlint.rewrite.extraction.region import Region
+
+_MEASURES = {"shape": "shape", "size": "shape", "dim": "rank", "ndim": "rank", "dtype": "dtype", "numel": "size"}
+_MAX_LENGTH = 48
+
+
+def names_for(region: Region, inputs: Sequence[Input]) -> list[str]:
+    place, first, subjects = region.place, region.nodes[0], [each.name for each in inputs]
+    around = place.parent(first)
+    is_assigned = isinstance(around, ast.Assign) and region.expression
+    results = dataflow.bound_in(getattr(around, "targets", ())) if is_assigned else list(region.outputs)
+    called = [last_name(n) for n in region.walk() if isinstance(n, ast.Call) and last_name(n) not in _MEASURES]
+    if results:
+        verb = _updating_verb(region) if set(results) <= set(subjects) else "compute"
+        stem = f"{verb}_{'_'.join(results[:3])}"
+    elif region.returns:
+        stem = f"compute_{'result' if place.function.name in ('forward', '<lambda>') else place.function.name}"
+    elif isinstance(first, ast.stmt):
+        kinds = set(map(type, region.walk()))
+        is_check = bool(kinds & {ast.Assert, ast.Raise}) or not kinds & {ast.Assign, ast.AugAssign}
+        measured = [_MEASURES[n.attr] for n in region.walk() if isinstance(n, ast.Attribute) and n.attr in _MEASURES]
+        stem = f"check_{'_'.join([subjects[0], *measured[:1]])}" if is_check else f"update_{subjects[0]}"
+    else:
+        stem = _operation_name(first, subjects[0], inputs)
+    words, owner = snake_case(stem).split("_"), place.function.owner
+    details = [f"from_{each}" if results else f"and_{each}" for each in subjects if each not in words]
+    details += [f"with_{each}" for each in called if each and each not in words]
+    details = [*details[:3], *([f"in_{owner.name}"] if owner else []), f"in_{place.function.name}"]
+    names = [re.sub("_+", "_", snake_case(name)) for name in (stem, *(f"{stem}_{each}" for each in details))]
+    return [names[0], *sorted(names[1:], key=lambda name: len(name) > _MAX_LENGTH)]
+
+
+def _updating_verb(region: Region) -> str:
+    """`pad`, where all that a region assigns is the result of a function of that name."""
+    assigned = [node.value for node in region.walk() if isinstance(node, (ast.Assign, ast.AugAssign))]
+    verbs = {last_name(value) if isinstance(value, ast.Call) else "" for value in assigned or region.nodes}
+    is_whole = not any(isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) for node in region.walk())
+    return (verbs.pop() if len(verbs) == 1 and is_whole else "") or "update"
+
+
+def _operation_name(node: ast.expr, subject: str, inputs: Sequence[Input]) -> str:
+    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Call):
+        return f"{last_name(node.value)}_{node.attr}"
+    if isinstance(node, ast.Call) and last_name(node):
+        return f"{last_name(node)}_of_{subject}"
+    if isinstance(node, ast.Subscript):
+        return f"index_{next((each.name for each in inputs if node.value in each.uses), subject)}"
+    return f"{'choose' if isinstance(node, (ast.IfExp, ast.BoolOp)) else 'collect'}_{subject}"

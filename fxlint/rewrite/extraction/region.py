@@ -1,0 +1,132 @@
+"""A piece of a function that may move out of it, and what the rest of the function needs from that piece."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fxlint.findings import Declined
+from fxlint.program import dataflow
+from fxlint.rewrite.place import Node, Place
+from fxlint.source import syntax
+from fxlint.trace.record import Site
+from fxlint.trace.values import Op, Traced
+
+_TIED_TO_THE_FUNCTION = (
+    *(ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Delete),
+    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Try, ast.Match),
+)
+_FRAME_NAMES = frozenset({"super", "__class__", "locals", "vars", "eval", "exec"})
+_OF_THE_STACK = frozenset({"stacklevel", "currentframe", "_getframe", "extract_stack"})
+
+
+@dataclass(frozen=True)
+class Region:
+    """Statements that follow each other, an expression, or both. `guards` are leading tests of an `if` that stay."""
+
+    place: Place
+    statements: tuple[ast.stmt, ...] = ()
+    expression: ast.expr | None = None
+    guards: tuple[ast.expr, ...] = ()
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*self.statements, *filter(None, [self.expression])]
+
+    @property
+    def returns(self) -> list[ast.Return]:
+        return [each for node in self.statements for each in dataflow.own_nodes(node) if type(each) is ast.Return]
+
+    def contains(self, node: Node) -> bool:
+        is_guard = any(syntax.encloses(guard, node) for guard in self.guards)
+        return not is_guard and any(syntax.encloses(own, node) for own in self.nodes)
+
+    def walk(self, without: Sequence[ast.expr] = ()) -> list[ast.AST]:
+        staying = {node for each in (*self.guards, *without) for node in syntax.walk(each)}
+        return [node for root in self.nodes for node in syntax.walk(root) if node not in staying]
+
+    def runs(self, site: Site) -> bool:
+        """Whether something happens in the region, or in a function that it calls."""
+        return self.place.happens_in(site, self.nodes)
+
+    def module_uses(self) -> list[Traced]:
+        return [n for n in self.place.trace.all(Traced) if n.op in (Op.MODULE, Op.PARAMETER) and self.runs(n.site)]
+
+    def always_evaluates(self, node: ast.AST) -> bool:
+        return dataflow.is_unconditional(self.place.file, node, self.nodes[0])
+
+    @cached_property
+    def free_reads(self) -> list[ast.Name]:
+        """The reads of each variable whose earlier value it needs."""
+        visible = dataflow.visible_locals(self.place.file, self.nodes[0])
+        needed = {name.id for name in self._flow[0] if name.id in visible and self.contains(name)}
+        return [
+            name for node in self.nodes for name in dataflow.reads(node) if name.id in needed and self.contains(name)
+        ]
+
+    @cached_property
+    def outputs(self) -> dict[str, list[ast.Name]]:
+        """The variables that it sets and that are read afterwards, with those reads."""
+        if not self.statements or self.returns:
+            return {}
+        # In a loop, a read in the region itself follows the region only if it can see an earlier pass.
+        later = dataflow.reads_after(self.place.file, self.statements[-1])
+        later = [read for read in later if (read in self._flow[0] and not self.expression) or not self.contains(read)]
+        later += [read for read in self._flow[0] if self.expression and self._is_in_a_loop and self.contains(read)]
+        # A tensor that is changed in place is handed back, so that the graph shows that its readers depend on that.
+        stores = (node for node in self.walk() if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
+        changed = [node.value.id for node in stores if isinstance(node.value, ast.Name)]
+        function = self.place.function_of(self.statements[0])
+        names = [
+            name for name in (*dataflow.bound_in(self.statements), *changed) if name in dataflow.scope_names(function)
+        ]
+        reads = {name: [read for read in later if read.id == name] for name in names}
+        return {name: found for name, found in reads.items() if found or syntax.reads_own_frame(function)}
+
+    @property
+    def handed_through(self) -> list[str]:
+        """The outputs that it may leave as they were."""
+        return [name for name in self.outputs if name not in self._flow[1]]
+
+    @property
+    def _is_in_a_loop(self) -> bool:
+        return any(isinstance(each, (ast.For, ast.While)) for each in self.place.ancestors(self.nodes[0])[1:])
+
+    @cached_property
+    def _flow(self) -> tuple[list[ast.Name], set[str]]:
+        """The reads that may see an earlier value, and the variables that it is sure to bind."""
+        sure: set[str] = set()
+        return dataflow.exposed_reads(self.nodes, sure), sure
+
+    def check_movable(self, staying: Sequence[ast.expr]) -> None:
+        """`staying` are the parts that become arguments."""
+        place = self.place
+        for node in self.walk(staying):
+            row, name = getattr(node, "lineno", 0), getattr(node, "id", None) or getattr(node, "attr", "")
+            if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and name in _FRAME_NAMES):
+                raise Declined(f"line {row} only works in the function that it is in")
+            if isinstance(node, (ast.Break, ast.Continue)):
+                loop = next(each for each in place.ancestors(node) if isinstance(each, (ast.For, ast.While)))
+                if not self.contains(loop):
+                    raise Declined(f"the jump at line {row} cannot leave a helper")
+            if name.startswith("__") and not name.endswith("__"):
+                raise Declined(f"the private name `{name}` means something else outside its class")
+            if name in _OF_THE_STACK or (isinstance(node, ast.keyword) and node.arg in _OF_THE_STACK):
+                place.draft.risks.append(f"line {row} counts the calls that lead to it, and would meet one more")
+        if _shares_variables(place.function_of(self.nodes[0])):
+            raise Declined("the function shares variables through `global` or `nonlocal`")
+        bound = dataflow.bound_before(place.file, self.nodes[0])
+        if unset := [name for name in self.handed_through if name not in bound]:
+            raise Declined(f"`{unset[0]}` may be unset where the moved code would return it")
+        if isinstance(catcher := dataflow.catcher_of(place.file, self.nodes[0]), ast.stmt):
+            kind = "`with`" if isinstance(catcher, ast.With) else "`try`"
+            place.draft.risks.append(
+                f"the graph does not keep the {kind} at line {catcher.lineno}, which may catch errors"
+            )
+
+
+@syntax.remembered
+def _shares_variables(function: ast.AST) -> bool:
+    return any(isinstance(node, (ast.Global, ast.Nonlocal)) for node in syntax.walk(function))

@@ -1,0 +1,141 @@
+"""What TorchScript would make of a function and its values. Every fix asks here."""
+
+import ast
+from collections.abc import Sequence
+
+from fxlint.knowledge import libraries, operations
+from fxlint.knowledge.operations import Kind
+from fxlint.program import dataflow
+from fxlint.program.classes import decorator_names, last_name
+from fxlint.program.definitions import Function, Value
+from fxlint.program.usage.compilers import Compiler, compiled_by
+from fxlint.rewrite.place import Place
+from fxlint.source import syntax
+from fxlint.trace.record import Trace
+from fxlint.trace.values import Collection, Config, Const, Instance, Module, Op, Parameter, Tensor, Traced, options
+
+TENSOR = "torch.Tensor"
+_INTEGER_OPERATORS = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "USub"})
+_COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
+_NEVER_SCRIPTED = ("numpy.", "einops.", *libraries.DTYPE_INFO, "builtins.map")
+_MAX_DEPTH = 8
+
+
+def may_compile(place: Place) -> bool:
+    """Whether the project may script the function, and TorchScript does not reject it as it stands."""
+    known = place.trace.derived(_known_answers)
+    if place.function not in known:
+        known[place.function] = _is_scriptable(place)
+    return known[place.function] and bool(compiled_by(place.symbols, Compiler.SCRIPT, place.function))
+
+
+def may_reject(place: Place, how: str) -> None:
+    """A risk, if TorchScript may compile the function. `how` goes on from its name."""
+    if may_compile(place):
+        place.draft.may_upset(Compiler.SCRIPT, place.function, how)
+
+
+def type_of(value: Value, depth: int = _MAX_DEPTH) -> str | None:
+    """The type that TorchScript gives to a value."""
+    if isinstance(value, (Tensor, Parameter)):
+        return TENSOR
+    if isinstance(value, Const):
+        return type(value.value).__name__ if isinstance(value.value, (int, float, str)) else None
+    if isinstance(value, Config):
+        is_scalar = value.hint and not value.nullable and value.hint.name in ("int", "bool", "str")
+        return value.hint.name if value.hint and is_scalar else "bool" if value.volatile == "training" else None
+    if isinstance(value, Collection):
+        return _collection_type(value, depth)
+    if not isinstance(value, Traced):
+        return None
+    if value.kind is Kind.NUMBER:
+        return _number_type(value, depth)
+    if value.op is Op.ATTRIBUTE and value.name in ("dtype", "device"):
+        return f"torch.{value.name}"
+    return {Kind.TENSOR: TENSOR, Kind.SHAPE: "list[int]"}.get(value.kind)
+
+
+def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], depth: int = _MAX_DEPTH) -> bool:
+    """Whether an expression has its type in every model. A setting's is that of its value, whatever the hints say."""
+    if isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)):
+        return True
+    owners = (
+        [each for each in place.values(node.value) if isinstance(each, Instance)] if type(node) is ast.Attribute else []
+    )
+    if isinstance(node, ast.Attribute) and owners:
+        return node.attr == "training" or all(_is_held_alike(place, owner, node.attr, values) for owner in owners)
+    if values and all(isinstance(v, Tensor) or (isinstance(v, Traced) and _has_fixed_type(v)) for v in values):
+        return True
+    if isinstance(node, ast.Name):
+        function = place.function_of(node)
+        parts = [
+            syntax.assigned_to(place.file, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id
+        ]
+        if any(each.arg == node.id for each in dataflow.parameters_of(function)):
+            return not parts and (declared := place.declaration(node)) is not None and not declared.optional
+    elif isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Tuple, ast.List)):
+        parts = [each for each in syntax.children(node) if isinstance(each, ast.expr)]
+    else:
+        return False
+    return bool(depth and parts) and all(p and is_proven(place, p, place.values(p), depth - 1) for p in parts)
+
+
+def _has_fixed_type(value: Traced) -> bool:
+    return value.kind is not Kind.NUMBER or value.op is not Op.OPERATOR or value.name in _COMPARISONS
+
+
+def _is_held_alike(place: Place, owner: Instance, name: str, values: Sequence[Value]) -> bool:
+    cls = place.function.owner if owner is place.site.frame.owner else owner.cls
+    if cls is None or name not in owner.attrs or cls.definer(name):
+        return False  # The `weight` and `bias` of torch's own layers can be None.
+    given, types = {each.gives for each in place.draft.census.writes(cls, name)}, set(map(type_of, values))
+    return given == ({""} if types == {TENSOR} else types)
+
+
+def _known_answers(trace: Trace) -> dict[Function, bool]:
+    return {}
+
+
+def _is_scriptable(place: Place) -> bool:
+    function = place.function.node
+    if isinstance(function, ast.Lambda) or function.args.kwarg or function.args.vararg:
+        return False
+    if {"ignore", "unused"} & set(decorator_names(function)):
+        return False
+    if any(isinstance(node, ast.Call) and last_name(node) == "is_scripting" for node in syntax.walk(function)):
+        return True
+    for node in syntax.walk(function):
+        if isinstance(node, ast.Lambda):
+            return False
+        if isinstance(node, ast.Call) and place.library_name(node.func).startswith(_NEVER_SCRIPTED):
+            return False
+        if isinstance(node, ast.Call) and any(isinstance(v, Module) and not v.holder for v in place.values(node)):
+            return False
+    return True
+
+
+def _collection_type(collection: Collection, depth: int) -> str | None:
+    types = [_common_type(entry.value, depth - 1) for entry in collection.entries] if depth else [None]
+    if not types or not all(each in ("int", "float") for each in types):
+        return None
+    if collection.type == "tuple" and not any(entry.repeated for entry in collection.entries):
+        return f"tuple[{', '.join(map(str, types))}]"
+    return f"list[{types[0]}]" if collection.type == "list" and len(set(types)) == 1 else None
+
+
+def _number_type(number: Traced, depth: int) -> str | None:
+    if number.op is not Op.OPERATOR:
+        return (
+            "int" if number.name in operations.INTEGER_QUERIES or number.name in ("math.floor", "math.ceil") else None
+        )
+    if number.name in _COMPARISONS:
+        return "bool"
+    operands = {_common_type(operand, depth - 1) for operand in number.args} if depth else {None}
+    if not operands <= {"int", "float"}:
+        return None
+    return "int" if operands == {"int"} and number.name in _INTEGER_OPERATORS else "float"
+
+
+def _common_type(value: Value, depth: int) -> str | None:
+    types = {type_of(option, depth) for option in options(value)}
+    return types.pop() if len(types) == 1 else None
