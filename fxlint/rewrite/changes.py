@@ -67,8 +67,6 @@ class Restate(NamedTuple):
     file: SourceFile
     statements: Sequence[ast.stmt]
     code: Part
-    keeps_comments: bool = False
-    """Whether all their comments go above the new code."""
 
 
 class Insert(NamedTuple):

@@ -8,6 +8,7 @@ from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name, self_name
 from fxlint.program.dataflow import reads_after, scope_names
+from fxlint.program.definitions import Value
 from fxlint.program.usage.touches import Act
 from fxlint.rewrite import constructors, torchscript
 from fxlint.rewrite.changes import Code, Moved, Part, Restate, tuple_of
@@ -82,16 +83,21 @@ class _Pinner:
         constructors.check_runs_first(self.draft, self.function, [self.trace], in_subclasses=True)
         for change in (change for host in self.hosts for change in self.draft.census.later_changes(host)):
             who = f"`{change.method}`" if change.method else change.place
-            if change.name is None and (change.method or change.classes):
+            may_matter = change.gives not in _SCALARS and (change.act is not Act.SET or self.may_be_child(change.name))
+            is_added = may_matter and change.classes and not self.held(change.name)
+            if is_added or (change.name is None and change.method):
                 raise Declined(f"{who} changes the children after construction")
-            if change.gives not in _SCALARS and (change.act is not Act.SET or self.may_be_child(change.name or "")):
+            if may_matter:
                 self.draft.risks.append(
                     f"{who} changes `{change.name or '...'}` after construction, which may be a child"
                 )
 
-    def may_be_child(self, name: str) -> bool:
-        held = [self.trace.models.instance(cls).root.attrs.get(name) for cls in self.classes]
-        values = [option for value in held if value for option in options(value)]
+    def held(self, name: str | None) -> list[Value]:
+        held = [self.trace.models.instance(cls).root.attrs.get(name or "") for cls in self.classes]
+        return [option for value in held if value for option in options(value)]
+
+    def may_be_child(self, name: str | None) -> bool:
+        values = self.held(name)
         return not values or any(is_none(v) or isinstance(v, Module) or tree.may_be_module(v) for v in values)
 
     def known_children(self) -> dict[str, list[Module]] | None:
@@ -153,8 +159,7 @@ class _Pinner:
         is_read_later = any(read.id in variables for read in reads_after(self.file, loop))
         if self.shape == "keys" or variables[-1:] != [last_name(branch.test.args[0])] or is_read_later:
             return None
-        has_comment = syntax.has_comment(self.file, branch.test) or "#" in self.file.lines[branch.lineno - 1]
-        return None if branch.orelse or has_comment or not syntax.starts_line(self.file, branch) else branch
+        return None if branch.orelse or not syntax.starts_line(self.file, branch) else branch
 
     def unwrap(self, branch: ast.If) -> None:
         self.draft.add(Restate(self.file, [branch], Moved(self.file, branch.body, with_comments=True)))
@@ -236,8 +241,6 @@ class _Pinner:
                 raise Declined(f"`{name.id}` is not known in the constructor of `{cls.name}`")
 
     def replace_view(self, code: Part) -> None:
-        if syntax.has_comment(self.file, self.node):
-            raise Declined("a comment lies inside the expression")
         self.place.replace(self.node, Code("iter($0)", code) if self.needs_iterator else code)
 
 

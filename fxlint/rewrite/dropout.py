@@ -20,7 +20,7 @@ from fxlint.trace.values import Config, Const, Module
 def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
     """`flag` is the `self.training` that the call is passed."""
     node, frame = call.site.node, call.site.frame
-    file, method = frame.scope.file, frame.function
+    method = frame.function
     assert isinstance(node, ast.Call)
     if not (method and method.owner and isinstance(frame.owner, Module)):
         raise Declined("the call is not directly in a method of a module")
@@ -31,8 +31,6 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
         raise Declined("its arguments are unpacked")
     if written.get("training") is not flag or not place.is_self(flag.value):
         raise Declined("the flag is not the module's own")
-    if syntax.has_comment(file, node):
-        raise Declined("the call holds a comment")
 
     draft = place.draft
     constructors.check_new_child(draft, cls, [trace])

@@ -38,7 +38,7 @@ class Place:
         self.file = self.scope.file
         self.symbols = trace.symbols
         self.draft = draft or Draft(self.symbols)
-        if syntax.reads_own_frame(self.function.node):
+        if obstacle and syntax.reads_own_frame(self.function.node):
             self.draft.risks.append("the function may read any of its variables through `locals`, `vars` or `eval`")
 
     def afresh(self) -> "Place":

@@ -55,7 +55,7 @@ def type_of(value: Value, depth: int = _MAX_DEPTH) -> str | None:
     return {Kind.TENSOR: TENSOR, Kind.SHAPE: "list[int]"}.get(value.kind)
 
 
-def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], depth: int = _MAX_DEPTH) -> bool:
+def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], assumed: Sequence[str] = ()) -> bool:
     """Whether an expression has its type in every model. A setting's is that of its value, whatever the hints say."""
     if isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)):
         return True
@@ -67,6 +67,9 @@ def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], dept
     if values and all(isinstance(v, Tensor) or (isinstance(v, Traced) and _has_fixed_type(v)) for v in values):
         return True
     if isinstance(node, ast.Name):
+        if node.id in assumed:
+            return True
+        assumed = [*assumed, node.id]
         function = place.function_of(node)
         parts = [
             syntax.assigned_to(place.file, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id
@@ -77,7 +80,7 @@ def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], dept
         parts = [each for each in syntax.children(node) if isinstance(each, ast.expr)]
     else:
         return False
-    return bool(depth and parts) and all(p and is_proven(place, p, place.values(p), depth - 1) for p in parts)
+    return bool(parts) and all(p and is_proven(place, p, place.values(p), assumed) for p in parts)
 
 
 def _has_fixed_type(value: Traced) -> bool:

@@ -63,11 +63,6 @@ def indent_unit(file: SourceFile) -> str:
     return "    "
 
 
-def has_comment(file: SourceFile, node: Located) -> bool:
-    code = file.code(node)
-    return "#" in code and any(token.kind == "comment" for token in tokens(code))
-
-
 def has_type_comment(file: SourceFile, function: Located) -> bool:
     comments = (token.text for token in tokens(file.code(function)) if token.kind == "comment")
     return "type:" in file.code(function) and any(each.lstrip("# ").startswith("type: (") for each in comments)

@@ -40,14 +40,15 @@ def imported(project, *args):
 
 
 def test_only_what_a_change_reaches_is_checked_again(project):
+    listed = CHILD_LOOP.replace("self.children()", "(self.first, self.second)")
     project.write("base.py", BASE)
     project.write("model.py", SUBCLASS + "\n    def forward(self, batch):\n        return super().forward(batch)\n")
-    project.write("loop.py", CHILD_LOOP)
+    project.write("loop.py", listed)
     project.add_rule(LOGGING_RULE)
     everything = ["base.py", "loop.py", "model.py"]
     assert analysed(project) == everything
     assert analysed(project) == analysed(project, "loop.py") == []
-    project.write("loop.py", CHILD_LOOP)
+    project.write("loop.py", listed)
     assert analysed(project) == []
     project.write("base.py", "\n" + BASE)
     assert analysed(project) == ["base.py", "model.py"]

@@ -54,7 +54,7 @@ def test_a_new_layer_needs_unsafe_fixes(tmp_path):
     ("source", "reason"),
     [
         (model(DROP, RATE) + "    def anneal(self):\n        self.rate /= 2\n", "is changed after"),
-        (model(DROP, RATE) + "def anneal(net):\n    net.rate = 0.1\n", "is also set at line"),
+        (model(DROP, RATE) + "def anneal(net):\n    net.rate = 0.1\n", "is changed after"),
         (model(DROP, RATE) + "class Sub(Model):\n    def __init__(self):\n        super().__init__()\n"
          "        self.rate = 0.1\n", "is changed after"),
         (model("return F.dropout(x, rate, self.training)", parameters=", rate=0.5"), "is not known in `__init__`"),

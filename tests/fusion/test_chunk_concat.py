@@ -114,7 +114,7 @@ def random_body(rng):
 def test_a_safe_fix_equals_the_original_wherever_that_runs(tmp_path, seed):
     rng, exercised = random.Random(seed), 0
     torch.manual_seed(seed)
-    for _ in range(35):
+    for _ in range(45):
         before = model(random_body(rng))
         after = fuse(before, tmp_path)
         if after != before:
@@ -127,19 +127,19 @@ def test_a_safe_fix_equals_the_original_wherever_that_runs(tmp_path, seed):
     [
         (
             "return torch.cat([c.unsqueeze(-2) for c in self.project(x).chunk(4, -1)], -2)",
-            "return self.project(x).unflatten(-1, (4, -1))",
+            "return self.project(x).unflatten(-1, (4, -1)).clone()",
         ),
         (
             "return torch.cat([c.unsqueeze(-2) for c in self.project(x).chunk(5, -1)], -2)",
-            "return self.project(x).unflatten(-1, (4, -1))",
+            "return self.project(x).unflatten(-1, (4, -1)).clone()",
         ),
         (
-            "return torch.cat([c.view(-1, 1, 4) for c in self.project(x).split(4, -1)], 1)",
-            "return self.project(x).reshape(-1, 3, 4)",
+            "return torch.cat([c.view(-1, 1, 4) for c in self.project(x).split(4, -1)], 1) + 1",
+            "return self.project(x).reshape(-1, 3, 4) + 1",
         ),
         (
             "parts = self.project(x).chunk(4, 1)  # fields\nreturn torch.cat([c[:, None] for c in parts], 1)",
-            "parts = self.project(x)  # fields\nreturn parts.unflatten(1, (-1, (parts.size(1) + 3) // 4))",
+            "# fields\nreturn torch.stack(self.project(x).chunk(4, dim=1), dim=1)",
         ),
         (f"return {JOINED}", "return torch.stack(x.chunk(3, dim=1), dim=1)"),
         (
@@ -246,7 +246,7 @@ def test_the_fused_form_still_compiles_with_torchscript(tmp_path):
     for number, (step, source) in enumerate(itertools.product(steps, sources)):
         before = model(f"parts = {source}.chunk(3, 1)\nreturn torch.cat([{step} for c in parts], 1)")
         path = tmp_path / f"scripted_{number}.py"
-        path.write_text(fuse(before, tmp_path))
+        path.write_text(fuse(before, tmp_path, unsafe_fixes=True))
         spec = importlib.util.spec_from_file_location(path.stem, path)
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)

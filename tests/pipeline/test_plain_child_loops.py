@@ -78,7 +78,7 @@ LOOPS = [
     (NAMED, "for name in self._modules: x = self._modules[name](x)", True),
     (NAMED, "for layer in self._modules.values(): x = layer(x)", True),
     (NAMED, "x = sum(layer(x) * len(name) for name, layer in self.named_children())", True),
-    (NAMED, "x = sum(m(x) for m in self.modules() if isinstance(m, nn.Linear))", True),
+    (NAMED, "x = sum(m(x) for m in self.modules() if isinstance(m, nn.Linear))", False),
 ]
 
 

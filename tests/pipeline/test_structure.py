@@ -115,8 +115,8 @@ def test_a_mixin_is_fixed_in_every_file_that_uses_it(tmp_path):
     assert found(tmp_path) == [("FX101", "mixin.py")]
     assert found(tmp_path, "--fix", "a.py") == []
     for name in ("a.py", "b.py"):
-        assert "from mixin import Remap\n" in (tmp_path / name).read_text()
-        assert "self.remap = Remap()" in (tmp_path / name).read_text()
+        assert "from mixin import _Remap\n" in (tmp_path / name).read_text()
+        assert "self.remap = _Remap()" in (tmp_path / name).read_text()
 
 
 def test_a_plain_mixin_that_calls_the_lookup_is_no_model_by_itself(tmp_path):

@@ -11,9 +11,8 @@ BUFFER = "self.register_buffer('table', torch.rand(16, 8))"
 
 SAFE = {
     "branch": model("y = self.fc(x)\nif y.size(1) % 2:\n    y = F.pad(y, (0, 0, 0, 1))\nreturn y"),
-    "branch with a setting": model(
-        "if x.size(1) < self.k:\n    x = x * self.k\nreturn self.fc(x)", "self.k = width // 2\nself.k = 4"
-    ),
+    "branch with a setting": model("if x.size(1) < self.k:\n    x = x * self.k\nreturn self.fc(x)", "self.k = 4"),
+    "private attribute": model("if x.size(1) > 3:\n    x = x * self.__k\nreturn self.fc(x)", "self.__k = 2"),
     "branch with two results": model(
         "if x.size(1) > 3:\n    a, b = x, x * 2\nelse:\n    a = b = -x\nreturn self.fc(a) + b"
     ),
@@ -93,7 +92,7 @@ DECLINED = {
         "for _ in range(3):\n    if x.sum() > 0:\n        break\n    x = self.fc(x)\nreturn x"
     ),
     "cannot store": model("act = lambda t: t * 2\nif x.size(1) > 3:\n    x = act(x)\nreturn self.fc(x)"),
-    "private name": model("if x.size(1) > 3:\n    x = x * self.__k\nreturn self.fc(x)", "self.__k = 2"),
+    "private name": model("if x.size(1) > 3:\n    x = x * __k\nreturn self.fc(x)", top="_Model__k = 2\n"),
 }
 
 
@@ -148,7 +147,8 @@ def test_a_fix_that_breaks_torchscript_says_so(tmp_path):
     assert scripted(load(source, tmp_path)) and not scripted(
         load(fixed(source, tmp_path, unsafe=True).source, tmp_path)
     )
-    assert "TorchScript" in fxlint.check_source(source, tmp_path / "model.py", select=["FX2"])[0].fix.unsafe_reason
+    assert "TorchScript" in fixed(source, tmp_path, unsafe=False).remaining[0].fix.unsafe_reason
+    assert fxlint.check_source(source, tmp_path / "model.py", select=["FX2"])[0].fix.is_safe
 
 
 def test_a_plain_function_is_wrapped_whole_where_no_part_can_move(tmp_path):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from itertools import starmap
 
 import libcst as cst
 
@@ -28,7 +29,8 @@ def edited(definitions: Sequence[Definition], changes: Sequence[Change]) -> tupl
     """The edits, and the claims to what they define. Raises Declined."""
     editor = _Editor()
     try:
-        return list(editor.edits(definitions, changes)), editor.claims
+        edits = list(editor.edits(definitions, changes))
+        return [*editor.rescued_comments(edits), *edits], editor.claims
     except Unreadable as reason:
         raise Declined(str(reason)) from None
     except cst.CSTValidationError as error:
@@ -40,6 +42,7 @@ class _Editor:
         self.claims: set[str] = set()
         self._templates = Templates()
         self._defined: dict[str, str] = {}
+        self._replaced_comments: list[tuple[SourceFile, ast.stmt, str]] = []
 
     def edits(self, definitions: Sequence[Definition], changes: Sequence[Change]) -> Iterator[Edit]:
         defining = [edit for each in definitions for edit in self._define(each)]
@@ -49,7 +52,7 @@ class _Editor:
             if isinstance(change, Insert):
                 yield _inserted(change, self._templates.statements(change.file, change.code))
             elif isinstance(change, Restate):
-                yield self._restated(change)
+                yield from self._noted(change.file, change.statements[0], [self._restated(change)])
             elif isinstance(change, Decorate):
                 yield self._decorated(change)
             elif isinstance(change, Append):
@@ -60,7 +63,26 @@ class _Editor:
         for (file, function), statements in appended.items():
             yield self._appended(file, function, statements)
         for (file, statement), inner in within.items():
-            yield from self._changed(self._templates.fragment(file, statement), statement, inner)
+            edits = self._changed(self._templates.fragment(file, statement), statement, inner)
+            yield from self._noted(file, statement, edits)
+
+    def rescued_comments(self, edits: Sequence[Edit]) -> Iterator[Edit]:
+        """A comment that has no place in the new code goes above the statement that it was in."""
+        written = Counter(comment for edit in edits for comment in _comments(edit.content))
+        lost = defaultdict[Span, str](str)
+        for file, statement, comment in self._replaced_comments:
+            written[comment] -= 1
+            if written[comment] < 0:
+                start = Position(syntax.top_row(statement), 1)
+                lost[Span(file.path, start, start)] += f"{syntax.indentation(file, statement)}{comment}\n"
+        return starmap(Edit, lost.items())
+
+    def _noted(self, file: SourceFile, statement: ast.stmt, edits: list[Edit]) -> list[Edit]:
+        first = statement if syntax.starts_line(file, statement) else Fragment.around(file, statement).statements[0]
+        for _, start, end in (edit.span for edit in edits):
+            end = min(end, Position(len(file.lines), len(file.lines[-1]) + 1))
+            self._replaced_comments += [(file, first, comment) for comment in _comments(file.between(start, end))]
+        return edits
 
     def _define(self, definition: Definition) -> Iterator[Edit]:
         file = definition.scope.file
@@ -126,17 +148,13 @@ class _Editor:
             small = [each for line in new for each in cst.ensure_type(line, cst.SimpleStatementLine).body]
             return Edit(file.span(first), "; ".join(layout.inline(each, indent) for each in small))
         span = _rows(file, first.lineno, last.end_lineno or last.lineno)
-        comments = [each.text for each in tokens(file.between(span.start, span.end)) if each.kind == "comment"]
-        if first is last and isinstance(closing, cst.SimpleStatementLine) and closing.trailing_whitespace.comment:
-            if new and isinstance(new[-1], cst.SimpleStatementLine):
-                new[-1] = new[-1].with_changes(trailing_whitespace=closing.trailing_whitespace)
-                comments.pop()
-            elif not change.keeps_comments:
-                change, comments = change._replace(keeps_comments=True), comments[-1:]
+        is_one_line = first is last and isinstance(closing, cst.SimpleStatementLine)
+        if is_one_line and new and isinstance(new[-1], cst.SimpleStatementLine):
+            new[-1] = new[-1].with_changes(trailing_whitespace=getattr(closing, "trailing_whitespace", None))
+        if not new:
+            return Edit(span._replace(end=Position(span.end.row + 1, 1)), "")
         tidied = [layout.tidy(each, indent) for each in new]
-        lines = [indent + comment for comment in comments if change.keeps_comments]
-        lines += [layout.lines(tidied, indent, as_elif=syntax.is_elif(file, first))] if new else []
-        return Edit(span, "\n".join(lines)) if lines else Edit(span._replace(end=Position(span.end.row + 1, 1)), "")
+        return Edit(span, layout.lines(tidied, indent, as_elif=syntax.is_elif(file, first)))
 
     def _decorated(self, change: Decorate) -> Edit:
         decorator = cst.Decorator(self._templates.expression(change.file, change.decorator))
@@ -177,6 +195,10 @@ def _around(fragment: Fragment, node: cst.BaseExpression) -> Iterator[Token]:
     """What lies between an expression and its parentheses."""
     for each in (*node.lpar, *node.rpar):
         yield from tokens(fragment.module.code_for_node(each))
+
+
+def _comments(code: str) -> list[str]:
+    return [token.text.rstrip() for token in tokens(code) if token.kind == "comment"] if "#" in code else []
 
 
 def _in_turn(steps: list[substitution.Change], node: cst.CSTNode) -> cst.CSTNode:

@@ -122,7 +122,7 @@ class Inputs:
         is_own = isinstance(node, ast.Attribute) and place.is_self(node.value)
         if is_method or is_own or not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             return False
-        if any(getattr(part, "id", None) in self._changed for part in parts) or not self._is_evaluated_once(node):
+        if any(getattr(part, "id", None) in self._changed for part in parts) or not self._region.always_evaluates(node):
             return False
         if self._owned and any(isinstance(part, ast.Attribute) and ast.dump(part) == self._owned for part in parts):
             return False
@@ -135,9 +135,6 @@ class Inputs:
         computes = any(not any(syntax.encloses(call, part) for call in inner) for part in computing)
         is_small = any(isinstance(v, Traced) and v.kind in (Kind.SHAPE, Kind.NUMBER, Kind.OTHER) for v in values)
         return not computes and not is_small
-
-    def _is_evaluated_once(self, node: ast.expr) -> bool:
-        return any(dataflow.is_unconditional(self._place.file, node, root) for root in self._region.nodes)
 
     def _stays(self, call: ast.Call) -> bool:
         """Whether a call is of a module, or of a method of a traced module."""

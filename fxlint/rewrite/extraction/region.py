@@ -55,7 +55,13 @@ class Region:
         return [n for n in self.place.trace.all(Traced) if n.op in (Op.MODULE, Op.PARAMETER) and self.runs(n.site)]
 
     def always_evaluates(self, node: ast.AST) -> bool:
-        return dataflow.is_unconditional(self.place.file, node, self.nodes[0])
+        """Whether it evaluates a part of itself exactly once, with no check or jump ahead of that."""
+        for root in self.nodes:
+            if dataflow.is_unconditional(self.place.file, node, root):
+                return not isinstance(node, ast.Name) or node in self._flow[0]
+            if not isinstance(root, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
+                break
+        return False
 
     @cached_property
     def free_reads(self) -> list[ast.Name]:

@@ -147,6 +147,7 @@ def _moved(source: int, destination: int) -> str:
 
 def _finished(cut: Cut, expression: str, is_permuted: bool = False) -> str:
     """A join gives a new, dense tensor. A view may stand in for it only where neither can matter."""
+    is_dense = cut.is_contiguous and not is_permuted
     if not cut.may_share:
-        return f"{expression}.clone(memory_format={cut.torch}.contiguous_format)"
-    return expression if cut.is_contiguous and not is_permuted else f"{expression}.contiguous()"
+        return f"{expression}.clone({'' if is_dense else f'memory_format={cut.torch}.contiguous_format'})"
+    return expression if is_dense else f"{expression}.contiguous()"

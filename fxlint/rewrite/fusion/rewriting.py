@@ -8,7 +8,6 @@ from fxlint.rewrite.changes import Code, Insert, Part, Restate
 from fxlint.rewrite.fusion.plans import Fusion
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
-from fxlint.source.file import Located
 from fxlint.trace.record import Trace
 
 
@@ -27,7 +26,5 @@ def fuse(trace: Trace, fusion: Fusion) -> Fix:
     for line in rewrite.prelude:
         draft.claim(place.scope, f"{place.site.frame.qualified_name}:{line.split()[0]}")
         torchscript.may_reject(place, "may not let a variable take another type")
-    dropped: list[Located] = [place.node, *pattern.statements]
     draft.risks += [rewrite.risk] if rewrite.risk else []
-    draft.risks += ["it drops a comment"] * any(syntax.has_comment(file, node) for node in dropped)
     return draft.fix("Reshape the whole tensor at once")

@@ -59,9 +59,7 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
     is_chain = variable and not _may_be_given_none(trace, owner, reference.attr)
     if is_chain and _make_sequential(place, owner, container, reference.attr, loop):
         torchscript.may_reject(place, "takes the input of an nn.Sequential for a tensor")
-        place.draft.add(
-            Restate(place.file, [loop], Code(f"{variable} = $0({variable})", reference), keeps_comments=True)
-        )
+        place.draft.add(Restate(place.file, [loop], Code(f"{variable} = $0({variable})", reference)))
     else:
         _wrap(place, loop, container, reference)
     return place.draft.fix(f"Call `self.{reference.attr}` whole")

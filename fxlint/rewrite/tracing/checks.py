@@ -19,7 +19,7 @@ def traceable_assert(place: Place) -> Fix | None:
         return None
     # Any other message would be built on every call, and from Proxies while tracing.
     is_literal = isinstance(statement.msg, ast.Constant) and isinstance(statement.msg.value, str)
-    if not (is_literal or statement.msg is None) or syntax.has_comment(place.file, statement):
+    if not (is_literal or statement.msg is None):
         return None
     test = statement.test
     conditions = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]

@@ -21,7 +21,7 @@ _LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(s
 def length(place: Place) -> Fix | None:
     """`len(x.shape)` becomes `x.dim()`, and `len(x)` becomes `x.size(0)`."""
     call = place.nearest(ast.Call)
-    if call is None or place.library_name(call.func) != "builtins.len" or syntax.has_comment(place.file, call):
+    if call is None or place.library_name(call.func) != "builtins.len":
         return None
     measured = call.args[0]
     tensor = shape_owner(measured)
@@ -48,7 +48,7 @@ def needless_int(place: Place) -> Fix | None:
         return None
     size = call.args[0]
     is_size = isinstance(size, ast.Call) or (isinstance(size, ast.Subscript) and is_shape(place, size.value))
-    if not is_size or not place.is_always(size, Kind.NUMBER) or syntax.has_comment(place.file, call):
+    if not is_size or not place.is_always(size, Kind.NUMBER):
         return None
     if any(torchscript.type_of(value) != "int" for value in place.values(size)):
         return None
@@ -64,7 +64,7 @@ def sizes_in_one_tuple(place: Place) -> Fix | None:
     call = place.nearest(ast.Call)
     if call is None or not _takes_sizes(place, call) or len(call.args) < 2:
         return None
-    if any(isinstance(argument, ast.Starred) for argument in call.args) or syntax.has_comment(place.file, call):
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
         return None
     if torchscript.may_compile(place) and not all(_is_integer(place, size, strictly=True) for size in call.args):
         torchscript.may_reject(place, "takes a tensor as a size only outside a tuple")
@@ -77,12 +77,10 @@ def concatenated_shape(place: Place) -> Fix | None:
     star = place.nearest(ast.Starred)
     holder = place.parent(star) if star else None
     if isinstance(holder, ast.Call) and _takes_sizes(place, holder):
-        parts, call = holder.args, holder
-    elif isinstance(holder, (ast.Tuple, ast.List)) and (taker := _torch_call_taking(place, holder)):
-        parts, call = holder.elts, taker
+        parts = holder.args
+    elif isinstance(holder, (ast.Tuple, ast.List)) and _is_given_as_sizes(place, holder):
+        parts = holder.elts
     else:
-        return None
-    if syntax.has_comment(place.file, call):
         return None
     terms: list[Part] = []
     for is_starred, group in itertools.groupby(parts, lambda part: isinstance(part, ast.Starred)):
@@ -152,13 +150,13 @@ def _parses_proxies(place: Place) -> bool:
     return place.symbols.project.environment(place.scope).torch_version >= proxies.PARSES_PROXIES_SINCE
 
 
-def _torch_call_taking(place: Place, sizes: ast.expr) -> ast.Call | None:
+def _is_given_as_sizes(place: Place, sizes: ast.expr) -> bool:
     call = place.parent(sizes)
     call = place.parent(call) if isinstance(call, ast.keyword) else call
     if not isinstance(call, ast.Call):
-        return None
+        return False
     is_function = place.library_name(call.func) in ("torch.reshape", "torch.full", "torch.broadcast_to")
-    return call if (is_function and _parses_proxies(place)) or _takes_sizes(place, call) else None
+    return (is_function and _parses_proxies(place)) or _takes_sizes(place, call)
 
 
 def _is_python_tuple(place: Place, node: ast.expr) -> bool:

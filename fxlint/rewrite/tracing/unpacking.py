@@ -24,7 +24,7 @@ _CONSUMERS = frozenset(f"builtins.{name}" for name in ("len", "tuple", "list", "
 def unstarred_assignment(place: Place) -> Fix | None:
     """`b, n, _, h = *x.shape, k` becomes `(b, n, _), h = x.shape, k`, and `*_, h, w = x.shape` takes a slice."""
     statement = syntax.statement_of(place.file, place.node)
-    if not isinstance(statement, ast.Assign) or len(statement.targets) > 1 or syntax.has_comment(place.file, statement):
+    if not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
         return None
     target, value = statement.targets[0], statement.value
     if not isinstance(target, (ast.Tuple, ast.List)):
@@ -47,7 +47,6 @@ def unstarred_assignment(place: Place) -> Fix | None:
     targets, values = (bare_tuple(side) for side in zip(*pairs, strict=True))
     if len(pairs) == 1 and isinstance(targets, Code) and len(targets.parts) > 1:
         targets = bare_tuple(targets.parts)
-    torchscript.may_reject(place, "may type the targets differently")
     place.draft.add(Restate(place.file, [statement], Code("$0 = $1", targets, values)))
     return place.draft.fix("Unpack without a star")
 
@@ -66,7 +65,9 @@ def unpack_before_mapping(place: Place) -> Fix | None:
         return None
     elsewhere = {read.id for read in dataflow.reads(statement.value) if not syntax.encloses(pieces, read)}
     deferred = {read.id for read in dataflow.reads_after(place.file, statement) if read.lineno < statement.lineno}
-    if len(set(names)) < len(names) or set(names) & (elsewhere | deferred):
+    # TorchScript fixes the type of a variable, and a handler could see what the targets hold on the way.
+    is_seen = torchscript.may_compile(place) or dataflow.catcher_of(place.file, statement)
+    if is_seen or len(set(names)) < len(names) or set(names) & (elsewhere | deferred):
         names = _piece_names(place, len(names))
     return _unpack_first(place, statement, pieces, names)
 
@@ -108,15 +109,15 @@ def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: li
     if any(not (isinstance(call, ast.Call) and last_name(call) == "partial") for call in earlier):
         return None
     listed = ", ".join(names)
-    torchscript.may_reject(place, "may reject the new variables or the tuple of them")
-    if place.may_be_caught():
-        place.draft.risks.append("after an error that is caught, the variables may hold the pieces")
     place.draft.add(Insert(file, statement, Code(f"{listed} = $0", pieces)))
     around = place.parent(pieces)
     if isinstance(around, ast.Call) and place.library_name(around.func) == "builtins.list":
         place.replace(around, f"[{listed}]")
     else:
         place.replace(pieces, f"({listed})")
+        jumps = any(isinstance(node, (ast.Break, ast.Continue)) for node in syntax.walk(statement))
+        if jumps or not isinstance(around, (ast.For, ast.comprehension, ast.Starred)) or getattr(around, "ifs", None):
+            torchscript.may_reject(place, "allows less with a tuple than with a list")
     return place.draft.fix("Unpack the pieces by name first")
 
 
