@@ -37,6 +37,12 @@ class Moved(NamedTuple):
     with_comments: bool = False
 
 
+class Built(NamedTuple):
+    """A LibCST expression or statement that a rule made."""
+
+    node: object
+
+
 @dataclass(eq=False)
 class Definition:
     """A function or class to put above `user`, unless the file has its like. As a part, it stands for its name."""
@@ -51,7 +57,7 @@ class Definition:
     name: str = field(default="", init=False)
 
 
-Part: TypeAlias = "Code | Moved | Definition | ast.expr | ast.keyword | str | list[Part]"
+Part: TypeAlias = "Code | Moved | Built | Definition | ast.expr | ast.keyword | str | list[Part]"
 """A bare node is one of the file that is being changed, and a string is a template without parts."""
 
 

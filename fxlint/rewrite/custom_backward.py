@@ -9,11 +9,10 @@ from fxlint.rewrite import torchscript
 from fxlint.rewrite.changes import Code
 from fxlint.rewrite.draft import first_free, snake_case
 from fxlint.rewrite.extraction import results
-from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace.record import LibraryCall, Trace
-from fxlint.trace.values import Collection, Config, Const, Tensor, Traced, leaves
+from fxlint.trace.values import Config, Const, Tensor, Traced, leaves
 
 
 def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
@@ -32,8 +31,10 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
             raise Declined("an argument may be something that a graph cannot hold, such as a module")
         if isinstance(value, Config) and value.volatile:
             raise Declined(f"the graph would freeze `{value.volatile}`")
-    if any(isinstance(value, Collection) for value in place.values(node)):
-        results.of_helper(Region(place, expression=node))
+    if several := _collections_returned(cls):
+        if any(isinstance(part, ast.Constant) for each in several for part in getattr(each, "elts", ())):
+            raise Declined(f"`{cls.name}.forward` returns a constant, which would become a Proxy")
+        results.check_collection_takes_proxy(place, node)
     torchscript.may_reject(place, "compiles a wrapped function, and takes its parameters for tensors")
 
     wrap = draft.imported(scope, "torch.fx.wrap", node)
@@ -42,6 +43,19 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
     code = Code(f"@{wrap}\ndef _({parameters}):\n\treturn $0({parameters})", node.func)
     place.replace(node.func, draft.define(scope, node, [stem, f"apply_{stem}"], code))
     return draft.fix("Call it through a wrapped function")
+
+
+def _collections_returned(cls: Class) -> list[ast.expr]:
+    """While tracing, these reach the caller as Python collections."""
+    forward = cls.method("forward")
+    if forward is None:
+        return []
+    returned = [node.value for node in syntax.walk(forward.node) if isinstance(node, ast.Return) and node.value]
+    names = {each.id for each in returned if isinstance(each, ast.Name)}
+    stores = (name for name in syntax.names_in(forward.node, ast.Store) if name.id in names)
+    returned += filter(None, (syntax.assigned_to(forward.scope.file, name) for name in stores))
+    kinds = (ast.Tuple, ast.List, *syntax.COMPREHENSIONS)
+    return [each for each in returned if isinstance(each, kinds) or last_name(each) in ("tuple", "list")]
 
 
 def _parameters(cls: Class, count: int, taken: set[str]) -> list[str]:

@@ -1,16 +1,21 @@
-from collections.abc import Iterator
+from __future__ import annotations
 
-from fxlint.findings import Finding, Verdict
-from fxlint.queries.pipeline.causes import Flaw
+from typing import TYPE_CHECKING
+
+from fxlint.findings import Verdict
+from fxlint.queries.pipeline.causes import Cause, Flaw
 from fxlint.queries.pipeline.routes import Position
-from fxlint.rule import Rule
 from fxlint.source.syntax import quoted
-from fxlint.trace.record import Trace
+from fxlint.trace.record import Site, Trace
+from fxlint.visiting import CSTRule
 
 from . import wording
 
+if TYPE_CHECKING:
+    import libcst as cst
 
-class DerivedCollectionArgument(Rule):
+
+class DerivedCollectionArgument(CSTRule):
     """A postproc in front of a lookup gets an argument that the pipeline cannot rebuild.
 
     ## Why
@@ -83,8 +88,11 @@ class DerivedCollectionArgument(Rule):
     tracers = ("torchrec",)
     fixable = "sometimes"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
-        for cause in wording.causes(trace, Flaw.DERIVED_ARGUMENT):
+    def suspects(self, trace: Trace) -> list[Site]:
+        return [cause.site for cause in _derived_arguments(trace)]
+
+    def visit_BaseExpression(self, node: cst.BaseExpression) -> None:
+        for cause in self.facts(node).among(_derived_arguments):
             postproc, position = wording.name(cause.module, cause.site), cause.blockers[0].position
             argument = quoted(cause.site.node)
             if position is Position.FROZEN:
@@ -98,4 +106,8 @@ class DerivedCollectionArgument(Rule):
             else:
                 message = f"{wording.not_pipelined(cause)}, because {postproc} is given the derived value {argument}"
             advice = "Derive it in a postproc. Only batch fields and postproc outputs may go in a flat list or dict."
-            yield wording.report(self, trace, cause, message, advice)
+            self.report(cause.site, message, advice, **wording.details(self, self.trace, cause))
+
+
+def _derived_arguments(trace: Trace) -> list[Cause]:
+    return wording.causes(trace, Flaw.DERIVED_ARGUMENT)

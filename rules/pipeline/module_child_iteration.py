@@ -1,17 +1,22 @@
-from collections.abc import Iterator
-from functools import partial
+from __future__ import annotations
 
-from fxlint.findings import Finding, Fix
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fxlint.findings import Fix
 from fxlint.queries.child_loops import own_child_loops
-from fxlint.queries.pipeline.causes import Flaw
-from fxlint.rule import Rule
+from fxlint.queries.pipeline.causes import Cause, Flaw
 from fxlint.source.syntax import quoted
-from fxlint.trace.record import ChildLoop, Trace, TypeTest
+from fxlint.trace.record import ChildLoop, Site, Trace, TypeTest
+from fxlint.visiting import CSTRule
 
 from . import wording
 
+if TYPE_CHECKING:
+    import libcst as cst
 
-class ModuleChildIteration(Rule):
+
+class ModuleChildIteration(CSTRule):
     """Traced code loops over its own children, or calls postprocs by looping over a container.
 
     ## Why
@@ -86,29 +91,40 @@ class ModuleChildIteration(Rule):
     tracers = ("torchrec", "fx")
     fixable = "sometimes"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
-        swapped = wording.causes(trace, Flaw.TYPE_TEST_IN_CHILD_LOOP)
-        for loop in own_child_loops(trace):
-            causes = [cause for cause in swapped if cause.site.frame.function is loop.site.frame.function]
-            places = {cause.site.node for cause in causes}
-            tests = [test for test in trace.all(TypeTest) if test.site.node in places]
-            children = quoted(loop.site.node)
-            if causes:
-                child = wording.name(causes[0].module, loop.site)
-                message = f"results will change: {child} changes class, so the loop over {children} misjudges it"
-            else:
-                message = f"the loop over {children} will also visit any child that a tool attaches later"
-            notes = [(cause.site, "this test changes its answer") for cause in causes]
-            advice = "Name the children that the loop is meant for."
-            yield self.finding(loop.site, message, advice, notes, partial(_pin, trace, loop, tests))
-        for cause in wording.causes(trace, Flaw.LOOPED_POSTPROCS):
+    def suspects(self, trace: Trace) -> list[Site]:
+        return [*(loop.site for loop in own_child_loops(trace)), *(cause.site for cause in _looped_postprocs(trace))]
+
+    def visit_BaseExpression(self, node: cst.BaseExpression) -> None:
+        facts = self.facts(node)
+        for loop in facts.among(own_child_loops):
+            self._report_own_children(loop)
+        for cause in facts.among(_looped_postprocs):
             container = wording.name(cause.module, cause.site)
             message = f"{wording.not_pipelined(cause)}, because the members of {container} are traced through"
             advice = "Call the container whole as an `nn.Sequential`, or make each postproc a direct child."
-            yield wording.report(self, trace, cause, message, advice)
+            self.report(cause.site, message, advice, **wording.details(self, self.trace, cause))
+
+    def _report_own_children(self, loop: ChildLoop) -> None:
+        swapped = wording.causes(self.trace, Flaw.TYPE_TEST_IN_CHILD_LOOP)
+        causes = [cause for cause in swapped if cause.site.frame.function is loop.site.frame.function]
+        places = {cause.site.node for cause in causes}
+        tests = [test for test in self.trace.all(TypeTest) if test.site.node in places]
+        children = quoted(loop.site.node)
+        if causes:
+            child = wording.name(causes[0].module, loop.site)
+            message = f"results will change: {child} changes class, so the loop over {children} misjudges it"
+        else:
+            message = f"the loop over {children} will also visit any child that a tool attaches later"
+        notes = [(cause.site, "this test changes its answer") for cause in causes]
+        advice = "Name the children that the loop is meant for."
+        self.report(loop.site, message, advice, notes=notes, fix=partial(_pin, self.trace, loop, tests))
 
 
 def _pin(trace: Trace, loop: ChildLoop, tests: list[TypeTest]) -> Fix:
     from fxlint.rewrite.child_loops import pin
 
     return pin(trace, loop, tests)
+
+
+def _looped_postprocs(trace: Trace) -> list[Cause]:
+    return wording.causes(trace, Flaw.LOOPED_POSTPROCS)

@@ -1,6 +1,8 @@
 """The phrases that the pipeline rules share."""
 
 import ast
+from collections.abc import Callable
+from typing import TypedDict
 
 from fxlint.findings import Finding, Fix
 from fxlint.queries.pipeline.causes import Cause, Flaw, host_site
@@ -12,6 +14,11 @@ from fxlint.trace.values import Module
 
 MOVE_INTO_A_POSTPROC = "Move the computation into a parameter-free module that is a direct child, and call that."
 _MAX_NAMED = 3
+
+
+class Details(TypedDict):
+    notes: list[tuple[Site, str]]
+    fix: Callable[[], Fix] | None
 
 
 def causes(trace: Trace, *flaws: Flaw) -> list[Cause]:
@@ -46,8 +53,8 @@ def when(cause: Cause) -> str:
     return "" if cause.active else f", once {lookups(cause)} can be pipelined"
 
 
-def report(rule: Rule, trace: Trace, cause: Cause, message: str, advice: str) -> Finding:
-    """A finding that points at the lookups it affects, with the fix for its cause if the rule has one."""
+def details(rule: Rule, trace: Trace, cause: Cause) -> Details:
+    """Notes that point at the lookups that a cause affects, and its fix if the rule has one."""
 
     def fix() -> Fix:
         from fxlint.rewrite.pipeline.remedies import remedy
@@ -58,4 +65,8 @@ def report(rule: Rule, trace: Trace, cause: Cause, message: str, advice: str) ->
     notes += [
         (host_site(trace, route.call.site), "the lookup that this affects") for route in cause.routes[:_MAX_NAMED]
     ]
-    return rule.finding(cause.site, message, advice, notes, None if rule.fixable == "never" else fix)
+    return {"notes": notes, "fix": None if rule.fixable == "never" else fix}
+
+
+def report(rule: Rule, trace: Trace, cause: Cause, message: str, advice: str) -> Finding:
+    return rule.finding(cause.site, message, advice, **details(rule, trace, cause))

@@ -1,14 +1,19 @@
-from collections.abc import Iterator
+from __future__ import annotations
 
-from fxlint.findings import Finding, Verdict
-from fxlint.queries.pipeline.causes import Flaw
-from fxlint.rule import Rule
-from fxlint.trace.record import Trace
+from typing import TYPE_CHECKING
+
+from fxlint.findings import Verdict
+from fxlint.queries.pipeline.causes import Cause, Flaw
+from fxlint.trace.record import Site, Trace
+from fxlint.visiting import CSTRule
 
 from . import wording
 
+if TYPE_CHECKING:
+    import libcst as cst
 
-class WrappedPostproc(Rule):
+
+class WrappedPostproc(CSTRule):
     """The result of a `torch.fx.wrap` function reaches a lookup.
 
     ## Why
@@ -83,8 +88,11 @@ class WrappedPostproc(Rule):
     tracers = ("torchrec",)
     fixable = "sometimes"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
-        for cause in wording.causes(trace, Flaw.WRAPPED):
+    def suspects(self, trace: Trace) -> list[Site]:
+        return [cause.site for cause in _wrapped_calls(trace)]
+
+    def visit_BaseExpression(self, node: cst.BaseExpression) -> None:
+        for cause in self.facts(node).among(_wrapped_calls):
             function, blocker = wording.callee(cause.site), cause.blockers[0]
             if cause.effect is Verdict.NOT_PIPELINED:
                 message = (
@@ -97,4 +105,8 @@ class WrappedPostproc(Rule):
                     f"{receiver} will receive {stand_in} in place of the result of the wrapped function {function}"
                 )
             advice = f"Call {function} from a parameter-free module that is a direct child, one for each call site."
-            yield wording.report(self, trace, cause, message, advice)
+            self.report(cause.site, message, advice, **wording.details(self, self.trace, cause))
+
+
+def _wrapped_calls(trace: Trace) -> list[Cause]:
+    return wording.causes(trace, Flaw.WRAPPED)

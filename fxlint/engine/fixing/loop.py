@@ -1,5 +1,6 @@
 """Applies fixes in memory, pass after pass, until none is left."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -31,6 +32,10 @@ class FixLoop:
         warnings: list[str] = []
         while True:
             end, rewrite, unsettled = self._passes(left_out, frozen)
+            if culprits := self._causing_new_findings(end, rewrite):
+                left_out |= culprits.keys()
+                warnings += culprits.values()
+                continue
             objections = dict.fromkeys(unsettled, "its fixes keep calling for more fixes")
             objections = objections or self._harm(end, set(rewrite.after))
             if not objections:
@@ -115,6 +120,26 @@ class FixLoop:
                 broken[fix_id] = f"{where}: the fix for {finding.code} was not applied: {error}."
         self._broken.update(broken)
         return [] if broken else suspects[1:]
+
+    def _causing_new_findings(self, end: State, rewrite: Rewrite) -> dict[FixId, str]:
+        """The fixes that only traded their finding for one in the code that they wrote, each with a warning."""
+        counts = Counter((each.code, each.span.path) for each in end.findings)
+        counts.subtract((each.code, each.span.path) for each in self._start.findings)
+        culprits = {}
+        for new in (each for each in end.findings if each.span.path in rewrite.after):
+            flagged = "".join(end.documents.code(new.span).split())
+            is_pending = new.fix is not None and (new.fix.is_safe or self._unsafe)
+            if counts[new.code, new.span.path] <= 0 or is_pending or flagged in self._original(new.span.path):
+                continue
+            for fix_id, old in rewrite.applied:
+                edits = (edit for edit in old.fix.edits if edit.span.path == new.span.path) if old.fix else ()
+                if any(flagged in "".join(edit.content.split()) for edit in edits):
+                    where = f"{shown(old.span.path)}:{old.span.start.row}"
+                    culprits[fix_id] = f"{where}: the fix for {old.code} was not applied: it would cause {new.code}."
+        return culprits
+
+    def _original(self, path: Path) -> str:
+        return "".join(self._start.documents[path].text.split())
 
     def _harm(self, end: State, changed: set[Path]) -> dict[Path, str]:
         """The changed files to blame for each lookup that is worse off than before."""

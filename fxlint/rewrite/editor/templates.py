@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 
 import libcst as cst
 
-from fxlint.rewrite.changes import Code, Definition, Moved, Part
+from fxlint.rewrite.changes import Built, Code, Definition, Moved, Part
 from fxlint.rewrite.editor.substitution import Substitution, placed, unparenthesized
 from fxlint.source import syntax
 from fxlint.source.concrete import Fragment
@@ -36,6 +36,8 @@ class Templates:
     def expression(self, file: SourceFile, part: Part) -> cst.BaseExpression:
         if isinstance(part, Definition):
             return cst.Name(part.name)
+        if isinstance(part, Built):
+            return unparenthesized(cst.ensure_type(part.node, cst.BaseExpression))
         if isinstance(part, ast.expr):
             part = Moved(file, [part])
         if isinstance(part, Moved):
@@ -51,6 +53,9 @@ class Templates:
     def statements(self, file: SourceFile, part: Part) -> list[cst.BaseStatement]:
         if isinstance(part, list):
             return [statement for each in part for statement in self.statements(file, each)]
+        if isinstance(part, Built):
+            node = cst.SimpleStatementLine([part.node]) if isinstance(part.node, cst.BaseSmallStatement) else part.node
+            return [cst.ensure_type(node, cst.BaseStatement).with_changes(leading_lines=[])]
         if isinstance(part, Moved):
             return self._moved_statements(part)
         code = _as_code(part)

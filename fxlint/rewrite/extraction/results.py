@@ -48,6 +48,14 @@ def of_helper(region: Region) -> list[Value]:
     return found
 
 
+def check_collection_takes_proxy(place: Place, call: ast.Call) -> None:
+    uses: Sequence[ast.expr] = [call]
+    if isinstance(around := place.parent(call), ast.Assign) and [type(each) for each in around.targets] == [ast.Name]:
+        uses = [n for n in dataflow.reads_after(place.file, around) if n.id in dataflow.bound_in(around.targets)]
+    if not all(_takes_proxy(place, use) for use in uses):
+        raise Declined("the result is used as a Python collection, and a wrapped function gives one Proxy")
+
+
 def check_of_postproc(region: Region) -> None:
     """The pipeline replays what takes a postproc's result, so a collection may only be handed on or indexed."""
     place, frame = region.place, region.place.site.frame

@@ -1,0 +1,90 @@
+"""Writes the project for a seed."""
+
+import random
+import re
+from textwrap import indent
+
+from safety.contexts import KINDS
+from safety.families import FAMILIES
+
+IMPORTS = "import contextlib\nimport copy\n\nimport torch\nfrom torch import nn\n"
+SPARSE = "from torchrec import EmbeddingBagCollection, EmbeddingBagConfig, KeyedJaggedTensor\n"
+LOOKUP = "self.ebc = EmbeddingBagCollection([EmbeddingBagConfig(10, 8, 'table', feature_names=['a'])])"
+INIT = """\
+super().__init__()
+self.n = {}
+self.flag = flag
+self.fc = nn.Linear(8, 8)
+self.head = nn.Linear(8, 8)
+self.register_buffer("offset", torch.rand(8))
+if flag:
+    self.extra = 3"""
+DATA = """\
+import torch
+
+
+def inputs(rows, length):
+    random = torch.Generator().manual_seed(rows + length)
+    x = torch.randn(rows, length, 8, generator=random)
+"""
+SPARSE_DATA = """\
+    from torchrec import KeyedJaggedTensor
+
+    values = torch.randint(10, (rows * 2,), generator=random)
+    return x, KeyedJaggedTensor(["a"], values, lengths=torch.full((rows,), 2))
+"""
+TOOLS = "OrderedDict = 1\n\n\ndef rounding():\n    return 2\n\n\ndef Fold():\n    return 3\n"
+
+
+class Program:
+    """Each family in turn, with contexts of one to three kinds."""
+
+    def __init__(self, seed, with_lookups=True):
+        self.rng = rng = random.Random(seed)
+        names = [name for name, family in FAMILIES.items() if with_lookups or not family.is_sparse]
+        self.name = names[seed % len(names)]
+        self.family = FAMILIES[self.name]
+        self.contexts = [rng.choice(kind) for kind in KINDS if kind in rng.sample(KINDS, 2)] or [rng.choice(KINDS[0])]
+        self.observers = {f"observe_{i}": each for i, each in enumerate(self.contexts) if each.observe}
+
+    def files(self):
+        imports = IMPORTS + SPARSE * self.family.is_sparse
+        definitions = self._all("definitions")
+        functions = [f"def build():\n{_block('model = Model()', *self._all('build'), 'return model')}"]
+        functions += [f"def {name}(model, inputs):\n{_block(c.observe)}" for name, c in self.observers.items()]
+        here = self.rng.randrange(3)
+        own = [*definitions * (here > 0), *functions * (here > 1)]
+        others = [*definitions * (here < 1), *functions * (here < 2)]
+        return {
+            "pyproject.toml": "[tool.fxlint]\n",
+            "tools.py": TOOLS,
+            "recdata.py": DATA + (SPARSE_DATA if self.family.is_sparse else "    return (x,)\n"),
+            "network.py": _file(imports + "\nimport recdata", *self._all("top"), self.family.top, self._model(), *own),
+            "use.py": _file(imports + "\nimport recdata\nfrom tools import *\nfrom network import *", *others),
+        }
+
+    def _model(self):
+        family, body = self.family, self.family.body
+        for around in self._all("around"):
+            body = re.sub(r"( *)BODY", lambda match, inner=body: indent(inner, match[1]), around)
+        parameters = self.rng.choice(["x", "x: torch.Tensor"]) + ", kjt: KeyedJaggedTensor" * family.is_sparse
+        init = _block(INIT.format(self.rng.choice(["n", "n", "int(n)", "2"])), LOOKUP * family.is_sparse, family.init)
+        forward = "\n".join([*self._all("decorator"), f"def forward(self, {parameters}):", _block(body, "return y")])
+        members = [
+            f"def __init__(self, n: int = 2, flag=False):\n{init}",
+            forward,
+            family.members,
+            *self._all("members"),
+        ]
+        return "class Model(nn.Module):\n" + indent("\n\n".join(filter(None, members)), "    ")
+
+    def _all(self, field):
+        return [getattr(each, field) for each in self.contexts if getattr(each, field)]
+
+
+def _block(*parts):
+    return indent("\n".join(filter(None, parts)), "    ")
+
+
+def _file(*parts):
+    return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"

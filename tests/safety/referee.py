@@ -1,0 +1,102 @@
+"""Applies the safe fixes to a project, and runs it before and after with the real torch."""
+
+import importlib
+import linecache
+import sys
+import warnings
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+import fxlint
+
+SHAPES = ((2, 4), (3, 2), (1, 5), (2, 0))
+
+
+class Raised(str):
+    """The type of an error."""
+
+
+def judge(program, folder):
+    """`left`, `fixed`, or what is wrong."""
+    before, after, files = folder / "before", folder / "after", program.files()
+    for root in (before, after):
+        root.mkdir(parents=True)
+        for name, text in files.items():
+            (root / name).write_text(text)
+    result = fxlint.fix_paths(after, config=after / "pyproject.toml")
+    if crashes := [each.message for each in result.remaining if each.code == "FX004"]:
+        return crashes[0]
+    if result.warnings:
+        return result.warnings[0]
+    if not result.changed:
+        return "left"
+    expected, got = behaviour(program, before), behaviour(program, after)
+    for name, value in expected.items():
+        may_improve = name == "fx" or (name in program.observers and program.observers[name].compiles)
+        if not (may_improve and isinstance(value, Raised)) and not _same(value, got.get(name)):
+            return f"{name}: {str(value)[:60]} became {str(got.get(name))[:60]}"
+    return "fixed"
+
+
+def behaviour(program, root):
+    with _importing_from(root), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        use, inputs = importlib.import_module("use"), importlib.import_module("recdata").inputs
+        steps = {f"run {shape}": partial(_run, use, inputs(*shape)) for shape in SHAPES}
+        steps["checkpoint"] = lambda: list(use.build().state_dict().items())
+        steps["fx"] = partial(_traced, use, inputs(*SHAPES[0]))
+        for name in program.observers:
+            steps[name] = lambda name=name: getattr(use, name)(use.build(), inputs(*SHAPES[0]))
+        return {name: _outcome(step) for name, step in steps.items()}
+
+
+def _run(use, inputs):
+    model = use.build()
+    output = model(*inputs)
+    output.square().sum().backward()
+    return output, [parameter.grad for parameter in model.parameters()]
+
+
+def _traced(use, inputs):
+    model = use.build()
+    return torch.fx.symbolic_trace(model)(*inputs)
+
+
+def _outcome(step):
+    torch.manual_seed(0)
+    torch.compiler.reset() if "torch._dynamo" in sys.modules else None
+    try:
+        return step()
+    except Exception as error:
+        return Raised(type(error).__name__)
+
+
+def _same(one, other):
+    ones, others = tree_leaves(one), tree_leaves(other)
+    return len(ones) == len(others) and all(map(_same_leaf, ones, others))
+
+
+def _same_leaf(a, b):
+    if torch.is_tensor(a) and torch.is_tensor(b):
+        return a.shape == b.shape and a.dtype == b.dtype and torch.allclose(a, b, 1e-5, 1e-6, equal_nan=True)
+    return type(a) is type(b) and a == b
+
+
+@contextmanager
+def _importing_from(root):
+    """`torch.fx.wrap` keeps a table for the whole process, which would make every later trace slower."""
+    wraps = torch.fx._symbolic_trace._wrapped_fns_to_patch
+    known = set(wraps)
+    sys.path.insert(0, str(root))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(root))
+        for name in ("use", "network", "tools", "recdata"):
+            sys.modules.pop(name, None)
+        for key in [key for key in wraps if key not in known and str(root) in str(wraps[key].get("__file__"))]:
+            del wraps[key]
+        linecache.clearcache()
