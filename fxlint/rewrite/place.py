@@ -40,6 +40,8 @@ class Place:
         self.draft = draft or Draft(self.symbols)
         if obstacle and syntax.reads_own_frame(self.function.node):
             self.draft.risks.append("the function may read any of its variables through `locals`, `vars` or `eval`")
+        if obstacle:
+            self.check_is_not_caught(self.node)
 
     def afresh(self) -> "Place":
         return Place(self.trace, self.site, self.obstacle)
@@ -127,6 +129,14 @@ class Place:
 
     def builtin(self, name: str) -> str:
         return self.draft.builtin(self.scope, name, self.node)
+
+    def check_is_not_caught(self, node: ast.AST) -> None:
+        """A trace that now goes through a handler's block gives a graph without the handler."""
+        if isinstance(catcher := dataflow.catcher_of(self.file, node), ast.stmt):
+            kind = "`with`" if isinstance(catcher, ast.With) else "`try`"
+            self.draft.risks.append(
+                f"the graph does not keep the {kind} at line {catcher.lineno}, which may catch errors"
+            )
 
     def may_be_caught(self) -> bool:
         """Whether an error here may meet a handler, in this function or in one that calls it."""

@@ -65,7 +65,7 @@ def mentions(data: bytes, word: str) -> bool:
 
 def occurrences(data: bytes, word: bytes, start: int = 0) -> Iterator[tuple[int, int]]:
     """Where a whole word starts and ends. This is far faster than compiling a pattern with it."""
-    while (start := data.find(word, start)) >= 0:
+    while word and (start := data.find(word, start)) >= 0:
         end = start + len(word)
         if not (data[max(start - 1, 0) : start] + data[end : end + 1]).translate(_SPACES_FOR_THE_REST).strip():
             yield start, end

@@ -44,7 +44,7 @@ FAMILIES = {
         "y = self.fc(x)\nif y.size(1) > 3:\n    y = y * (self.extra if self.flag else 1)"
     ),
     "choice": Family("y = self.fc(x if x.size(1) > self.n else -x)"),
-    "while": Family("y = self.fc(x)\nwhile y.size(1) > self.n:\n    y = y[:, 1:]"),
+    "while": Family("y = self.fc(x)\nwhile y.size(1) > abs(self.n):\n    y = y[:, 1:]"),
     "checks": Family(
         "if x.dim() != 3:\n    raise ValueError('rank')\nif x.size(1) > self.n + 2:\n    raise KeyError(self.n)\n"
         "y = self.fc(x)"
@@ -86,7 +86,7 @@ FAMILIES = {
         "values = kjt.values() % self.n\nids = KeyedJaggedTensor(['a'], values.long(), lengths=kjt.lengths())"
     ),
     "features by a setting that may be unset": sparse(
-        "ids = KeyedJaggedTensor(['a'], kjt.values() % self.extra if self.flag else kjt.values(), lengths=kjt.lengths())"
+        "v = kjt.values()\nids = KeyedJaggedTensor(['a'], v % self.extra if self.flag else v, lengths=kjt.lengths())"
     ),
     "features by a table": sparse(
         "ids = KeyedJaggedTensor(['a'], self.table[kjt.values()], lengths=kjt.lengths())",

@@ -51,7 +51,9 @@ class Program:
         imports = IMPORTS + SPARSE * self.family.is_sparse
         definitions = self._all("definitions")
         functions = [f"def build():\n{_block('model = Model()', *self._all('build'), 'return model')}"]
-        functions += [f"def {name}(model, inputs):\n{_block(c.observe)}" for name, c in self.observers.items()]
+        for name, context in self.observers.items():
+            functions.append(f"def {name}_on(model, inputs):\n{_block(context.observe)}")
+            functions.append(f"def {name}(inputs):\n    return {name}_on(build(), inputs)")
         here = self.rng.randrange(3)
         own = [*definitions * (here > 0), *functions * (here > 1)]
         others = [*definitions * (here < 1), *functions * (here < 2)]

@@ -4,8 +4,9 @@ import importlib
 import linecache
 import sys
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from functools import partial
+from io import StringIO
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -42,14 +43,14 @@ def judge(program, folder):
 
 
 def behaviour(program, root):
-    with _importing_from(root), warnings.catch_warnings():
+    with _importing_from(root), warnings.catch_warnings(), redirect_stderr(StringIO()):
         warnings.simplefilter("ignore")
         use, inputs = importlib.import_module("use"), importlib.import_module("recdata").inputs
         steps = {f"run {shape}": partial(_run, use, inputs(*shape)) for shape in SHAPES}
         steps["checkpoint"] = lambda: list(use.build().state_dict().items())
         steps["fx"] = partial(_traced, use, inputs(*SHAPES[0]))
         for name in program.observers:
-            steps[name] = lambda name=name: getattr(use, name)(use.build(), inputs(*SHAPES[0]))
+            steps[name] = partial(getattr(use, name), inputs(*SHAPES[0]))
         return {name: _outcome(step) for name, step in steps.items()}
 
 

@@ -27,7 +27,7 @@ SAFE = {
     "unused starred target": (model("*_, n, d = x.shape\nreturn self.fc(x) * n / d"), "n, d = x.shape[-2:]"),
     "starred target used as sizes": (
         model("*lead, d = x.shape\nreturn self.fc(x).view(*lead, 2, d // 2)"),
-        "lead, d = x.shape[:-1], x.shape[-1]",
+        "lead, (d,) = x.shape[:-1], x.shape[-1:]",
     ),
     "map over chunks": (
         model("q, k = map(lambda t: t * 2, self.fc(x).chunk(2, -1))\nreturn q - k"),
@@ -65,7 +65,7 @@ UNSAFE = {
     ),
     "names on both sides of a star": (
         model("b, *_, d = x.shape\nreturn self.fc(x) * b / d"),
-        "x.shape[0], x.shape[-1]",
+        "x.shape[:1], x.shape[-1:]",
     ),
 }
 
@@ -120,7 +120,7 @@ def test_len_of_what_may_be_a_list_is_not_safe(tmp_path):
 def test_len_that_one_caller_gives_a_list_keeps_working_for_it(tmp_path):
     top = "\n\ndef count(items):\n    return len(items)\n"
     source = model("y = self.fc(x)\nreturn y / count(y) * count([y, y, y])", top=top)
-    assert ".shape" not in assert_repaired(source, tmp_path, safe=False)
+    assert "return len(items)" in assert_repaired(source, tmp_path, safe=True)
 
 
 def test_einops_functions_are_wrapped_by_name(tmp_path):

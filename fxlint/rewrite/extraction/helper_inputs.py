@@ -93,8 +93,10 @@ def _operands_left_outside(region: Region) -> list[ast.expr]:
         return []  # `python -O` skips an assert, and all the checks of a group must get the same fix
 
     def can_stay(node: ast.expr) -> bool:
-        values = place.values(node)
-        is_inside = syntax.encloses(node, place.node) or bool(place.demands(node))
+        values, demands = place.values(node), place.demands(node)
+        # What a loop or a test asks of the result is asked outside the operand.
+        is_asked_of = bool(demands) and all(each.site.node is node and each.parent is not node for each in demands)
+        is_inside = (syntax.encloses(node, place.node) or bool(demands)) and not is_asked_of
         return not is_inside and bool(values) and all(isinstance(value, Traced) for value in values)
 
     if isinstance(first, ast.Assign) and not isinstance(first.value, ast.Name) and can_stay(first.value):

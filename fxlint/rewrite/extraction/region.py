@@ -126,11 +126,7 @@ class Region:
         bound = dataflow.bound_before(place.file, self.nodes[0])
         if unset := [name for name in self.handed_through if name not in bound]:
             raise Declined(f"`{unset[0]}` may be unset where the moved code would return it")
-        if isinstance(catcher := dataflow.catcher_of(place.file, self.nodes[0]), ast.stmt):
-            kind = "`with`" if isinstance(catcher, ast.With) else "`try`"
-            place.draft.risks.append(
-                f"the graph does not keep the {kind} at line {catcher.lineno}, which may catch errors"
-            )
+        place.check_is_not_caught(self.nodes[0])
 
 
 @syntax.remembered

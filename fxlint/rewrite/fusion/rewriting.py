@@ -26,5 +26,7 @@ def fuse(trace: Trace, fusion: Fusion) -> Fix:
     for line in rewrite.prelude:
         draft.claim(place.scope, f"{place.site.frame.qualified_name}:{line.split()[0]}")
         torchscript.may_reject(place, "may not let a variable take another type")
+    if pattern.iterated:
+        place.check_is_not_caught(place.node)
     draft.risks += [rewrite.risk] if rewrite.risk else []
     return draft.fix("Reshape the whole tensor at once")

@@ -135,25 +135,19 @@ def _pairs_for(place: Place, targets: list[ast.expr], sequence: ast.expr) -> lis
     if not all(_takes_any_sequence(place, use) for use in uses):
         return None
     pairs: list[tuple[Part, Part]] = []
+    # A slice even for one target: an index would turn the ValueError for a missing dimension into an IndexError.
     if head:
-        pairs.append(_end_pair(place, head, sequence, "0", f":{len(head)}"))
+        pairs.append((tuple_of(list(head)), Code(f"$0[:{len(head)}]", sequence)))
     if uses:
         pairs.append((rest.value.id, Code(f"$0[{len(head) or ''}:{-len(tail) or ''}]", sequence)))
     if tail:
-        pairs.append(_end_pair(place, tail, sequence, "-1", f"-{len(tail)}:"))
+        pairs.append((tuple_of(list(tail)), Code(f"$0[-{len(tail)}:]", sequence)))
     calls = [node for node in syntax.walk(sequence) if isinstance(node, ast.Call) and not shapes.shape_owner(node)]
     if not pairs or (len(pairs) > 1 and calls):
         return None
     if head and tail:
         place.draft.risks.append("a tensor with too few dimensions is no longer rejected here")
     return pairs
-
-
-def _end_pair(place: Place, targets: list[ast.expr], sequence: ast.expr, index: str, span: str) -> tuple[Part, Part]:
-    """An index raises IndexError for a missing dimension, where a handler may expect the ValueError of unpacking."""
-    if len(targets) == 1 and not place.may_be_caught():
-        return targets[0], Code(f"$0[{index}]", sequence)
-    return tuple_of(list(targets)), Code(f"$0[{span}]", sequence)
 
 
 def _takes_any_sequence(place: Place, use: ast.Name) -> bool:
