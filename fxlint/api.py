@@ -46,7 +46,7 @@ def fix_source(source: str, filename: PathName = "source.py", **options: object)
     session, state = _start_on_source(source, filename, options)
     path = session.files[0]
     rewrite = FixLoop(session, state, unsafe=session.settings.unsafe_fixes, only=path).rewrite()
-    if path in rewrite.after:
+    if rewrite.applied and path in rewrite.after:
         source = rewrite.after[path].decode(source_encoding(rewrite.after[path]))
     return FixedSource(source, [finding for _, finding in rewrite.applied], rewrite.remaining, rewrite.warnings)
 

@@ -37,6 +37,13 @@ def test_before_is_flagged_and_after_is_clean(tmp_path, rule):
     assert check("After") == []
 
 
+@pytest.mark.parametrize("rule", [r for r in load_rules() if r.fixable != "never"], ids=lambda r: r.code)
+def test_after_is_what_the_fix_writes(tmp_path, rule):
+    before, path = example(rule.code, "Before"), tmp_path / "example.py"
+    fixed = fxlint.fix_source(before, path, extend_select=[rule.code], unsafe_fixes=True)
+    assert fixed.source == example(rule.code, "After")
+
+
 def test_the_reference_is_current(tmp_path):
     printed = Project(tmp_path).run("rule", "--all").out
     assert printed == (REPOSITORY / "docs/rules.md").read_text(), "run `fxlint rule --all > docs/rules.md`"

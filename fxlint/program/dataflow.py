@@ -1,7 +1,7 @@
 """Which local variables a piece of a function reads, binds and leaves for the code after it."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fxlint.knowledge import gradients
 from fxlint.program.classes import last_name
@@ -33,6 +33,18 @@ def _own_nodes_below(node: ast.AST) -> list[ast.AST]:
         if type(each) not in _WITH_NOTHING_OF_OURS:
             pending += reversed(syntax.children(each))
     return found[1:]
+
+
+def in_order_of_evaluation(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of `own_nodes`, each after its parts."""
+    parts = [] if type(node) in _WITH_NOTHING_OF_OURS else syntax.children(node)
+    early = [getattr(node, "iter", None), getattr(node, "test", None), *getattr(node, "generators", ())]
+    early += [node.value] if isinstance(node, (ast.Assign, ast.AnnAssign)) else []
+    if isinstance(node, ast.Dict):
+        parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part]
+    for part in sorted(parts, key=lambda part: part not in early):
+        yield from in_order_of_evaluation(part)
+    yield node
 
 
 def bound_in(nodes: Sequence[ast.AST]) -> list[str]:

@@ -57,20 +57,20 @@ class DroppedCustomBackward(Rule):
 
 
     @torch.fx.wrap
-    def reverse(x):
+    def _reverse(x):
         return Reverse.apply(x)
 
 
     class Critic(nn.Module):
         def forward(self, x):
-            return reverse(x).sum()
+            return _reverse(x).sum()
     ```
 
     ## Fix safety
 
-    The fix calls `apply` through a wrapped function, which the graph keeps as one node. It is safe, since the
-    running model makes the same call, and TorchScript cannot compile a custom function in either form. It is
-    declined if a module is among the arguments.
+    The fix calls `apply` through a wrapped function, which the graph keeps as one node. The running model makes the
+    same call, so it is safe unless the project may script the caller. It is declined if a module is among the
+    arguments, and if several results are used as a Python collection.
     """
 
     code = "FX309"

@@ -46,6 +46,7 @@ class FrozenTrainingFlag(Rule):
     ## After
 
     ```python
+    import torch.nn.functional as F
     from torch import nn
 
 

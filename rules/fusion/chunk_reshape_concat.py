@@ -50,22 +50,20 @@ class ChunkReshapeConcat(Rule):
             self.project = nn.Linear(8, 24)
 
         def forward(self, x):
-            return self.project(x).unflatten(-1, (4, -1))
+            return self.project(x).unflatten(-1, (4, -1)).clone()
     ```
 
     ## Fix safety
 
     The fix uses only what the code proves:
 
-    - `chunk(4)` can give fewer than four pieces. Unless a layer's width or an unpacking proves the number, the
-      fix works out the size of a piece as `chunk` does, or hands the pieces to `torch.stack` without a loop.
-    - `cat` copies. The result stays a view only if the source is new and has no other use, or if the result is
-      only read and no later change to the source could reach the backward pass. Otherwise it is cloned.
+    - `chunk(4)` can give fewer than four pieces. Unless an unpacking proves the number, or the width of a layer
+      that nothing in the project replaces, the fix works out the size of a piece as `chunk` does, or hands the
+      pieces to `torch.stack` without a loop.
+    - `cat` copies. The result is cloned, unless nothing can tell a view from a copy.
     - Pieces that may differ in size, and that do not keep the order of their elements, get no fix.
 
-    A fix that works out the size of a piece raises if the dimension that is cut is empty. That counts as unsafe
-    for dimension 0 and for negative ones other than -1, which may be the batch. A fix is also unsafe if it
-    assumes that a `split` size divides the dimension, or if it drops a comment.
+    The fix is unsafe if it assumes that a `split` size divides the dimension.
     """
 
     code = "FX401"

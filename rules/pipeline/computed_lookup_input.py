@@ -9,7 +9,7 @@ from . import wording
 
 
 class ComputedLookupInput(Rule):
-    """A lookup's input is computed inline or by a plain function.
+    '''A lookup's input is computed inline or by a plain function.
 
     ## Why
 
@@ -44,16 +44,22 @@ class ComputedLookupInput(Rule):
     from torchrec import EmbeddingBagCollection
 
 
-    class Swap(nn.Module):
+    def swap(kjt):
+        return kjt.permute([1, 0])
+
+
+    class _Swap(nn.Module):
+        """`swap` as a module, so that the train pipeline can run it early."""
+
         def forward(self, kjt):
-            return kjt.permute([1, 0])
+            return swap(kjt)
 
 
     class Model(nn.Module):
         def __init__(self, tables):
             super().__init__()
             self.ebc = EmbeddingBagCollection(tables)
-            self.swap = Swap()
+            self.swap = _Swap()
 
         def forward(self, batch):
             return self.ebc(self.swap(batch.sparse))
@@ -62,7 +68,7 @@ class ComputedLookupInput(Rule):
     ## Fix safety
 
     Safe, on the conditions of FX101, whose fix it shares.
-    """
+    '''
 
     code = "FX104"
     name = "computed-lookup-input"

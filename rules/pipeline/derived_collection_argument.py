@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class DerivedCollectionArgument(CSTRule):
-    """A postproc in front of a lookup gets an argument that the pipeline cannot rebuild.
+    '''A postproc in front of a lookup gets an argument that the pipeline cannot rebuild.
 
     ## Why
 
@@ -61,7 +61,9 @@ class DerivedCollectionArgument(CSTRule):
             return kjt.permute([1, 0]) if extras[0].sum() > 0 else kjt
 
 
-    class Offset(nn.Module):
+    class _PreparePickInput(nn.Module):
+        """Part of `Model.forward` as a module, so that the train pipeline can run it early."""
+
         def forward(self, dense):
             return dense + 1
 
@@ -71,17 +73,17 @@ class DerivedCollectionArgument(CSTRule):
             super().__init__()
             self.ebc = EmbeddingBagCollection(tables)
             self.pick = Pick()
-            self.offset = Offset()
+            self.prepare_pick_input = _PreparePickInput()
 
         def forward(self, batch):
-            return self.ebc(self.pick(batch.sparse, [self.offset(batch.dense)]))
+            return self.ebc(self.pick(batch.sparse, [self.prepare_pick_input(batch.dense)]))
     ```
 
     ## Fix safety
 
     The fix moves the derivation, or the building of the collection, into a postproc. Safe, on the conditions of
     FX101, whose fix it shares.
-    """
+    '''
 
     code = "FX102"
     name = "derived-collection-argument"

@@ -9,7 +9,7 @@ from . import wording
 
 
 class GetWithDefault(Rule):
-    """A lookup's input is read by `.get` with a default.
+    '''A lookup's input is read by `.get` with a default.
 
     ## Why
 
@@ -39,7 +39,9 @@ class GetWithDefault(Rule):
     from torchrec import EmbeddingBagCollection
 
 
-    class Select(nn.Module):
+    class _SelectGroups(nn.Module):
+        """Part of `Model.forward` as a module, so that the train pipeline can run it early."""
+
         def forward(self, groups, sparse):
             return groups.get("carts", sparse)
 
@@ -48,16 +50,16 @@ class GetWithDefault(Rule):
         def __init__(self, tables):
             super().__init__()
             self.ebc = EmbeddingBagCollection(tables)
-            self.select = Select()
+            self.select_groups = _SelectGroups()
 
         def forward(self, batch):
-            return self.ebc(self.select(batch.groups, batch.sparse))
+            return self.ebc(self.select_groups(batch.groups, batch.sparse))
     ```
 
     ## Fix safety
 
     Safe, on the conditions of FX101, whose fix it shares.
-    """
+    '''
 
     code = "FX106"
     name = "get-with-default"

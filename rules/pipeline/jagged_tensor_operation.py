@@ -9,7 +9,7 @@ from . import wording
 
 
 class JaggedTensorOperation(Rule):
-    """A KeyedJaggedTensor is built, or one of its methods is called, on the way to a lookup.
+    '''A KeyedJaggedTensor is built, or one of its methods is called, on the way to a lookup.
 
     ## Why
 
@@ -40,25 +40,27 @@ class JaggedTensorOperation(Rule):
     from torchrec import EmbeddingBagCollection
 
 
-    class Swap(nn.Module):
-        def forward(self, kjt):
-            return kjt.permute([1, 0])
+    class _PermuteSparse(nn.Module):
+        """Part of `Model.forward` as a module, so that the train pipeline can run it early."""
+
+        def forward(self, sparse):
+            return sparse.permute([1, 0])
 
 
     class Model(nn.Module):
         def __init__(self, tables):
             super().__init__()
             self.ebc = EmbeddingBagCollection(tables)
-            self.swap = Swap()
+            self.permute_sparse = _PermuteSparse()
 
         def forward(self, batch):
-            return self.ebc(self.swap(batch.sparse))
+            return self.ebc(self.permute_sparse(batch.sparse))
     ```
 
     ## Fix safety
 
     Safe, on the conditions of FX101, whose fix it shares.
-    """
+    '''
 
     code = "FX105"
     name = "jagged-tensor-operation"

@@ -74,16 +74,19 @@ class ModuleChildIteration(CSTRule):
             self.steps = nn.Sequential(Swap(), Swap())
 
         def forward(self, batch):
-            return self.ebc(self.steps(batch.sparse))
+            kjt = batch.sparse
+            kjt = self.steps(kjt)
+            return self.ebc(kjt)
     ```
 
     ## Fix safety
 
     A loop over the module's own children is pinned by name: to a list of attributes where the children are the same
-    for all arguments, and else to the names that they have at the end of `__init__`. That is unsafe in a subclass
-    of a container, which may be extended later, and in a file that uses TorchScript. An iterator that is kept in a
-    variable or handed to a function stays an iterator. A container of postprocs is called whole, as an
-    `nn.Sequential` where the loop only chains its members.
+    for all arguments, and else to the names that they have at the end of `__init__`. That is declined where the
+    project adds a child later. It is unsafe where the project may replace one, in a subclass of a container, for
+    `modules()`, and where the project may script the loop. An iterator that is kept in a variable or handed to a
+    function stays an iterator. A container of postprocs is called whole, as an `nn.Sequential` where the loop only
+    chains its members. That is unsafe where other code replaces the container or depends on its type.
     """
 
     code = "FX103"

@@ -37,12 +37,14 @@ class PostprocCalledTwice(Rule):
             self.swap = Swap()
 
         def forward(self, batch):
-            return self.ebc(self.swap(batch.clicks)), self.other_ebc(self.swap(batch.views))
+            clicks = self.ebc(self.swap(batch.clicks))
+            return clicks, self.other_ebc(self.swap(batch.views))
     ```
 
     ## After
 
     ```python
+    import copy
     from torch import nn
     from torchrec import EmbeddingBagCollection
 
@@ -58,10 +60,11 @@ class PostprocCalledTwice(Rule):
             self.ebc = EmbeddingBagCollection(tables)
             self.other_ebc = EmbeddingBagCollection(tables)
             self.swap = Swap()
-            self.swap_views = Swap()
+            self.swap_views = copy.deepcopy(self.swap)
 
         def forward(self, batch):
-            return self.ebc(self.swap(batch.clicks)), self.other_ebc(self.swap_views(batch.views))
+            clicks = self.ebc(self.swap(batch.clicks))
+            return clicks, self.other_ebc(self.swap_views(batch.views))
     ```
 
     ## Fix safety

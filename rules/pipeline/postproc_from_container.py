@@ -54,10 +54,11 @@ class PostprocFromContainer(Rule):
         def __init__(self, tables):
             super().__init__()
             self.ebc = EmbeddingBagCollection(tables)
-            self.swap = Swap()
+            self.steps = nn.ModuleDict({"swap": Swap()})
+            self.steps_swap = self.steps.pop("swap")
 
         def forward(self, batch):
-            return self.ebc(self.swap(batch.sparse))
+            return self.ebc(self.steps_swap(batch.sparse))
     ```
 
     ## Fix safety

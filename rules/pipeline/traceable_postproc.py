@@ -56,6 +56,7 @@ class TraceablePostproc(Rule):
             super().__init__()
             self.ebc = EmbeddingBagCollection(tables)
             self.swap = Swap()
+            self.swap._is_pytorch_fx_traceable = False
 
         def forward(self, batch):
             return self.ebc(self.swap(batch.sparse))

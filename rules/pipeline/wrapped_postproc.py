@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class WrappedPostproc(CSTRule):
-    """The result of a `torch.fx.wrap` function reaches a lookup.
+    '''The result of a `torch.fx.wrap` function reaches a lookup.
 
     ## Why
 
@@ -57,7 +57,9 @@ class WrappedPostproc(CSTRule):
         return kjt.permute([1, 0])
 
 
-    class Swap(nn.Module):
+    class _Swap(nn.Module):
+        """`swap` as a module, so that the train pipeline can run it early."""
+
         def forward(self, kjt):
             return swap(kjt)
 
@@ -66,7 +68,7 @@ class WrappedPostproc(CSTRule):
         def __init__(self, tables):
             super().__init__()
             self.ebc = EmbeddingBagCollection(tables)
-            self.swap = Swap()
+            self.swap = _Swap()
 
         def forward(self, batch):
             return self.ebc(self.swap(batch.sparse))
@@ -76,12 +78,13 @@ class WrappedPostproc(CSTRule):
 
     The fix adds a module that calls the function, with one instance for each call site. A postproc runs a step
     early, on the route that was traced. So the fix is unsafe if the function draws random numbers, uses state that
-    changes, or could not be read, and if the route depends on `self.training` or on a test such as
-    `batch.weights is None`. In a loop it makes one instance for each pass, which is unsafe too. A helper method that
-    runs more than once takes the module as a new parameter, which is unsafe unless the method is private. The fix is
+    changes, or could not be read, and if the route depends on `self.training` or on a test such as `batch.weights
+    is None`. It is also unsafe where the project counts or walks the model's modules, or builds the model without
+    its `__init__`. In a loop it makes one instance for each pass, which is unsafe too. A helper method that runs
+    more than once takes the module as a new parameter, which is unsafe unless the method is private. The fix is
     declined where an argument is a buffer, a parameter or a setting that changes, and while another defect on the
     way to the same lookup has no fix.
-    """
+    '''
 
     code = "FX101"
     name = "wrapped-postproc"

@@ -36,13 +36,18 @@ class ConcreteTensorWithTracedArgument(StopRule):
     from torch import nn
 
 
+    @torch.fx.wrap
+    def _index_positions(x: torch.Tensor, positions: torch.Tensor):
+        return positions[: x.size(1)]
+
+
     class Model(nn.Module):
         def __init__(self) -> None:
             super().__init__()
             self.register_buffer("positions", torch.rand(512))
 
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return x + self.positions.narrow(0, 0, x.size(1))
+            return x + _index_positions(x, self.positions)
     ```
 
     ## Fix safety

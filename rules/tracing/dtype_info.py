@@ -32,13 +32,13 @@ class DtypeInfo(StopRule):
 
 
     @torch.fx.wrap
-    def lowest(x: torch.Tensor) -> float:
+    def _finfo_min(x: torch.Tensor):
         return torch.finfo(x.dtype).min
 
 
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return x.masked_fill(x < 0, lowest(x))
+            return x.masked_fill(x < 0, _finfo_min(x))
     ```
 
     ## Fix safety

@@ -33,17 +33,24 @@ class ItemAssignment(StopRule):
     from torch import nn
 
 
+    @torch.fx.wrap
+    def _update_y(y: torch.Tensor) -> torch.Tensor:
+        y[:, 0] = 0
+        return y
+
+
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
             y = x.clone()
-            y[:, 0].fill_(0)
+            y = _update_y(y)
             return y
     ```
 
     ## Fix safety
 
     The fix moves the assignment into a wrapped helper. That is safe if the helper also creates the tensor. If not
-    it is unsafe, because graph passes do not expect a leaf to change a tensor in place.
+    it is unsafe, because graph passes do not expect a leaf to change a tensor in place. A method such as `y[:,
+    0].fill_(0)` traces without a helper.
     """
 
     code = "FX207"

@@ -39,7 +39,8 @@ class SizeArguments(StopRule):
 
     ## Fix safety
 
-    A tuple of sizes means the same as separate sizes.
+    A tuple of sizes means the same as separate sizes. The fix is unsafe where the project may script the function
+    and a size may be a tensor.
     """
 
     code = "FX210"

@@ -31,9 +31,14 @@ class TensorFromTracedValue(StopRule):
     from torch import nn
 
 
+    @torch.fx.wrap
+    def _tensor_of_x(x: torch.Tensor) -> torch.Tensor:
+        return torch.tensor(x.size(1))
+
+
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return x / torch.tensor(x.size(1), device=x.device)
+            return x / _tensor_of_x(x)
     ```
 
     ## Fix safety

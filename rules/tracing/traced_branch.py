@@ -36,17 +36,28 @@ class TracedBranch(StopRule):
     from torch import nn
 
 
+    @torch.fx.wrap
+    def _pad_x(x: torch.Tensor) -> torch.Tensor:
+        if x.shape[-1] % 2:
+            x = nn.functional.pad(x, (0, 1))
+        return x
+
+
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return nn.functional.pad(x, (0, x.shape[-1] % 2))
+            x = _pad_x(x)
+            return x
     ```
 
     ## Fix safety
 
     `max` and `min` are wrapped by name, which changes nothing outside tracing. In other cases the fix moves the
     smallest piece that cannot be traced into a wrapped helper, which runs as one opaque node of the graph. A helper
-    is unsafe if TorchScript could misjudge the types of its parameters, if it takes layers, changes an input or
-    reads `self.training`, and if it is a whole existing function.
+    is unsafe if the project may script it and the type of a parameter is not proven, if it takes layers, changes an
+    input or reads `self.training`, and if it is a whole existing function. Every fix for a stop is unsafe inside a
+    `try`, which the graph does not keep.
+
+    Arithmetic often does without the branch: the example can pad by `x.shape[-1] % 2`.
     """
 
     code = "FX201"

@@ -32,10 +32,12 @@ class TracedConversion(StopRule):
     import torch
     from torch import nn
 
+    torch.fx.wrap("int")
+
 
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return x[:, : x.size(1) // 2]
+            return x[:, : int(x.size(1) / 2)]
     ```
 
     ## Fix safety

@@ -38,7 +38,8 @@ class TracedIteration(StopRule):
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
             q, k = x.chunk(2, dim=1)
-            return q.relu() * k.relu()
+            q, k = (part.relu() for part in (q, k))
+            return q * k
     ```
 
     ## Fix safety

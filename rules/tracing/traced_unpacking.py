@@ -39,8 +39,9 @@ class TracedUnpacking(StopRule):
 
     ## Fix safety
 
-    Indexing or concatenating a shape gives the same sizes. With names on both sides of the star, the fix is unsafe.
-    Otherwise the fix is a wrapped helper, as for FX201.
+    Slicing or concatenating a shape gives the same sizes. The fix is unsafe with names on both sides of the star,
+    and where `torch.compile` may meet a tensor among the sizes. Otherwise the fix is a wrapped helper, as for
+    FX201.
     """
 
     code = "FX204"

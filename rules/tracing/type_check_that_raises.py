@@ -32,9 +32,14 @@ class TypeCheckThatRaises(StopRule):
     from torch import nn
 
 
+    @torch.fx.wrap
+    def _check_x(x: torch.Tensor) -> None:
+        assert isinstance(x, torch.Tensor)
+
+
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            assert isinstance(x, (torch.Tensor, torch.fx.Proxy))
+            _check_x(x)
             return x.relu()
     ```
 

@@ -33,20 +33,23 @@ class UnsupportedOutput(StopRule):
     ## After
 
     ```python
-    from dataclasses import dataclass
-
     import torch
     from torch import nn
 
 
-    @dataclass
     class Prediction:
-        logits: torch.Tensor
+        def __init__(self, logits: torch.Tensor) -> None:
+            self.logits = logits
+
+
+    @torch.fx.wrap
+    def _make_prediction(x: torch.Tensor):
+        return Prediction(x.relu())
 
 
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> Prediction:
-            return Prediction(x.relu())
+            return _make_prediction(x)
     ```
 
     ## Fix safety

@@ -47,9 +47,17 @@ class WrapLostOnImport(StopRule):
         return nn.functional.pad(x, (0, 1)) if x.shape[-1] % 2 else x
 
 
+    pad = pad_to_even
+
+
+    @torch.fx.wrap
+    def _pad_of_x(x: torch.Tensor) -> torch.Tensor:
+        return pad(x)
+
+
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return pad_to_even(x)
+            return _pad_of_x(x)
     ```
 
     ## Fix safety

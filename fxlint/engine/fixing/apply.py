@@ -17,14 +17,20 @@ class Batch:
     def __init__(self, fixes: Iterable[Fix] = ()) -> None:
         self._claims: set[str] = set()
         self._edits: dict[Path, list[Edit]] = defaultdict(list)
+        self._waiting: dict[Path, list[Edit]] = defaultdict(list)
+        """Edits that only wait for a name. Their code stays as it is, so that equal code gets one helper."""
         for fix in fixes:
             self.add(fix)
 
     def add(self, fix: Fix) -> bool:
         """Take the whole fix, or return False if it has to wait for another pass."""
         new = [edit for edit in fix.edits if edit not in self._edits.get(edit.span.path, ())]
-        taken = (edit for path in fix.paths for edit in self._edits.get(path, ()))
-        if (new and fix.claims & self._claims) or any(_overlap(old.span, edit.span) for old in taken for edit in new):
+        taken = (edit for path in fix.paths for edit in (*self._edits.get(path, ()), *self._waiting.get(path, ())))
+        if any(_overlap(old.span, edit.span) for old in taken for edit in new):
+            return False
+        if new and fix.claims & self._claims:
+            for edit in new:
+                self._waiting[edit.span.path].append(edit)
             return False
         self._claims |= fix.claims
         for edit in new:

@@ -13,6 +13,7 @@ from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
 _TABLES = ("_modules", "__dict__", "_buffers", "_parameters", "vars")
+_CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")  # A fix may turn one into another.
 _SETTERS = ("add_module", "register_module", "register_buffer", "register_parameter", "set_submodule", "__setattr__")
 _OF_ANY_MODULE = (libraries.MODULE_METHODS | {"training", "__class__"}) - {"forward", "__call__", "apply"}
 _OF_ANY_MODULE -= libraries.CHILD_VIEWS
@@ -164,7 +165,7 @@ def _selects(test: ast.expr, names: set[str]) -> bool:
         return False
     if isinstance(test, ast.Call) and last_name(test) in ("isinstance", "hasattr") and len(test.args) == 2:
         asked = {_text(each) or last_name(each) for each in getattr(test.args[1], "elts", [test.args[1]])}
-        return asked.isdisjoint({"Module", "object", "forward", *_OF_ANY_MODULE})
+        return asked.isdisjoint({"Module", "object", "forward", *_CONTAINERS, *_OF_ANY_MODULE})
     is_comparison = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.Is, ast.In))
     return is_comparison and isinstance(test, ast.Compare) and not isinstance(test.left, ast.Constant)
 

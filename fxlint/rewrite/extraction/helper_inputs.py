@@ -104,7 +104,8 @@ def _operands_left_outside(region: Region) -> list[ast.expr]:
     if isinstance(first, ast.Assign) and any(_calls_in(target) for target in first.targets):
         return []
     staying: list[ast.expr] = []
-    for call in sorted(_calls_in(first), key=lambda c: (c.end_lineno, c.end_col_offset)):
+    order = list(dataflow.in_order_of_evaluation(first))
+    for call in (node for node in order if isinstance(node, ast.Call)):
         if can_stay(call) and region.always_evaluates(call):
             staying = [each for each in staying if not syntax.encloses(call, each)] + [call]
         elif _builds_stateless_layer(place, call):
@@ -113,15 +114,14 @@ def _operands_left_outside(region: Region) -> list[ast.expr]:
             break  # what comes after a call that moves must not overtake it
     while staying and not any(_calls_own_code(place, call) for call in _calls_in(staying[-1])):
         staying.pop()
-    return [] if staying and _overtakes(first, staying) else staying
+    return [] if staying and _overtakes(order, staying) else staying
 
 
-def _overtakes(root: ast.AST, staying: list[ast.expr]) -> bool:
+def _overtakes(order: list[ast.AST], staying: list[ast.expr]) -> bool:
     """Whether an operand, which may change a tensor in place, would run ahead of an operator that came first."""
-    start = (staying[-1].lineno, staying[-1].col_offset)
     return any(
-        (node.end_lineno or 0, node.end_col_offset or 0) <= start and not any(syntax.encloses(s, node) for s in staying)
-        for node in dataflow.own_nodes(root)
+        not any(syntax.encloses(each, node) for each in staying)
+        for node in order[: order.index(staying[-1])]
         if isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Starred))
     )
 

@@ -11,6 +11,12 @@ from fxlint.rewrite.extraction.inputs import Input
 from fxlint.rewrite.extraction.region import Region
 
 _MEASURES = {"shape": "shape", "size": "shape", "dim": "rank", "ndim": "rank", "dtype": "dtype", "numel": "size"}
+_VERBS = {
+    **dict.fromkeys(("to", "type", "type_as", "float", "half", "double", "long", "int", "bool"), "cast"),
+    **dict.fromkeys(("where", "tensor", "as_tensor", "zeros", "ones", "zeros_like", "ones_like", "contiguous"), ""),
+    **{"cat": "extend", "view": "reshape", "mean": "average"},
+}
+"""For functions whose own name is no verb."""
 _MAX_LENGTH = 48
 
 
@@ -45,14 +51,16 @@ def _updating_verb(region: Region) -> str:
     assigned = [node.value for node in region.walk() if isinstance(node, (ast.Assign, ast.AugAssign))]
     verbs = {last_name(value) if isinstance(value, ast.Call) else "" for value in assigned or region.nodes}
     is_whole = not any(isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) for node in region.walk())
-    return (verbs.pop() if len(verbs) == 1 and is_whole else "") or "update"
+    verb = verbs.pop() if len(verbs) == 1 and is_whole else ""
+    return _VERBS.get(verb, verb) or "update"
 
 
 def _operation_name(node: ast.expr, subject: str, inputs: Sequence[Input]) -> str:
     if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Call):
         return f"{last_name(node.value)}_{node.attr}"
     if isinstance(node, ast.Call) and last_name(node):
-        return f"{last_name(node)}_of_{subject}"
+        called = last_name(node)
+        return f"make_{called}" if called[0].isupper() else f"{called}_of_{subject}"
     if isinstance(node, ast.Subscript):
         return f"index_{next((each.name for each in inputs if node.value in each.uses), subject)}"
     return f"{'choose' if isinstance(node, (ast.IfExp, ast.BoolOp)) else 'collect'}_{subject}"

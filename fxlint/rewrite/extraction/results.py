@@ -7,6 +7,7 @@ from fxlint.findings import Declined
 from fxlint.knowledge import operations
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
+from fxlint.queries.contexts import frames_by_function
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
@@ -26,6 +27,7 @@ from fxlint.trace.values import (
     options,
 )
 
+_TESTS = (ast.If, ast.IfExp, ast.While, ast.Assert, ast.BoolOp, ast.UnaryOp)
 _TAKING_PROXIES = (Op.MODULE, Op.WRAPPED, Op.FUNCTION, Op.METHOD, Op.CONSTRUCT)
 
 
@@ -112,6 +114,10 @@ def _check_returns(place: Place, region: Region) -> list[Value]:
     values = [value for each in region.returns for value in (place.values(each.value) if each.value else options(NONE))]
     if any(isinstance(value, Collection) for value in values):
         place.draft.risks.append("while tracing, callers get one Proxy in place of a Python collection")
+    calls = [frame.caller for frame in place.trace.derived(frames_by_function)[place.function.node] if frame.caller]
+    users = (syntax.parent(call.frame.scope.file, call.node) for call in calls)
+    if any(isinstance(value, Const) for value in values) and any(isinstance(user, _TESTS) for user in users):
+        raise Declined(f"a caller of `{place.function.name}` tests its result, which would become a Proxy")
     _check_result(place, values, [], "the result")
     return values
 

@@ -1,6 +1,7 @@
 """Repairs that turn iteration into plain unpacking, the one way in which a Proxy gives up its items."""
 
 import ast
+from itertools import takewhile
 
 from fxlint.findings import Fix
 from fxlint.knowledge.operations import Kind
@@ -97,12 +98,9 @@ def unpack_known_count(place: Place, *, exact: bool) -> Fix | None:
 
 
 def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: list[str]) -> Fix | None:
-    file, start = place.file, (pieces.lineno, pieces.col_offset)
-    earlier = [
-        node
-        for node in dataflow.own_nodes(statement)
-        if isinstance(node, (ast.Call, ast.NamedExpr)) and (node.end_lineno or 0, node.end_col_offset or 0) <= start
-    ]
+    file, inside = place.file, set(syntax.walk(pieces))
+    before = takewhile(lambda node: node not in inside, dataflow.in_order_of_evaluation(statement))
+    earlier = [node for node in before if isinstance(node, (ast.Call, ast.NamedExpr))]
     is_elif = syntax.is_elif(file, statement)
     if not dataflow.is_unconditional(file, pieces, statement) or not syntax.starts_line(file, statement) or is_elif:
         return None
