@@ -50,10 +50,9 @@ def check_new_child(draft: Draft, cls: Class, traces: Sequence[Trace]) -> None:
 def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace], *, in_subclasses: bool = False) -> None:
     """What `__init__` adds at its end must exist whenever `method` runs. Subclasses may add to it in turn."""
     assert method.owner
-    is_seen = any(method.node in module.built_by for trace in traces for module in trace.modules)
     for host in hosts(draft, method.owner):
         family = draft.census.family(host)
-        if is_seen or method.name in _run_by_constructors(family if in_subclasses else host.mro, family):
+        if runs_during_construction(method, traces, family if in_subclasses else host.mro, family):
             raise Declined(f"`{method.name}` also runs during construction")
         if skipping := skipping_subclasses(draft, host):
             raise Declined(f"`{skipping[0].name}.__init__` does not call `{host.name}.__init__`")
@@ -61,6 +60,15 @@ def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace], *,
             draft.risks.append(f"{each.place} may use `{host.name}` without its `__init__`, or derive from it")
         for name in (name for member in family for name in _OWN_COPYING if name in member.bindings):
             draft.risks.append(f"`{name}` may leave a new attribute out of a copy")
+        if any("__setattr__" in member.bindings for member in family if not member.scope.installed):
+            draft.risks.append("`__setattr__` may refuse or redirect a new attribute")
+
+
+def runs_during_construction(
+    method: Function, traces: Sequence[Trace], constructed: Sequence[Class], family: Sequence[Class]
+) -> bool:
+    is_seen = any(method.node in module.built_by for trace in traces for module in trace.modules)
+    return is_seen or method.name in _run_by_constructors(constructed, family)
 
 
 def skipping_subclasses(draft: Draft, cls: Class) -> list[Class]:

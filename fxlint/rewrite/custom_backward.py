@@ -5,6 +5,7 @@ import ast
 from fxlint.findings import Declined, Fix
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
+from fxlint.program.definitions import Function, Value
 from fxlint.rewrite import torchscript
 from fxlint.rewrite.changes import Code
 from fxlint.rewrite.draft import first_free, snake_case
@@ -31,7 +32,7 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
             raise Declined("an argument may be something that a graph cannot hold, such as a module")
         if isinstance(value, Config) and value.volatile:
             raise Declined(f"the graph would freeze `{value.volatile}`")
-    if several := _collections_returned(cls):
+    if several := _collections_returned(place, cls.method("forward")):
         if any(isinstance(part, ast.Constant) for each in several for part in getattr(each, "elts", ())):
             raise Declined(f"`{cls.name}.forward` returns a constant, which would become a Proxy")
         results.check_collection_takes_proxy(place, node)
@@ -45,17 +46,18 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
     return draft.fix("Call it through a wrapped function")
 
 
-def _collections_returned(cls: Class) -> list[ast.expr]:
+def _collections_returned(place: Place, function: Value | None, depth: int = 4) -> list[ast.expr]:
     """While tracing, these reach the caller as Python collections."""
-    forward = cls.method("forward")
-    if forward is None:
+    if not isinstance(function, Function) or not depth:
         return []
-    returned = [node.value for node in syntax.walk(forward.node) if isinstance(node, ast.Return) and node.value]
+    returned = [node.value for node in syntax.walk(function.node) if isinstance(node, ast.Return) and node.value]
     names = {each.id for each in returned if isinstance(each, ast.Name)}
-    stores = (name for name in syntax.names_in(forward.node, ast.Store) if name.id in names)
-    returned += filter(None, (syntax.assigned_to(forward.scope.file, name) for name in stores))
+    stores = (name for name in syntax.names_in(function.node, ast.Store) if name.id in names)
+    returned += filter(None, (syntax.assigned_to(function.scope.file, name) for name in stores))
     kinds = (ast.Tuple, ast.List, *syntax.COMPREHENSIONS)
-    return [each for each in returned if isinstance(each, kinds) or last_name(each) in ("tuple", "list")]
+    callees = (place.symbols.resolve(each.func, function.scope) for each in returned if isinstance(each, ast.Call))
+    found = [each for each in returned if isinstance(each, kinds) or last_name(each) in ("tuple", "list")]
+    return found + [each for callee in callees for each in _collections_returned(place, callee, depth - 1)]
 
 
 def _parameters(cls: Class, count: int, taken: set[str]) -> list[str]:

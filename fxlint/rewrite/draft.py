@@ -15,6 +15,7 @@ from fxlint.program.definitions import Function, Library
 from fxlint.program.hints import Hint
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.compilers import Compiler, compiled_by
+from fxlint.program.usage.reflection import row_that_lists_globals
 from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Replace
 from fxlint.source import syntax
 from fxlint.source.project import Filter
@@ -90,7 +91,7 @@ class Draft:
         return is_new
 
     def attribute_name(self, cls: Class, candidates: Sequence[str], *, as_prefix: bool = False) -> str:
-        """A name that no class of a family uses, and that nothing sets on its objects."""
+        """A name that no class of a family uses, and that nothing sets or seeks on its objects."""
         family = self.census.family(cls)
         used = {
             word for member in family for word in (*member.bindings, *member.fields, *_attribute_words(member.node))
@@ -100,7 +101,8 @@ class Draft:
         def is_taken(name: str) -> bool:
             if name in used or (as_prefix and f"{name}_" in used) or not self.claim(cls.scope, f"{cls.name}.{name}"):
                 return True
-            return any(each.name == name for each in self.census.writes(cls, name))
+            is_read = any(each.classes for each in self.census.reads(cls, name))
+            return is_read or any(each.name == name for each in self.census.writes(cls, name))
 
         return first_free(candidates, is_taken)
 
@@ -112,6 +114,8 @@ class Draft:
         Its name is private, so that `import *` takes it nowhere.
         """
         above = syntax.top_level_statement(scope.file, user)
+        if row := row_that_lists_globals(scope.file):
+            self.risks.append(f"line {row} goes through the names of the file, and would meet a new one")
         self._definitions.append(definition := Definition(scope, above, [], code, []))
         if self.symbols.project.with_edits:
             free: list[str] = []

@@ -92,6 +92,14 @@ def _is_held_alike(place: Place, owner: Instance, name: str, values: Sequence[Va
     if cls is None or name not in owner.attrs or cls.definer(name):
         return False  # The `weight` and `bias` of torch's own layers can be None.
     given, types = {each.gives for each in place.draft.census.writes(cls, name)}, set(map(type_of, values))
+    names = [str(each).rpartition(".")[2] for each in types]
+    for member in place.draft.census.family(cls):
+        declared = ast.unparse(member.fields[name][0].annotation) if name in member.fields else ""
+        if declared and not any(declared.endswith((each, f"Final[{each}]")) for each in names):
+            return False
+        # A branch on a constant is not compiled, and one on a parameter is.
+        if types == {"bool"} and ("__constants__" in member.bindings or "Final" in declared):
+            return False
     return given == ({""} if types == {TENSOR} else types)
 
 
@@ -110,11 +118,19 @@ def _is_scriptable(place: Place) -> bool:
     for node in syntax.walk(function):
         if isinstance(node, ast.Lambda):
             return False
+        if isinstance(node, ast.Call) and _may_be_skipped(place, node):
+            continue
         if isinstance(node, ast.Call) and place.library_name(node.func).startswith(_NEVER_SCRIPTED):
             return False
         if isinstance(node, ast.Call) and any(isinstance(v, Module) and not v.holder for v in place.values(node)):
             return False
     return True
+
+
+def _may_be_skipped(place: Place, node: ast.expr) -> bool:
+    """TorchScript does not compile a branch that it can rule out, as it may where the test is not of a tensor."""
+    tests = (each.test for each in place.ancestors(node)[1:] if isinstance(each, ast.If))
+    return any(not syntax.encloses(test, node) and not place.demands(test) for test in tests)
 
 
 def _collection_type(collection: Collection, depth: int) -> str | None:

@@ -33,7 +33,7 @@ class TracedLength(StopRule):
 
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return x / x.size(0)
+            return x / x.shape[0]
     ```
 
     ## Fix safety

@@ -9,6 +9,8 @@ class Context(NamedTuple):
     decorator: str = ""
     top: str = ""
     members: str = ""
+    tools: str = ""
+    """For a file from which others import `*`."""
     definitions: str = ""
     """These go below the model, or in the file that uses it."""
     build: str = ""

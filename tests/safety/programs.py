@@ -1,4 +1,4 @@
-"""Writes the project for a seed."""
+"""Writes a project from a family of fix and its contexts."""
 
 import random
 import re
@@ -36,16 +36,21 @@ SPARSE_DATA = """\
 TOOLS = "OrderedDict = 1\n\n\ndef rounding():\n    return 2\n\n\ndef Fold():\n    return 3\n"
 
 
-class Program:
-    """Each family in turn, with contexts of one to three kinds."""
+def generated(seed, with_lookups=True):
+    """Each family in turn, with contexts of some kinds."""
+    rng = random.Random(seed)
+    names = [name for name, family in FAMILIES.items() if with_lookups or not family.is_sparse]
+    name = names[seed % len(names)]
+    contexts = [rng.choice(kind) for kind in KINDS if kind in rng.sample(KINDS, 2)] or [rng.choice(KINDS[0])]
+    return Program(name, FAMILIES[name], contexts, rng)
 
-    def __init__(self, seed, with_lookups=True):
-        self.rng = rng = random.Random(seed)
-        names = [name for name, family in FAMILIES.items() if with_lookups or not family.is_sparse]
-        self.name = names[seed % len(names)]
-        self.family = FAMILIES[self.name]
-        self.contexts = [rng.choice(kind) for kind in KINDS if kind in rng.sample(KINDS, 2)] or [rng.choice(KINDS[0])]
-        self.observers = {f"observe_{i}": each for i, each in enumerate(self.contexts) if each.observe}
+
+class Program:
+    """`rng` chooses the files in which the contexts stand, and some spellings."""
+
+    def __init__(self, name, family, contexts, rng):
+        self.name, self.family, self.contexts, self.rng = name, family, contexts, rng
+        self.observers = {f"observe_{i}": each for i, each in enumerate(contexts) if each.observe}
 
     def files(self):
         imports = IMPORTS + SPARSE * self.family.is_sparse
@@ -59,7 +64,7 @@ class Program:
         others = [*definitions * (here < 1), *functions * (here < 2)]
         return {
             "pyproject.toml": "[tool.fxlint]\n",
-            "tools.py": TOOLS,
+            "tools.py": _file(TOOLS, *self._all("tools")),
             "recdata.py": DATA + (SPARSE_DATA if self.family.is_sparse else "    return (x,)\n"),
             "network.py": _file(imports + "\nimport recdata", *self._all("top"), self.family.top, self._model(), *own),
             "use.py": _file(imports + "\nimport recdata\nfrom tools import *\nfrom network import *", *others),

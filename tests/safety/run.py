@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from safety.programs import Program
+from safety.programs import generated
 from safety.referee import judge
 
 
@@ -25,7 +25,7 @@ def main():
     outcomes, fixed = Counter(), Counter()
     for seed in range(options.seed, options.seed + options.count):
         with tempfile.TemporaryDirectory() as folder:
-            program = Program(seed)
+            program = generated(seed)
             outcome = judge(program, Path(folder))
             fixed[program.name] += outcome == "fixed"
             if outcome not in ("fixed", "left"):

@@ -5,13 +5,13 @@ import pytest
 pytest.importorskip("torch")
 
 from safety.families import FAMILIES
-from safety.programs import Program
+from safety.programs import generated
 from safety.referee import judge
 
 
 @pytest.mark.parametrize("turn", range(3))
 def test_no_safe_fix_changes_what_a_project_observes(tmp_path, turn):
     seeds = range(turn * len(FAMILIES), (turn + 1) * len(FAMILIES))
-    outcomes = {seed: judge(Program(seed, bool(find_spec("torchrec"))), tmp_path / str(seed)) for seed in seeds}
+    outcomes = {seed: judge(generated(seed, bool(find_spec("torchrec"))), tmp_path / str(seed)) for seed in seeds}
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome not in ("fixed", "left")} == {}
     assert list(outcomes.values()).count("fixed") >= len(seeds) / 3

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
 from fxlint.budget import Exhausted
+from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name, self_name
-from fxlint.program.definitions import Function
+from fxlint.program.definitions import Function, Library
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.receivers import Receivers
-from fxlint.program.usage.touches import Act, Touch, touches_in
+from fxlint.program.usage.touches import ALTERING, HOOKING_ALL, Act, Touch, touches_in
 from fxlint.source import syntax
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.project import Filter
@@ -38,6 +39,8 @@ _BY_ANY_NAME = Filter(
 _WALKS = Filter(
     re.compile(_OTHER + rb"(?:(?:named_)?(?:children|modules)\(|apply\([\w.]+\)|apply\(lambda|_modules\b)").search
 )
+_HOOKS = Filter(re.compile(rb"register_module_\w+_hook\(").search)
+_ALTERING = re.compile("|".join(ALTERING).encode())
 _BYPASSES = Filter(re.compile(rb"\.__new__\(|\.__class__ *=[^=]").search)
 _CHANGES = Filter(
     re.compile(
@@ -55,7 +58,7 @@ class Sighting(NamedTuple):
     classes: frozenset[tuple[Path, str]] = frozenset()
     may_be_any: bool = False
     gives: str = ""
-    """What is assigned: the type of a literal or a cast, or nothing if it is not known."""
+    """What is assigned: the type of a literal or a cast, `module`, or nothing if it is not known."""
     method: str = ""
     """`Class.method`, where a method touches its own object."""
 
@@ -88,7 +91,12 @@ class Census:
         """What may change any attribute or member of an object after its constructors have run."""
         acts = (*WRITES, Act.RESIZE)
         found = self._outside(cls.scope, "changes", [["import", "def"]], _CHANGES, lambda touch: touch.act in acts)
-        found = [each for each in (*found, *self._by_any_name(cls)) if self._concerns(each, cls)]
+        # A new layer under a name counts on any object that cannot be followed to its class.
+        found = [
+            each
+            for each in (*found, *self._by_any_name(cls, on_any=True))
+            if self._concerns(each, cls) or (each.may_be_any and each.name and each.gives == "module")
+        ]
         own = self._after_construction(cls, self._own(cls), of_subclasses=True)
         return found + [each for each in own if each.act in acts]
 
@@ -102,7 +110,8 @@ class Census:
             own = [each for base in holder.mro for each in self._of_class(base)]
             keys = set(map(_key, holder.mro))
             found += [each for each in (*own, *(o for o in outside if o.classes & keys)) if each.act is Act.DEEP_WALK]
-        return [each for each in found if each.act in acts]
+        hooks = self._outside(cls.scope, "hooks", [list(HOOKING_ALL)], _HOOKS, lambda t: t.act is Act.HOOK_ALL)
+        return [each for each in found if each.act in acts] + hooks
 
     def reads(
         self, cls: Class, name: str, is_harmless: Callable[[Scope, ast.expr], bool] | None = None
@@ -114,12 +123,8 @@ class Census:
                 asker, [[name]], Filter(partial(_is_foreign, name.encode()))
             ):
                 for node in syntax.walk(scope.file.tree):
-                    if (
-                        isinstance(node, ast.Attribute)
-                        and node.attr == name
-                        and not (is_harmless and is_harmless(scope, node))
-                    ):
-                        yield scope, Touch(Act.WALK, name, node.value, node)
+                    if (read := _read_of(node, name)) and not (is_harmless and is_harmless(scope, read.node)):
+                        yield scope, read
 
         found = self.remembered(cls.scope, (name, is_harmless), partial(self._sighted, find))
         return [each for each in found if each.may_be_any or self._concerns(each, cls)]
@@ -144,12 +149,12 @@ class Census:
     def _concerns(self, sighting: Sighting, cls: Class) -> bool:
         return sighting.place == _TOO_MUCH or not sighting.classes.isdisjoint(map(_key, self.family(cls)))
 
-    def _by_any_name(self, cls: Class) -> list[Sighting]:
+    def _by_any_name(self, cls: Class, *, on_any: bool = False) -> list[Sighting]:
         words = [
             ["setattr", "delattr", "vars", "__dict__", "_modules", "add_module", "register_module", "set_submodule"]
         ]
         found = self._outside(cls.scope, "any name", words, _BY_ANY_NAME, lambda touch: touch.act in WRITES)
-        return [each for each in found if self._concerns(each, cls)]
+        return [each for each in found if on_any or self._concerns(each, cls)]
 
     def _outside(
         self, asker: Scope, question: object, words: list[list[str]], usage: Filter, wanted: Callable[[Touch], bool]
@@ -192,6 +197,10 @@ class Census:
             gives = type(value.value).__name__
         elif isinstance(value, ast.Call) and last_name(value) in ("int", "float", "bool", "str", "len"):
             gives = last_name(value).replace("len", "int")
+        elif isinstance(value, ast.Call) and touch.act is Act.SET and last_name(value)[:1].isupper():
+            made = self._symbols.resolve(value.func, scope)
+            is_layer = isinstance(made, Library) and libraries.is_module_class(made.name)
+            gives = "module" if is_layer or (isinstance(made, Class) and made.is_module) else ""
         return Sighting(touch.act, touch.name, f"{scope.file.path.name}:{touch.node.lineno}", gives=gives)
 
     def _after_construction(self, cls: Class, found: list[Sighting], *, of_subclasses: bool = False) -> list[Sighting]:
@@ -245,6 +254,14 @@ class Census:
         return makes_class or (last_name(user) in ("type", "new_class") and len(user.args) > 1)
 
 
+def _read_of(node: ast.AST, name: str) -> Touch | None:
+    if type(node) is ast.Attribute:
+        return Touch(Act.WALK, name, node.value, node) if node.attr == name else None
+    if type(node) is ast.Call and last_name(node) in ("getattr", "hasattr") and len(node.args) > 1:
+        return Touch(Act.WALK, name, node.args[0], node) if getattr(node.args[1], "value", None) == name else None
+    return None
+
+
 def _key(cls: Class) -> tuple[Path, str]:
     return cls.scope.file.path, cls.name
 
@@ -270,12 +287,15 @@ def _foreign_uses(name: bytes, source: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _is_foreign(name: bytes, source: bytes) -> bool:
-    return any(source[start - 1 : start] == b"." for start, _ in _foreign_uses(name, source))
+    ahead = (source[max(start - 80, 0) : start] for start, _ in _foreign_uses(name, source))
+    return any(text.endswith(b".") or b"attr(" in text for text in ahead)
 
 
 def _may_write(name: bytes, source: bytes) -> bool:
     for start, end in _foreign_uses(name, source):
         if source[start - 1 : start] == b"." and _REST_OF_A_WRITE.match(source, end):
+            return True
+        if _ALTERING.search(source, max(start - 200, 0), start):
             return True
         if source[start - 1 : start] != b"." and re.search(
             rb"attr|_module|register_|__dict__|vars\(", source[max(start - 200, 0) : start]

@@ -35,6 +35,10 @@ class _Signs(NamedTuple):
     """What code uses only because someone compiles it, here or elsewhere."""
 
     @property
+    def is_jit(self) -> bool:
+        return self.calls[0].startswith("jit.")
+
+    @property
     def last_names(self) -> set[str]:
         return {name.rpartition(".")[2] for name in (*self.calls, *self.marks)}
 
@@ -79,11 +83,8 @@ def compiled_by(symbols: Symbols, compiler: Compiler, function: Function) -> str
 def _uses(symbols: Symbols, signs: _Signs, asker: Scope) -> list[_Use]:
     """Up to the first that may be given anything."""
     names = "|".join(sorted(signs.last_names))
-    pattern = rf"^[^#\n]*(?:(?<!\bre)\.|import[ (].*|^ +)(?:{names})\b".encode()
-    words = [
-        sorted(signs.last_names),
-        ["jit", "onnx", "to_torchscript"] if signs is not _SIGNS[Compiler.COMPILE] else ["torch"],
-    ]
+    pattern = rf"^[^#\n]*(?:(?<!\bre)\.|import[ (].*|^ +)(?:{names})\b|import jit as |getattr\(torch\.jit".encode()
+    words = [sorted(signs.last_names | {"jit"}), ["jit", "onnx", "to_torchscript"] if signs.is_jit else ["torch"]]
     found: list[_Use] = []
     try:
         for scope in symbols.project.scopes_with(asker, words, Filter(re.compile(pattern, re.M).search)):
@@ -100,7 +101,11 @@ def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, receivers: Receivers
     file, last_names = scope.file, signs.last_names
     for node in syntax.walk(file.tree):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("torch"):
-            if any(f"{node.module}.{alias.name}".endswith((*signs.calls, *signs.marks)) for alias in node.names):
+            is_named = any(f"{node.module}.{each.name}".endswith((*signs.calls, *signs.marks)) for each in node.names)
+            if is_named or (signs.is_jit and any(each.name == "jit" and each.asname for each in node.names)):
+                yield _Use(f"{file.path.name}:{node.lineno}")
+        elif isinstance(node, ast.Call) and signs.is_jit and last_name(node) == "getattr" and node.args:
+            if symbols.library_name(node.args[0], scope) == "torch.jit":
                 yield _Use(f"{file.path.name}:{node.lineno}")
         elif isinstance(node, ast.Attribute) and node.attr in last_names:
             library = symbols.library_name(node, scope)

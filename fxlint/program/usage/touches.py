@@ -15,6 +15,8 @@ from fxlint.source.file import SourceFile
 _TABLES = ("_modules", "__dict__", "_buffers", "_parameters", "vars")
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")  # A fix may turn one into another.
 _SETTERS = ("add_module", "register_module", "register_buffer", "register_parameter", "set_submodule", "__setattr__")
+ALTERING = ("register_parametrization", "weight_norm", "spectral_norm")
+HOOKING_ALL = tuple(f"register_module_{when}_hook" for when in ("forward", "forward_pre", "full_backward"))
 _OF_ANY_MODULE = (libraries.MODULE_METHODS | {"training", "__class__"}) - {"forward", "__call__", "apply"}
 _OF_ANY_MODULE -= libraries.CHILD_VIEWS
 
@@ -24,6 +26,10 @@ class Act(Enum):
     DELETE = auto()
     FILL = auto()
     """What an attribute holds is changed in place."""
+    ALTER = auto()
+    """The layer under an attribute gets another weight, a hook or a parametrization."""
+    HOOK_ALL = auto()
+    """Every module of the process gets a hook."""
     RESIZE = auto()
     """The object itself is changed as a container is."""
     WALK = auto()
@@ -68,11 +74,21 @@ def _of_target(file: SourceFile, node: ast.Attribute | ast.Subscript) -> Iterato
         yield Touch(Act.BYPASS, None, value or node.value, node)
     else:
         yield Touch(act, None if node.attr in _TABLES else node.attr, node.value, node, value)
+        layer = node.value
+        while isinstance(layer, ast.Attribute):
+            yield Touch(Act.ALTER, layer.attr, layer.value, node)
+            layer = layer.value
 
 
 def _of_call(file: SourceFile, call: ast.Call) -> Iterator[Touch]:
     name, given = last_name(call.func), call.args
-    if isinstance(call.func, ast.Attribute):
+    is_hook = name.startswith("register_forward")
+    layer = getattr(call.func, "value", None) if is_hook else given[0] if given and name in ALTERING else None
+    if isinstance(layer, ast.Attribute):
+        yield Touch(Act.ALTER, layer.attr, layer.value, call)
+    elif name in HOOKING_ALL:
+        yield Touch(Act.HOOK_ALL, None, call.func, call)
+    elif isinstance(call.func, ast.Attribute):
         holder = call.func.value
         is_unbound = name.startswith("__") and bool(given) and not isinstance(given[0], (ast.Constant, ast.JoinedStr))
         if name == "__new__":
@@ -120,12 +136,20 @@ def _is_tolerant(file: SourceFile, view: ast.AST | None) -> bool:
     if not isinstance(loop, (ast.For, ast.comprehension)):
         return False
     names = {name.id for name in syntax.names_in(loop.target, ast.Store)}
+    body = loop if isinstance(loop, ast.For) else syntax.parent(file, loop) or loop
+    inner_views = (each for each in syntax.walk(body) if type(each) is ast.Call and each is not view)
+    if any(_is_view_of(each, names) and not _is_tolerant(file, each) for each in inner_views):
+        return False
     if isinstance(loop, ast.For):
         functions = (each for each in syntax.ancestors(file, loop) if isinstance(each, ast.FunctionDef))
         return _passes_by(loop.body, names, getattr(next(functions, None), "name", ""))
     loops: list[ast.comprehension] = getattr(syntax.parent(file, loop), "generators", [])
     inner = loops[loops.index(loop) + 1 :]
     return any(_selects(test, names) for test in loop.ifs) or any(_lists_state(each.iter, names) for each in inner)
+
+
+def _is_view_of(call: ast.Call, names: set[str]) -> bool:
+    return last_name(call) in libraries.CHILD_VIEWS and last_name(getattr(call.func, "value", call)) in names
 
 
 def _applies_tolerantly(file: SourceFile, function: ast.expr) -> bool:
@@ -166,8 +190,9 @@ def _selects(test: ast.expr, names: set[str]) -> bool:
     if isinstance(test, ast.Call) and last_name(test) in ("isinstance", "hasattr") and len(test.args) == 2:
         asked = {_text(each) or last_name(each) for each in getattr(test.args[1], "elts", [test.args[1]])}
         return asked.isdisjoint({"Module", "object", "forward", *_CONTAINERS, *_OF_ANY_MODULE})
-    is_comparison = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.Is, ast.In))
-    return is_comparison and isinstance(test, ast.Compare) and not isinstance(test.left, ast.Constant)
+    if not (isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Eq, ast.Is, ast.In))):
+        return False
+    return isinstance(test.left, ast.Name) or last_name(test.left) in ("type", "__class__", "__name__", "_get_name")
 
 
 def _lists_state(listed: ast.expr, names: set[str]) -> bool:

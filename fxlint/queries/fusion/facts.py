@@ -7,6 +7,7 @@ import ast
 from fxlint.knowledge import memory
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
+from fxlint.program.usage.touches import Act
 from fxlint.queries import fidelity
 from fxlint.queries.fusion.patterns import integer
 from fxlint.source import syntax
@@ -26,7 +27,9 @@ def last_size(trace: Trace, source: Value, frame: Frame) -> int | None:
     if not (isinstance(source, Traced) and source.site.frame is frame and _operation(trace, source) == "Linear"):
         return None
     layer = source.module
-    assert layer.site
+    assert layer.site and layer.holder and frame.function and frame.function.owner
+    if trace.symbols.census.writes(frame.function.owner, layer.holder[1], [Act.ALTER]):
+        return None
     if not isinstance(call := layer.site.node, ast.Call) or any(isinstance(a, ast.Starred) for a in call.args):
         return None
     named = (keyword.value for keyword in call.keywords if keyword.arg == "out_features")

@@ -9,6 +9,7 @@ from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Value
+from fxlint.program.usage.census import WRITES
 from fxlint.program.usage.touches import Act
 from fxlint.rewrite import constructors
 from fxlint.rewrite.changes import Part, Replace
@@ -108,6 +109,8 @@ def check_evaluable(region: Region, each: Input) -> None:
                 place.draft.risks.append(f"the property `{use.attr}` would run at another time, and only once")
         if not is_certain and not (owners and all(_has_attribute(place, owner, use.attr) for owner in owners)):
             raise Declined(f"{each.shown} may not exist whenever the moved code would be given it")
+        for owner in () if is_certain else owners:
+            _note_changes_of(place, owner, use)
         use = use.value
     if (
         isinstance(use, ast.Name)
@@ -115,6 +118,22 @@ def check_evaluable(region: Region, each: Input) -> None:
         and use.id not in dataflow.bound_before(place.file, region.nodes[0])
     ):
         raise Declined(f"`{use.id}` may be unset where the moved code would be given it")
+
+
+def _note_changes_of(place: Place, owner: Value, use: ast.Attribute) -> None:
+    """An attribute that is read on every call must be there from the first, on the object that `__init__` made."""
+    draft, cls, doubts = place.draft, place.function.owner, []
+    if cls and place.is_self(use.value):
+        family = draft.census.family(cls)
+        if constructors.runs_during_construction(place.function, [place.trace], family, family):
+            doubts.append(f"`{place.function.name}` runs during construction")
+    elif isinstance(use.value, ast.Attribute):
+        holders = (each.cls for each in values_of(place, use.value.value) if isinstance(each, Instance) and each.cls)
+        acts = (*WRITES, Act.ALTER) if isinstance(owner, Module) else WRITES
+        for holder in dict.fromkeys([cls] if cls and place.is_self(use.value.value) else holders):
+            changes = draft.census.later_writes(holder, use.value.attr, acts)
+            doubts += [f"{each.place} may change `{use.value.attr}`" for each in changes]
+    draft.risks += [f"{doubt}, and {syntax.quoted(use)} would now be read on every call" for doubt in doubts]
 
 
 def _is_busy_property(cls: Class, name: str) -> bool:

@@ -121,18 +121,22 @@ def _make_sequential(place: Place, owner: Class, container: Module, attribute: s
     if not (made and isinstance(call := made.node, ast.Call) and made.frame.function):
         return False
     statement, is_dict = syntax.parent(file, call), container.library == libraries.MODULE_DICT
-    nodes = (node for cls in place.draft.census.family(owner) for node in syntax.walk(cls.node))
-    uses = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
+    nodes = ((cls, node) for cls in place.draft.census.family(owner) for node in syntax.walk(cls.node))
+    uses = [(cls, node) for cls, node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
     if (
         made.frame.function.owner is not owner
         or not isinstance(statement, (ast.Assign, ast.AnnAssign))
         or call.keywords
     ):
         return False
-    if sum(isinstance(use.ctx, ast.Store) for use in uses) > 1 or (is_dict and (len(uses) > 2 or not call.args)):
+    if sum(isinstance(use.ctx, ast.Store) for _, use in uses) > 1 or (is_dict and (len(uses) > 2 or not call.args)):
         return False
     if is_dict:
         _note_readers(place, draft.census.reads(owner, attribute), attribute)
+    for cls, use in ((cls, use) for cls, use in uses if isinstance(use.ctx, ast.Load) and use not in syntax.walk(loop)):
+        is_filled = getattr(syntax.parent(cls.scope.file, use), "attr", "") in ("append", "extend")
+        if not is_filled and not _works_on_any_sequence(cls.scope, use):
+            draft.risks.append(f"`{cls.name}` may use `{attribute}` as the container that it is now")
     sequential = draft.imported(owner.scope, libraries.SEQUENTIAL, call)
     draft.add(Replace(file, call.func, sequential))
     if isinstance(statement, ast.AnnAssign):

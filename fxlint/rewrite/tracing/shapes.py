@@ -13,7 +13,7 @@ from fxlint.rewrite import torchscript
 from fxlint.rewrite.changes import Code, Part, Pass, joined, tuple_of
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
-from fxlint.trace.values import Collection, Config, Const, Op, Tensor, Traced, options
+from fxlint.trace.values import Collection, Config, Const, Module, Op, Tensor, Traced, options
 
 _LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(str))
 
@@ -30,7 +30,7 @@ def length(place: Place) -> Fix | None:
         measured, query = tensor, "dim()" if _is_torch_tensor(place, tensor) else "ndim"
     elif place.is_always(measured, Kind.TENSOR):
         query = "size(0)" if _is_torch_tensor(place, measured) else "shape[0]"
-        if not _is_torch_tensor(place, measured) and not _is_used_as_array(place, measured):
+        if not _is_declared_input(place, measured) and not _is_used_as_array(place, measured):
             place.draft.risks.append(f"other callers may pass a Python container as {syntax.quoted(measured)}")
         if place.may_be_caught():
             place.draft.risks.append("a tensor without dimensions now raises IndexError, and not TypeError")
@@ -165,12 +165,15 @@ def _is_python_tuple(place: Place, node: ast.expr) -> bool:
 
 
 def _is_torch_tensor(place: Place, node: ast.expr) -> bool:
-    """Whether an annotation or a torch operation makes an expression a tensor for every caller."""
-    parameters = {parameter.arg: parameter for parameter in dataflow.parameters_of(place.function.node)}
-    if isinstance(node, ast.Name) and node.id in parameters:
-        annotation = parameters[node.id].annotation
-        return annotation is not None and place.symbols.library_name(annotation, place.scope) == "torch.Tensor"
-    return _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER)
+    """Whether a torch operation makes an expression a tensor for every caller."""
+    is_parameter = any(each.arg == getattr(node, "id", None) for each in dataflow.parameters_of(place.function.node))
+    return not is_parameter and _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER)
+
+
+def _is_declared_input(place: Place, node: ast.expr) -> bool:
+    """Only `forward` is taken at its word: a plain function that asks for a tensor is often given a list."""
+    declared = place.declaration(node)
+    return declared is not None and declared.name == torchscript.TENSOR and place.function.name == "forward"
 
 
 def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
@@ -181,7 +184,10 @@ def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
             return False
         if value.op is Op.OPERATOR:
             return depth > 0 and any(qualifies(operand, depth - 1) for operand in value.args)
-        return value.kind is Kind.TENSOR and (value.op in ops or value.hint is not None)
+        holder = value.target.holder if value.op is Op.MODULE and isinstance(value.target, Module) else None
+        if holder and holder[0].cls and place.draft.census.later_writes(holder[0].cls, holder[1]):
+            return False
+        return value.kind is Kind.TENSOR and value.op in ops
 
     return all(qualifies(value) for value in place.values(node) if isinstance(value, Traced))
 
