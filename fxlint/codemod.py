@@ -1,6 +1,7 @@
 """fxlint's fixes for `python -m libcst.tool codemod`."""
 
 import argparse
+import os
 from pathlib import Path
 
 import libcst as cst
@@ -29,13 +30,13 @@ class FixCommand(CodemodCommand):
         arg_parser.add_argument("--config", metavar="PATH", help="fxlint's configuration file")
 
     def transform_module_impl(self, tree: cst.Module) -> cst.Module:
-        path = Path(self.context.filename or "source.py")
+        path = Path(os.path.abspath(self.context.filename or "source.py"))
         result = fix_source(tree.code, path, **self._options)
         for finding in result.remaining:
-            is_left_out = finding.fix and len(finding.fix.paths | {finding.span.path}) > 1
+            is_left_out = finding.fix and finding.fix.paths != {path}
             if is_left_out or finding.code in UNCHECKED_CODES:
                 cause = "its fix edits another file, so run `fxlint --fix`" if is_left_out else finding.message
-                self.warn(f"line {finding.span.start.row}: {finding.code}: {cause}")
+                self.warn(f"{finding.span.path.name}:{finding.span.start.row}: {finding.code}: {cause}")
         for warning in result.warnings:
             self.warn(warning)
         return cst.parse_module(result.source, tree.config_for_parsing) if result.fixed else tree

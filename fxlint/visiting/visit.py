@@ -77,13 +77,14 @@ class Visit(cst.CSTVisitor):
         return fix
 
     def _function_of(self, node: ast.AST) -> ast.AST | None:
-        around = syntax.ancestors(self._fragment.file, node)[1:]
+        around = syntax.ancestors(self._fragment.file, node)[not isinstance(node, ast.FunctionDef) :]
         return next((each for each in around if isinstance(each, (ast.FunctionDef, ast.Lambda))), None)
 
 
 def fragments_at(sites: Sequence[Site]) -> Iterator[Fragment]:
     """Each statement once. Raises Exhausted after the others, if LibCST cannot read one."""
-    places = {node: own.frame.scope.file for own, node in map(place_of, sites)}
+    found = [(site, site.node) if isinstance(site.node, ast.FunctionDef) else place_of(site) for site in sites]
+    places = {node: own.frame.scope.file for own, node in found}
     wanted = {syntax.statement_of(file, node): file for node, file in places.items()}
     done: set[ast.AST] = set()
     failures = []

@@ -7,7 +7,8 @@ from cli.models import CHILD_LOOP, DEFECT, WRAPPED, row_of
 from cli.project import REPOSITORY
 
 MANUAL = (REPOSITORY / "docs/api.md").read_text()
-API_EXAMPLE, PACK_EXAMPLE = (code for _, code in re.findall(r"^(`{3,})python\n(.*?)^\1$", MANUAL, re.M | re.S))
+EXAMPLES = [code for _, code in re.findall(r"^(`{3,})python\n(.*?)^\1$", MANUAL, re.M | re.S)]
+API_EXAMPLE, VISITING_EXAMPLE, PACK_EXAMPLE = EXAMPLES
 RULE = "from fxlint.rule import Rule\n\nclass Mine(Rule):\n    code = {!r}\n    name = 'mine'\n"
 
 
@@ -63,6 +64,19 @@ def test_the_manuals_rule_pack(project, pack):
     project.env["PYTHONPATH"] = str(project.root / "tools")
     assert project.found("--select", "ACME") == ["model.py:ACME001"]
     assert "Traced code waits for the GPU." in project.run("rule", "host-sync").out
+
+
+def test_the_manuals_visiting_rule_fixes_only_what_comes_from_the_batch(project):
+    project.write("tools/read_data.py", VISITING_EXAMPLE)
+    project.configure('rule-packs = ["tools/read_data.py"]')
+    source = (
+        "from torch import nn\n\nclass Model(nn.Module):\n    def forward(self, x):\n"
+        "        return (x + 1).data * self.weight.data  # kept\n\n    def other(self, x):\n        return x.data\n"
+    )
+    project.write("model.py", source)
+    assert project.run("--fix", "model.py").code == 1
+    assert project.run("--fix", "--unsafe-fixes", "model.py").code == 0
+    assert project.read("model.py") == source.replace("1).data", "1).detach()")
 
 
 def test_subpackages_are_searched_and_helpers_are_passed_over(project):

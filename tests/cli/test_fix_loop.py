@@ -120,3 +120,12 @@ def test_an_analysis_that_runs_away_is_stopped_and_the_rest_goes_on(project, mon
     stopped, other = fxlint.check_paths(".")
     assert (stopped.code, stopped.span.path.name, other.code) == ("FX003", "a.py", "FX101")
     assert ("seconds" if "SECONDS" in cap else "memory") in stopped.message
+
+
+def test_a_fix_that_would_bring_a_new_finding_is_not_applied(project):
+    source = "import torch\n\nclass M(torch.nn.Module):\n    def forward(self, x):\n        return x + OLD\n"
+    project.write("model.py", source)
+    project.add_rule('return [self.found(at, Edit(at, "(2 if x.sum() else 1)")) for at in spans(file, "OLD")]')
+    project.write("pyproject.toml", project.read("pyproject.toml") + 'unfixable = ["FX"]\n')
+    assert "it would cause FX201" in project.run("--fix").err
+    assert project.read("model.py") == source

@@ -89,7 +89,7 @@ def _can_stand_alone(place: Place, node: ast.expr) -> bool:
         return place.library_name(node.func) not in libraries.DTYPE_INFO
     if isinstance(around, (ast.If, ast.IfExp, ast.While, ast.Assert)):
         return node is not around.test
-    if isinstance(around, ast.withitem):
+    if isinstance(around, (ast.withitem, ast.Expr)):
         return False
     if isinstance(around, ast.Subscript):
         return isinstance(around.ctx, ast.Load)
