@@ -78,16 +78,20 @@ TORCHREC_PARAMETER_FREE = frozenset(
         "ManagedCollisionCollection",
     )
 )
+TORCHREC_UNTRACEABLE = frozenset({"torchrec.ComputeJTDictToKJT", "torchrec.PositionWeightedProcessor"})
+"""Their `forward` loops over its input."""
 TORCHREC_MODULES = LOOKUPS | TORCHREC_TRAINABLE | TORCHREC_PARAMETER_FREE
 
 PIPELINES = frozenset(SIGNATURES)
 SHARDING_WRAPPERS = frozenset({"torchrec.DistributedModelParallel", "torchrec.DMPCollection"})
+TABLE_CONFIGS = frozenset({"torchrec.EmbeddingBagConfig", "torchrec.EmbeddingConfig"})
 _TORCHREC_BY_NAME = (
     TORCHREC_MODULES
     | JAGGED
     | PIPELINES
     | SHARDING_WRAPPERS
-    | {"torchrec.EmbeddingBagConfig", "torchrec.EmbeddingConfig", "torchrec.Pipelineable", "torchrec.ShardedModule"}
+    | TABLE_CONFIGS
+    | {"torchrec.Pipelineable", "torchrec.ShardedModule"}
 )
 _INPUT_CONTAINERS = frozenset({"tensordict.TensorDict", "tensordict.TensorDictBase"})
 """What a lookup takes in place of a KeyedJaggedTensor. They are data, with tens of thousands of lines behind them."""
@@ -98,6 +102,10 @@ OPAQUE_TO_THE_PIPELINE = LOOKUPS | SHARDING_WRAPPERS | {"torchrec.ShardedModule"
 DTYPE_INFO = frozenset({"torch.finfo", "torch.iinfo"})
 PLAIN_BASES = frozenset({"builtins.object", "abc.ABC", "typing.Generic"})
 MODULE = "torch.nn.Module"
+NAMESPACE = "types.SimpleNamespace"
+COMPILED_MODULE = "torch._dynamo.OptimizedModule"
+COMPILED_CALL = "_compiled_call_impl"
+"""What `Module.compile` sets."""
 SEQUENTIAL, MODULE_LIST, MODULE_DICT = "torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ModuleDict"
 CONTAINERS = frozenset({SEQUENTIAL, MODULE_LIST, MODULE_DICT})
 EINOPS_LAYERS = frozenset(f"einops.layers.torch.{name}" for name in ("Rearrange", "Reduce", "EinMix"))

@@ -31,8 +31,18 @@ NUMPY_CALLING_METHODS = frozenset(
     | {"swapaxes", "take", "transpose", "var", "isscalar", "moveaxis", "real", "imag"}
 )
 """These call the method of the same name on anything that is not an array, and a Proxy records that."""
-HIDING_DECORATORS = frozenset({"script", "custom_op", "triton_op", "wrap_torch_function"})
+HIDING_DECORATORS = frozenset({"custom_op", "triton_op", "wrap_torch_function"})
 """These hand a call with a Proxy to the tracer, which never sees the body."""
+TRANSFORMS = frozenset(
+    {"torch.compile", "torch.jit.script", "torch.jit.trace", "torch.vmap"}
+    | {f"torch.func.{name}" for name in ("vmap", "grad", "grad_and_value", "jacrev", "jacfwd", "hessian")}
+)
+"""What these make of a function refuses a Proxy. Of modules, only a compiled one does."""
+TENSOR_METHODS_IN_PYTHON = frozenset(
+    {"backward", "istft", "norm", "register_hook", "resize", "resize_as", "split", "stft", "unflatten", "unique"}
+    | {"unique_consecutive", "dim_order", "is_shared", "lu", "share_memory_", "to_sparse_coo"}
+)
+"""Only these take a Proxy for `self` when they are called through the class."""
 NEVER_RECORDED = libraries.DTYPE_INFO | {"torch.tensor", "torch.as_tensor", "torch.from_numpy", "torch.Size"}
 
 PARSES_PROXIES_SINCE = (2, 9)

@@ -30,3 +30,5 @@ OF_DROPOUT_FUNCTION = {
     "torch.dropout": "Dropout",
 }
 DROPOUT_PARAMETERS = ("input", "p", "training", "inplace")
+READING_THE_MODE = ("Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "RReLU")
+"""The ends of the names of those whose `forward` traces, and passes on `self.training`."""

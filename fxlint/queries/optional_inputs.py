@@ -28,7 +28,12 @@ def none_tests(trace: Trace) -> dict[str, Site]:
     """
     found: dict[str, Site] = {}
     for argument, site in trace.derived(_tested).items():
-        found.setdefault(argument if isinstance(argument, str) else argument.name, site.bare())
+        name = argument if isinstance(argument, str) else argument.name
+        # An attribute may hold a required input or None, and is then tested as an optional one would be.
+        if name in _optional_settings(trace) or (
+            isinstance(argument, Traced) and argument.hint and argument.hint.optional
+        ):
+            found.setdefault(name, site.bare())
     return found
 
 

@@ -4,21 +4,23 @@ import ast
 
 from fxlint.knowledge import operations
 from fxlint.program.classes import last_name
+from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.source import syntax
 from fxlint.trace import flow
-from fxlint.trace.record import Mutation, Site, Trace
+from fxlint.trace.record import Mutation, Rejection, Site, Trace
 from fxlint.trace.values import Collection, Module, Op, Traced, leaves
 
 
 def is_lost(trace: Trace, event: Mutation) -> bool:
     target, node = event.target, event.site.node
     if isinstance(target, Module) and isinstance(node, ast.Attribute):
-        outlives = not (target.site and target.site.in_graph)
+        is_refused = any(each.site.node is node for each in trace.all(Rejection))
+        outlives = not (is_refused or (target.site and target.site.in_graph))
         return (
             outlives
             and not _fills_cache(trace, event.site, target, node)
-            and _is_read_back(trace, event.site, target, node)
+            and is_read_back(trace, event.site, target, node)
         )
     if isinstance(target, Traced):
         return target.op is Op.PARAMETER and event.part == "data"
@@ -29,6 +31,20 @@ def is_lost(trace: Trace, event: Mutation) -> bool:
             grows = node.func.attr in ("append", "extend", "insert")
             return grows and owner is not None and _is_used(trace, owner, held.attr)
     return False
+
+
+def subject_of(write: Site) -> str:
+    node = write.node
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        node = node.func.value
+    return write.frame.scope.file.code(node.target if isinstance(node, ast.AugAssign) else node)
+
+
+def written_by(write: Site) -> list[Value]:
+    """What an assignment stores, or a call adds."""
+    statement = syntax.statement_of(write.frame.scope.file, write.node)
+    parts = write.node.args if isinstance(write.node, ast.Call) else filter(None, [getattr(statement, "value", None)])
+    return [value for part in parts for value in write.frame.values(part)]
 
 
 def _reads(trace: Trace, module: Module, name: str) -> list[Site]:
@@ -80,7 +96,7 @@ def _handles_data(trace: Trace, guard: Site) -> bool:
     return any(fidelity.inside(node.site, guard.frame, guard.node.body) for node in trace.derived(fidelity.from_data))
 
 
-def _is_read_back(trace: Trace, site: Site, module: Module, target: ast.Attribute) -> bool:
+def is_read_back(trace: Trace, site: Site, module: Module, target: ast.Attribute) -> bool:
     """Whether a call reads what the call before it wrote."""
     statement = syntax.statement_of(site.frame.scope.file, target)
     if isinstance(statement, ast.AugAssign):

@@ -6,9 +6,9 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fxlint.knowledge import libraries
 from fxlint.queries.needs import Needs, Place, place_of
 from fxlint.source import syntax
+from fxlint.trace.arguments import unstorable
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
 from fxlint.trace.values import Instance, Module, Traced, Wrapped, leaves
@@ -117,6 +117,5 @@ def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
     for value in dict.fromkeys(leaves(trace.output) if trace.output and trace.is_model else ()):
         if not isinstance(value, Instance) or isinstance(value, Module) or not (value.site and value.site.in_graph):
             continue
-        cls = value.cls
-        if cls and cls.lineage <= libraries.PLAIN_BASES and not (cls.is_record or cls.method("__fx_create_arg__")):
-            yield Stop(value.site, Obstacle.OUTPUT, value.site.when, subject=cls.name)
+        if unstorable(value):
+            yield Stop(value.site, Obstacle.OUTPUT, value.site.when, subject=value.type_name)

@@ -85,9 +85,9 @@ def gradient_sources(node: Traced) -> Iterable[Traced]:
 
 def is_step(node: Traced) -> bool:
     """Whether the pipeline replays a node: an attribute, a constant subscript, or `.get(key)`."""
-    if node.op is Op.ATTRIBUTE:
+    if node.op in (Op.ATTRIBUTE, Op.COPY):
         return True
-    is_get = node.op is Op.METHOD and node.name == "get" and len(node.args) > 1 and not has_default(node)
+    is_get = node.op is Op.METHOD and node.name == "get" and len(node.args) > 1 and not is_misread_get(node)
     if not (is_get or node.op is Op.ITEM) or any(isinstance(base, Tensor) for base in options(node.args[0])):
         return False
     return not any(isinstance(part, (Traced, Tensor)) for part in leaves(node.args[1]))
@@ -95,6 +95,14 @@ def is_step(node: Traced) -> bool:
 
 def has_default(node: Traced) -> bool:
     return node.op is Op.METHOD and node.name == "get" and not all(is_none(value) for value in node.inputs[2:])
+
+
+def is_misread_get(node: Traced) -> bool:
+    """The pipeline replays `.get` as a subscript, which has no default and which a class may lack."""
+    if node.op is not Op.METHOD or node.name != "get":
+        return False
+    classes = (base.hint.cls for base in options(node.args[0]) if isinstance(base, Traced) and base.hint)
+    return has_default(node) or any(cls and cls.method("get") and not cls.method("__getitem__") for cls in classes)
 
 
 def is_read_from_batch(value: Value, or_postproc: bool = False) -> bool:

@@ -174,6 +174,10 @@ class Obstacle(Enum):
     OUTPUT = auto()
     WRAP_LOST = auto()
     WRAP_ON_METHOD = auto()
+    ARGUMENT = auto()
+    TRANSFORMED = auto()
+    PARAMETER = auto()
+    SIGNATURE = auto()
 
 
 class Rejection(NamedTuple):

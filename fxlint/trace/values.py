@@ -110,6 +110,8 @@ class Op(Enum):
     CONSTRUCT = "construct"
     CHOICE = "choice"
     """Any one of its arguments."""
+    COPY = "copy"
+    """The same node as its argument, under a Proxy with attributes of its own."""
     OPAQUE = "opaque"
     """The result of code that could not be read."""
 

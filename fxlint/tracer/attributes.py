@@ -14,7 +14,7 @@ from fxlint.program.symbols import Variable
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
-from fxlint.trace.record import Frame, ModuleUse, Mutation
+from fxlint.trace.record import Frame, ModuleUse, Mutation, Obstacle
 from fxlint.trace.values import (
     FALSE,
     NONE,
@@ -39,7 +39,7 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import graph, hierarchy, placeholders, sequences
+from fxlint.tracer import graph, hierarchy, placeholders, rejections, sequences
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.summaries.heirs import Heir
@@ -84,6 +84,10 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node
         elif isinstance(base, Instance) and not (m.probing and isinstance(base, Module)):
             kept, old = value, hierarchy.stored(m, base, name)
             if isinstance(base, Module):
+                if m.tracing and _is_parameter(base, name, old):
+                    rejections.reject(m, Obstacle.PARAMETER, name, options(m.narrow(value)), node)
+                    if any(isinstance(option, Traced) for option in options(value)):
+                        return NONE
                 base.is_inspected |= m.building is not base and m.frame.owner is not base
                 kept = placeholders.with_named_lookups(m, base, name, value)
                 placeholders.adopt(m, base, name, kept)
@@ -93,6 +97,12 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node
         return NONE
 
     m.each(target, put)
+
+
+def _is_parameter(module: Module, name: str, held: Value | None) -> bool:
+    if held:
+        return any(isinstance(option, Parameter) for option in options(held))
+    return bool(_LAYER_WEIGHTS.fullmatch(name)) and any(map(libraries.has_parameters, module.lineage))
 
 
 def set_computed_attribute(m: Machine, target: Value, name: Value, value: Value, node: Node) -> None:
@@ -219,7 +229,7 @@ def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Valu
     is_container = bool(module.lineage & libraries.CONTAINERS)
     if name in libraries.MODULE_METHODS or (is_container and name in CONTAINER_METHODS):
         return Method(module, name)
-    if _LAYER_WEIGHTS.fullmatch(name) and any(libraries.has_parameters(base) for base in module.lineage):
+    if _is_parameter(module, name, None):
         return _as_read(m, Parameter(), name, node) if m.tracing else Parameter()
     named = [entry for entry in hierarchy.members(m, module).entries if text_of(entry.key) in (name, None)]
     if named and (any(text_of(entry.key) for entry in named) or not is_container):

@@ -30,7 +30,7 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences
+from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences, transforms
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 from fxlint.tracer.summaries import calls as summaries
@@ -125,6 +125,9 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
         if not proxies.HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)
+    transform = m.tracing and not m.probing and transforms.decorating(m, function)
+    if transform and m.possible(graph.any_traced(m, arguments.all)):
+        return transforms.call(m, transform, arguments, node)
     if function.scope.installed and not m.precision.follows_routes and _has_nothing_to_trace(function, arguments):
         return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
     if not (m.tracing or m.precision.follows_routes):

@@ -6,11 +6,24 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Need
-from fxlint.trace.values import FALSE, NONE, Collection, CollectionType, Config, Const, Either, Entry, Traced, Unknown
-from fxlint.tracer import attributes, calls, containers, operators, sequences
+from fxlint.trace.values import (
+    FALSE,
+    NONE,
+    Collection,
+    CollectionType,
+    Config,
+    Const,
+    Either,
+    Entry,
+    Traced,
+    Unknown,
+    leaves,
+)
+from fxlint.tracer import attributes, calls, containers, operators, sequences, type_tests
 from fxlint.tracer.machine import Machine
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
@@ -101,7 +114,10 @@ def _boolean(m: Machine, node: ast.BoolOp, index: int = 0) -> Value:
 
 def _compare(m: Machine, node: ast.Compare) -> Value:
     if len(node.ops) == 1:
-        return operators.compare(m, node.ops[0], m.eval(node.left), m.eval(node.comparators[0]), node)
+        left, right = m.eval(node.left), m.eval(node.comparators[0])
+        if m.tracing and type(node.left) is ast.Call and last_name(node.left) == "type" and node.left.args:
+            type_tests.note_exact_test(m, m.frame.values(node.left.args[0])[-1:], leaves(right), node)
+        return operators.compare(m, node.ops[0], left, right, node)
     operands = [m.eval(operand) for operand in (node.left, *node.comparators)]
     results = [operators.compare(m, op, a, b, node) for op, a, b in zip(node.ops, operands, operands[1:], strict=False)]
     holds = ALWAYS

@@ -6,16 +6,15 @@ import ast
 from collections.abc import Callable
 
 from fxlint.budget import MAX_CALL_DEPTH
-from fxlint.program.classes import decorator_names, last_name
+from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
 from fxlint.source import syntax
-from fxlint.trace.conditions import NEVER
+from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Frame, UnreadCall
 from fxlint.trace.values import NONE, Arguments, Collection, Config, Const, Entry, Module, Op, Unknown
-from fxlint.tracer import graph, placeholders
+from fxlint.tracer import decorators, graph, placeholders, roots
 from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit
 
 _MAX_RECURSION = 2
 """How often a function is entered inside itself. The last time, its numbers are unknown, so all its code is read."""
@@ -56,6 +55,7 @@ def invoke(
     m.frame, m.jumps = frame, []
     try:
         _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
+        bound = list(frame.locals.values())
         if isinstance(function.node, ast.Lambda):
             return m.eval(function.node.body)
         for statement in function.node.body:
@@ -63,6 +63,16 @@ def invoke(
             m.run((statement,))
     finally:
         m.frame, m.floor, m.jumps, m.inlining = saved
+    result = _result(m, frame, entry, arguments, node)
+    if m.tracing and not m.probing and decorator_names(function.node):
+        given = Arguments(bound[: len(function.node.args.args)], {}) if arguments.open else arguments
+        decorators.run_wrappers(m, function, given, result, node)
+    return result
+
+
+def _result(m: Machine, frame: Frame, entry: Condition, arguments: Arguments, node: Node) -> Value:
+    function = frame.function
+    assert function and isinstance(function.node, ast.FunctionDef)
     frame.falls_through = m.path != NEVER
     results = [*frame.returns, (m.path, NONE)]
     m.path = NEVER
@@ -153,7 +163,7 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
     if not (signature.vararg or signature.kwarg):
         return
     more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
-    if m.frame.entered and m.frame.depth == 1 and _is_whole_model(m):
+    if m.frame.entered and m.frame.depth == 1 and roots.packs_into_proxies(m):
         for packed in filter(None, (signature.vararg, signature.kwarg)):
             bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
         return
@@ -173,24 +183,6 @@ def _with_defaults(signature: ast.AST) -> list[tuple[ast.arg, ast.expr | None]]:
     positional = signature.posonlyargs + signature.args
     defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
     return list(zip(positional + signature.kwonlyargs, defaults, strict=True))
-
-
-def _is_whole_model(m: Machine) -> bool:
-    """Whether the root is a target's, or is built by a function of its file and is no other class's part.
-
-    Then `*args` and `**kwargs` are one Proxy each. In a part they would be a real tuple and dict.
-    """
-    root = m.frame.owner
-    if m.target and root is m.root:
-        return True
-    cls = root.cls if isinstance(root, Module) and not root.is_stand_in else None
-    if cls is None or cls.scope.file.text.count(f"{cls.name}(") < 2:
-        return False
-    if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
-        return False
-    results = (node.value for node in syntax.walk(cls.scope.file.tree) if isinstance(node, (ast.Return, ast.Assign)))
-    is_built = any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
-    return is_built and m.has(Habit.TRACES_EVERY_CLASS)
 
 
 def _default_value(m: Machine, default: ast.expr) -> Value:

@@ -29,6 +29,7 @@ from fxlint.trace.values import (
     leaves,
     options,
 )
+from fxlint.tracer import rejections
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 
@@ -108,7 +109,13 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
     if m.precision.follows_routes:
         traced.follows_lookup = any(source.follows_lookup for source in flow.traced_in(args))
     m.events.add(traced)
+    if op not in (Op.MODULE, Op.ATTRIBUTE) and not all(map(_is_plainly_storable, traced.inputs if kwargs else args)):
+        rejections.check_arguments(m, traced)
     return traced
+
+
+def _is_plainly_storable(value: Value) -> bool:
+    return type(value) is Const or (type(value) is Traced and value.op is not Op.CONSTRUCT)
 
 
 def record(

@@ -11,7 +11,9 @@ from fxlint.trace import tree
 from fxlint.trace.values import Collection, Config, Const, Instance, Module, Tensor, leaves
 from fxlint.tracer.machine import Machine
 
-_ENTERED_LIBRARY_CLASSES = libraries.EINOPS_LAYERS | {libraries.SEQUENTIAL}
+_ENTERED_LIBRARY_CLASSES = (
+    libraries.EINOPS_LAYERS | libraries.TORCHREC_MODULES - libraries.LOOKUPS | {libraries.SEQUENTIAL}
+)
 
 
 def stored(m: Machine, instance: Instance, name: str) -> Value | None:
@@ -64,7 +66,7 @@ def is_entered(m: Machine, module: Module) -> bool:
     if module.is_lookup or (module.cls is None and module.library not in _ENTERED_LIBRARY_CLASSES):
         return False
     if m.probing:
-        return module.library not in libraries.EINOPS_LAYERS
+        return module.cls is not None or module.library == libraries.SEQUENTIAL
     if module.is_stand_in and m.caller:
         return m.caller.is_entered(module)
     return not m.tracer.is_leaf(m, module)

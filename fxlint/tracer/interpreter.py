@@ -23,8 +23,8 @@ from fxlint.tracer import (
     functions,
     hierarchy,
     modules,
-    placeholders,
     probes,
+    roots,
     statements,
 )
 from fxlint.tracer.machine import NO_SHARING, Machine, Node, Sharing
@@ -109,7 +109,7 @@ class Interpreter(Machine):
         inputs: list[Value] = []
 
         def missing(parameter: ast.arg, default: Value | None) -> Value:
-            inputs.append(placeholders.root_input(self, parameter, default, place))
+            inputs.append(roots.root_input(self, parameter, default, place))
             return inputs[-1]
 
         forward = root.cls.method("forward") if root.cls else None
@@ -117,6 +117,7 @@ class Interpreter(Machine):
             return modules.module_method(self, root, "forward", Arguments([missing(ast.arg("input"), None)], {}), place)
         if arguments:
             return functions.invoke(self, forward, arguments(), place, entered=True)
+        roots.check_decorators(self, root, forward)
         run = partial(functions.invoke, self, forward, Arguments([root], {}, open=True), place, entered=True)
         if not (custom := self.target and self.target.forward):
             return run(missing=missing)

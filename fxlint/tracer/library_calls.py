@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from fxlint.knowledge import gradients, libraries, operations, proxies, torch_layers
+from fxlint.knowledge import arrays, gradients, libraries, operations, proxies, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Library, Value
+from fxlint.program.hints import Hint
+from fxlint.trace.arguments import numpy_kind
 from fxlint.trace.record import LibraryCall, Mutation, UnreadCall
 from fxlint.trace.values import (
     FALSE,
@@ -20,6 +22,7 @@ from fxlint.trace.values import (
     Parameter,
     Tensor,
     Traced,
+    is_data,
     leaves,
     options,
 )
@@ -32,6 +35,7 @@ from fxlint.tracer import (
     python_builtins,
     rejections,
     sequences,
+    transforms,
     type_tests,
 )
 from fxlint.tracer.machine import Machine, Node
@@ -83,6 +87,8 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         return m.boolean(m.conditions.both(graph.any_traced(m, arguments.all), m.while_tracing))
     if flag := tracing_flag(m, name):
         return flag
+    if transformed := transforms.result(m, name, arguments, node):
+        return transformed
     if name in torch_layers.RETURNING_THEIR_ARGUMENT and first:
         return arguments.get(0, "module") or first
     if libraries.is_module_class(name):
@@ -102,7 +108,24 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         return _torch_function(m, name, arguments, node)
     if name.partition(".")[0] not in libraries.NEVER_READ and not libraries.is_known_by_name(name):
         m.events.add(UnreadCall(m.site(node)))
-    return graph.opaque_result(m, name, arguments, node)
+    result = graph.opaque_result(m, name, arguments, node)
+    if isinstance(result, Config) and (kind := name if name in libraries.TABLE_CONFIGS else _of_numpy(name, arguments)):
+        result.hint = Hint(kind, None)
+    return result
+
+
+def _of_numpy(name: str, arguments: Arguments) -> str | None:
+    """NumPy gives a tensor back for a tensor."""
+    kind = arrays.RESULTS.get(name)
+    if kind is None or not all(map(is_data, arguments.all)):
+        return None
+    given = [option for value in arguments.positional[:1] for option in options(value)]
+    if kind != arrays.FLOAT or name == "numpy.mean":
+        return kind
+    if any(isinstance(each, Collection) or numpy_kind(each) == arrays.ARRAY for each in given):
+        return arrays.ARRAY
+    hints = (each.hint.name if each.hint else "int" * each.plain for each in given if isinstance(each, Config))
+    return kind if all(each in ("int", "float", kind) for each in hints) else arrays.FLOAT_OR_ARRAY
 
 
 def _einops_function(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
@@ -122,6 +145,8 @@ def _einops_function(m: Machine, name: str, arguments: Arguments, node: Node) ->
 def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
     package, _, last = name.rpartition(".")
     if package == "torch.nn" and last in ("Parameter", "Buffer"):
+        if m.tracing and m.certain(graph.any_traced(m, arguments.all[:1])):  # It hands a Proxy back.
+            return graph.add_node(m, Op.FUNCTION, name, arguments, node, Kind.TENSOR)
         return Parameter() if last == "Parameter" else Tensor(m.site(node), is_buffer=True)
     if last in gradients.CONTEXTS or package == "torch.nn.init":
         return Config()

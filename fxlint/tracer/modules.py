@@ -38,6 +38,7 @@ from fxlint.tracer import (
     placeholders,
     rejections,
     sequences,
+    transforms,
 )
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
@@ -103,7 +104,10 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     if m.in_graph and not m.probing and _is_unregistered(m, module) and m.refuses(Obstacle.UNREGISTERED_MODULE):
         site = m.site(node)
         m.events.add(Rejection(site, Obstacle.UNREGISTERED_MODULE, module.type_name, m.graph_path, related=module.site))
-    if hierarchy.is_entered(m, module):
+    is_entered = hierarchy.is_entered(m, module)
+    if not m.probing and (transform := transforms.of_module(m, module, is_entered=is_entered)):
+        rejections.check_transformed(m, transform, arguments, node)
+    if is_entered:
         shared = holders.call if m.precision.follows_routes else parts.call
         known = module.cls and not m.probing and shared(m, module, arguments, node)
         return known or _forward(m, module, arguments, node, entered=True)
@@ -111,6 +115,7 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
     call.target = module
     call.follows_lookup |= module.is_lookup
+    rejections.check_arguments(m, call)
     if (
         module.library
         and module.library.startswith("torch.")
@@ -138,6 +143,9 @@ def module_method(m: Machine, module: Instance, name: str, arguments: Arguments,
         return graph.opaque_result(m, name, arguments, node)
     if name in libraries.MODULE_METHODS_RETURNING_SELF:
         return module
+    if name == "compile" and not m.tracing:
+        attributes.set_attribute(m, module, libraries.COMPILED_CALL, Const(True), node)
+        return NONE
     if name == "__call__":
         return call_module(m, module, arguments, node)
     if name == "forward":
@@ -266,7 +274,7 @@ def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Nod
         if module.library in libraries.EINOPS_LAYERS:
             rejections.check_einops_layer(m, module, arguments, node)
         rejections.check_inherited_forward(m, module, arguments, node)
-        is_tuple = any(name.endswith(torch_layers.MAY_RETURN_TUPLES) for name in known)
+        is_tuple = any(name.endswith(torch_layers.MAY_RETURN_TUPLES) or "torchrec" in name for name in known)
         for argument in () if is_tuple else arguments.positional[:1]:
             graph.used_as_tensor(argument)
         call = graph.add_node(m, Op.FUNCTION, "forward", arguments, node, Kind.UNKNOWN if is_tuple else Kind.TENSOR)

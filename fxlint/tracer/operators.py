@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import arrays, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
+from fxlint.program.hints import Hint
+from fxlint.trace.arguments import numpy_kind
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Need
 from fxlint.trace.values import (
@@ -131,6 +133,8 @@ def _operation(m: Machine, op: ast.AST, operands: list[Value], node: Node) -> Va
     for option in options(result):
         if isinstance(option, Traced):
             option.certain = any(operand.certain for operand in traced)
+        elif isinstance(option, Config) and (of_numpy := set(filter(None, map(numpy_kind, operands)))):
+            option.hint = None if isinstance(op, ast.cmpop) else Hint(min(of_numpy, key=arrays.KINDS.index), None)
     return result
 
 

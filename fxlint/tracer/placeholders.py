@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import re
 
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.program.hints import Hint, field_hint, read_hint
+from fxlint.program.hints import Hint, field_hint
 from fxlint.trace import tree
 from fxlint.trace.values import (
     NONE,
@@ -19,7 +18,6 @@ from fxlint.trace.values import (
     Const,
     Entry,
     Module,
-    Op,
     Partial,
     Tensor,
     Traced,
@@ -28,7 +26,7 @@ from fxlint.trace.values import (
     is_none,
     options,
 )
-from fxlint.tracer import graph, hierarchy
+from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Machine, Node
 
 
@@ -45,43 +43,6 @@ def setting(m: Machine, hint: Hint | None, default: Value | None, node: Node) ->
         plain = hint.is_plain if hint else by_default
         return Config(hint, plain=plain, nullable=nullable or (hint is None and default is None))
     return m.any_of([NONE, value]) if nullable else value
-
-
-def root_input(m: Machine, parameter: ast.arg, default: Value | None, node: Node) -> Value:
-    """As a target's root, a model gets a Proxy for each argument that is not made concrete."""
-    hint, concrete = read_hint(m.symbols, parameter.annotation, m.frame.scope), m.target and m.target.concrete
-    if concrete is None:
-        return _any_input(m, parameter, hint, default, node)
-
-    def proxy() -> Traced:
-        return graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node)
-
-    def filled(value: Value) -> Value:
-        if isinstance(value, Collection):
-            return Collection(value.type, [entry._replace(value=filled(entry.value)) for entry in value.entries])
-        return proxy() if isinstance(value, Library) and value.name.endswith(".PH") else value
-
-    if parameter.arg in concrete:
-        return filled(concrete[parameter.arg] or default or setting(m, hint, None, node))
-    traced = graph.typed(proxy(), hint)
-    if not ((hint and hint.optional) or (default and is_none(default))):
-        return traced
-    absent = m.conditions.without(m.conditions.fresh(), m.while_tracing)
-    return m.join([(absent, NONE), (m.conditions.negate(absent), traced)])
-
-
-def _any_input(m: Machine, parameter: ast.arg, hint: Hint | None, default: Value | None, node: Node) -> Value:
-    """Any value that a parent could pass to `forward`. Flags and sizes are taken to stay concrete."""
-    has_default = default is not None and not is_none(default)
-    if hint.is_plain or hint.name in ("Callable", "type") if hint else has_default:
-        return setting(m, hint, default, node)
-    if hint and (hint.cls.is_module if hint.cls else libraries.is_module_class(hint.name)):
-        return Config(hint, nullable=hint.optional)
-    traced = graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node)
-    traced.certain = bool(hint and hint.cls and "torchrec.Pipelineable" in hint.cls.lineage)
-    graph.typed(traced, hint)
-    optional = bool(hint and hint.optional) or (default is not None and is_none(default))
-    return m.any_of([NONE, traced]) if optional else traced
 
 
 def attribute_of(m: Machine, config: Config, name: str, node: Node) -> Value:

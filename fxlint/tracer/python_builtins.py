@@ -6,7 +6,7 @@ import ast
 
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Value
+from fxlint.program.definitions import Library, Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import ModuleUse, Need
 from fxlint.trace.values import (
@@ -20,6 +20,7 @@ from fxlint.trace.values import (
     Entry,
     Instance,
     Module,
+    Op,
     Partial,
     Super,
     Traced,
@@ -188,6 +189,8 @@ def _callable(m: Machine, arguments: Arguments, node: Node) -> Value:
 @HANDLERS.models("type")
 def _type(m: Machine, arguments: Arguments, node: Node) -> Value:
     value = arguments.positional[0]
+    if isinstance(value, Module) and value.library and not value.cls:
+        return Library(value.library)
     return value.cls if isinstance(value, Instance) and value.cls else Config()
 
 
@@ -210,7 +213,37 @@ def _cast(m: Machine, arguments: Arguments, node: Node) -> Value:
     return arguments.positional[1]
 
 
-@HANDLERS.models("copy.deepcopy", "copy.copy")
+@HANDLERS.models("types.SimpleNamespace", needs=0)
+def _namespace(m: Machine, arguments: Arguments, node: Node) -> Value:
+    if arguments.open or arguments.positional:
+        return graph.opaque_result(m, "SimpleNamespace", arguments, node)
+    made = Instance(None, libraries.NAMESPACE, m.site(node))
+    made.attrs = dict(arguments.keywords)
+    return made
+
+
+@HANDLERS.models("copy.copy", "dataclasses.replace")
+def _shallow_copy(m: Machine, arguments: Arguments, node: Node) -> Value:
+    def copied(value: Value) -> Value:
+        if isinstance(value, Traced) and not arguments.keywords:  # Another Proxy, of the same node.
+            twin = graph.typed(graph.add_node(m, Op.COPY, "copy", Arguments([value], {}), node, value.kind), value.hint)
+            twin.certain, twin.assigned = value.certain, dict(value.assigned)
+            return twin
+        if type(value) is Instance and not (value.is_stand_in or arguments.open):
+            made = Instance(value.cls, value.library, m.site(node))
+            made.attrs = value.attrs | arguments.keywords
+            return made
+        if isinstance(value, Collection):
+            return Collection(value.type, list(value.entries), m.site(node))
+        is_plain = not (arguments.keywords or arguments.open)
+        return (
+            _copy(m, Arguments([value], {}), node) if is_plain else graph.opaque_result(m, "replace", arguments, node)
+        )
+
+    return m.each(arguments.positional[0], copied)
+
+
+@HANDLERS.models("copy.deepcopy")
 def _copy(m: Machine, arguments: Arguments, node: Node) -> Value:
     def copied(value: Value) -> Value:
         if isinstance(value, Module):

@@ -12,9 +12,14 @@ from fxlint.knowledge import libraries, operations, proxies, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
+from fxlint.trace import flow
+from fxlint.trace.arguments import numpy_kind, unstorable
 from fxlint.trace.record import Frame, Obstacle, Rejection, Site
 from fxlint.trace.values import Arguments, Collection, Module, Op, Tensor, Traced, Unknown, leaves, options
 from fxlint.tracer.machine import Machine, Node
+
+_ALWAYS_RECORDED = (Op.METHOD, Op.ITEM, Op.OPERATOR, Op.WRAPPED)
+_SIGNS = {"Add": "`+`", "Sub": "`-`", "Mult": "`*`", "Div": "`/`"}
 
 
 def reject(m: Machine, obstacle: Obstacle, subject: str, values: Iterable[Value], place: Site | Node) -> None:
@@ -23,6 +28,30 @@ def reject(m: Machine, obstacle: Obstacle, subject: str, values: Iterable[Value]
         if isinstance(value, Traced) and value.site.in_graph and m.refuses(obstacle):
             site = place if isinstance(place, Site) else m.site(place)
             m.events.add(Rejection(site, obstacle, subject, m.when_met(value), value))
+
+
+def check_arguments(m: Machine, node: Traced) -> None:
+    """What becomes an argument of a node must be something that a graph can hold."""
+    given = node.inputs
+    if node.op is Op.OPERATOR and not isinstance(given[0], Traced) and len(given) > 1:
+        # The left operand goes first. NumPy then takes the Proxy for an array, and any other class may know better.
+        found = f"a NumPy value on the left of {_SIGNS.get(node.name, 'an operator')}" if numpy_kind(given[0]) else None
+    else:
+        found = next(filter(None, map(unstorable, given)), None)
+    if found and _is_recorded(node):
+        reject(m, Obstacle.ARGUMENT, found, flow.traced_in(given)[:1], node.site)
+
+
+def _is_recorded(node: Traced) -> bool:
+    """Whether the real graph is sure to have a node for it."""
+    if node.op is Op.FUNCTION:
+        package, _, last = node.name.rpartition(".")
+        return package in ("torch", "torch.nn.functional") and last not in ("cond", "while_loop")
+    return not node.module.is_opaque if node.op is Op.MODULE else node.op in _ALWAYS_RECORDED
+
+
+def check_transformed(m: Machine, transform: str, arguments: Arguments, node: Node) -> None:
+    reject(m, Obstacle.TRANSFORMED, transform, _inside(m, arguments.all), node)
 
 
 def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
@@ -44,6 +73,8 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
     elif name == "copy.deepcopy":  # The Proxy of an attribute has no node of its own to copy.
         read = (v for v in _inside(m, given[:1]) if isinstance(v, Traced) and v.op is Op.ATTRIBUTE)
         reject(m, Obstacle.LIBRARY_CALL, name, read, node)
+    elif package == "torch.Tensor" and last not in proxies.TENSOR_METHODS_IN_PYTHON:
+        reject(m, Obstacle.LIBRARY_CALL, name, first, node)
     elif name in proxies.CHECKS:
         reject(m, Obstacle.ASSERT, name, first, node)
     elif name in proxies.AUTOCAST:
@@ -99,7 +130,9 @@ def check_einops_layer(m: Machine, layer: Module, arguments: Arguments, node: No
 
 
 def check_inherited_forward(m: Machine, module: Module, arguments: Arguments, node: Node) -> None:
-    """The `forward` of one of torch's layers is traced through."""
+    """The `forward` of a layer of torch or TorchRec is traced through."""
+    for name in sorted(module.lineage & libraries.TORCHREC_UNTRACEABLE):
+        reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, arguments.all[:1]), node)
     layers, cls = sorted(module.lineage & torch_layers.CHECKING_RANKS), module.cls
     if not layers or (cls and cls.method("_check_input_dim")):
         return

@@ -6,7 +6,7 @@ from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import TypeTest
 from fxlint.trace.types import class_name, matches_when_running
-from fxlint.trace.values import Instance, Traced, text_of
+from fxlint.trace.values import Instance, Module, Traced, text_of
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
@@ -31,6 +31,13 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
         return m.conditions.without(running, m.while_tracing) if running else NEVER
 
     return m.boolean(m.where(value, test))
+
+
+def note_exact_test(m: Machine, values: list[Value], classes: list[Value], node: Node) -> None:
+    """`type(child) is Class`, whose answer changes when the child is swapped."""
+    for value in values:
+        if isinstance(value, Module):
+            m.events.add(TypeTest(m.site(node), value, classes, value.type_name in map(class_name, classes)))
 
 
 def _would_pass(m: Machine, value: Traced, classes: list[Value], matches: bool | None) -> bool:

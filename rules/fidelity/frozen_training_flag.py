@@ -3,14 +3,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from fxlint.findings import Finding
-from fxlint.knowledge.torch_layers import OF_DROPOUT_FUNCTION
+from fxlint.knowledge.torch_layers import OF_DROPOUT_FUNCTION, READING_THE_MODE
 from fxlint.queries import fidelity
 from fxlint.queries.defaults import is_off
 from fxlint.rewrite import dropout
 from fxlint.rule import Rule
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, LibraryCall, Mutation, Site, Trace
-from fxlint.trace.values import Config, Const, Traced
+from fxlint.trace.values import Config, Const, Module, Op, Traced
 
 _DIAGNOSTICS = ("_assert", "_check")
 
@@ -22,7 +22,8 @@ class FrozenTrainingFlag(Rule):
 
     The flag is a plain `bool`. The graph keeps the branch that was taken, or the value that was passed, and
     `train()` and `eval()` no longer change it. A model traced in training mode goes on dropping units when it
-    serves. Layers such as `nn.Dropout` are leaves, and read their own flag at every call.
+    serves. Layers such as `nn.Dropout` are leaves, and read their own flag at every call. Your subclasses of
+    them are not.
 
     A read that only guards an assertion, an error or a message is not reported. Nor are `rate if self.training
     else 0` and `self.training and switch`, where the setting is off by default and the file never turns it on.
@@ -96,6 +97,17 @@ class FrozenTrainingFlag(Rule):
                     f"Use an `nn.{OF_DROPOUT_FUNCTION[call.name]}` layer, which reads its own flag at every call.",
                     fix=partial(dropout.dropout_layer, trace, call, node),
                 )
+        for layer in (each for each in trace.all(Traced) if each.op is Op.FUNCTION and each.name == "forward"):
+            bases = layer.module.lineage if isinstance(layer.target, Module) else ()
+            if (
+                any(base.startswith("torch.") and base.endswith(READING_THE_MODE) for base in bases)
+                and layer.site.in_graph
+            ):
+                yield self.finding(
+                    _base_of(layer),
+                    f"`{layer.module.type_name}` is traced through, unlike torch's own layers, so its mode is frozen",
+                    "Hold torch's layer as a child, or have the tracer keep this class as a leaf.",
+                )
         for first, *rest in fidelity.by_function(others):
             yield self.finding(
                 first,
@@ -103,6 +115,14 @@ class FrozenTrainingFlag(Rule):
                 "Move what depends on the mode into a module that the tracer keeps as a leaf, or trace once per mode.",
                 [(site, "it is also read here") for site in rest],
             )
+
+
+def _base_of(layer: Traced) -> Site:
+    """The call of `super().forward`, or else the place where the class names its base."""
+    cls = layer.module.cls
+    if cls is None or cls.method("forward") or cls.scope.installed:
+        return layer.site
+    return layer.site._replace(node=cls.node.bases[0], frame=Frame(cls.scope, caller=layer.site))
 
 
 def _passed_to(site: Site) -> ast.expr | ast.stmt:

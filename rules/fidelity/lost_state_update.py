@@ -1,9 +1,8 @@
-import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
 from fxlint.program.definitions import Value
-from fxlint.queries.state_updates import ends_first_call, is_lost
+from fxlint.queries.state_updates import ends_first_call, is_lost, subject_of
 from fxlint.queries.tensor_changes import frozen_reads, tensor_changes
 from fxlint.rule import Rule
 from fxlint.trace.record import Mutation, Site, Trace
@@ -74,7 +73,7 @@ class LostStateUpdate(Rule):
         for event in trace.all(Mutation):
             if event.site.in_graph and (event.target, event.part) not in reported and is_lost(trace, event):
                 reported.add((event.target, event.part))
-                yield self._lost(event.site, _subject(event.site))
+                yield self._lost(event.site, subject_of(event.site))
         for change in trace.derived(tensor_changes):
             site, holder = change.event.site, change.tensor.holder
             if holder is None or holder in reported or (change.tensor.site and change.tensor.site.in_graph):
@@ -89,10 +88,3 @@ class LostStateUpdate(Rule):
 
     def _lost(self, site: Site, subject: str) -> Finding:
         return self.finding(site, f"`{subject}` is updated once while tracing, and never by the traced model", _ADVICE)
-
-
-def _subject(site: Site) -> str:
-    node = site.node
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        node = node.func.value
-    return site.frame.scope.file.code(node.target if isinstance(node, ast.AugAssign) else node)

@@ -3,18 +3,20 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.queries.pipeline.causes import Flaw
 from fxlint.rule import Rule
+from fxlint.trace.flow import has_default
 from fxlint.trace.record import Trace
+from fxlint.trace.values import Traced
 
 from . import wording
 
 
 class GetWithDefault(Rule):
-    '''A lookup's input is read by `.get` with a default.
+    '''A lookup's input is read by a `.get` that no subscript can stand for.
 
     ## Why
 
     The pipeline replays `.get(key, default)` as `[key]`. The default is lost, and a batch without the key crashes
-    it.
+    it. A batch whose class has a `get` method and no `__getitem__` crashes it at once.
 
     ## Before
 
@@ -71,5 +73,7 @@ class GetWithDefault(Rule):
             message = (
                 f"the pipeline will drop this default for {wording.lookups(cause)}, and crash if the key is missing"
             )
+            if not any(isinstance(each.value, Traced) and has_default(each.value) for each in cause.blockers):
+                message = f"the pipeline will replay this as a subscript for {wording.lookups(cause)}, and crash"
             advice = "Use a subscript if the key is always there, or else call `.get` inside a postproc."
             yield wording.report(self, trace, cause, message, advice)

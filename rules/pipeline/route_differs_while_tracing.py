@@ -17,6 +17,9 @@ class RouteDiffersWhileTracing(Rule):
     fails, the running model takes another route, and the lookup silently keeps the traced one. A lookup that the
     trace never reaches is not pipelined.
 
+    The same goes for a route that is chosen by `self.training`, if one pipeline serves both modes. And a part of the
+    batch that is tested for None never is while tracing, so the pipeline hands it to the lookup when it is.
+
     ## Before
 
     ```python
@@ -77,3 +80,7 @@ class RouteDiffersWhileTracing(Rule):
             yield wording.report(
                 self, trace, cause, message, "Move the guarded code into a postproc, which needs no guard."
             )
+        for cause in wording.causes(trace, Flaw.FROZEN_DECISION):
+            outcome = "be given None" if cause.effect is Verdict.CRASH else "keep the input of one mode in the other"
+            message = f"the pipeline decides this once, so {wording.lookups(cause)} will {outcome}{wording.when(cause)}"
+            yield wording.report(self, trace, cause, message, "Make the choice inside a postproc.")

@@ -68,7 +68,9 @@ def _traced(use, inputs):
 
 def _outcome(step):
     torch.manual_seed(0)
-    torch.compiler.reset() if "torch._dynamo" in sys.modules else None
+    if "torch._dynamo" in sys.modules:
+        torch.compiler.reset()
+        torch._dynamo.symbolic_convert._import_module.cache_clear()  # Every project's files have the same names.
     try:
         return step()
     except Exception as error:

@@ -4,6 +4,7 @@ python tests/safety/run.py --count 3000 --seed 0
 """
 
 import argparse
+import logging
 import shutil
 import sys
 import tempfile
@@ -22,6 +23,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="that of the first program")
     parser.add_argument("--keep", type=Path, help="a folder for the projects whose fix is wrong")
     options = parser.parse_args()
+    logging.disable()
     outcomes, fixed = Counter(), Counter()
     for seed in range(options.seed, options.seed + options.count):
         with tempfile.TemporaryDirectory() as folder:

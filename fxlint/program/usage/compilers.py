@@ -43,12 +43,13 @@ class _Signs(NamedTuple):
         return {name.rpartition(".")[2] for name in (*self.calls, *self.marks)}
 
 
+_METHODS = ("compile", "to_torchscript")
 _OF_SCRIPT = ("export", "ignore", "unused", "Final", "is_scripting", "annotate", "ScriptModule", "script_method")
 _SIGNS = {
     Compiler.SCRIPT: _Signs(
         "TorchScript",
-        ("jit.script", "jit.script_if_tracing"),
-        (*(f"jit.{name}" for name in (*_OF_SCRIPT, "_overload_method", "interface")), ".to_torchscript"),
+        ("jit.script", "jit.script_if_tracing", ".to_torchscript"),
+        tuple(f"jit.{name}" for name in (*_OF_SCRIPT, "_overload_method", "interface")),
     ),
     Compiler.TRACE: _Signs("`jit.trace`", ("jit.trace", "jit.trace_module", "onnx.export"), ("jit.is_tracing",)),
     Compiler.COMPILE: _Signs(
@@ -64,6 +65,8 @@ class _Use(NamedTuple):
     file: str | None = None
     """Where it is given something known, which then lies in this file or in what that imports."""
     only_functions: bool = False
+    is_mark: bool = False
+    """Then what imports the file may be compiled too."""
 
 
 def compiled_by(symbols: Symbols, compiler: Compiler, function: Function) -> str | None:
@@ -75,7 +78,9 @@ def compiled_by(symbols: Symbols, compiler: Compiler, function: Function) -> str
         if use.only_functions and function.owner and function.owner.is_module:
             continue
         graph = use.file and symbols.project.imports(scope)
-        if not graph or graph.importing([use.file or ""], [str(scope.file.path)], scope.dependencies):
+        pair = [use.file or ""], [str(scope.file.path)]
+        ways = [pair, pair[::-1]] if use.is_mark else [pair]
+        if not graph or any(graph.importing(start, end, scope.dependencies) for start, end in ways):
             return f"{title} (used at {use.place})"
     return None
 
@@ -113,9 +118,9 @@ def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, receivers: Receivers
             if library and not library.startswith("torch."):
                 continue
             if name.endswith(signs.marks):
-                yield _Use(place)
+                yield _Use(place, str(file.path), is_mark=True)
             elif name.endswith(signs.calls):
-                yield from _call(scope, node, place, receivers, is_method=library is None and node.attr == "compile")
+                yield from _call(scope, node, place, receivers, is_method=library is None and node.attr in _METHODS)
 
 
 def _call(scope: Scope, callee: ast.Attribute, place: str, receivers: Receivers, is_method: bool) -> Iterator[_Use]:

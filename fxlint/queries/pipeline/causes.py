@@ -11,7 +11,7 @@ from fxlint.findings import Verdict
 from fxlint.knowledge.operations import Kind
 from fxlint.queries.pipeline.routes import Blocker, Position, Route
 from fxlint.trace import tree
-from fxlint.trace.flow import has_default
+from fxlint.trace.flow import is_misread_get
 from fxlint.trace.record import Frame, Site, Trace
 from fxlint.trace.values import Module, Op, Traced, options
 
@@ -35,6 +35,7 @@ class Flaw(Enum):
     CHANGED_IN_PLACE = auto()
     POSTPROCS_OFF = auto()
     TRACING_ONLY_PATH = auto()
+    FROZEN_DECISION = auto()
     NO_ARGUMENTS = auto()
     STALE_LOOKUP = auto()
 
@@ -78,7 +79,7 @@ def _flaws(trace: Trace, blocker: Blocker) -> list[tuple[Flaw, Site, Module | No
     wrapped = [node for node in computed if node.op is Op.WRAPPED and not _entered_postproc(trace, node.site)]
     if entered or wrapped:
         return [*entered, *((Flaw.WRAPPED, node.site, None) for node in wrapped)]
-    if isinstance(value, Traced) and has_default(value):
+    if isinstance(value, Traced) and is_misread_get(value):
         return [(Flaw.GET_WITH_DEFAULT, value.site, None)]
     goes_to_postproc = not blocker.consumer.module.is_lookup
     if not isinstance(value, Traced) or blocker.position is not Position.BARE:

@@ -10,14 +10,28 @@ from fxlint.findings import Verdict
 from fxlint.knowledge import libraries, train_pipeline
 from fxlint.program.definitions import Value
 from fxlint.queries import effects
+from fxlint.queries.pipeline import decisions
 from fxlint.queries.pipeline.causes import Cause, Flaw
 from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
 from fxlint.trace import flow
+from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.flow import is_read_from_batch, is_step
 from fxlint.trace.record import ChildLoop, Divergence, Events, LibraryCall, ModuleUse, Mutation, Site, Trace, TypeTest
 from fxlint.trace.types import class_name
-from fxlint.trace.values import Collection, Config, Const, Either, Module, Op, Traced, leaves, options, text_of
+from fxlint.trace.values import (
+    Collection,
+    Config,
+    Const,
+    Either,
+    Module,
+    Op,
+    Traced,
+    leaves,
+    narrowed,
+    options,
+    text_of,
+)
 
 
 def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
@@ -27,6 +41,7 @@ def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     yield from _members_lost_in_sharding(trace, routes)
     yield from _bypassed_lookups(trace, routes)
     yield from _divergences(trace, routes)
+    yield from _decisions(trace, routes)
     changes = _changes_by_owner(trace, routes)
     for route in routes:
         yield from _changes_in_place(trace, route, changes)
@@ -205,6 +220,26 @@ def _divergences(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
                 yield Cause(
                     Flaw.TRACING_ONLY_PATH, stray.site, Verdict.WRONG_RESULT, [route], route.pipelined, call.module
                 )
+
+
+def _decisions(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
+    """The running model makes them anew for each batch, and the pipeline keeps the route that it traced."""
+    modes = [when for (subject, _), when in trace.facts.items() if getattr(subject, "volatile", None) == "training"]
+    for route in (route for route in routes if route.call.site.in_graph):
+        for test in decisions.tests_for_none(route):
+            yield Cause(Flaw.FROZEN_DECISION, test, Verdict.CRASH, [route], route.pipelined)
+        same = [other for other in routes if other.lookup is route.lookup] if modes else []
+        if any(_fed(trace, same, mode) != _fed(trace, same, trace.conditions.negate(mode)) for mode in modes):
+            for test in decisions.tests_of_the_mode(route, True):
+                yield Cause(Flaw.FROZEN_DECISION, test, Verdict.WRONG_RESULT, [route], route.pipelined)
+
+
+def _fed(trace: Trace, routes: list[Route], mode: Condition) -> set[object]:
+    """All that one lookup and its postprocs may be given in a mode. If it is not called there, in any mode."""
+    calls = [call for route in routes for call in (route.call, *route.postprocs)]
+    mode = mode if any(trace.can_happen(route.call.site.when, mode) for route in routes) else ALWAYS
+    given = (value for call in calls if trace.can_happen(call.site.when, mode) for value in call.inputs)
+    return {recipe(option) for value in given for option in options(narrowed(trace.conditions, value, mode))}
 
 
 def _is_unchanged(value: Traced, traced: set[object]) -> bool:

@@ -16,7 +16,7 @@ from fxlint.program.definitions import Value
 from fxlint.source.environment import Version
 from fxlint.trace import tree
 from fxlint.trace.conditions import Condition
-from fxlint.trace.flow import has_default, is_read_from_batch, is_step
+from fxlint.trace.flow import is_misread_get, is_read_from_batch, is_step
 from fxlint.trace.record import Site, Trace
 from fxlint.trace.values import (
     Collection,
@@ -244,7 +244,7 @@ def _is_misread(node: Traced) -> bool:
     if node.op is Op.CONSTRUCT and node.name == "KeyedJaggedTensor":
         values = node.kwargs.get("values") or (node.args[1] if len(node.args) > 1 else None)
         return values is not None and is_read_from_batch(values) and not any(map(_follows_module, node.inputs))
-    return (node.op is Op.ITEM or has_default(node)) and is_read_from_batch(node.args[0], or_postproc=True)
+    return (node.op is Op.ITEM or is_misread_get(node)) and is_read_from_batch(node.args[0], or_postproc=True)
 
 
 def _follows_module(value: Value) -> bool:

@@ -14,6 +14,7 @@ from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace import tree
+from fxlint.trace.arguments import numpy_kind, unstorable
 from fxlint.trace.values import (
     Collection,
     Config,
@@ -50,7 +51,8 @@ def is_storable(value: Value) -> bool:
     if isinstance(value, Library):
         return value.name.count(".") == 1 and value.name.startswith(("torch.float", "torch.int", "torch.bfloat"))
     if isinstance(value, Config):
-        return value.hint is None or not (value.hint.cls or value.hint.name in ("Callable", "type", "set"))
+        is_object = value.hint and (value.hint.cls or value.hint.name in ("Callable", "type"))
+        return not (is_object or unstorable(value) or numpy_kind(value))
     return isinstance(value, (Traced, Const, Tensor, Parameter, Unknown))
 
 

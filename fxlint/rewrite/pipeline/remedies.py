@@ -13,13 +13,13 @@ from fxlint.budget import Exhausted
 from fxlint.findings import Declined, Fix, all_reasons
 from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import Cause, Flaw
+from fxlint.queries.pipeline.decisions import frozen_decisions
 from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rewrite.draft import Draft, snake_case
 from fxlint.rewrite.extraction import instances, postproc
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.pipeline import adjustments, containers
 from fxlint.rewrite.pipeline.choosing import regions_for
-from fxlint.rewrite.pipeline.freezing import frozen_decisions
 from fxlint.trace.record import Trace
 
 Remedy = Callable[[Trace, Cause], Fix]

@@ -6,7 +6,7 @@ from functools import partial
 
 from fxlint.findings import Declined, Fix
 from fxlint.rewrite.place import Place
-from fxlint.rewrite.tracing import checks, layers, regions, shapes, unpacking, wraps
+from fxlint.rewrite.tracing import checks, layers, numbers, regions, shapes, unpacking, wraps
 from fxlint.source import syntax
 from fxlint.trace.record import Obstacle, Site, Trace
 
@@ -39,10 +39,14 @@ _REPAIRS: dict[Obstacle, tuple[Repair, ...]] = {
     Obstacle.CONCRETE_TENSOR: (shapes.sizes_in_one_tuple, *_GENERAL),
     Obstacle.DTYPE_INFO: _GENERAL,
     Obstacle.OUTPUT: (regions.extract,),
+    Obstacle.ARGUMENT: (numbers.python_float, regions.extract_without_layers),
+    Obstacle.TRANSFORMED: (wraps.wrap_import, regions.extract_without_layers),
     Obstacle.WRAP_LOST: (wraps.wrap_import, *_GENERAL),
 }
 _WITHOUT_REPAIR = {
     Obstacle.RANK_CHECK: "the inherited `forward` also reads the mode and updates statistics, which a graph freezes",
+    Obstacle.PARAMETER: "whether later calls should see the new value is a choice for its author",
+    Obstacle.SIGNATURE: "a new signature would change what callers may pass",
     Obstacle.WRAP_ON_METHOD: "which attributes a function should receive in place of `self` is a choice for its author",
 }
 

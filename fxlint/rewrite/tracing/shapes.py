@@ -187,7 +187,7 @@ def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
         holder = value.target.holder if value.op is Op.MODULE and isinstance(value.target, Module) else None
         if holder and holder[0].cls and place.draft.census.later_writes(holder[0].cls, holder[1]):
             return False
-        return value.kind is Kind.TENSOR and value.op in ops
+        return value.kind is Kind.TENSOR and (value.op in ops or (value.op is Op.ATTRIBUTE and value.hint is not None))
 
     return all(qualifies(value) for value in place.values(node) if isinstance(value, Traced))
 

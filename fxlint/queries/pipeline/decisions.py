@@ -1,0 +1,93 @@
+"""Finds the decisions on a route that the running model makes anew, and that the pipeline makes only once."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from fxlint.knowledge import gradients
+from fxlint.program.classes import last_name
+from fxlint.program.definitions import Value
+from fxlint.queries.pipeline.routes import Route
+from fxlint.source import syntax
+from fxlint.trace.flow import is_read_from_batch, place_of
+from fxlint.trace.record import Frame, Site
+from fxlint.trace.values import Config, Traced, is_none, leaves
+
+
+def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
+    """`has_rivals` says that the lookup is also called elsewhere, so that where it is called is a decision too."""
+    for _, node in _around(route, has_rivals):
+        if isinstance(node, (ast.If, ast.IfExp)):
+            yield f"the pipeline would decide `{ast.unparse(node.test)}` once, while tracing"
+        else:
+            yield f"a postproc would run outside the block at line {node.lineno}"
+
+
+def tests_for_none(route: Route) -> Iterator[Site]:
+    """The tests of a part of the batch against None, which a Proxy never is, that choose what a lookup is given."""
+    for frame, branch in _around(route, True):
+        for test in syntax.walk(branch.test) if isinstance(branch, (ast.If, ast.IfExp)) else ():
+            if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Is, ast.IsNot)):
+                tested = [each for each in frame.values(test.left) if isinstance(each, Traced)]
+                is_read = any(each.args and is_read_from_batch(each) and _is_replayed(route, each) for each in tested)
+                if is_read and all(map(is_none, frame.values(test.comparators[0]))):
+                    yield route.call.site._replace(node=test, frame=frame)
+
+
+def tests_of_the_mode(route: Route, has_rivals: bool) -> Iterator[Site]:
+    for frame, branch in _around(route, has_rivals):
+        for part in syntax.walk(branch.test) if isinstance(branch, (ast.If, ast.IfExp)) else ():
+            if isinstance(part, ast.Attribute) and any(
+                getattr(v, "volatile", "") == "training" for v in frame.values(part)
+            ):
+                yield route.call.site._replace(node=part, frame=frame)
+
+
+def _is_replayed(route: Route, value: Traced) -> bool:
+    return any(place_of(read) == place_of(value) for read, _ in route.reads)
+
+
+def _around(route: Route, has_rivals: bool) -> Iterator[tuple[Frame, ast.stmt | ast.IfExp]]:
+    """The branches that steer a route by something that can change, and the blocks that matter to its code."""
+    nodes = [*route.computed, *route.postprocs, *[route.call] * has_rivals]
+    values: set[Value] = {*nodes, *(value for value, _ in route.reads if value.args)}
+    sites = [site for node in nodes for site in node.site.chain()]
+    for frame in dict.fromkeys(site.frame for site in (*sites, *route.call.site.chain())):
+        if frame.function is None or frame.scope.installed:
+            continue
+        own = [site for site in sites if site.frame is frame]
+        for node in _blocks(frame.function.node):
+            if isinstance(node, (ast.If, ast.IfExp)):
+                if _can_change(frame, node.test) and _steers(frame, node, own, values):
+                    yield frame, node
+            elif any(syntax.encloses(node, site.node) for site in own):
+                contexts = {last_name(item.context_expr) for item in getattr(node, "items", ())}
+                if getattr(node, "handlers", None) or contexts - gradients.HARMLESS_CONTEXTS:
+                    yield frame, node
+
+
+@syntax.remembered
+def _blocks(function: ast.AST) -> list[ast.stmt | ast.IfExp]:
+    return [node for node in syntax.walk(function) if isinstance(node, (ast.If, ast.IfExp, ast.With, ast.Try))]
+
+
+def _can_change(frame: Frame, test: ast.expr) -> bool:
+    """A test that traces and yet depends on the batch, such as `is None`, or on the mode or a counter."""
+    parts = (value for node in syntax.walk(test) for value in frame.values(node))
+    return any(isinstance(value, Traced) or (isinstance(value, Config) and value.volatile) for value in parts)
+
+
+def _steers(frame: Frame, branch: ast.If | ast.IfExp, sites: list[Site], values: set[Value]) -> bool:
+    def is_on_route(node: ast.AST) -> bool:
+        return any(leaf in values for value in frame.values(node) for leaf in leaves(value))
+
+    assert frame.function
+    if is_on_route(branch) or any(syntax.encloses(branch, site.node) for site in sites):
+        return True
+    leaves_early = any(isinstance(node, (ast.Return, ast.Continue, ast.Break)) for node in syntax.walk(branch))
+    if leaves_early and any(site.node.lineno > branch.lineno for site in sites):
+        return True
+    rebound = {name.id for name in syntax.names_in(branch, ast.Store)}
+    later = (name for name in syntax.names_in(frame.function.node, ast.Load) if name.lineno > branch.lineno)
+    return any(name.id in rebound and is_on_route(name) for name in later)

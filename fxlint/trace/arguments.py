@@ -1,0 +1,74 @@
+"""What fx's `create_arg` refuses to put into a graph."""
+
+from __future__ import annotations
+
+import ast
+
+from fxlint.knowledge import arrays, libraries, proxies
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Library, Value
+from fxlint.trace.values import Collection, Config, Instance, Module, Op, Partial, Traced, options
+
+_DTYPES = frozenset({"bfloat16", "bool", "double", "float", "half", "int", "long"})
+
+
+def unstorable(value: Value, depth: int = 4) -> str | None:
+    """What is certain to be refused in a value, as a noun phrase."""
+    for option in options(value):
+        if found := _itself(option):
+            return found
+        is_record = isinstance(option, Traced) and option.op is Op.CONSTRUCT and option.target
+        parts = option.inputs if is_record and isinstance(option, Traced) else []
+        parts = [entry.value for entry in option.entries] if isinstance(option, Collection) else parts
+        if depth and (found := next(filter(None, (unstorable(part, depth - 1) for part in parts)), None)):
+            return found
+    return None
+
+
+def numpy_kind(value: Value) -> str | None:
+    hints = (each.hint for each in options(value) if isinstance(each, Config) and each.hint)
+    return next((hint.name for hint in hints if hint.name in arrays.KINDS), None)
+
+
+def _itself(value: Value) -> str | None:
+    if isinstance(value, Config):
+        return _declared(value)
+    if isinstance(value, Collection):
+        return {"set": "a set", "iterator": "an iterator or a view of a dict"}.get(value.type)
+    if isinstance(value, Instance) and not isinstance(value, Module):
+        is_refused = _is_plain(value.cls) if value.cls else value.library == libraries.NAMESPACE
+        return f"an instance of `{value.type_name}`" if is_refused else None
+    if isinstance(value, Library):
+        return f"`{value.name.removeprefix('builtins.')}`" if _is_callable(value.name) else None
+    if isinstance(value, Partial):  # A method with a decorator may be some kind of property.
+        is_sure = not (isinstance(value.callee, Function) and getattr(value.callee.node, "decorator_list", None))
+        return "a function" if is_sure else None
+    return "a function" if isinstance(value, Function) else "a class" if isinstance(value, Class) else None
+
+
+def _declared(setting: Config) -> str | None:
+    hint = setting.hint
+    if hint is None:
+        return None
+    if hint.cls:
+        return f"an instance of `{hint.cls.name}`" if _is_plain(hint.cls) and hint.cls.method("__init__") else None
+    if hint.name in libraries.TABLE_CONFIGS:
+        return "the config of a table"
+    return {arrays.ARRAY: "a NumPy array", arrays.INTEGER: "a NumPy scalar", "set": "a set"}.get(hint.name)
+
+
+def _is_plain(cls: Class) -> bool:
+    """Whether fx knows no way to store the objects of a class."""
+    has_metaclass = any(isinstance(each.node, ast.ClassDef) and each.node.keywords for each in cls.mro)
+    is_known = cls.is_fully_known and cls.lineage <= libraries.PLAIN_BASES and not has_metaclass
+    return is_known and not (cls.is_record or cls.method("__fx_create_arg__"))
+
+
+def _is_callable(name: str) -> bool:
+    package, _, last = name.rpartition(".")
+    if package == "torch":
+        return name in proxies.LEGACY_CONSTRUCTORS or last in libraries.TENSOR_METHODS - _DTYPES
+    if package == "builtins":
+        return last.islower() and not last.startswith("_")
+    is_legacy = package == "torch.cuda" and last.endswith("Tensor")
+    return is_legacy or package == "torch.nn.functional" or libraries.is_module_class(name)

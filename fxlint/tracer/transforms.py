@@ -1,0 +1,51 @@
+"""Functions and modules that have been scripted, compiled or mapped, and that then need real tensors."""
+
+from __future__ import annotations
+
+import ast
+
+from fxlint.knowledge import libraries, proxies
+from fxlint.program.definitions import Function, Library, Value
+from fxlint.trace.values import Arguments, Const, Module, Partial
+from fxlint.tracer import graph, placeholders, rejections
+from fxlint.tracer.machine import Machine, Node
+
+_CALL = ".__call__"
+
+
+def result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value | None:
+    """Of a transform, or of calling what one has made."""
+    if name.endswith(_CALL) and (transform := name.removesuffix(_CALL)) in proxies.TRANSFORMS:
+        return call(m, transform, arguments, node)
+    given = arguments.all[0] if name in proxies.TRANSFORMS and arguments.all else None
+    if isinstance(given, (Function, Library, Partial)):
+        return Library(name + _CALL)
+    if isinstance(given, Module) and name == "torch.compile" and m.building and given is not m.building:
+        compiled = Module(None, libraries.COMPILED_MODULE, m.site(node))
+        compiled.attrs = {"_orig_mod": given, libraries.COMPILED_CALL: Const(True)}
+        placeholders.adopt(m, compiled, "_orig_mod", given)
+        m.built.append(compiled)
+        return compiled
+    return None
+
+
+def call(m: Machine, transform: str, arguments: Arguments, node: Node) -> Value:
+    if m.tracing and not m.probing:
+        rejections.check_transformed(m, transform, arguments, node)
+    return graph.opaque_result(m, transform, arguments, node)
+
+
+def decorating(m: Machine, function: Function) -> str | None:
+    for decorator in getattr(function.node, "decorator_list", ()):
+        name = m.symbols.library_name(decorator.func if isinstance(decorator, ast.Call) else decorator, function.scope)
+        if name in proxies.TRANSFORMS:
+            return name
+    return None
+
+
+def of_module(m: Machine, module: Module, *, is_entered: bool) -> str | None:
+    """`Module.compile` does not get in the way of a leaf. A constructor is not run only to ask."""
+    if module.library == libraries.COMPILED_MODULE or (is_entered and libraries.COMPILED_CALL in module.attrs):
+        return "torch.compile"
+    forward = module.cls.method("forward") if is_entered and module.cls else None
+    return decorating(m, forward) if forward else None
