@@ -52,7 +52,7 @@ _FACTORIES = """
     hann_window ones rand randint randn randperm scalar_tensor tril_indices triu_indices zeros
 """
 _OF_ONE_TENSOR = """
-    amax amin argmax argmin broadcast_to chunk cumprod cumsum flatten flip full_like mean moveaxis movedim narrow
+    amax amin argmax argmin broadcast_to chunk cumprod cumsum flatten flip full_like mean moveaxis movedim
     permute reshape roll select squeeze sum tile topk transpose tril triu unflatten unsqueeze
     nn.functional.avg_pool1d nn.functional.avg_pool2d nn.functional.avg_pool3d nn.functional.one_hot
     nn.functional.pixel_shuffle nn.functional.pixel_unshuffle
@@ -67,5 +67,5 @@ FIRST_PLAIN_ARGUMENT = {
 """From this position on, a function takes sizes and options, and no tensor."""
 TENSOR_KEYWORDS = frozenset({"input", "tensors", "weight", "bias", "out"})
 METHODS_TAKING_NO_TENSOR = METHODS_REFUSING_SIZES | {
-    *("new_full", "view", "reshape", "repeat", "tile", "narrow", "unsqueeze", "split", "chunk", "broadcast_to", "roll")
+    *("new_full", "view", "reshape", "repeat", "tile", "unsqueeze", "split", "chunk", "broadcast_to", "roll")
 }

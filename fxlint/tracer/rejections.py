@@ -8,14 +8,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from fxlint.knowledge import libraries, operations, proxies, torch_layers
+from fxlint.knowledge import libraries, operations, proxies, refusals, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
 from fxlint.trace import flow
 from fxlint.trace.arguments import numpy_kind, unstorable
 from fxlint.trace.record import Frame, Obstacle, Rejection, Site
-from fxlint.trace.values import Arguments, Collection, Module, Op, Tensor, Traced, Unknown, leaves, options
+from fxlint.trace.values import NONE, Arguments, Collection, Module, Op, Tensor, Traced, Unknown, leaves, options
 from fxlint.tracer.machine import Machine, Node
 
 _ALWAYS_RECORDED = (Op.METHOD, Op.ITEM, Op.OPERATOR, Op.WRAPPED)
@@ -58,6 +58,29 @@ def check_function(m: Machine, name: str, arguments: Arguments, node: Node) -> N
     given = arguments.all
     if not given:
         return
+    count = len(m.events.all(Rejection))
+    _check_known_function(m, name, arguments, node)
+    if count == len(m.events.all(Rejection)) and name not in proxies.COPYING_DATA:
+        _check_slots(m, Obstacle.LIBRARY_CALL, name, arguments, node)
+
+
+def _check_slots(m: Machine, obstacle: Obstacle, name: str, arguments: Arguments, node: Node) -> None:
+    """Where torch would find none of the Proxies, or one gets in the way of its finding the first."""
+    refused = refusals.refused_slots(m.symbols.project.environment(m.frame.scope).torch_version).get(name)
+    if not refused or arguments.open:
+        return
+    found: dict[str, list[Value]] = {}
+    for slot, value in (*enumerate(arguments.positional), *arguments.keywords.items()):
+        for option in options(m.narrow(value)):
+            if proxies_in := [each for each in _inside(m, [option]) if isinstance(each, (Traced, Unknown))]:
+                found[f"{slot}{'[]' * isinstance(option, Collection)}"] = proxies_in
+    blamed = [slot for slot in found if ("+" * ("0" in found and slot != "0") + slot) in refused]
+    if "0" in found or len(blamed) == len(found):
+        reject(m, obstacle, name, [each for slot in blamed[:1] for each in found[slot]], node)
+
+
+def _check_known_function(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
+    given = arguments.all
     package, _, last = name.rpartition(".")
     first = options(m.narrow(given[0]))
     if name in proxies.FIRST_PLAIN_ARGUMENT and _has_old_parser(m):
@@ -108,6 +131,9 @@ def check_tensor_method(m: Machine, name: str, arguments: Arguments, node: Node)
         _check_copy(m, name, arguments, node)
     elif name in ("type", "new"):
         reject(m, Obstacle.CONCRETE_TENSOR, name, _inside(m, arguments.positional), node)
+    elif m.tracing:
+        bound = arguments._replace(positional=[NONE, *arguments.positional])
+        _check_slots(m, Obstacle.CONCRETE_TENSOR, name, bound, node)
 
 
 def check_tensor_index(m: Machine, index: Value, node: Node, assigned: Value | None = None) -> None:
