@@ -10,6 +10,7 @@ from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, field_hint
 from fxlint.trace import flow
+from fxlint.trace.arguments import numpy_kind
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Mutation
 from fxlint.trace.values import (
@@ -169,6 +170,14 @@ def used_as_tensor(value: Value) -> None:
             option.kind, option.certain = Kind.TENSOR, True
             for choice in option.args if option.op is Op.CHOICE else ():
                 used_as_tensor(choice)
+            operands = [each for each in option.args if not isinstance(each, (Const, Config))]
+            if option.op is Op.OPERATOR and len(operands) == 1 and _are_numbers(option.args):
+                used_as_tensor(operands[0])
+
+
+def _are_numbers(operands: list[Value]) -> bool:
+    """Whether no setting among them could be the tensor that makes the result one."""
+    return all(each.plain or numpy_kind(each) for each in operands if isinstance(each, Config))
 
 
 def traced_attribute(m: Machine, base: Traced, name: str, node: Node) -> Value:

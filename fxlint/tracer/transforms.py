@@ -6,7 +6,7 @@ import ast
 
 from fxlint.knowledge import libraries, proxies
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.trace.values import Arguments, Const, Module, Partial
+from fxlint.trace.values import Arguments, Const, Module, Partial, Traced, options
 from fxlint.tracer import graph, placeholders, rejections
 from fxlint.tracer.machine import Machine, Node
 
@@ -32,6 +32,9 @@ def result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value | N
 def call(m: Machine, transform: str, arguments: Arguments, node: Node) -> Value:
     if m.tracing and not m.probing:
         rejections.check_transformed(m, transform, arguments, node)
+        for option in options(arguments.all[0]) if arguments.all else ():
+            if isinstance(option, Traced):  # A list of Proxies is refused as well.
+                option.certain = True
     return graph.opaque_result(m, transform, arguments, node)
 
 

@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 MAX_LINES = 700
 MAX_PARAMETERS = 200_000
+DOWNLOADS = re.compile(r"_url\(|download|from_pretrained|hub\.load")
 SHAPES = ((8, 8, 8), (8, 8), (8,), (3, 8, 8), (1, 8, 8))
 GUESSES = {"spatial_dims|n_dims": 2, "kernel|heads|layers|strides?$|factor": 1, "chann|chns|dim|feat|size|width": 8}
 
@@ -35,7 +36,8 @@ def hosts_in(package):
     for name in [package, *sorted(each.name for each in below if "__main__" not in each.name)]:
         with suppress(Exception):
             module = importlib.import_module(name)
-            if Path(module.__file__).read_text().count("\n") <= MAX_LINES:
+            text = Path(module.__file__).read_text()
+            if text.count("\n") <= MAX_LINES and not DOWNLOADS.search(text):
                 classes = (each for each in vars(module).values() if getattr(each, "__module__", "") == name)
                 yield from filter(None, map(_host, [each for each in classes if inspect.isclass(each)]))
 
@@ -47,6 +49,7 @@ def verdict(cls, arguments, shape):
         torch.manual_seed(0)
         return cls(**arguments)
 
+    torch.distributions.Distribution.set_default_validate_args(True)  # `torch.compile` turns it off for good.
     expected = _behaviour(build(), shape)
     try:
         traced = torch.fx.symbolic_trace(build())
