@@ -24,11 +24,13 @@ runs:
         python-version: ${{ inputs.python-version }}
         update-environment: false
 
+    # Without its environment, that Python may not find its libpython, as on a self-hosted runner.
     - name: Install fxlint
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -m venv "$RUNNER_TEMP/fxlint"
         "$RUNNER_TEMP/fxlint/bin/python" -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
 
@@ -36,10 +38,12 @@ runs:
     - name: Run fxlint
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         INPUT_PATHS: ${{ inputs.paths }}
         INPUT_ARGS: ${{ inputs.args }}
         FXLINT_OUTPUT_FORMAT: ${{ inputs.output-format }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$RUNNER_TEMP/fxlint/bin/python" -I - <<'PYTHON'
         import os, shlex, sys
 

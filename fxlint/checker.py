@@ -115,6 +115,19 @@ class Checker:
         scope = self._scope(path)
         return on_deep_stack(find)
 
+    def compilers(self, path: Path, name: str) -> set[str]:
+        """Those that the project may hand a class of a file to, by their names in the configuration."""
+        from fxlint.program.usage.compilers import Compiler, compiled_by
+
+        def find() -> set[str]:
+            symbols = self._models.symbols
+            classes = (cls for cls in symbols.classes_in(scope) if cls.name == name.rpartition(".")[2])
+            forwards = list(filter(None, (cls.method("forward") for cls in classes)))
+            return {each.value for each in Compiler if any(compiled_by(symbols, each, f) for f in forwards)}
+
+        scope = self._scope(path)
+        return on_deep_stack(find)
+
     def proposals(self, path: Path) -> list[Proposal]:
         """What to declare for the places where the project of a file hands models to tracers."""
         from fxlint.targets.proposals import proposals

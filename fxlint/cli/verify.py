@@ -12,6 +12,8 @@ from fxlint.cli.options import config_options, settings_from
 F = TypeVar("F", bound=Callable[..., Any])
 
 _FLAGS: dict[str, dict[str, Any]] = {
+    "test-command": {"metavar": "COMMAND", "help": "Your tests, which must pass where they did before."},
+    "max-rows": {"type": int, "metavar": "N", "help": "Cap the rows of each table, and fold the ids to match."},
     "device": {"metavar": "DEVICE", "help": "Where models run: auto (the default), cpu, cuda or cuda:N."},
     "timeout": {"type": float, "metavar": "SECONDS", "help": "When to end a worker.  [default: 300]"},
     "world-size": {"type": int, "metavar": "N", "help": "Ranks that TorchRec models are sharded over.  [default: 1]"},
@@ -72,6 +74,9 @@ def verify(
     settings = settings_for(paths[0], settings_from({"python": python, "config": config, "isolated": isolated}))
     options = load_options(settings, verify_flags)
     reports = verify_paths(paths, settings, options, against)
+    code = exit_code(reports, options.require_verified)
+    if options.launch and options.launch.rank and not code:  # The first rank speaks for those that agree.
+        return
     if output_format == "json":
         emit(as_json(reports) + "\n")
         click.echo(summary(reports), err=True)
@@ -79,4 +84,4 @@ def verify(
         emit(as_text(reports) + "\n")
     if not reports:
         warn("no model was found. Add `build()` and `inputs(batch_size)` to a file, or run `fxlint record`.")
-    click.get_current_context().exit(exit_code(reports, options.require_verified))
+    click.get_current_context().exit(code)

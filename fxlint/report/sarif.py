@@ -6,7 +6,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from fxlint.findings import Edit, Finding, Fix, Span
-from fxlint.phrases import shown
 from fxlint.registry import RuleInfo
 from fxlint.report.fingerprints import fingerprints
 from fxlint.report.model import Report, remedies
@@ -22,10 +21,10 @@ Json = dict[str, object]
 
 def render(report: Report) -> str:
     codes = sorted({finding.code for finding in report.findings} & report.catalog.keys())
-    pairs = zip(report.findings, fingerprints(report, Path.cwd()), strict=True)
+    pairs = zip(report.findings, fingerprints(report, _root()), strict=True)
     run = {
         "tool": {"driver": {"name": "fxlint", "version": VERSION, "rules": [_rule(report.catalog[c]) for c in codes]}},
-        "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "originalUriBaseIds": {_ROOT: {"uri": _root().as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
         "results": [_result(report, finding, fingerprint) for finding, fingerprint in pairs],
@@ -55,7 +54,7 @@ def _result(report: Report, finding: Finding, fingerprint: str) -> Json:
             {"id": index, "message": _message(note.message), **_location(note.span)}
             for index, note in enumerate(finding.notes)
         ],
-        "partialFingerprints": {"fxlint/v1": fingerprint},
+        "partialFingerprints": {"fxlint/v1": fingerprint, "primaryLocationLineHash": f"{fingerprint[:16]}:1"},
     }
     # An edit to a cell is not an edit to the JSON that a notebook is saved as.
     if finding.fix and not any(is_notebook(edit.span.path) for edit in finding.fix.edits):
@@ -75,10 +74,15 @@ def _location(span: Span) -> Json:
 
 
 def _artifact(path: Path) -> Json:
-    name = shown(path)
-    if os.path.isabs(name):
+    if not path.is_relative_to(_root()):
         return {"uri": path.as_uri()}
-    return {"uri": quote(os.fsencode(name.replace(os.sep, "/"))), "uriBaseId": _ROOT}
+    return {"uri": quote(os.fsencode(path.relative_to(_root()).as_posix())), "uriBaseId": _ROOT}
+
+
+def _root() -> Path:
+    """Code scanning takes paths from the top of the repository, whichever folder fxlint ran in."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
 
 
 def _region(span: Span) -> dict[str, int]:

@@ -159,7 +159,10 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
         return type_tests.is_instance(m, first, rest or [Library("torch.Tensor")], node)
     if name == "torch.utils.checkpoint.checkpoint":
         return m.call(first, Arguments(rest, {}, arguments.open, arguments.rest), node)
-    if package in ("torch", "torch.nn.functional", "torch.Tensor", "torch.masked") and last not in proxies.TAKING_SEQUENCES:
+    if (
+        package in ("torch", "torch.nn.functional", "torch.Tensor", "torch.masked")
+        and last not in proxies.TAKING_SEQUENCES
+    ):
         graph.used_as_tensor(first)
     if m.tracing and (graph.changes_in_place(last) or "out" in arguments.keywords):
         m.events.add(Mutation(m.site(node), arguments.keywords.get("out", first)))

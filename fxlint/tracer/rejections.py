@@ -6,7 +6,7 @@ torch finds a Proxy only where its argument parser looks for one. Each case here
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fxlint.knowledge import libraries, operations, proxies, refusals, torch_layers
 from fxlint.knowledge.operations import Kind
@@ -39,7 +39,9 @@ def check_arguments(m: Machine, node: Traced) -> None:
     else:
         found = next(filter(None, map(unstorable, given)), None)
     if found and _is_recorded(node):
-        reject(m, Obstacle.ARGUMENT, found, flow.traced_in(given)[:1], node.site)
+        # A leaf becomes a node even if its input turns out to be a list of Proxies.
+        is_leaf = node.op in (Op.WRAPPED, Op.MODULE)
+        reject(m, Obstacle.ARGUMENT, found, [node] if is_leaf else flow.traced_in(given)[:1], node.site)
 
 
 def _is_recorded(node: Traced) -> bool:
@@ -69,7 +71,7 @@ def _check_slots(m: Machine, obstacle: Obstacle, name: str, arguments: Arguments
     refused = refusals.refused_slots(m.symbols.project.environment(m.frame.scope).torch_version).get(name)
     if not refused or arguments.open:
         return
-    found: dict[str, list[Value]] = {}
+    found: dict[str, Sequence[Value]] = {}
     for slot, value in (*enumerate(arguments.positional), *arguments.keywords.items()):
         for option in options(m.narrow(value)):
             if proxies_in := [each for each in _inside(m, [option]) if isinstance(each, (Traced, Unknown))]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from fxlint.findings import Span, Verdict
+from fxlint.findings import Finding, Verdict
 from fxlint.verify.protocol import Check, Outcome, Place
 from fxlint.verify.results import StaticVerdict
 
@@ -20,8 +20,11 @@ class Evidence:
     static_after: Callable[[], StaticVerdict | None]
 
 
-def judge(check: Check, before: Outcome, evidence: Evidence) -> Check:
-    """The check of the changed code, marked as preexisting if the original's run of the same job explains it."""
+def judge(check: Check, before: Outcome, evidence: Evidence, holds_promises: bool = False) -> Check:
+    """The check of the changed code, marked as preexisting if the original's run of the same job explains it.
+
+    With `holds_promises`, nothing is excused that the checker says the change has cured.
+    """
     if check.status == "passed" and any(old.name == check.name and old.status == "failed" for old in before.checks):
         return replace(check, detail=f"{check.detail}; the original fails this")
     if check.status != "failed" or check.fault == "worker":
@@ -30,22 +33,36 @@ def judge(check: Check, before: Outcome, evidence: Evidence) -> Check:
     old = next((old for old in before.checks if old.name == check.name), before.failure)
     if old is None or old.status != "failed" or old.fault == "worker":
         return check
+    if holds_promises and _was_promised(check, old, evidence):
+        return replace(check, detail=f"{check.detail}; the fix was meant to cure this")
     return replace(check, status="preexisting") if _was_there(check, old, evidence) else check
 
 
+def _was_promised(check: Check, old: Check, evidence: Evidence) -> bool:
+    """Whether a finding accounted for the original's failure, and none is left that accounts for this one."""
+    before, after = evidence.static_before(), evidence.static_after()
+    if before is None or after is None or not (check.name == "trace" or check.fault == "trace"):
+        return False
+
+    def accounts_for(failure: Check, static: StaticVerdict) -> bool:
+        if failure.fault != "trace":
+            return any(finding.code.startswith("FX3") for finding in static.findings)
+        return any(each.code.startswith("FX2") and _is_at(each, failure.place) for each in static.findings)
+
+    return old.fault == check.fault and accounts_for(old, before) and not accounts_for(check, after)
+
+
 def _was_there(check: Check, old: Check, evidence: Evidence) -> bool:
-    if check.detail == old.detail and _function(check) == _function(old):
+    """The same error from the same statement, or one that the original's first had kept out of sight."""
+    if check.detail == old.detail and _statement(check) == _statement(old):
         return True
-    if check.place and check.place.code and (check.fault == "trace" or check.name == "fake-cuda"):
-        # With one obstacle gone, the run gets as far as the next.
-        lines = {line.strip() for line in evidence.original_source(check.place.file).splitlines()}
-        if check.place.code in lines and (old.fault == check.fault):
-            return True
+    if check.name == old.name == "fake-cuda" and check.place and check.detail == old.detail:
+        return check.place.code in map(str.strip, evidence.original_source(check.place.file).splitlines())
     return _is_predicted(check, evidence)
 
 
-def _function(check: Check) -> tuple[str, str] | None:
-    return (check.place.file, check.place.function) if check.place else None
+def _statement(check: Check) -> tuple[str, str] | None:
+    return (check.place.file, check.place.code) if check.place else None
 
 
 def _is_predicted(check: Check, evidence: Evidence) -> bool:
@@ -56,16 +73,19 @@ def _is_predicted(check: Check, evidence: Evidence) -> bool:
     old = {(finding.code, finding.scope) for finding in before.findings}
     lasting = [finding for finding in after.findings if (finding.code, finding.scope) in old]
     if check.fault == "trace":
-        stops = (finding.span for finding in lasting if finding.code.startswith("FX2"))
-        return any(check.place is None or _covers(span, check.place) for span in stops)
+        return any(finding.code.startswith("FX2") and _is_at(finding, check.place) for finding in lasting)
     if check.name in ("pipeline", "training"):
         is_broken = any(verdict in _BROKEN for verdict in after.lookups.values())
         return is_broken and len(lasting) == len(after.findings) > 0
     return any(finding.code.startswith("FX3") for finding in lasting)
 
 
-def _covers(span: Span, place: Place) -> bool:
-    return os.path.realpath(span.path) == place.file and span.start.row <= place.row <= span.end.row
+def _is_at(finding: Finding, place: Place | None) -> bool:
+    """An error that is raised outside the project's code has no place."""
+    spans = (finding.span, *(note.span for note in finding.notes if not note.message.endswith("this call")))
+    return place is None or any(
+        os.path.realpath(span.path) == place.file and span.start.row <= place.row <= span.end.row for span in spans
+    )
 
 
 def promised_lookups(evidence: Evidence) -> set[str]:

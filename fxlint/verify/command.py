@@ -15,6 +15,7 @@ from fxlint.verify.progress import Progress
 from fxlint.verify.protocol import Check, Place, Target
 from fxlint.verify.results import ModelReport
 from fxlint.verify.session import Session, import_graph, open_workers
+from fxlint.verify.suite import Suite
 from fxlint.verify.targets import find_targets
 
 
@@ -28,14 +29,20 @@ def verify_paths(
         older = os.path.join(os.path.realpath(against), "")
         files = {file: None for file in files if not file.startswith(older)} or files
     graph = import_graph(settings, files)
-    tiers = find_targets(files, graph, settings.root, options, progress.warn)
     baseline = None if against is None else read_baseline(against, settings.root, files)
+    # The subclasses and users of what has changed count too, where they need no guessing.
+    users = graph.importers_of([file for file in files if baseline and file in baseline.overlay])
+    tiers = find_targets({**files, **dict.fromkeys(sorted(users))}, graph, settings.root, options, progress.warn)
+    tiers = [[each for each in tier if each.origin != "inferred" or each.file in files] for tier in tiers]
     with open_workers(settings, options, tiers, graph) as workers:
         session = Session(settings, workers, progress)
         current = session.version({})
         older_version = baseline and session.version(baseline.overlay)
 
         def verify(target: Target) -> ModelReport | None:
+            if target.origin == "tests":
+                suite = Suite(workers, baseline.overlay if baseline else {})
+                return suite.compare(target, {}) if baseline else suite.confirm(target)
             if baseline and older_version:
                 return _compare(target, session, baseline, older_version, current)
             return _confirm(target, session, current)

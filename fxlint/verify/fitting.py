@@ -15,23 +15,30 @@ class Fit(NamedTuple):
     traces: bool
     departures: list[str]
     """How the run differs from what the project does, each as a clause."""
+    targets: str = ""
 
 
-def fitted(base: Conditions, uses: list[Use], has_lookups: bool) -> Fit:
-    """One target for each tracer is followed, a root before a part."""
+def fitted(base: Conditions, uses: list[Use], has_lookups: bool) -> list[Fit]:
+    """One run for each way in which the model is traced. The first takes a target of each tracer, if they agree."""
     uses = sorted(dict.fromkeys(uses), key=lambda use: use.wrapper is not None)
     piped = [use for use in uses if has_lookups and use.tracer != "fx"]
     traced = [use for use in uses if use.tracer == "fx" or (use.tracer is None and not has_lookups)]
-    conditions, departures = base, list[str]()
-    for use, *others in filter(None, (piped, traced)):
+    fits = [_fit(base, [use], []) for use in piped] + [_fit(base, [], [use]) for use in traced]
+    if piped and traced and piped[0].environment == traced[0].environment:
+        fits = [_fit(base, piped[:1], traced[:1]), *fits[1 : len(piped)], *fits[len(piped) + 1 :]]
+    distinct = [fit for index, fit in enumerate(fits) if fit[:3] not in [each[:3] for each in fits[:index]]]
+    return distinct or [Fit(base, has_lookups, not has_lookups, [])]
+
+
+def _fit(conditions: Conditions, piped: list[Use], traced: list[Use]) -> Fit:
+    departures: list[str] = []
+    for use in (*piped, *traced):
         conditions = replace(conditions, environment={**conditions.environment, **dict(use.environment)})
         conditions = (_as_traced if use in traced else _as_pipelined)(conditions, use, departures)
         departures += [f"it ran on its own, where `{use.name}` has it inside `{use.wrapper}`"] * bool(use.wrapper)
         departures += [f"it ran without the `{each}` of `{use.name}`" for each in use.extras]
-        unlike = (other for other in others if other._replace(name=use.name) != use)
-        departures += [f"it followed `{use.name}` and not `{other.name}`" for other in unlike]
-    pipelines = has_lookups and bool(piped or not traced)
-    return Fit(conditions, pipelines, bool(traced) or not has_lookups, departures)
+    names = " and ".join(dict.fromkeys(f"`{use.name}`" for use in (*piped, *traced)))
+    return Fit(conditions, bool(piped), bool(traced), departures, names)
 
 
 def _as_traced(conditions: Conditions, use: Use, departures: list[str]) -> Conditions:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fxlint.config import Settings
 from fxlint.engine.fixing.rewrite import FixId, Rewrite, Rewriter
+from fxlint.errors import UsageError
 from fxlint.findings import Finding
 from fxlint.phrases import counted
 from fxlint.verify.executed import Change, changes, fixes_in_code_never_run, unexecuted_changes
@@ -18,11 +19,12 @@ from fxlint.verify.protocol import Lines, Target
 from fxlint.verify.report import as_text, display_path
 from fxlint.verify.results import ModelReport
 from fxlint.verify.session import Session, import_graph, open_workers, settings_for
+from fxlint.verify.suite import Suite
 from fxlint.verify.targets import Tiers, affected_definitions, find_targets
 
 _NOT_RUN = (
-    "no model that passed has run this code. Record a run that reaches it with `fxlint record -- COMMAND`, "
-    "or add `build()` and `inputs(batch_size)` that do"
+    "no model or test that passed has run this code. Name tests that do with `--test-command`, record a run with "
+    "`fxlint record -- COMMAND`, or add `build()` and `inputs(batch_size)`"
 )
 
 
@@ -37,6 +39,8 @@ def verified_rewrite(
     whole = rewriter(frozenset())
     settings = settings_for(next(iter(whole.after), settings.root), settings)
     options, progress = load_options(settings, verify_flags), Progress()
+    if options.launch:
+        raise UsageError("Under torchrun, every rank would write the fixes. Use `fxlint verify --against` there.")
     if not whole.after and not options.conditions.device.startswith("cuda"):
         progress.say("No fix applies, so there is nothing to verify.")
         return whole, True
@@ -67,6 +71,7 @@ class _Gate:
         self._tiers = tiers
         self._changed = set(changed)
         self._original = session.version({})
+        self._suite = Suite(session.workers, {}, changed)
         self._runs: dict[Target, ModelRun] = {}
         self._known: dict[Target, list[tuple[Version, ModelReport]]] = {}
         self.withheld: dict[FixId, tuple[Finding, str]] = {}
@@ -121,6 +126,9 @@ class _Gate:
             files = report.imported or self._changed
             if all(earlier.overlay.get(file) == version.overlay.get(file) for file in files):
                 return report
+        if target.origin == "tests":
+            self._known.setdefault(target, []).append((version, self._suite.compare(target, version.overlay)))
+            return self._known[target][-1][1]
         if target not in self._runs:
             self._runs[target] = ModelRun(target, self._session.workers, self._original)
         run = self._runs[target]
@@ -134,7 +142,8 @@ class _Gate:
         """Bisect for the first fix with which the model fails."""
         applied = self._rewriter(frozenset(self.withheld)).applied
         suspects = [entry for entry in applied if not failed.imported.isdisjoint(_files_of(*entry))] or applied
-        where = f"{failed.name} in {display_path(failed.target.file)}"
+        is_suite = failed.target.origin == "tests"
+        where = f"`{failed.name}`" if is_suite else f"{failed.name} in {display_path(failed.target.file)}"
 
         @functools.cache
         def failure_with(count: int) -> ModelReport | None:

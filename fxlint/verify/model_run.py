@@ -2,9 +2,10 @@
 
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from fxlint.verify.blame import Evidence, judge, lookups_check, promised_lookups, promises_right_results
 from fxlint.verify.fitting import Fit, fitted
@@ -13,6 +14,8 @@ from fxlint.verify.results import ModelReport
 from fxlint.verify.static import StaticView
 from fxlint.verify.workers import Overlay, Workers
 
+_OF_A_TARGET = ("trace", "pipeline", "training", "lookups")
+_TRY_THE_CPU = "if the model needs the CPU, use `--device cpu`"
 _HOW_TO_PROVIDE = "Record a run with `fxlint record -- COMMAND`, or add `build()` and `inputs(batch_size)` to the file"
 
 
@@ -25,22 +28,44 @@ class Version:
 class ModelRun:
     """Keeps what the original does, so that any number of rewrites can be compared with it."""
 
-    def __init__(self, target: Target, workers: Workers, original: Version) -> None:
+    def __init__(self, target: Target, workers: Workers, original: Version, turn: int = 0) -> None:
+        """`turn` counts the ways in which the model's targets trace it."""
+        self._turn = turn
+        self._further: list[ModelRun] = []
+        self._device, self._note = workers.device, ""
         self._target = target
         self._workers = workers
         self._original = original
-        conditions = replace(workers.options.conditions, device=workers.device)
+        conditions = replace(workers.options.conditions, device=workers.job_device)
         self._job = Job(target, workers.project, conditions, tempfile.mkdtemp(dir=workers.scratch))
         self._conditions = conditions
         self._outcomes: dict[str, Outcome | None] = {}
 
     def discard(self) -> None:
         shutil.rmtree(self._job.folder, ignore_errors=True)
+        for run in self._further:
+            run.discard()
 
     def original(self, job: str) -> Outcome | None:
         if job not in self._outcomes:
             self._outcomes[job] = self._workers.run(job, replace(self._job, is_original=True), self._original.overlay)
+            if job == "run" and self._device != "cpu":
+                self._find_a_way_to_run()
         return self._outcomes[job]
+
+    def _find_a_way_to_run(self) -> None:
+        """Where the original fails on the GPU: with its lengths left on the CPU, or under `auto` all of it."""
+        changes: list[dict[str, Any]] = [{"lengths_on_cpu": True}]
+        changes += [{"device": "cpu"}] * (self._workers.options.conditions.device == "auto")
+        failed = self._outcomes["run"]
+        for change in changes if failed and failed.failure else ():
+            job = replace(self._job, conditions=replace(self._job.conditions, **change))
+            outcome = self._workers.run("run", replace(job, is_original=True), self._original.overlay)
+            if outcome and not outcome.checks:
+                self._job, self._conditions, self._outcomes["run"] = job, replace(self._conditions, **change), outcome
+                if "device" in change and failed and failed.failure:
+                    self._device, self._note = "cpu", f"it ran on the CPU, since on the GPU: {failed.failure.detail}"
+                return
 
     def _before(self, job: str) -> Outcome:
         return self.original(job) or Outcome()
@@ -52,9 +77,25 @@ class ModelRun:
         changed = replace(self._job, conditions=replace(self._job.conditions, runs_postprocs=switch))
         return self._workers.run(job, changed, version.overlay) or gone
 
-    def _fit(self, version: Version) -> Fit:
+    def _fits(self, version: Version) -> list[Fit]:
         first = self._before("run")
         return fitted(self._conditions, version.static.uses(first), bool(first.lookups))
+
+    def _fit(self, version: Version) -> Fit:
+        return self._fits(version)[: self._turn + 1][-1]
+
+    def _under_further_targets(self, report: ModelReport, verify: "Callable[[ModelRun], ModelReport | None]") -> None:
+        fits = self._fits(self._original) if self._turn == 0 else []
+        for turn, fit in enumerate(fits[1:], 1):
+            if len(self._further) < turn:
+                self._further.append(ModelRun(self._target, self._workers, self._original, turn))
+            if report.failure or not (further := verify(self._further[turn - 1])):
+                return
+            telling = (c for c in further.checks if c.name in _OF_A_TARGET or c.status in ("failed", "skipped"))
+            report.checks += [replace(check, detail=f"under {fit.targets}: {check.detail}") for check in telling]
+            report.departures += [each for each in further.departures if each not in report.departures]
+            for file, rows in further.executed.items() if further.status == "passed" else ():
+                report.executed = {**report.executed, file: report.executed.get(file, set()) | rows}
 
     def involves(self, files: Collection[str]) -> bool:
         """Whether a change to these files can reach the model. In doubt, it can."""
@@ -73,7 +114,7 @@ class ModelRun:
         if report is None or report.status != "passed":
             return report
         fit = self._fit(self._original)
-        report.departures = fit.departures
+        report.departures += fit.departures
         if fit.pipelines:
             outcome = self._before("pipeline")
             report.lookups, report.step_ms = outcome.lookups or report.lookups, outcome.step_ms
@@ -83,6 +124,7 @@ class ModelRun:
         if self._job.conditions.stages and not report.failure:
             report.checks += self._before("stages").checks
         report.static = self._original.static.verdict(self._before("eager"))
+        self._under_further_targets(report, ModelRun.confirm)
         return report
 
     def compare(self, version: Version, holds_promises: bool = False) -> ModelReport | None:
@@ -105,12 +147,17 @@ class ModelRun:
             self._original_source, lambda: self._original.static.verdict(self._before("eager")), lambda: report.static
         )
         fit = self._fit(version)
-        report.departures = fit.departures
+        report.departures += fit.departures
         if fit.pipelines:
             self._compare_pipeline(report, version, evidence, holds_promises)
         if fit.traces:
             before = self._before("trace")
-            report.checks += [judge(check, before, evidence) for check in self._after("trace", version).checks]
+            after = self._after("trace", version)
+            report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
+        if self._turn:
+            return report
+        if not report.failure:
+            report.checks += self._compare_compilers(version)
         traces = not any(check.fault == "trace" for check in report.checks)
         for job, is_wanted in (
             ("stages", self._job.conditions.stages and traces),
@@ -120,7 +167,28 @@ class ModelRun:
                 after = self._after(job, version)
                 before = self._before(job) if after.failure else Outcome()
                 report.checks += [judge(check, before, evidence) for check in after.checks]
+        self._under_further_targets(report, lambda run: run.compare(version, holds_promises))
         return report
+
+    def _compare_compilers(self, version: Version) -> list[Check]:
+        """What compiled before must compile, and be right in as many calls."""
+
+        def run(compilers: tuple[str, ...], overlay: Overlay) -> Outcome:
+            job = replace(self._job, conditions=replace(self._job.conditions, compilers=compilers))
+            return (compilers and self._workers.run("compile", job, overlay)) or Outcome()
+
+        if "compile" not in self._outcomes:
+            self._outcomes["compile"] = run(
+                self._original.static.compilers(self._before("run")), self._original.overlay
+            )
+        before = self._before("compile").compiled
+        after = run(tuple(before), version.overlay)
+        return [
+            replace(check, status="preexisting")
+            if check.status == "failed" and after.compiled.get(check.name, 0) >= before.get(check.name, 1)
+            else check
+            for check in after.checks
+        ]
 
     def _begin(self, is_comparison: bool) -> ModelReport | None:
         """Run the original twice."""
@@ -134,7 +202,10 @@ class ModelRun:
             return None
         report = ModelReport(
             self._target,
-            self._workers.device,
+            self._device,
+            note=self._note,
+            departures=[f"its tables were capped at {self._conditions.max_rows} rows, with the ids folded to match"]
+            * first.is_capped,
             classes=first.classes,
             lookups=first.lookups,
             imported=set(first.imported),
@@ -162,6 +233,7 @@ class ModelRun:
             report.skip_reason = f"{check.detail}. {_HOW_TO_PROVIDE}"
         elif not is_comparison and (origin == "factory" or check.fault == "worker"):
             report.checks.append(check)
+            report.note = _TRY_THE_CPU * (self._device != "cpu")
         else:
             report.checks.append(replace(check, status="skipped"))
             problem = "the original does not run" if is_comparison else "the model does not run"
@@ -171,6 +243,7 @@ class ModelRun:
                 "inferred": _HOW_TO_PROVIDE,
             }
             report.skip_reason = problem if check.fault == "worker" else f"{problem}. {advice[origin]}"
+            report.note = _TRY_THE_CPU * (self._device != "cpu")
         return report
 
     def _compare_pipeline(
@@ -182,7 +255,8 @@ class ModelRun:
         # A fix that only hides a wrong result from the checker is not excused by the original's failure.
         is_promised = holds_promises and promises_right_results(evidence)
         checks = [
-            c if is_promised and c.fault in ("difference", "error") else judge(c, before, evidence) for c in checks
+            c if is_promised and c.fault in ("difference", "error") else judge(c, before, evidence, holds_promises)
+            for c in checks
         ]
         promised = promised_lookups(evidence) if holds_promises else set()
         report.lookups_before = before.lookups or report.lookups

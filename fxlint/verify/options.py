@@ -10,7 +10,8 @@ from typing import Any
 
 from fxlint.config import Settings
 from fxlint.errors import UsageError, suggestion
-from fxlint.verify.protocol import Conditions
+from fxlint.verify.launch import current_launch
+from fxlint.verify.protocol import Conditions, Launch
 
 _TABLE = "[tool.fxlint.verify]"
 
@@ -31,6 +32,10 @@ class VerifyOptions:
     workers: int | None = None
     require_verified: bool = False
     infer: bool = True
+    test_command: str = ""
+    test_folder: Path = Path()
+    test_timeout: float = 3600
+    launch: Launch | None = None
 
 
 def load_options(settings: Settings, flags: Mapping[str, object]) -> VerifyOptions:
@@ -45,6 +50,11 @@ def load_options(settings: Settings, flags: Mapping[str, object]) -> VerifyOptio
             key = name.replace("_", "-")
             values[name] = _read(key, value, f"`--{key}`")
     values["recordings"] = Path(os.path.abspath(settings.root / values["recordings"]))
+    values["test_folder"] = Path.cwd() if flags.get("test_command") else settings.root
+    if launch := current_launch():
+        if values.get("world_size", launch.world_size) != launch.world_size:
+            raise UsageError(f"`world-size` is {values['world_size']}, and torchrun has {launch.world_size} ranks.")
+        values |= {"launch": launch, "world_size": launch.world_size, "workers": 1}
     conditions = {field.name: values.pop(field.name) for field in fields(Conditions) if field.name in values}
     for name in ("pipeline", "tracer_class"):
         if name in conditions:
@@ -108,6 +118,7 @@ def _models(value: object) -> tuple[Factories, ...]:
 
 
 _flag = _accepting("true or false", lambda value: isinstance(value, bool))
+_seconds = _accepting("a number of seconds above 0", lambda value: _is_number(value) and value > 0)
 _tolerance = _accepting("a number from 0 up", _is_number)
 
 _READERS: dict[str, Callable[[object], Any]] = {
@@ -127,7 +138,11 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "tracer-class": _reference,
     "rtol": _tolerance,
     "atol": _tolerance,
-    "timeout": _accepting("a number of seconds above 0", lambda value: _is_number(value) and value > 0),
+    "timeout": _seconds,
+    "test-command": _text("a command", r"(?s)\s*[^\s\0][^\0]*"),
+    "test-timeout": _seconds,
+    "max-rows": _whole_number(1),
+    "timed-batch-size": _whole_number(1),
     "workers": _whole_number(1),
     "require-verified": _flag,
 }

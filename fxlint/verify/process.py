@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from pathlib import Path
@@ -27,11 +28,10 @@ _ENVIRONMENT = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",
 }
+ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "NCCL_SOCKET_IFNAME": "lo"}
 _LOG_TAIL_BYTES = 1 << 15
 _numbers = itertools.count()
 
@@ -59,7 +59,7 @@ class Process:
         self._exit_code: int | None = None
 
     @staticmethod
-    def start(python: Path, scratch: Path) -> "Process":
+    def start(python: Path, scratch: Path, environment: Mapping[str, str]) -> "Process":
         ours, theirs = socket.socketpair()
         log = scratch / f"worker-{next(_numbers)}.log"
         with theirs, log.open("ab") as output:
@@ -68,7 +68,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**os.environ, **_ENVIRONMENT},
+                env={**environment, **_ENVIRONMENT},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

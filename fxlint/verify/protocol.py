@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 PICKLE_PROTOCOL = 4
 
-Origin = Literal["factory", "recorded", "inferred"]
+Origin = Literal["factory", "recorded", "inferred", "tests"]
 CheckStatus = Literal["passed", "failed", "skipped", "preexisting"]
 Fault = Literal["", "difference", "error", "trace", "worker"]
 Lines = dict[str, set[int]]
@@ -70,8 +70,26 @@ class Conditions:
     """The only mode in which the graph is made and run."""
     concrete_args: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
+    compilers: tuple[str, ...] = ()
+    max_rows: int = 0
+    timed_batch_size: int = 256
+    lengths_on_cpu: bool = False
+    """Whether a bare vector of integers stays where it is, as `pack_padded_sequence` wants."""
     rtol: float | None = None
     atol: float | None = None
+
+
+class Launch(NamedTuple):
+    """This process's place among those that `torchrun` started."""
+
+    rank: int
+    world_size: int
+    local_rank: int
+    local_size: int
+    host: str
+    port: int
+    has_store: bool
+    """Whether the launcher serves a store at that address."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +104,8 @@ class Job:
     is_original: bool = False
     rank: int = 0
     rendezvous: str = ""
+    """A file, or under a launcher a name that the same job has on every rank."""
+    launch: Launch | None = None
 
 
 class Place(NamedTuple):
@@ -121,6 +141,10 @@ class Outcome:
     executed: Lines = field(default_factory=dict)
     imported: set[str] = field(default_factory=set)
     step_ms: float | None = None
+    is_capped: bool = False
+    """Whether a table was given fewer rows than it asks for."""
+    compiled: dict[str, int] = field(default_factory=dict)
+    """For each compiler that took the model, the number of calls in which the result was right."""
 
     @property
     def failure(self) -> Check | None:

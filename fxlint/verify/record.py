@@ -12,16 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fxlint.errors import UsageError
-from fxlint.verify.process import BOOTSTRAP
 from fxlint.verify.recordings import Manifest, RecordingError, read_manifest
-
-_SITECUSTOMIZE = """\
-import runpy, sys
-if sys.version_info >= (3, 10):
-    runpy.run_path({bootstrap!r})["expose_fxlint"]()
-    from fxlint.verify.worker.recording_hook import install
-    install(*{arguments!r})
-"""
+from fxlint.verify.startup_hook import hooked_environment
 
 
 @dataclass(frozen=True)
@@ -46,14 +38,10 @@ def record_command(command: Sequence[str], root: Path, folder: Path, limits: Lim
     except OSError as error:
         raise UsageError(f"Recordings cannot be written to {folder}: {error.strerror}.") from None
     with tempfile.TemporaryDirectory(prefix="fxlint-record-", ignore_cleanup_errors=True) as scratch:
-        startup, incoming = Path(scratch, "startup"), Path(scratch, "incoming")
-        startup.mkdir()
+        incoming = Path(scratch, "incoming")
         incoming.mkdir()
-        arguments = (str(startup), os.path.realpath(root), str(incoming), limits.variants, limits.inputs)
-        hook = _SITECUSTOMIZE.format(bootstrap=str(BOOTSTRAP), arguments=arguments)
-        (startup / "sitecustomize.py").write_text(hook, encoding="utf-8")
-        search_path = os.pathsep.join(filter(None, (str(startup), os.environ.get("PYTHONPATH"))))
-        result = RecordResult(_run(command, {**os.environ, "PYTHONPATH": search_path}))
+        arguments = (os.path.realpath(root), str(incoming), limits.variants, limits.inputs)
+        result = RecordResult(_run(command, hooked_environment(Path(scratch, "startup"), "recording_hook", *arguments)))
         try:
             _keep(incoming, folder, limits, result)
         except OSError as error:
@@ -67,11 +55,16 @@ def _run(command: Sequence[str], environment: dict[str, str]) -> int:
     except OSError as error:
         raise UsageError(f"`{command[0]}` cannot be run: {error.strerror}.") from None
     # Ctrl-C reaches the command too. It is how a training run is cut short, so what was seen is still kept.
-    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A scheduler's SIGTERM or a closed terminal's SIGHUP may come to fxlint alone, and is handed on.
+    handlers = {signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN)}
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(each) != signal.SIG_IGN:
+            handlers[each] = signal.signal(each, lambda number, _: process.send_signal(number))
     try:
         code = process.wait()
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
     return code if code >= 0 else 128 - code
 
 

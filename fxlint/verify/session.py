@@ -67,6 +67,8 @@ class Session:
         if conditions.pipeline != Conditions().pipeline or conditions.pipeline_options:
             self._try_pipeline()
         progress.announce_device(workers.device, workers.device_name, conditions.device == "auto")
+        if workers.gpu_problem:
+            progress.warn(f"the GPU cannot be used, so models run on the CPU: {workers.gpu_problem}.")
 
     def _try_pipeline(self) -> None:
         """Some pipelines need a GPU, and would fail on every model."""

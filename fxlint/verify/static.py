@@ -16,6 +16,8 @@ from fxlint.verify.protocol import Outcome, Project
 from fxlint.verify.results import StaticVerdict
 from fxlint.verify.workers import Overlay
 
+_CHECKS_OF = {"script": ["script"], "trace": ["jit-trace"], "compile": ["export", "compile"]}
+
 
 class StaticView:
     """The static verdicts on one version of the code."""
@@ -45,6 +47,14 @@ class StaticView:
         with self._lock, suppress(SourceError):
             return self._checker.uses(Path(run.classes[0][0]), run.classes[0][1])
         return []
+
+    def compilers(self, run: Outcome) -> tuple[str, ...]:
+        """The checks for those that the project may hand the model, or a part of it, to."""
+        found: set[str] = set()
+        for file, name in (each for each in run.classes if self._project.owns(each[0])):
+            with self._lock, suppress(SourceError):
+                found |= self._checker.compilers(Path(file), name)
+        return tuple(check for compiler, checks in _CHECKS_OF.items() if compiler in found for check in checks)
 
     def _results_for(self, file: str) -> list[FileResult]:
         with self._lock:

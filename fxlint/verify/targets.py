@@ -30,6 +30,7 @@ def find_targets(
     named = {target.build for target in factories}
     own = [Target("factory", file, "", f"{file}:build", f"{file}:inputs") for file in files]
     factories += [t for t in own if t.build not in named and _offers_factories(graph.tree(t.file))]
+    factories += [Target("tests", str(root), options.test_command)] * bool(options.test_command)
     outermost, inner, unusable = _recorded(files, root, options.recordings, warn)
     classes = [(file, cls) for file in files for cls in _module_classes(graph.tree(file))] if options.infer else []
     classes = [(file, cls) for file, cls in classes if infer_only is None or (file, cls.name) in infer_only]

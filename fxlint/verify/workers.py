@@ -9,7 +9,8 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -17,9 +18,11 @@ from types import TracebackType
 from typing import Any
 
 from fxlint.errors import UsageError
+from fxlint.verify.device_choice import chosen_device, visible_from
+from fxlint.verify.launch import VARIABLES
 from fxlint.verify.modules import import_location
 from fxlint.verify.options import VerifyOptions
-from fxlint.verify.process import KILLED, Process, WorkerError, WorkerLost
+from fxlint.verify.process import KILLED, ON_LOOPBACK, Process, WorkerError, WorkerLost
 from fxlint.verify.protocol import Check, Job, Outcome, Place, Project
 
 Overlay = Mapping[str, bytes]
@@ -38,7 +41,7 @@ class Workers:
             raise UsageError("Verification needs a system with `fork`, such as Linux or macOS.")
         self.project = project
         self.options = options
-        self._python = python
+        self.python = python
         self._with_torchrec = with_torchrec
         self._folder = tempfile.TemporaryDirectory(prefix="fxlint-verify-", ignore_cleanup_errors=True)
         self.scratch = Path(self._folder.name)
@@ -46,10 +49,18 @@ class Workers:
         self._running: set[Process] = set()
         self._lock = threading.Lock()
         self._torch: Process | None = None
-        self._interrupted = False
+        self.is_interrupted = False
         self._restore = contextlib.ExitStack()
         self.device = "cpu"
         self.device_name = "CPU"
+        self.gpu_problem = ""
+        """Why `auto` did not take a GPU that torch lists."""
+        self._environment = {
+            name: value for name, value in os.environ.items() if not options.launch or name not in VARIABLES
+        }
+        self._environment |= {} if options.launch else ON_LOOPBACK
+        self._is_chosen = False
+        self._meetings: Counter[str] = Counter()
 
     def __enter__(self) -> "Workers":
         # A cancelled CI job gets SIGTERM. Workers lead their own groups, so they would outlive it.
@@ -69,49 +80,62 @@ class Workers:
     def _start(self) -> None:
         # If an import has touched CUDA, forks cannot use it. Then that import is left to each job.
         for preload in ("torchrec", "torch", "") if self._with_torchrec else ("torch", ""):
+            started = self._start_torch(preload)
+            if not self._is_chosen and self._choose_device(started):
+                started.close()
+                started = self._start_torch(preload)
             try:
-                self._torch = Process.start(self._python, self.scratch)
-                if preload:
-                    self._torch.call(
-                        "startup:import_torch", self.project, preload == "torchrec", timeout=_STARTUP_SECONDS
-                    )
-                self.device = self._choose_device(self._probe(self._torch, "startup:count_gpus"))
-            except (OSError, WorkerError, WorkerLost) as error:
-                raise UsageError(
-                    f"{self._python} cannot run torch: {error}. "
-                    "Install fxlint's `verify` extra, or name the project's interpreter with `--python`."
-                ) from None
-            try:
-                self.device_name = self._probe(self._torch, "startup:open_device", self.device)
+                self.device_name = self._probe(started, "startup:open_device", self.job_device)
                 return
             except (WorkerError, WorkerLost) as error:
-                self._torch.close()
-                if not preload:
-                    raise UsageError(f"{self.device} cannot be used: {error}.") from None
+                started.close()
+                problem = str(error)
+        if self.device == "cpu" or self.options.conditions.device != "auto":
+            advice = " Use `--device cpu` to run on the CPU." * (self.device != "cpu")
+            raise UsageError(f"{self.device} cannot be used: {problem}.{advice}")
+        self.device, self.gpu_problem = "cpu", problem
+        self._start()
+
+    def _start_torch(self, preload: str) -> Process:
+        with self._needing_torch():
+            self._torch = Process.start(self.python, self.scratch, self._environment)
+            if preload:
+                self._torch.call("startup:import_torch", self.project, preload == "torchrec", timeout=_STARTUP_SECONDS)
+        return self._torch
+
+    def _choose_device(self, torch: Process) -> bool:
+        """Whether workers have to start again, with other GPUs in sight."""
+        with self._needing_torch():
+            gpus = self._probe(torch, "startup:count_gpus")
+        conditions, launch = self.options.conditions, self.options.launch
+        self.device = chosen_device(conditions.device, launch.local_size if launch else conditions.world_size, gpus)
+        renumbering = visible_from(self.device, gpus, self._environment)
+        self._environment |= renumbering
+        self._is_chosen = True
+        return bool(renumbering)
+
+    @contextlib.contextmanager
+    def _needing_torch(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, WorkerError, WorkerLost) as error:
+            raise UsageError(
+                f"{self.python} cannot run torch: {error}. "
+                "Install fxlint's `verify` extra, or name the project's interpreter with `--python`."
+            ) from None
+
+    @property
+    def job_device(self) -> str:
+        """`device`, as a worker names it."""
+        return self.device.partition(":")[0]
 
     def _probe(self, parent: Process, operation: str, *arguments: object) -> Any:
         with contextlib.closing(parent.fork()) as process:
             return process.call(operation, *arguments, timeout=_STARTUP_SECONDS)
 
-    def _choose_device(self, gpus: int) -> str:
-        wanted, ranks = self.options.conditions.device, self.options.conditions.world_size
-        if wanted == "cpu" or (wanted == "auto" and not gpus):
-            return "cpu"
-        if not gpus:
-            raise UsageError(f"`--device {wanted}` needs a GPU, and the torch of {self._python} finds none.")
-        first = int(wanted.partition(":")[2] or 0)
-        if first + ranks > gpus:
-            needs = (
-                f"{ranks} ranks from cuda:{first} need {first + ranks} GPUs"
-                if ranks > 1
-                else f"cuda:{first} is missing"
-            )
-            raise UsageError(f"{needs}: torch finds {gpus}. Use `--device cpu` to run on the CPU.")
-        return f"cuda:{first}"
-
     def interrupt(self) -> None:
         """Make the jobs that other threads wait for, and any that they start, end at once."""
-        self._interrupted = True
+        self.is_interrupted = True
         for process in list(self._running):
             process.kill()
 
@@ -135,28 +159,38 @@ class Workers:
             outcome and outcome.failure and outcome.failure.fault == "worker" and KILLED in outcome.failure.detail
         )
         # Another process may have used up the memory, and a fix should not be blamed for that.
-        return self._attempt(name, job, overlay) if was_killed and not self._interrupted else outcome
+        return (
+            self._attempt(name, job, overlay)
+            if was_killed and not (self.is_interrupted or self.options.launch)
+            else outcome
+        )
 
     def _attempt(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
-        ranks = job.conditions.world_size if name == "pipeline" else 1
-        rendezvous = os.path.join(tempfile.mkdtemp(dir=job.folder), "store") if name == "pipeline" else ""
+        launch, ranks, rendezvous = self.options.launch, [0], ""
+        if name == "pipeline" and launch:
+            meeting = f"{os.path.basename(job.target.file)}:{job.target.name}:{job.is_original}"
+            self._meetings[meeting] += 1
+            ranks, rendezvous = [launch.rank], f"fxlint/{meeting}/{self._meetings[meeting]}"
+        elif name == "pipeline":
+            ranks = list(range(job.conditions.world_size))
+            rendezvous = os.path.join(tempfile.mkdtemp(dir=job.folder), "store")
         with contextlib.ExitStack() as stack:
             try:
                 parent = self._version(overlay, self._package_of(job))
-                processes = [self._track(stack, parent.fork()) for _ in range(ranks)]
+                processes = [self._track(stack, parent.fork()) for _ in ranks]
             except WorkerError as error:
                 return Outcome([Check(name, "failed", f"no worker could be started: {error}", "worker")])
             except WorkerLost as error:
                 return Outcome([Check("crash", "failed", f"the process that starts workers {error}", "worker")])
-            for rank, process in enumerate(processes):
-                process.send("jobs:perform", name, replace(job, rank=rank, rendezvous=rendezvous))
+            for rank, process in zip(ranks, processes, strict=True):
+                process.send("jobs:perform", name, replace(job, rank=rank, rendezvous=rendezvous, launch=launch))
             return self._collect(name, processes)
 
     def _track(self, stack: contextlib.ExitStack, process: Process) -> Process:
         self._running.add(process)
         stack.callback(self._running.discard, process)
         stack.callback(process.close)
-        if self._interrupted:
+        if self.is_interrupted:
             process.kill()
         return process
 
@@ -204,10 +238,10 @@ class Workers:
         """A process with the overlay in place, which has imported `package` if it can be forked after that."""
         key = (_digest(overlay), package)
         with self._lock:
-            if self._torch and self._torch.is_lost() and not self._interrupted:
+            if self._torch and self._torch.is_lost() and not self.is_interrupted:
                 self._start()
             if key not in self._versions or self._versions[key].is_lost():
-                substitutes = self._write(overlay)
+                substitutes = self.substitutes(overlay)
                 try:
                     self._versions[key] = self._enter(substitutes, [package] if package else [])
                 except (WorkerError, WorkerLost):
@@ -222,7 +256,7 @@ class Workers:
             timeout = self.options.timeout if packages else _STARTUP_SECONDS
             process.call("startup:enter_project", self.project, substitutes, packages, timeout=timeout)
             if packages and self.device != "cpu":
-                self._probe(process, "startup:open_device", self.device)
+                self._probe(process, "startup:open_device", self.job_device)
         except BaseException:
             process.close()
             raise
@@ -230,7 +264,8 @@ class Workers:
             self._running.discard(process)
         return process
 
-    def _write(self, overlay: Overlay) -> dict[str, str]:
+    def substitutes(self, overlay: Overlay) -> dict[str, str]:
+        """For each file of an overlay, one that has its content."""
         substitutes = {}
         for file, content in overlay.items():
             copy = self.scratch / hashlib.sha256(content).hexdigest()

@@ -9,8 +9,8 @@ from torch import nn
 from torchrec.streamable import Pipelineable
 
 from fxlint.verify.worker.devices import seed
-from fxlint.verify.worker.observe import weighted_sum
-from fxlint.verify.worker.values import Call, Leaves, flatten, map_data, tensors_in
+from fxlint.verify.worker.observe import plain_sum, weighted_sum
+from fxlint.verify.worker.values import Call, Leaves, flatten, moved, tensors_in
 
 
 class Arguments(Pipelineable):  # type: ignore[misc]
@@ -20,9 +20,7 @@ class Arguments(Pipelineable):  # type: ignore[misc]
         self.args, self.kwargs = call
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Arguments":
-        return Arguments(
-            map_data(Call(self.args, self.kwargs), lambda item: item.to(device, non_blocking=non_blocking))
-        )
+        return Arguments(moved(Call(self.args, self.kwargs), device, non_blocking))
 
     def record_stream(self, stream: Any) -> None:
         for tensor in tensors_in((self.args, self.kwargs)):
@@ -70,6 +68,11 @@ def return_loss_and_output(sharded: nn.Module) -> None:
     steps = itertools.count()
     sharded.register_forward_pre_hook(lambda module, args: seed(next(steps)))
     sharded.register_forward_hook(lambda module, args, output: _loss_and_output(output))
+
+
+def return_any_loss(sharded: nn.Module) -> None:
+    """For timing, with no reseeding and no work on the host."""
+    sharded.register_forward_hook(lambda module, args, output: (plain_sum(flatten(output, "")), None))
 
 
 def _loss_and_output(output: Any) -> tuple[torch.Tensor, Leaves]:

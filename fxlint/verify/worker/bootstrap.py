@@ -4,6 +4,8 @@ Run by path. Putting fxlint's parent folder on `sys.path` would bring every pack
 the user's environment.
 """
 
+import importlib.machinery
+import importlib.util
 import os
 import sys
 import types
@@ -13,6 +15,17 @@ def expose_fxlint() -> None:
     package = types.ModuleType("fxlint")
     package.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))]
     sys.modules["fxlint"] = package
+
+
+def start_hook(folder: str, module: str, arguments: "tuple[object, ...]") -> None:
+    """Called from the `sitecustomize` in `folder`, which hides the environment's own."""
+    expose_fxlint()
+    importlib.import_module(f"fxlint.verify.worker.{module}").install(*arguments)
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if hidden and hidden.loader:
+        own = sys.modules["sitecustomize"] = importlib.util.module_from_spec(hidden)
+        hidden.loader.exec_module(own)
 
 
 if __name__ == "__main__":

@@ -24,10 +24,14 @@ class Comparison:
     """One check, over any number of cases.
 
     With `scaled`, the default absolute tolerance grows with a tensor's largest entry. That suits
-    gradients, where a small entry is often what is left of large terms.
+    gradients, where a small entry is often what is left of large terms. No tolerance is tighter than that of
+    `precision`, the type in which some part of the model computes.
     """
 
-    def __init__(self, name: str, conditions: Conditions, scaled: bool = False) -> None:
+    def __init__(
+        self, name: str, conditions: Conditions, scaled: bool = False, precision: torch.dtype = torch.float64
+    ) -> None:
+        self._least = _TOLERANCES.get(precision, _COARSEST_TOLERANCE)
         self._name = name
         self._conditions = conditions
         self._scaled = scaled
@@ -74,7 +78,7 @@ class Comparison:
             at = tuple(unmatched.nonzero()[0].tolist())
             return f"is {got[at].item():.6g} at index {list(at)} and should be {want[at].item():.6g}"
         gap, size = torch.where(finite, got - want, 0).abs(), torch.where(finite, want, 0).abs()
-        rtol, atol = _TOLERANCES.get(dtype, _COARSEST_TOLERANCE)
+        rtol, atol = max(_TOLERANCES.get(dtype, _COARSEST_TOLERANCE), self._least)
         atol *= max(1.0, float(size.max())) if self._scaled else 1.0
         rtol = rtol if self._conditions.rtol is None else self._conditions.rtol
         atol = atol if self._conditions.atol is None else self._conditions.atol

@@ -1,28 +1,25 @@
-"""Notes which of the project's lines and module classes a run reaches."""
+"""Notes which lines a run reaches. It needs no torch."""
 
 import contextlib
 import functools
 import inspect
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from torch import nn
-
-from fxlint.verify.protocol import Lines, Project
-from fxlint.verify.worker.loading import defining_file
+from fxlint.verify.protocol import Lines
 
 
-@contextlib.contextmanager
-def executed_lines(project: Project, lines: Lines) -> Iterator[None]:
-    """Adds to `lines` the rows that functions execute. Importing a file does not count as running it."""
+def watch(is_wanted: Callable[[str], bool], lines: Lines) -> None:
+    """From now on, add to `lines` the rows that functions execute. Importing a file does not count as running it."""
 
     @functools.cache
     def tracer_for(filename: str) -> Any:
         file = os.path.realpath(filename)
-        if not os.path.isabs(filename) or not project.owns(file):
+        if not os.path.isabs(filename) or not is_wanted(file):
             return None
 
         def note_line(frame: FrameType, event: str, argument: object) -> Any:
@@ -36,15 +33,16 @@ def executed_lines(project: Project, lines: Lines) -> Iterator[None]:
         is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
         return tracer_for(frame.f_code.co_filename) if is_function else None
 
-    previous = sys.gettrace()
     sys.settrace(on_call)
+    threading.settrace(on_call)
+
+
+@contextlib.contextmanager
+def executed_lines(is_wanted: Callable[[str], bool], lines: Lines) -> Iterator[None]:
+    previous = sys.gettrace(), threading.gettrace()
+    watch(is_wanted, lines)
     try:
         yield
     finally:
-        sys.settrace(previous)
-
-
-def classes_of(model: nn.Module, project: Project) -> list[tuple[str, str]]:
-    """The model's own class, then those of the project that it or its modules are instances of."""
-    others = (cls for module in model.modules() for cls in type(module).__mro__ if project.owns(defining_file(cls)))
-    return list(dict.fromkeys((defining_file(cls), cls.__qualname__) for cls in (type(model), *others)))
+        sys.settrace(previous[0])
+        threading.settrace(previous[1])

@@ -5,30 +5,48 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
+import torch.utils.deterministic
+
+from fxlint.verify.protocol import Job
 
 _WARM_UP_STEPS = 3
 TIMED_STEPS = 13
 
 
-def select_device(name: str, rank: int = 0) -> torch.device:
-    """The device of a rank. On CUDA, ranks take consecutive GPUs from the one that is named."""
-    device = torch.device(name)
-    if device.type == "cuda":
-        device = torch.device("cuda", (device.index or 0) + rank)
-        torch.cuda.set_device(device)
-        make_cuda_deterministic()
+def select_device(job: Job) -> torch.device:
+    """On CUDA, the ranks of a machine take the GPUs in sight in turn."""
+    if job.conditions.device == "cpu":
+        return torch.device("cpu")
+    device = torch.device("cuda", job.launch.local_rank if job.launch else job.rank)
+    torch.cuda.set_device(device)
+    make_cuda_deterministic()
     return device
 
 
 def make_cuda_deterministic() -> None:
     # An operation with no deterministic kernel still runs: the second run of the original shows if it matters.
     torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    # With `warn_only`, the fused kernels of attention keep their nondeterministic backward.
+    torch.backends.cuda.enable_flash_sdp(False)
+    torch.backends.cuda.enable_mem_efficient_sdp(False)
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    torch.backends.cuda.enable_math_sdp(True)
     torch.backends.cudnn.benchmark = False
     torch.backends.cudnn.deterministic = True
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_tf32 = False
+    _turn_tf32_off()
+
+
+def _turn_tf32_off() -> None:
+    """Through both interfaces, since a getter of the old one raises where they disagree."""
+    backends: Any = torch.backends
+    if hasattr(backends, "fp32_precision"):  # from torch 2.9
+        backends.fp32_precision = backends.cudnn.fp32_precision = "none"
+    torch.set_float32_matmul_precision("highest")
+    backends.cudnn.allow_tf32 = False
 
 
 def seed(value: int) -> None:

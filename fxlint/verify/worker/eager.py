@@ -4,10 +4,11 @@ import torch
 from torch import nn
 
 from fxlint.verify.protocol import Check, Job, Outcome
-from fxlint.verify.worker.coverage import classes_of, executed_lines
-from fxlint.verify.worker.devices import median_step_ms
+from fxlint.verify.worker.coverage import executed_lines
+from fxlint.verify.worker.devices import TIMED_STEPS, median_step_ms
 from fxlint.verify.worker.errors import Unverifiable, describe, is_out_of_memory
-from fxlint.verify.worker.observe import Case, Depth, Observation, observe, weighted_sum
+from fxlint.verify.worker.loading import classes_of
+from fxlint.verify.worker.observe import Case, Depth, Observation, observe, plain_sum
 from fxlint.verify.worker.reference import Reference, Replay, build_ready, describe_original
 from fxlint.verify.worker.sharding import find_lookups
 from fxlint.verify.worker.subject import Subject, vary_uniform_parameters
@@ -20,6 +21,7 @@ def run_original(job: Job, outcome: Outcome) -> None:
     model = subject.build()
     outcome.classes = classes_of(model, job.project)
     outcome.lookups = dict.fromkeys(find_lookups(model), False)
+    outcome.is_capped = subject.tables.is_capped
     calls = subject.calls()
     model = build_ready(subject, calls)
     vary_uniform_parameters(model)
@@ -67,7 +69,7 @@ def _is_all_nan(observations: dict[Case, Observation]) -> bool:
 def run_again(job: Job, outcome: Outcome) -> None:
     """Compare this version with what the original did."""
     replay = Replay(Subject(job), Reference.load(job))
-    with executed_lines(job.project, outcome.executed):
+    with executed_lines(job.project.owns, outcome.executed):
         model = build_ready(replay.subject, replay.calls)
         outcome.classes = classes_of(model, job.project)
         outcome.lookups = dict.fromkeys(find_lookups(model), False)
@@ -114,9 +116,12 @@ def time_step(model: nn.Module, replay: Replay) -> float:
     case, device = next(iter(replay.reference.observations)), replay.subject.device
     model.train(case.training)
 
+    calls = [copy_to(replay.timed_call(model), device)]
+    calls += [copy_to(calls[0], device) for _ in range(TIMED_STEPS - 1)]
+
     def step() -> None:
-        call = copy_to(replay.calls[case.call_index], device)
-        loss = weighted_sum(flatten(model(*call.args, **call.kwargs), ""))
+        call = calls.pop()
+        loss = plain_sum(flatten(model(*call.args, **call.kwargs), ""))
         if loss is not None and replay.reference.depth is not Depth.NONE:
             torch.autograd.backward(loss)
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 
 from fxlint.verify.protocol import Check, Job, Outcome
+from fxlint.verify.worker.compiling import check_compilers
 from fxlint.verify.worker.eager import run_again, run_original
 from fxlint.verify.worker.errors import Unverifiable, failed_with
 from fxlint.verify.worker.fake_cuda import check_fake_cuda
@@ -20,6 +21,7 @@ _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
     "trace": check_trace,
     "stages": check_stages,
     "pipeline": check_pipeline,
+    "compile": check_compilers,
     "fake-cuda": check_fake_cuda,
 }
 

@@ -54,6 +54,12 @@ def defining_file(definition: Any) -> str:
     return next((_real_path(member.__code__.co_filename) for member in members if hasattr(member, "__code__")), "")
 
 
+def classes_of(model: Any, project: Project) -> list[tuple[str, str]]:
+    """The model's own class, then those of the project that it or its modules are instances of."""
+    others = (cls for module in model.modules() for cls in type(module).__mro__ if project.owns(defining_file(cls)))
+    return list(dict.fromkeys((defining_file(cls), cls.__qualname__) for cls in (type(model), *others)))
+
+
 _real_path = functools.cache(lambda file: str(os.path.realpath(file)))
 
 

@@ -69,7 +69,8 @@ def observe(
         loss = weighted_sum(outputs)
     kept = snapshot(outputs)
     if loss is not None:
-        torch.autograd.backward(loss)
+        with torch.autograd.set_multithreading_enabled(False):  # The lines that its own thread runs would be missed.
+            torch.autograd.backward(loss)
     roots = {
         **dict(model.named_parameters()),
         **{path: sources[id(leaf)] for path, leaf in given.items() if id(leaf) in sources},
@@ -106,6 +107,12 @@ def weighted_sum(outputs: Leaves) -> torch.Tensor | None:
             weights = torch.rand(leaf.shape, generator=torch.Generator().manual_seed(len(path))) + 0.5
             terms.append((leaf * weights.to(leaf)).sum().float())
     return torch.stack(terms).sum() if terms else None
+
+
+def plain_sum(outputs: Leaves) -> torch.Tensor | None:
+    """A loss that costs next to nothing, for timing."""
+    trained = [leaf for leaf in outputs.values() if isinstance(leaf, torch.Tensor) and leaf.requires_grad]
+    return torch.stack([leaf.sum().real.float() for leaf in trained]).sum() if trained else None
 
 
 def _gradient(root: torch.Tensor) -> torch.Tensor | None:

@@ -18,7 +18,7 @@ from fxlint.verify.worker.observe import Depth
 from fxlint.verify.worker.reference import Reference, Replay
 from fxlint.verify.worker.sharding import find_lookups, join_ranks, local_weights, shard
 from fxlint.verify.worker.subject import Subject
-from fxlint.verify.worker.values import Call, Leaves, copy_to, flatten, snapshot
+from fxlint.verify.worker.values import Call, Leaves, copy_to, flatten, kept_on_device, map_tensors, snapshot
 
 _LEARNING_RATE = 0.01
 """That of the optimizer which TorchRec fuses into the tables by default."""
@@ -72,6 +72,10 @@ class _PipelineRun:
         outcome.lookups = dict.fromkeys(find_lookups(model), False)
         self._unpacks = "" in outcome.lookups or not all(map(adapter.takes_one_batch, replay.calls))
         self._prefix = "model." if self._unpacks else ""
+        tables = (each.dtype for lookup in find_lookups(model).values() for each in lookup.parameters())
+        # An unsharded table pools in its own type, and a sharded one in float32.
+        self._precision = min(tables, key=lambda dtype: dtype.itemsize, default=torch.float64)
+        self._parameters = inspect.signature(self._pipeline_class).parameters
         join_ranks(self._job, self._device)
 
     def check_outputs(self) -> Check:
@@ -84,7 +88,7 @@ class _PipelineRun:
                 seed(step)
                 want.append(snapshot(flatten(model(*call.args, **call.kwargs), "output")))
         got = self._run_pipelined(self._sharded(calls).eval(), calls)
-        comparison = Comparison("pipeline", self._job.conditions)
+        comparison = Comparison("pipeline", self._job.conditions, precision=self._precision)
         for step, (got_step, want_step) in enumerate(zip(got, want, strict=True)):
             del got_step["the loss"]
             comparison.add(got_step, want_step, f"pipelined against eager, {self._describe_step(step)}")
@@ -103,25 +107,35 @@ class _PipelineRun:
             torch.save(want, path)
         sharded = self._sharded(calls).train()
         got = Training(self._run_pipelined(sharded, calls), local_weights(sharded, self._prefix))
-        comparison = Comparison("training", self._job.conditions)
-        for step, (got_step, want_step) in enumerate(zip(got.steps, want.steps, strict=True)):
-            comparison.add(got_step, want_step, f"pipelined against unpipelined, {self._describe_step(step)}")
-        comparison.add(got.weights, want.weights, f"after {self._describe_step(len(calls) - 1)}")
+        comparison = Comparison("training", self._job.conditions, precision=self._precision)
+        # A semi-synchronous pipeline looks up before the last step's update, on purpose.
+        is_stale = "start_batch" in self._parameters and self._options()["start_batch"] < len(calls)
+        for step in range(1 if is_stale else len(calls)):
+            comparison.add(
+                got.steps[step], want.steps[step], f"pipelined against unpipelined, {self._describe_step(step)}"
+            )
+        if not is_stale:
+            comparison.add(got.weights, want.weights, f"after {self._describe_step(len(calls) - 1)}")
         if self._device.type == "cuda":
             self._outcome.step_ms = self.time_step(calls)
         other = "original" if has_original else "model"
+        if is_stale:
+            return comparison.check(f"the first of {len(calls)} steps matches, and later ones are stale by design")
         return comparison.check(f"losses and weights match the unpipelined {other} over {len(calls)} optimizer steps")
 
     def time_step(self, calls: list[Call]) -> float:
-        pipeline = self._pipeline(self._sharded(calls).train())
-        batches = iter([self._batch(calls[step % len(calls)]) for step in range(TIMED_STEPS + 2)])
-        return median_step_ms(lambda: pipeline.progress(batches), self._device)
+        call = self._replay.timed_call(self._replay.model())
+        call = call if len(self._adapter.same_signature([calls[0], call])) == 2 else calls[0]
+        pipeline = self._pipeline(self._sharded(calls, is_timed=True).train())
+        batches = [self._batch(call) for _ in range(TIMED_STEPS + 2)]
+        queue = iter(map_tensors(batches, torch.Tensor.pin_memory) if self._device.type == "cuda" else batches)
+        return median_step_ms(lambda: pipeline.progress(queue), self._device)
 
     def _survives_sharding(self, training: Training, calls: list[Call]) -> bool:
         model, call = self._replay.model().train(), copy_to(calls[0], self._device)
         seed(0)
         eager = snapshot(flatten(model(*call.args, **call.kwargs), "output"))
-        comparison = Comparison("", self._job.conditions)
+        comparison = Comparison("", self._job.conditions, precision=self._precision)
         comparison.add({path: training.steps[0].get(path) for path in eager}, eager, "")
         agrees = torch.tensor([not comparison.first_difference], dtype=torch.int32, device=self._device)
         torch.distributed.all_reduce(agrees, torch.distributed.ReduceOp.MIN)
@@ -141,7 +155,7 @@ class _PipelineRun:
         call = copy_to(call, _CPU)
         return self._adapter.Arguments(call) if self._unpacks else call.args[0]
 
-    def _sharded(self, calls: list[Call]) -> Any:
+    def _sharded(self, calls: list[Call], is_timed: bool = False) -> Any:
         def build() -> torch.nn.Module:
             model = self._replay.model()
             return self._adapter.Unpacking(model, calls[0]) if self._unpacks else model
@@ -152,19 +166,21 @@ class _PipelineRun:
             if is_out_of_memory(error):
                 raise
             raise _CannotRun(f"TorchRec cannot shard the model on {self._device} ({describe(error)})") from error
-        self._adapter.return_loss_and_output(sharded)
+        (self._adapter.return_any_loss if is_timed else self._adapter.return_loss_and_output)(sharded)
         return sharded
 
-    def _pipeline(self, sharded: Any) -> Any:
-        parameters = inspect.signature(self._pipeline_class).parameters
+    def _options(self) -> dict[str, Any]:
+        parameters, conditions = self._parameters, self._job.conditions
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         flags = [name for name in ("pipeline_postproc", "pipeline_preproc") if name in parameters]
-        options = dict.fromkeys(
-            flags or (["pipeline_postproc"] if takes_any else []), self._job.conditions.runs_postprocs
-        )
-        options.update(self._job.conditions.pipeline_options)
+        options: dict[str, Any] = dict.fromkeys(flags or ["pipeline_postproc"] * takes_any, conditions.runs_postprocs)
+        if "start_batch" in parameters:  # By default it would still be running in step when verification ends.
+            options["start_batch"] = 0
+        return options | conditions.pipeline_options
+
+    def _pipeline(self, sharded: Any) -> Any:
         try:
-            return self._pipeline_class(sharded, _dense_optimizer(sharded), self._device, **options)
+            return self._pipeline_class(sharded, _dense_optimizer(sharded), self._device, **self._options())
         except Exception as error:
             name = self._pipeline_class.__name__
             raise _CannotRun(f"{name} cannot be set up on {self._device} ({describe(error)})") from error
@@ -176,7 +192,9 @@ class _PipelineRun:
         modules = dict(sharded.module.named_modules())
         try:
             with torch.set_grad_enabled(sharded.training):
-                return [snapshot(pipeline.progress(batches)) for _ in calls]
+                # Waiting for each step's results could hide a race between streams.
+                steps = [kept_on_device(pipeline.progress(batches)) for _ in calls]
+            return list(map(snapshot, steps))
         finally:
             pipelined = {id(module) for module in getattr(pipeline, "_pipelined_modules", ())}
             for name in self._outcome.lookups:

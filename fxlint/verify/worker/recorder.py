@@ -17,9 +17,8 @@ import torch
 from fxlint.verify.protocol import Project
 from fxlint.verify.recordings import MAX_RECORDING_BYTES, Manifest, write_recording
 from fxlint.verify.worker import pickling
-from fxlint.verify.worker.coverage import classes_of
 from fxlint.verify.worker.errors import describe
-from fxlint.verify.worker.loading import defining_file
+from fxlint.verify.worker.loading import classes_of, defining_file
 from fxlint.verify.worker.values import Call, count_rows, take_rows
 
 _ROWS_OF_LARGE_BATCH = (32, 8, 2)

@@ -43,11 +43,5 @@ class _AfterTorchImport:
         Recorder(Project(self._root), *self._settings).install()
 
 
-def install(startup_folder: str, root: str, folder: str, max_variants: int, max_inputs: int) -> None:
-    """Called from the `sitecustomize` in `startup_folder`, which hides the environment's own."""
+def install(root: str, folder: str, max_variants: int, max_inputs: int) -> None:
     sys.meta_path.insert(0, _AfterTorchImport(root, folder, max_variants, max_inputs))
-    sys.path[:] = [entry for entry in sys.path if entry != startup_folder]
-    hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
-    if hidden and hidden.loader:
-        module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(hidden)
-        hidden.loader.exec_module(module)

@@ -68,6 +68,15 @@ class Replay:
     def working_calls(self, training: bool) -> list[Call]:
         return [self.calls[case.call_index] for case in self.reference.observations if case.training == training]
 
+    def timed_call(self, model: nn.Module) -> Call:
+        """One of the size for timing, if that can be made and run."""
+        with contextlib.suppress(Exception), torch.no_grad():
+            call = self.subject.call_of_size(self.subject.job.conditions.timed_batch_size)
+            trial = copy_to(call, self.subject.device)
+            model(*trial.args, **trial.kwargs)
+            return call
+        return self.calls[next(iter(self.reference.observations)).call_index]
+
     def compare(self, model: nn.Module, forward: Callable[..., Any]) -> list[Check]:
         """Run the original's cases: the checks of outputs, gradients, buffers and inputs."""
         job, depth = self.subject.job, self.reference.depth

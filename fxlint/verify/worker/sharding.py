@@ -1,5 +1,6 @@
 """Shards a model with TorchRec's DistributedModelParallel, keeping its weights."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch._C._distributed_c10d import PrefixStore, TCPStore
 
 from fxlint.verify.protocol import Job
 from fxlint.verify.worker.values import Leaves, snapshot
@@ -35,7 +37,15 @@ def join_ranks(job: Job, device: torch.device) -> None:
     backend = "nccl" if device.type == "cuda" else "gloo"
     if dist.is_initialized():  # by the factory
         dist.destroy_process_group()
-    dist.init_process_group(backend, f"file://{job.rendezvous}", rank=job.rank, world_size=world_size)
+    if launch := job.launch:
+        is_host = job.rank == 0 and not launch.has_store
+        store = PrefixStore(
+            job.rendezvous, TCPStore(launch.host, launch.port, is_master=is_host, wait_for_workers=False)
+        )
+        dist.init_process_group(backend, store=store, rank=job.rank, world_size=world_size)
+    else:
+        dist.init_process_group(backend, f"file://{job.rendezvous}", rank=job.rank, world_size=world_size)
+    os.environ["LOCAL_WORLD_SIZE"] = str(launch.local_size if launch else world_size)  # TorchRec reads it.
 
 
 def shard(build: Callable[[], nn.Module], device: torch.device) -> Any:
@@ -80,7 +90,9 @@ def _plan(model: nn.Module, device: torch.device, whole_tables: bool) -> Any:
         if "table_wise" in by_type[type(lookup)].sharding_types(device.type)
         for table in by_type[type(lookup)].shardable_parameters(lookup)
     }
-    topology = Topology(world_size=size, local_world_size=size, compute_device=device.type)
+    topology = Topology(
+        world_size=size, local_world_size=int(os.environ["LOCAL_WORLD_SIZE"]), compute_device=device.type
+    )
     planner = EmbeddingShardingPlanner(topology=topology, constraints=constraints if whole_tables else None)
     return planner.plan(model, sharders)
 

@@ -1,9 +1,13 @@
 """Builds a target's model and inputs, from factories, from a recording or by inference."""
 
 import contextlib
+import functools
+import inspect
 import itertools
 import os
+import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +20,8 @@ from fxlint.verify.worker import inference, pickling
 from fxlint.verify.worker.devices import seed, select_device
 from fxlint.verify.worker.errors import Unverifiable, describe, is_out_of_memory
 from fxlint.verify.worker.loading import resolve, resolve_factory
-from fxlint.verify.worker.values import Call, copy_to, count_rows, take_rows
+from fxlint.verify.worker.tables import Tables
+from fxlint.verify.worker.values import Call, copy_to, count_rows, keeps_lengths_on_cpu, take_rows
 
 _CPU = torch.device("cpu")
 
@@ -30,23 +35,42 @@ class Subject:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.device = select_device(job.conditions.device, job.rank)
+        self.device = select_device(job)
+        self.tables = Tables(job.conditions.max_rows)
+        keeps_lengths_on_cpu.set(job.conditions.lengths_on_cpu)
 
-    def build(self) -> nn.Module:
+    def build(self, device: torch.device | None = None) -> nn.Module:
         """A new model, from the same seed each time."""
-        model = self._construct()
+        device = device or self.device
+        construct = self._constructor(device)
+        seed(0)
+        with self.tables.built_on(device):
+            model = construct()
         if not isinstance(model, nn.Module):
             raise TypeError(f"the factory returned {type(model).__name__}, which is not a torch.nn.Module")
         _materialize(model)
-        select_device(self.job.conditions.device, self.job.rank)  # the user's imports may have turned TF32 on
-        return model.to(self.device)
+        select_device(self.job)  # the user's imports may have turned TF32 on
+        return model.to(device)
+
+    def call_of_size(self, size: int) -> Call:
+        if self.job.target.origin == "recorded":
+            first = self.calls()[0]
+            return take_rows(first, [row % (count_rows(first) or 1) for row in range(size)])
+        make = self._maker
+        seed(size)
+        return _as_call(make(size))
+
+    @functools.cached_property
+    def _maker(self) -> Any:
+        target = self.job.target
+        return resolve_factory(target.inputs, self.job.project) if target.origin == "factory" else self._inferred()
 
     def calls(self) -> list[Call]:
         """The inputs, on the CPU."""
         target = self.job.target
         if target.origin == "recorded":
             return _with_other_sizes([Call(*self._load(call)) for call in self._recorded()[1]])
-        make = resolve_factory(target.inputs, self.job.project) if target.origin == "factory" else self._inferred()
+        make = self._maker
         calls, errors = [], []
         for size in self.job.conditions.batch_sizes:
             seed(size)
@@ -58,25 +82,24 @@ class Subject:
             raise errors[0]
         return calls
 
-    def _construct(self) -> Any:
+    def _constructor(self, device: torch.device) -> Callable[[], Any]:
+        """Its imports are done, since they may draw random numbers."""
         target, project = self.job.target, self.job.project
+        if target.origin == "recorded":
+            self._load(self._recorded()[0])
+            return functools.partial(self._replay_constructor, device)
         if target.origin == "factory":
-            build = resolve_factory(target.build, project)
-        elif target.origin == "inferred":
-            build = resolve(f"{target.file}:{target.name}", project)
-            if not (isinstance(build, type) and issubclass(build, nn.Module)) or build.forward is nn.Module.forward:
-                raise NotAModel
-            inference.require_default_constructor(build)
-        else:
-            return self._replay_constructor()
-        seed(0)
-        return build()
+            build: Callable[..., Any] = resolve_factory(target.build, project)
+            return functools.partial(build, device=device) if "device" in inspect.signature(build).parameters else build
+        cls = resolve(f"{target.file}:{target.name}", project)
+        if not (isinstance(cls, type) and issubclass(cls, nn.Module)) or cls.forward is nn.Module.forward:
+            raise NotAModel
+        inference.require_default_constructor(cls)
+        return cls
 
-    def _replay_constructor(self) -> nn.Module:
-        constructor = self._recorded()[0]
-        self._load(constructor)  # importing may draw random numbers, so it is done before seeding
-        seed(0)
-        cls, args, kwargs = self._load(constructor)
+    def _replay_constructor(self, device: torch.device) -> nn.Module:
+        cls, args, kwargs = self._load(self._recorded()[0])
+        args, kwargs = for_device(cls, Call(args, kwargs), device)
         model: nn.Module = cls(*args, **kwargs)
         dtype = read_manifest(Path(self.job.target.recording)).dtype
         return model.to(getattr(torch, dtype)) if dtype not in ("", "float32") else model
@@ -97,19 +120,42 @@ class Subject:
         return pickling.loads(data, self.job.project, self.device)
 
     def _inferred(self) -> Any:
-        model = self.build().eval()
+        """Every guess is tried on the CPU. On CUDA, an id that is out of range would end the process's context."""
+        model = self.build(_CPU).eval()
         first_error = ""
+
+        def tried(make: Callable[[int], Call], size: int) -> Call:
+            call = make(size)
+            with torch.no_grad():
+                model(*copy_to(call, _CPU).args)
+            return call
+
         for make in inference.guess_inputs(model):
             try:
-                with torch.no_grad():
-                    call = copy_to(make(self.job.conditions.batch_sizes[0]), self.device)
-                    model(*call.args)
-                return make
+                tried(make, self.job.conditions.batch_sizes[0])
+                return make if self.device == _CPU else functools.partial(tried, make)
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
                 first_error = first_error or describe(error)
         raise Unverifiable(f"it does not run on inputs sized from its first layers ({first_error})")
+
+
+def for_device(cls: type, call: Call, device: torch.device) -> Call:
+    """A constructor's recorded arguments, with its plain tensors and the name of its device in the right place."""
+    bound = inspect.signature(cls.__init__).bind_partial(None, *call.args, **call.kwargs)  # type: ignore[misc]
+
+    def placed(name: str, value: Any) -> Any:
+        if isinstance(value, str):
+            return str(device) if "device" in name and re.fullmatch(r"cpu|cuda(:\d+)?", value) else value
+        if type(value) in (list, tuple):
+            return type(value)(placed(name, each) for each in value)
+        if type(value) is dict:
+            return {key: placed(str(key), each) for key, each in value.items()}
+        return value.to(device) if type(value) is torch.Tensor and not value.is_meta else value
+
+    bound.arguments.update({name: placed(name, value) for name, value in bound.arguments.items()})
+    return Call(bound.args[1:], bound.kwargs)
 
 
 def _as_call(inputs: Any) -> Call:

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,8 @@ import torch
 T = TypeVar("T")
 Leaves = dict[str, Any]
 """Tensors and plain values, by a path such as `output[1].logits`."""
+
+keeps_lengths_on_cpu = ContextVar("keeps_lengths_on_cpu", default=False)
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _OPAQUE = (type, FunctionType, MethodType, ModuleType, torch.nn.Module, enum.Enum)
@@ -112,11 +115,16 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
 
 def copy_to(value: T, device: torch.device) -> T:
     fresh = map_tensors(value, lambda tensor: tensor.detach().clone())
-    return (
-        fresh
-        if device.type == "cpu"
-        else map_data(fresh, lambda item: item.to(device, non_blocking=False), _is_movable)
-    )
+    return fresh if device.type == "cpu" else moved(fresh, device)
+
+
+def moved(value: T, device: torch.device, non_blocking: bool = False) -> T:
+    def move(item: Any) -> Any:
+        return item if id(item) in staying else item.to(device, non_blocking=non_blocking)
+
+    items = _outermost(value, _is_movable, set()) if keeps_lengths_on_cpu.get() else ()
+    staying = {id(each) for each in items if torch.is_tensor(each) and each.dim() == 1 and each.dtype is torch.int64}
+    return map_data(value, move, _is_movable)
 
 
 def _is_movable(value: object) -> bool:
@@ -161,6 +169,11 @@ def _take_kjt_rows(kjt: Any, rows: list[int]) -> Any:
 def snapshot(leaves: Leaves) -> Leaves:
     """Plain CPU copies, which later changes in place do not reach."""
     return {path: _plain(leaf) if isinstance(leaf, torch.Tensor) else leaf for path, leaf in leaves.items()}
+
+
+def kept_on_device(leaves: Leaves) -> Leaves:
+    """Copies that do not make the host wait, as `snapshot` does."""
+    return {path: leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf for path, leaf in leaves.items()}
 
 
 def _plain(tensor: torch.Tensor) -> torch.Tensor:
