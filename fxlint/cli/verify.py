@@ -20,6 +20,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "pipeline": {"metavar": "CLASS", "help": "The TorchRec pipeline to run.  [default: TrainPipelineSparseDist]"},
     "steps": {"type": int, "metavar": "N", "help": "Optimizer steps under the pipeline.  [default: 4]"},
     "stages": {"type": int, "metavar": "N", "help": "Also cut each graph into N stages and run micro-batches."},
+    "schedule": {"metavar": "NAME", "help": "For models that `pipeline()` cuts: GPipe (the default) or 1F1B."},
     "rtol": {"type": float, "help": "Relative tolerance. The default follows the dtype."},
     "atol": {"type": float, "help": "Absolute tolerance. The default follows the dtype."},
     "workers": {"type": int, "metavar": "N", "help": "Models verified at once.  [default: one per core, 1 on a GPU]"},
@@ -59,7 +60,7 @@ def verify(
     isolated: bool,
     verify_flags: dict[str, object],
 ) -> None:
-    """Run the models in PATHS on the real torch.fx and TorchRec.
+    """Run the models in PATHS on the real torch.fx, TorchRec and torch.distributed.pipelining.
 
     Alone, this confirms that they trace and pipeline. With --against, it checks that they still
     compute what they did.

@@ -28,6 +28,8 @@ class Use(NamedTuple):
     runs_postprocs: bool | None = None
     extras: tuple[str, ...] = ()
     sets_torchrec_flag: bool = True
+    split_spec: tuple[tuple[str, str], ...] | None = None
+    """None where the split points are not known."""
 
 
 def uses_of(cls: Class, discovery: Discovery, declared: Declared) -> list[Use]:
@@ -38,7 +40,9 @@ def uses_of(cls: Class, discovery: Discovery, declared: Declared) -> list[Use]:
     loose = discovery.loose_pipelines(cls.scope)
     if loose and not found:
         found.append(Use("the project's pipeline", "torchrec"))
-    return [_with_pipeline(use, loose) if use.tracer != "fx" and not use.pipeline else use for use in found]
+    return [
+        _with_pipeline(use, loose) if use.tracer in ("torchrec", None) and not use.pipeline else use for use in found
+    ]
 
 
 def _declared_use(target: DeclaredTarget, root: str | None) -> Use:

@@ -1,5 +1,6 @@
 """Fits the conditions of a run to the targets that trace the model, and lists where it cannot."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from fxlint.targets.uses import Use
 from fxlint.verify.protocol import Conditions
 
 _RUN_ON_A_CPU = ("TrainPipelineSparseDist", "EvalPipelineSparseDist")
+_HOW_TO_SPLIT = "Add a factory `split(model, example_args)`, or record a run"
 
 
 class Fit(NamedTuple):
@@ -16,18 +18,33 @@ class Fit(NamedTuple):
     departures: list[str]
     """How the run differs from what the project does, each as a clause."""
     targets: str = ""
+    cuts: bool = False
+    """Whether the model is cut into stages."""
 
 
-def fitted(base: Conditions, uses: list[Use], has_lookups: bool) -> list[Fit]:
+def fitted(base: Conditions, uses: list[Use], has_lookups: bool, has_split: bool) -> list[Fit]:
     """One run for each way in which the model is traced. The first takes a target of each tracer, if they agree."""
     uses = sorted(dict.fromkeys(uses), key=lambda use: use.wrapper is not None)
-    piped = [use for use in uses if has_lookups and use.tracer != "fx"]
+    piped = [use for use in uses if has_lookups and use.tracer in ("torchrec", None)]
     traced = [use for use in uses if use.tracer == "fx" or (use.tracer is None and not has_lookups)]
     fits = [_fit(base, [use], []) for use in piped] + [_fit(base, [], [use]) for use in traced]
     if piped and traced and piped[0].environment == traced[0].environment:
         fits = [_fit(base, piped[:1], traced[:1]), *fits[1 : len(piped)], *fits[len(piped) + 1 :]]
-    distinct = [fit for index, fit in enumerate(fits) if fit[:3] not in [each[:3] for each in fits[:index]]]
+    fits = [*_staged(base, [use for use in uses if use.tracer == "stages"], has_split), *fits]
+    ways = [(*fit[:3], fit.cuts) for fit in fits]
+    distinct = [fit for index, fit in enumerate(fits) if ways[index] not in ways[:index]]
     return distinct or [Fit(base, has_lookups, not has_lookups, [])]
+
+
+def _staged(base: Conditions, uses: list[Use], has_split: bool) -> Iterator[Fit]:
+    """A factory's or a recording's split stands for those of the targets."""
+    if has_split:
+        yield Fit(base, False, False, [], "its split", cuts=True)
+    for use in () if has_split else uses:
+        spec = None if use.wrapper else use.split_spec
+        conditions = replace(base, split_spec=spec, training=use.training, environment=dict(use.environment))
+        departures = [f"it was not cut as `{use.name}` cuts it. {_HOW_TO_SPLIT}"] * (spec is None)
+        yield Fit(conditions, False, False, departures, f"`{use.name}`", cuts=spec is not None)
 
 
 def _fit(conditions: Conditions, piped: list[Use], traced: list[Use]) -> Fit:

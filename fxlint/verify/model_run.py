@@ -9,12 +9,13 @@ from typing import Any
 
 from fxlint.verify.blame import Evidence, judge, lookups_check, promised_lookups, promises_right_results
 from fxlint.verify.fitting import Fit, fitted
-from fxlint.verify.protocol import Check, Job, Outcome, Target
+from fxlint.verify.protocol import STAGE_CHECKS, Check, Job, Outcome, Target
 from fxlint.verify.results import ModelReport
+from fxlint.verify.staged_run import run_stages
 from fxlint.verify.static import StaticView
 from fxlint.verify.workers import Overlay, Workers
 
-_OF_A_TARGET = ("trace", "pipeline", "training", "lookups")
+_OF_A_TARGET = ("trace", "pipeline", "training", "lookups", *STAGE_CHECKS)
 _TRY_THE_CPU = "if the model needs the CPU, use `--device cpu`"
 _HOW_TO_PROVIDE = "Record a run with `fxlint record -- COMMAND`, or add `build()` and `inputs(batch_size)` to the file"
 
@@ -48,10 +49,13 @@ class ModelRun:
 
     def original(self, job: str) -> Outcome | None:
         if job not in self._outcomes:
-            self._outcomes[job] = self._workers.run(job, replace(self._job, is_original=True), self._original.overlay)
+            self._outcomes[job] = self._run(job, replace(self._job, is_original=True), self._original.overlay)
             if job == "run" and self._device != "cpu":
                 self._find_a_way_to_run()
         return self._outcomes[job]
+
+    def _run(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
+        return run_stages(self._workers, job, overlay) if name == "split" else self._workers.run(name, job, overlay)
 
     def _find_a_way_to_run(self) -> None:
         """Where the original fails on the GPU: with its lengths left on the CPU, or under `auto` all of it."""
@@ -73,13 +77,13 @@ class ModelRun:
     def _after(self, job: str, version: Version) -> Outcome:
         gone = Outcome([Check(job, "failed", "the class is no longer a module with a `forward`", "error")])
         # A fix may have changed the target itself, as by turning postprocs on.
-        switch = self._fit(version).conditions.runs_postprocs
-        changed = replace(self._job, conditions=replace(self._job.conditions, runs_postprocs=switch))
-        return self._workers.run(job, changed, version.overlay) or gone
+        now = self._fit(version).conditions
+        conditions = replace(self._job.conditions, runs_postprocs=now.runs_postprocs, split_spec=now.split_spec)
+        return self._run(job, replace(self._job, conditions=conditions), version.overlay) or gone
 
     def _fits(self, version: Version) -> list[Fit]:
         first = self._before("run")
-        return fitted(self._conditions, version.static.uses(first), bool(first.lookups))
+        return fitted(self._conditions, version.static.uses(first), bool(first.lookups), first.has_split)
 
     def _fit(self, version: Version) -> Fit:
         return self._fits(version)[: self._turn + 1][-1]
@@ -121,6 +125,8 @@ class ModelRun:
             self._add_pipeline(report, outcome.checks, outcome, None, set())
         if fit.traces:
             report.checks += self._before("trace").checks
+        if fit.cuts:
+            report.checks += self._before("split").checks
         if self._job.conditions.stages and not report.failure:
             report.checks += self._before("stages").checks
         report.static = self._original.static.verdict(self._before("eager"))
@@ -150,9 +156,8 @@ class ModelRun:
         report.departures += fit.departures
         if fit.pipelines:
             self._compare_pipeline(report, version, evidence, holds_promises)
-        if fit.traces:
-            before = self._before("trace")
-            after = self._after("trace", version)
+        for job in ["trace"] * fit.traces + ["split"] * fit.cuts:
+            before, after = self._before(job), self._after(job, version)
             report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
         if self._turn:
             return report

@@ -21,6 +21,7 @@ class Factories:
     build: str
     inputs: str
     name: str = ""
+    split: str = ""
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "steps": _whole_number(2),
     "world-size": _whole_number(1),
     "stages": _whole_number(2),
+    "schedule": _text('"GPipe" or "1F1B"', "GPipe|1F1B"),
+    "return-outputs": _flag,
     "pipeline": _text('the name of a TorchRec pipeline, or "package.module:Class"', rf"\w+|{_REFERENCE}"),
     "pipeline-options": _accepting("a table", lambda value: isinstance(value, dict)),
     "tracer-class": _reference,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 PICKLE_PROTOCOL = 4
+STAGE_CHECKS = ("split", "schedule", "rows")
 
 Origin = Literal["factory", "recorded", "inferred", "tests"]
 CheckStatus = Literal["passed", "failed", "skipped", "preexisting"]
@@ -29,6 +30,8 @@ class Target:
     inputs: str = ""
     """Like `build`, a reference of the form `module:function` or `file.py:function`."""
     recording: str = ""
+    split: str = ""
+    """The factory that cuts the model into stages, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,10 @@ class Conditions:
     """The only mode in which the graph is made and run."""
     concrete_args: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
+    split_spec: tuple[tuple[str, str], ...] | None = None
+    """The split points of a target, each with `BEGINNING` or `END`."""
+    schedule: str = "GPipe"
+    return_outputs: bool = True
     compilers: tuple[str, ...] = ()
     max_rows: int = 0
     timed_batch_size: int = 256
@@ -106,6 +113,8 @@ class Job:
     rendezvous: str = ""
     """A file, or under a launcher a name that the same job has on every rank."""
     launch: Launch | None = None
+    stages: tuple[str, ...] = ()
+    """As in `Outcome`."""
 
 
 class Place(NamedTuple):
@@ -143,6 +152,12 @@ class Outcome:
     step_ms: float | None = None
     is_capped: bool = False
     """Whether a table was given fewer rows than it asks for."""
+    stages: list[str] = field(default_factory=list)
+    """The stages that a split made, each named with its cut."""
+    suspects: list[Check] = field(default_factory=list)
+    """What in their graph would explain a failure."""
+    has_split: bool = False
+    """Whether a factory or a recording says how to cut the model."""
     compiled: dict[str, int] = field(default_factory=dict)
     """For each compiler that took the model, the number of calls in which the result was right."""
 

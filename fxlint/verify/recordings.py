@@ -1,7 +1,7 @@
 """The files that `fxlint record` writes. Needs only the standard library, as workers use it too.
 
-A recording is a zip archive of `manifest.json`, `constructor.pickle` and `input-N.pickle`. The
-manifest can be read without running anything.
+A recording is a zip archive of `manifest.json`, `constructor.pickle`, `input-N.pickle` and, for a model that was cut
+into stages, `split.pickle`. The manifest can be read without running anything.
 """
 
 import json
@@ -39,13 +39,17 @@ class Manifest:
     """Why there is nothing to replay, if so."""
 
 
-def write_recording(path: Path, manifest: Manifest, constructor: bytes, inputs: Sequence[bytes]) -> None:
+def write_recording(
+    path: Path, manifest: Manifest, constructor: bytes, inputs: Sequence[bytes], split: bytes = b""
+) -> None:
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("manifest.json", json.dumps({"version": FORMAT_VERSION, **asdict(manifest)}, indent=2))
         archive.writestr("constructor.pickle", constructor)
         for index, call in enumerate(inputs):
             archive.writestr(f"input-{index}.pickle", call)
+        if split:
+            archive.writestr("split.pickle", split)
     os.replace(partial, path)
 
 
@@ -74,6 +78,11 @@ def read_manifest(path: Path) -> Manifest:
 def read_pickles(path: Path) -> tuple[bytes, list[bytes]]:
     """The pickled constructor call and forward calls."""
     return _members(path, "constructor")[0], _members(path, "input-")
+
+
+def read_split(path: Path) -> bytes:
+    """The mode and the options of a call of `pipeline()`, pickled, or nothing."""
+    return b"".join(_members(path, "split"))
 
 
 def _members(path: Path, prefix: str) -> list[bytes]:

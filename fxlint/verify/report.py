@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fxlint.phrases import shown, visible
-from fxlint.verify.protocol import Check
+from fxlint.verify.protocol import STAGE_CHECKS, Check
 from fxlint.verify.results import ModelReport, StaticVerdict
 
 _MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", "preexisting": "as before"}
-_REAL_RUN_CHECKS = ("trace", "pipeline", "training", "lookups")
+_REAL_RUN_CHECKS = ("trace", "pipeline", "training", "lookups", *STAGE_CHECKS)
 
 
 def display_path(file: str | Path) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from fxlint.config import Settings, load_settings
@@ -51,11 +52,11 @@ def open_workers(settings: Settings, options: VerifyOptions, tiers: Tiers, graph
     roots = [folder for folder, name in locations if "." in name or not folder.startswith(root)]
     roots += [*map(os.path.realpath, settings.analysis.source_roots), root, os.path.join(root, "src")]
     project = Project(root, tuple(folder for folder in dict.fromkeys(roots) if os.path.isdir(folder)))
-    return Workers(find_interpreter(settings), project, options, _mentions_torchrec(graph.reachable_from(files)))
+    return Workers(find_interpreter(settings), project, options, partial(_mention, graph.reachable_from(files)))
 
 
-def _mentions_torchrec(files: Iterable[str]) -> bool:
-    return any(os.access(file, os.R_OK) and b"torchrec" in Path(file).read_bytes() for file in files)
+def _mention(files: Iterable[str], word: str) -> bool:
+    return any(os.access(file, os.R_OK) and word.encode() in Path(file).read_bytes() for file in files)
 
 
 class Session:

@@ -28,8 +28,8 @@ def find_targets(
     """`infer_only` limits inference to those classes, each a file and a name."""
     factories = [target for entry in options.models if (target := _configured(entry, files, graph, root))]
     named = {target.build for target in factories}
-    own = [Target("factory", file, "", f"{file}:build", f"{file}:inputs") for file in files]
-    factories += [t for t in own if t.build not in named and _offers_factories(graph.tree(t.file))]
+    own = (_own_factories(file, graph.tree(file)) for file in files)
+    factories += [target for target in own if target and target.build not in named]
     factories += [Target("tests", str(root), options.test_command)] * bool(options.test_command)
     outermost, inner, unusable = _recorded(files, root, options.recordings, warn)
     classes = [(file, cls) for file in files for cls in _module_classes(graph.tree(file))] if options.infer else []
@@ -41,12 +41,12 @@ def find_targets(
 
 
 def _configured(entry: Factories, files: Collection[str], graph: ImportGraph, root: Path) -> Target | None:
-    build, inputs = (_locate(reference, graph, root) for reference in (entry.build, entry.inputs))
+    build, inputs, split = (each and _locate(each, graph, root) for each in (entry.build, entry.inputs, entry.split))
     file = build.rpartition(":")[0]
     if not file.endswith(".py"):  # an installed module, whose imports are not known
-        return Target("factory", str(root), entry.name, build, inputs)
+        return Target("factory", str(root), entry.name, build, inputs, split=split)
     is_concerned = not graph.reachable_from([file]).isdisjoint(files)
-    return Target("factory", file, entry.name, build, inputs) if is_concerned else None
+    return Target("factory", file, entry.name, build, inputs, split=split) if is_concerned else None
 
 
 def _locate(reference: str, graph: ImportGraph, root: Path) -> str:
@@ -58,18 +58,27 @@ def _locate(reference: str, graph: ImportGraph, root: Path) -> str:
     return f"{next(iter(files)) if len(files) == 1 else where}:{name}"
 
 
-def _offers_factories(tree: ast.Module) -> bool:
+def _own_factories(file: str, tree: ast.Module) -> Target | None:
     arity: dict[str, bool] = {}
     for node in tree.body:
         if isinstance(node, ast.FunctionDef):
             positional = len(node.args.posonlyargs + node.args.args)
-            given = 1 if node.name == "inputs" else 0
-            arity[node.name] = positional - len(node.args.defaults) <= given <= positional
+            given = {"inputs": 1, "split": 2}.get(node.name, 0)
+            optional = len(node.args.defaults) + (node.name == "build" and "device" in _names_of(node.args))
+            arity[node.name] = positional - optional <= given <= positional
         elif isinstance(node, ast.ImportFrom):
             arity.update({alias.asname or alias.name: True for alias in node.names})
         elif isinstance(node, ast.Assign) and isinstance(node.value, (ast.Name, ast.Attribute, ast.Lambda)):
             arity.update({target.id: True for target in node.targets if isinstance(target, ast.Name)})
-    return arity.get("build", False) and arity.get("inputs", False)
+    if not (arity.get("build") and arity.get("inputs")):
+        return None
+    # Many functions are called `split`, and one that cuts a model names the package somewhere in its file.
+    has_split = arity.get("split") and any("pipelining" in ast.dump(node) for node in tree.body)
+    return Target("factory", file, "", f"{file}:build", f"{file}:inputs", split=f"{file}:split" if has_split else "")
+
+
+def _names_of(signature: ast.arguments) -> list[str]:
+    return [each.arg for each in signature.args[: len(signature.args) - len(signature.defaults)]]
 
 
 def _recorded(

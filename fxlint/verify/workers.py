@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -31,18 +31,21 @@ Overlay = Mapping[str, bytes]
 _STARTUP_SECONDS = 600
 _STACK_SECONDS = 0.3
 _STRAGGLER_SECONDS = 5
+_ON_RANKS = ("pipeline", "schedule")
 
 
 class Workers:
     """The forks form a tree: torch, then one process for each version of each package, then jobs."""
 
-    def __init__(self, python: Path, project: Project, options: VerifyOptions, with_torchrec: bool) -> None:
+    def __init__(self, python: Path, project: Project, options: VerifyOptions, mentions: Callable[[str], bool]) -> None:
+        """`mentions` tells whether the models' code has a word, so that what it needs is imported only once."""
         if not hasattr(os, "fork"):
             raise UsageError("Verification needs a system with `fork`, such as Linux or macOS.")
         self.project = project
         self.options = options
         self.python = python
-        self._with_torchrec = with_torchrec
+        self._with_torchrec, self._with_stages = mentions("torchrec"), mentions("pipelining")
+        self._gpus = 0
         self._folder = tempfile.TemporaryDirectory(prefix="fxlint-verify-", ignore_cleanup_errors=True)
         self.scratch = Path(self._folder.name)
         self._versions: dict[tuple[str, str], Process] = {}
@@ -100,7 +103,8 @@ class Workers:
         with self._needing_torch():
             self._torch = Process.start(self.python, self.scratch, self._environment)
             if preload:
-                self._torch.call("startup:import_torch", self.project, preload == "torchrec", timeout=_STARTUP_SECONDS)
+                extras = preload == "torchrec", self._with_stages
+                self._torch.call("startup:import_torch", self.project, *extras, timeout=_STARTUP_SECONDS)
         return self._torch
 
     def _choose_device(self, torch: Process) -> bool:
@@ -111,7 +115,7 @@ class Workers:
         self.device = chosen_device(conditions.device, launch.local_size if launch else conditions.world_size, gpus)
         renumbering = visible_from(self.device, gpus, self._environment)
         self._environment |= renumbering
-        self._is_chosen = True
+        self._is_chosen, self._gpus = True, gpus - int(self.device.partition(":")[2] or 0)
         return bool(renumbering)
 
     @contextlib.contextmanager
@@ -128,6 +132,10 @@ class Workers:
     def job_device(self) -> str:
         """`device`, as a worker names it."""
         return self.device.partition(":")[0]
+
+    def has_gpus_for(self, ranks: int) -> bool:
+        launch = self.options.launch
+        return self._gpus >= (launch.local_size if launch and launch.world_size == ranks else ranks)
 
     def _probe(self, parent: Process, operation: str, *arguments: object) -> Any:
         with contextlib.closing(parent.fork()) as process:
@@ -167,11 +175,13 @@ class Workers:
 
     def _attempt(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
         launch, ranks, rendezvous = self.options.launch, [0], ""
-        if name == "pipeline" and launch:
+        if name in _ON_RANKS and launch and launch.world_size != job.conditions.world_size:
+            launch = None  # Each machine then runs all the stages.
+        if name in _ON_RANKS and launch:
             meeting = f"{os.path.basename(job.target.file)}:{job.target.name}:{job.is_original}"
             self._meetings[meeting] += 1
             ranks, rendezvous = [launch.rank], f"fxlint/{meeting}/{self._meetings[meeting]}"
-        elif name == "pipeline":
+        elif name in _ON_RANKS:
             ranks = list(range(job.conditions.world_size))
             rendezvous = os.path.join(tempfile.mkdtemp(dir=job.folder), "store")
         with contextlib.ExitStack() as stack:
@@ -217,7 +227,8 @@ class Workers:
                 return None
             outcomes[processes.index(process)] = outcome
             if outcome.failure:  # the other ranks may be waiting for this one
-                deadline = min(deadline, time.monotonic() + _STRAGGLER_SECONDS)
+                is_blocking = name == "schedule" and outcome.failure.fault == "error"
+                deadline = min(deadline, time.monotonic() + (0 if is_blocking else _STRAGGLER_SECONDS))
         return _merge_ranks([outcomes[rank] for rank in sorted(outcomes)])
 
     def _lost(self, job: str, check: str, what: str, processes: Sequence[Process]) -> Outcome:

@@ -172,3 +172,19 @@ def test_a_long_run_shows_progress_only_on_a_terminal(project):
     project.add_rule("time.sleep(1.1 if file.path.name == 'a.py' else 0)")
     assert re.search(r"Checking.*1/2", project.in_terminal("--no-cache"))
     assert project.run("--no-cache").err == ""
+
+
+def test_sarif_paths_start_at_the_top_of_the_repository(project):
+    project.write("shop/model.py", WRAPPED)
+    project.git("init")
+    (result,) = project.json("--output-format", "sarif", cwd="shop")["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "shop/model.py"
+    assert re.fullmatch(r"[0-9a-f]+:1", result["partialFingerprints"]["primaryLocationLineHash"])
+
+
+@pytest.mark.parametrize("name", ['say "hi".py', "tab\there.py", "new\nline.py", "back\\slash.py", "modèle un.py"])
+def test_git_applies_the_diff_of_an_odd_name(project, fixed_model, name):
+    project.write(name, WRAPPED)
+    project.write("fix.patch", project.run("--diff").raw)
+    project.git("apply", "-p0", "fix.patch")
+    assert project.read(name) == fixed_model

@@ -1,7 +1,10 @@
 """`fxlint record`, and the replay of what it keeps."""
 
 import json
+import os
 import shutil
+import signal
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -184,3 +187,19 @@ def test_a_bad_recording_is_named(tmp_path, members, message):
                 archive.writestr(name, text)
     with pytest.raises(RecordingError, match=message):
         read_manifest(path)
+
+
+@needs_torch
+def test_sigterm_ends_the_command_and_keeps_what_it_showed(tmp_path):
+    script = "import os, time, torch\nfrom library import Wide\nWide(4)(torch.ones(2, 4))\n"
+    write_project(
+        tmp_path, {"library.py": LIBRARY, "train.py": script + "print(os.getpid(), flush=True)\ntime.sleep(300)\n"}
+    )
+    command = [sys.executable, "-m", "fxlint", "record", "--", sys.executable, "train.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        trainer = int(process.stdout.readline())
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM
+    with pytest.raises(ProcessLookupError):
+        os.kill(trainer, 0)
+    assert [read_manifest(path).name for path in tmp_path.glob(".fxlint/recordings/*.zip")] == ["Wide"]

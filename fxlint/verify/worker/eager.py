@@ -21,7 +21,7 @@ def run_original(job: Job, outcome: Outcome) -> None:
     model = subject.build()
     outcome.classes = classes_of(model, job.project)
     outcome.lookups = dict.fromkeys(find_lookups(model), False)
-    outcome.is_capped = subject.tables.is_capped
+    outcome.is_capped, outcome.has_split = subject.tables.is_capped, subject.has_split
     calls = subject.calls()
     model = build_ready(subject, calls)
     vary_uniform_parameters(model)

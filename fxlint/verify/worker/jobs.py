@@ -11,6 +11,8 @@ from fxlint.verify.worker.errors import Unverifiable, failed_with
 from fxlint.verify.worker.fake_cuda import check_fake_cuda
 from fxlint.verify.worker.loading import imported_files
 from fxlint.verify.worker.pipeline import check_pipeline
+from fxlint.verify.worker.schedule import check_schedule
+from fxlint.verify.worker.split_check import check_split
 from fxlint.verify.worker.stages import check_stages
 from fxlint.verify.worker.subject import NotAModel
 from fxlint.verify.worker.tracing import check_trace
@@ -20,6 +22,8 @@ _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
     "eager": run_again,
     "trace": check_trace,
     "stages": check_stages,
+    "split": check_split,
+    "schedule": check_schedule,
     "pipeline": check_pipeline,
     "compile": check_compilers,
     "fake-cuda": check_fake_cuda,

@@ -1,6 +1,8 @@
 """Runs inside the command given to `fxlint record`, and keeps how its modules are built and called."""
 
+import functools
 import hashlib
+import inspect
 import os
 import pickle
 import sys
@@ -33,6 +35,7 @@ class _Recording:
     constructor: bytes
     inputs: list[bytes] = field(default_factory=list)
     calls: int = 0
+    split: bytes = b""
 
 
 class _ThreadState(threading.local):
@@ -78,6 +81,38 @@ class Recorder:
         module_class.__new__ = staticmethod(new)
         module_class.__setstate__ = setstate
         module_class._call_impl = call
+
+    def watch_splits(self, package: Any) -> None:
+        """A model that is cut into stages may never be called whole, so its example stands for a call."""
+        real = package.pipeline
+
+        @functools.wraps(real)
+        def pipeline(*args: Any, **kwargs: Any) -> Any:
+            options = dict(inspect.signature(real).bind(*args, **kwargs).arguments)
+            module, call = (
+                options.pop("module"),
+                Call(tuple(options.pop("mb_args")), options.pop("mb_kwargs", {}) or {}),
+            )
+            if id(module) in self._constructors:
+                with self._lock:
+                    self._note_split(module, call, options)
+            return real(*args, **kwargs)
+
+        package.pipeline = pipeline
+
+    def _note_split(self, module: torch.nn.Module, example: Call, options: dict[str, Any]) -> None:
+        self._recording_for(module)
+        if recording := self._recordings.get((type(module), True, self._constructors[id(module)])):
+            try:
+                recording.split = self._dumps((module.training, options), self._input_limit)
+            except Exception as error:
+                print(
+                    f"fxlint record: the split of a `{recording.manifest.name}` cannot be kept ({describe(error)})",
+                    file=sys.stderr,
+                )
+            recording.inputs.clear()  # Verification takes the first input for the example.
+            if stored := self._store(recording, example):
+                self._keep(recording, stored)
 
     def _note_construction(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         constructor: bytes | str
@@ -170,6 +205,6 @@ class Recorder:
             recording.inputs.append(stored)
             self._variants[manifest.file, manifest.name, manifest.outermost] += len(recording.inputs) == 1
         try:
-            write_recording(recording.path, manifest, recording.constructor, recording.inputs)
+            write_recording(recording.path, manifest, recording.constructor, recording.inputs, recording.split)
         except OSError as error:
             print(f"fxlint record: cannot write {recording.path}: {error.strerror}", file=sys.stderr)

@@ -3,22 +3,22 @@
 import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 
-class _AfterTorchImport:
-    def __init__(self, root: str, folder: str, max_variants: int, max_inputs: int) -> None:
-        self._root = root
-        self._settings = (Path(folder), max_variants, max_inputs)
+class _AfterImport:
+    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+        self._name = name
+        self._action = action
         self._is_searching = False
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if fullname != "torch" or self._is_searching:
+        if fullname != self._name or self._is_searching:
             return None
         self._is_searching = True
         try:
@@ -31,17 +31,19 @@ class _AfterTorchImport:
 
             def execute_then_record(module: ModuleType) -> None:
                 execute(module)
-                self._start()
+                self._action(module)
 
             loader.exec_module = execute_then_record
         return spec
 
-    def _start(self) -> None:
+
+def install(root: str, folder: str, max_variants: int, max_inputs: int) -> None:
+    def start(torch: ModuleType) -> None:
         from fxlint.verify.protocol import Project
         from fxlint.verify.worker.recorder import Recorder
 
-        Recorder(Project(self._root), *self._settings).install()
+        recorder = Recorder(Project(root), Path(folder), max_variants, max_inputs)
+        recorder.install()
+        sys.meta_path.insert(0, _AfterImport("torch.distributed.pipelining", recorder.watch_splits))
 
-
-def install(root: str, folder: str, max_variants: int, max_inputs: int) -> None:
-    sys.meta_path.insert(0, _AfterTorchImport(root, folder, max_variants, max_inputs))
+    sys.meta_path.insert(0, _AfterImport("torch", start))

@@ -15,16 +15,17 @@ from fxlint.verify.worker import overlay
 
 # torch imports these on first use, which would be once in every job.
 _LAZY_TORCH_MODULES = ("torch._dynamo", "torch.fx.passes.split_module", "torch.fx.experimental.symbolic_shapes")
+_FOR_STAGES = ("torch.distributed.pipelining", "torch.export._trace", "torch.export._unlift", "torch._inductor.config")
 
 
-def import_torch(project: Project, with_torchrec: bool) -> None:
+def import_torch(project: Project, with_torchrec: bool, with_stages: bool) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     gc.disable()
     import torch
 
     torch.set_num_threads(1)  # a process that has used OpenMP threads cannot be forked
-    names = [*_LAZY_TORCH_MODULES, "fxlint.verify.worker.jobs"]
+    names = [*_LAZY_TORCH_MODULES, *_FOR_STAGES * with_stages, "fxlint.verify.worker.jobs"]
     if with_torchrec and _is_library("torchrec", project):
         names.append("torchrec.distributed.train_pipeline")
     for name in names:

@@ -5,6 +5,7 @@ import functools
 import inspect
 import itertools
 import os
+import random
 import re
 import sys
 from collections.abc import Callable
@@ -15,7 +16,7 @@ import torch
 from torch import nn
 
 from fxlint.verify.protocol import Job
-from fxlint.verify.recordings import RecordingError, read_manifest, read_pickles
+from fxlint.verify.recordings import RecordingError, read_manifest, read_pickles, read_split
 from fxlint.verify.worker import inference, pickling
 from fxlint.verify.worker.devices import seed, select_device
 from fxlint.verify.worker.errors import Unverifiable, describe, is_out_of_memory
@@ -52,13 +53,19 @@ class Subject:
         select_device(self.job)  # the user's imports may have turned TF32 on
         return model.to(device)
 
-    def call_of_size(self, size: int) -> Call:
+    def call_of_size(self, size: int, draw: int = 0) -> Call:
+        """Another `draw` gives other data."""
         if self.job.target.origin == "recorded":
             first = self.calls()[0]
-            return take_rows(first, [row % (count_rows(first) or 1) for row in range(size)])
+            return take_rows(first, random.Random(draw).choices(range(count_rows(first) or 1), k=size))
         make = self._maker
-        seed(size)
+        seed(size + (draw << 16))
         return _as_call(make(size))
+
+    @property
+    def has_split(self) -> bool:
+        target = self.job.target
+        return bool(target.split or (target.recording and read_split(Path(target.recording))))
 
     @functools.cached_property
     def _maker(self) -> Any:

@@ -1,0 +1,203 @@
+"""What the CUDA path relies on, as far as the CPU and the meta device can show it. `test_gpu.py` has the rest."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from importlib.util import find_spec
+
+import pytest
+
+from fxlint.errors import UsageError
+from fxlint.verify.device_choice import chosen_device, visible_from
+from fxlint.verify.protocol import Conditions, Job, Project, Target
+from verify.dense_models import SMALL
+from verify.sparse_models import DATA, FIXED
+from verify.support import Verification, edited, fxlint, needs_torch, needs_torchrec, write_project
+
+if find_spec("torch"):
+    import torch
+
+    from fxlint.verify.worker.subject import Subject, for_device
+    from fxlint.verify.worker.values import Call, keeps_lengths_on_cpu, kept_on_device, moved
+
+    META = torch.device("meta")
+
+_LISTS_A_GPU = """\
+import importlib.util
+
+if importlib.util.find_spec("fxlint.verify.worker.startup"):
+    from fxlint.verify.worker import startup
+
+    startup.count_gpus = lambda: 1
+"""
+
+
+def python(code, **options):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("wanted", "ranks", "gpus", "device"),
+    [("auto", 1, 0, "cpu"), ("auto", 2, 1, "cpu"), ("auto", 2, 2, "cuda:0"), ("cuda:1", 1, 2, "cuda:1")],
+)
+def test_the_choice_of_device(wanted, ranks, gpus, device):
+    assert chosen_device(wanted, ranks, gpus) == device
+
+
+def test_too_few_gpus_are_an_error_that_names_the_cpu():
+    with pytest.raises(UsageError, match="--device cpu"):
+        chosen_device("cuda:1", 2, 2)
+
+
+def test_the_chosen_gpu_becomes_the_first():
+    assert visible_from("cuda:0", 3, {}) == {}
+    assert visible_from("cuda:1", 3, {}) == {"CUDA_VISIBLE_DEVICES": "1,2"}
+    assert visible_from("cuda:1", 2, {"CUDA_VISIBLE_DEVICES": "GPU-a,GPU-b"}) == {"CUDA_VISIBLE_DEVICES": "GPU-b"}
+
+
+@needs_torch
+def test_auto_falls_back_where_a_listed_gpu_cannot_be_opened(tmp_path):
+    write_project(tmp_path, {"small.py": SMALL, "driver/sitecustomize.py": _LISTS_A_GPU})
+    hidden = {"PYTHONPATH": str(tmp_path / "driver"), "CUDA_VISIBLE_DEVICES": ""}
+    run = Verification(tmp_path, "small.py", device="auto", env=hidden)
+    assert (run["small"]["status"], run["small"]["device"]) == ("passed", "cpu")
+    assert "the GPU cannot be used" in run.stderr
+    assert "--device cpu" in fxlint(tmp_path, "verify", "small.py", "--device", "cuda", env=hidden).stderr
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    "setting", ["torch.set_float32_matmul_precision('high')", "torch.backends.fp32_precision = 'tf32'"]
+)
+def test_strict_settings_undo_the_users(setting):
+    assert (
+        python(f"""
+import torch
+from fxlint.verify.worker.devices import make_cuda_deterministic
+{setting}
+make_cuda_deterministic()
+cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+assert torch.get_float32_matmul_precision() == "highest"
+assert "tf32" not in (cuda.matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)
+assert not (cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled())
+print(torch.are_deterministic_algorithms_enabled(), torch.utils.deterministic.fill_uninitialized_memory)
+""")
+        == "True False\n"
+    )
+
+
+@needs_torch
+def test_recorded_constructor_arguments_follow_the_device():
+    class Scaled(torch.nn.Module):
+        def __init__(self, scales, device, name):
+            pass
+
+    (scales, device, name), _ = for_device(Scaled, Call(([torch.ones(2)], "cpu", "cpu"), {}), META)
+    assert (scales[0].device, device, name) == (META, "meta", "cpu")
+
+
+@needs_torch
+def test_lengths_can_stay_on_the_cpu():
+    token = keeps_lengths_on_cpu.set(True)
+    rows, lengths = moved((torch.ones(2, 3), torch.tensor([3, 2])), META)
+    keeps_lengths_on_cpu.reset(token)
+    assert (rows.device.type, lengths.device.type) == ("meta", "cpu")
+
+
+@needs_torchrec
+def test_a_nested_batch_moves_itself_under_the_pipeline():
+    from torchrec.streamable import Pipelineable
+
+    from fxlint.verify.worker.adapter import Arguments
+
+    class Batch(Pipelineable):
+        def __init__(self, rows, sizes):
+            self.rows, self.sizes = rows, sizes
+
+        def to(self, device, non_blocking):
+            return Batch(self.rows.to(device), self.sizes)
+
+        def record_stream(self, stream):
+            pass
+
+    (held,) = Arguments(Call(([Batch(torch.ones(2), torch.ones(2))],), {})).to(META).args[0]
+    assert (held.rows.device.type, held.sizes.device.type) == ("meta", "cpu")
+
+
+@needs_torch
+def test_results_are_kept_without_a_copy_to_the_host():
+    assert kept_on_device({"loss": torch.ones(2, device=META)})["loss"].is_meta
+
+
+def subject_on_meta(folder, source, origin, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    file = write_project(folder, {f"{folder.name}.py": source}).resolve() / f"{folder.name}.py"
+    target = Target(origin, str(file), "Small", f"{file}:build", f"{file}:inputs")
+    subject = Subject(Job(target, Project(str(file.parent)), replace(Conditions(), device="cpu"), str(folder)))
+    subject.device = META
+    return subject
+
+
+@needs_torch
+def test_a_factory_is_told_the_device(tmp_path, monkeypatch):
+    told = edited(SMALL, "build():\n    return Small()", "build(device):\n    return nn.ReLU(device.type == 'meta')")
+    assert subject_on_meta(tmp_path, told, "factory", monkeypatch).build().inplace
+
+
+@needs_torch
+def test_inputs_are_guessed_on_the_cpu(tmp_path, monkeypatch):
+    picky = edited(SMALL, "        return self.layer", "        assert x.is_cpu\n        return self.layer")
+    assert len(subject_on_meta(tmp_path, picky, "inferred", monkeypatch).calls()) == len(Conditions().batch_sizes)
+
+
+@needs_torch
+def test_backward_runs_where_its_lines_are_seen():
+    from fxlint.verify.worker.observe import Case, Depth, observe
+
+    model, threaded = torch.nn.Linear(2, 2), []
+    model.weight.register_hook(lambda _: threaded.append(torch.autograd.is_multithreading_enabled()))
+    observe(model, model, Call((torch.ones(1, 2),), {}), Case(True, 0), Depth.INPUTS, torch.device("cpu"))
+    assert threaded == [False]
+
+
+@needs_torchrec
+def test_steps_are_timed_on_large_batches_without_reseeding(tmp_path):
+    watched = (
+        edited(FIXED, "        logits =", "        SIZES.append(batch.dense.size(0))\n        logits =")
+        + "SIZES = []\n"
+    )
+    write_project(tmp_path, {"shop_data.py": DATA, "fixed.py": watched})
+    printed = python(
+        """
+import os, sys, torch
+from fxlint.verify.protocol import *
+from fxlint.verify.worker import eager, pipeline, reference, subject
+file = os.path.realpath("fixed.py")
+target, here = Target("factory", file, "", f"{file}:build", f"{file}:inputs"), os.path.dirname(file)
+job = Job(target, Project(here), Conditions(device="cpu"), here, rendezvous=f"{here}/store")
+eager.run_original(job, Outcome())
+replay = reference.Replay(subject.Subject(job), reference.Reference.load(job))
+run, sizes = pipeline._PipelineRun(replay, Outcome()), sys.modules["fixed"].SIZES
+for time in (lambda: eager.time_step(replay.model(), replay), lambda: run.time_step(replay.calls)):
+    print(time() > 0, sizes[-1], torch.initial_seed())
+""",
+        cwd=tmp_path,
+    )
+    assert printed.splitlines() == ["True 256 0"] * 2
+
+
+@needs_torchrec
+def test_a_pipeline_that_is_stale_on_purpose_is_compared_in_its_first_step(tmp_path):
+    own = """\
+        from torchrec.distributed import TrainPipelineSparseDist
+
+        class Stale(TrainPipelineSparseDist):
+            def __init__(self, *args, start_batch=900, **options):
+                assert start_batch == 0
+                super().__init__(*args, **options)
+        """
+    write_project(tmp_path, {"shop_data.py": DATA, "fixed.py": FIXED, "own.py": own}, 'pipeline = "own:Stale"')
+    (training,) = (each for each in Verification(tmp_path, "fixed.py")["fixed"]["checks"] if each["name"] == "training")
+    assert training["status"] == "passed" and "stale by design" in training["detail"]

@@ -1,0 +1,103 @@
+"""`--test-command`: the user's own tests as the gate."""
+
+import pytest
+
+from verify.support import Verification, checks, contents, edited, fxlint, needs_torch, write_project
+
+pytestmark = needs_torch
+
+PRICES = "def gross(net):\n    return net * 1.2\n\n\ndef rounded(price):\n    return round(price)\n"
+TESTS = """\
+import unittest
+
+from prices import gross, rounded
+
+
+class Prices(unittest.TestCase):
+    def test_gross(self):
+        assert gross(10) == 12
+
+    def test_broken_all_along(self):
+        assert rounded(2.5) == 3
+"""
+
+MODELS = """\
+import torch
+from torch import nn
+
+
+class Counted(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+
+    def forward(self, x):
+        return x / len(x)
+
+
+class Halved(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+
+    def forward(self, x):
+        return x[: len(x) // 2]
+
+
+class Untested(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+
+    def forward(self, x):
+        return x * len(x)
+"""
+MODEL_TESTS = """\
+import torch
+from models import Counted, Halved
+
+
+def test_counted():
+    assert Counted(1)(torch.ones(2)).sum() == 1
+
+
+def test_halved_takes_a_list():
+    assert Halved(1)([1, 2]) == [1]
+"""
+TYPED = MODELS.replace("self, x)", "self, x: torch.Tensor)")
+
+
+def against(folder, prices, command):
+    write_project(folder / "before", {"prices.py": PRICES, "test_prices.py": TESTS})
+    after = write_project(folder / "after", {"prices.py": prices, "test_prices.py": TESTS})
+    untouched = contents(after)
+    (report,) = Verification(after, "--against", folder / "before", "--test-command", command).models
+    assert contents(after) == untouched
+    return report
+
+
+@pytest.mark.parametrize("command", ["pytest -q", "python -m unittest"])
+def test_only_a_new_failure_is_blamed(tmp_path, command):
+    report = against(tmp_path, edited(PRICES, "1.2", "1.3"), command)
+    assert report["status"] == "failed"
+    assert "test_gross" in report["reason"] and "all_along" not in report["reason"]
+
+
+def test_an_old_failure_does_not_stop_a_right_change(tmp_path):
+    report = against(tmp_path, edited(PRICES, "net * 1.2", "1.2 * net"), "pytest -q")
+    assert checks(report)["tests"]["detail"] == "1 test passed; 1 test failed as on the original"
+
+
+def test_tests_that_are_no_longer_collected_are_a_failure(tmp_path):
+    assert "no longer ran" in against(tmp_path, edited(PRICES, "def rounded", "def whole"), "pytest -q")["reason"]
+
+
+def test_a_command_that_cannot_see_the_other_version_is_refused(tmp_path):
+    done = fxlint(write_project(tmp_path, {"prices.py": PRICES}), "verify", "--test-command", "python -I -c pass")
+    assert done.returncode == 2 and "PYTHONPATH" in done.stderr
+
+
+def test_the_fix_at_fault_and_the_one_that_no_test_runs_are_withheld(tmp_path):
+    write_project(tmp_path, {"models.py": TYPED, "test_models.py": MODEL_TESTS}, 'test-command = "pytest -q"')
+    done = fxlint(tmp_path, "--fix", "--unsafe-fixes", "--verify", "--device", "cpu")
+    assert done.returncode == 1
+    assert "at fault: `pytest -q` fails `tests`: 1 test failed: `test_models.py::test_halved" in done.stderr
+    assert "1 fix verified, 2 not written." in done.stderr and "unverified" in done.stderr
+    assert (tmp_path / "models.py").read_text() == edited(TYPED, "x / len(x)", "x / x.size(0)")
