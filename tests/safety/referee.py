@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 import fxlint
 
 SHAPES = ((2, 4), (3, 2), (1, 5), (2, 0))
+_MODULES = ("use", "network", "tools", "recdata")
 
 
 class Raised(str):
@@ -70,7 +71,11 @@ def _outcome(step):
     torch.manual_seed(0)
     if "torch._dynamo" in sys.modules:
         torch.compiler.reset()
-        torch._dynamo.symbolic_convert._import_module.cache_clear()  # Every project's files have the same names.
+        # Every project's files have the same names, and the compiler keeps modules by name.
+        torch._dynamo.symbolic_convert._import_module.cache_clear()
+        for wrappers in (torch._dynamo.external_utils, torch.utils._contextlib):
+            for name in _MODULES:
+                vars(wrappers).pop(f"__import_{name}", None)
     try:
         return step()
     except Exception as error:
@@ -98,7 +103,7 @@ def _importing_from(root):
         yield
     finally:
         sys.path.remove(str(root))
-        for name in ("use", "network", "tools", "recdata"):
+        for name in _MODULES:
             sys.modules.pop(name, None)
         for key in [key for key in wraps if key not in known and str(root) in str(wraps[key].get("__file__"))]:
             del wraps[key]

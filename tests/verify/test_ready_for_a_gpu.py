@@ -181,11 +181,14 @@ eager.run_original(job, Outcome())
 replay = reference.Replay(subject.Subject(job), reference.Reference.load(job))
 run, sizes = pipeline._PipelineRun(replay, Outcome()), sys.modules["fixed"].SIZES
 for time in (lambda: eager.time_step(replay.model(), replay), lambda: run.time_step(replay.calls)):
-    print(time() > 0, sizes[-1], torch.initial_seed())
+    seeds, manual_seed = [], torch.manual_seed
+    torch.manual_seed = lambda seed: seeds.append(seed) or manual_seed(seed)
+    print(time() > 0, sizes[-1], len(seeds) < eager.TIMED_STEPS)
+    torch.manual_seed = manual_seed
 """,
         cwd=tmp_path,
     )
-    assert printed.splitlines() == ["True 256 0"] * 2
+    assert printed.splitlines() == ["True 256 True"] * 2
 
 
 @needs_torchrec

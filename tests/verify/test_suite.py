@@ -100,4 +100,4 @@ def test_the_fix_at_fault_and_the_one_that_no_test_runs_are_withheld(tmp_path):
     assert done.returncode == 1
     assert "at fault: `pytest -q` fails `tests`: 1 test failed: `test_models.py::test_halved" in done.stderr
     assert "1 fix verified, 2 not written." in done.stderr and "unverified" in done.stderr
-    assert (tmp_path / "models.py").read_text() == edited(TYPED, "x / len(x)", "x / x.size(0)")
+    assert (tmp_path / "models.py").read_text() == edited(TYPED, "x / len(x)", "x / x.shape[0]")

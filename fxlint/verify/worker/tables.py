@@ -50,7 +50,7 @@ class Tables:
             bound = signature.bind(*args, **kwargs)
             if "device" in signature.parameters:
                 bound.arguments["device"] = device
-            for table in bound.arguments.get("tables", ()):
+            for table in bound.arguments.get("tables") or bound.arguments.get("embedding_configs", ()):
                 table.num_embeddings = self._capped(table.num_embeddings)
             if "zch_size" in bound.arguments:
                 bound.arguments["zch_size"] = self._capped(bound.arguments["zch_size"])
