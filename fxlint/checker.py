@@ -57,6 +57,7 @@ class _Answers(NamedTuple):
     limits: list[str]
     parts: list[Part]
     unresolved: list[tuple[str, str]]
+    uncut: list[tuple[str, str]]
 
 
 class _Failure(NamedTuple):
@@ -160,6 +161,7 @@ class Checker:
         seen: set[Part] = set()
         reached: set[str] = set()
         unresolved: set[tuple[str, str]] = set()
+        uncut: set[tuple[str, str]] = set()
         try:
             for model in self._models.traces(scope, only_targets=only_targets):
                 reached.update(self._models.classes_reached(model))
@@ -167,9 +169,10 @@ class Checker:
                     waiting += _still_needed([(part, answers)])
                     result.crashes += answers.crashes
                     unresolved.update(answers.unresolved)
-                    is_telling = answers.candidates or answers.limits
+                    is_telling = answers.candidates or answers.limits or answers.uncut
                     if is_telling and self._models.is_settled(part, scope):
                         continue
+                    uncut.update(answers.uncut)
                     result.exhausted += [(part.name, limit) for limit in answers.limits]
                     result.lookups += answers.lookups if part is model else ()
                     is_moot = answers.candidates and self._models.is_left_alone(part)
@@ -177,7 +180,10 @@ class Checker:
                         if not self._project.is_installed(finding.span.path):
                             candidates.setdefault((candidate, part.target), finding)
             defined = self._models.classes_defined(scope)
-            result.coverage = Coverage(tuple(defined), tuple(sorted(reached)), tuple(sorted(unresolved)))
+            uncut.update(self._models.unresolved_stages(scope))
+            result.coverage = Coverage(
+                tuple(defined), tuple(sorted(reached)), tuple(sorted(unresolved)), 0, tuple(sorted(uncut))
+            )
         except UsageError:
             raise
         except Exception:
@@ -212,7 +218,7 @@ class Checker:
         limits = [limit for each in linked for limit in each.limits]
         parts = list(dict.fromkeys(part for each in linked for part in each.parts))
         answers = _Answers(
-            [], [], [], limits, parts, [call for each in linked for call in each.derived(unresolved_calls)]
+            [], [], [], limits, parts, [call for each in linked for call in each.derived(unresolved_calls)], []
         )
         try:
             for found, reach in trace.gathered(self._ask_rules).items():
@@ -225,6 +231,7 @@ class Checker:
                     targets = (trace.target.name,) if trace.target else ()
                     answers.candidates.append((found, replace(finding, targets=targets, needs=needs.of(found.place))))
             answers.lookups.extend(_verdicts(trace))
+            answers.uncut.extend(_unread_cuts(trace))
         except Exhausted as limit:
             limits.append(str(limit))
         return answers
@@ -269,6 +276,15 @@ def _verdicts(trace: Trace) -> Iterator[LookupVerdict]:
 
         for name, verdict in trace.derived(verdicts):
             yield LookupVerdict(trace.scope.file.path, trace.name, name, *verdict)
+
+
+def _unread_cuts(trace: Trace) -> Iterator[tuple[str, str]]:
+    if trace.staging:
+        from fxlint.queries.stages.partition import Partition
+
+        partition = trace.derived(Partition)
+        if reason := partition.unread or partition.assumed:
+            yield trace.target.name if trace.target else trace.name, reason
 
 
 def _worst(lookups: list[LookupVerdict], path: Path, project: Project) -> list[LookupVerdict]:

@@ -20,7 +20,7 @@ class Survey(NamedTuple):
     pipeline_files: tuple[str, ...] = ()
     """The files that may hand a model to a train pipeline."""
     tracing_files: tuple[str, ...] = ()
-    """Those that may hand one to an fx tracer."""
+    """Those that may hand one to an fx tracer, or cut one into stages."""
     wrappers: tuple[Wrapper, ...] = ()
 
     @property
@@ -48,3 +48,5 @@ class Coverage(NamedTuple):
     """The traced calls into imports that were not found: the package, and the place of the call."""
     passed_over: int = 0
     """The files with further variants of a declared target, which a run on part of the project has not traced."""
+    uncut: tuple[tuple[str, str], ...] = ()
+    """The models under `pipeline` whose cuts could not be read, each with the reason."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-TracerChoice = Literal["auto", "torchrec", "fx"]
+TracerChoice = Literal["auto", "torchrec", "fx", "stages"]
 COMPILERS = ("script", "trace", "compile")
 REFERENCE = re.compile(r"(?:[^\W\d][\w.]*|[^:]+\.py):[^\W\d][\w.]*")
 """`package.module:Name` or `folder/file.py:Name`."""
@@ -31,6 +31,7 @@ class DeclaredTarget:
     environment: tuple[tuple[str, str], ...] = ()
     pipeline_postproc: bool | None = None
     apply_jit: bool = False
+    split_spec: tuple[tuple[str, str], ...] | None = None
 
     def references(self) -> list[str]:
         """The classes and functions that its arguments name."""

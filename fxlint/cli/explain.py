@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @analysis_options
 @config_options
 def explain(target: str, style: str, **options: Any) -> None:
-    """Draw each model as a tree, with the route from the batch and the verdict for each lookup."""
+    """Draw each model: its lookups with their routes and verdicts, or its stages."""
     from fxlint.checker import Checker
     from fxlint.config.inclusion import discover
     from fxlint.engine.tasks import owners_reaching

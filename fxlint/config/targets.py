@@ -1,5 +1,6 @@
 """Reads the `[[targets]]` of a configuration."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from fxlint.options import REFERENCE, DeclaredTarget, Table
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "root": ((str,), 'a class or function, as in "package.module:Name" or "folder/file.py:Name"'),
     "name": ((str,), "a string"),
-    "tracer": ((str,), '"torchrec" or "fx"'),
+    "tracer": ((str,), '"torchrec", "fx" or "stages"'),
     "arguments": ((dict,), "a table"),
     "with-subclasses": ((bool,), "true or false"),
     "training": ((bool,), "true or false"),
@@ -18,6 +19,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "environment": ((dict,), "a table of strings"),
     "pipeline-postproc": ((bool,), "true or false"),
     "apply-jit": ((bool,), "true or false"),
+    "split-spec": ((dict,), 'a table such as { "layers.2" = "BEGINNING", head = "END" }'),
 }
 
 
@@ -38,6 +40,10 @@ def _target(table: dict[str, Any], origin: Path, number: int) -> DeclaredTarget:
         raise UsageError(f"{where} has no `root`.")
     values = {key.replace("-", "_"): _frozen(value) for key, value in table.items()}
     values["environment"] = tuple(sorted((name, str(text)) for name, text in table.get("environment", {}).items()))
+    if "split-spec" in table:
+        if values.setdefault("tracer", "stages") != "stages":
+            raise UsageError(f'{where}: `split-spec` needs `tracer = "stages"`.')
+        values["split_spec"] = tuple((name, edge.upper()) for name, edge in _dotted(table["split-spec"]))
     return DeclaredTarget(origin=origin, **values)
 
 
@@ -48,9 +54,17 @@ def _is_valid(key: str, value: Any) -> bool:
         return bool(REFERENCE.fullmatch(str(value)))
     if key == "environment" and isinstance(value, dict):
         return all(type(each) in (str, int) for each in value.values())
+    if key == "split-spec" and isinstance(value, dict):
+        return all(isinstance(edge, str) and edge.upper() in ("BEGINNING", "END") for _, edge in _dotted(value))
     if isinstance(value, list):
         return all(isinstance(each, str) and each for each in value)
-    return key != "tracer" or value in ("torchrec", "fx")
+    return key != "tracer" or value in ("torchrec", "fx", "stages")
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML takes a dotted key without quotes for nested tables."""
+    for key, value in table.items():
+        yield from _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 def _frozen(value: Any) -> Any:

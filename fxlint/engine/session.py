@@ -47,7 +47,8 @@ class State:
         every = [outcome.coverage for outcome in self.outcomes.values()]
         reached = {name for each in every for name in each.reached}
         unresolved = sorted({call for each in every for call in each.unresolved})
-        return Coverage(defined, tuple(reached), tuple(unresolved), self.passed_over)
+        uncut = sorted({model for each in every for model in each.uncut})
+        return Coverage(defined, tuple(reached), tuple(unresolved), self.passed_over, tuple(uncut))
 
 
 class Session:

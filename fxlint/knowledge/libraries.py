@@ -4,7 +4,7 @@ import re
 import sys
 from functools import cache
 
-from fxlint.knowledge import entry_points
+from fxlint.knowledge import entry_points, pipelining
 from fxlint.knowledge.pipeline_classes import SIGNATURES
 
 NEVER_READ = frozenset(sys.stdlib_module_names) | {
@@ -146,7 +146,7 @@ def canonical(name: str) -> str:
         return f"torch.nn.{last}"
     if package.partition(".")[0] == "torchrec" and f"torchrec.{last}" in _TORCHREC_BY_NAME:
         return f"torchrec.{last}"
-    if entry := entry_points.canonical(package, last):
+    if entry := entry_points.canonical(package, last) or pipelining.canonical(package, last):
         return entry
     if package == "typing_extensions":
         return f"typing.{last}"
@@ -210,6 +210,11 @@ _RANDOM = re.compile(
     r"(random|secrets|uuid|numpy\.random|torch\.distributions|torch\.nn\.init)\..*"
     r"|torch\.(.*\.)?(rand\w*|bernoulli|multinomial|normal|poisson|\w*dropout\w*|gumbel_softmax|rrelu|manual_seed)"
 )
+
+TORCH_DRAWS = re.compile(
+    r"torch\.(nn\.functional\.)?(rand\w*|bernoulli|multinomial|normal|poisson|\w*dropout\w*|gumbel_softmax)"
+)
+PYTHON_DRAWS = re.compile(r"(random|numpy\.random)\.(?!seed|[gs]et_?state|default_rng)[a-z_]+")
 
 
 def is_random(name: str) -> bool:

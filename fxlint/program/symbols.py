@@ -14,6 +14,7 @@ from fxlint.budget import check_search
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
 from fxlint.program.definitions import Function, Library, Namespace, Value, home_of
+from fxlint.source import syntax
 from fxlint.source.project import Filter, Location, Project
 from fxlint.source.scope import Binding, Mention, PerScope, Scope, flattened
 from fxlint.source.search import occurrences
@@ -45,6 +46,9 @@ class Variable(Value):
             return None
         if isinstance(statement, ast.Assign) and all(isinstance(target, ast.Name) for target in statement.targets):
             return statement.value
+        if isinstance(statement, ast.Assign):
+            target = next((each for each in syntax.names_in(statement, ast.Store) if each.id == self.name), None)
+            return target and syntax.assigned_to(self.scope.file, target)
         return statement.value if isinstance(statement, ast.AnnAssign) else None
 
 

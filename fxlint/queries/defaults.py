@@ -7,7 +7,7 @@ import ast
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
 from fxlint.source import syntax
-from fxlint.trace.record import Trace
+from fxlint.trace.record import Site, Trace
 from fxlint.trace.values import Config, Const, Module, options
 
 
@@ -71,3 +71,21 @@ def _constructions(cls: Class) -> list[ast.Call]:
     if cls.scope.file.text.count(f"{cls.name}(") < 2:  # the first is the class statement
         return []
     return [n for n in syntax.walk(cls.scope.file.tree) if isinstance(n, ast.Call) and last_name(n) == cls.name]
+
+
+def is_switched_off(trace: Trace, site: Site) -> bool:
+    """Whether the site is reached only when some setting that is off by default is true."""
+    for frame in {each.frame for each in site.chain()}:
+        settings = (v for node in frame.seen if isinstance(node, ast.Attribute) for v in frame.values(node))
+        for setting in {value for value in settings if isinstance(value, Config)}:
+            is_true = trace.facts.get((setting, "true"))
+            if is_true and not trace.can_happen(site.when, trace.conditions.negate(is_true)) and is_off(trace, setting):
+                return True
+    return False
+
+
+def depends_on_mode(trace: Trace, layer: Module) -> bool:
+    """Of one of torch's layers."""
+    if "Dropout" in layer.type_name:
+        return not _has_zero_rate(trace, layer)
+    return "BatchNorm" in layer.type_name or layer.type_name == "RReLU" or layer.type_name.startswith("Transformer")

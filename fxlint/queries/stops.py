@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fxlint.knowledge.operations import Kind
 from fxlint.queries.needs import Needs, Place, place_of
 from fxlint.source import syntax
 from fxlint.trace.arguments import unstorable
@@ -45,13 +46,21 @@ def stops_of(trace: Trace) -> list[Stop]:
     found: dict[tuple[ast.AST, Obstacle], Stop] = {}
     for event in sorted(events, key=trace.order):
         stop = _stop_for(event)
-        stop = _lost_wrap(trace, stop) or stop
+        stop = (not trace.staging and _lost_wrap(trace, stop)) or stop
         key = (_whole_test(stop), stop.obstacle)
         if key not in found:
             found.update({key: stop} if trace.can_happen(stop.when) else {})
         elif trace.outer:  # a caller may rule out the first way there, and not this one
             found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
+    if trace.staging:
+        return [stop for stop in found.values() if not _is_deferred(stop)]
     return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace)]
+
+
+def _is_deferred(stop: Stop) -> bool:
+    """torch.export turns a bare assertion on a number into a check at run time."""
+    is_bare = isinstance(stop.parent, ast.Assert) and stop.parent.msg is None
+    return is_bare and stop.value is not None and stop.value.kind is Kind.NUMBER
 
 
 def stop_sites(trace: Trace) -> dict[Site, tuple[str, ...]]:

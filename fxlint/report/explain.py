@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from fxlint.phrases import only_if
+from fxlint.phrases import counted, only_if
 from fxlint.queries.pipeline.outline import ModelOutline, ModuleOutline
+from fxlint.queries.stages.outline import StageOutline
 from fxlint.report.terminal import Line
 
+_TRACERS = {"fx": "torch.fx", "stages": "torch.distributed.pipelining"}
 _VERDICT_STYLES = {"pipelined": "bold green", "unknown": "bold yellow"}
 
 
@@ -25,6 +27,8 @@ def as_json(models: Sequence[ModelOutline]) -> str:
             "stops": [{"filename": str(at.path), **at.start._asdict(), "needs": n} for at, n in model.stops.items()],
             "lookups": list(_lookups(model.root, ())),
             "tree": asdict(model.root),
+            "stages": [asdict(stage) for stage in model.stages],
+            "unread_cuts": model.unread_cuts,
         }
         for model in models
     ]
@@ -33,7 +37,7 @@ def as_json(models: Sequence[ModelOutline]) -> str:
 
 def as_tree(models: Sequence[ModelOutline]) -> Iterator[Line]:
     for index, model in enumerate(models):
-        tracer = f"TorchRec {model.torchrec_version}" if model.torchrec_version else "torch.fx"
+        tracer = f"TorchRec {model.torchrec_version}" if model.torchrec_version else _TRACERS[model.tracer]
         built = f", as built by {model.built_by}" if model.built_by else ""
         yield from [[]] * bool(index)
         yield [(model.name, "bold"), (f"  {os.path.relpath(model.path)}:{model.row}, traced by {tracer}{built}", "dim")]
@@ -42,7 +46,20 @@ def as_tree(models: Sequence[ModelOutline]) -> Iterator[Line]:
         for span, needs in model.stops.items():
             place = f" at {os.path.relpath(span.path)}:{span.start.row}{only_if(needs)}"
             yield [("tracing stops", "bold yellow" if needs else "bold red"), (place, "")]
-        yield from _children(model.root, "")
+        if model.unread_cuts:
+            yield [("the cuts could not be read", "bold yellow"), (f": {model.unread_cuts}", "")]
+        yield from _stages(model.stages) if len(model.stages) > 1 else _children(model.root, "")
+
+
+def _stages(stages: Sequence[StageOutline]) -> Iterator[Line]:
+    for index, stage in enumerate(stages):
+        is_last = stage is stages[-1]
+        size = "" if stage.parameters is None else f"  {counted(stage.parameters, 'parameter')}"
+        size += "" if stage.share is None else f" ({stage.share:.0%})"
+        yield [("└── " if is_last else "├── ", "dim"), (f"stage {index}", "bold"), (size, "")]
+        rows = [("starts at", stage.starts_at), *(("receives", each) for each in stage.receives)]
+        for label, text in (*rows, ("modules", ", ".join(stage.modules))):
+            yield from [[(f"{'    ' if is_last else '│   '}{label}: ", "dim"), (text, "")]] if text else []
 
 
 def _children(parent: ModuleOutline, prefix: str) -> Iterator[Line]:

@@ -39,6 +39,9 @@ def _gaps(seen: Coverage) -> Iterator[str]:
     if seen.passed_over:
         files = counted(seen.passed_over, "more file")
         yield f"The targets were traced in a sample of their variants. Those in {files} are left to a whole run."
+    if seen.uncut:
+        yield f"The cuts of {counted(len(seen.uncut), 'model')} could not be read. `fxlint verify` runs the real ones."
+        yield from (f"  {model}: {reason}." for model, reason in seen.uncut[:_MAX_NAMED])
     if seen.unresolved:
         calls, modules = counted(len(seen.unresolved), "traced call"), _some(module for module, _ in seen.unresolved)
         yield (

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from fxlint.knowledge import entry_points, libraries
@@ -17,8 +19,10 @@ from fxlint.source.scope import Scope
 from fxlint.targets.handovers import Handover
 from fxlint.targets.reach import Made, Reach, copies_the_pipeline
 from fxlint.targets.skimmer import Skimmer
+from fxlint.targets.staging import StageSkimmer
 from fxlint.trace import tree
 from fxlint.trace.record import PipelineBuilt, Site, Target, Trace
+from fxlint.trace.staging import Staging
 from fxlint.trace.values import Module, leaves
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import NO_SHARING, Sharing
@@ -39,6 +43,12 @@ class Model(NamedTuple):
     target: Target | None = None
     pipelines: tuple[PipelineBuilt, ...] = ()
     has_undecided_leaves: bool = False
+    staging: Staging | None = None
+
+
+class Builder(NamedTuple):
+    code: Code
+    skimmer: type[Skimmer]
 
 
 class Builders:
@@ -53,10 +63,10 @@ class Builders:
         A test assembles and traces models for all kinds of purposes, so there only a pipeline counts.
         """
         wanted &= Made.PIPELINE if is_test_file(scope.file.path, scope.root) else wanted
-        for code in self.builders(scope, wanted):
-            yield from self._run(code, scope, wanted)
+        for builder in self.builders(scope, wanted):
+            yield from self._run(builder, scope, wanted)
 
-    def builders(self, scope: Scope, wanted: Made) -> list[Code]:
+    def builders(self, scope: Scope, wanted: Made) -> list[Builder]:
         body, builds = scope.file.tree.body, self._reach.builds
         # Reach stops at a pipeline, whatever else there may be.
         wanted |= Made.PIPELINE if wanted else wanted
@@ -65,30 +75,31 @@ class Builders:
         for cls in self._summaries.symbols.classes_in(scope):
             if not (cls.is_module or cls.lineage & _NOT_BUILDERS or copies_the_pipeline(cls)):
                 functions += [Function(method, scope, cls) for method in cls.methods]
-        codes: list[Code] = [f for f in functions if builds(f.node, scope) & wanted]
-        if any(builds(s, scope) & wanted for s in top_level if not isinstance(s, (ast.Import, ast.ImportFrom))):
-            codes.append(top_level)
-        return codes
+        made: list[tuple[Code, Made]] = [(each, builds(each.node, scope)) for each in functions]
+        statements = (s for s in top_level if not isinstance(s, (ast.Import, ast.ImportFrom)))
+        made.append((top_level, reduce(or_, (builds(each, scope) for each in statements), Made(0))))
+        kinds = ((wanted & ~Made.STAGES, Skimmer), (wanted & Made.STAGES, StageSkimmer))
+        return [Builder(code, skimmer) for code, what in made for taken, skimmer in kinds if what & taken]
 
-    def skimmed(self, code: Code, scope: Scope) -> Skimmer:
-        m = Skimmer(self._summaries, self._reach, scope)
+    def skimmed(self, builder: Builder, scope: Scope) -> Skimmer:
+        m = builder.skimmer(self._summaries, self._reach, scope)
         with m.within_limits():
-            m.run_unaided(code)
+            m.run_unaided(builder.code)
         m.is_in_builder = False
         return m
 
-    def _run(self, code: Code, scope: Scope, wanted: Made) -> list[Trace]:
+    def _run(self, builder: Builder, scope: Scope, wanted: Made) -> list[Trace]:
         sharing = self._sharing
         while True:
-            m, found, traces = self.skimmed(code, scope), [], []
+            m, found, traces = self.skimmed(builder, scope), [], []
             with m.within_limits():
                 found = [] if m.limits else list(_models(m, wanted))
             if m.limits:
-                name = code.name if isinstance(code, Function) else scope.file.path.name
+                name = builder.code.name if isinstance(builder.code, Function) else scope.file.path.name
                 return [m.finished(Module(None, None, None), None, name=name)]
             for model in found:
                 m.given_tracer, m.precision, m.target = model.tracer, model.tracer.precision, model.target
-                m.sharing, m.limits = _sharing_for(model, sharing), []
+                m.sharing, m.limits, m.staging = _sharing_for(model, sharing), [], model.staging
                 m.conditions.renew()
                 output = m.trace(model.root)
                 if not m.limits and assumptions.needed(m) != m.sharing:
@@ -100,7 +111,7 @@ class Builders:
 
 
 def _sharing_for(model: Model, sharing: Sharing) -> Sharing:
-    if model.pipelines and model.target and (model.target.runs_graph or model.target.forward):
+    if model.staging or (model.pipelines and model.target and (model.target.runs_graph or model.target.forward)):
         return NO_SHARING
     # Whether a pipeline runs postprocs concerns every route below it.
     return sharing._replace(holders=False) if model.pipelines else sharing
@@ -109,12 +120,14 @@ def _sharing_for(model: Model, sharing: Sharing) -> Sharing:
 def _models(m: Skimmer, wanted: Made) -> Iterator[Model]:
     created, under = list(m.built), dict[object, Model]()
     for handover in m.handovers:
-        is_wanted = (Made.PIPELINE if handover.pipeline else Made.TRACE) in wanted
+        is_wanted = handover.staging or (Made.PIPELINE if handover.pipeline else Made.TRACE) in wanted
         if is_wanted and (model := resolved(m, handover)):
-            under.setdefault((model.root, model.tracer, handover.site.node, place_of(handover).node), model)
+            under.setdefault(
+                (model.root, model.tracer, model.staging, handover.site.node, place_of(handover).node), model
+            )
     yield from (model for model in under.values() if not model.pipelines or hierarchy.holds_lookup(m, model.root))
     taken = {part for module in created for part in _parts(module)} | {each.model for each in m.handovers}
-    for module in created if Made.MODULE in wanted else ():
+    for module in created if Made.MODULE in wanted and not m.fakes_tensors else ():
         is_assembled = module not in taken and module.holder is None and any(_parts(module))
         cls = module.cls if is_assembled and not module.is_lookup else None
         if cls and cls.has_forward and takes_one_batch(m.symbols, cls) and hierarchy.holds_lookup(m, module):
@@ -136,7 +149,7 @@ def resolved(m: Skimmer, handover: Handover) -> Model | None:
     site = place_of(handover)
     name = f"{root.type_name} under {handover.target.name} at {label(site)}"
     pipelines = (kept(handover.pipeline, root),) if handover.pipeline else ()
-    return Model(root, tracer, handover.target._replace(name=name), pipelines, undecided)
+    return Model(root, tracer, handover.target._replace(name=name), pipelines, undecided, handover.staging)
 
 
 def kept(built: PipelineBuilt, root: Module | None) -> PipelineBuilt:

@@ -17,12 +17,14 @@ from fxlint.program.hints import read_hint
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
 from fxlint.trace.record import Target, Trace
+from fxlint.trace.staging import SplitPoint, Staging
 from fxlint.trace.values import NONE, Arguments, Collection, Const, Entry, Module, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import NO_SHARING, Sharing
 from fxlint.tracer.real.behaviour import Habit, Tracer
 from fxlint.tracer.real.fx import TORCHREC_FX
+from fxlint.tracer.real.stages import STAGES
 from fxlint.tracer.real.torchrec import TORCHREC
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.store import Summaries
@@ -95,6 +97,8 @@ class Declared:
 
         m = self._summaries.machine(scope, tracer)
         m.is_outermost, m.sharing = True, NO_SHARING if declared.apply_jit else self._sharing
+        if tracer.name == "stages":
+            m.fakes_tensors, m.sharing, m.staging = True, NO_SHARING, _staging(declared)
         given = declared.concrete_args
         concrete = {k: _literal(v) for k, v in given} if isinstance(given, Table) else dict.fromkeys(given)
         name = declared.name or f"{declared.root.rpartition(':')[2]} under {tracer.name}"
@@ -164,7 +168,7 @@ def _parameters(function: Function | None) -> list[ast.arg]:
 
 
 def _tracer(declared: DeclaredTarget, name: str) -> Tracer:
-    tracer = TORCHREC if name == "torchrec" else TORCHREC_FX
+    tracer = {"torchrec": TORCHREC, "stages": STAGES}.get(name, TORCHREC_FX)
     names_functions = any(not pattern.rpartition(".")[2][:1].isupper() for pattern in declared.leaf_names)
     habits = {*[Habit.NAMES_FUNCTIONS] * names_functions, *[Habit.RUNS_ITS_GRAPH] * declared.apply_jit}
     return replace(
@@ -175,6 +179,11 @@ def _tracer(declared: DeclaredTarget, name: str) -> Tracer:
         environment=declared.environment,
         leaf_names=declared.leaf_names,
     )
+
+
+def _staging(declared: DeclaredTarget) -> Staging:
+    points = [SplitPoint(name, edge == "END", None) for name, edge in declared.split_spec or ()]
+    return Staging(points=points, has_gradients=declared.training is not False)
 
 
 def _built(m: Interpreter, variant: _Variant) -> Module:

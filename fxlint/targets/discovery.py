@@ -18,8 +18,10 @@ from fxlint.targets.builders import Builders
 from fxlint.targets.handovers import Handover
 from fxlint.targets.reach import Made
 from fxlint.targets.skimmer import Skimmer, given_modules
-from fxlint.targets.survey import PIPELINE_WORDS, TRACING_WORDS
+from fxlint.targets.survey import PIPELINE_WORDS, TRACING_WORDS, names_pipelining
+from fxlint.trace import tree
 from fxlint.trace.record import PipelineBuilt
+from fxlint.trace.staging import Staging
 from fxlint.trace.values import Config, Module, Unknown, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.real.behaviour import Tracer
@@ -51,6 +53,7 @@ class Sighting(NamedTuple):
     leaf_names: tuple[str, ...]
     extras: tuple[str, ...]
     """Which of `apply_jit` and `custom_model_fwd` a pipeline is given."""
+    split_spec: tuple[tuple[str, str], ...] | None
 
 
 class Discovery:
@@ -69,7 +72,7 @@ class Discovery:
         is_named = any(word in text for word in TRACING_WORDS) or (
             "torchrec" in text and any(map(text.count, PIPELINE_WORDS))
         )
-        return is_named and not is_test_file(scope.file.path, scope.root)
+        return (is_named or names_pipelining(text)) and not is_test_file(scope.file.path, scope.root)
 
     def settles(self, cls: Class, tracer: str, asker: Scope) -> bool:
         """Whether targets say all there is to say about a class under a tracer, so that no guess is needed."""
@@ -86,6 +89,15 @@ class Discovery:
         found = self.sightings(asker, self._survey.pipeline_files)
         return [each.pipeline for each in found if each.pipeline and (each.doubt or self._project.options.targets)]
 
+    def unresolved_stages(self, asker: Scope) -> list[Sighting]:
+        """The calls of `pipeline` in a file whose models are not known."""
+        found = self.sightings(asker, self._survey.tracing_files) if names_pipelining(asker.file.text) else []
+        return [
+            each
+            for each in found
+            if each.tracer.name == "stages" and not each.root and each.doubt and each.file == asker.file.path
+        ]
+
     def all_sightings(self, asker: Scope) -> list[Sighting]:
         return self.sightings(asker, self._survey.entries)
 
@@ -98,8 +110,8 @@ class Discovery:
         return sorted((each for each in found if not (each.doubt and each.builder in called)), key=lambda s: s.place)
 
     def _sight(self, scope: Scope) -> Iterator[Sighting]:
-        for code in self._builders.builders(scope, Made.TARGET):
-            m = self._builders.skimmed(code, scope)
+        for builder in self._builders.builders(scope, Made.TARGET):
+            m, code = self._builders.skimmed(builder, scope), builder.code
             for handover in m.handovers:
                 with m.within_limits():
                     yield _sighting(m, handover, code if isinstance(code, Function) else None)
@@ -129,7 +141,8 @@ def _sighting(m: Skimmer, handover: Handover, builder: Function | None) -> Sight
     if unknown := [name for name, cls in arguments.items() if cls is None]:
         doubt = f"the class of its `{unknown[0]}` is not known there"
     given = [root, *given_modules(root)] if root else []
-    if not doubt and any(each.cls in m.assumed and each.arguments and each.arguments.open for each in given):
+    is_assumed = any(each.cls in m.assumed and each.arguments and each.arguments.open for each in given)
+    if is_assumed and not (doubt or handover.staging):
         doubt = "only an annotation tells the model's class, so it may be any subclass"
     if model and model.has_undecided_leaves:
         doubt = "its leaves depend on values that are not known"
@@ -153,7 +166,14 @@ def _sighting(m: Skimmer, handover: Handover, builder: Function | None) -> Sight
         tuple(dict.fromkeys([*tracer.leaf_names, *handover.named_leaves, *sorted({each.type_name for each in kept})])),
         ("apply_jit",) * bool(handover.pipeline and handover.target.runs_graph)
         + ("custom_model_fwd",) * bool(handover.target.forward),
+        _spelled(handover.staging) if handover.staging else None,
     )
+
+
+def _spelled(staging: Staging) -> tuple[tuple[str, str], ...] | None:
+    if staging.unread or any(tree.ANY_NAME in each.name for each in staging.points):
+        return None
+    return tuple((each.name, "END" if each.is_after else "BEGINNING") for each in staging.points)
 
 
 def _parts_by_name(root: Module) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ from fxlint.knowledge import entry_points
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.trace.record import PipelineBuilt, Site, Target
+from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Collection, Const, Instance, Module, is_none, leaves, options, text_of
 from fxlint.tracer.real.behaviour import Habit, Tracer
 from fxlint.tracer.real.fx import TORCH_FX, TORCHREC_FX
@@ -29,6 +30,7 @@ class Handover(NamedTuple):
     named_leaves: tuple[str, ...] = ()
     doubt: str = ""
     """Why it cannot be traced as it really is, as a clause."""
+    staging: Staging | None = None
 
 
 @dataclass

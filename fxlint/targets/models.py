@@ -29,12 +29,14 @@ from fxlint.targets.users import Users, holdings_of
 from fxlint.trace import tree
 from fxlint.trace.flow import Place
 from fxlint.trace.record import Link, Part, PipelineBuilt, Trace
+from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Collection, Const, Module, Traced, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import NO_SHARING, Sharing
 from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.real.fx import FX, TORCHREC_FX
+from fxlint.tracer.real.stages import STAGES
 from fxlint.tracer.real.torchrec import TORCHREC
 from fxlint.tracer.summaries import assumptions, holders, parts
 from fxlint.tracer.summaries.outlines import Outline
@@ -75,6 +77,10 @@ class Models:
             return
         choice, is_pipelined, wanted = self.project.options.tracer, False, Made(0)
         classes = [] if only_targets else self.symbols.module_classes(scope)
+        if choice == "stages":
+            yield from map(Part, self._builders.traces(scope, Made.STAGES) if self.discovery.is_entry(scope) else ())
+            yield from (self._as_stages(cls) for cls in classes if cls.has_forward and not self.is_data_helper(cls))
+            return
         for cls in classes if choice != "fx" else ():
             for trace in chain(self.pipelined(cls), self._in_any_wrapper(cls, TORCHREC)):
                 is_pipelined = True
@@ -86,10 +92,15 @@ class Models:
         for trace in self._builders.traces(scope, wanted) if wanted else ():
             is_pipelined = is_pipelined or trace.tracer == "torchrec"
             yield Part(trace)
+        staged: set[Class] = set()
+        for cls in filter(_marks_its_cuts, classes) if choice == "auto" else ():
+            model = self._as_stages(cls)
+            staged |= holdings_of(filter(None, [model.trace])).held
+            yield model
         if choice != "fx" and (is_pipelined or choice == "torchrec" or scope.imports_package("torchrec")):
             return
         for cls in classes:
-            if not self.symbols.is_declared_leaf(cls) and not self.is_data_helper(cls):
+            if cls not in staged and not self.symbols.is_declared_leaf(cls) and not self.is_data_helper(cls):
                 yield from [self._under_fx(cls)] if cls.has_forward else ()
                 yield from map(Part, self._in_any_wrapper(cls, TORCHREC_FX))
 
@@ -109,6 +120,11 @@ class Models:
             return []
         holdings = holdings_of([model.trace])
         return [_key(cls) for cls in holdings.held | holdings.entered]
+
+    def unresolved_stages(self, scope: Scope) -> list[tuple[str, str]]:
+        is_wanted = not self.project.options.targets and self.project.options.tracer in ("auto", "stages")
+        found = self.discovery.unresolved_stages(scope) if is_wanted else []
+        return [(f"{each.entry} at {each.place}", each.doubt) for each in found]
 
     def loose_pipelines(self, asker: Scope) -> Sequence[PipelineBuilt]:
         return self.discovery.loose_pipelines(asker)
@@ -180,6 +196,12 @@ class Models:
         if self._sharing != NO_SHARING:
             return parts.own_trace(self.summaries, cls, FX)
         m = self._machine(cls, FX)
+        root = m.instantiate(cls)
+        return Part(m.finished(root, m.trace(root)))
+
+    def _as_stages(self, cls: Class) -> Part:
+        m = self._machine(cls, STAGES)
+        m.fakes_tensors, m.sharing, m.staging = True, NO_SHARING, Staging(is_whole=not self._is_a_part(cls))
         root = m.instantiate(cls)
         return Part(m.finished(root, m.trace(root)))
 
@@ -285,6 +307,10 @@ class Models:
 
     def _built_in(self, scope: Scope) -> Iterator[Trace]:
         return self._builders.traces(scope, Made.PIPELINE | Made.MODULE)
+
+
+def _marks_its_cuts(cls: Class) -> bool:
+    return "pipe_split(" in cls.text and cls.has_forward
 
 
 def _key(cls: Class) -> str:

@@ -62,6 +62,7 @@ def _proposal(models: Models, asker: Scope, survey: Survey, sighting: Sighting) 
         if is_written_out
         else [*constants],
         "environment": dict(tracer.environment),
+        "split-spec": dict(sighting.split_spec or ()),
         "apply-jit": "apply_jit" in sighting.extras or None,
     }
     table.update({key: value for key, value in settings.items() if value or value is False})

@@ -9,7 +9,7 @@ from enum import Flag, auto
 from functools import reduce
 from operator import or_
 
-from fxlint.knowledge import entry_points, libraries
+from fxlint.knowledge import entry_points, libraries, pipelining
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Symbols
@@ -25,7 +25,8 @@ class Made(Flag):
     MODULE = auto()
     PIPELINE = auto()
     TRACE = auto()
-    TARGET = PIPELINE | TRACE
+    STAGES = auto()
+    TARGET = PIPELINE | TRACE | STAGES
 
 
 class Reach:
@@ -127,5 +128,7 @@ def _made_by(callee: Value | None) -> Made:
         return Made.PIPELINE
     if names & entry_points.TAKING_A_MODEL:
         return Made.TRACE
+    if pipelining.PIPELINE in names:
+        return Made.STAGES
     is_model = isinstance(callee, Class) and callee.is_module and not names & libraries.OPAQUE_TO_THE_PIPELINE
     return Made.MODULE if is_model else Made(0)

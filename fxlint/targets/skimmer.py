@@ -87,7 +87,7 @@ class Skimmer(Interpreter):
             return None
         if isinstance(callee, Class):
             return self._construct(callee, arguments, node)
-        if self._is_aside(callee, arguments, node):
+        if self.is_aside(callee, arguments, node):
             return Config(nullable=True)
         return functions.invoke(self, callee, arguments, node) if callee.owner and type(first) is Instance else None
 
@@ -97,7 +97,7 @@ class Skimmer(Interpreter):
             self._library_method(instance, "__init__", arguments, node)
             return instance
         if name in entry_points.TAKING_A_MODEL:
-            self._note(handovers.by_function(name, arguments, self.site(node), self._kept))
+            self.note(handovers.by_function(name, arguments, self.site(node), self._kept))
             return Config()
         if name in ("copy.deepcopy", "copy.copy") and arguments.positional and _is_module(arguments.positional[0]):
             return arguments.positional[0]
@@ -116,7 +116,7 @@ class Skimmer(Interpreter):
         if tracers := sorted(receiver.lineage & entry_points.TRACERS, key=len):
             return self._tracer_method(receiver, tracers[-1], name, arguments, node)
         if name == "__init__" and (pipeline := max(receiver.lineage & libraries.PIPELINES, key=len, default=None)):
-            self._note(pipelines.constructed(self, pipeline, arguments, self.site(node)))
+            self.note(pipelines.constructed(self, pipeline, arguments, self.site(node)))
             return NONE
         if receiver.library == entry_points.PREPARE_CONFIG:
             self._kept.setdefault(receiver, Leaves()).configure(name, arguments)
@@ -141,7 +141,7 @@ class Skimmer(Interpreter):
             found = found._replace(doubt=f"`{cls.name}` overrides `{changed}`, so it may trace what fx cannot")
         is_of_a_pipeline = base == entry_points.PIPELINE_TRACER or (cls and "ShardedModule" in cls.text)
         if not is_of_a_pipeline or any(isinstance(each, Module) and each.cls for each in options(found.model)):
-            self._note(found)
+            self.note(found)
         return Config()
 
     def _judge_leaf(self, tracer: Instance, site: Site, module: Module) -> bool | None:
@@ -160,7 +160,7 @@ class Skimmer(Interpreter):
         if cls.is_module:
             return None
         if copies_the_pipeline(cls):
-            self._note(pipelines.copied(cls.name, arguments, site, "".join(each.text for each in cls.mro)))
+            self.note(pipelines.copied(cls.name, arguments, site, "".join(each.text for each in cls.mro)))
             return Config()
         if cls.is_record:
             return None
@@ -203,7 +203,7 @@ class Skimmer(Interpreter):
         is_own = self.certain(self._in_eval_mode.get(module, NEVER))
         return is_own or (module not in self._in_eval_mode and bool(parts) and all(map(self._is_in_eval_mode, parts)))
 
-    def _note(self, found: Handover) -> None:
+    def note(self, found: Handover) -> None:
         variables = sorted((name, text) for name, (when, text) in self._environment.items() if self.certain(when))
         for option in options(self.narrow(found.model)):
             tracer = replace(found.tracer, environment=tuple(variables))
@@ -213,7 +213,7 @@ class Skimmer(Interpreter):
             if not isinstance(option, Function):
                 self.handovers.append(found._replace(model=option, tracer=tracer))
 
-    def _is_aside(self, callee: Function, arguments: Arguments, node: Node) -> bool:
+    def is_aside(self, callee: Function, arguments: Arguments, node: Node) -> bool:
         if callee.owner is None and node is self.discarded and all(isinstance(v, Config) for v in arguments.all):
             return callee.closure is None  # It would do no more here than it does as a builder of its own.
         if callee.closure or self._reach.builds(callee.node, callee.scope):

@@ -56,6 +56,8 @@ class Surveyor:
         tracing = self._handing_over(TRACING_WORDS, near)
         uses_torchrec = bool(self._files_with("torchrec"))
         wrappers = self._wrappers(tracing, uses_torchrec) if uses_torchrec or tracing else ()
+        near = {path for path in self._files_with("pipelining") if names_pipelining(self._raw(path))}
+        tracing |= self._handing_over(["pipeline"], near)
         return Survey(_names(self._pipeline_files()), _names(tracing), tuple(wrappers))
 
     def _pipeline_files(self) -> set[Path]:
@@ -162,6 +164,10 @@ class Surveyor:
 def _uses(names: set[str], text: str) -> bool:
     """Whether a text calls one of some names, derives from it or passes it on."""
     return any(name in text and re.search(rf"(?<!def )(?<!class )\b{name}[(\[)\n,]", text) for name in names)
+
+
+def names_pipelining(text: str) -> bool:
+    return "distributed.pipelining" in text or "import pipelining" in text
 
 
 def is_pipeline_copy(text: str) -> bool:

@@ -58,6 +58,7 @@ def _declared_use(target: DeclaredTarget, root: str | None) -> Use:
         target.environment,
         runs_postprocs=target.pipeline_postproc,
         extras=("apply_jit",) * target.apply_jit,
+        split_spec=target.split_spec,
     )
 
 
@@ -76,6 +77,7 @@ def _discovered_uses(cls: Class, discovery: Discovery) -> Iterator[Use]:
                 each.pipeline.runs_postprocs if each.pipeline else None,
                 each.extras,
                 Habit.SETS_TORCHREC_FLAG in each.tracer.habits,
+                each.split_spec,
             )
 
 

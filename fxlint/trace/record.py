@@ -15,6 +15,7 @@ from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Translation, Variable
+from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Module, Traced, options
 
 T = TypeVar("T")
@@ -364,6 +365,7 @@ class Trace:
     """Whether the target is traced in eval mode, so that gradients are moot."""
     postprocs: bool | None = None
     """`pipeline_postproc`, where a target declares it."""
+    staging: Staging | None = None
     pipelines: Sequence[PipelineBuilt] = ()
     """The train pipelines that were seen to be built around this model."""
     modules: Sequence[Module] = ()

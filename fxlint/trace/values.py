@@ -89,7 +89,12 @@ class Tensor(Value):
 class Parameter(Value):
     """An nn.Parameter. Reading one from its module gives a traced value."""
 
-    __slots__ = ()
+    __slots__ = ("holder", "size")
+
+    def __init__(self) -> None:
+        self.size: int | None = None
+        self.holder: tuple[Module, str] | None = None
+        """Where `ANY_NAME` is its name, it stands for all the parameters of that module."""
 
 
 class Op(Enum):
@@ -133,6 +138,7 @@ class Traced(Value):
         "kwargs",
         "name",
         "op",
+        "selection",
         "site",
         "target",
         "varies",
@@ -152,8 +158,10 @@ class Traced(Value):
         """Whether the code tests its type, so that its use as a tensor in one branch says nothing of the others."""
         self.hint: Hint | None = None
         self.target: Value | None = None
-        """The module or wrapped function that was called."""
+        """The module or wrapped function that was called, or the parameter or buffer that was read."""
         self.assigned: dict[str, Value] = {}
+        self.selection: Traced | None = None
+        """Among fake tensors, the node that has made the number of its rows depend on data."""
 
     @property
     def inputs(self) -> list[Value]:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import ast
 import re
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, pipelining
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Variable
+from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, ModuleUse, Mutation, Obstacle
+from fxlint.trace.staging import Rebinding, Treatment
 from fxlint.trace.values import (
     FALSE,
     NONE,
@@ -39,7 +41,7 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import graph, hierarchy, placeholders, rejections, sequences
+from fxlint.tracer import fakes, graph, hierarchy, placeholders, rejections, sequences
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.summaries.heirs import Heir
@@ -62,7 +64,7 @@ def global_value(m: Machine, scope: Scope | None, name: str, found: Value | None
     if isinstance(found, Variable):
         found = _evaluated(m, found, found.scope, found.name, found.expression)
     found = found or Unknown(f"`{name}` could not be resolved")
-    if scope and m.tracing and not m.probing and name in m.symbols.wrapped_names(scope):
+    if scope and m.tracing and not m.probing and name in m.symbols.wrapped_names(scope) and not m.fakes_tensors:
         return Wrapped(found, name)
     return found
 
@@ -75,6 +77,8 @@ def attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
 
 def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node) -> None:
     def put(base: Value) -> Value:
+        if m.fakes_tensors and _concerns_the_stages(m, base, name, value, node):
+            return NONE
         if m.tracing:
             if m.caller and base in m.caller.numbers:
                 m.caller.give_up()
@@ -97,6 +101,21 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node
         return NONE
 
     m.each(target, put)
+
+
+def _concerns_the_stages(m: Machine, base: Value, name: str, value: Value, node: Node) -> bool:
+    """Notes what an assignment means for pipeline stages. True if that is all there is to it."""
+    if isinstance(base, Parameter):
+        fakes.note_treatment(m, base, name, Arguments([value], {}), node)
+    if not isinstance(base, Module):
+        return False
+    if isinstance(value, Parameter) and value.holder:
+        m.mark(value, Treatment.TIED, node)
+    held = hierarchy.stored(m, base, name)
+    buffers = [each for each in options(held) if isinstance(each, Tensor) and each.is_buffer] if held else []
+    if buffers and m.tracing and not isinstance(syntax.statement_of(m.frame.scope.file, node), ast.AugAssign):
+        m.events.add(Rebinding(m.site(node), buffers[0], value))
+    return bool(buffers) and m.tracing
 
 
 def _is_parameter(module: Module, name: str, held: Value | None) -> bool:
@@ -130,7 +149,8 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
     if isinstance(base, Instance):
         return _instance_attribute(m, base, name, node)
     if isinstance(base, Traced):
-        return graph.traced_attribute(m, base, name, node)
+        known = m.fakes_tensors and fakes.attribute(m, base, name, node)
+        return known or graph.traced_attribute(m, base, name, node)
     if isinstance(base, (Library, Namespace)):
         scope = m.symbols.project.load(base.importer, base.location) if isinstance(base, Namespace) else None
         return global_value(m, scope, name, m.symbols.member(base, name))
@@ -206,14 +226,16 @@ def current(m: Machine, instance: Instance, name: str) -> Value | None:
 
 
 def _read(m: Machine, value: Value, name: str, node: Node) -> Value:
-    if any(isinstance(option, Parameter) for option in options(value)):
+    if m.fakes_tensors or any(isinstance(option, Parameter) for option in options(value)):
         return m.join((when, _as_read(m, option, name, node)) for when, option in guarded(value))
     return value
 
 
 def _as_read(m: Machine, value: Value, name: str, node: Node) -> Value:
-    if isinstance(value, Parameter):
-        return graph.add_node(m, Op.PARAMETER, name, Arguments([], {}), node, Kind.TENSOR)
+    if isinstance(value, Parameter) or (m.fakes_tensors and isinstance(value, Tensor) and value.is_buffer):
+        read = graph.add_node(m, Op.PARAMETER, name, Arguments([], {}), node, Kind.TENSOR)
+        read.target = value if m.fakes_tensors else None
+        return read
     return value
 
 
@@ -227,10 +249,14 @@ def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Valu
     if name == "_modules":
         return sequences.view(m, module, hierarchy.child_table(m, module).entries, node, is_mapping=True)
     is_container = bool(module.lineage & libraries.CONTAINERS)
-    if name in libraries.MODULE_METHODS or (is_container and name in CONTAINER_METHODS):
+    is_hook = m.fakes_tensors and name in pipelining.BACKWARD_HOOKS
+    if name in libraries.MODULE_METHODS or is_hook or (is_container and name in CONTAINER_METHODS):
         return Method(module, name)
     if _is_parameter(module, name, None):
-        return _as_read(m, Parameter(), name, node) if m.tracing else Parameter()
+        weight = Parameter()
+        if m.fakes_tensors:  # It matters which one it is.
+            module.attrs[name], weight.holder = weight, (module, name)
+        return _as_read(m, weight, name, node) if m.tracing else weight
     named = [entry for entry in hierarchy.members(m, module).entries if text_of(entry.key) in (name, None)]
     if named and (any(text_of(entry.key) for entry in named) or not is_container):
         return sequences.lookup(m, Collection("dict", named), Const(name), node)

@@ -30,7 +30,18 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences, transforms
+from fxlint.tracer import (
+    containers,
+    cuts,
+    fakes,
+    functions,
+    graph,
+    library_calls,
+    modules,
+    placeholders,
+    sequences,
+    transforms,
+)
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Habit
 from fxlint.tracer.summaries import calls as summaries
@@ -44,6 +55,8 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
         return call(m, callee, _arguments(m, node), node)
     receiver, name = m.eval(node.func.value), node.func.attr
     arguments = _arguments(m, node)
+    if m.fakes_tensors and (known := fakes.method(m, receiver, name, arguments, node)):
+        return known
     if not isinstance(receiver, Either):
         return _method_call(m, receiver, node, arguments)
     present = [option for option in options(receiver) if not is_none(option)]
@@ -78,6 +91,8 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
     callee = m.attribute(receiver, name, node.func)
     if m.tracing:
         m.frame.seen.setdefault(node.func, []).append((m.path, callee))
+    if m.split_points and name == "forward" and isinstance(receiver, Module):
+        return cuts.around(m, receiver, node, lambda: call(m, callee, arguments, node))
     return call(m, callee, arguments, node)
 
 
@@ -87,6 +102,8 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if isinstance(callee, Library):
         return library_calls.call_library(m, callee.name, arguments, node)
     if isinstance(callee, Module):
+        if callee in m.split_points:
+            return cuts.around(m, callee, node, lambda: modules.call_module(m, callee, arguments, node))
         return modules.call_module(m, callee, arguments, node)
     if isinstance(callee, Partial):
         given = callee.arguments
@@ -119,13 +136,13 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
         flag := library_calls.tracing_flag(m, f"{function.scope.name}.{function.name}")
     ):
         return flag
-    if m.tracing and not m.probing and function.owner is None:
+    if m.tracing and not (m.probing or m.fakes_tensors) and function.owner is None:
         is_declared = m.symbols.is_declared_leaf(function) and m.has(Habit.KEEPS_DECLARED_LEAVES)
         if is_declared or m.keeps_whole(f"{function.scope.name}.{function.name}"):
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
         if not proxies.HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)
-    transform = m.tracing and not m.probing and transforms.decorating(m, function)
+    transform = m.tracing and not (m.probing or m.fakes_tensors) and transforms.decorating(m, function)
     if transform and m.possible(graph.any_traced(m, arguments.all)):
         return transforms.call(m, transform, arguments, node)
     if function.scope.installed and not m.precision.follows_routes and _has_nothing_to_trace(function, arguments):
@@ -180,6 +197,8 @@ def _call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments, node: Node
 
 
 def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Value:
+    if m.fakes_tensors:
+        fakes.note_treatment(m, receiver, name, arguments, node)
     if isinstance(receiver, Instance):
         return modules.module_method(m, receiver, name, arguments, node)
     if isinstance(receiver, Collection):
@@ -188,13 +207,24 @@ def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments, n
         return library_calls.tensor_method(m, receiver, name, arguments, node)
     if (text := text_of(receiver)) is not None:
         return containers.text_method(text, name, arguments)
-    result = graph.opaque_result(m, name, arguments, node)
     if isinstance(receiver, Class) and name == "apply":
-        given = arguments._replace(positional=[receiver, *arguments.positional])
-        m.events.add(LibraryCall(m.site(node), "torch.autograd.Function.apply", given, result))
-        if m.in_graph and (forward := receiver.method("forward")) and m.has(Habit.RUNS_ITS_GRAPH):
-            context: list[Value] = [] if receiver.method("setup_context") else [Unknown("it is autograd's context")]
-            functions.invoke(m, forward, arguments._replace(positional=[*context, *arguments.positional]), node)
+        return _apply(m, receiver, arguments, node)
+    return graph.opaque_result(m, name, arguments, node)
+
+
+def _apply(m: Machine, function: Class, arguments: Arguments, node: Node) -> Value:
+    """Of a custom autograd function."""
+    forward = function.method("forward") if m.in_graph else None
+    context: list[Value] = [] if function.method("setup_context") else [Unknown("it is autograd's context")]
+    with_context = arguments._replace(positional=[*context, *arguments.positional])
+    if forward and m.fakes_tensors:
+        result = functions.invoke(m, forward, with_context, node)
+    else:
+        result = graph.opaque_result(m, "apply", arguments, node)
+    given = arguments._replace(positional=[function, *arguments.positional])
+    m.events.add(LibraryCall(m.site(node), "torch.autograd.Function.apply", given, result))
+    if forward and m.has(Habit.RUNS_ITS_GRAPH):
+        functions.invoke(m, forward, with_context, node)
     return result
 
 

@@ -163,7 +163,7 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
     if not (signature.vararg or signature.kwarg):
         return
     more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
-    if m.frame.entered and m.frame.depth == 1 and roots.packs_into_proxies(m):
+    if m.frame.entered and m.frame.depth == 1 and not m.fakes_tensors and roots.packs_into_proxies(m):
         for packed in filter(None, (signature.vararg, signature.kwarg)):
             bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
         return

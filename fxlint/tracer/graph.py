@@ -9,7 +9,7 @@ from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, field_hint
-from fxlint.trace import flow
+from fxlint.trace import elements, flow
 from fxlint.trace.arguments import numpy_kind
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Mutation
@@ -109,6 +109,8 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
     traced.kind = kind
     if m.precision.follows_routes:
         traced.follows_lookup = any(source.follows_lookup for source in flow.traced_in(args))
+    if m.fakes_tensors:
+        traced.selection = elements.selection_behind(traced)
     m.events.add(traced)
     if op not in (Op.MODULE, Op.ATTRIBUTE) and not all(map(_is_plainly_storable, traced.inputs if kwargs else args)):
         rejections.check_arguments(m, traced)

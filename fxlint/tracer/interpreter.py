@@ -19,6 +19,8 @@ from fxlint.trace.values import Arguments, Instance, Module
 from fxlint.tracer import (
     attributes,
     calls,
+    cuts,
+    examples,
     expressions,
     functions,
     hierarchy,
@@ -42,7 +44,7 @@ class Interpreter(Machine):
         """A machine for a second attempt, on what is left of this one's budget."""
         m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
         m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
-        m.target = self.target
+        m.target, m.fakes_tensors, m.staging = self.target, self.fakes_tensors, self.staging
         m.making, m.used, m.height, m.origin, m.is_outermost = (
             self.making,
             self.used,
@@ -92,13 +94,20 @@ class Interpreter(Machine):
         place = root.cls.node if root.cls else root.site.node if root.site else None
         if self.limits or place is None:
             return None
-        self.frame = self.frame if arguments else Frame(self._home_of(root))
+        # A defect in an installed model is reported at the call that cuts it.
+        caller = self.staging.site if self.staging else None
+        self.frame = self.frame if arguments else Frame(self._home_of(root), None, caller)
         with self.within_limits():
             self.path = self.floor = self.blurred_path(self.path) if self.is_too_fine(self.path) else self.path
+            if self.staging:
+                cuts.place(self, root, self.staging)
             if self.precision.follows_routes:
                 hierarchy.name_tree(self, root, whole=not self.sharing.holders)
             output = self._forward(root, place, arguments)
-            if self.precision.follows_routes:
+            if self.staging:
+                for mark in self.marks:
+                    self.events.add(mark)
+            elif self.precision.follows_routes:
                 probes.probe_leaves(self, is_part=arguments is not None)
         return output
 
@@ -109,7 +118,12 @@ class Interpreter(Machine):
         inputs: list[Value] = []
 
         def missing(parameter: ast.arg, default: Value | None) -> Value:
-            inputs.append(roots.root_input(self, parameter, default, place))
+            supply = (
+                partial(examples.input_for, self, self.staging.example)
+                if self.staging
+                else partial(roots.root_input, self)
+            )
+            inputs.append(supply(parameter, default, place))
             return inputs[-1]
 
         forward = root.cls.method("forward") if root.cls else None
@@ -118,7 +132,8 @@ class Interpreter(Machine):
         if arguments:
             return functions.invoke(self, forward, arguments(), place, entered=True)
         roots.check_decorators(self, root, forward)
-        run = partial(functions.invoke, self, forward, Arguments([root], {}, open=True), place, entered=True)
+        is_open = not self.staging or self.staging.example.open
+        run = partial(functions.invoke, self, forward, Arguments([root], {}, is_open), place, entered=True)
         if not (custom := self.target and self.target.forward):
             return run(missing=missing)
         inputs += [missing(parameter, None) for parameter in forward.node.args.args[1:2]]
@@ -141,6 +156,7 @@ class Interpreter(Machine):
             "target": self.target,
             "is_for_inference": bool(self.target) and self.given_tracer.training is False,
             "postprocs": self.given_tracer.postprocs if self.precision.follows_routes else None,
+            "staging": self.staging,
             "facts": self.facts,
             "has_demands": self.has_stopped,
             "modules": tuple(self.built),

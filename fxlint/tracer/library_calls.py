@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fxlint.knowledge import arrays, gradients, libraries, operations, proxies, torch_layers
+from fxlint.knowledge import arrays, gradients, libraries, operations, pipelining, proxies, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Library, Value
 from fxlint.program.hints import Hint
@@ -28,6 +28,7 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import (
     environ,
+    fakes,
     graph,
     iterable_builtins,
     modules,
@@ -58,6 +59,12 @@ def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Val
 def tracing_flag(m: Machine, name: str) -> Value | None:
     """The answer of a function that asks whether some tracer or compiler is at work."""
     last = name.rpartition(".")[2]
+    if (
+        m.fakes_tensors
+        and name.startswith("torch.")
+        and last in proxies.FALSE_WHILE_TRACING | proxies.TRUE_WHILE_TRACING
+    ):
+        return Const(m.tracing and last in pipelining.TRUE_WHILE_EXPORTING)
     if last in proxies.FALSE_WHILE_TRACING and name.startswith("torch"):
         return FALSE
     if last not in proxies.TRUE_WHILE_TRACING or not name.startswith("torch"):
@@ -81,6 +88,8 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         handler, needs = _HANDLERS[name]
         if len(arguments.positional) >= needs and not arguments.rest:
             return handler(m, arguments, node)
+    if m.fakes_tensors and (known := fakes.library_call(m, name, arguments, node)):
+        return known
     package, _, last = name.rpartition(".")
     first = arguments.all[0] if arguments.all else None
     if last.startswith("has_torch_function") and package.startswith("torch"):

@@ -14,6 +14,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS, STATEMENT
+from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.program.symbols import Symbols
@@ -32,6 +33,7 @@ from fxlint.trace.record import (
     Target,
     TypeTest,
 )
+from fxlint.trace.staging import Mark, SplitPoint, Staging, Treatment
 from fxlint.trace.values import (
     FALSE,
     TRUE,
@@ -86,6 +88,14 @@ class Sharing(NamedTuple):
 NO_SHARING = Sharing(functions=False, holders=False, hopeful=False)
 
 
+def _is_about_data(need: Need, value: Value) -> bool:
+    """Whether even a fake tensor, which has a size, cannot answer."""
+    assert isinstance(value, Traced)
+    if need in (Need.LENGTH, Need.ITERATION, Need.STAR):
+        return value.selection is not None and value.kind is Kind.TENSOR
+    return value.kind in (Kind.TENSOR, Kind.NUMBER) or (value.kind is Kind.UNKNOWN and value.op is not Op.MODULE)
+
+
 class Machine(ABC):
     def __init__(self, summaries: Summaries, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> None:
         self.summaries = summaries
@@ -101,6 +111,11 @@ class Machine(ABC):
         self.judges_leaves = False
         """Whether a project's `is_leaf_module` is being run, on modules of which all is known."""
         self.does_bookkeeping = False
+        self.fakes_tensors = False
+        """Whether it serves torch.export, under which sizes are known and only data are not."""
+        self.staging: Staging | None = None
+        self.marks: list[Mark] = []
+        self.split_points: dict[Module, list[SplitPoint]] = {}
         self.precision = precision or tracer.precision
         self.sharing = Sharing()
         self.caller: Caller | None = None
@@ -286,9 +301,14 @@ class Machine(ABC):
         """Note that tracing stops, where the value is a Proxy."""
         for when, option in guarded(value) if self.tracing else ():
             is_proxy = isinstance(option, Traced) and option.site.in_graph and self.refuses(need)
+            is_proxy = is_proxy and (not self.fakes_tensors or _is_about_data(need, option))
             if is_proxy and isinstance(option, Traced) and (met := self.when_met(option, when)):
                 self.has_stopped = True
                 self.events.add(Demand(self.site(node), need, option, parent, met))
+
+    def mark(self, subject: Value, treatment: Treatment, node: Node) -> None:
+        if self.fakes_tensors:
+            self.marks += [Mark(self.site(node), each, treatment) for each in options(subject)]
 
     def when_met(self, value: Traced, when: Condition = ALWAYS) -> Condition:
         made = ALWAYS if value.op is Op.CHOICE else value.site.when

@@ -12,6 +12,7 @@ from fxlint.program.definitions import Function, Value
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Divergence, Obstacle, Rejection, UnreadCall
+from fxlint.trace.staging import Treatment
 from fxlint.trace.values import (
     NONE,
     Arguments,
@@ -33,6 +34,7 @@ from fxlint.trace.values import (
 from fxlint.tracer import (
     attributes,
     containers,
+    fakes,
     graph,
     hierarchy,
     placeholders,
@@ -100,7 +102,10 @@ def _is_code(value: Value) -> bool:
 
 def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
     if not m.tracing:
+        m.mark(module, Treatment.RUN, node)
         return Tensor(m.site(node))
+    if m.fakes_tensors and module.library == "torch.nn.Identity" and arguments.positional:
+        return arguments.positional[0]
     if m.in_graph and not m.probing and _is_unregistered(m, module) and m.refuses(Obstacle.UNREGISTERED_MODULE):
         site = m.site(node)
         m.events.add(Rejection(site, Obstacle.UNREGISTERED_MODULE, module.type_name, m.graph_path, related=module.site))
@@ -148,6 +153,8 @@ def module_method(m: Machine, module: Instance, name: str, arguments: Arguments,
         return NONE
     if name == "__call__":
         return call_module(m, module, arguments, node)
+    if m.fakes_tensors and name in ("parameters", "named_parameters"):
+        return fakes.parameters_of(m, module, node, named=name != "parameters")
     if name == "forward":
         return _library_forward(m, module, arguments, node)
     if name in libraries.CHILD_VIEWS or name in ("items", "keys", "values"):

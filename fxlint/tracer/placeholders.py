@@ -18,6 +18,7 @@ from fxlint.trace.values import (
     Const,
     Entry,
     Module,
+    Parameter,
     Partial,
     Tensor,
     Traced,
@@ -81,7 +82,7 @@ def adopt(m: Machine, parent: Module, name: str, value: Value) -> None:
     for option in options(value):
         if m.building is not parent and isinstance(option, (Module, Function, Partial)):
             parent.is_extended = True
-        if isinstance(option, (Module, Config, Tensor)) and option.holder is None and option is not parent:
+        if isinstance(option, (Module, Config, Tensor, Parameter)) and option.holder is None and option is not parent:
             option.holder = (parent, name)
 
 

@@ -29,7 +29,7 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import attributes, graph, hierarchy, modules, operators, sequences, type_tests
 from fxlint.tracer.handlers import Handler, Handlers
-from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.machine import MAX_UNROLLED, Machine, Node
 from fxlint.tracer.sequences import argument_elements
 
 HANDLERS = Handlers()
@@ -56,7 +56,8 @@ def _divmod(m: Machine, arguments: Arguments, node: Node) -> Value:
 def _range(m: Machine, arguments: Arguments, node: Node) -> Value:
     _demand_each(m, Need.INDEX, arguments.positional, node)
     bounds = [b.value for b in arguments.positional if isinstance(b, Const) and isinstance(b.value, int)]
-    if len(bounds) == len(arguments.positional) <= 3 and bounds[2:] != [0] and not range(*bounds)[_MAX_RANGE:]:
+    longest = MAX_UNROLLED if m.fakes_tensors else _MAX_RANGE  # A split point may name any one layer.
+    if len(bounds) == len(arguments.positional) <= 3 and bounds[2:] != [0] and not range(*bounds)[longest:]:
         return Collection("list", [Entry(Const(index)) for index in range(*bounds)], m.site(node))
     return Collection("list", [Entry(Config(plain=True), repeated=True)], m.site(node))
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 
 from fxlint.knowledge import libraries
+from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
@@ -185,6 +186,8 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
     def put(base: Value) -> Value:
         if isinstance(base, Traced):
             m.demand(Need.ITEM_ASSIGNMENT, base, node, node)
+            if m.fakes_tensors:
+                graph.add_node(m, Op.METHOD, "setitem", Arguments([base, index, value], {}), node, Kind.OTHER)
         elif isinstance(base, Tensor):
             rejections.check_tensor_index(m, index, node, value)
         elif isinstance(base, Config):

@@ -24,7 +24,11 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
             option.varies = True
         key = ("isinstance", *map(class_name, classes))
         running = m.fact(option, key) if matches is None else ALWAYS if matches else NEVER
-        if not isinstance(option, Traced) or (option.hint and option.hint.is_container and not option.certain):
+        if (
+            m.fakes_tensors
+            or not isinstance(option, Traced)
+            or (option.hint and option.hint.is_container and not option.certain)
+        ):
             return running
         if any(class_name(cls) == "Proxy" for cls in classes):
             return m.conditions.either(running, m.while_tracing)
@@ -49,7 +53,8 @@ def _would_pass(m: Machine, value: Traced, classes: list[Value], matches: bool |
 def has(m: Machine, value: Value, name: Value) -> Condition:
     text = text_of(name)
     if isinstance(value, Traced):
-        return m.conditions.either(m.while_tracing, m.fact(value, ("has", text)))
+        running = m.fact(value, ("has", text))
+        return running if m.fakes_tensors else m.conditions.either(m.while_tracing, running)
     if isinstance(value, Instance) and text:
         if held := hierarchy.stored(m, value, text):
             return m.present(held)

@@ -1,13 +1,11 @@
-import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
 from fxlint.knowledge import gradients
-from fxlint.queries.defaults import is_off
+from fxlint.queries.defaults import is_switched_off
 from fxlint.rule import Rule
 from fxlint.trace import flow
-from fxlint.trace.record import LibraryCall, Site, Trace
-from fxlint.trace.values import Config
+from fxlint.trace.record import LibraryCall, Trace
 
 
 class DroppedCheckpoint(Rule):
@@ -68,20 +66,9 @@ class DroppedCheckpoint(Rule):
     def check(self, trace: Trace) -> Iterator[Finding]:
         calls = [call for call in trace.all(LibraryCall) if call.name in gradients.CHECKPOINTS and call.site.in_graph]
         for call in calls:
-            if any(flow.traced_in(call.arguments.all)) and not _is_switched_off(trace, call.site):
+            if any(flow.traced_in(call.arguments.all)) and not is_switched_off(trace, call.site):
                 yield self.finding(
                     call.site,
                     "checkpointing is not recorded, so the traced model will keep these activations in memory",
                     "Apply checkpointing after tracing, or inside a module that the tracer keeps as a leaf.",
                 )
-
-
-def _is_switched_off(trace: Trace, site: Site) -> bool:
-    """Whether the site is reached only when some setting that is off by default is true."""
-    for frame in {each.frame for each in site.chain()}:
-        settings = (v for node in frame.seen if isinstance(node, ast.Attribute) for v in frame.values(node))
-        for setting in {value for value in settings if isinstance(value, Config)}:
-            is_true = trace.facts.get((setting, "true"))
-            if is_true and not trace.can_happen(site.when, trace.conditions.negate(is_true)) and is_off(trace, setting):
-                return True
-    return False

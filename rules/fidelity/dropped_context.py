@@ -2,13 +2,13 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from fxlint.findings import Finding
-from fxlint.knowledge import gradients, operations
-from fxlint.program.classes import last_name
+from fxlint.knowledge import operations
 from fxlint.queries import fidelity
+from fxlint.queries.modes import contexts
 from fxlint.rule import Rule
 from fxlint.trace import flow
-from fxlint.trace.record import Frame, LibraryCall, Link, Mutation, Site, Trace
-from fxlint.trace.values import Const, Op, Traced, options
+from fxlint.trace.record import Frame, Link, Mutation, Trace
+from fxlint.trace.values import Op, Traced
 
 _GRADIENT_ADVICE = "Call `.detach()` on what leaves the block, or move the block into a leaf module."
 
@@ -74,7 +74,7 @@ class DroppedContext(Rule):
     tracers = ("fx",)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        for site, name, body in _contexts(trace):
+        for site, name, body, _ in (each for each in contexts(trace) if each.is_on):
             nodes = [node for node in trace.all(Traced) if fidelity.inside(node.site, site.frame, body)]
             if name == "autocast":
                 links = [link for link in trace.all(Link) if fidelity.inside(link.site, site.frame, body)]
@@ -90,37 +90,6 @@ class DroppedContext(Rule):
             elif any(n.op is not Op.PARAMETER and n in trace.derived(fidelity.trained_by_output) for n in nodes):
                 message = f"`{name}` is not recorded, so the traced model will send gradients through this code"
                 yield self.finding(site, message, _GRADIENT_ADVICE)
-
-
-def _contexts(trace: Trace) -> Iterator[tuple[Site, str, Sequence[ast.stmt]]]:
-    for call in trace.all(LibraryCall):
-        name = call.name.rpartition(".")[2]
-        if call.site.in_graph and call.name.startswith("torch.") and _changes_mode(name, call):
-            statement = fidelity.statement_of(call.site)
-            if isinstance(statement, ast.With):
-                yield call.site, name, statement.body
-    for frame in trace.all(Frame):
-        node = frame.function.node if frame.function else None
-        if isinstance(node, ast.FunctionDef) and frame.caller and frame.caller.in_graph:
-            for decorator in node.decorator_list:
-                name = last_name(decorator)
-                is_plain = isinstance(decorator, ast.Call) and not (decorator.args or decorator.keywords)
-                target = decorator.func if isinstance(decorator, ast.Call) else decorator
-                if name not in gradients.SWITCHING_OFF or not (is_plain or target is decorator):
-                    continue
-                if (trace.symbols.library_name(target, frame.scope) or "").startswith("torch."):
-                    yield Site(decorator, frame, frame.caller.when, (), True), name, node.body
-
-
-def _changes_mode(name: str, call: LibraryCall) -> bool:
-    if name == "set_grad_enabled":
-        mode = call.arguments.get(0, "mode")
-        return mode is not None and not all(isinstance(o, Const) and o.value for o in options(mode))
-    if name not in (*gradients.SWITCHING_OFF, "autocast"):
-        return False
-    takes_device = call.name in ("torch.autocast", "torch.amp.autocast")
-    enabled = call.arguments.get(2 if takes_device else 0, "enabled" if name == "autocast" else "mode")
-    return enabled is None or (isinstance(enabled, Const) and bool(enabled.value))
 
 
 def _changes_a_parameter(trace: Trace, frame: Frame, body: Sequence[ast.stmt]) -> bool:

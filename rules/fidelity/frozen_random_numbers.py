@@ -1,19 +1,15 @@
 import ast
-import re
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
 from fxlint.knowledge import operations
+from fxlint.knowledge.libraries import PYTHON_DRAWS, TORCH_DRAWS
 from fxlint.program.classes import last_name
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
 from fxlint.trace.record import LibraryCall, Site, Trace
 from fxlint.trace.values import Const, Tensor, options
 
-_TORCH_DRAWS = re.compile(
-    r"torch\.(nn\.functional\.)?(rand\w*|bernoulli|multinomial|normal|poisson|\w*dropout\w*|gumbel_softmax)"
-)
-_PYTHON_DRAWS = re.compile(r"(random|numpy\.random)\.(?!seed|[gs]et_?state|default_rng)[a-z_]+")
 _TORCH_ADVICE = (
     "Give the draw a traced argument, as in `torch.randn_like(x)` or `device=x.device`, or move it into a "
     "function marked `torch.fx.wrap` that is passed a traced value."
@@ -71,7 +67,7 @@ class FrozenRandomNumbers(Rule):
         return not fidelity.is_untraceable_transform(model)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        calls = [c for c in trace.all(LibraryCall) if _TORCH_DRAWS.fullmatch(c.name) or _PYTHON_DRAWS.fullmatch(c.name)]
+        calls = [c for c in trace.all(LibraryCall) if TORCH_DRAWS.fullmatch(c.name) or PYTHON_DRAWS.fullmatch(c.name)]
         draws = [call.site for call in calls if call.site.in_graph and _is_frozen(trace, call)]
         for node, site in fidelity.expressions(
             trace, ast.Call, lambda node: last_name(node) in operations.DRAWING_METHODS

@@ -102,7 +102,7 @@ CASES = {
     "width of a selection": between(None, "h = h / h[h.sum(1) > 0].shape[-1]"),
     "assert on data": between("FX501", "assert h.isfinite().all(), 'diverged'", fixed=True),
     "assert on item": between(None, "assert h.max().item() < 99"),
-    "assert on item with text": between("FX501", "assert h.max().item() < 99, 'too large'"),
+    "assert on item with text": between("FX501", "assert h.max().item() < 99, 'too large'", fixed=True),
     "guard for fx": between(
         "FX501", "if not isinstance(h, torch.fx.Proxy) and h.max() > 99:\n    raise ValueError", fixed=True
     ),
@@ -125,6 +125,11 @@ CASES = {
     "float of a buffer": between("FX502", "h = h / float(self.scale)", fixed=True),
     "int of a count": between("FX502", "h = h * int((self.scale > 0).sum())", fixed=True),
     "int of a float": between("FX502", "h = h * int(self.scale)"),
+    "float of an item": between("FX502", "h = h * float(self.scale.item())"),
+    "int of an item": between("FX502", "h = h * int(self.scale.long().item())"),
+    "list indexed by data": between("FX502", "h = [h, -h, 2 * h][self.scale.long()]"),
+    "rows in a loop": between(None, "h = torch.stack([row.tanh() for row in h])"),
+    "constant attribute": between(None, "h = h * float(self.rate)", init="self.rate = torch.tensor(0.5)"),
     "range of data": between("FX502", "for _ in range(self.scale.long()):\n    h = h.tanh()"),
     "formatted item": between("FX502", "name = f'{self.scale.item():.3f}'"),
     "largest item": between("FX501", "h = h * max(self.scale.item(), 1.0)"),
@@ -138,7 +143,7 @@ CASES = {
     "no_grad": between("FX505", "with torch.no_grad():\n    top = h.amax(1, keepdim=True)\nh = h - top", fixed=True),
     "no_grad around an update": between("FX505", "with torch.no_grad():\n    self.mean.add_(h.sum(0))", init=STATE),
     "no_grad decorator": between("FX505", "h = h - top(h)", top="@torch.no_grad()\ndef top(h):\n    return h.abs()"),
-    "no_grad around sizes": between("FX505", "with torch.no_grad():\n    n = h.shape[0]"),
+    "no_grad around sizes": between("FX505", "with torch.no_grad():\n    n = h.shape[0]", fixed=True),
     "no_grad under no_grad": between(
         None,
         "with torch.no_grad():\n    top = h.abs()\nh = h - top.detach()",
@@ -165,7 +170,9 @@ CASES = {
         top=function("ctx.save_for_backward(x)\nreturn x * x", "return 2 * g * ctx.saved_tensors[0]"),
     ),
     "tensor hook": between("FX506", "h.register_hook(lambda g: -g)"),
-    "module hook": between("FX506", "h = self.c(h)", init="self.c.register_full_backward_hook(lambda m, g, _: (-g[0],))"),
+    "module hook": between(
+        "FX506", "h = self.c(h)", init="self.c.register_full_backward_hook(lambda m, g, _: (-g[0],))"
+    ),
     "python random": between("FX507", "h = h * random.random()", draws=True),
     "numpy random": between("FX507", "h = h * float(np.random.rand())", draws=True),
     "clock": between("FX507", "h = h * (time.time() % 1)"),
@@ -179,6 +186,10 @@ CASES = {
     "lazy": between("FX509", "h = self.lazy(h)", init="self.lazy = nn.LazyLinear(8)"),
     "spectral_norm": between("FX509", "", init="self.a = nn.utils.spectral_norm(self.a)"),
     "captured twice": between("FX509", "", before='pipeline(model, example_args, split_spec={"b": BEFORE})'),
+    "captured twice at other points": between(
+        "FX509", "h = self.c(h)", before='pipeline(model, example_args, split_spec={"c": BEFORE})'
+    ),
+    "cast comes first": Case("FX510", "y = y.float()\nreturn self.b(self.a(x) - y)", fixed=True, **TWO_INPUTS),
     "inputs out of order": Case("FX510", "return self.b(y * 2 + self.a(x))", fixed=True, **TWO_INPUTS),
     "inputs swapped in one call": Case("FX510", "return self.b(self.a(y - x))", fixed=True, **TWO_INPUTS),
     "inputs in order": Case(None, "n = y.size(0)\nreturn self.b(self.a(x) - y).view(n, 8)", **TWO_INPUTS),
@@ -198,6 +209,7 @@ CASES = {
         "FX512", "return Out(self.b(self.a(x)))", top="class Out(NamedTuple):\n    y: torch.Tensor"
     ),
     "output a scalar": Case("FX512", "return self.b(self.a(x)).square().mean()"),
+    "output with None": Case("FX512", "return self.b(self.a(x)), None"),
     "output a tuple": Case(None, "h = self.b(self.a(x))\nreturn h, h.sum(1)"),
     "mean of rows": between("FX513", "h = h - h.mean(0)"),
     "batch norm": between("FX513", "h = self.norm(h)", init="self.norm = nn.BatchNorm1d(8)"),
@@ -268,6 +280,8 @@ CASES = {
     "recurrent output crosses": between(
         "FX525", "h, _ = self.rnn(h)", init="self.rnn = nn.GRU(8, 8, batch_first=True)", **SEQUENCES
     ),
+    "residual of a transpose": between("FX525", "h = h.transpose(1, 2)\nh = h + self.c(h)", fixed=True, **SEQUENCES),
+    "expansion crosses": between("FX525", "h = h.sum(1, keepdim=True).expand(-1, 8)", fixed=True),
     "transposed back": between(None, "h = h.transpose(1, 2).tanh().transpose(1, 2)", **SEQUENCES),
     "computed from a column": between(None, "h = h[:, 0] * 2", **SEQUENCES),
     "layer in place": between("FX526", "h = self.act(h)", init=ACTIVE, spec='{"a": AFTER}', fixed=True),

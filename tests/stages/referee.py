@@ -18,7 +18,7 @@ from queue import Empty
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch.distributed.pipelining import ScheduleGPipe, pipeline
+from torch.distributed.pipelining import ScheduleGPipe
 from torch.utils._pytree import tree_leaves, tree_map
 
 ROWS, STEPS, PATIENCE = 4, 3, 60
@@ -123,6 +123,6 @@ if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    pipeline(torch.nn.Sequential(torch.nn.Linear(2, 2)), (torch.ones(2, 2),))  # imports all that it needs
+    torch.export.export(torch.nn.Linear(2, 2), (torch.ones(2, 2),))  # imports all that it needs
     for name in sys.argv[1:]:
         print(json.dumps([Path(name).stem, *judge(name)]), flush=True)

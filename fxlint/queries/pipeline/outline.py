@@ -11,6 +11,8 @@ from fxlint.knowledge import libraries
 from fxlint.program.definitions import Value
 from fxlint.queries.pipeline.causes import host_site
 from fxlint.queries.pipeline.verdicts import Pipeline
+from fxlint.queries.stages.outline import StageOutline, stage_outlines
+from fxlint.queries.stages.partition import Partition
 from fxlint.queries.stops import stop_sites
 from fxlint.trace import tree
 from fxlint.trace.record import Trace
@@ -47,6 +49,9 @@ class ModelOutline:
     """Each with what it needs."""
     root: ModuleOutline
     target: str | None
+    stages: list[StageOutline]
+    unread_cuts: str | None
+    """Why the stages are not known, or not exactly."""
 
 
 def outline(trace: Trace) -> ModelOutline:
@@ -76,6 +81,7 @@ def outline(trace: Trace) -> ModelOutline:
                     node.children.append(below(child_name, child))
         return node
 
+    partition = trace.derived(Partition) if trace.staging else None
     builder = list(trace.root.site.chain())[-2:][0].frame if trace.is_specific and trace.root.site else None
     return ModelOutline(
         trace.scope.file.path,
@@ -87,6 +93,8 @@ def outline(trace: Trace) -> ModelOutline:
         {(site.in_project() or site).span: needs for site, needs in trace.derived(stop_sites).items()},
         below("", trace.root),
         trace.target.name if trace.target else None,
+        stage_outlines(trace) if partition else [],
+        (partition.unread or partition.assumed or None) if partition else None,
     )
 
 

@@ -135,5 +135,5 @@ def _update(module: nn.Module) -> None:
     """SGD with bounded steps, since the loss has no scale."""
     for parameter in module.parameters():
         if parameter.grad is not None:
-            parameter -= _LEARNING_RATE * parameter.grad.to_dense().clamp(-1, 1)
+            parameter.sub_(_LEARNING_RATE * parameter.grad.to_dense().clamp(-1, 1))
             parameter.grad = None

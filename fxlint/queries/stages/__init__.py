@@ -1,0 +1,1 @@
+"""What becomes of a model that torch.distributed.pipelining cuts into stages."""

@@ -1,0 +1,1 @@
+"""Repairs for models that torch.distributed.pipelining cuts into stages."""

@@ -1,0 +1,1 @@
+"""FX5xx: torch.distributed.pipelining cannot cut the model, or its stages crash or compute something else."""

@@ -1,0 +1,95 @@
+from collections.abc import Iterator
+
+from fxlint.findings import Finding
+from fxlint.knowledge import pipelining
+from fxlint.queries.stages.weights import treated
+from fxlint.trace.record import Frame, LibraryCall, Trace
+from fxlint.trace.staging import Mark, Treatment
+from fxlint.trace.values import (
+    Op,
+    Traced,
+)
+
+from .stage_rule import StageRule
+
+
+class UncapturableModel(StageRule):
+    """The model has a part that `pipeline` cannot capture, or has been cut before.
+
+    ## Why
+
+    `torch.cond` and `spectral_norm` leave subgraphs that the splitter loses. A lazy layer has no weights until it has
+    run. `pipeline` also leaves its split points on the model, so a second call cuts there again, or recurses without
+    end.
+
+    ## Before
+
+    ```python
+    import torch
+    from torch import nn
+    from torch.distributed.pipelining import SplitPoint, pipeline
+
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.Linear(8, 8)
+            self.head = nn.LazyLinear(2)
+
+        def forward(self, x):
+            return self.head(self.body(x))
+
+
+    model, example = Net(), (torch.randn(4, 8),)
+    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    ```
+
+    ## After
+
+    ```python
+    import torch
+    from torch import nn
+    from torch.distributed.pipelining import SplitPoint, pipeline
+
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.Linear(8, 8)
+            self.head = nn.Linear(8, 2)
+
+        def forward(self, x):
+            return self.head(self.body(x))
+
+
+    model, example = Net(), (torch.randn(4, 8),)
+    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    ```
+
+    ## Fix safety
+
+    There is no fix.
+    """
+
+    code = "FX509"
+    name = "uncapturable-model"
+
+    def check(self, trace: Trace) -> Iterator[Finding]:
+        for call in (each for each in trace.all(LibraryCall) if each.name in pipelining.HIGHER_ORDER):
+            message = f"`{call.name}` becomes a subgraph, which `pipeline` cannot cut"
+            yield self.finding(call.site, message, "Compute both sides, and choose with `torch.where`.")
+        called = {node.target for node in trace.all(Traced)} | {frame.owner for frame in trace.all(Frame)}
+        for mark in trace.all(Mark) if not trace.is_for_inference else ():
+            if mark.treatment is Treatment.SPECTRAL_NORM and mark.subject in called:
+                message = "`spectral_norm` becomes a subgraph, which `pipeline` cannot cut"
+                yield self.finding(mark.site, message, "Normalise the weight after each optimizer step instead.")
+        staging, has_run = trace.staging, treated(trace, Treatment.RUN)
+        for layer in (
+            node.module for node in trace.all(Traced) if node.op is Op.MODULE and node.name.startswith("Lazy")
+        ):
+            if layer.site and layer not in has_run and trace.is_specific:
+                message = f"`{layer.type_name}` has no weights yet, so `pipeline` cannot capture the model"
+                yield self.finding(layer.site, message, "Run the model once before cutting it.")
+        if staging and staging.site and staging.earlier:
+            message = "this model still has the split points of an earlier `pipeline`"
+            yield self.finding(staging.site, message, "Cut a fresh copy.", [(staging.earlier, "it was cut here")])
