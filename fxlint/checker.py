@@ -226,7 +226,7 @@ class Checker:
                     answers.crashes.append(found)
                 elif isinstance(found, str):
                     limits.append(found)
-                elif trace.derived(found.rule.applies_to):
+                elif trace.derived(found.rule.applies_to) and not _is_speculative(trace, found, needs.of(found.place)):
                     finding = found.rule.reached(found.finding, reach.call) if reach.call else found.finding
                     targets = (trace.target.name,) if trace.target else ()
                     answers.candidates.append((found, replace(finding, targets=targets, needs=needs.of(found.place))))
@@ -276,6 +276,11 @@ def _verdicts(trace: Trace) -> Iterator[LookupVerdict]:
 
         for name, verdict in trace.derived(verdicts):
             yield LookupVerdict(trace.scope.file.path, trace.name, name, *verdict)
+
+
+def _is_speculative(trace: Trace, found: Candidate, needs: tuple[str, ...]) -> bool:
+    """A library's model has hundreds of switches, of which the project's own code sets few that can be followed."""
+    return bool(trace.staging and found.is_installed and set(needs) - {"self.training"})
 
 
 def _unread_cuts(trace: Trace) -> Iterator[tuple[str, str]]:

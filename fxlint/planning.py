@@ -29,6 +29,7 @@ class Candidate:
         self.context: object = self
         """Equal for two candidates whose fixes would be planned from the same facts."""
         self.place = place_of(trace, finding.site) if isinstance(finding, Unplanned) else Place()
+        self.is_installed = isinstance(finding, Unplanned) and finding.site.frame.scope.installed
         self._pending = None
         if isinstance(finding, Unplanned) and finding.plan:
             from fxlint.queries.contexts import context_of

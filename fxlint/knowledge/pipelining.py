@@ -8,6 +8,11 @@ TAKING_A_STAGE = frozenset(f"{PACKAGE}.{name}" for name in ("build_stage", "Pipe
 
 TRUE_WHILE_EXPORTING = frozenset({"is_exporting", "is_compiling", "is_fx_tracing"})
 HAS_IS_EXPORTING_SINCE = (2, 7)
+RUNS_PYTHON_SINCE = (2, 10)
+"""Before, `pipeline` captured with TorchDynamo, which rewrites assertions, conversions and NumPy."""
+
+TIES, TYING_SWITCH = "_tied_weights_keys", "tie_word_embeddings"
+"""A model in the style of transformers lists its ties by name, and makes them if its config says so."""
 
 CONCRETE_ATTRIBUTES = frozenset({"shape", "ndim", "dtype", "device", "layout", "requires_grad", "itemsize"})
 CONCRETE_METHODS = frozenset({"size", "dim", "ndimension", "numel", "nelement", "stride", "element_size", "get_device"})

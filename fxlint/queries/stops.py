@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import last_name
 from fxlint.queries.needs import Needs, Place, place_of
+from fxlint.queries.stages.versions import runs_python
 from fxlint.source import syntax
 from fxlint.trace.arguments import unstorable
 from fxlint.trace.conditions import ALWAYS, Condition
@@ -53,12 +55,15 @@ def stops_of(trace: Trace) -> list[Stop]:
         elif trace.outer:  # a caller may rule out the first way there, and not this one
             found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
     if trace.staging:
-        return [stop for stop in found.values() if not _is_deferred(stop)]
+        return [stop for stop in found.values() if not _is_deferred(trace, stop)]
     return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace)]
 
 
-def _is_deferred(stop: Stop) -> bool:
-    """torch.export turns a bare assertion on a number into a check at run time."""
+def _is_deferred(trace: Trace, stop: Stop) -> bool:
+    """Whether torch.export leaves a check or conversion to run time."""
+    if not runs_python(trace, stop.site):
+        converts = isinstance(stop.parent, ast.Call) and last_name(stop.parent) in ("float", "int", "max", "min")
+        return converts or (isinstance(stop.parent, ast.Assert) and not (stop.value and stop.value.kind is Kind.NUMBER))
     is_bare = isinstance(stop.parent, ast.Assert) and stop.parent.msg is None
     return is_bare and stop.value is not None and stop.value.kind is Kind.NUMBER
 

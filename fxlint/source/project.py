@@ -193,12 +193,14 @@ class Project:
         return self.load(importer, location) if is_starred else None
 
     def load_if_mentions(self, importer: Scope, location: Location, name: str) -> Scope | None:
-        """Like `load`, without parsing a module of the project that lacks a word."""
+        """Like `load`, without parsing a module that lacks a word."""
         if location not in self._module_files:
             self._module_files[location] = self._file_of(importer, location.stem)
         path = self._module_files[location]
         if path and not location.installed and self._search.lacks(importer.root, path, name):
             return None
+        if path and location.installed and name.encode() not in searchable(path):
+            return None  # A package may take every name from thousands of files.
         return self.load(importer, location)
 
     def imports_file_with(self, importer: Scope, word: str, known: frozenset[str]) -> bool:

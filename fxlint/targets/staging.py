@@ -12,9 +12,10 @@ from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
+from fxlint.targets import ties
 from fxlint.targets.handovers import Handover
 from fxlint.targets.reach import Reach
-from fxlint.targets.skimmer import Skimmer
+from fxlint.targets.skimmer import Skimmer, given_modules
 from fxlint.trace import tree
 from fxlint.trace.conditions import Condition
 from fxlint.trace.record import Site, Target
@@ -93,7 +94,9 @@ class StageSkimmer(Skimmer):
             super().note(found)
 
     def is_aside(self, callee: Function, arguments: Arguments, node: Node) -> bool:
-        may_matter = not callee.scope.installed and _BEARS_ON_STAGES.search(callee.scope.file.code(callee.node))
+        is_setter = callee.owner and callee.owner.is_module and callee.name.startswith(("set_", "enable_", "freeze"))
+        code = "" if callee.scope.installed else callee.scope.file.code(callee.node)
+        may_matter = is_setter or _BEARS_ON_STAGES.search(code)
         return not may_matter and super().is_aside(callee, arguments, node)
 
     def _cut(self, arguments: Arguments, site: Site) -> Value:
@@ -120,6 +123,8 @@ class StageSkimmer(Skimmer):
             self._pipes[pipe].append(staging)
             self.note(Handover(model, site, STAGES, Target("pipeline", None, runs_graph=False), staging=staging))
         if isinstance(model, Module):
+            for each in (model, *given_modules(model)):
+                ties.tie(self, each, site.node)
             self._pipes.setdefault(model, []).extend(self._pipes[pipe])
         return pipe
 

@@ -158,7 +158,7 @@ class Traced(Value):
         """Whether the code tests its type, so that its use as a tensor in one branch says nothing of the others."""
         self.hint: Hint | None = None
         self.target: Value | None = None
-        """The module or wrapped function that was called, or the parameter or buffer that was read."""
+        """What was called, the parameter or buffer that was read, or an input's default or example."""
         self.assigned: dict[str, Value] = {}
         self.selection: Traced | None = None
         """Among fake tensors, the node that has made the number of its rows depend on data."""

@@ -28,6 +28,7 @@ from fxlint.trace.values import (
     Tensor,
     Traced,
     Unknown,
+    is_data,
     is_none,
     leaves,
     may_be_none,
@@ -105,6 +106,8 @@ def arithmetic(m: Machine, op: ast.operator | ast.unaryop, operands: list[Value]
         return folded
     if len(operands) == 2:
         left, right = operands
+        if isinstance(op, ast.BitOr) and isinstance(left, Const) and left.value is True and is_data(right):
+            return left  # Flags are gathered with `|=`.
         if isinstance(left, Const) and isinstance(left.value, str):
             if isinstance(op, ast.Mod) and _NUMBER_FORMAT.search(left.value) and "%s" not in left.value:
                 for value in leaves(right):

@@ -100,7 +100,9 @@ def _any_input(m: Machine, parameter: ast.arg, hint: Hint | None, default: Value
     """Any value that a parent could pass to `forward`. Flags and sizes stay concrete, unless there is no parent."""
     has_default = default is not None and not is_none(default)
     if has_default and is_whole_model(m):
-        return graph.typed(graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node), hint)
+        traced = graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node)
+        traced.target = default
+        return graph.typed(traced, hint)
     if hint.is_plain or hint.name in ("Callable", "type") if hint else has_default:
         return setting(m, hint, default, node)
     if hint and (hint.cls.is_module if hint.cls else libraries.is_module_class(hint.name)):

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.knowledge.operations import Kind
 from fxlint.queries import fidelity
+from fxlint.queries.stages.versions import runs_python
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.record import Trace
@@ -21,7 +22,8 @@ class NumpyOnData(StageRule):
 
     ## Why
 
-    The tensors that torch.export runs on have no memory to share. NumPy on sizes and settings is fine.
+    The tensors that torch.export runs on have no memory to share. NumPy on sizes and settings is fine. Before torch
+    2.10 nothing is reported, since its capture translates NumPy.
 
     ## Before
 
@@ -79,7 +81,7 @@ class NumpyOnData(StageRule):
     stops_tracing = True
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        sites = [node.site for node in trace.all(Traced) if _needs_memory(node)]
+        sites = [node.site for node in trace.all(Traced) if _needs_memory(node) and runs_python(trace, node.site)]
         for first, *rest in fidelity.by_function(sites):
             yield self.finding(
                 first,

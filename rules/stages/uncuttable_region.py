@@ -5,6 +5,7 @@ from fxlint.findings import Finding
 from fxlint.knowledge import gradients
 from fxlint.queries.defaults import is_switched_off
 from fxlint.queries.modes import contexts
+from fxlint.queries.stages.versions import runs_python
 from fxlint.rewrite.stages.capture import detach_results, stop_reentering
 from fxlint.trace.record import LibraryCall, Trace
 from fxlint.trace.values import (
@@ -96,7 +97,12 @@ class UncuttableRegion(StageRule):
                     fix=partial(detach_results, trace, context),
                 )
         for call in trace.all(LibraryCall) if has_gradients else ():
-            if call.name in gradients.CHECKPOINTS and _is_reentrant(call) and not is_switched_off(trace, call.site):
+            if (
+                call.name in gradients.CHECKPOINTS
+                and runs_python(trace, call.site)
+                and _is_reentrant(call)
+                and not is_switched_off(trace, call.site)
+            ):
                 yield self.finding(
                     call.site,
                     "a reentrant checkpoint becomes a subgraph, which `pipeline` cannot cut",

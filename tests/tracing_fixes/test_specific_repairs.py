@@ -6,7 +6,7 @@ import fxlint
 from tracing_fixes.harness import assert_declined, assert_repaired, fixed, load, model, results, torch
 
 SAFE = {
-    "len of an annotated tensor": (model("return self.fc(x) / len(x)", signature="x: torch.Tensor"), "x.size(0)"),
+    "len of an annotated tensor": (model("return self.fc(x) / len(x)", signature="x: torch.Tensor"), "x.shape[0]"),
     "len of a bare argument": (model("return self.fc(x) / len(x)"), "x.shape[0]"),
     "len of a shape": (model("y = self.fc(x)\nreturn y / len(y.shape)"), "y.dim()"),
     "separate sizes": (model("return self.fc(x) + torch.ones(x.size(0), 1, 8)"), "torch.ones((x.size(0), 1, 8))"),

@@ -142,7 +142,10 @@ class _Walker:
             elif isinstance(source, (Tensor, Module)):
                 found = self.block(source, consumer, site, position, lost, reached)
             elif not isinstance(source, Traced) or source.op is Op.INPUT:
-                continue
+                if isinstance(source, Traced) and source.target:
+                    self.route.doubts.append(
+                        f"the pipeline passes only a batch, and will not replay the default of `{source.name}`"
+                    )
             elif source.op is Op.OPAQUE:
                 self.route.doubts.append(f"its input passes through `{_callee(source)}`, which could not be read")
             elif source.op is Op.MODULE:

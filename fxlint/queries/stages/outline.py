@@ -33,13 +33,19 @@ def stage_outlines(trace: Trace) -> list[StageOutline]:
         ):
             is_whole = len(active.get(module, ())) == 1 or not tree.children(module)
             for index in sorted(active.get(module, ())) if is_whole else ():
-                stages[index].modules.append(module.path)
+                stages[index].modules.append(module.path + " and any after it" * _is_last_known(module))
     _count_parameters(trace, stages)
     for value, readers in partition.crossings():
         what = f"the input `{value.name}`" if value.op is Op.INPUT else _described(value, partition)
         for index in readers:
             stages[index].receives += [what] * (what not in stages[index].receives)
     return stages
+
+
+def _is_last_known(module: Module) -> bool:
+    """Of a list whose length is not known."""
+    last = module.holder[0].members.entries[-1:] if module.holder else []
+    return any(each.value is module and each.site and any(loop.repeated for loop in each.site.loops) for each in last)
 
 
 def _stages_of_modules(trace: Trace, partition: Partition) -> dict[Module, set[int]]:

@@ -21,6 +21,7 @@ from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.pipeline import adjustments, containers
 from fxlint.rewrite.pipeline.choosing import regions_for
 from fxlint.trace.record import Trace
+from fxlint.trace.values import Op
 
 Remedy = Callable[[Trace, Cause], Fix]
 
@@ -28,6 +29,11 @@ Remedy = Callable[[Trace, Cause], Fix]
 def move_into_postprocs(trace: Trace, cause: Cause) -> Fix:
     draft = Draft(trace.symbols)
     moved: list[Region] = []
+    for value in (value for route in cause.routes for value, _ in route.reads):
+        if value.op is Op.INPUT and value.target:
+            raise Declined(
+                f"the pipeline could not give `{value.name}` to a postproc, since it is no part of the batch"
+            )
     for blocker in cause.blockers:
         names = [part for part in blocker.consumer.module.path.split(".") if part.isidentifier()]
         for region in regions_for(draft, trace, blocker):

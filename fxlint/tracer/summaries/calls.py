@@ -73,7 +73,7 @@ def call(m: Machine, function: Function, arguments: Arguments, node: Node, *, en
 def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Node, entered: bool) -> bool:
     if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
         return False
-    if m.fakes_tensors and not function.scope.installed:
+    if m.fakes_tensors and (function.name == "__init__" or not function.scope.installed):
         return False  # it matters how many layers a constructor makes, and which weights it ties
     receiver = arguments.positional[0] if function.owner and arguments.positional else None
     if receiver is m.root and m.root and m.root.cls is function.owner:

@@ -165,7 +165,7 @@ WRAPPED = {
         KEYED,
         pooled=WITH_PARTS,
     ),
-    "only_in_eval_mode": Case("FX101", "unsafe", "kjt = batch.ids\nif not self.training:\n    kjt = remap(kjt)"),
+    "only_in_eval_mode": Case("FX101 FX117", None, "kjt = batch.ids\nif not self.training:\n    kjt = remap(kjt)"),
     "only_for_some_batches": Case(
         "FX101", "unsafe", "kjt = remap(batch.ids)\nif batch.spare is None:\n    kjt = batch.ids"
     ),
