@@ -45,7 +45,7 @@ class TracedLength(StopRule):
     code = "FX205"
     name = "traced-length"
     obstacle = Obstacle.LENGTH
-    advice = "Use `.size(0)` for a tensor and `.dim()` for its shape, or call `torch.fx.wrap('len')` in this file."
+    advice = "Use `.size(0)` for a tensor and `.dim()` for its shape."
 
     def message(self, stop: Stop) -> str:
         return f"Tracing stops: {traced(stop)} is traced and has no `len`"

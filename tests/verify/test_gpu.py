@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from stages.cases import CASES
 from verify import dense_models, sparse_models
 from verify.support import (
     Verification,
@@ -91,3 +92,19 @@ def test_the_pipeline_runs_on_real_streams_over_nccl(gpus, tmp_path, ranks):
     assert run["right"]["status"] == "passed", run["right"]["reason"]
     assert run["right"]["step_ms"] > 0 and run["right"]["step_ms_before"] > 0
     assert "pipeline" in failed_checks(run["shared"])
+
+
+def test_stages_run_over_nccl(gpus, tmp_path):
+    if gpus < 2:
+        pytest.skip("needs 2 GPUs")
+    files = {f"{name}.py": CASES[name].source() for name in ("plain", "tied")}
+    run = Verification(write_project(tmp_path, files), device="cuda")
+    assert run["plain"]["status"] == "passed", run["plain"]["reason"]
+    assert failed_checks(run["tied"]) == ["schedule"]
+
+
+def test_stages_that_outnumber_the_gpus_still_run(gpus, tmp_path):
+    if gpus > 2:
+        pytest.skip("needs at most 2 GPUs")
+    run = Verification(write_project(tmp_path, {"skip.py": CASES["skip with one reader"].source()}), device="auto")
+    assert run["skip"]["status"] == "passed", run["skip"]["reason"]

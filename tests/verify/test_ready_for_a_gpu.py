@@ -1,5 +1,6 @@
 """What the CUDA path relies on, as far as the CPU and the meta device can show it. `test_gpu.py` has the rest."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -204,3 +205,11 @@ def test_a_pipeline_that_is_stale_on_purpose_is_compared_in_its_first_step(tmp_p
     write_project(tmp_path, {"shop_data.py": DATA, "fixed.py": FIXED, "own.py": own}, 'pipeline = "own:Stale"')
     (training,) = (each for each in Verification(tmp_path, "fixed.py")["fixed"]["checks"] if each["name"] == "training")
     assert training["status"] == "passed" and "stale by design" in training["detail"]
+
+
+@needs_torch
+def test_the_gpu_script_does_not_pass_without_one(tmp_path, pytestconfig):
+    hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "PYTHON": sys.executable}
+    done = subprocess.run([pytestconfig.rootpath / "scripts/gpu"], cwd=tmp_path, env=hidden, capture_output=True)
+    report = (tmp_path / "gpu-report.md").read_text()
+    assert done.returncode == 2 and f"torch {torch.__version__}" in report and "finds no GPU" in report

@@ -133,8 +133,6 @@ def _is_tolerant(file: SourceFile, view: ast.AST | None) -> bool:
     loop = syntax.parent(file, view) if view else None
     if isinstance(loop, ast.Call) and last_name(loop) in ("list", "tuple", "reversed"):
         loop = syntax.parent(file, loop)
-    if _is_only_looked_into(file, syntax.parent(file, loop) if isinstance(loop, ast.comprehension) else loop):
-        return True
     if not isinstance(loop, (ast.For, ast.comprehension)):
         return False
     names = {name.id for name in syntax.names_in(loop.target, ast.Store)}
@@ -148,33 +146,6 @@ def _is_tolerant(file: SourceFile, view: ast.AST | None) -> bool:
     loops: list[ast.comprehension] = getattr(syntax.parent(file, loop), "generators", [])
     inner = loops[loops.index(loop) + 1 :]
     return any(_selects(test, names) for test in loop.ifs) or any(_lists_state(each.iter, names) for each in inner)
-
-
-def _is_only_looked_into(file: SourceFile, table: ast.AST | None) -> bool:
-    """A local dict of the modules, in which a further entry is never met."""
-    is_dict = isinstance(table, ast.DictComp) or (isinstance(table, ast.Call) and last_name(table) == "dict")
-    assignment = syntax.parent(file, table) if table and is_dict else None
-    if not (
-        isinstance(assignment, ast.Assign)
-        and len(assignment.targets) == 1
-        and isinstance(assignment.targets[0], ast.Name)
-    ):
-        return False
-    function = next((each for each in syntax.ancestors(file, assignment) if isinstance(each, ast.FunctionDef)), None)
-    reads = (
-        [each for each in syntax.names_in(function, ast.Load) if each.id == assignment.targets[0].id]
-        if function
-        else []
-    )
-    users = (syntax.parent(file, each) for each in reads)
-    has_effects = isinstance(table, ast.DictComp) and any(
-        isinstance(n, ast.Call) and last_name(n) != "id" for n in (*syntax.walk(table.key), *syntax.walk(table.value))
-    )
-    return (
-        bool(reads)
-        and not has_effects
-        and all(isinstance(each, ast.Subscript) or getattr(each, "attr", "") == "get" for each in users)
-    )
 
 
 def _is_view_of(call: ast.Call, names: set[str]) -> bool:
