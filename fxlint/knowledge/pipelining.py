@@ -50,13 +50,14 @@ ON_LAST_DIMENSIONS = frozenset({"Linear", "Embedding", "LayerNorm", "RMSNorm", "
 """Layers that leave the first dimension as it is, and whose result is contiguous."""
 ON_EACH_ROW = ("Conv", "MaxPool", "AvgPool", "AdaptiveAvgPool", "AdaptiveMaxPool", "GroupNorm", "BatchNorm", "Flatten")
 """The starts of the names of the layers whose result has a row for each row that they get."""
+KEEPING_ROWS = frozenset({"normalize", "contiguous"})
 
 REDUCING = frozenset({"sum", "mean", "prod", "std", "var", "amax", "amin", "max", "min", "median", "logsumexp"})
 RUNNING_ALONG = frozenset({"softmax", "log_softmax", "cumsum", "cumprod", "sort", "argsort", "flip"})
 """Like those that reduce, they take the dimension after the tensor."""
 REORDERING = frozenset({"transpose", "swapaxes", "permute", "movedim", "t", "T", "mT"})
 RESHAPING = frozenset({"view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "view_as"})
-GIVING_CONTIGUOUS = ON_LAST_DIMENSIONS | FACTORIES | {"contiguous", "MatMult", "matmul", "bmm", "softmax"}
+GIVING_CONTIGUOUS = ON_LAST_DIMENSIONS | FACTORIES | {"contiguous", "MatMult", "matmul", "bmm", "softmax", "Conv1d"}
 WITH_BATCH_FIRST = frozenset({"LSTM", "GRU", "RNN", "MultiheadAttention"})
 """With `batch_first`, their output is a transposed view."""
 

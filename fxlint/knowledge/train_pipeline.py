@@ -2,6 +2,7 @@
 
 from fxlint.knowledge import libraries
 
+TRACES_COMPILED_CODE_SINCE = (1, 7)
 FLAT_COLLECTIONS_SINCE = (1, 2)
 ON_THE_WRAPPER = libraries.MODULE_METHODS | {"training", "_modules"}
 TRUE_OF_THE_REPLACEMENT = ("Module", "Sharded", "PipelinedPostproc")

@@ -6,15 +6,18 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
+from fxlint.queries.contexts import feeding_lookups
 from fxlint.queries.needs import Needs, Place, place_of
 from fxlint.queries.stages.versions import runs_python
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.arguments import unstorable
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
-from fxlint.trace.values import Instance, Module, Traced, Wrapped, leaves
+from fxlint.trace.values import Instance, Module, Op, Traced, Wrapped, leaves
 
 _OBSTACLES = {
     Need.TRUTH: Obstacle.BRANCH,
@@ -56,7 +59,7 @@ def stops_of(trace: Trace) -> list[Stop]:
             found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
     if trace.staging:
         return [stop for stop in found.values() if not _is_deferred(trace, stop)]
-    return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace)]
+    return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace), *_compiled_postprocs(trace)]
 
 
 def _is_deferred(trace: Trace, stop: Stop) -> bool:
@@ -133,3 +136,16 @@ def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
             continue
         if unstorable(value):
             yield Stop(value.site, Obstacle.OUTPUT, value.site.when, subject=value.type_name)
+
+
+def _compiled_postprocs(trace: Trace) -> Iterator[Stop]:
+    """The pipeline tests a postproc for truth, which asks a compiled module for a length that it lacks."""
+    for node in trace.derived(feeding_lookups):
+        if node.op is Op.MODULE and node.module.library == libraries.COMPILED_MODULE:
+            yield Stop(
+                node.site,
+                Obstacle.TRANSFORMED,
+                node.site.when,
+                next(iter(flow.traced_in(node.inputs)), node),
+                "torch.compile",
+            )

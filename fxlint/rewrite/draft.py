@@ -97,9 +97,13 @@ class Draft:
             word for member in family for word in (*member.bindings, *member.fields, *_attribute_words(member.node))
         }
         used |= libraries.MODULE_METHODS | {"training"}
+        heirs = dict.fromkeys([cls, *(member for member in family if cls in member.mro)])
 
         def is_taken(name: str) -> bool:
-            if name in used or (as_prefix and f"{name}_" in used) or not self.claim(cls.scope, f"{cls.name}.{name}"):
+            if name in used or (as_prefix and f"{name}_" in used):
+                return True
+            # Another fix of the same pass may want the name in a subclass or a base.
+            if not all([self.claim(each.scope, f"{each.name}.{name}") for each in heirs]):
                 return True
             is_read = any(each.classes for each in self.census.reads(cls, name))
             return is_read or any(each.name == name for each in self.census.writes(cls, name))

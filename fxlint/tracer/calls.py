@@ -142,7 +142,7 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
             return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
         if not proxies.HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
             return graph.opaque_result(m, function.name, arguments, node)
-    transform = m.tracing and not (m.probing or m.fakes_tensors) and transforms.decorating(m, function)
+    transform = m.tracing and not m.probing and transforms.decorating(m, function)
     if transform and m.possible(graph.any_traced(m, arguments.all)):
         return transforms.call(m, transform, arguments, node)
     if function.scope.installed and not m.precision.follows_routes and _has_nothing_to_trace(function, arguments):

@@ -109,6 +109,8 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     if m.in_graph and not m.probing and _is_unregistered(m, module) and m.refuses(Obstacle.UNREGISTERED_MODULE):
         site = m.site(node)
         m.events.add(Rejection(site, Obstacle.UNREGISTERED_MODULE, module.type_name, m.graph_path, related=module.site))
+    if original := transforms.original_of(m, module):
+        return m.call(original, arguments, node)
     is_entered = hierarchy.is_entered(m, module)
     if not m.probing and (transform := transforms.of_module(m, module, is_entered=is_entered)):
         rejections.check_transformed(m, transform, arguments, node)

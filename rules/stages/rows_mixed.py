@@ -3,9 +3,11 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.knowledge import pipelining
 from fxlint.phrases import counted
+from fxlint.queries import fidelity
 from fxlint.queries.stages import tensors
-from fxlint.queries.stages.reads import feeding_the_output
+from fxlint.queries.stages.reads import always_holds, feeding_the_output
 from fxlint.queries.stages.weights import treated
+from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.record import Trace
 from fxlint.trace.staging import Treatment
@@ -82,17 +84,18 @@ class RowsMixed(StageRule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         rows, used = trace.derived(tensors.with_rows), trace.derived(feeding_the_output)
-        for node in trace.all(Traced):
-            if node in used and tensors.first_operand(node) in rows and _mixes_rows(trace, node):
-                yield self.finding(
-                    node.site,
-                    f"`{flow.operation(node)}` works across the rows, and will see only those of one micro-batch",
-                    "Do this after the pipeline, on the joined outputs.",
-                )
+        mixing = (
+            n for n in trace.all(Traced) if n in used and tensors.first_operand(n) in rows and _mixes_rows(trace, n)
+        )
+        for first, *rest in fidelity.by_function(node.site for node in mixing):
+            yield self.finding(
+                first,
+                f"{syntax.quoted(first.node)} works across the rows, and will see only those of one micro-batch",
+                "Do this after the pipeline, on the joined outputs.",
+                [(site, "so does this") for site in rest],
+            )
         fixed = treated(trace, Treatment.IN_EVAL_MODE)
-        norms = [
-            n.module for n in trace.all(Traced) if n.op is Op.MODULE and "BatchNorm" in n.name and n.module not in fixed
-        ]
+        norms = [node.module for node in trace.all(Traced) if _is_batch_norm(trace, node) and node.module not in fixed]
         if norms and norms[0].site and not trace.is_for_inference:
             yield self.finding(
                 norms[0].site,
@@ -101,8 +104,16 @@ class RowsMixed(StageRule):
             )
 
 
+def _is_batch_norm(trace: Trace, node: Traced) -> bool:
+    """A library picks its norms from tables by name, so there one that only may be a batch norm does not count."""
+    is_one = node.op is Op.MODULE and "BatchNorm" in node.name
+    return is_one and (not node.site.frame.scope.installed or always_holds(trace, node.site.when))
+
+
 def _mixes_rows(trace: Trace, node: Traced) -> bool:
     name = flow.operation(node).replace("LogSoftmax", "softmax").replace("Softmax", "softmax")
+    if name in ("MatMult", "matmul", "mm") and isinstance(other := node.args[-1], Traced):
+        return flow.operation(other) in ("T", "t") and tensors.first_operand(other) in trace.derived(tensors.with_rows)
     if node.op is Op.OPAQUE or name not in pipelining.REDUCING | pipelining.RUNNING_ALONG:
         return False
     along = tensors.dimension_of(node)

@@ -9,10 +9,10 @@ class TransformedCall(StopRule):
 
     ## Why
 
-    `torch.jit.script`, `torch.vmap` and `torch.func` check that their arguments are real tensors, and
-    `torch.compile` refuses to run under fx at all. A child that `torch.compile` made raises even where the train
-    pipeline would keep a plain one as a leaf. A scripted child traces, and so does a leaf that was compiled in
-    place with `.compile()`.
+    `torch.jit.script`, `torch.vmap` and `torch.func` check that their arguments are real tensors, and `torch.compile`
+    refuses to run under fx at all. The train pipeline keeps a compiled child as a leaf like any other, and from
+    TorchRec 1.7 traces through other compiled code. It still raises for a compiled postproc. A scripted child traces,
+    and so does a leaf that was compiled in place with `.compile()`.
 
     ## Before
 

@@ -1,5 +1,7 @@
 """Models that are spread over classes, files and packages."""
 
+import re
+
 import pytest
 
 from pipeline.projects import POSTPROC, WRAPPED, findings, found, run, verdicts, write
@@ -302,3 +304,29 @@ def test_a_fix_is_safe_though_its_input_is_none_under_other_settings(tmp_path):
     write(tmp_path, {"model.py": source})
     (finding,) = findings(tmp_path)
     assert (finding["code"], finding["fix"]["applicability"]) == ("FX101", "safe")
+
+
+def test_fixes_in_a_base_and_its_subclass_take_different_names(tmp_path):
+    base = """
+    class Encoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+
+        def encode(self, ids):
+            return ids.permute([1, 0])
+    """
+    heir = """
+    from base import Encoder
+
+    class Tower(Encoder):
+        def __init__(self, tables):
+            super().__init__()
+            self.swap, self.bags = Swap(), EmbeddingBagCollection(tables)
+
+        def forward(self, batch):
+            return self.bags(self.swap(self.encode(batch.ids), [batch.dense * 2])).values()
+    """
+    write(tmp_path, {"base.py": base, "tower.py": [POSTPROC, heir]})
+    run(tmp_path, "--fix", "--unsafe-fixes")
+    added = [re.findall(r"self\.(\w+) = _", (tmp_path / name).read_text()) for name in ("base.py", "tower.py")]
+    assert all(added) and set(added[0]).isdisjoint(added[1])

@@ -212,6 +212,7 @@ CASES = {
     "output with None": Case("FX512", "return self.b(self.a(x)), None"),
     "output a tuple": Case(None, "h = self.b(self.a(x))\nreturn h, h.sum(1)"),
     "mean of rows": between("FX513", "h = h - h.mean(0)"),
+    "similarities": between("FX513", "h = h * (h @ h.T).mean(1, keepdim=True)"),
     "batch norm": between("FX513", "h = self.norm(h)", init="self.norm = nn.BatchNorm1d(8)"),
     "sum of a stack": between(None, "h = torch.stack([h, -2 * h]).sum(0)"),
     "rows for a statistic": between(None, "self.mean.add_(h.detach().sum(0))", init=STATE),

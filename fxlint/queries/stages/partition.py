@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
-from fxlint.queries.stages.reads import Read, reads, root_frame
+from fxlint.queries.stages.reads import Read, always_holds, reads
 from fxlint.trace import tree
-from fxlint.trace.conditions import ALWAYS, NEVER
+from fxlint.trace.conditions import NEVER
 from fxlint.trace.record import Mutation, Site, Trace, UnreadCall
 from fxlint.trace.staging import Cut, Placed, Rebinding
 from fxlint.trace.values import Module, Op, Traced, leaves, text_of
@@ -113,13 +113,11 @@ class Partition:
                 yield f"`{placed.point.name}` lies in a part of the model that is not known from its source"
             elif placed.module and self.may_run_unseen(placed.module):
                 yield f"`{placed.point.name}` may be called by code that could not be read"
-        frame = root_frame(trace)
-        finished = frame.returns[-1][0] if frame and frame.returns else ALWAYS
         for index, ways in enumerate(self.cuts):
             reached = reduce(trace.conditions.either, (each.site.when for each in ways), NEVER)
             if any(loop.repeated for each in ways for loop in each.site.loops):
                 yield f"{self.name_of(index)} is in a loop of unknown length"
-            elif not ways[0].point and not trace.conditions.implies(finished, reached):
+            elif not ways[0].point and not always_holds(trace, reached):
                 yield f"{self.name_of(index)} depends on a setting"
         if not (trace.all(Cut) or staging.points) and trace.target and (not staging.site or trace.all(UnreadCall)):
             yield "it has no split point that could be seen"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fxlint.program.definitions import Value
 from fxlint.source import syntax
 from fxlint.trace import flow
-from fxlint.trace.conditions import Condition
+from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Frame, Site, Trace
 from fxlint.trace.values import Op, Traced, guarded
 
@@ -58,6 +58,12 @@ def feeding_the_output(trace: Trace) -> set[Traced]:
 def root_frame(trace: Trace) -> Frame | None:
     """The call of the model's own `forward`. A Sequential has none."""
     return next((each for each in trace.all(Frame)[:1] if each.owner is trace.root), None)
+
+
+def always_holds(trace: Trace, condition: Condition) -> bool:
+    """On every path that gets to the end of the model."""
+    frame = root_frame(trace)
+    return trace.conditions.implies(frame.returns[-1][0] if frame and frame.returns else ALWAYS, condition)
 
 
 def within(site: Site, frame: Frame | None) -> Site:

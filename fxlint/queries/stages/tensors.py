@@ -158,7 +158,11 @@ def with_rows(trace: Trace) -> set[Traced]:
 
 
 def _keeps_rows(node: Traced, name: str) -> bool:
-    if name in pipelining.ON_LAST_DIMENSIONS or name.startswith(pipelining.ON_EACH_ROW) or name == "contiguous":
+    if (
+        name in pipelining.ON_LAST_DIMENSIONS
+        or name.startswith(pipelining.ON_EACH_ROW)
+        or name in pipelining.KEEPING_ROWS
+    ):
         return True
     if node.op is Op.ITEM:
         index = node.args[1]

@@ -17,7 +17,7 @@ def cut_at_a_member(trace: Trace, placed: Placed) -> Fix:
     point, container = placed.point, placed.module
     if not (
         container
-        and container.lineage & libraries.CONTAINERS
+        and container.lineage & libraries.CONTAINERS - {libraries.MODULE_DICT}
         and point.site
         and isinstance(point.site.node, ast.Constant)
     ):
@@ -25,7 +25,7 @@ def cut_at_a_member(trace: Trace, placed: Placed) -> Fix:
     partition, members = trace.derived(Partition), tree.children(container)
     runs = {name: _operations_of(partition, member) for name, member in members}
     name = members[-1 if point.is_after else 0][0] if members else tree.ANY_NAME
-    if name == tree.ANY_NAME and not point.is_after and libraries.MODULE_DICT not in container.lineage:
+    if name == tree.ANY_NAME and not point.is_after:
         own, name = runs.get(name, []), "0"
     else:
         own = runs.get(name, [])

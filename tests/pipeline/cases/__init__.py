@@ -4,6 +4,7 @@ from .computed import COMPUTED
 from .derived import DERIVED
 from .hazards import HAZARDS
 from .loops import LOOPS
+from .reported import REPORTED
 from .wrapped import WRAPPED
 
-CASES = WRAPPED | DERIVED | COMPUTED | LOOPS | HAZARDS
+CASES = WRAPPED | DERIVED | COMPUTED | LOOPS | HAZARDS | REPORTED

@@ -1,0 +1,90 @@
+"""Kinds that people have reported against torch.fx. The real tracer judges each, and its healthy neighbour."""
+
+import runpy
+from textwrap import indent
+
+import pytest
+
+import fxlint
+
+torch = pytest.importorskip("torch")
+
+MODEL = """\
+import numpy as np
+import torch
+from torch import nn
+
+{top}
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+        self.gain = nn.Parameter(torch.ones(4))
+{init}
+
+    {decorator}
+    def forward(self, x: torch.Tensor{parameters}):
+{forward}
+
+
+def build():
+    return Model()
+"""
+FILLING = "@torch.fx.wrap\ndef fill(found, x):\n    found['y'] = x * 2\n    return {}"
+DOUBLING = "{}.register_forward_hook(lambda module, args, output: output * 2)"
+CASES = {
+    "NumPy scalar on the left": ("FX219", "return np.float32(2) * x", {}),
+    "NumPy scalar as a float": (None, "return x / float(np.sqrt(4))", {}),
+    "function as an argument": (
+        "FX219",
+        "return apply(x, torch.tanh)",
+        {"top": "@torch.fx.wrap\ndef apply(x, f):\n    return f(x)"},
+    ),
+    "mapped function": ("FX220", "return torch.vmap(torch.tanh)(x)", {}),
+    "parameter rebound": ("FX221", "self.gain = self.gain.to(x.device)\nreturn x * self.gain", {}),
+    "parameter converted": (None, "return x * self.gain.to(x.device)", {}),
+    "decorated with keywords": (
+        "FX222",
+        "return self.fc(x).detach()",
+        {"decorator": "@torch.no_grad()", "parameters": ", **options"},
+    ),
+    "tensor as a default": ("FX222", "return x + shift", {"parameters": ", shift=torch.ones(4)"}),
+    "hook on the root": ("FX312", "return self.fc(x)", {"init": DOUBLING.format("self")}),
+    "hook on a layer": (None, "return self.fc(x)", {"init": DOUBLING.format("self.fc")}),
+    "size as a key": ("FX313", "return x * {4: 2.0}.get(x.size(1), 1.0)", {}),
+    "dict filled by a wrapped function": (
+        "FX314",
+        "found = {'x': x}\nfill(found, x)\nreturn sum(found.values())",
+        {"top": FILLING.replace("{}", "None")},
+    ),
+    "dict returned by a wrapped function": (
+        None,
+        "return fill({'x': x}, x)['y']",
+        {"top": FILLING.replace("{}", "found")},
+    ),
+    "method through the class": ("FX208", "return torch.Tensor.tanh(x)", {}),
+}
+
+
+def source_of(forward, parts):
+    parts = {"top": "", "decorator": "", "parameters": "", **parts, "init": indent(parts.get("init", ""), " " * 8)}
+    return MODEL.format(forward=indent(forward, " " * 8), **parts)
+
+
+def traces_faithfully(model):
+    x = torch.randn(3, 4)
+    expected = model(x)
+    try:
+        return torch.equal(torch.fx.symbolic_trace(model)(x), expected)
+    except Exception:
+        return False
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", CASES)
+def test_the_finding_and_the_real_tracer_agree(tmp_path, name):
+    code, forward, parts = CASES[name]
+    (path := tmp_path / "model.py").write_text(source_of(forward, parts))
+    assert [each.code for each in fxlint.check_source(path.read_text(), path)] == [code] * bool(code)
+    assert traces_faithfully(runpy.run_path(str(path))["build"]()) == (code is None)
