@@ -308,12 +308,14 @@ def test_a_fix_is_safe_though_its_input_is_none_under_other_settings(tmp_path):
 
 def test_fixes_in_a_base_and_its_subclass_take_different_names(tmp_path):
     base = """
+    from torchrec import KeyedJaggedTensor
+
     class Encoder(nn.Module):
         def __init__(self):
             super().__init__()
 
         def encode(self, ids):
-            return ids.permute([1, 0])
+            return KeyedJaggedTensor.from_lengths_sync(ids.keys(), ids.values() + 1, lengths=ids.lengths())
     """
     heir = """
     from base import Encoder
