@@ -39,3 +39,11 @@ def test_the_readme_shows_real_output():
 
     fixed = (FIXTURES / "after/library_dlrm.py").read_text().splitlines()
     assert all(line in fixed for line in re.findall(r"^\+(.*)", readme, re.MULTILINE))
+
+
+def test_the_manual_draws_the_real_stages():
+    page = (FIXTURES.parent / "docs/stages.md").read_text()
+    command, drawing = re.search(
+        r"^\$ fxlint (explain .*)\n([^`]*(?:`[^`\n]+`[^`]*)*)^```", page, re.MULTILINE
+    ).groups()
+    assert drawing in run(FIXTURES.parent, *command.split()).stdout
