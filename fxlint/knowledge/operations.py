@@ -27,7 +27,10 @@ METADATA = frozenset(
     {"shape", "size", "dim", "ndim", "numel", "dtype", "device", "is_cuda", "is_floating_point", "requires_grad"}
 )
 SECOND_RESULT_IS_INDICES = frozenset({"max", "min", "topk", "sort", "kthvalue", "median"})
-NOT_TENSORS = ("is_", "get_", "set_", "has_", "finfo", "iinfo", "device", "dtype", "Size", "Generator", "numel")
+NOT_TENSORS = (
+    *("is_", "get_", "set_", "has_", "finfo", "iinfo", "device", "dtype", "Size", "Generator", "numel"),
+    *("_single", "_pair", "_triple", "_quadruple", "_ntuple"),
+)
 FUNCTIONS_TAKING_SIZES = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
 SPLITTING = frozenset(
     {"chunk", "split", "unbind", "tensor_split", "split_with_sizes", "hsplit", "vsplit", "meshgrid", "topk", "sort"}

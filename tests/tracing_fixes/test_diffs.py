@@ -19,6 +19,12 @@ def test_neighbouring_checks_share_one_helper(tmp_path):
     assert len(helpers(assert_repaired(source, tmp_path, safe=True))) == 1
 
 
+def test_a_test_of_the_type_joins_its_neighbours(tmp_path):
+    typed = "if not isinstance(x, torch.Tensor):\n    raise TypeError('type')\n"
+    source = model(typed + CHECK.format("x") + "return self.fc(x)", signature="x: torch.Tensor")
+    assert len(helpers(assert_repaired(source, tmp_path, safe=True))) == 1
+
+
 def test_the_layer_that_a_loop_goes_through_stays_in_the_graph(tmp_path):
     source = model("return torch.stack([row * 2 for row in self.fc(x)])")
     assert "(self.fc(x)))" in assert_repaired(source, tmp_path, safe=True)

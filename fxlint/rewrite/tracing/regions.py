@@ -12,7 +12,7 @@ from fxlint.rewrite.extraction import helper
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
-from fxlint.trace.record import Link, Need
+from fxlint.trace.record import Link, Need, Raised
 from fxlint.trace.values import Collection, Tensor
 
 MAX_EXTRA_STATEMENTS = 4
@@ -43,7 +43,10 @@ def _grouped(region: Region, alone: Fix, with_layers: bool) -> Fix:
     place, own = region.place, region.nodes[0]
 
     def belongs(statement: ast.stmt) -> bool:
-        return syntax.is_check(statement) and any(demand.value.certain for demand in place.demands(statement))
+        if not syntax.is_check(statement):
+            return False
+        tests_a_type = any(place.happens_in(each.cause.site, [statement]) for each in place.trace.all(Raised))
+        return tests_a_type or any(demand.value.certain for demand in place.demands(statement))
 
     if len(region.nodes) > 1 or not isinstance(own, ast.stmt) or not belongs(own):
         return alone
