@@ -61,6 +61,8 @@ def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
         raise Declined("moving the member could renumber the others, or rename `state_dict` keys")
     for cls in draft.census.family(owner):
         for method in cls.methods:
+            if any(isinstance(n, ast.Attribute) and n.attr == "get_submodule" for n in syntax.walk(method)):
+                raise Declined(f"`{cls.name}.{method.name}` finds modules by their paths, and this one's would change")
             uses = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == attribute.attr]
             keys = [getattr(syntax.parent(cls.scope.file, use), "slice", None) for use in uses if use is not attribute]
             runs_earlier = method.name == "__init__" and cls in owner.mro

@@ -29,6 +29,14 @@ REPORTED = {
     "wrapped_behind_a_namespace": Case(
         "FX101", "safe", "kjt = SimpleNamespace(ids=remap(batch.ids)).ids", top="from types import SimpleNamespace"
     ),
+    "member_also_found_by_its_path": Case(
+        "FX111",
+        None,
+        'kjt = self.steps["hash"](batch.ids)',
+        init='self.steps = nn.ModuleDict({"hash": Shift()})',
+        members='def first_step(self):\n    return self.get_submodule("steps.hash")',
+        mentions=["by their paths"],
+    ),
     "through_a_copy": Case("", None, "kjt = copy.copy(batch).ids", top="import copy"),
     "batch_replaced": Case(
         "FX208", "safe", "kjt = dataclasses.replace(batch, dense=batch.dense * 2).ids", top="import dataclasses"
