@@ -93,6 +93,7 @@ class Pipeline:
             if swapped and call.target not in self._run_early and self._is_blocked_with(route, call):
                 first = call.args[0] if call.args else None
                 needs_batch = any(is_read_from_batch(leaf) for argument in call.inputs for leaf in leaves(argument))
+                needs_batch |= any(each.consumer is call and each.effect is Verdict.CRASH for each in route.blockers)
                 if first is None or (needs_batch and not (isinstance(first, Traced) and first.op is Op.INPUT)):
                     return call
         return None
