@@ -63,7 +63,7 @@ def gather(
     uses = list(dict.fromkeys([*filter(None, map(widened, reads)), *operands]))
     region.check_movable(uses)
     for use in uses:
-        key = use if any(isinstance(node, ast.Call) for node in syntax.walk(use)) else ast.dump(use)
+        key = use if any(isinstance(node, ast.Call) for node in syntax.walk(use)) else ast.unparse(use)
         if key not in found:
             found[key] = Input(use.id if isinstance(use, ast.Name) else first_free(names_for(use), taken.__contains__))
             taken.add(found[key].name)
