@@ -70,7 +70,23 @@ def planned(candidates: Sequence[tuple[Candidate, Finding]], crashes: list[tuple
             reasons = all_reasons([fix.unsafe_reason if fix else None, candidate.fix.unsafe_reason])
             fix = replace(candidate.fix if fix is None or (fix.is_safe and reasons) else fix, unsafe_reason=reasons)
         findings.append(replace(finding, fix=fix, declined=candidate.declined))
-    return _folded(findings, {each.rule.code for each, _ in candidates if each.rule.stops_tracing})
+    stop_codes = {each.rule.code for each, _ in candidates if each.rule.stops_tracing}
+    return _under_one_setting(_folded(findings, stop_codes), stop_codes)
+
+
+def _under_one_setting(findings: list[Finding], stop_codes: set[str]) -> list[Finding]:
+    """Once a setting stops a target in a function, and no fix helps, what else it meets there is the same decision."""
+    kept: dict[object, Finding] = {}
+    for each in findings:
+        key: object = (each.span.path, each.scope, each.targets, each.needs)
+        if not (each.targets and each.needs and each.code in stop_codes) or (key not in kept and each.fix):
+            key = each.span, each.code
+        first = kept.setdefault(key, each)
+        if first is not each:
+            kept[key] = replace(
+                first, notes=(*first.notes, Note(each.span, f"tracing would stop here too ({each.code})"))
+            )
+    return list(kept.values())
 
 
 def _folded(findings: list[Finding], stop_codes: set[str]) -> list[Finding]:

@@ -84,5 +84,5 @@ def _fails(read: Site) -> bool:
     user = syntax.parent(read.frame.scope.file, read.node)
     is_empty = all(isinstance(each, Collection) and not each.entries for each in read.frame.values(read.node))
     if isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Load):
-        return is_empty or any(isinstance(each, Unknown) for each in read.frame.values(user))
+        return is_empty or all(isinstance(each, Unknown) for each in read.frame.values(user))
     return is_empty and isinstance(user, ast.Call) and f"torch.{last_name(user)}" in operations.JOINING

@@ -10,6 +10,7 @@ from fxlint.queries import fidelity
 from fxlint.queries.contexts import feeding_lookups
 from fxlint.rule import Rule
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.record import Site, Trace
 from fxlint.trace.values import Collection, Config, Op, Traced
 
@@ -25,7 +26,8 @@ class ProxyNeverFound(Rule):
     {2, 3}` is false. And a Proxy has every key and attribute, so the handler of `try: batch["weight"]` never runs,
     and the graph demands what the model treats as optional. None of this raises while tracing.
 
-    Under the train pipeline, only a read that leads to a lookup is reported.
+    Under the train pipeline, only a read that leads to a lookup is reported. Nor is a `try` that is all that an `if`
+    on a setting guards, since that setting says when the graph needs the key.
 
     ## Before
 
@@ -115,11 +117,20 @@ def _expected(read: Traced) -> str | None:
         return None
     around = (site.node, *fidelity.ancestors(site))
     for inner, block in pairwise(around):
+        if isinstance(block, ast.Try) and _is_all_that_a_setting_guards(site, block):
+            return None
         for handler in block.handlers if isinstance(block, ast.Try) and inner in block.body else ():
             caught = {last_name(each) for each in getattr(handler.type, "elts", [handler.type]) if each}
             if (errors := caught & _MISSING[read.op]) and not isinstance(handler.body[-1], ast.Raise):
                 return None if read.name in operations.TENSOR_HAS else min(errors)
     return None
+
+
+def _is_all_that_a_setting_guards(site: Site, block: ast.Try) -> bool:
+    guard = syntax.parent(site.frame.scope.file, block)
+    if not (isinstance(guard, ast.If) and guard.body == [block]):
+        return False
+    return not any(flow.traced_in(site.frame.values(each)) for each in syntax.walk(guard.test))
 
 
 @syntax.remembered

@@ -70,5 +70,5 @@ def test_a_result_that_the_caller_tests_does_not_become_a_proxy(tmp_path):
 
 def test_a_counter_that_is_read_and_increased_is_one_parameter(tmp_path):
     source = model("row = x.size(1) // 2\nwhile x[0, row, 0] > 99:\n    row += 1\nreturn self.fc(x) * row")
-    (helper,) = helpers(assert_repaired(source, tmp_path, safe=True))
-    assert helper.endswith("(x, row):")
+    (helper,) = helpers(assert_repaired(source, tmp_path, safe=False))
+    assert helper.endswith("(x, row: int):")

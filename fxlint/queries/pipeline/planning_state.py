@@ -9,7 +9,7 @@ from fxlint.queries.state_updates import is_lost, is_read_back, subject_of, writ
 from fxlint.queries.tensor_changes import tensor_changes
 from fxlint.source import syntax
 from fxlint.trace import flow
-from fxlint.trace.record import Mutation, Rejection, Site, Trace
+from fxlint.trace.record import Mutation, Need, Rejection, Site, Trace
 from fxlint.trace.values import Collection, Module
 
 
@@ -26,7 +26,7 @@ def planning_writes(trace: Trace) -> list[Write]:
         site, target = event.site, event.target
         if not (site.in_graph and isinstance(target, (Module, Collection))) or (target.site and target.site.in_graph):
             continue
-        if any(each.site.node is site.node for each in trace.all(Rejection)):
+        if any(each.site.node is site.node for each in trace.all(Rejection)) or _lies_behind_a_stop(trace, site):
             continue
         keeps_proxy = bool(flow.traced_in(written_by(site)))
         if isinstance(target, Module) and isinstance(site.node, ast.Attribute):
@@ -41,6 +41,13 @@ def planning_writes(trace: Trace) -> list[Write]:
         if holder and change.accumulates and not change.traced_operands and not (born and born.in_graph):
             found.setdefault(holder, Write(change.event.site, holder[1], False))
     return list(found.values())
+
+
+def _lies_behind_a_stop(trace: Trace, write: Site) -> bool:
+    """The tracer raises at a branch on a Proxy, and never gets inside."""
+    tests = (each.site for each in trace.demands(Need.TRUTH) if each.site.frame is write.frame)
+    statements = (syntax.statement_of(each.frame.scope.file, each.node) for each in tests)
+    return any(isinstance(each, ast.If) and syntax.encloses(each, write.node) for each in statements)
 
 
 def _accumulates(trace: Trace, event: Mutation) -> bool:
