@@ -103,7 +103,7 @@ class Draft:
             if name in used or (as_prefix and f"{name}_" in used):
                 return True
             # Another fix of the same pass may want the name in a subclass or a base.
-            if not all([self.claim(each.scope, f"{each.name}.{name}") for each in heirs]):
+            if not all(self.claim(each.scope, f"{each.name}.{name}") for each in heirs):
                 return True
             is_read = any(each.classes for each in self.census.reads(cls, name))
             return is_read or any(each.name == name for each in self.census.writes(cls, name))

@@ -4,7 +4,6 @@ import json
 from textwrap import dedent, indent
 
 import pytest
-
 from verify.support import edited, fxlint, write_project
 
 NET = """\

@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 import pytest
-
 from stages.cases import CASES
+
 from verify import dense_models, sparse_models
 from verify.support import (
     Verification,

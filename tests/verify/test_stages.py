@@ -3,8 +3,8 @@
 import sys
 
 import pytest
-
 from stages.cases import CASES
+
 from verify.support import Verification, checks, edited, failed_checks, fxlint, needs_torch, write_project
 
 pytestmark = needs_torch
@@ -41,7 +41,12 @@ def test_a_failure_names_the_value_and_the_checker_agrees(run, name):
 
 def test_a_declared_target_is_cut_under_another_schedule(tmp_path):
     source = CASES["skip with one reader"].source().partition("def split")[0]
-    target = 'schedule = "1F1B"\n[[tool.fxlint.targets]]\nroot = "net:Model"\nsplit-spec = { b = "BEGINNING", c = "BEGINNING" }'
+    target = """
+        schedule = "1F1B"
+        [[tool.fxlint.targets]]
+        root = "net:Model"
+        split-spec = { b = "BEGINNING", c = "BEGINNING" }
+        """
     model = Verification(write_project(tmp_path, {"net.py": source}, target))["net"]
     assert model["status"] == "passed" and "1F1B on 3 ranks" in checks(model)["schedule"]["detail"]
 
