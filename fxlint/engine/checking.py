@@ -18,16 +18,13 @@ from fxlint.source.dependencies import Dependencies
 from fxlint.source.errors import LimitError, SourceError
 from fxlint.source.search import WordSearch
 
-MAX_BLOCKS = 4_200_000
-"""For the trees and summaries that are kept. This many of Python's memory blocks are about 390 MB."""
-MAX_BLOCKS_BESIDE_AN_INDEX = 3_200_000
-"""A large project also needs room for the index of its words, and for its findings."""
+_MAX_BLOCKS = 3_200_000
+"""For the trees and summaries that are kept. This many of Python's memory blocks are about 300 MB."""
 _GARBAGE_WORTH_COLLECTING = 300_000
 
 
 class FileChecker:
-    def __init__(self, overlay: Mapping[Path, bytes], search: WordSearch | None, max_blocks: int) -> None:
-        self._max_blocks = max_blocks
+    def __init__(self, overlay: Mapping[Path, bytes], search: WordSearch | None = None) -> None:
         self._overlay = overlay
         self._search = search or WordSearch(overlay)
         self._checkers: dict[Profile, Checker] = {}
@@ -78,7 +75,7 @@ class FileChecker:
                 self._start_afresh()
 
     def _is_full(self) -> bool:
-        return sys.getallocatedblocks() > self._blocks_before + self._max_blocks
+        return sys.getallocatedblocks() > self._blocks_before + _MAX_BLOCKS
 
     def _let_go(self, share: float) -> bool:
         return sum(checker.let_go(share) for checker in self._checkers.values()) > 0

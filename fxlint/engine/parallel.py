@@ -9,14 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.engine import problems
-from fxlint.engine.checking import (
-    MAX_BLOCKS,
-    MAX_BLOCKS_BESIDE_AN_INDEX,
-    FileChecker,
-    failure,
-    manual_garbage_collection,
-    size_of,
-)
+from fxlint.engine.checking import FileChecker, failure, manual_garbage_collection, size_of
 from fxlint.engine.order import by_shared_imports
 from fxlint.engine.outcome import Outcome, Task
 from fxlint.engine.shares import Shares
@@ -57,7 +50,7 @@ def check_all(tasks: Sequence[Task], overlay: Mapping[Path, bytes], jobs: int | 
 
 
 def _in_this_process(tasks: Sequence[Task], overlay: Mapping[Path, bytes]) -> Iterator[tuple[Task, Outcome]]:
-    checker = FileChecker(overlay, None, _room_for(tasks))
+    checker = FileChecker(overlay)
     return ((task, checker.check(*task)) for task in tasks)
 
 
@@ -100,18 +93,10 @@ def _until_a_worker_dies(
         pool.shutdown(cancel_futures=True)
 
 
-def _is_large(tasks: Sequence[Task]) -> bool:
-    return sum(size_of(path) for path, _ in tasks) > _BYTES_WORTH_AN_INDEX
-
-
-def _room_for(tasks: Sequence[Task]) -> int:
-    return MAX_BLOCKS_BESIDE_AN_INDEX if _is_large(tasks) else MAX_BLOCKS
-
-
 def _shared_search(tasks: list[Task], overlay: Mapping[Path, bytes]) -> WordSearch:
     """In a large project every worker would come to index the words, so that is done once for all."""
     search, (path, profile) = WordSearch(overlay), tasks[0]
-    if _is_large(tasks):
+    if sum(size_of(each) for each, _ in tasks) > _BYTES_WORTH_AN_INDEX:
         search.prepare(Project(profile.options, overlay, search).root_of(path, Dependencies()))
     return search
 
@@ -129,12 +114,7 @@ def _start_worker(
 
     global _worker
     gc.disable()
-    _worker = _Worker(
-        FileChecker(overlay, search, _room_for([task for batch in batches for task in batch])),
-        batches,
-        shares,
-        shares.join(),
-    )
+    _worker = _Worker(FileChecker(overlay, search), batches, shares, shares.join())
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     Thread(target=end_with_parent, daemon=True).start()
 

@@ -132,6 +132,8 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
 
 
 def _call_function(m: Machine, function: Function, arguments: Arguments, node: Node) -> Value:
+    if m.wrapper and m.frame.function is m.wrapper and not m.possible(graph.any_traced(m, arguments.all)):
+        return Config(nullable=True)  # A framework's wrappers do much bookkeeping, in which no trace can stop.
     if function.scope.name.startswith("torchrec") and (
         flag := library_calls.tracing_flag(m, f"{function.scope.name}.{function.name}")
     ):

@@ -30,5 +30,9 @@ def run_wrappers(m: Machine, function: Function, arguments: Arguments, result: V
         for parameter in makers[0].args.args[:1]:
             closure.locals[parameter.arg] = Partial(Library("typing.cast"), Arguments([NONE, result], {}))
         wrapper.closure = closure
-        m.call(wrapper, arguments, node)
+        outer, m.wrapper = m.wrapper, wrapper
+        try:
+            m.call(wrapper, arguments, node)
+        finally:
+            m.wrapper = outer
         m.path = path

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from fxlint.budget import MAX_NESTED_COLLECTIONS, STATEMENT
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Value
+from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Variable, variable_of
@@ -160,6 +160,8 @@ class Machine(ABC):
         self.tracing = False
         self.probing = False
         """Whether a leaf is being entered to learn its effects."""
+        self.wrapper: Function | None = None
+        """The decorator's wrapper that is being run."""
         self.catching = 0
         self.building: Module | None = None
         self.substitutes: dict[Class, Class] = {}

@@ -219,7 +219,7 @@ class Census:
             for member in self.family(cls)
             if name in member.members_used
             for method in member.methods
-            if any(getattr(node, "attr", None) == name for node in syntax.walk(method))
+            if name in _attributes_in(method)
         ]
         is_early = all(m in members and self._only_builds(cls, members, f.name, seen | {name}) for m, f in users)
         return bool(users) and is_early and not self.reads(cls, name)
@@ -252,6 +252,11 @@ class Census:
         callee = self._symbols.resolve(user.func, scope)
         makes_class = isinstance(callee, Function) and any(type(n) is ast.ClassDef for n in syntax.walk(callee.node))
         return makes_class or (last_name(user) in ("type", "new_class") and len(user.args) > 1)
+
+
+@syntax.remembered
+def _attributes_in(method: ast.AST) -> frozenset[str]:
+    return frozenset(node.attr for node in syntax.walk(method) if type(node) is ast.Attribute)
 
 
 def _read_of(node: ast.AST, name: str) -> Touch | None:
