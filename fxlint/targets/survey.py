@@ -25,6 +25,7 @@ _DEFINITION = re.compile(r"^(def|class) (\w+)(.*(?:\n(?:[ \t)#].*|(?=\n)))*)", r
 _PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|(?<=\s)#[^\n]*')
 _IMPORT = re.compile(r"import (?:\([^)]*\)|.*)")
 _RENAMED = re.compile(r"(\w+) as (\w+)")
+_USE_BEHIND, _USE_AHEAD = re.compile(r"(?<!def )(?<!class )\b"), re.compile(r"[(\[)\n,]")
 _WORD = re.compile(r"\w+")
 _METHOD_OF_CHILD = re.compile(r"self\.(\w+)\.(\w+)\(")
 _INITIALIZER = re.compile(r"def __init__\((.*?)\)(?: -> None)?:(.*?)(?=\n    def |\Z)", re.S)
@@ -163,7 +164,14 @@ class Surveyor:
 
 def _uses(names: set[str], text: str) -> bool:
     """Whether a text calls one of some names, derives from it or passes it on."""
-    return any(name in text and re.search(rf"(?<!def )(?<!class )\b{name}[(\[)\n,]", text) for name in names)
+    for name in names:  # A pattern for each name would take longer to compile than this takes to search.
+        start = text.find(name)
+        while start >= 0:
+            end = start + len(name)
+            if _USE_AHEAD.match(text, end) and _USE_BEHIND.match(text, start):
+                return True
+            start = text.find(name, end)
+    return False
 
 
 def names_pipelining(text: str) -> bool:
