@@ -226,10 +226,13 @@ class Checker:
                     answers.crashes.append(found)
                 elif isinstance(found, str):
                     limits.append(found)
-                elif trace.derived(found.rule.applies_to) and not _is_speculative(trace, found, needs.of(found.place)):
+                elif trace.derived(found.rule.applies_to):
+                    needed = needs.of(found.place)
+                    if _is_speculative(trace, found, needed):
+                        continue
                     finding = found.rule.reached(found.finding, reach.call) if reach.call else found.finding
                     targets = (trace.target.name,) if trace.target else ()
-                    answers.candidates.append((found, replace(finding, targets=targets, needs=needs.of(found.place))))
+                    answers.candidates.append((found, replace(finding, targets=targets, needs=needed)))
             answers.lookups.extend(_verdicts(trace))
             answers.uncut.extend(_unread_cuts(trace))
         except Exhausted as limit:

@@ -67,9 +67,13 @@ def _after_the_others(place: Place, body: list[ast.stmt], others: list[Traced], 
 
 
 def _taking(place: Place, value: Traced, *, is_copied: bool) -> Part:
-    name, function = value.name, place.function.node
+    name = value.name
     line = f"{name} = {name}.clone()" if is_copied else f"{name} = {name}.view_as({name})"
-    return f"if {name} is not None:\n\t{line}" if _may_be_none(place, function, name) else line
+    return _guarded(place, name, line)
+
+
+def _guarded(place: Place, name: str, line: str) -> str:
+    return f"if {name} is not None:\n\t{line}" if _may_be_none(place, place.function.node, name) else line
 
 
 def _may_be_none(place: Place, function: ast.FunctionDef | ast.Lambda, name: str) -> bool:
@@ -126,7 +130,7 @@ def _relay(place: Place, crossing: Crossing) -> None:
     line = f"{name} = {name}.clone()"
     if any(line in ast.unparse(each) for statement in anchors for each in syntax.siblings(place.file, statement)):
         raise Declined("it is handed on already, and still reaches two stages")
-    guarded = f"if {name} is not None:\n\t{line}" if _may_be_none(place, place.function.node, name) else line
+    guarded = _guarded(place, name, line)
     for statement, is_after in anchors.items():
         place.draft.add(Insert(place.file, statement, guarded, after=is_after))
 

@@ -25,10 +25,9 @@ def cut_at_a_member(trace: Trace, placed: Placed) -> Fix:
     partition, members = trace.derived(Partition), tree.children(container)
     runs = {name: _operations_of(partition, member) for name, member in members}
     name = members[-1 if point.is_after else 0][0] if members else tree.ANY_NAME
+    own = runs.get(name, [])
     if name == tree.ANY_NAME and not point.is_after:
-        own, name = runs.get(name, []), "0"
-    else:
-        own = runs.get(name, [])
+        name = "0"
     every = sorted(index for found in runs.values() for index in found)
     is_at_the_edge = own and (own[-1] == every[-1] if point.is_after else own[0] == every[0])
     if name == tree.ANY_NAME or not is_at_the_edge or own != list(range(own[0], own[-1] + 1)):
