@@ -121,8 +121,10 @@ class ModelRun:
         report.departures += fit.departures
         if fit.pipelines:
             outcome = self._before("pipeline")
-            report.lookups, report.step_ms = outcome.lookups or report.lookups, outcome.step_ms
+            report.lookups = outcome.lookups or report.lookups
             self._add_pipeline(report, outcome.checks, outcome, None, set())
+        if timing := self._timing_job(fit):
+            report.step_time = self._before(timing).step_time
         if fit.traces:
             report.checks += self._before("trace").checks
         if fit.cuts:
@@ -143,7 +145,7 @@ class ModelRun:
             return report
         eager = self._after("eager", version)
         report.checks += _required(eager.checks, self._before("eager"))
-        report.executed, report.step_ms_before, report.step_ms = eager.executed, report.step_ms, eager.step_ms
+        report.executed = eager.executed
         report.imported |= eager.imported
         report.classes = list(dict.fromkeys([*eager.classes, *report.classes]))
         report.static = version.static.verdict(eager)
@@ -161,6 +163,10 @@ class ModelRun:
             report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
         if self._turn:
             return report
+        if (timing := self._timing_job(fit)) and not any(check.fault == "worker" for check in report.checks):
+            old, new = self._before(timing).step_time, self._after(timing, version).step_time
+            report.step_time = new
+            report.step_time_before = old if old and new and old.batch_size == new.batch_size else None
         if not report.failure:
             report.checks += self._compare_compilers(version)
         traces = not any(check.fault == "trace" for check in report.checks)
@@ -174,6 +180,14 @@ class ModelRun:
                 report.checks += [judge(check, before, evidence) for check in after.checks]
         self._under_further_targets(report, lambda run: run.compare(version, holds_promises))
         return report
+
+    def _timing_job(self, fit: Fit) -> str | None:
+        """Steps are timed on a GPU, and under the pipeline where the model trains under one."""
+        if self._device == "cpu" or self._turn:
+            return None
+        checks = self._before("pipeline").checks if fit.pipelines else []
+        trains = any(check.name == "training" and check.max_abs is not None for check in checks)
+        return "time-pipeline" if trains else "time-eager"
 
     def _compare_compilers(self, version: Version) -> list[Check]:
         """What compiled before must compile, and be right in as many calls."""
@@ -209,16 +223,19 @@ class ModelRun:
             self._target,
             self._device,
             note=self._note,
-            departures=[f"its tables were capped at {self._conditions.max_rows} rows, with the ids folded to match"]
-            * first.is_capped,
             classes=first.classes,
             lookups=first.lookups,
             imported=set(first.imported),
         )
+        if first.is_capped:
+            rows = self._conditions.max_rows
+            report.departures.append(f"its tables were capped at {rows} rows, with the ids folded to match")
+        if self._conditions.lengths_on_cpu:
+            report.departures.append("its inputs that are vectors of integers were left on the CPU, as lengths are")
         if first.checks:
             return self._cannot_run(report, first.checks[0], is_comparison)
         second = self._before("eager")
-        report.executed, report.step_ms = second.executed, second.step_ms
+        report.executed = second.executed
         if (failure := second.failure) and failure.fault == "worker":
             return self._cannot_run(report, failure, is_comparison)
         if failure:
@@ -266,7 +283,6 @@ class ModelRun:
         promised = promised_lookups(evidence) if holds_promises else set()
         report.lookups_before = before.lookups or report.lookups
         report.lookups = after.lookups or report.lookups
-        report.step_ms_before, report.step_ms = before.step_ms, after.step_ms
         self._add_pipeline(report, checks, after, report.lookups_before, promised)
 
     def _add_pipeline(

@@ -138,6 +138,11 @@ class Check:
     """For an error, the innermost line of the user's code."""
 
 
+class StepTime(NamedTuple):
+    milliseconds: float
+    batch_size: int | None
+
+
 @dataclass
 class Outcome:
     """What a job found. A job fills in the fields that it learns about."""
@@ -149,7 +154,7 @@ class Outcome:
     """The lookups by dotted name, and whether each was pipelined."""
     executed: Lines = field(default_factory=dict)
     imported: set[str] = field(default_factory=set)
-    step_ms: float | None = None
+    step_time: StepTime | None = None
     is_capped: bool = False
     """Whether a table was given fewer rows than it asks for."""
     stages: list[str] = field(default_factory=list)

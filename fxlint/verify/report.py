@@ -41,9 +41,10 @@ def _model_lines(report: ModelReport) -> Iterator[str]:
         yield f"  {check.name:<12} {_MARKS[check.status]:<9} {_explanation(check)}".rstrip()
         if check.place:
             yield f"  {'':<22} at {display_path(check.place.file)}:{check.place.row}  {check.place.code}".rstrip()
-    if report.step_ms is not None:
-        before = "" if report.step_ms_before is None else f"{report.step_ms_before:.2f} ms before, "
-        yield f"  {'step time':<22} {before}{report.step_ms:.2f} ms{' after' if before else ''}"
+    if time := report.step_time:
+        before = f"{report.step_time_before.milliseconds:.2f} ms before, " if report.step_time_before else ""
+        size = f", at batch size {time.batch_size}" if time.batch_size else ""
+        yield f"  {'step time':<22} {before}{time.milliseconds:.2f} ms{' after' if before else ''}{size}"
     if report.static and (agrees := _agreement(report)) is not None:
         yield f"  {'static':<12} {'agrees' if agrees else 'DISAGREES':<9} {_static_text(report.static)}"
 
@@ -90,8 +91,9 @@ def _model_object(report: ModelReport) -> dict[str, object]:
             {"name": name, "pipelined": is_pipelined, "pipelined_before": before.get(name) if before else None}
             for name, is_pipelined in (report.lookups.items() if has_lookups else ())
         ],
-        "step_ms": report.step_ms,
-        "step_ms_before": report.step_ms_before,
+        "step_ms": report.step_time and report.step_time.milliseconds,
+        "step_ms_before": report.step_time_before and report.step_time_before.milliseconds,
+        "step_batch_size": report.step_time and report.step_time.batch_size,
         "static": report.static and _static_object(report.static, _agreement(report)),
     }
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fxlint.findings import Finding, Verdict
-from fxlint.verify.protocol import Check, Lines, Target
+from fxlint.verify.protocol import Check, Lines, StepTime, Target
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -36,8 +36,8 @@ class ModelReport:
     """The file and name of the model's class, then of the classes that it is made of."""
     lookups: dict[str, bool] = field(default_factory=dict)
     lookups_before: dict[str, bool] | None = None
-    step_ms: float | None = None
-    step_ms_before: float | None = None
+    step_time: StepTime | None = None
+    step_time_before: StepTime | None = None
     static: StaticVerdict | None = None
     executed: Lines = field(default_factory=dict)
     imported: set[str] = field(default_factory=set)

@@ -31,7 +31,7 @@ Overlay = Mapping[str, bytes]
 _STARTUP_SECONDS = 600
 _STACK_SECONDS = 0.3
 _STRAGGLER_SECONDS = 5
-_ON_RANKS = ("pipeline", "schedule")
+_ON_RANKS = ("pipeline", "time-pipeline", "schedule")
 
 
 class Workers:
@@ -48,7 +48,7 @@ class Workers:
         self._gpus = 0
         self._folder = tempfile.TemporaryDirectory(prefix="fxlint-verify-", ignore_cleanup_errors=True)
         self.scratch = Path(self._folder.name)
-        self._versions: dict[tuple[str, str], Process] = {}
+        self._versions: dict[tuple[str, str, str], Process] = {}
         self._running: set[Process] = set()
         self._lock = threading.Lock()
         self._torch: Process | None = None
@@ -186,7 +186,7 @@ class Workers:
             rendezvous = os.path.join(tempfile.mkdtemp(dir=job.folder), "store")
         with contextlib.ExitStack() as stack:
             try:
-                parent = self._version(overlay, self._package_of(job))
+                parent = self._version(overlay, self._package_of(job), job.conditions.device)
                 processes = [self._track(stack, parent.fork()) for _ in ranks]
             except WorkerError as error:
                 return Outcome([Check(name, "failed", f"no worker could be started: {error}", "worker")])
@@ -245,29 +245,29 @@ class Workers:
         name = import_location(file, self.project.root)[1] if os.path.isfile(file) else ""
         return name.partition(".")[0] if "." in name else ""
 
-    def _version(self, overlay: Overlay, package: str) -> Process:
+    def _version(self, overlay: Overlay, package: str, device: str) -> Process:
         """A process with the overlay in place, which has imported `package` if it can be forked after that."""
-        key = (_digest(overlay), package)
+        key = (_digest(overlay), package, device)
         with self._lock:
             if self._torch and self._torch.is_lost() and not self.is_interrupted:
                 self._start()
             if key not in self._versions or self._versions[key].is_lost():
                 substitutes = self.substitutes(overlay)
                 try:
-                    self._versions[key] = self._enter(substitutes, [package] if package else [])
+                    self._versions[key] = self._enter(substitutes, [package] if package else [], device)
                 except (WorkerError, WorkerLost):
-                    self._versions[key] = self._enter(substitutes, [])
+                    self._versions[key] = self._enter(substitutes, [], device)
             return self._versions[key]
 
-    def _enter(self, substitutes: Mapping[str, str], packages: Sequence[str]) -> Process:
+    def _enter(self, substitutes: Mapping[str, str], packages: Sequence[str], device: str) -> Process:
         assert self._torch
         process = self._torch.fork()
         self._running.add(process)
         try:
             timeout = self.options.timeout if packages else _STARTUP_SECONDS
-            process.call("startup:enter_project", self.project, substitutes, packages, timeout=timeout)
-            if packages and self.device != "cpu":
-                self._probe(process, "startup:open_device", self.job_device)
+            process.call("startup:enter_project", self.project, substitutes, packages, device, timeout=timeout)
+            if packages and device != "cpu":
+                self._probe(process, "startup:open_device", device)
         except BaseException:
             process.close()
             raise

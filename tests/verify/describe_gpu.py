@@ -1,4 +1,4 @@
-"""Prints the cards and the versions, and fails if there is no card."""
+"""Prints the cards and the versions, and fails if there is no card or TorchRec cannot use it."""
 
 import platform
 import sys
@@ -14,3 +14,5 @@ if not torch.cuda.is_available():
 for index in range(torch.cuda.device_count()):
     card = torch.cuda.get_device_properties(index)
     print(f"cuda:{index}: {card.name}, {card.total_memory / 2**30:.0f} GiB")
+if "fbgemm-gpu-cpu" in versions and "fbgemm-gpu" not in versions:
+    sys.exit("This interpreter has FBGEMM's CPU build, which has no CUDA kernels. Set PYTHON to one with fbgemm-gpu.")

@@ -26,6 +26,26 @@ _SETTINGS_ARE_STRICT = """\
         assert next(self.parameters()).is_cuda and torch.are_deterministic_algorithms_enabled()
         assert not (torch.backends.cuda.matmul.allow_tf32 or torch.backends.cudnn.allow_tf32)
 """
+_RECURRENT = edited(
+    dense_models.SMALL,
+    "        self.layer =",
+    "        self.memory = nn.GRU(4, 4)\n        self.layer =",
+    "layer(x)",
+    "layer(self.memory(x)[0])",
+)
+_ON_THE_CARD_BY_DEFAULT = edited(dense_models.SMALL, "import nn\n", "import nn\ntorch.set_default_device('cuda')\n")
+_FITS_SMALL_BATCHES = edited(
+    dense_models.SMALL,
+    _FORWARD,
+    "        x.new_empty((x.size(0) // 99 << 40) * torch.is_grad_enabled())\n" + _FORWARD,
+)
+_AUTOCAST = edited(
+    dense_models.SMALL,
+    _FORWARD,
+    "        with torch.autocast('cuda', torch.bfloat16):\n"
+    "            x = self.layer(x).float().expand(-1, 4)\n"
+    "        return x[:, :1]",
+)
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +67,25 @@ def dense(gpus, tmp_path_factory):
     return compare_versions(tmp_path_factory.mktemp("gpu"), versions, "--stages", 2, device="auto")
 
 
+@pytest.fixture(scope="module")
+def habits(gpus, tmp_path_factory):
+    """Models that are written as people write them for a GPU."""
+    versions = {
+        "recurrent": (_RECURRENT, _RECURRENT + "\n"),
+        "recurrent_detached": (_RECURRENT, edited(_RECURRENT, "[0])", "[0].detach())")),
+        "default_device": (_ON_THE_CARD_BY_DEFAULT, _ON_THE_CARD_BY_DEFAULT + "\n"),
+        "default_device_detached": (_ON_THE_CARD_BY_DEFAULT, edited(_ON_THE_CARD_BY_DEFAULT, "r(x)", "r(x.detach())")),
+        "fits_small_batches": (_FITS_SMALL_BATCHES, _FITS_SMALL_BATCHES + "\n"),
+        "autocast": (_AUTOCAST, _AUTOCAST + "\n"),
+    }
+    return compare_versions(tmp_path_factory.mktemp("habits"), versions, device="cuda")
+
+
 def test_auto_takes_the_gpu_and_times_a_step(dense):
     model = dense["right"]
     assert (model["status"], model["device"]) == ("passed", "cuda:0"), model["reason"]
     assert model["step_ms"] > 0 and model["step_ms_before"] > 0
+    assert model["step_batch_size"] == 256
     assert "fake-cuda" not in checks(model)
 
 
@@ -69,6 +104,30 @@ def test_settings_are_deterministic_and_tf32_is_off(dense):
 )
 def test_wrong_rewrite_is_caught(dense, name, check):
     assert check in failed_checks(dense[name])
+
+
+@pytest.mark.parametrize("name", ["recurrent", "default_device", "fits_small_batches", "autocast"])
+def test_a_sound_change_passes_with_its_gradients(habits, name):
+    assert habits[name]["status"] == "passed", habits[name]["reason"]
+    assert checks(habits[name])["gradients"]["status"] == "passed"
+
+
+@pytest.mark.parametrize("name", ["recurrent_detached", "default_device_detached"])
+def test_a_lost_gradient_is_caught(habits, name):
+    assert "gradients" in failed_checks(habits[name])
+
+
+def test_a_batch_that_does_not_fit_is_timed_on_a_smaller_one(habits):
+    assert habits["fits_small_batches"]["step_batch_size"] == 4
+
+
+def test_a_run_on_the_cpu_sees_no_gpu(gpus, tmp_path):
+    chooses = "        self.k = torch.ones(1, device='cuda' if torch.cuda.is_available() else 'cpu')\n"
+    model = edited(
+        dense_models.SMALL, "        self.layer =", chooses + "        self.layer =", "r(x)", "r(x * self.one)"
+    )
+    run = Verification(write_project(tmp_path, {"small.py": model}), device="cpu")
+    assert run["small"]["status"] == "passed", run["small"]["reason"]
 
 
 def test_a_gpu_is_chosen_by_its_number(gpus, tmp_path):
@@ -92,6 +151,15 @@ def test_the_pipeline_runs_on_real_streams_over_nccl(gpus, tmp_path, ranks):
     assert run["right"]["status"] == "passed", run["right"]["reason"]
     assert run["right"]["step_ms"] > 0 and run["right"]["step_ms_before"] > 0
     assert "pipeline" in failed_checks(run["shared"])
+
+
+@needs_torchrec
+def test_a_fix_is_verified_on_inputs_that_are_made_on_the_gpu(gpus, tmp_path):
+    data = edited(sparse_models.DATA, "ids(batch_size)),)", "ids(batch_size)).to('cuda'),)")
+    write_project(tmp_path, {"shop_data.py": data, "ranker.py": sparse_models.RANKER})
+    done = fxlint(tmp_path, "--fix", "--verify", "--device", "cuda")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "0 of 2 before, 2 of 2 after" in done.stderr and "step time" in done.stderr
 
 
 def test_stages_run_over_nccl(gpus, tmp_path):

@@ -13,12 +13,22 @@ from fxlint.verify.device_choice import chosen_device, visible_from
 from fxlint.verify.protocol import Conditions, Job, Project, Target
 from verify.dense_models import SMALL
 from verify.sparse_models import DATA, FIXED
-from verify.support import Verification, edited, fxlint, needs_torch, needs_torchrec, write_project
+from verify.support import (
+    Verification,
+    checks,
+    compare_versions,
+    edited,
+    fxlint,
+    needs_torch,
+    needs_torchrec,
+    write_project,
+)
 
 if find_spec("torch"):
     import torch
 
-    from fxlint.verify.worker.subject import Subject, for_device
+    from fxlint.verify.worker.pickling import for_device
+    from fxlint.verify.worker.subject import Subject
     from fxlint.verify.worker.values import Call, keeps_lengths_on_cpu, kept_on_device, moved
 
     META = torch.device("meta")
@@ -101,9 +111,9 @@ def test_recorded_constructor_arguments_follow_the_device():
 
 @needs_torch
 def test_lengths_can_stay_on_the_cpu():
-    token = keeps_lengths_on_cpu.set(True)
+    keeps_lengths_on_cpu.set()
     rows, lengths = moved((torch.ones(2, 3), torch.tensor([3, 2])), META)
-    keeps_lengths_on_cpu.reset(token)
+    keeps_lengths_on_cpu.clear()
     assert (rows.device.type, lengths.device.type) == ("meta", "cpu")
 
 
@@ -163,6 +173,15 @@ def test_backward_runs_where_its_lines_are_seen():
     assert threaded == [False]
 
 
+@needs_torch
+def test_a_mode_without_a_backward_pass_leaves_the_other_its_gradients(tmp_path):
+    changes_its_own_output = "        x = self.layer(x).exp()\n        return x if self.training else x.add_(1)"
+    model = edited(SMALL, "        return self.layer(x).squeeze(1)", changes_its_own_output)
+    run = compare_versions(tmp_path, {"same": (model, model), "cut": (model, edited(model, "r(x)", "r(x.detach())"))})
+    assert checks(run["cut"])["gradients"]["status"] == "failed"
+    assert "in train mode only" in checks(run["same"])["gradients"]["detail"]
+
+
 @needs_torchrec
 def test_steps_are_timed_on_large_batches_without_reseeding(tmp_path):
     watched = (
@@ -174,22 +193,22 @@ def test_steps_are_timed_on_large_batches_without_reseeding(tmp_path):
         """
 import os, sys, torch
 from fxlint.verify.protocol import *
-from fxlint.verify.worker import eager, pipeline, reference, subject
+from fxlint.verify.worker import eager, timing
 file = os.path.realpath("fixed.py")
 target, here = Target("factory", file, "", f"{file}:build", f"{file}:inputs"), os.path.dirname(file)
 job = Job(target, Project(here), Conditions(device="cpu"), here, rendezvous=f"{here}/store")
 eager.run_original(job, Outcome())
-replay = reference.Replay(subject.Subject(job), reference.Reference.load(job))
-run, sizes = pipeline._PipelineRun(replay, Outcome()), sys.modules["fixed"].SIZES
-for time in (lambda: eager.time_step(replay.model(), replay), lambda: run.time_step(replay.calls)):
-    seeds, manual_seed = [], torch.manual_seed
+sizes = sys.modules["fixed"].SIZES
+for time in (timing.time_eager, timing.time_pipeline):
+    seeds, manual_seed, outcome = [], torch.manual_seed, Outcome()
     torch.manual_seed = lambda seed: seeds.append(seed) or manual_seed(seed)
-    print(time() > 0, sizes[-1], len(seeds) < eager.TIMED_STEPS)
+    time(job, outcome)
+    print(outcome.step_time.milliseconds > 0, outcome.step_time.batch_size, sizes[-1], len(seeds) < timing.STEPS)
     torch.manual_seed = manual_seed
 """,
         cwd=tmp_path,
     )
-    assert printed.splitlines() == ["True 256 True"] * 2
+    assert printed.splitlines() == ["True 256 256 True"] * 2
 
 
 @needs_torchrec

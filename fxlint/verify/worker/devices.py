@@ -1,19 +1,13 @@
-"""Makes runs repeatable, and times them."""
+"""Chooses a job's device, and makes runs on it repeatable."""
 
 import random
-import statistics
 import sys
-import time
-from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.utils.deterministic
 
 from fxlint.verify.protocol import Job
-
-_WARM_UP_STEPS = 3
-TIMED_STEPS = 13
 
 
 def select_device(job: Job) -> torch.device:
@@ -22,7 +16,6 @@ def select_device(job: Job) -> torch.device:
         return torch.device("cpu")
     device = torch.device("cuda", job.launch.local_rank if job.launch else job.rank)
     torch.cuda.set_device(device)
-    make_cuda_deterministic()
     return device
 
 
@@ -54,15 +47,3 @@ def seed(value: int) -> None:
     random.seed(value)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(value)
-
-
-def median_step_ms(step: Callable[[], object], device: torch.device) -> float:
-    """Calls `step` TIMED_STEPS times."""
-    durations = []
-    for _ in range(TIMED_STEPS):
-        start = time.perf_counter()
-        step()
-        if device.type == "cuda":
-            torch.cuda.current_stream(device).synchronize()  # other streams keep working ahead, as in training
-        durations.append(time.perf_counter() - start)
-    return 1000 * statistics.median(durations[_WARM_UP_STEPS:])

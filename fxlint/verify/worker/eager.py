@@ -5,14 +5,12 @@ from torch import nn
 
 from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.coverage import executed_lines
-from fxlint.verify.worker.devices import TIMED_STEPS, median_step_ms
 from fxlint.verify.worker.errors import Unverifiable, describe, is_out_of_memory
 from fxlint.verify.worker.loading import classes_of
-from fxlint.verify.worker.observe import Case, Depth, Observation, observe, plain_sum
+from fxlint.verify.worker.observe import Case, Depth, Observation
 from fxlint.verify.worker.reference import Reference, Replay, build_ready, describe_original
 from fxlint.verify.worker.sharding import find_lookups
 from fxlint.verify.worker.subject import Subject, vary_uniform_parameters
-from fxlint.verify.worker.values import copy_to, flatten
 
 
 def run_original(job: Job, outcome: Outcome) -> None:
@@ -28,31 +26,29 @@ def run_original(job: Job, outcome: Outcome) -> None:
     replay = Replay(subject, describe_original(model, calls, job), calls)
     del model
     every_case = [Case(training, index) for training in (True, False) for index in range(len(calls))]
-    attempts = []
+    depths = replay.reference.depths
+    observations: dict[Case, Observation] = {}
+    # A model may refuse a batch size, but a whole mode that fails may be down to the gradients.
+    # Each mode has its own depth: cuDNN's recurrent layers, for one, have no backward pass in eval mode.
     for depth in Depth:
-        observations, errors = _attempt(replay, every_case, depth)
-        attempts.append((depth, observations))
-        # A model may refuse a batch size, but a whole mode that fails may be down to the gradients.
-        if {case.training for case in observations} == {True, False}:
-            break
-    depth, observations = max(attempts, key=lambda attempt: len({case.training for case in attempt[1]}))
+        if failing_modes := {True, False} - {case.training for case in observations}:
+            depths.update(dict.fromkeys(failing_modes, depth))
+            observations, errors = _attempt(replay, every_case)
     while observations and errors:  # a failed call may have left buffers half updated
-        observations, errors = _attempt(replay, list(observations), depth)
+        observations, errors = _attempt(replay, list(observations))
     if not observations:
         raise errors[0]
     if _is_all_nan(observations):
         raise Unverifiable("every output is NaN on these inputs, so any change would pass")
-    replay.reference.depth, replay.reference.observations = depth, observations
+    replay.reference.observations = observations
     replay.reference.save(job)
 
 
-def _attempt(replay: Replay, cases: list[Case], depth: Depth) -> tuple[dict[Case, Observation], list[Exception]]:
+def _attempt(replay: Replay, cases: list[Case]) -> tuple[dict[Case, Observation], list[Exception]]:
     model, observations, errors = replay.model(), {}, []
     for case in cases:
         try:
-            observations[case] = observe(
-                model, model, replay.calls[case.call_index], case, depth, replay.subject.device
-            )
+            observations[case] = replay.observe(model, model, case)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -76,8 +72,6 @@ def run_again(job: Job, outcome: Outcome) -> None:
         outcome.checks.append(_load_checkpoint(model, replay.reference))
         if not outcome.failure:
             outcome.checks += replay.compare(model, model)
-    if replay.subject.device.type == "cuda" and not outcome.failure:
-        outcome.step_ms = time_step(model, replay)
 
 
 def _load_checkpoint(model: nn.Module, reference: Reference) -> Check:
@@ -110,19 +104,3 @@ def _checkpoint_problem(model: nn.Module, reference: Reference) -> str:
 
 def _some(keys: list[str]) -> str:
     return ", ".join(f"`{key}`" for key in keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
-
-
-def time_step(model: nn.Module, replay: Replay) -> float:
-    case, device = next(iter(replay.reference.observations)), replay.subject.device
-    model.train(case.training)
-
-    calls = [copy_to(replay.timed_call(model), device)]
-    calls += [copy_to(calls[0], device) for _ in range(TIMED_STEPS - 1)]
-
-    def step() -> None:
-        call = calls.pop()
-        loss = plain_sum(flatten(model(*call.args, **call.kwargs), ""))
-        if loss is not None and replay.reference.depth is not Depth.NONE:
-            torch.autograd.backward(loss)
-
-    return median_step_ms(step, device)

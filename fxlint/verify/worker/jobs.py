@@ -15,6 +15,7 @@ from fxlint.verify.worker.schedule import check_schedule
 from fxlint.verify.worker.split_check import check_split
 from fxlint.verify.worker.stages import check_stages
 from fxlint.verify.worker.subject import NotAModel
+from fxlint.verify.worker.timing import time_eager, time_pipeline
 from fxlint.verify.worker.tracing import check_trace
 
 _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
@@ -27,6 +28,8 @@ _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
     "pipeline": check_pipeline,
     "compile": check_compilers,
     "fake-cuda": check_fake_cuda,
+    "time-eager": time_eager,
+    "time-pipeline": time_pipeline,
 }
 
 

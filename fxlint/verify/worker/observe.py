@@ -104,7 +104,9 @@ def weighted_sum(outputs: Leaves) -> torch.Tensor | None:
         leaf = outputs[path]
         if isinstance(leaf, torch.Tensor) and leaf.requires_grad:
             leaf = torch.view_as_real(leaf) if leaf.is_complex() else leaf.to_dense()
-            weights = torch.rand(leaf.shape, generator=torch.Generator().manual_seed(len(path))) + 0.5
+            # Drawn where they are used: a copy to the GPU would make the host wait, which could hide a race.
+            generator = torch.Generator(leaf.device).manual_seed(len(path))
+            weights = torch.rand(leaf.shape, generator=generator, device=leaf.device) + 0.5
             terms.append((leaf * weights.to(leaf)).sum().float())
     return torch.stack(terms).sum() if terms else None
 

@@ -4,9 +4,11 @@ Recordings name the `restore_*` functions, so their names and parameters are par
 """
 
 import ctypes
+import inspect
 import io
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -16,6 +18,7 @@ import torch
 
 from fxlint.verify.protocol import PICKLE_PROTOCOL, Project
 from fxlint.verify.worker.loading import defining_file, resolve
+from fxlint.verify.worker.values import Call
 
 _LARGEST_KEPT_PARAMETER = 4096
 
@@ -46,6 +49,23 @@ def loads(data: bytes, project: Project, device: torch.device) -> Any:
         return pickle.loads(data)
     finally:
         _loading.pop()
+
+
+def for_device(cls: type, call: Call, device: torch.device) -> Call:
+    """A constructor's recorded arguments, with its plain tensors and the name of its device in the right place."""
+    bound = inspect.signature(cls.__init__).bind_partial(None, *call.args, **call.kwargs)  # type: ignore[misc]
+
+    def placed(name: str, value: Any) -> Any:
+        if isinstance(value, str):
+            return str(device) if "device" in name and re.fullmatch(r"cpu|cuda(:\d+)?", value) else value
+        if type(value) in (list, tuple):
+            return type(value)(placed(name, each) for each in value)
+        if type(value) is dict:
+            return {key: placed(str(key), each) for key, each in value.items()}
+        return value.to(device) if type(value) is torch.Tensor and not value.is_meta else value
+
+    bound.arguments.update({name: placed(name, value) for name, value in bound.arguments.items()})
+    return Call(bound.args[1:], bound.kwargs)
 
 
 class _BoundedBuffer(io.BytesIO):
@@ -128,4 +148,5 @@ def restore_definition(file: str, name: str) -> Any:
 
 def restore_module(constructor: bytes) -> Any:
     module_class, args, kwargs = pickle.loads(constructor)
+    args, kwargs = for_device(module_class, Call(args, kwargs), restore_device())
     return module_class(*args, **kwargs)

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import os
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 
 from fxlint.verify.protocol import Check, Job, Outcome, Project
 from fxlint.verify.worker.compare import Comparison
-from fxlint.verify.worker.devices import TIMED_STEPS, median_step_ms, seed
+from fxlint.verify.worker.devices import seed
 from fxlint.verify.worker.errors import describe, failed_with, is_out_of_memory
 from fxlint.verify.worker.loading import resolve
 from fxlint.verify.worker.observe import Depth
@@ -42,7 +43,7 @@ def _pipeline_class(name: str, project: Project) -> Any:
 
 
 def check_pipeline(job: Job, outcome: Outcome) -> None:
-    run = _PipelineRun(Replay(Subject(job), Reference.load(job)), outcome)
+    run = PipelineRun(Replay(Subject(job), Reference.load(job)), outcome)
     for name, check in (("pipeline", run.check_outputs), ("training", run.check_training)):
         try:
             outcome.checks.append(check())
@@ -59,7 +60,7 @@ class _CannotRun(Exception):
     """Something other than the model's code is in the way."""
 
 
-class _PipelineRun:
+class PipelineRun:
     def __init__(self, replay: Replay, outcome: Outcome) -> None:
         from fxlint.verify.worker import adapter
 
@@ -116,20 +117,16 @@ class _PipelineRun:
             )
         if not is_stale:
             comparison.add(got.weights, want.weights, f"after {self._describe_step(len(calls) - 1)}")
-        if self._device.type == "cuda":
-            self._outcome.step_ms = self.time_step(calls)
         other = "original" if has_original else "model"
         if is_stale:
             return comparison.check(f"the first of {len(calls)} steps matches, and later ones are stale by design")
         return comparison.check(f"losses and weights match the unpipelined {other} over {len(calls)} optimizer steps")
 
-    def time_step(self, calls: list[Call]) -> float:
-        call = self._replay.timed_call(self._replay.model())
-        call = call if len(self._adapter.same_signature([calls[0], call])) == 2 else calls[0]
-        pipeline = self._pipeline(self._sharded(calls, is_timed=True).train())
-        batches = [self._batch(call) for _ in range(TIMED_STEPS + 2)]
-        queue = iter(map_tensors(batches, torch.Tensor.pin_memory) if self._device.type == "cuda" else batches)
-        return median_step_ms(lambda: pipeline.progress(queue), self._device)
+    def stepper(self, call: Call, steps: int) -> Callable[[], object]:
+        """Takes one of `steps` training steps each time that it is called, with no work besides."""
+        pipeline = self._pipeline(self._sharded([call], is_timed=True).train())
+        batches = iter([self._batch(call) for _ in range(steps + 2)])
+        return lambda: pipeline.progress(batches)
 
     def _survives_sharding(self, training: Training, calls: list[Call]) -> bool:
         model, call = self._replay.model().train(), copy_to(calls[0], self._device)
@@ -146,13 +143,15 @@ class _PipelineRun:
         calls = self._replay.working_calls(training)
         if not calls:
             raise _CannotRun(f"the model does not run in {'train' if training else 'eval'} mode")
-        if training and self._replay.reference.depth is Depth.NONE:
+        if training and self._replay.reference.depths[True] is Depth.NONE:
             raise _CannotRun("the model has no backward pass on these inputs")
         calls = self._adapter.same_signature(calls)
         return [calls[(step + self._job.rank) % len(calls)] for step in range(self._job.conditions.steps)]
 
     def _batch(self, call: Call) -> Any:
         call = copy_to(call, _CPU)
+        if self._device.type == "cuda":  # A copy from other memory makes the host wait, which could hide a race.
+            call = map_tensors(call, lambda tensor: tensor if tensor.is_sparse else tensor.pin_memory())
         return self._adapter.Arguments(call) if self._unpacks else call.args[0]
 
     def _sharded(self, calls: list[Call], is_timed: bool = False) -> Any:

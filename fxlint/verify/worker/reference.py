@@ -24,7 +24,8 @@ class Reference:
     parameter_names: list[str]
     pickled_calls: bytes | None
     input_leaves: Leaves
-    depth: Depth = Depth.INPUTS
+    depths: dict[bool, Depth] = field(default_factory=dict)
+    """For train mode and for eval mode."""
     observations: dict[Case, Observation] = field(default_factory=dict)
     """Of the cases that the original runs, in order. Buffers carry over from one to the next."""
 
@@ -68,24 +69,19 @@ class Replay:
     def working_calls(self, training: bool) -> list[Call]:
         return [self.calls[case.call_index] for case in self.reference.observations if case.training == training]
 
-    def timed_call(self, model: nn.Module) -> Call:
-        """One of the size for timing, if that can be made and run."""
-        with contextlib.suppress(Exception), torch.no_grad():
-            call = self.subject.call_of_size(self.subject.job.conditions.timed_batch_size)
-            trial = copy_to(call, self.subject.device)
-            model(*trial.args, **trial.kwargs)
-            return call
-        return self.calls[next(iter(self.reference.observations)).call_index]
+    def observe(self, model: nn.Module, forward: Callable[..., Any], case: Case) -> Observation:
+        depth = self.reference.depths[case.training]
+        return observe(model, forward, self.calls[case.call_index], case, depth, self.subject.device)
 
     def compare(self, model: nn.Module, forward: Callable[..., Any]) -> list[Check]:
         """Run the original's cases: the checks of outputs, gradients, buffers and inputs."""
-        job, depth = self.subject.job, self.reference.depth
+        job, cases = self.subject.job, list(self.reference.observations)
         parts = ("outputs", "gradients", "buffers", "inputs")
         comparisons = {part: Comparison(part, job.conditions, scaled=part == "gradients") for part in parts}
         for case, want in self.reference.observations.items():
             where = case.describe(self.calls)
             try:
-                got = observe(model, forward, self.calls[case.call_index], case, depth, self.subject.device)
+                got = self.observe(model, forward, case)
             except Exception as error:
                 return [failed_with("outputs", error, job.project, where)]
             outputs_agreed = not comparisons["outputs"].first_difference
@@ -93,17 +89,19 @@ class Replay:
                 comparison.add(getattr(got, part), getattr(want, part), where)
             if outputs_agreed and comparisons["outputs"].first_difference:
                 comparisons["outputs"].first_difference += _first_different_module(got, want, job.conditions)
-        checks = [
-            comparison.check(self._cases() if part == "outputs" else "") for part, comparison in comparisons.items()
-        ]
-        if depth is Depth.NONE:
+        calls = f"{len(cases)} calls in {_modes(cases)} mode"
+        checks = [comparison.check(calls if part == "outputs" else "") for part, comparison in comparisons.items()]
+        differentiated = [case for case in cases if self.reference.depths[case.training] is not Depth.NONE]
+        if not differentiated:
             checks[1] = Check("gradients", "skipped", "the original has no backward pass on these inputs")
+        elif differentiated != cases:
+            only = f"in {_modes(differentiated)} mode only, since the original has no backward pass in the other"
+            checks[1] = comparisons["gradients"].check(only)
         return checks
 
-    def _cases(self) -> str:
-        cases = list(self.reference.observations)
-        modes = " and ".join(dict.fromkeys("train" if case.training else "eval" for case in cases))
-        return f"{len(cases)} calls in {modes} mode"
+
+def _modes(cases: list[Case]) -> str:
+    return " and ".join(dict.fromkeys("train" if case.training else "eval" for case in cases))
 
 
 def _first_different_module(got: Observation, want: Observation, conditions: Conditions) -> str:

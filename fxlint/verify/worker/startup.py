@@ -6,6 +6,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -43,7 +44,9 @@ def _is_library(package: str, project: Project) -> bool:
     return spec is not None and not project.owns(spec.origin or "")
 
 
-def enter_project(project: Project, substitutes: Mapping[str, str], packages: Sequence[str]) -> None:
+def enter_project(project: Project, substitutes: Mapping[str, str], packages: Sequence[str], device: str) -> None:
+    if device == "cpu":  # or code that asks whether there is a GPU would put some of its tensors there
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     sys.dont_write_bytecode = True
     sys.path[:0] = project.import_roots
     overlay.install(substitutes)

@@ -6,7 +6,6 @@ import inspect
 import itertools
 import os
 import random
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +17,7 @@ from torch import nn
 from fxlint.verify.protocol import Job
 from fxlint.verify.recordings import RecordingError, read_manifest, read_pickles, read_split
 from fxlint.verify.worker import inference, pickling
-from fxlint.verify.worker.devices import seed, select_device
+from fxlint.verify.worker.devices import make_cuda_deterministic, seed, select_device
 from fxlint.verify.worker.errors import Unverifiable, describe, is_out_of_memory
 from fxlint.verify.worker.loading import resolve, resolve_factory
 from fxlint.verify.worker.tables import Tables
@@ -34,11 +33,14 @@ class NotAModel(Exception):
 class Subject:
     """One version of one model."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, is_strict: bool = True) -> None:
+        """A strict run on CUDA gives up speed for results that repeat."""
         self.job = job
         self.device = select_device(job)
+        self._is_strict = is_strict and self.device.type == "cuda"
         self.tables = Tables(job.conditions.max_rows)
-        keeps_lengths_on_cpu.set(job.conditions.lengths_on_cpu)
+        if job.conditions.lengths_on_cpu:
+            keeps_lengths_on_cpu.set()
 
     def build(self, device: torch.device | None = None) -> nn.Module:
         """A new model, from the same seed each time."""
@@ -50,7 +52,9 @@ class Subject:
         if not isinstance(model, nn.Module):
             raise TypeError(f"the factory returned {type(model).__name__}, which is not a torch.nn.Module")
         _materialize(model)
-        select_device(self.job)  # the user's imports may have turned TF32 on
+        select_device(self.job)  # only now, as the user's code may have chosen a GPU or turned TF32 on
+        if self._is_strict:
+            make_cuda_deterministic()
         return model.to(device)
 
     def call_of_size(self, size: int, draw: int = 0) -> Call:
@@ -106,7 +110,7 @@ class Subject:
 
     def _replay_constructor(self, device: torch.device) -> nn.Module:
         cls, args, kwargs = self._load(self._recorded()[0])
-        args, kwargs = for_device(cls, Call(args, kwargs), device)
+        args, kwargs = pickling.for_device(cls, Call(args, kwargs), device)
         model: nn.Module = cls(*args, **kwargs)
         dtype = read_manifest(Path(self.job.target.recording)).dtype
         return model.to(getattr(torch, dtype)) if dtype not in ("", "float32") else model
@@ -146,23 +150,6 @@ class Subject:
                     raise
                 first_error = first_error or describe(error)
         raise Unverifiable(f"it does not run on inputs sized from its first layers ({first_error})")
-
-
-def for_device(cls: type, call: Call, device: torch.device) -> Call:
-    """A constructor's recorded arguments, with its plain tensors and the name of its device in the right place."""
-    bound = inspect.signature(cls.__init__).bind_partial(None, *call.args, **call.kwargs)  # type: ignore[misc]
-
-    def placed(name: str, value: Any) -> Any:
-        if isinstance(value, str):
-            return str(device) if "device" in name and re.fullmatch(r"cpu|cuda(:\d+)?", value) else value
-        if type(value) in (list, tuple):
-            return type(value)(placed(name, each) for each in value)
-        if type(value) is dict:
-            return {key: placed(str(key), each) for key, each in value.items()}
-        return value.to(device) if type(value) is torch.Tensor and not value.is_meta else value
-
-    bound.arguments.update({name: placed(name, value) for name, value in bound.arguments.items()})
-    return Call(bound.args[1:], bound.kwargs)
 
 
 def _as_call(inputs: Any) -> Call:
@@ -214,4 +201,4 @@ def vary_uniform_parameters(model: nn.Module) -> None:
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.is_floating_point() and parameter.numel() and parameter.min() == parameter.max():
-                parameter.add_((0.1 + 0.1 * torch.rand(parameter.shape, generator=noise)).to(parameter))
+                parameter.add_((0.1 + 0.1 * torch.rand(parameter.shape, generator=noise, device=_CPU)).to(parameter))

@@ -4,8 +4,8 @@ import copy
 import dataclasses
 import enum
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +15,8 @@ T = TypeVar("T")
 Leaves = dict[str, Any]
 """Tensors and plain values, by a path such as `output[1].logits`."""
 
-keeps_lengths_on_cpu = ContextVar("keeps_lengths_on_cpu", default=False)
+keeps_lengths_on_cpu = threading.Event()
+"""Set for a whole job, since some pipelines move their batches in a thread."""
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _OPAQUE = (type, FunctionType, MethodType, ModuleType, torch.nn.Module, enum.Enum)
@@ -114,7 +115,8 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
 
 
 def copy_to(value: T, device: torch.device) -> T:
-    fresh = map_tensors(value, lambda tensor: tensor.detach().clone())
+    """By way of the CPU, wherever a factory has made it."""
+    fresh = map_tensors(value, lambda tensor: tensor.detach().cpu() if tensor.is_cuda else tensor.detach().clone())
     return fresh if device.type == "cpu" else moved(fresh, device)
 
 
@@ -122,7 +124,7 @@ def moved(value: T, device: torch.device, non_blocking: bool = False) -> T:
     def move(item: Any) -> Any:
         return item if id(item) in staying else item.to(device, non_blocking=non_blocking)
 
-    items = _outermost(value, _is_movable, set()) if keeps_lengths_on_cpu.get() else ()
+    items = _outermost(value, _is_movable, set()) if keeps_lengths_on_cpu.is_set() else ()
     staying = {id(each) for each in items if torch.is_tensor(each) and each.dim() == 1 and each.dtype is torch.int64}
     return map_data(value, move, _is_movable)
 
