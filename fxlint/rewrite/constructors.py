@@ -201,7 +201,8 @@ def mirrored(draft: Draft, function: Function, user: Class, skip: int = 0) -> tu
     parameters, arguments = [], []
     for parameter, default in zip(positional + signature.kwonlyargs, defaults + signature.kw_defaults, strict=True):
         literal = default.operand if isinstance(default, ast.UnaryOp) else default
-        if parameter.arg == "self" or not isinstance(literal, ast.Constant | None):
+        # In a class, a name with two leading underscores is another name.
+        if parameter.arg == "self" or parameter.arg.startswith("__") or not isinstance(literal, ast.Constant | None):
             return None
         hint = read_hint(draft.symbols, parameter.annotation, function.scope)
         annotation = draft.annotation(user.scope, hint, user.node)

@@ -5,6 +5,7 @@ import builtins
 import itertools
 import keyword
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 
 from fxlint.findings import Declined, Fix, all_reasons
@@ -16,8 +17,9 @@ from fxlint.program.hints import Hint
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.compilers import Compiler, compiled_by
 from fxlint.program.usage.reflection import row_that_lists_globals
-from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Replace
+from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Pass, Replace, Restate
 from fxlint.source import syntax
+from fxlint.source.file import SourceFile
 from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
 
@@ -60,6 +62,8 @@ class Draft:
     def add(self, change: Change) -> None:
         if isinstance(change, Replace):
             self.check_replaceable(change)
+        if isinstance(change, (Replace, Pass, Restate)):
+            _check_is_read_exactly(change.file, change.statements[0] if isinstance(change, Restate) else change[1])
         if change not in self._changes:
             self._changes.append(change)
 
@@ -215,6 +219,18 @@ class Draft:
         if isinstance(node, ast.Constant):
             return quoted(scope, node.value) if isinstance(node.value, str) else written
         return written if is_ready else quoted(scope, written)
+
+
+def _check_is_read_exactly(file: SourceFile, node: ast.expr | ast.stmt) -> None:
+    """What a function does with its variables is unknown where its tree only stands in for newer syntax."""
+    if not file.inexact_rows:
+        return
+    functions = [each for each in syntax.ancestors(file, node) if isinstance(each, ast.FunctionDef)]
+    around = functions[-1] if functions else syntax.top_level_statement(file, node)
+    for row in file.inexact_rows:
+        if around.lineno <= row <= (around.end_lineno or row):
+            running = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+            raise Declined(f"line {row} has syntax that is newer than {running}; run fxlint with a newer Python")
 
 
 def _locals_at(scope: Scope, user: ast.AST) -> set[str]:

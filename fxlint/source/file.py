@@ -7,7 +7,7 @@ from pathlib import Path
 from fxlint.findings import Position, Span
 from fxlint.source.document import load_document, text_between
 from fxlint.source.errors import SourceError
-from fxlint.source.parsing import parse
+from fxlint.source.parsing import Parsed, parse
 
 __all__ = ["Located", "SourceError", "SourceFile", "read_source"]
 
@@ -17,10 +17,10 @@ Located = ast.expr | ast.stmt | ast.keyword | ast.arg | ast.alias | ast.exceptha
 class SourceFile:
     """Python text with line feeds only and no BOM, whatever form the file is saved in."""
 
-    def __init__(self, path: Path, text: str, tree: ast.Module) -> None:
+    def __init__(self, path: Path, text: str, parsed: Parsed) -> None:
         self.path = path
         self.text = text
-        self.tree = tree
+        self.tree, self.inexact_rows = parsed
         self.lines = text.split("\n")
         self.parents: dict[ast.AST, ast.AST] = {}
         self.indexed: set[ast.AST] = set()

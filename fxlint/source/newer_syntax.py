@@ -5,16 +5,24 @@ import keyword
 import re
 import sys
 from collections.abc import Iterator
+from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 from fxlint.source.tokens import Token, tokens
-
-Change = tuple[int, int, str]
-"""The start and end of a stretch of text, and its replacement."""
 
 _STRING_OPENING = re.compile(r"""(\w*)(\"\"\"|'''|"|')""")
 
 
-def lower(text: str) -> str:
+class Change(NamedTuple):
+    start: int
+    end: int
+    replacement: str
+    is_exact: bool = True
+    """Whether the older syntax still shows what the code reads and gives."""
+
+
+def lower(text: str) -> tuple[str, list[int]]:
+    """The older text, and the rows on which it means something else."""
     code = [token for token in tokens(text) if token.kind != "comment"]
     code += [Token("newline", "\n", len(text), len(text), 0)] * 3
     changes: list[Change] = []
@@ -22,12 +30,15 @@ def lower(text: str) -> str:
     for at, token in enumerate(code[:-3]):
         changes += _changes(code, at, openings.get(token.depth, 0))
         openings[token.depth + 1] = at
-    pieces, copied = [], 0
-    for start, end, replacement in sorted(changes):
+    pieces, copied, row, inexact_rows = [], 0, 1, []
+    for start, end, replacement, is_exact in sorted(changes):
         if start >= copied:
             pieces += [text[copied:start], replacement]
+            row += text.count("\n", copied, end)
             copied = end
-    return "".join(pieces) + text[copied:]
+            if not is_exact:
+                inexact_rows.append(row)
+    return "".join(pieces) + text[copied:], inexact_rows
 
 
 def _changes(code: list[Token], at: int, opening: int) -> Iterator[Change]:
@@ -41,17 +52,31 @@ def _changes(code: list[Token], at: int, opening: int) -> Iterator[Change]:
     elif token.text == "type" and starts_statement and after.kind == "name" and not keyword.iskeyword(after.text):
         yield from _type_alias(code, at)
     elif token.text == "lazy" and starts_statement and after.text in ("import", "from"):
-        yield token.start, after.end, after.text.ljust(after.end - token.start)
+        yield Change(token.start, after.end, after.text.ljust(after.end - token.start))
     elif token.text == "except":
         yield from _except_clause(code, at)
     elif token.text in ("*", "**") and token.depth and _is_newer_unpacking(code, at, opening):
-        yield _overwrite(token, "~")
+        yield _overwrite(token, "~")._replace(is_exact=False)
+
+
+def type_parameter_names(header: str) -> set[str]:
+    """Those that `def f[T]` or `class C[T]` declares. Before Python 3.12 the tree does not hold them."""
+    code = (token for token in tokens(header) if token.kind != "comment")
+    named = dropwhile(lambda token: token.kind == "name", code)
+    if getattr(next(named, None), "text", "") != "[":
+        return set()
+    names, is_first = set(), True
+    for token in takewhile(lambda token: token.depth, named):
+        if is_first and token.kind == "name":
+            names.add(token.text)
+        is_first = (token.text, token.depth) == (",", 1) or (is_first and token.kind != "name")
+    return names
 
 
 def _overwrite(token: Token, replacement: str) -> Change:
     """Keep the token's lines and its width in UTF-8, which is how `ast` counts columns."""
     blank = "\n".join(" " * len(line.encode()) for line in token.text.split("\n"))
-    return token.start, token.end, replacement + blank[len(replacement.encode()) :]
+    return Change(token.start, token.end, replacement + blank[len(replacement.encode()) :])
 
 
 def _closing(code: list[Token], opening: int) -> int:
@@ -73,7 +98,8 @@ def _type_alias(code: list[Token], at: int) -> Iterator[Change]:
     """`type A = B` becomes `A      = B`, and `type A[T] = B` becomes `A:    [ ] = B`."""
     word, name, following = code[at : at + 3]
     is_generic = following.text == "["
-    yield word.start, name.end, name.text + (":" if is_generic else " ").ljust(name.start - word.start)
+    target = name.text + (":" if is_generic else " ").ljust(name.start - word.start)
+    yield Change(word.start, name.end, target, is_exact=False)
     if is_generic:
         yield from (_overwrite(token, "") for token in code[at + 3 : _closing(code, at + 2)])
 
@@ -99,7 +125,7 @@ def _is_newer_unpacking(code: list[Token], at: int, opening: int) -> bool:
     if sys.version_info >= (3, 11) or code[at - 1].text not in ("[", ",", ":"):
         return False
     target = code[opening - 1]
-    has_target = target.text in (")", "]") or (target.kind == "name" and not keyword.iskeyword(target.text))
+    has_target = target.text in (")", "]", "}") or (target.kind == "name" and not keyword.iskeyword(target.text))
     return code[at - 1].text == ":" or (code[opening].text == "[" and has_target and target.text != "case")
 
 
@@ -114,13 +140,11 @@ def _interpolated_string(token: Token) -> Iterator[Change]:
     for candidate in (token.text, prefix + quote + body + quote, prefix + other_quote + body + other_quote):
         if _is_one_string(candidate):
             if candidate != token.text:
-                yield token.start, token.end, candidate
+                yield Change(token.start, token.end, candidate, is_exact="t" not in opening[1].lower())
             return
-    *earlier, last = _overwrite(token, "")[2].split("\n")
-    if earlier:
-        yield token.start, token.end, 'f"{_}' + "\\\n" * len(earlier) + last[:-1] + '"'
-    else:
-        yield token.start, token.end, 'f"{_}' + last[6:] + '"'
+    *earlier, last = _overwrite(token, "").replacement.split("\n")
+    padding = "\\\n" * len(earlier) + last[:-1] if earlier else last[6:]
+    yield Change(token.start, token.end, 'f"{_}' + padding + '"', is_exact=False)
 
 
 def _is_one_string(code: str) -> bool:

@@ -2,13 +2,21 @@
 
 import ast
 import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from fxlint.findings import Position
 from fxlint.source.errors import LimitError, ParseError, SourceError
 from fxlint.source.limits import check_density, check_nesting, on_deep_stack, too_deep
 
 
-def parse(text: str) -> ast.Module:
+class Parsed(NamedTuple):
+    tree: ast.Module
+    inexact_rows: Sequence[int] = ()
+    """Where the tree only stands in for syntax that the running Python lacks."""
+
+
+def parse(text: str) -> Parsed:
     """Raises SourceError."""
     check_density(text)
     return on_deep_stack(lambda: _parse_quietly(text))
@@ -29,29 +37,29 @@ def compile_error(tree: ast.Module) -> str | None:
     return on_deep_stack(attempt)
 
 
-def _parse_quietly(text: str) -> ast.Module:
+def _parse_quietly(text: str) -> Parsed:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as for an invalid escape in the user's string.
         try:
-            tree = _parse_any_version(text)
+            parsed = _parse_any_version(text)
         except (RecursionError, MemoryError):  # The parser reports its own stack's end as a MemoryError.
             raise too_deep() from None
         except SyntaxError as error:
             raise _refusal(error, text) from None
         except ValueError as error:
             raise ParseError(f"SyntaxError: {error}") from None
-    check_nesting(tree, text.split("\n"))
-    return tree
+    check_nesting(parsed.tree, text.split("\n"))
+    return parsed
 
 
-def _parse_any_version(text: str) -> ast.Module:
+def _parse_any_version(text: str) -> Parsed:
     try:
-        return ast.parse(text)
+        return Parsed(ast.parse(text))
     except SyntaxError:
         from fxlint.source.libcst_process import ParserDied, is_valid
         from fxlint.source.newer_syntax import lower
 
-        older = lower(text)
+        older, inexact_rows = lower(text)
         if older == text:
             raise
         tree = ast.parse(older)
@@ -60,7 +68,7 @@ def _parse_any_version(text: str) -> ast.Module:
                 raise
         except ParserDied:
             raise LimitError("Not checked: the parser for newer syntax ran out of stack, time or memory") from None
-        return tree
+        return Parsed(tree, inexact_rows)
 
 
 def _refusal(error: SyntaxError, text: str) -> SourceError:

@@ -153,7 +153,7 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
     for (parameter, _), value in zip(parameters, given, strict=False):
         bound[parameter.arg] = value
     for parameter, default in parameters[len(given) :]:
-        passed = keywords.pop(parameter.arg, None)
+        passed = None if parameter in signature.posonlyargs else keywords.pop(parameter.arg, None)
         bound[parameter.arg] = passed or missing(parameter, _default_value(m, default) if default else None)
     if function.name == "__init__" and "_pb2" in function.scope.file.text:  # The caller may not know it for a message.
         for parameter, _ in parameters:

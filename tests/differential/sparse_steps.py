@@ -2,6 +2,7 @@
 
 from differential.constructs import Stage
 from differential.parts import call_mixer, offset_child, offset_class, remap_function, shifted
+from differential.signatures import call_any_function
 
 SPARSE_STEPS = Stage("sparse")
 
@@ -138,6 +139,8 @@ def checked_unless_tracing(scope, ids):
 
 @SPARSE_STEPS.defect(10)
 def wrapped_function(scope, ids):
+    if scope.chance(0.6):
+        return call_any_function(scope, ids, wrapped=True)
     arguments = scope.pick(ids, f"{ids}, 3", f"{ids}, by=2", f"kjt={ids}", f"{ids}, batch.dense.size(0)")
     return f"{remap_function(scope, wrapped=True)}({arguments})"
 
@@ -158,6 +161,8 @@ def wrapped_in_loop(scope, ids):
 
 @SPARSE_STEPS.defect(3)
 def plain_function(scope, ids):
+    if scope.chance(0.6):
+        return call_any_function(scope, ids, wrapped=False)
     return f"{remap_function(scope, wrapped=False)}({ids}{scope.pick('', ', 4', ', by=5')})"
 
 

@@ -42,7 +42,7 @@ class Copies:
 
 
 def _code(path: Path, data: bytes | None) -> str:
-    tree = parse(load_document(path, data).python())
+    tree = parse(load_document(path, data).python()).tree
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node, False) is not None:
             del node.body[0]

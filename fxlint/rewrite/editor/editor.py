@@ -18,7 +18,8 @@ from fxlint.rewrite.editor.layout import Layout, has_header, head_of
 from fxlint.rewrite.editor.templates import Templates
 from fxlint.source import syntax
 from fxlint.source.concrete import Fragment, Unreadable
-from fxlint.source.file import SourceFile
+from fxlint.source.file import SourceError, SourceFile
+from fxlint.source.parsing import parse
 from fxlint.source.tokens import Token, tokens
 
 _MAX_REFLOWED_LINES = 8
@@ -33,6 +34,8 @@ def edited(definitions: Sequence[Definition], changes: Sequence[Change]) -> tupl
         return [*editor.rescued_comments(edits), *edits], editor.claims
     except Unreadable as reason:
         raise Declined(str(reason)) from None
+    except SourceError as error:
+        raise Declined(f"the code that it would write cannot be read back ({error})") from None
     except cst.CSTValidationError as error:
         raise Declined(f"LibCST rejects the result: {str(error).rstrip('.')}") from None
 
@@ -87,7 +90,7 @@ class _Editor:
     def _define(self, definition: Definition) -> Iterator[Edit]:
         file = definition.scope.file
         (statement,) = self._templates.statements(file, definition.code)
-        likeness = sharing.likeness(ast.parse(Layout(file).lines([statement], "")).body[0])
+        likeness = sharing.likeness(parse(Layout(file).lines([statement], "")).tree.body[0])
         claim = f"{file.path}:{likeness}"
         equal = (each.name for each in definition.reusable if sharing.likeness(each) == likeness)
         definition.name = self._defined.get(claim) or next(equal, "")

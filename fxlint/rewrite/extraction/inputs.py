@@ -12,7 +12,7 @@ from fxlint.program.definitions import Value
 from fxlint.program.usage.census import WRITES
 from fxlint.program.usage.touches import Act
 from fxlint.rewrite import constructors
-from fxlint.rewrite.changes import Part, Replace
+from fxlint.rewrite.changes import Code, Part, Replace
 from fxlint.rewrite.draft import first_free
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Place
@@ -32,10 +32,13 @@ class Input:
     values: list[Value] = field(default_factory=list)
     at_construction: bool = False
     """Whether a postproc keeps it as an attribute, because fx cannot carry it through a graph."""
+    as_list: bool = False
+    """Whether a tuple that is only unpacked goes as a list, which the pipeline can rebuild."""
 
     @property
     def argument(self) -> Part:
-        return self.uses[0] if self.uses and not isinstance(self.uses[0], ast.Name) else self.name
+        written = self.uses[0] if self.uses and not isinstance(self.uses[0], ast.Name) else self.name
+        return Code("[*$0]", written) if self.as_list else written
 
     @property
     def shown(self) -> str:

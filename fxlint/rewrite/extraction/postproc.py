@@ -53,8 +53,6 @@ def _called_function(region: Region, inputs: Inputs) -> Function | None:
     is_global = not any(name.id in frame.locals for name in syntax.names_in(call.func, ast.Load))
     if not (isinstance(function, Function) and function.closure is None and is_global):
         return None
-    if any(isinstance(a, ast.Starred) for a in call.args) or any(k.arg is None for k in call.keywords):
-        return None
 
     def can_stay(argument: ast.expr) -> bool:
         is_fixed = not any(name.id in frame.locals for name in syntax.names_in(argument, ast.Load))
@@ -63,7 +61,8 @@ def _called_function(region: Region, inputs: Inputs) -> Function | None:
         is_passed = any(argument in each.uses for each in inputs.passed)
         return is_passed or (is_fixed and not is_set and all(map(is_literal, values)))
 
-    return function if all(map(can_stay, [*call.args, *(keyword.value for keyword in call.keywords)])) else None
+    positional = [each.value if isinstance(each, ast.Starred) else each for each in call.args]
+    return function if all(map(can_stay, [*positional, *(keyword.value for keyword in call.keywords)])) else None
 
 
 def _call_through(region: Region, function: Function, consumer: str) -> bool:
@@ -84,7 +83,7 @@ def _call_through(region: Region, function: Function, consumer: str) -> bool:
         torchscript.may_reject(place, f"may need types of `{callee}` that cannot be written here")
     hint = read_hint(draft.symbols, getattr(function.node, "returns", None), function.scope)
     result = draft.annotation(owner.scope, hint, owner.node)
-    body: list[Part] = [Code("return $0($1)", call.func, list(arguments))]
+    body: list[Part] = [Code(f"return $0({', '.join(arguments)})", call.func)]
     postproc = Postproc(f"`{callee}` {PURPOSE}", parameters, f" -> {result}" if result else "", body)
     name = snake_case(last_name(call))
     cls = postproc_class.define(draft, owner, [camel_case(name), f"{camel_case(name)}Postproc"], postproc)

@@ -23,7 +23,10 @@ _DTYPE = re.compile(r"torch\.(b?float\d*|u?int\d*|long|short|half|double|bool)")
 
 def check_argument(region: Region, each: Input) -> None:
     draft, trace, written = region.place.draft, region.place.trace, each.shown
+    is_unpacked = bool(each.uses) and all(isinstance(region.place.parent(use), ast.Starred) for use in each.uses)
     for value in each.values:
+        if is_unpacked and isinstance(value, Collection) and value.type == "tuple" and holds_nodes(value):
+            each.as_list, value = True, Collection("list", value.entries)
         if isinstance(value, Collection) and not _can_be_rebuilt(trace, value):
             raise Declined(f"{written} is a collection that the pipeline cannot hand to a postproc")
         for leaf in leaves(value):

@@ -11,6 +11,8 @@ from fxlint.findings import Declined
 from fxlint.program import dataflow
 from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
+from fxlint.source.file import SourceFile
+from fxlint.source.newer_syntax import type_parameter_names
 from fxlint.trace.record import Site
 from fxlint.trace.values import Op, Traced
 
@@ -109,9 +111,11 @@ class Region:
     def check_movable(self, staying: Sequence[ast.expr]) -> None:
         """`staying` are the parts that become arguments."""
         place = self.place
+        definitions = (a for a in place.ancestors(self.nodes[0]) if isinstance(a, (ast.FunctionDef, ast.ClassDef)))
+        tied_names = _FRAME_NAMES | {name for each in definitions for name in _type_parameters(place.file, each)}
         for node in self.walk(staying):
             row, name = getattr(node, "lineno", 0), getattr(node, "id", None) or getattr(node, "attr", "")
-            if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and name in _FRAME_NAMES):
+            if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and name in tied_names):
                 raise Declined(f"line {row} only works in the function that it is in")
             if isinstance(node, (ast.Break, ast.Continue)):
                 loop = next(each for each in place.ancestors(node) if isinstance(each, (ast.For, ast.While)))
@@ -127,6 +131,10 @@ class Region:
         if unset := [name for name in self.handed_through if name not in bound]:
             raise Declined(f"`{unset[0]}` may be unset where the moved code would return it")
         place.check_is_not_caught(self.nodes[0])
+
+
+def _type_parameters(file: SourceFile, definition: ast.FunctionDef | ast.ClassDef) -> set[str]:
+    return type_parameter_names("\n".join(file.lines[definition.lineno - 1 : definition.body[0].lineno]))
 
 
 @syntax.remembered

@@ -5,6 +5,7 @@ from .derived import DERIVED
 from .hazards import HAZARDS
 from .loops import LOOPS
 from .reported import REPORTED
+from .signatures import SIGNATURES
 from .wrapped import WRAPPED
 
-CASES = WRAPPED | DERIVED | COMPUTED | LOOPS | HAZARDS | REPORTED
+CASES = WRAPPED | SIGNATURES | DERIVED | COMPUTED | LOOPS | HAZARDS | REPORTED
