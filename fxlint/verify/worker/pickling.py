@@ -110,6 +110,8 @@ class _Pickler(pickle.Pickler):
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
             return NotImplemented
+        if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:  # It may have no memory to read.
+            raise pickle.PicklingError(f"a `{type(tensor).__name__}` is no plain tensor")
         dtype, shape = str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
         is_parameter = isinstance(tensor, torch.nn.Parameter)
         trainable = tensor.requires_grad if is_parameter else None

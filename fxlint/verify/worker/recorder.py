@@ -21,6 +21,7 @@ from fxlint.verify.recordings import MAX_RECORDING_BYTES, Manifest, write_record
 from fxlint.verify.worker import pickling
 from fxlint.verify.worker.errors import describe
 from fxlint.verify.worker.loading import classes_of, defining_file
+from fxlint.verify.worker.unseen import SignatureOfInit, unseen
 from fxlint.verify.worker.values import Call, count_rows, take_rows
 
 _ROWS_OF_LARGE_BATCH = (32, 8, 2)
@@ -55,6 +56,7 @@ class Recorder:
         self._variants: Counter[tuple[str, str, bool]] = Counter()
         self._thread = _ThreadState()
         self._lock = threading.RLock()
+        self._hooks: list[Callable[..., Any]] = []
 
     def install(self) -> None:
         module_class: Any = torch.nn.Module
@@ -62,10 +64,11 @@ class Recorder:
 
         # Unlike `__init__`, `__new__` sees the arguments of the outermost constructor, whatever the class.
         def new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_dynamo_compiling():
+                return object.__new__(cls)
             inherited = super(module_class, cls).__new__
             module = inherited(cls) if inherited is object.__new__ else inherited(cls, *args, **kwargs)
-            if not torch.compiler.is_compiling() and self._project.owns(defining_file(cls)):
-                self._note_construction(module, args, kwargs)
+            unseen(self._note_construction, module, args, kwargs)
             return module
 
         def setstate(module: torch.nn.Module, state: Any) -> None:
@@ -74,13 +77,32 @@ class Recorder:
             real_setstate(module, state)
 
         def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or id(module) not in self._constructors:
+            # While `torch.jit.trace` runs, a size is a tensor.
+            if torch.compiler.is_compiling() or id(module) not in self._constructors or torch._C._get_tracing_state():
                 return real_call(module, *args, **kwargs)
-            return self._observe(module, Call(args, kwargs), lambda: real_call(module, *args, **kwargs))
+            seen = unseen(self._observe, module, args, kwargs)
+            # A module that cannot be replayed leaves its children to stand for it.
+            nesting = isinstance(self._constructors[id(module)], bytes)
+            self._thread.depth += nesting
+            try:
+                result = real_call(module, *args, **kwargs)
+            finally:
+                self._thread.depth -= nesting
+            if seen:  # only now, as tests also pass inputs that are meant to be refused
+                unseen(self._keep, *seen)
+            return result
 
         module_class.__new__ = staticmethod(new)
+        if sys.version_info < (3, 12):
+            module_class.__signature__ = SignatureOfInit(new)
         module_class.__setstate__ = setstate
         module_class._call_impl = call
+        self._hooks = [new, setstate, call, unseen]
+
+    def hide_from(self, dynamo: Any) -> None:
+        """Compiled as a frame of its own, a hook would use up one limit of recompilations for all models together."""
+        for hook in self._hooks:
+            dynamo.eval_frame.skip_code(hook.__code__)
 
     def watch_splits(self, package: Any) -> None:
         """A model that is cut into stages may never be called whole, so its example stands for a call."""
@@ -115,6 +137,8 @@ class Recorder:
                 self._keep(recording, stored)
 
     def _note_construction(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if torch.compiler.is_compiling() or not self._project.owns(defining_file(type(module))):
+            return
         constructor: bytes | str
         try:
             constructor = self._dumps((type(module), args, kwargs), MAX_RECORDING_BYTES // 2)
@@ -132,21 +156,14 @@ class Recorder:
             raise pickle.PicklingError(f"it holds a `{type(module).__name__}`, and {constructor}")
         return constructor
 
-    def _observe(self, module: torch.nn.Module, call: Call, run: Callable[[], Any]) -> Any:
+    def _observe(
+        self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[_Recording, bytes | str] | None:
+        """What to keep of a call, if it returns."""
         with self._lock:
             recording = self._recording_for(module)
-            stored = self._store(recording, call) if recording else None
-        # A module that cannot be replayed leaves its children to stand for it.
-        nesting = isinstance(self._constructors[id(module)], bytes)
-        self._thread.depth += nesting
-        try:
-            result = run()
-        finally:
-            self._thread.depth -= nesting
-        if recording and stored:  # only now, as tests also pass inputs that are meant to be refused
-            with self._lock:
-                self._keep(recording, stored)
-        return result
+            stored = self._store(recording, Call(args, kwargs)) if recording else None
+        return (recording, stored) if recording and stored else None
 
     def _recording_for(self, module: torch.nn.Module) -> _Recording | None:
         cls, outermost, constructor = type(module), self._thread.depth == 0, self._constructors[id(module)]
@@ -196,15 +213,16 @@ class Recorder:
         return self._dumps(tuple(call), self._input_limit)
 
     def _keep(self, recording: _Recording, stored: bytes | str) -> None:
-        manifest = recording.manifest
-        if isinstance(stored, str):
-            manifest = replace(manifest, problem=stored)
-        elif stored in recording.inputs or len(recording.inputs) >= self._max_inputs:
-            return
-        else:
-            recording.inputs.append(stored)
-            self._variants[manifest.file, manifest.name, manifest.outermost] += len(recording.inputs) == 1
-        try:
-            write_recording(recording.path, manifest, recording.constructor, recording.inputs, recording.split)
-        except OSError as error:
-            print(f"fxlint record: cannot write {recording.path}: {error.strerror}", file=sys.stderr)
+        with self._lock:
+            manifest = recording.manifest
+            if isinstance(stored, str):
+                manifest = replace(manifest, problem=stored)
+            elif stored in recording.inputs or len(recording.inputs) >= self._max_inputs:
+                return
+            else:
+                recording.inputs.append(stored)
+                self._variants[manifest.file, manifest.name, manifest.outermost] += len(recording.inputs) == 1
+            try:
+                write_recording(recording.path, manifest, recording.constructor, recording.inputs, recording.split)
+            except OSError as error:
+                print(f"fxlint record: cannot write {recording.path}: {error.strerror}", file=sys.stderr)

@@ -44,6 +44,7 @@ def install(root: str, folder: str, max_variants: int, max_inputs: int) -> None:
 
         recorder = Recorder(Project(root), Path(folder), max_variants, max_inputs)
         recorder.install()
+        sys.meta_path.insert(0, _AfterImport("torch._dynamo", recorder.hide_from))
         sys.meta_path.insert(0, _AfterImport("torch.distributed.pipelining", recorder.watch_splits))
 
     sys.meta_path.insert(0, _AfterImport("torch", start))
