@@ -21,6 +21,9 @@ import fxlint
 from mutants.constructs import CONSTRUCTS, PRELUDE
 from mutants.hosts import verdict
 
+_MISREADS_A_PROXY = "finfo(V.dtype)"
+"""torch takes the Proxy's memory for a dtype. Whether that raises changes from call to call, and it is never right."""
+
 
 class Ruling(NamedTuple):
     real: str
@@ -63,7 +66,8 @@ def _drawn(hosts, seed):
         source, row = _mutated(_source_of(host), host, construct, rng)
         with suppress(Exception):
             description = f"{seed} {host.cls.__module__}.{host.cls.__name__}:{row} {construct.code!r}"
-            return host, source, _real_verdict(host, source, seed), description
+            real = _real_verdict(host, source, seed)
+            return host, source, "undefined" if _MISREADS_A_PROXY in construct.code else real, description
 
 
 def _source_of(host):

@@ -38,9 +38,8 @@ def main():
                 if not found.agrees:
                     print(found.real, *found.codes, found.description, flush=True)
     print(f"{options.count} mutants of {len(hosts)} classes; fxlint agrees on", end=" ")
-    print(
-        ", ".join(f"{counts[k, True]} of {counts[k, True] + counts[k, False]} {k}" for k in ("ok", "stops", "differs"))
-    )
+    kinds = ("ok", "stops", "differs", "undefined")
+    print(", ".join(f"{counts[k, True]} of {counts[k, True] + counts[k, False]} {k}" for k in kinds))
 
 
 if __name__ == "__main__":

@@ -12,4 +12,4 @@ def test_fxlint_agrees_with_the_real_tracer(monkeypatch, pytestconfig):
     hosts = list(hosts_in("dense_layers"))
     found = rulings(hosts, range(150))
     assert [each for each in found if not each.agrees] == []
-    assert len(hosts) == 3 and {each.real for each in found} == {"ok", "stops", "differs"}
+    assert len(hosts) == 3 and {each.real for each in found} == {"ok", "stops", "differs", "undefined"}
