@@ -2,6 +2,7 @@
 
 Every function takes configuration keys as keyword arguments, with underscores for hyphens. They beat
 those of the nearest configuration file, or of `config`; `isolated` reads none. Bad ones raise UsageError.
+`trust_packs=True` lets rule packs be imported.
 """
 
 import os
@@ -62,6 +63,7 @@ def fix_paths(paths: PathName | Iterable[PathName], *, write: bool = True, **opt
     loop = FixLoop(session, state, unsafe=session.settings.unsafe_fixes)
     rewrite = loop.rewrite()
     written, errors = write_rewrite(rewrite) if write else (set(rewrite.after), [])
+    session.forget_changed_files()
     changed = {path: data for path, data in rewrite.after.items() if path in written}
     warnings = rewrite.warnings + [f"{error.path} was not changed: {error}." for error in errors]
     return FixedPaths(changed, rewrite.fixed_in(written), loop.state_with(changed).findings, warnings)
@@ -93,4 +95,6 @@ def _settings(start: Path, options: Mapping[str, object]) -> Settings:
     for name, value in options.items():
         keys[name.replace("_", "-")] = os.fspath(value) if isinstance(value, os.PathLike) else value
     config, isolated = keys.pop("config", None), bool(keys.pop("isolated", False))
-    return load_settings(start, config=Path(str(config)) if config else None, isolated=isolated, overrides=keys)
+    trust_packs = keys.pop("trust-packs", False) is True
+    file = Path(str(config)) if config else None
+    return load_settings(start, config=file, isolated=isolated, trust_packs=trust_packs, overrides=keys)

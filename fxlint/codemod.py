@@ -17,10 +17,20 @@ class FixCommand(CodemodCommand):
     DESCRIPTION = "Rewrites PyTorch code that defeats torch.fx tracing and TorchRec's train pipeline."
 
     def __init__(
-        self, context: CodemodContext, select: str | None = None, unsafe_fixes: bool = False, config: str | None = None
+        self,
+        context: CodemodContext,
+        select: str | None = None,
+        unsafe_fixes: bool = False,
+        config: str | None = None,
+        trust_packs: bool = False,
     ) -> None:
         super().__init__(context)
-        given = {"select": select and select.split(","), "unsafe_fixes": unsafe_fixes, "config": config}
+        given = {
+            "select": select and select.split(","),
+            "unsafe_fixes": unsafe_fixes,
+            "config": config,
+            "trust_packs": trust_packs,
+        }
         self._options = {name: value for name, value in given.items() if value}
 
     @staticmethod
@@ -28,6 +38,7 @@ class FixCommand(CodemodCommand):
         arg_parser.add_argument("--select", metavar="RULES", help="the rules to fix, with commas between them")
         arg_parser.add_argument("--unsafe-fixes", action="store_true", help="include fixes that may change behaviour")
         arg_parser.add_argument("--config", metavar="PATH", help="fxlint's configuration file")
+        arg_parser.add_argument("--trust-packs", action="store_true", help="run the rule packs that it names")
 
     def transform_module_impl(self, tree: cst.Module) -> cst.Module:
         path = Path(os.path.abspath(self.context.filename or "source.py"))

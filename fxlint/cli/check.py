@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fxlint.cli.check_run import CheckRun, Flags
-from fxlint.cli.options import analysis_options, config_options, list_option, settings_from
+from fxlint.cli.options import analysis_options, config_options, list_option, settings_from, trust_option
 from fxlint.cli.verify import verify_options
 from fxlint.config.keys import OUTPUT_FORMATS
 from fxlint.version import VERSION
@@ -62,6 +62,7 @@ def _per_file(context: click.Context, parameter: click.Parameter, values: tuple[
 @click.option("-e", "--exit-zero", is_flag=True, help="Exit with 0 even if there are findings.")
 @click.option("--exit-non-zero-on-fix", is_flag=True, help="Exit with 1 if any file was fixed.")
 @config_options
+@trust_option
 @click.option("-j", "--jobs", type=click.IntRange(min=1), help="Worker processes.  [default: up to one per core]")
 @click.option("-n", "--no-cache", is_flag=True, envvar="FXLINT_NO_CACHE", help="Neither read nor write the cache.")
 @click.option("--cache-dir", type=click.Path(), envvar="FXLINT_CACHE_DIR", help="[default: .fxlint_cache]")

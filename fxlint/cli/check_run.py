@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
-from fxlint.cli.streams import complain, emit, warn
+from fxlint.cli.streams import complain, emit, save, warn
 from fxlint.config import Settings
 from fxlint.config.inclusion import discover
 from fxlint.engine.problems import UNCHECKED_CODES
@@ -139,7 +139,7 @@ class CheckRun:
             emit(rewrite.after.get(self._stdin, state.overlay[self._stdin]))
             written = rewrite.after
         else:
-            written = self._write(rewrite)
+            written = self._write(session, rewrite)
         state = loop.state_with(written)
         if self._stdin is None:
             self._tell([[(f"Fixed {shown(path)}", "green")] for path in written])
@@ -147,10 +147,11 @@ class CheckRun:
         has_findings = bool(state.findings or (written and self._flags.exit_non_zero_on_fix))
         return (has_findings and not self._flags.exit_zero) or not is_verified or written != rewrite.after
 
-    def _write(self, rewrite: "Rewrite") -> dict[Path, bytes]:
+    def _write(self, session: Session, rewrite: "Rewrite") -> dict[Path, bytes]:
         from fxlint.engine.fixing.writing import write_rewrite
 
         written, errors = write_rewrite(rewrite)
+        session.forget_changed_files()
         for error in errors:
             others = f" Nor was {', '.join(map(shown, error.held_back))}, which needs it." if error.held_back else ""
             complain(f"{shown(error.path)} was not changed: {error}.{others}")
@@ -171,7 +172,7 @@ class CheckRun:
         from fxlint.engine.fixing.add_noqa import with_noqa_comments
 
         rewrite = with_noqa_comments(state)
-        written = self._write(rewrite)
+        written = self._write(session, rewrite)
         added = len(rewrite.fixed_in(written))
         left = session.state(written)
         emit(concise.lines(Report(left.findings, left.documents, session.catalog, False)))
@@ -206,11 +207,7 @@ class CheckRun:
             emit(output, stream)
             return
         output = plain(output) if isinstance(output, list) else output
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(output.encode(errors="backslashreplace") if isinstance(output, str) else output)
-        except OSError as error:
-            raise UsageError(f"{path} could not be written: {error.strerror}.") from None
+        save(output.encode(errors="backslashreplace") if isinstance(output, str) else output, path)
 
     def _tell(self, lines: list[Line], stream: TextIO | None = None) -> None:
         if not self._flags.quiet:

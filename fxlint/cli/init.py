@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fxlint.cli.options import config_options, settings_from
+from fxlint.cli.options import config_options, settings_from, trust_option
 from fxlint.cli.streams import emit
 from fxlint.config import Settings, writing
 from fxlint.phrases import counted, shown
@@ -23,6 +23,7 @@ _MAX_PLACES = 2
 @click.option("--baseline/--no-baseline", "accepts", default=None, help="Accept the findings.  [default: ask]")
 @click.option("--dry-run", is_flag=True, help="Show what would be written, and change nothing.")
 @config_options
+@trust_option
 def init(hook: bool | None, accepts: bool | None, dry_run: bool, **options: Any) -> None:
     """Find the models that are traced below the working folder, and declare them as targets."""
     settings = settings_from(options)

@@ -19,6 +19,11 @@ def config_options(command: Command) -> Command:
     return click.option("--config", type=file, help="Use this configuration file for every path.")(command)
 
 
+trust_option = click.option(
+    "--trust-packs", is_flag=True, help="Run the rule packs that the configuration names. Also FXLINT_TRUST_PACKS=1."
+)
+
+
 def analysis_options(command: Command) -> Command:
     """Adds `tracer`, `torch_version`, `torchrec_version` and `python`."""
     tracer = click.option("--tracer", type=click.Choice(TRACERS), help="Whose tracing to predict.  [default: auto]")
@@ -46,4 +51,7 @@ def settings_from(options: Mapping[str, Any], start: Path | None = None) -> Sett
     by_key = {name.replace("_", "-"): value for name, value in options.items()}
     overrides = {key: value for key, value in by_key.items() if key in READERS and value is not None}
     config, isolated = options["config"], options["isolated"]
-    return load_settings(start or Path.cwd(), config=config, isolated=isolated, overrides=overrides)
+    trust_packs = options.get("trust_packs", False)
+    return load_settings(
+        start or Path.cwd(), config=config, isolated=isolated, trust_packs=trust_packs, overrides=overrides
+    )

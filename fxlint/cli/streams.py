@@ -1,9 +1,10 @@
-"""Writes to standard output and error, where a closed pipe or a full disk is one line and no traceback."""
+"""Writes output, errors and reports, where a closed pipe or a full disk is one line and no traceback."""
 
 import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import TextIO
 
 from fxlint.errors import UsageError
@@ -28,6 +29,21 @@ def emit(output: str | bytes | Iterable[Line], stream: TextIO | None = None) -> 
         if not isinstance(error, BrokenPipeError):
             raise UsageError(f"the output could not be written: {error.strerror}.") from None
         warn("the output was cut short, because its reader closed the pipe.")
+
+
+def save(output: bytes, path: Path) -> None:
+    """Write a report to a file, or to a device or pipe, which cannot be replaced. Raises UsageError."""
+    from fxlint.writing import WriteError, write_together
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # `/dev/stdout` is a link, and may lead to a file that the shell holds open.
+        if path.parent in (Path("/dev"), Path("/dev/fd")) or (path.exists() and not path.is_file()):
+            path.write_bytes(output)
+        else:
+            write_together({path: output}, {})
+    except (OSError, WriteError) as error:
+        raise UsageError(f"{path} could not be written: {getattr(error, 'strerror', error)}.") from None
 
 
 def discard(stream: TextIO) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import click
 
-from fxlint.cli.options import config_options, settings_from
+from fxlint.cli.options import config_options, settings_from, trust_option
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,15 +50,14 @@ def verify_options(command: F) -> F:
 @click.option("--python", metavar="PATH", help="The interpreter or virtualenv that runs the models.")
 @verify_options
 @config_options
+@trust_option
 @click.option("--no-cache", is_flag=True, expose_value=False, hidden=True)
 def verify(
     paths: tuple[Path, ...],
     against: str | None,
     output_format: str,
-    python: str | None,
-    config: Path | None,
-    isolated: bool,
     verify_flags: dict[str, object],
+    **settings_options: Any,
 ) -> None:
     """Run the models in PATHS on the real torch.fx, TorchRec and torch.distributed.pipelining.
 
@@ -72,7 +71,8 @@ def verify(
     from fxlint.verify.session import settings_for
 
     paths = paths or (Path(),)
-    settings = settings_for(paths[0], settings_from({"python": python, "config": config, "isolated": isolated}))
+    settings = settings_for(paths[0], settings_from(settings_options))
+    settings.trusted_packs()  # A refusal should not wait for torch to start.
     options = load_options(settings, verify_flags)
     reports = verify_paths(paths, settings, options, against)
     code = exit_code(reports, options.require_verified)

@@ -15,6 +15,11 @@ from fxlint.options import COMPILERS, AnalysisOptions, TracerChoice
 OUTPUT_FORMATS = ("full", "concise", "json", "github", "sarif", "gitlab", "junit")
 TRACERS: tuple[str, ...] = get_args(TracerChoice)
 
+_NOT_KEYS = {
+    "lint": " Its keys belong one level up.",
+    "trust-packs": " A project cannot vouch for itself: pass `--trust-packs`, or set `FXLINT_TRUST_PACKS=1`.",
+}
+
 Reader = Callable[[object, Path], Any]
 """Converts a value that was given in a folder. Raises ValueError with what was expected."""
 
@@ -31,7 +36,7 @@ def read_layer(table: Mapping[str, object], folder: Path, origin: str) -> Layer:
     values = {}
     for key, value in table.items():
         if key not in READERS:
-            hint = " Its keys belong one level up." if key == "lint" else suggestion(key, READERS)
+            hint = _NOT_KEYS.get(key) or suggestion(key, READERS)
             raise UsageError(f"{origin}: unknown key `{key}`.{hint}")
         try:
             # A target's errors name its file, and may only show once the source is read.

@@ -14,7 +14,12 @@ _PROJECT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 
 
 def load_settings(
-    start: Path, *, config: Path | None = None, isolated: bool = False, overrides: Mapping[str, object] | None = None
+    start: Path,
+    *,
+    config: Path | None = None,
+    isolated: bool = False,
+    trust_packs: bool = False,
+    overrides: Mapping[str, object] | None = None,
 ) -> Settings:
     """The settings for the file or folder `start`. Raises UsageError.
 
@@ -25,11 +30,14 @@ def load_settings(
     folder = start if os.path.isdir(start) else start.parent
     if config and isolated:
         raise UsageError("`--config` and `--isolated` cannot be used together.")
-    return _SettingsTree(folder, config, isolated, read_layer(overrides or {}, Path.cwd(), "options")).nearest(folder)
+    trusts_packs = trust_packs or os.environ.get("FXLINT_TRUST_PACKS") == "1"
+    options = read_layer(overrides or {}, Path.cwd(), "options")
+    return _SettingsTree(folder, config, isolated, trusts_packs, options).nearest(folder)
 
 
 class _SettingsTree:
-    def __init__(self, start: Path, config: Path | None, isolated: bool, overrides: Layer) -> None:
+    def __init__(self, start: Path, config: Path | None, isolated: bool, trusts_packs: bool, overrides: Layer) -> None:
+        self._trusts_packs = trusts_packs
         self._overrides = overrides
         self._by_folder: dict[Path, Settings | None] = {}
         self._searches = not (config or isolated)
@@ -55,7 +63,7 @@ class _SettingsTree:
         return None if table is None else self._settings(path.parent, read_layer(table, path.parent, str(path)))
 
     def _settings(self, root: Path, *layers: Layer) -> Settings:
-        return Settings(root, (*layers, self._overrides), self.nearest)
+        return Settings(root, (*layers, self._overrides), self.nearest, self._trusts_packs)
 
 
 def _project_root(start: Path) -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fxlint.config.loading import parse_toml
 from fxlint.errors import UsageError
+from fxlint.writing import WriteError, write_together
 
 HOOK = """\
 - repo: local
@@ -42,7 +43,7 @@ def append_targets(path: Path, texts: Sequence[str]) -> None:
         parse_toml(new.removeprefix("\ufeff"))
     except ValueError as error:
         raise UsageError(f"{path} was not changed, since `[[targets]]` cannot follow what it holds: {error}.") from None
-    _write(path, new)
+    _write(path, old, new)
 
 
 def has_hook(path: Path) -> bool:
@@ -51,12 +52,14 @@ def has_hook(path: Path) -> bool:
 
 def add_hook(path: Path) -> bool:
     """False where the file's layout gives no safe place."""
-    old = _read(path) or "repos:\n"
+    saved = _read(path)
+    old = saved or "repos:\n"
     found = _REPOS.search(old)
     if not found and old != "repos:\n":
         return False
     end, indent = (found.end(), found[1]) if found else (len(old), "  ")
-    _write(path, old[:end] + _with_newlines_of(old, "".join(indent + row for row in HOOK.splitlines(True))) + old[end:])
+    hook = _with_newlines_of(old, "".join(indent + row for row in HOOK.splitlines(True)))
+    _write(path, saved, old[:end] + hook + old[end:])
     return True
 
 
@@ -78,8 +81,8 @@ def _read(path: Path) -> str:
         raise UsageError(f"{path} cannot be read: {error}.") from None
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, old: str, new: str) -> None:
     try:
-        path.write_bytes(text.encode())
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+        write_together({path: new.encode()}, {path: old.encode()} if path.exists() else {})
+    except WriteError as error:
+        raise UsageError(f"{path} was not changed: {error}.") from None

@@ -97,12 +97,18 @@ class Session:
         new = list(self._not_in_baseline(visible, documents)) if self._use_baseline else visible
         return State(overlay, documents, outcomes, new, len(visible) - len(new), passed_over)
 
+    def forget_changed_files(self) -> None:
+        """After files were written, so that the cache does not go on quoting what they held."""
+        if self._cache:
+            self._cache.forget_changed_files()
+
     def enabled_in(self, path: Path) -> frozenset[str]:
         return self._selection(self.settings.for_file(path)).enabled_in(path)
 
     def _selection(self, settings: Settings) -> Selection:
         if settings not in self._selections:
-            catalog = self._cache.catalog(settings.rule_packs) if self._cache else load_catalog(settings.rule_packs)
+            packs = settings.trusted_packs()
+            catalog = self._cache.catalog(packs) if self._cache else load_catalog(packs)
             self._selections[settings] = Selection(settings, catalog, implied=UNCHECKED_CODES)
             self.catalog.update(catalog)
         return self._selections[settings]
@@ -114,7 +120,7 @@ class Session:
         settings = self.settings.for_file(path)
         selection = self._selection(settings)
         codes = set(selection.catalog if all_rules else selection.enabled) - {UNUSED_SUPPRESSION.code}
-        profile = Profile(settings.analysis, settings.rule_packs, tuple(sorted(codes)))
+        profile = Profile(settings.analysis, settings.trusted_packs(), tuple(sorted(codes)))
         return profile._replace(in_haste=self._only_reports, with_edits=self._with_edits)
 
     def _is_excluded(self, path: Path) -> bool:

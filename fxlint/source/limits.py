@@ -20,7 +20,8 @@ MAX_NESTING = 1000
 
 _PUNCTUATION = b"\n,;.([{+-*/%@&|^~<>"
 _LOCATED = (ast.expr, ast.stmt)
-_STACK_BYTES = 256 * 2**20
+_STACK_BYTES = 255 * 2**20
+"""Windows refuses 256 MiB and more."""
 _RECURSION_LIMIT = 50 * MAX_NESTING
 _THREAD_NAME = "fxlint-deep-stack"
 

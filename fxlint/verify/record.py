@@ -2,18 +2,22 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fxlint.errors import UsageError
+from fxlint.signals import on_ending
+from fxlint.verify.privacy import prepare_private_folder
 from fxlint.verify.recordings import Manifest, RecordingError, read_manifest
 from fxlint.verify.startup_hook import hooked_environment
+from fxlint.writing import WriteError, write_together
+
+_RECORDINGS = "*-" + "[0-9a-f]" * 10 + ".zip"
 
 
 @dataclass(frozen=True)
@@ -32,40 +36,41 @@ class RecordResult:
 
 def record_command(command: Sequence[str], root: Path, folder: Path, limits: Limits) -> RecordResult:
     """Raises UsageError."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
+    with _writing_to(folder):
+        prepare_private_folder(folder, _RECORDINGS)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise UsageError(f"Recordings cannot be written to {folder}: {error.strerror}.") from None
-    with tempfile.TemporaryDirectory(prefix="fxlint-record-", ignore_cleanup_errors=True) as scratch:
+    running: list[subprocess.Popen[bytes]] = []
+
+    # A signal is how a training run is cut short, so what was seen is still kept. Ctrl-C reaches the command
+    # by itself. A scheduler's SIGTERM or a closed terminal's SIGHUP may come to fxlint alone.
+    def hand_on(number: int) -> None:
+        if not running:
+            raise KeyboardInterrupt
+        if number != signal.SIGINT:
+            running[0].send_signal(number)
+
+    with on_ending(hand_on), tempfile.TemporaryDirectory("", "fxlint-record-", ignore_cleanup_errors=True) as scratch:
         incoming = Path(scratch, "incoming")
         incoming.mkdir()
         arguments = (os.path.realpath(root), str(incoming), limits.variants, limits.inputs)
-        result = RecordResult(_run(command, hooked_environment(Path(scratch, "startup"), "recording_hook", *arguments)))
+        environment = hooked_environment(Path(scratch, "startup"), "recording_hook", *arguments)
         try:
-            _keep(incoming, folder, limits, result)
+            running.append(subprocess.Popen(command, env=environment))
         except OSError as error:
-            raise UsageError(f"Recordings cannot be written to {folder}: {error.strerror}.") from None
+            raise UsageError(f"`{command[0]}` cannot be run: {error.strerror}.") from None
+        code = running[0].wait()
+        result = RecordResult(code if code >= 0 else 128 - code)
+        with _writing_to(folder):
+            _keep(incoming, folder, limits, result)
     return result
 
 
-def _run(command: Sequence[str], environment: dict[str, str]) -> int:
+@contextlib.contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
     try:
-        process = subprocess.Popen(command, env=environment)
-    except OSError as error:
-        raise UsageError(f"`{command[0]}` cannot be run: {error.strerror}.") from None
-    # Ctrl-C reaches the command too. It is how a training run is cut short, so what was seen is still kept.
-    # A scheduler's SIGTERM or a closed terminal's SIGHUP may come to fxlint alone, and is handed on.
-    handlers = {signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN)}
-    for each in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(each) != signal.SIG_IGN:
-            handlers[each] = signal.signal(each, lambda number, _: process.send_signal(number))
-    try:
-        code = process.wait()
-    finally:
-        for each, handler in handlers.items():
-            signal.signal(each, handler)
-    return code if code >= 0 else 128 - code
+        yield
+    except (OSError, WriteError) as error:
+        raise UsageError(f"Recordings cannot be written to {folder}: {getattr(error, 'strerror', error)}.") from None
 
 
 def _keep(incoming: Path, folder: Path, limits: Limits, result: RecordResult) -> None:
@@ -87,8 +92,7 @@ def _keep(incoming: Path, folder: Path, limits: Limits, result: RecordResult) ->
         room -= path.stat().st_size
         variants[key] += 1
         noted.add(key[:2])
-        partial = shutil.copyfile(path, folder / f"{path.name}.partial")
-        os.replace(partial, folder / path.name)
+        write_together({folder / path.name: path.read_bytes()}, {}, private=True)
         stale.discard(folder / path.name)
         result.kept.append(manifest)
     replaced = {(manifest.file, manifest.name) for manifest in result.kept}

@@ -33,7 +33,7 @@ def settings_for(path: Path, settings: Settings) -> Settings:
     nearest = settings.nearest(path if path.is_dir() else path.parent)
     if path.is_relative_to(nearest.root) or nearest.verify:
         return nearest
-    return Settings(load_settings(path, isolated=True).root, nearest.layers, nearest.nearest)
+    return Settings(load_settings(path, isolated=True).root, nearest.layers, nearest.nearest, nearest.trusts_packs)
 
 
 def import_graph(settings: Settings, files: Collection[str]) -> ImportGraph:

@@ -25,7 +25,7 @@ class StaticView:
     def __init__(self, settings: Settings, project: Project, overlay: Overlay) -> None:
         self._overlay = {Path(file): content for file, content in overlay.items()}
         self._options = settings.analysis
-        self._checker = Checker(self._options, load_rules(settings.rule_packs), self._overlay)
+        self._checker = Checker(self._options, load_rules(settings.trusted_packs()), self._overlay)
         self._project = project
         self._results: dict[str, list[FileResult]] = {}
         self._lock = threading.Lock()

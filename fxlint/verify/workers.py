@@ -5,7 +5,6 @@ import hashlib
 import math
 import os
 import re
-import signal
 import tempfile
 import threading
 import time
@@ -18,6 +17,7 @@ from types import TracebackType
 from typing import Any
 
 from fxlint.errors import UsageError
+from fxlint.signals import interrupted_once, uninterrupted
 from fxlint.verify.device_choice import chosen_device, visible_from
 from fxlint.verify.launch import VARIABLES
 from fxlint.verify.modules import import_location
@@ -66,10 +66,8 @@ class Workers:
         self._meetings: Counter[str] = Counter()
 
     def __enter__(self) -> "Workers":
-        # A cancelled CI job gets SIGTERM. Workers lead their own groups, so they would outlive it.
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self._restore.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        # Workers and the test command lead their own groups, so they would outlive a kill or a closed terminal.
+        self._restore.enter_context(interrupted_once())
         try:
             self._start()
         except BaseException:
@@ -153,12 +151,12 @@ class Workers:
             self._versions.pop(key).close()
 
     def _stop(self) -> None:
-        self.interrupt()
-        for process in (*self._versions.values(), self._torch):
-            if process:
-                process.close()
-        self._folder.cleanup()
-        self._restore.close()
+        with self._restore, uninterrupted():
+            self.interrupt()
+            for process in (*self._versions.values(), self._torch):
+                if process:
+                    process.close()
+            self._folder.cleanup()
 
     def run(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
         """The outcome of a job, or of all its ranks together. None for a class that is not a model."""

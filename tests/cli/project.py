@@ -20,7 +20,7 @@ _AMBIENT = ("FXLINT_", "GITHUB_", "CI_PROJECT_DIR", "GIT_", "NO_COLOR", "FORCE_C
 _PACK = '''\
 import os, time
 from pathlib import Path
-from fxlint.analysis.trace import Frame
+from fxlint.trace.record import Frame
 from fxlint.findings import Edit, Finding, Fix, Position, Span
 from fxlint.rule import Rule
 
@@ -85,6 +85,7 @@ class Project:
         """Turn on TST001, which runs `body` for each `file` of the `files` that a model's trace enters."""
         self.write("tools/probe.py", _PACK + textwrap.indent(textwrap.dedent(body), " " * 8) + "\n")
         self.configure('rule-packs = ["tools/probe.py"]\nextend-exclude = ["tools"]')
+        self.env["FXLINT_TRUST_PACKS"] = "1"
 
     def run(self, *args, command=(COMMAND,), cwd=".", env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 300, **options}

@@ -15,6 +15,7 @@ RULE = "from fxlint.rule import Rule\n\nclass Mine(Rule):\n    code = {!r}\n    
 @pytest.fixture(autouse=True)
 def inside(project, monkeypatch):
     monkeypatch.chdir(project.root)
+    project.env["FXLINT_TRUST_PACKS"] = "1"
 
 
 def test_source_is_checked_and_fixed_without_touching_the_disk(project, fixed_model):

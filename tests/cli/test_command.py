@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import threading
 from importlib.util import find_spec
 
 import pytest
@@ -198,3 +199,11 @@ def test_bash_completion(project, typed, offered):
     path = os.path.dirname(COMMAND) + os.pathsep + os.environ["PATH"]
     run = project.run("-c", script, command=["bash"], env={"PATH": path}, stdin=subprocess.DEVNULL)
     assert offered in run.out.split()
+
+
+def test_checking_starts_under_the_limit_that_windows_sets_on_a_stack(project, monkeypatch):
+    """This imitates one rule of CPython's `thread_nt.h`. It is no run on Windows."""
+    asked, stack_size = [], threading.stack_size
+    monkeypatch.setattr(threading, "stack_size", lambda size=0: asked.append(size) or stack_size(size))
+    assert [finding.code for finding in fxlint.check_source(WRAPPED, project.root / "model.py")] == ["FX101"]
+    assert 0 < max(asked) < 0x10000000

@@ -117,7 +117,7 @@ def test_an_analysis_that_runs_away_is_stopped_and_the_rest_goes_on(project, mon
     project.add_rule("kept = []\nwhile file.path.name == 'a.py': kept.append(str(sum(range(999))) * 99)")
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(f"fxlint.source.watchdog.{cap}", value)
-    stopped, other = fxlint.check_paths(".")
+    stopped, other = fxlint.check_paths(".", trust_packs=True)
     assert (stopped.code, stopped.span.path.name, other.code) == ("FX003", "a.py", "FX101")
     assert ("seconds" if "SECONDS" in cap else "memory") in stopped.message
 

@@ -41,7 +41,7 @@ def probed(project, methods, *flags, source=MODEL):
     project.write("tools/probe.py", PACK + textwrap.indent(textwrap.dedent(methods), "    "))
     project.configure('rule-packs = ["tools/probe.py"]\nselect = ["TST", "FX0"]')
     project.write("model.py", source)
-    return [finding["message"] for finding in project.json("model.py", *flags)]
+    return [finding["message"] for finding in project.json("model.py", "--trust-packs", *flags)]
 
 
 @pytest.mark.parametrize(

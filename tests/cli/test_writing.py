@@ -3,12 +3,13 @@
 import os
 import resource
 import signal
+from functools import partial
 
 import pytest
 
 from cli.models import BASE, SUBCLASS, WRAPPED
 from cli.project import wait_until
-from fxlint.engine.fixing.writing import WriteError, write_together
+from fxlint.writing import WriteError, write_together
 
 TWO_FILE_RULE = """
 marked = [span for each in files.values() for span in spans(each, "OLD")]
@@ -21,6 +22,12 @@ for span in spans(file, "OLD"):
         yield self.found(span, Edit(span, "NEW"))
 """
 FORWARD = "\n    def forward(self, batch):\n        return super().forward(batch)  # OLD\n"
+
+
+def _with_room_for(size):
+    """Python itself would leave its bytecode files cut short."""
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size))
+    return {"preexec_fn": limit, "env": {"PYTHONDONTWRITEBYTECODE": "1"}}
 
 
 @pytest.fixture
@@ -40,7 +47,7 @@ def test_a_write_that_runs_out_of_space_leaves_the_original(project, fixed_model
     large = WRAPPED + "# padding\n" * 2000
     project.write("large.py", large)
     project.write("small.py", WRAPPED)
-    run = project.run("--fix", "-q", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
+    run = project.run("--fix", "-q", **_with_room_for(4096))
     assert (run.code, run.err) == (1, "error: large.py was not changed: File too large.\n")
     assert (project.read("large.py"), project.read("small.py")) == (large, fixed_model)
     assert project.names() == ["large.py", "pyproject.toml", "small.py"]
@@ -137,3 +144,36 @@ def test_two_runs_at_once_give_what_one_does(project, many, fixed_model):
     assert [process.communicate() for process in processes] == [(b"", b"")] * 2
     assert {path.read_text() for path in many} == {fixed_model}
     assert project.found() == [] and len(project.names()) == len(many) + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("pyproject.toml", "init --no-hook --no-baseline"),
+        (".pre-commit-config.yaml", "init --hook --no-baseline"),
+        ("report.txt", "--output-file report.txt"),
+        ("fxlint-baseline.jsonl", "--write-baseline"),
+    ],
+)
+def test_no_command_cuts_a_file_short(project, many, name, command):
+    project.write("export.py", "import torch\nfrom model00 import Ranker\ntorch.fx.symbolic_trace(Ranker([]))\n")
+    old = '{"fxlint-baseline": 1}\n' if "baseline" in name else "# line\n" * 800 + "repos:\n- x\n" * ("yaml" in name)
+    project.write(name, old)
+    names = project.names()
+    run = project.run(*command.split(), **_with_room_for(2048))
+    assert run.code == 2 and "File too large" in run.err
+    assert project.read(name) == old and set(project.names()) - {"fxlint.toml"} == set(names)
+
+
+def test_a_new_file_follows_the_umask(project):
+    project.write("model.py", WRAPPED)
+    project.run("--write-baseline", preexec_fn=lambda: os.umask(0o077))
+    assert (project.root / "fxlint-baseline.jsonl").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_report_can_go_to_a_device_or_a_pipe(project):
+    project.write("model.py", WRAPPED)
+    assert "FX101" in project.run("--output-file", "/dev/stdout").out
+    os.mkfifo(project.root / "pipe")
+    with project.start("--output-file", "pipe"):
+        assert "FX101" in project.read("pipe")

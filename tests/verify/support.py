@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -55,6 +56,13 @@ def checks(model):
 
 def failed_checks(model):
     return [check["name"] for check in model["checks"] if check["status"] == "failed"]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except FileNotFoundError:
+        return False
 
 
 def contents(folder):

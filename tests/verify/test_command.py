@@ -11,7 +11,17 @@ from pathlib import Path
 import pytest
 
 from verify.dense_models import SMALL, TOWER
-from verify.support import Verification, checks, contents, edited, failed_checks, fxlint, needs_torch, write_project
+from verify.support import (
+    Verification,
+    checks,
+    contents,
+    edited,
+    failed_checks,
+    fxlint,
+    is_running,
+    needs_torch,
+    write_project,
+)
 
 pytestmark = needs_torch
 
@@ -77,13 +87,6 @@ def doing(statement):
         _FORWARD,
         f"        {statement}\n{_FORWARD}",
     )
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except FileNotFoundError:
-        return False
 
 
 @pytest.fixture(scope="module")
@@ -198,7 +201,7 @@ def test_workers_that_go_wrong_are_ended_and_the_others_go_on(tmp_path):
     assert run["works"]["status"] == "passed"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_ended_run_leaves_no_worker_and_no_folder(tmp_path, ending):
     worker, scratch = tmp_path / "worker", tmp_path / "scratch"
     scratch.mkdir()
@@ -207,7 +210,7 @@ def test_an_ended_run_leaves_no_worker_and_no_folder(tmp_path, ending):
         [sys.executable, "-m", "fxlint", "verify", "--device", "cpu"],
         cwd=write_project(tmp_path / "project", {"hangs.py": hangs}),
         env={**os.environ, "TMPDIR": str(scratch)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not (worker.exists() and worker.read_text()):
             time.sleep(0.1)

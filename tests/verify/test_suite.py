@@ -1,8 +1,17 @@
 """`--test-command`: the user's own tests as the gate."""
 
-import pytest
+import fcntl
+import os
+import pty
+import signal
+import subprocess
+import sys
+import termios
 
-from verify.support import Verification, checks, contents, edited, fxlint, needs_torch, write_project
+import pytest
+from cli.project import wait_until
+
+from verify.support import Verification, checks, contents, edited, fxlint, is_running, needs_torch, write_project
 
 pytestmark = needs_torch
 
@@ -101,3 +110,27 @@ def test_the_fix_at_fault_and_the_one_that_no_test_runs_are_withheld(tmp_path):
     assert "at fault: `pytest -q` fails `tests`: 1 test failed: `test_models.py::test_halved" in done.stderr
     assert "1 fix verified, 2 not written." in done.stderr and "unverified" in done.stderr
     assert (tmp_path / "models.py").read_text() == edited(TYPED, "x / len(x)", "x / x.shape[0]")
+
+
+def test_a_closed_terminal_ends_the_tests_and_leaves_no_folder(tmp_path):
+    slow = "import os, time\nopen('new', 'w').write(str(os.getpid()))\nos.rename('new', 'pid')\ntime.sleep(600)\n"
+    folder, scratch = write_project(tmp_path / "project", {"models.py": TYPED, "slow.py": slow}), tmp_path / "scratch"
+    scratch.mkdir()
+    flags = ["--fix", "--unsafe-fixes", "--verify", "--device", "cpu", "--test-command", "python slow.py"]
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "fxlint", *flags],
+        cwd=folder,
+        env={**os.environ, "TMPDIR": str(scratch)},
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        start_new_session=True,
+        preexec_fn=lambda: (signal.signal(signal.SIGHUP, signal.SIG_DFL), fcntl.ioctl(0, termios.TIOCSCTTY, 0)),
+    ) as process:
+        os.close(terminal)
+        wait_until(lambda: process.poll() is not None or (folder / "pid").exists())
+        os.close(screen)
+        process.send_signal(signal.SIGHUP)  # as the shell does, besides the system
+    wait_until(lambda: not is_running((folder / "pid").read_text()), 30)
+    assert list(scratch.glob("fxlint-*")) == [] and (folder / "models.py").read_text() == TYPED

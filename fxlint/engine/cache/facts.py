@@ -1,7 +1,7 @@
 """Statements about the file system that an outcome rests on, and whether they still hold."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,6 @@ class Fact(NamedTuple):
     """What was seen at `path`. While `stamp` is unchanged, there is no need to look again.
 
     kind "file": `seen` is a digest of the content.
-    kind "code": the same, and it holds while only comments, docstrings and layout differ from that content.
     kind "probe": `seen` is "exists" or empty.
     kind "search": `seen` is the word and then the files that hold it, separated by NULs.
     """
@@ -36,8 +35,7 @@ def digest(data: bytes) -> str:
 class Observer:
     """Looks at each path once. Trusts no stamp of a file that changed after `started_ns`."""
 
-    def __init__(self, started_ns: int, has_same_code: Callable[[str, str], bool]) -> None:
-        self._has_same_code = has_same_code
+    def __init__(self, started_ns: int) -> None:
         self._started_ns = started_ns
         self._files: dict[str, Fact | None] = {}
         self._tree_stamps: dict[str, str] = {}
@@ -58,10 +56,6 @@ class Observer:
             return fact if os.access(fact.path, os.F_OK) == bool(fact.seen) else None
         if fact.stamp and fact.stamp == (self._tree_stamp if fact.kind == "search" else stamp)(fact.path):
             return fact
-        if fact.kind == "code":
-            current = self._file(fact.path)
-            holds = current and (current.seen == fact.seen or self._has_same_code(fact.path, fact.seen))
-            return fact._replace(stamp=current.stamp) if current and holds else None
         if fact.kind == "file":
             current = self._file(fact.path)
         else:
@@ -96,7 +90,7 @@ def _content_digest(path: str) -> str:
 def dependencies_from(facts: Iterable[Fact]) -> Dependencies:
     dependencies = Dependencies()
     for fact in facts:
-        if fact.kind in ("file", "code"):
+        if fact.kind == "file":
             dependencies.files.add(path_from(fact.path))
         elif fact.kind == "probe":
             dependencies.probes[path_from(fact.path)] = bool(fact.seen)

@@ -1,14 +1,20 @@
-"""Outcomes by file, in one shard per folder so that a run on a few files reads little."""
+"""Outcomes by file, in one shard per folder so that a run on a few files reads little.
+
+An outcome that has text, such as a finding or a fix, may quote any file that it rests on. It is stored apart, under the
+label of its facts, and the next run removes it once one of those files has changed, whatever that run checks.
+"""
 
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache, reduce
+from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fxlint.coverage import Coverage
-from fxlint.engine.cache.copies import Copies
 from fxlint.engine.cache.encoding import (
     decode_finding,
     decode_lookup,
@@ -17,13 +23,14 @@ from fxlint.engine.cache.encoding import (
     encode_lookup,
     frozen,
 )
-from fxlint.engine.cache.facts import Observer, dependencies_from
-from fxlint.engine.cache.grounds import Grounds
-from fxlint.engine.cache.storage import Storage
+from fxlint.engine.cache.facts import Observer, dependencies_from, digest
+from fxlint.engine.cache.storage import Storage, remove
 from fxlint.engine.cache.table import FactTable
 from fxlint.engine.outcome import Outcome, Profile, Task
 from fxlint.registry import RuleInfo, load_catalog
 from fxlint.source.dependencies import Dependencies
+
+_LABEL = re.compile(r"(\w+) ([0-9a-f]+)")
 
 
 class _Entry(NamedTuple):
@@ -57,8 +64,20 @@ class ResultCache:
     def __init__(self, folder: Path) -> None:
         self._storage = Storage(folder)
         self._started_ns = time.time_ns()
-        self._copies = Copies(self._storage)
-        self._observer = Observer(self._started_ns, self._copies.has_same_code)
+        self._observer = Observer(self._started_ns)
+        self.forget_changed_files()
+
+    def forget_changed_files(self) -> None:
+        """Remove what may quote a file as it no longer is."""
+        labels = {path: _LABEL.fullmatch(label) for path, label in self._storage.labels()}
+        if not labels:
+            return
+        table = FactTable(self._storage)
+        masks = {path: int(label[2], 16) for path, label in labels.items() if label and label[1] in table.editions}
+        changed = table.stale_among(table.files_among(reduce(or_, masks.values(), 0)), Observer(time.time_ns()))
+        for path in labels:
+            if path not in masks or masks[path] & changed:
+                remove(path)
 
     def catalog(self, packs: tuple[str, ...]) -> dict[str, RuleInfo]:
         """The packs' rules, without importing them if they are unchanged."""
@@ -72,34 +91,28 @@ class ResultCache:
         shards = _by_shard(tasks)
         if not shards:  # as in each later pass of a fix
             return {}
-        table, needed = FactTable(self._storage), 0
+        table = FactTable(self._storage)
         found: dict[Task, _Entry] = {}
         for (folder, profile), paths in shards.items():
-            entries = self._entries(folder, profile, table)
-            found.update({(path, profile): entries[path.name] for path in paths if path.name in entries})
-        for entry in found.values():
-            needed |= entry.mask
-        stale = table.stale_among(needed, self._observer)
+            shard, asked = self._shard(folder, profile), digest(ascii(profile).encode())
+            for path in (path for path in paths if path.name in shard):
+                entry = shard[path.name] or self._storage.read((str(path), asked), profile.packs, is_labelled=True)
+                if entry and entry[0] in table.editions:
+                    found[path, profile] = _Entry._make(entry)
+        stale = table.stale_among(reduce(or_, (entry.mask for entry in found.values()), 0), self._observer)
         table.save()
         return {task: _StoredOutcome(table, entry) for task, entry in found.items() if not entry.mask & stale}
 
     def store(self, outcomes: Mapping[Task, Outcome]) -> None:
         table = FactTable(self._storage)
-        # A new observer sees what changed during the analysis.
-        grounds = Grounds(table, Observer(self._started_ns, self._copies.has_same_code), self._copies)
-        masks = {
-            # A rule pack may read comments, and the built-in rules do not. A survey is quicker to repeat.
-            (path, profile): grounds.mask_of(outcome, path, reads_comments=bool(profile.packs) or not profile.survey)
-            for (path, profile), outcome in outcomes.items()
-            if outcome.is_repeatable
-        }
+        masks = self._masks(outcomes, table)
         table.save()
-        for (folder, profile), paths in _by_shard(task for task, mask in masks.items() if mask).items():
-            old = self._entries(folder, profile, table)
-            entries = {name: entry for name, entry in old.items() if os.path.lexists(os.path.join(folder, name))}
+        for (folder, profile), paths in _by_shard(masks).items():
+            old, asked = self._shard(folder, profile), digest(ascii(profile).encode())
+            shard = {name: entry for name, entry in old.items() if os.path.lexists(os.path.join(folder, name))}
             for path in paths:
                 outcome = outcomes[path, profile]
-                entries[path.name] = _Entry(
+                shard[path.name] = entry = _Entry(
                     table.editions[-1],
                     f"{masks[path, profile]:x}",
                     list(map(encode_finding, outcome.findings)),
@@ -107,11 +120,27 @@ class ResultCache:
                     outcome.coverage,
                     outcome.owners,
                 )
-            self._storage.write((folder, profile), profile.packs, entries)
+                if outcome.findings or outcome.lookups or outcome.coverage.unresolved or outcome.coverage.uncut:
+                    self._storage.write((str(path), asked), profile.packs, entry, f"{entry.edition} {entry.facts}")
+                    shard[path.name] = None
+            self._storage.write((folder, profile), profile.packs, shard)
 
-    def _entries(self, folder: str, profile: Profile, table: FactTable) -> dict[str, _Entry]:
-        stored = self._storage.read((folder, profile), profile.packs) or {}
-        return {name: _Entry._make(entry) for name, entry in stored.items() if entry[0] in table.editions}
+    def _masks(self, outcomes: Mapping[Task, Outcome], table: FactTable) -> dict[Task, int]:
+        """The facts of each outcome that can be kept. Outcomes share most of their dependencies."""
+        observer = Observer(self._started_ns)  # A new one sees what changed during the analysis.
+
+        @cache
+        def mask_of(piece: bytes) -> int:
+            facts = observer.facts_of(Dependencies.unpacked([piece]))
+            return -1 if facts is None else table.mask_of(facts)
+
+        repeatable = {task: outcome for task, outcome in outcomes.items() if outcome.is_repeatable}
+        masks = {task: reduce(or_, map(mask_of, each.packed_dependencies), 0) for task, each in repeatable.items()}
+        return {task: mask for task, mask in masks.items() if mask > 0}
+
+    def _shard(self, folder: str, profile: Profile) -> dict[str, Any]:
+        """By file name, an entry, or None for one that is stored apart."""
+        return self._storage.read((folder, profile), profile.packs) or {}
 
 
 def _by_shard(tasks: Iterable[Task]) -> dict[tuple[str, Profile], list[Path]]:

@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,11 +18,18 @@ from fxlint.source.stamps import stamp
 _ENVIRONMENT_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "PYTHONPATH", "PRE_COMMIT")
 _MAX_AGE_SECONDS = 30 * 24 * 3600
 _SUFFIX = ".entry"
+_ENTRIES = "[0-9a-f]" * 32 + "*" + _SUFFIX
+_PLAIN, _LABELLED = "fxlint-results", "fxlint-quotes"
 _MARKERS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
+
+Packs = tuple[str, ...] | None
 
 
 class Storage:
-    """JSON values by name. Each is read back only by the same fxlint, rule packs, Python and environment."""
+    """JSON values by name. Each is read back only by the same fxlint, rule packs, Python and environment.
+
+    With None for the packs, any fxlint reads a value. So it does the label of a value, which is one line of text.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -29,32 +38,44 @@ class Storage:
         libcst = find_spec("libcst")
         self._tool = ascii([sys.version, sys.prefix, libcst and stamp(libcst.origin or "")])
         self._environment = ascii([os.environ.get(name) for name in _ENVIRONMENT_VARIABLES])
+        # Entries at the top are from a release that kept copies of source files among them.
+        for entry in folder.glob(_ENTRIES):
+            remove(entry)
 
-    def read(self, name: object, packs: tuple[str, ...]) -> Any:
+    def read(self, name: object, packs: Packs, is_labelled: bool = False) -> Any:
         try:
-            seal, _, body = self._path(name).read_bytes().partition(b"\n")
-        except OSError:
+            _, seal, body = self._path(name, packs, is_labelled).read_bytes().split(b"\n")
+        except (OSError, ValueError):
             return None
         return json.loads(body) if seal == self._seal(name, packs, body) else None
 
-    def write(self, name: object, packs: tuple[str, ...], value: object) -> None:
+    def write(self, name: object, packs: Packs, value: object, label: str = "") -> None:
         body = json.dumps(value, separators=(",", ":")).encode()
-        path = self._path(name)
-        temporary = path.with_suffix(f".{os.urandom(4).hex()}{_SUFFIX}")
+        path, temporary = self._path(name, packs, bool(label)), None
         try:
             self._prepare()
-            temporary.write_bytes(self._seal(name, packs, body) + b"\n" + body)
+            descriptor, temporary = tempfile.mkstemp(_SUFFIX, path.stem, path.parent)  # Only its owner may read it.
+            with open(descriptor, "wb") as file:
+                file.write(b"\n".join([label.encode(), self._seal(name, packs, body), body]))
             os.replace(temporary, path)
         except OSError:
-            with suppress(OSError):
-                temporary.unlink()
+            if temporary:
+                remove(Path(temporary))
 
-    def _path(self, name: object) -> Path:
-        return self._folder / (digest(ascii([name, self._environment]).encode()) + _SUFFIX)
+    def labels(self) -> Iterator[tuple[Path, str]]:
+        for entry in (self._folder / _LABELLED).glob(_ENTRIES):
+            with suppress(OSError), entry.open(encoding="latin-1") as file:
+                yield entry, file.readline().strip()
 
-    def _seal(self, name: object, packs: tuple[str, ...], body: bytes) -> bytes:
-        code = [self._code_digest(package) for package in ("fxlint", BUILT_IN_PACK, *packs)]
-        return digest(ascii([name, self._environment, self._tool, code]).encode() + body).encode()
+    def _path(self, name: object, packs: Packs, is_labelled: bool) -> Path:
+        key = [name] if packs is None else [name, self._environment]
+        return self._folder / (_LABELLED if is_labelled else _PLAIN) / (digest(ascii(key).encode()) + _SUFFIX)
+
+    def _seal(self, name: object, packs: Packs, body: bytes) -> bytes:
+        reader = [name]
+        if packs is not None:
+            reader += [self._environment, self._tool, *map(self._code_digest, ("fxlint", BUILT_IN_PACK, *packs))]
+        return digest(ascii(reader).encode() + body).encode()
 
     def _code_digest(self, package: str) -> str:
         if package not in self._code_digests:
@@ -63,17 +84,26 @@ class Storage:
         return self._code_digests[package]
 
     def _prepare(self) -> None:
+        """The folder may be one that the user keeps other things in, so each part is closed off by itself."""
         if self._is_prepared:
             return
+        parts = [self._folder / _PLAIN, self._folder / _LABELLED]
+        for folder in (self._folder, *parts):
+            if not folder.is_dir():
+                folder.mkdir(0o700, parents=True, exist_ok=True)
+                for name, text in _MARKERS.items():
+                    (folder / name).touch(0o600)
+                    (folder / name).write_text(text)
         self._is_prepared = True
-        if not self._folder.is_dir():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            for name, text in _MARKERS.items():
-                (self._folder / name).write_text(text)
-        for entry in self._folder.glob("?" * 32 + "*" + _SUFFIX):
+        for entry in (entry for part in parts for entry in part.glob(_ENTRIES)):
             with suppress(OSError):
                 if entry.stat().st_mtime < time.time() - _MAX_AGE_SECONDS:
                     entry.unlink()
+
+
+def remove(entry: Path) -> None:
+    with suppress(OSError):
+        entry.unlink()
 
 
 def _files_below(location: str) -> list[str]:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from fxlint.engine.cache.facts import Fact, Observer
 from fxlint.engine.cache.storage import Storage
 
+_NAME = "facts 1"
+"""Every environment and release shares the table, so that each can tell what another's entries rest on."""
 MAX_EDITIONS = 1000
 """The table only grows, so it starts afresh after this many additions. A run adds to it up to twice."""
 
@@ -15,7 +17,7 @@ class FactTable:
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        editions, facts = storage.read("facts", ()) or ([], [])
+        editions, facts = storage.read(_NAME, None) or ([], [])
         self.editions: list[str] = editions
         self._facts = list(map(Fact._make, facts))
         self._numbers: dict[tuple[str, str, str], int] | None = None
@@ -24,6 +26,9 @@ class FactTable:
 
     def facts_in(self, mask: int) -> Iterator[Fact]:
         return (self._facts[number] for number in _bits(mask))
+
+    def files_among(self, mask: int) -> int:
+        return mask & int("0" + "".join("01"[fact.kind == "file"] for fact in reversed(self._facts)), 2)
 
     def stale_among(self, mask: int, observer: Observer) -> int:
         stale = 0
@@ -54,7 +59,7 @@ class FactTable:
         if has_grown:
             self.editions.append(os.urandom(8).hex())
         if has_grown or self._has_new_stamps:
-            self._storage.write("facts", (), [self.editions, self._facts])
+            self._storage.write(_NAME, None, [self.editions, self._facts])
         self._saved_count, self._has_new_stamps = len(self._facts), False
 
     def _restamp(self, number: int, fact: Fact) -> None:

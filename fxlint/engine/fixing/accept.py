@@ -5,9 +5,9 @@ from collections import Counter
 from pathlib import Path
 
 from fxlint.engine.baseline import Entry, entry_for, read_baseline, render_baseline
-from fxlint.engine.fixing.writing import WriteError, write_together
 from fxlint.engine.session import Session, State
 from fxlint.errors import UsageError
+from fxlint.writing import WriteError, write_together
 
 
 def write_baselines(session: Session, state: State) -> dict[Path, int]:

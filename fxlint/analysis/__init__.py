@@ -1,1 +1,0 @@
-"""Import paths that rule packs were written against."""
