@@ -4,6 +4,8 @@ import contextlib
 import os
 from collections.abc import Callable
 
+import torch
+
 from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.compiling import check_compilers
 from fxlint.verify.worker.eager import run_again, run_original
@@ -38,6 +40,8 @@ def perform(name: str, job: Job) -> Outcome | None:
     # When memory runs out, Linux should end this job and not the user's other work.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
+    # A fork rebuilds torch's thread pool on first use, and aborts if two threads, such as autograd's, do so at once.
+    torch.set_num_threads(1)
     os.environ.update(job.conditions.environment)
     outcome = Outcome()
     try:
