@@ -1,10 +1,12 @@
 """What the CUDA path relies on, as far as the CPU and the meta device can show it. `test_gpu.py` has the rest."""
 
+import json
 import os
 import subprocess
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -232,3 +234,36 @@ def test_the_gpu_script_does_not_pass_without_one(tmp_path, pytestconfig):
     done = subprocess.run([pytestconfig.rootpath / "scripts/gpu"], cwd=tmp_path, env=hidden, capture_output=True)
     report = (tmp_path / "gpu-report.md").read_text()
     assert done.returncode == 2 and f"torch {torch.__version__}" in report and "finds no GPU" in report
+
+
+_TIMES_ON_THE_CPU = """
+import copy, sys
+from fxlint.cli import main
+from fxlint.verify.model_run import ModelRun
+
+choose = ModelRun._timing_job
+
+def as_on_a_gpu(run, fit):
+    run = copy.copy(run)
+    run._device = "cuda:0"
+    return choose(run, fit)
+
+ModelRun._timing_job = as_on_a_gpu
+sys.argv[1:] = "verify --device cpu --world-size 2 --output-format json --against ../before".split()
+main()
+"""
+
+
+@needs_torchrec
+def test_timing_decides_no_verdict(tmp_path):
+    on_large_batches = "        if torch.is_tensor(x) and len(x) > 99:\n            {}\n        return self.layer"
+    files = {
+        "shop_data.py": DATA,
+        "fixed.py": FIXED,
+        "refuses.py": edited(SMALL, "        return self.layer", on_large_batches.format("raise MemoryError")),
+        "dies.py": edited(SMALL, "        return self.layer", on_large_batches.format("__import__('os').abort()")),
+    }
+    write_project(tmp_path / "before", files)
+    models = json.loads(python(_TIMES_ON_THE_CPU, cwd=write_project(tmp_path / "after", files)))
+    seen = {Path(m["filename"]).stem: (m["status"], m["step_batch_size"], bool(m["step_ms_before"])) for m in models}
+    assert seen == {"fixed": ("passed", 256, True), "refuses": ("passed", 4, True), "dies": ("passed", None, False)}
