@@ -63,7 +63,8 @@ def fix_paths(paths: PathName | Iterable[PathName], *, write: bool = True, **opt
     loop = FixLoop(session, state, unsafe=session.settings.unsafe_fixes)
     rewrite = loop.rewrite()
     written, errors = write_rewrite(rewrite) if write else (set(rewrite.after), [])
-    session.forget_changed_files()
+    if write and written:
+        session.forget_changed_files()
     changed = {path: data for path, data in rewrite.after.items() if path in written}
     warnings = rewrite.warnings + [f"{error.path} was not changed: {error}." for error in errors]
     return FixedPaths(changed, rewrite.fixed_in(written), loop.state_with(changed).findings, warnings)

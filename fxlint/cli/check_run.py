@@ -151,7 +151,8 @@ class CheckRun:
         from fxlint.engine.fixing.writing import write_rewrite
 
         written, errors = write_rewrite(rewrite)
-        session.forget_changed_files()
+        if written:
+            session.forget_changed_files()
         for error in errors:
             others = f" Nor was {', '.join(map(shown, error.held_back))}, which needs it." if error.held_back else ""
             complain(f"{shown(error.path)} was not changed: {error}.{others}")

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -51,16 +50,15 @@ class Storage:
 
     def write(self, name: object, packs: Packs, value: object, label: str = "") -> None:
         body = json.dumps(value, separators=(",", ":")).encode()
-        path, temporary = self._path(name, packs, bool(label)), None
+        path = self._path(name, packs, bool(label))
+        temporary = path.with_suffix(f".{os.urandom(4).hex()}{_SUFFIX}")
         try:
             self._prepare()
-            descriptor, temporary = tempfile.mkstemp(_SUFFIX, path.stem, path.parent)  # Only its owner may read it.
-            with open(descriptor, "wb") as file:
-                file.write(b"\n".join([label.encode(), self._seal(name, packs, body), body]))
+            temporary.touch(0o600, exist_ok=False)
+            temporary.write_bytes(b"\n".join([label.encode(), self._seal(name, packs, body), body]))
             os.replace(temporary, path)
         except OSError:
-            if temporary:
-                remove(Path(temporary))
+            remove(temporary)
 
     def labels(self) -> Iterator[tuple[Path, str]]:
         for entry in (self._folder / _LABELLED).glob(_ENTRIES):

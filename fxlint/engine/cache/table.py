@@ -28,7 +28,8 @@ class FactTable:
         return (self._facts[number] for number in _bits(mask))
 
     def files_among(self, mask: int) -> int:
-        return mask & int("0" + "".join("01"[fact.kind == "file"] for fact in reversed(self._facts)), 2)
+        known = (number for number in _bits(mask) if number < len(self._facts))  # A damaged label may name others.
+        return sum(1 << number for number in known if self._facts[number].kind == "file")
 
     def stale_among(self, mask: int, observer: Observer) -> int:
         stale = 0
