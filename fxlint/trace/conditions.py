@@ -13,15 +13,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import reduce
 
-from fxlint.budget import Budget
+from fxlint.budget import MAX_GUESSES, Budget
 
 Condition = int
 Variable = int
 NEVER: Condition = 0
 ALWAYS: Condition = 1
 _BATCH = 32
-_MAX_GUESSES = 4
-"""Deciding feasibility is NP-complete. What all deduction and this many guesses do not refute counts as feasible."""
 
 
 def variable_of(literal: Condition) -> Variable:
@@ -233,7 +231,7 @@ class _Search:
                 if goal == NEVER:
                     return reasons
             goals = waiting
-        if not goals or self._guesses >= _MAX_GUESSES:
+        if not goals or self._guesses >= MAX_GUESSES:
             return None
         self._guesses += 1
         variable, low, high = conditions.nodes[max(goals)[0]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from fxlint.budget import MAX_NESTED_COLLECTIONS
+from fxlint.budget import MAX_NESTED_COLLECTIONS, MAX_OPTIONS, MAX_ROUTES, MAX_SETTINGS, MAX_WEIGHT_OF_DATA
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, Condition
@@ -29,15 +29,6 @@ from fxlint.trace.values import (
 if TYPE_CHECKING:
     from fxlint.tracer.machine import Machine
 
-_MAX_OPTIONS = 3
-_MAX_ROUTES = 24
-"""The ways from the batch that are kept apart in one value."""
-MAX_SETTINGS = 8
-"""The constants, settings and tensors that a value may be before it is any setting or tensor."""
-
-_WEIGHT_OF_DATA = 4
-"""The conditions inside stored data are translated for every caller of a summary, and are seldom looked at."""
-
 Options = list[tuple[Condition, Value]]
 
 
@@ -45,8 +36,8 @@ def pooled(m: Machine, found: Options) -> Options:
     """Each value once. Where that leaves many, one option for all that behave alike, so that steps are not repeated."""
     keys: list[object] = [(type(value.value), value.value) if type(value) is Const else value for _, value in found]
     count = len(set(keys))
-    if count > _MAX_OPTIONS:
-        keeps_routes = m.precision.follows_routes and count <= _MAX_ROUTES
+    if count > MAX_OPTIONS:
+        keeps_routes = m.precision.follows_routes and count <= MAX_ROUTES
         keys = [_likeness(value, count, keeps_routes) or key for key, (_, value) in zip(keys, found, strict=True)]
         count = len(set(keys))
     if count == len(found):
@@ -84,14 +75,16 @@ def _lightened(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) ->
         value.entries = [
             entry._replace(
                 value=_lightened(m, entry.value, depth - 1),
-                when=conditions.blurred(entry.when) if conditions.weight(entry.when) > _WEIGHT_OF_DATA else entry.when,
+                when=conditions.blurred(entry.when)
+                if conditions.weight(entry.when) > MAX_WEIGHT_OF_DATA
+                else entry.when,
             )
             for entry in value.entries
         ]
     if not isinstance(value, Either):
         return value
     whens = [when for when, _ in value.options]
-    if max(map(conditions.weight, whens)) > _WEIGHT_OF_DATA:
+    if max(map(conditions.weight, whens)) > MAX_WEIGHT_OF_DATA:
         whens = m.shares(map(conditions.blurred, whens))
     return Either(
         [(when, _lightened(m, each, depth)) for when, each in zip(whens, options(value), strict=False) if when]
