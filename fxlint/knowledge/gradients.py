@@ -1,16 +1,9 @@
-"""Which operations pass a gradient on, and which contexts change how code runs."""
+"""Which contexts change how code runs."""
 
 from fxlint.knowledge import operations
 
-WITHOUT_GRADIENT = operations.METADATA | {
-    *("detach", "data", "item", "tolist", "numpy", "long", "int", "bool", "argmax", "argmin", "argsort", "nonzero"),
-    *("Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "eq", "ne", "lt", "le", "gt", "ge", "any", "all", "isnan", "isinf"),
-    *("one_hot", "multinomial", "bernoulli", "bincount", "bucketize", "searchsorted", "sign", "round", "floor", "ceil"),
-    *("isfinite", "indices", "Invert", "BitAnd", "BitOr"),
-}
-ONLY_FIRST_HAS_GRADIENT = frozenset(
-    {"getitem", "gather", "index_select", "masked_fill", "to", "type_as", "view_as", "expand_as", "reshape_as"}
-)
+WITHOUT_GRADIENT = operations.WITHOUT_GRADIENT
+ONLY_FIRST_HAS_GRADIENT = operations.ONLY_FIRST_HAS_GRADIENT
 CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
 SWITCHING_OFF = ("no_grad", "inference_mode")
 

@@ -4,7 +4,7 @@ import re
 import sys
 from functools import cache
 
-from fxlint.knowledge import entry_points, pipelining
+from fxlint.knowledge import entry_points, operations, pipelining
 from fxlint.knowledge.pipeline_classes import SIGNATURES
 
 NEVER_READ = frozenset(sys.stdlib_module_names) | {
@@ -180,19 +180,7 @@ def has_parameters(name: str) -> bool:
     return name.rpartition(".")[2].lstrip("_").startswith(_TRAINABLE_LAYERS)
 
 
-_TENSOR_METHODS = """
-    abs add all amax amin any argmax argmin argsort bfloat16 bmm bool byte ceil clamp clamp_max clamp_min clip clone
-    contiguous cos cpu cuda cumprod cumsum detach diagonal div double eq exp expand expand_as fill flatten flip float
-    floor gather ge gt half index_add index_select int is_complex is_contiguous isinf isnan le lerp log log1p
-    log_softmax logical_and logical_not logical_or logsumexp long lt masked_fill masked_scatter masked_select matmul max
-    mean median min mm moveaxis movedim mul narrow ne neg new new_empty new_full new_ones new_tensor new_zeros nonzero
-    norm numpy permute pow prod ravel reciprocal relu repeat repeat_interleave reshape reshape_as roll round rsqrt
-    scatter scatter_add sigmoid sign sin size softmax sqrt square squeeze std sub sum swapaxes t tanh tile to tolist
-    transpose tril triu type type_as unflatten unfold unique unsqueeze var view view_as where zero
-"""
-TENSOR_METHODS = frozenset(_TENSOR_METHODS.split())
-"""The common ones, which are enough to recognize a tensor by its use."""
-
+TENSOR_METHODS = operations.TENSOR_METHODS
 MODULE_METHODS_RETURNING_SELF = frozenset(
     {"apply", "bfloat16", "cpu", "cuda", "double", "eval", "float", "half", "requires_grad_", "to", "to_empty", "train"}
 )

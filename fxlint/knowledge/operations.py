@@ -1,6 +1,17 @@
-"""What torch's operations return and do."""
+"""What torch's operations return and do, as sets of names that are read from `operations.txt`.
 
+An operation is a function, a method or attribute of a tensor, an operator (named as in `ast`) or a layer. It has one
+row there, with a word for each thing that is known of it. A word that is missing means unknown, and not false:
+
+    permute    view reorders method member takes-shape plain-from-1
+
+Each set below holds the operations that have a word. They go by the last part of their name, so that `torch.add(x, y)`
+and `x.add(y)` are one, unless the set says that it holds full names.
+"""
+
+from collections import defaultdict
 from enum import Enum
+from pathlib import Path
 
 
 class Kind(Enum):
@@ -17,50 +28,142 @@ class Kind(Enum):
     OTHER = "other"
 
 
+def _names_by_word() -> dict[str, list[str]]:
+    names = defaultdict(list)
+    _, *rows = Path(__file__).with_suffix(".txt").read_text(encoding="ascii").splitlines()
+    for name, *words in map(str.split, rows):
+        for word in words:
+            names[word].append(f"torch.{name}")
+    return dict(names)
+
+
+_FULL_NAMES = _names_by_word()
+
+
+def _with(word: str) -> frozenset[str]:
+    return frozenset(name.rpartition(".")[2] for name in _FULL_NAMES[word])
+
+
+# The result
+
+SPLITTING = _with("gives-tensors")
+COUNTING = _with("gives-number")
+AMBIGUOUS_RESULT = _with("result-varies")
+"""Whether it is one tensor depends on the arguments."""
+SECOND_RESULT_IS_INDICES = _with("gives-indices-too")
+INTEGER_QUERIES = _with("counts")
+"""Where the result is a number, TorchScript takes it for an `int`."""
+GIVING_FLOATS = _with("gives-floats")
+GIVING_INTEGERS = _with("gives-integers")
+GIVING_A_MASK = _with("gives-mask")
+KEEPING_A_MASK = _with("keeps-mask")
+CONVERSIONS = _with("converts")
+"""They change the type, the device or the layout, and no value."""
+METADATA = _with("metadata")
+"""They read no element."""
+CONCRETE = _with("concrete")
+"""A fake tensor has a real answer for them."""
+DRAWING_METHODS = _with("draws")
+"""They draw random numbers."""
+
+# Memory
+
+VIEWS = _with("view")
+MAY_SHARE = VIEWS | _with("may-share")
+SHARING_WITH_FEATURES = MAY_SHARE - {"permute"} | _with("gives-part") | _with("casts")
+"""For a value that may be a jagged tensor, whose `permute` copies. A cast may have nothing to do."""
+OVERWRITING = _with("overwrites")
+"""They work in place, and doing so twice is like doing so once."""
+DENSE_LAYERS = _with("dense")
+COPYING = DENSE_LAYERS | _with("copies")
+"""The result has memory of its own."""
+
+# Rows, and the other dimensions
+
+ELEMENTWISE = _with("elementwise")
+"""The result has the size of the operands, and the order in memory of the first."""
+ON_LAST_DIMENSIONS = _with("on-last-dims")
+"""They leave the first dimension as it is, and their result is contiguous."""
+KEEPING_ROWS = _with("keeps-rows")
+REDUCING = _with("reduces")
+RUNNING_ALONG = _with("runs-along")
+"""Like those that reduce, they take the dimension after the tensor."""
+REORDERING = _with("reorders")
+RESHAPING = _with("reshapes")
+SELECTING = _with("selects")
+"""The size of the result depends on the data."""
+JOINING = frozenset(_FULL_NAMES["joins"])
+"""Full names."""
+FILLING_FACTORIES = _with("fills")
+"""Their positional arguments are the sizes of the result."""
+FUNCTIONS_TAKING_SIZES = frozenset(_FULL_NAMES["fills"])
+"""The same, by their full names."""
+FACTORIES = FILLING_FACTORIES | _with("factory")
+GIVING_CONTIGUOUS = ON_LAST_DIMENSIONS | FACTORIES | _with("contiguous")
+WITH_BATCH_FIRST = _with("batch-first")
+"""With `batch_first`, their output is a transposed view."""
+
+# Gradients
+
+WITHOUT_GRADIENT = METADATA | _with("no-gradient")
+ONLY_FIRST_HAS_GRADIENT = _with("gradient-to-first")
+KEEPING_NO_INPUT = _with("saves-no-input")
+"""Their backward pass needs no input, so one may be changed afterwards."""
+RUN_IN_LOW_PRECISION = _with("autocast")
+
+# Arguments
+
+TENSOR_METHODS = _with("method")
+"""The common ones, which are enough to recognize a tensor by its use."""
+TENSOR_HAS = METADATA | _with("member")
+"""What code may ask `hasattr` for, and every tensor has."""
+TAKING_NONE = _with("takes-none")
+TAKING_SEQUENCES = _with("takes-sequence")
+"""Their first argument need not be a tensor."""
+TAKING_SIZES = _with("takes-shape")
+METHODS_TAKING_SIZES = _with("star-sizes")
+"""They take sizes one by one, or as one sequence."""
+METHODS_REFUSING_SIZES = _with("refuses-sizes")
+"""On a real tensor, they refuse a Proxy as the first of several sizes."""
+TENSOR_METHODS_IN_PYTHON = _with("in-python")
+"""Only these take a Proxy for `self` when they are called through the class."""
+
+# Versions
+
+PARSES_PROXIES_SINCE = (2, 9)
+"""An older torch finds a Proxy only in the place of a tensor. The next two say where it raises."""
+FIRST_PLAIN_ARGUMENT = {name: position for position in range(4) for name in _FULL_NAMES[f"plain-from-{position}"]}
+"""By full name. From this position on, a function takes sizes and options, and no tensor."""
+METHODS_TAKING_NO_TENSOR = _with("takes-no-tensor")
+
+# Families that go by the start of their names
+
+NOT_TENSORS = (
+    *("is_", "get_", "set_", "has_", "finfo", "iinfo", "device", "dtype", "Size", "Generator", "numel"),
+    *("_single", "_pair", "_triple", "_quadruple", "_ntuple"),
+)
+ON_EACH_ROW = ("Conv", "MaxPool", "AvgPool", "AdaptiveAvgPool", "AdaptiveMaxPool", "GroupNorm", "BatchNorm", "Flatten")
+"""The layers whose result has a row for each row that they get."""
+
+# Attributes of tensors, and methods of other things
+
 TENSOR_ATTRIBUTES = {
     "shape": Kind.SHAPE,
     "ndim": Kind.NUMBER,
     **dict.fromkeys(("T", "mT", "data", "real", "imag", "grad"), Kind.TENSOR),
     **dict.fromkeys(("dtype", "device", "is_cuda", "is_sparse", "is_nested", "requires_grad"), Kind.OTHER),
 }
-METADATA = frozenset(
-    {"shape", "size", "dim", "ndim", "numel", "dtype", "device", "is_cuda", "is_floating_point", "requires_grad"}
-)
-SECOND_RESULT_IS_INDICES = frozenset({"max", "min", "topk", "sort", "kthvalue", "median"})
-NOT_TENSORS = (
-    *("is_", "get_", "set_", "has_", "finfo", "iinfo", "device", "dtype", "Size", "Generator", "numel"),
-    *("_single", "_pair", "_triple", "_quadruple", "_ntuple"),
-)
-FUNCTIONS_TAKING_SIZES = frozenset(f"torch.{name}" for name in ("zeros", "ones", "empty", "rand", "randn"))
-SPLITTING = frozenset(
-    {"chunk", "split", "unbind", "tensor_split", "split_with_sizes", "hsplit", "vsplit", "meshgrid", "topk", "sort"}
-    | {"broadcast_tensors", "var_mean", "std_mean", "svd", "qr", "eigh", "aminmax", "cummax", "kthvalue"}
-)
-COUNTING = frozenset({"dim", "ndimension", "numel", "nelement", "item", "element_size", "stride", "is_floating_point"})
+JAGGED_RESULTS = {
+    **dict.fromkeys(("to", "permute", "sync", "unsync", "pin_memory"), Kind.JAGGED),
+    **dict.fromkeys(("values", "lengths", "offsets", "weights"), Kind.TENSOR),
+}
+"""What the methods of TorchRec's jagged tensors return."""
+SHARED_WITH_JAGGED = frozenset({"to", "split", "permute"})
+"""A call of one of these does not tell a tensor from a jagged one."""
 SHARED_WITH_CONTAINERS = frozenset(
     {"items", "keys", "values", "get", "pop", "append", "extend", "insert", "copy", "update", "index", "count"}
     | {"remove", "reverse", "setdefault", "clear", "lower", "upper", "startswith", "endswith", "format"}
 )
-AMBIGUOUS_RESULT = frozenset({"max", "min", "median", "mode", "unique", "nonzero", "where", "tolist", "numpy"})
-TAKING_NONE = ("scaled_dot_product_attention", "multi_head_attention_forward")
-CONVERSIONS = frozenset({"to", "type_as", "type", "cuda", "cpu", "float", "half", "contiguous"})
-JOINING = frozenset(
-    f"torch.{name}" for name in ("cat", "concat", "concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")
-)
-TAKING_SIZES = frozenset({"view", "reshape", "expand", "repeat", "permute", "interpolate", "pad", "zeros", "ones"})
-INTEGER_QUERIES = frozenset({"size", "dim", "ndim", "ndimension", "numel", "nelement", "getitem"})
-METHODS_TAKING_SIZES = frozenset({"view", "reshape", "expand", "repeat", "tile", "new_zeros", "new_ones", "new_empty"})
-DRAWING_METHODS = frozenset(
-    {"bernoulli", "bernoulli_", "multinomial", "uniform_", "normal_", "log_normal_", "random_", "exponential_"}
-    | {"geometric_", "cauchy_", "sample", "rsample"}
-)
-TENSOR_HAS = METADATA | {
-    *("data", "grad", "grad_fn", "names", "layout", "T", "is_sparse", "is_nested", "is_quantized", "values"),
-    *("indices", "to", "cpu", "cuda", "float", "half", "long", "detach", "clone", "contiguous", "numpy", "item"),
-    *("tolist", "view", "reshape", "flatten", "permute", "transpose", "squeeze", "unsqueeze", "sum", "mean"),
-    *("to_dense", "dequantize", "backward", "pin_memory", "record_stream", "type", "split", "chunk"),
-}
-RUN_IN_LOW_PRECISION = frozenset({"MatMult", "matmul", "bmm", "mm", "linear", "einsum", "conv1d", "conv2d", "conv3d"})
 CHANGING_METHODS = frozenset({"append", "extend", "insert", "update", "pop", "clear", "setdefault", "remove"})
 """Of Python's containers."""
 ALL_CHANGING_METHODS = CHANGING_METHODS | {"add", "discard", "popitem", "sort", "reverse", "appendleft", "move_to_end"}

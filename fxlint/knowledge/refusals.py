@@ -7,7 +7,7 @@ A line has an operation and then its slots. A slot is a position or a keyword. `
 from functools import cache
 from pathlib import Path
 
-from fxlint.knowledge.proxies import PARSES_PROXIES_SINCE
+from fxlint.knowledge.operations import PARSES_PROXIES_SINCE
 
 
 def path_for(torch_version: tuple[int, ...]) -> Path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from fxlint.knowledge import memory, operations
+from fxlint.knowledge import operations
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
@@ -69,7 +69,9 @@ def _parts(node: ast.expr) -> list[ast.expr]:
 def _operands(site: Site) -> tuple[list[ast.expr], bool]:
     node = site.node
     if isinstance(node, ast.Call):
-        return _parts(node), last_name(node) not in memory.OVERWRITING and "out" not in [k.arg for k in node.keywords]
+        return _parts(node), last_name(node) not in operations.OVERWRITING and "out" not in [
+            k.arg for k in node.keywords
+        ]
     statement = syntax.statement_of(site.frame.scope.file, node)
     written = [statement.value] if isinstance(statement, (ast.Assign, ast.AugAssign)) else []
     index = [node.slice] if isinstance(node, ast.Subscript) else []
@@ -84,7 +86,7 @@ def _viewed(node: ast.AST) -> ast.expr | None:
         return node.target
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         name = node.func.attr
-        return node.func.value if name in memory.MAY_SHARE or name.endswith("_") else None
+        return node.func.value if name in operations.MAY_SHARE or name.endswith("_") else None
     return None
 
 
@@ -92,7 +94,7 @@ def _owner(value: Value) -> Tensor | None:
     visited: set[Value] = set()
     while value not in visited:
         visited.add(value)
-        if isinstance(value, Traced) and value.op is Op.METHOD and value.name in memory.MAY_SHARE:
+        if isinstance(value, Traced) and value.op is Op.METHOD and value.name in operations.MAY_SHARE:
             value = options(value.args[0])[0]
         elif isinstance(value, Tensor) and value.site and not value.holder and (base := _viewed(value.site.node)):
             value = _first_value(value.site.frame, base) or value

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
-from fxlint.knowledge import memory
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
@@ -90,7 +90,7 @@ def _aliases(tensor: Traced) -> Iterator[Traced]:
     yield tensor
     base = tensor.args[0] if tensor.args else None
     is_slice = tensor.op is Op.ITEM and _is_basic_index(tensor.args[1])
-    is_view = is_slice or (tensor.op is Op.METHOD and tensor.name in memory.VIEWS)
+    is_view = is_slice or (tensor.op is Op.METHOD and tensor.name in operations.VIEWS)
     if is_view and isinstance(base, Traced) and base.kind is Kind.TENSOR:
         yield from _aliases(base)
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from fxlint.findings import Finding
-from fxlint.knowledge import memory, pipelining
+from fxlint.knowledge import operations
 from fxlint.queries.stages import tensors
 from fxlint.queries.stages.partition import Partition
 from fxlint.rewrite.stages.writes import out_of_place
@@ -105,7 +105,7 @@ def _asked_at(node: Traced) -> Site | None:
     settings = node.module.arguments if node.op is Op.MODULE else None
     flags = [*settings.positional[-1:], settings.keywords.get("inplace")] if settings else [node.kwargs.get("inplace")]
     if any(isinstance(each, Const) and each.value is True for each in flags):
-        return node.site if not settings else node.module.site if node.name in pipelining.ELEMENTWISE else None
+        return node.site if not settings else node.module.site if node.name in operations.ELEMENTWISE else None
     name = flow.operation(node)
     is_method = node.op in (Op.METHOD, Op.FUNCTION) and (
         name == "setitem" or (name.endswith("_") and name != "requires_grad_")
@@ -115,4 +115,4 @@ def _asked_at(node: Traced) -> Site | None:
 
 def _is_view(node: Traced) -> bool:
     is_slice = node.op is Op.ITEM and not flow.traced_in(node.args[1:])
-    return is_slice or flow.operation(node) in memory.VIEWS - {"detach"}
+    return is_slice or flow.operation(node) in operations.VIEWS - {"detach"}

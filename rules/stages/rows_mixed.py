@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
-from fxlint.knowledge import pipelining
+from fxlint.knowledge import operations
 from fxlint.phrases import counted
 from fxlint.queries import fidelity
 from fxlint.queries.stages import tensors
@@ -114,10 +114,10 @@ def _mixes_rows(trace: Trace, node: Traced) -> bool:
     name = flow.operation(node).replace("LogSoftmax", "softmax").replace("Softmax", "softmax")
     if name in ("MatMult", "matmul", "mm") and isinstance(other := node.args[-1], Traced):
         return flow.operation(other) in ("T", "t") and tensors.first_operand(other) in trace.derived(tensors.with_rows)
-    if node.op is Op.OPAQUE or name not in pipelining.REDUCING | pipelining.RUNNING_ALONG:
+    if node.op is Op.OPAQUE or name not in operations.REDUCING | operations.RUNNING_ALONG:
         return False
     along = tensors.dimension_of(node)
     if along is None:  # A reduction of everything may be the loss, which is added up over the micro-batches.
         rows = trace.derived(tensors.with_rows) & trace.derived(feeding_the_output)
-        return name in pipelining.REDUCING and node in flow.upstream(rows)
+        return name in operations.REDUCING and node in flow.upstream(rows)
     return along == 0 or (isinstance(along, tuple) and 0 in along)

@@ -1,4 +1,4 @@
-from fxlint.knowledge import proxies
+from fxlint.knowledge import operations
 from fxlint.queries.stops import Stop
 from fxlint.trace.record import Obstacle
 
@@ -63,6 +63,6 @@ class UntraceableLibraryCall(StopRule):
     def message(self, stop: Stop) -> str:
         if stop.related:
             return f"Tracing stops: the layer `{stop.subject}` is traced through, and needs a real tensor"
-        if stop.subject in proxies.FIRST_PLAIN_ARGUMENT:
+        if stop.subject in operations.FIRST_PLAIN_ARGUMENT:
             return f"Tracing stops: before torch 2.9, `{stop.subject}` cannot take the traced {traced(stop)}"
         return f"Tracing stops: `{stop.subject}` needs real values, and {traced(stop)} is traced"

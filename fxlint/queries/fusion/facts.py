@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from fxlint.knowledge import memory
+from fxlint.knowledge import operations
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.program.usage.touches import Act
@@ -18,7 +18,9 @@ from fxlint.trace.values import Const, Module, Op, Traced
 
 def is_dense(trace: Trace, source: Value, frame: Frame) -> bool:
     return (
-        isinstance(source, Traced) and source.site.frame is frame and _operation(trace, source) in memory.DENSE_LAYERS
+        isinstance(source, Traced)
+        and source.site.frame is frame
+        and _operation(trace, source) in operations.DENSE_LAYERS
     )
 
 
@@ -63,10 +65,10 @@ def may_share(trace: Trace, source: Value, split: ast.Call, joined: Traced) -> b
     later = (change for change in trace.all(Mutation) if trace.order(change) > trace.order(joined))
     if _escapes(joined, frame, None) or any(isinstance(change.target, Traced) for change in later):
         return False
-    if not all(_operation(trace, reader) in memory.COPYING for reader in (*uses, *others)):
+    if not all(_operation(trace, reader) in operations.COPYING for reader in (*uses, *others)):
         return False
     # A caller may change its own tensor afterwards, which spoils a view that was kept for the backward pass.
-    return made in memory.COPYING or all(_operation(trace, use) in memory.KEEPING_NO_INPUT for use in uses)
+    return made in operations.COPYING or all(_operation(trace, use) in operations.KEEPING_NO_INPUT for use in uses)
 
 
 def _operation(trace: Trace, node: Traced) -> str:

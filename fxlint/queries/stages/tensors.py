@@ -3,7 +3,7 @@
 import ast
 from typing import NamedTuple
 
-from fxlint.knowledge import libraries, pipelining
+from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
@@ -29,7 +29,7 @@ def floats(trace: Trace) -> set[Traced]:
         is_trained = isinstance(node.target, Parameter) or (
             node.op is Op.MODULE and libraries.has_parameters(node.module.library or "")
         )
-        is_own = is_trained or _maker(node) in pipelining.GIVING_FLOATS | pipelining.FLOAT_FACTORIES
+        is_own = is_trained or _maker(node) in operations.GIVING_FLOATS
         if is_own or (node.op is not Op.OPAQUE and not found.isdisjoint(flow.gradient_sources(node))):
             found.add(node)
     return found
@@ -53,7 +53,7 @@ def is_integer(node: Traced) -> bool:
         return all(isinstance(each, Const) and isinstance(each.value, bool) for each in options(node.target))
     if flow.operation(node) in ("sum", "item") and isinstance(node.args[0], Traced):
         return is_integer(node.args[0])
-    return elements.is_mask(node) or _maker(node) in pipelining.GIVING_INTEGERS | pipelining.INTEGER_FACTORIES
+    return elements.is_mask(node) or _maker(node) in operations.GIVING_INTEGERS
 
 
 def _maker(node: Traced) -> str:
@@ -91,20 +91,20 @@ def _layout(node: Traced, source: Traced | None, given: Layout | None) -> Layout
     name, is_plain = flow.operation(node), given == Layout()
     if node.op in _OPERANDS_ONLY:
         return None if node.op is Op.OPAQUE else Layout()
-    if name in pipelining.GIVING_CONTIGUOUS or name in ("cat", "stack"):
+    if name in operations.GIVING_CONTIGUOUS or name in ("cat", "stack"):
         return Layout()
     if node.op is Op.ITEM and source:
         return _of_item(node, source, is_plain)
-    if name in pipelining.REORDERING:
+    if name in operations.REORDERING:
         asked = [getattr(each, "value", each) for each in node.args[1:]]
         swap = frozenset(asked) if name != "permute" and len(asked) <= 2 else node
         return Layout(node, swap) if is_plain else Layout() if given and given.reordering == swap else None
     if name == "expand" and is_plain and any(isinstance(each, Const) and each.value != -1 for each in node.args[1:]):
         return Layout(node) if source and _has_a_single_element_dimension(source) else None
-    if name in pipelining.ELEMENTWISE and given:
+    if name in operations.ELEMENTWISE and given:
         may_be_view = name in ("detach", "to", "type_as", "float", "half", "long", "dropout", "Dropout")
         return given if given.reordering else None if may_be_view and not is_plain else Layout()
-    keeps = name in pipelining.RESHAPING | pipelining.REDUCING or name.startswith(pipelining.ON_EACH_ROW)
+    keeps = name in operations.RESHAPING | operations.REDUCING or name.startswith(operations.ON_EACH_ROW)
     return Layout() if is_plain and (keeps or node.kind is Kind.TENSORS) else None
 
 
@@ -114,7 +114,7 @@ def _has_a_single_element_dimension(node: Traced) -> bool:
 
 def _of_item(node: Traced, whole: Traced, is_plain: bool) -> Layout | None:
     index = node.args[1]
-    if whole.op is Op.MODULE and whole.name in pipelining.WITH_BATCH_FIRST and whole.module.arguments:
+    if whole.op is Op.MODULE and whole.name in operations.WITH_BATCH_FIRST and whole.module.arguments:
         flag = whole.module.arguments.keywords.get("batch_first")
         is_transposed = isinstance(flag, Const) and flag.value and getattr(index, "value", None) == 0
         return Layout(node, frozenset({0, 1})) if is_transposed else None
@@ -150,7 +150,7 @@ def with_rows(trace: Trace) -> set[Traced]:
         name, sources = flow.operation(node), [each for value in node.args for each in options(value)]
         if (
             node.op is Op.INPUT
-            or (name in pipelining.ELEMENTWISE and not found.isdisjoint(sources))
+            or (name in operations.ELEMENTWISE and not found.isdisjoint(sources))
             or (first_operand(node) in found and node.op is not Op.OPAQUE and _keeps_rows(node, name))
         ):
             found.add(node)
@@ -159,9 +159,9 @@ def with_rows(trace: Trace) -> set[Traced]:
 
 def _keeps_rows(node: Traced, name: str) -> bool:
     if (
-        name in pipelining.ON_LAST_DIMENSIONS
-        or name.startswith(pipelining.ON_EACH_ROW)
-        or name in pipelining.KEEPING_ROWS
+        name in operations.ON_LAST_DIMENSIONS
+        or name.startswith(operations.ON_EACH_ROW)
+        or name in operations.KEEPING_ROWS
     ):
         return True
     if node.op is Op.ITEM:
@@ -169,17 +169,17 @@ def _keeps_rows(node: Traced, name: str) -> bool:
         first = index.entries[0].value if isinstance(index, Collection) and index.type == "tuple" else index
         return takes_all(first)
     along = dimension_of(node)
-    is_along_one = name in pipelining.REDUCING | pipelining.RUNNING_ALONG or name in ("flatten", "squeeze", "unsqueeze")
+    is_along_one = name in operations.REDUCING | operations.RUNNING_ALONG or name in ("flatten", "squeeze", "unsqueeze")
     return is_along_one and along not in (None, ..., 0) and not (isinstance(along, tuple) and 0 in along)
 
 
 def is_scalar(node: Traced) -> bool:
     name = flow.operation(node)
-    if name in pipelining.ELEMENTWISE and node.op is not Op.MODULE:
+    if name in operations.ELEMENTWISE and node.op is not Op.MODULE:
         operands = [each for value in node.args for each in options(value) if not isinstance(each, Const)]
         return bool(operands) and all(isinstance(each, Traced) and is_scalar(each) for each in operands)
     if name.endswith(("_loss", "Loss", "cross_entropy", "cross_entropy_with_logits")) and node.op is not Op.OPAQUE:
         settings = node.module.arguments if node.op is Op.MODULE else None
         reduction = (settings.keywords if settings else node.kwargs).get("reduction", Const("mean"))
         return getattr(reduction, "value", None) in ("mean", "sum", "batchmean")
-    return name in pipelining.REDUCING and node.op is not Op.OPAQUE and len(node.inputs) == 1
+    return name in operations.REDUCING and node.op is not Op.OPAQUE and len(node.inputs) == 1

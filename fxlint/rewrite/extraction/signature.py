@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import decorator_names
@@ -83,5 +84,6 @@ def _annotation(place: Place, value: Value) -> str | None:
     if isinstance(value, Traced) and value.kind is Kind.JAGGED:
         if value.name.startswith("KeyedJaggedTensor"):
             return draft.spelling(scope, "torchrec.KeyedJaggedTensor", place.node)
-        return _annotation(place, value.args[0]) if value.args and value.name in ("to", "permute") else None
+        is_like_its_source = operations.JAGGED_RESULTS.get(value.name) is Kind.JAGGED
+        return _annotation(place, value.args[0]) if value.args and is_like_its_source else None
     return None

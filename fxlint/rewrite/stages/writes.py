@@ -3,7 +3,7 @@
 import ast
 
 from fxlint.findings import Declined, Fix
-from fxlint.knowledge import libraries, memory
+from fxlint.knowledge import operations
 from fxlint.queries.stages import tensors
 from fxlint.queries.stages.reads import read_after, reads, unpooled
 from fxlint.rewrite.changes import Code, Restate
@@ -32,7 +32,7 @@ def out_of_place(trace: Trace, site: Site, write: Traced) -> Fix:
     elif (
         isinstance(node, ast.Call)
         and isinstance(node.func, ast.Attribute)
-        and node.func.attr[:-1] in libraries.TENSOR_METHODS
+        and node.func.attr[:-1] in operations.TENSOR_METHODS
     ):
         place.replace(node.func, Code(f"$0.{node.func.attr[:-1]}", node.func.value))
     else:
@@ -53,7 +53,7 @@ def _check_has_no_alias(trace: Trace, write: Traced) -> None:
     while target:
         if target.op in (Op.INPUT, Op.PARAMETER) or target in results or any(read_after(trace, target, write)):
             raise Declined("other code reads the tensor that it changes")
-        is_view = target.op is Op.ITEM or flow.operation(target) in memory.MAY_SHARE
+        is_view = target.op is Op.ITEM or flow.operation(target) in operations.MAY_SHARE
         target = tensors.first_operand(target) if is_view else None
 
 
@@ -71,7 +71,7 @@ def copy_into_buffer(trace: Trace, rebinding: Rebinding) -> Fix:
         if each.target is rebinding.buffer and trace.order(each) < trace.order(rebinding)
     ):
         users = [read.reader for read in trace.derived(reads).get(old, ())]
-        is_saved = any(each in trained and flow.operation(each) not in memory.KEEPING_NO_INPUT for each in users)
+        is_saved = any(each in trained and flow.operation(each) not in operations.KEEPING_NO_INPUT for each in users)
         if is_saved or any(read_after(trace, old, rebinding)):
             raise Declined("the old value is still needed")
     if rebinding.value.selection or flow.operation(rebinding.value) in ("cat", "stack"):

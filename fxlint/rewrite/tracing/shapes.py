@@ -4,7 +4,7 @@ import ast
 import itertools
 
 from fxlint.findings import Fix
-from fxlint.knowledge import operations, proxies
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
@@ -147,7 +147,7 @@ def _takes_sizes(place: Place, call: ast.Call) -> bool:
 
 
 def _parses_proxies(place: Place) -> bool:
-    return place.symbols.project.environment(place.scope).torch_version >= proxies.PARSES_PROXIES_SINCE
+    return place.symbols.project.environment(place.scope).torch_version >= operations.PARSES_PROXIES_SINCE
 
 
 def _is_given_as_sizes(place: Place, sizes: ast.expr) -> bool:
