@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from fxlint.program.symbols import fits
 from fxlint.trace.record import Need, Obstacle
 from fxlint.trace.values import Module
+from fxlint.tracers import Traits
 
 if TYPE_CHECKING:
     from fxlint.tracer.machine import Machine
@@ -47,8 +48,7 @@ ROUTES = Precision(follows_routes=True, weight=48)
 class Tracer(ABC):
     """A real tracer with the settings of one target. Equal ones share their summaries."""
 
-    name: ClassVar[str]
-    """As in `Rule.tracers`."""
+    traits: ClassVar[Traits]
     precision: ClassVar[Precision]
     refusals: ClassVar[frozenset[Need | Obstacle]] = frozenset({*Need, *Obstacle})
 
@@ -61,6 +61,10 @@ class Tracer(ABC):
     leaf_names: tuple[str, ...] = ()
     """Glob patterns for functions, and for module classes with their subclasses."""
     leaves: frozenset[Module] = frozenset()
+
+    @property
+    def name(self) -> str:
+        return self.traits.name
 
     def is_leaf(self, m: Machine, module: Module) -> bool:
         """Whether a call of a module that has source to trace becomes one node."""

@@ -3,10 +3,11 @@
 from fxlint.trace.values import Module
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import KINDS, Habit, Tracer
+from fxlint.tracers import Traits
 
 
 class SymbolicTrace(Tracer):
-    name = "fx"
+    traits = Traits("fx", "torch.fx", runs_graph=True, takes_concrete_args=True)
     precision = KINDS
 
     def is_leaf_by_nature(self, m: Machine, module: Module) -> bool:
@@ -14,6 +15,6 @@ class SymbolicTrace(Tracer):
 
 
 TORCH_FX = SymbolicTrace(frozenset({Habit.KEEPS_DECLARED_LEAVES, Habit.RUNS_ITS_GRAPH}))
-TORCHREC_FX = SymbolicTrace(TORCH_FX.habits | {Habit.SETS_TORCHREC_FLAG})
+TRACER = TORCHREC_FX = SymbolicTrace(TORCH_FX.habits | {Habit.SETS_TORCHREC_FLAG})
 FX = SymbolicTrace(TORCHREC_FX.habits | {Habit.TRACES_EVERY_CLASS})
 """For the classes that are under no target."""

@@ -4,10 +4,11 @@ from fxlint.trace.record import Need
 from fxlint.trace.values import Module
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import ROUTES, Tracer
+from fxlint.tracers import Traits
 
 
 class Stages(Tracer):
-    name = "stages"
+    traits = Traits("stages", "torch.distributed.pipelining", exports=True, cuts_stages=True)
     precision = ROUTES
     refusals = frozenset({Need.TRUTH, Need.INDEX, Need.NUMBER, Need.LENGTH, Need.ITERATION, Need.STAR})
 
@@ -18,4 +19,4 @@ class Stages(Tracer):
         return False
 
 
-STAGES = Stages(frozenset())
+TRACER = STAGES = Stages(frozenset())

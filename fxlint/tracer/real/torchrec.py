@@ -5,10 +5,11 @@ from fxlint.trace.values import Module
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import ROUTES, Habit, Tracer
+from fxlint.tracers import Traits
 
 
 class TrainPipeline(Tracer):
-    name = "torchrec"
+    traits = Traits("torchrec", "TorchRec", plans_lookups=True, graph_rules="fx")
     precision = ROUTES
 
     def is_leaf_by_nature(self, m: Machine, module: Module) -> bool:
@@ -18,4 +19,4 @@ class TrainPipeline(Tracer):
         return hierarchy.holds_lookup(m, module.holder[0]) and not tree.is_marked_traceable(m.ready(module))
 
 
-TORCHREC = TrainPipeline(frozenset({Habit.BATCH_IS_ONE_PROXY}))
+TRACER = TORCHREC = TrainPipeline(frozenset({Habit.BATCH_IS_ONE_PROXY}))
