@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from fxlint.knowledge import gradients, memory, operations
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.trace.values import Instance, Module, Op, Summarised, Tensor, Traced, is_none, leaves, options
@@ -21,7 +21,9 @@ def place_of(value: Value) -> Place:
             steps.append(getattr(value.args[1], "value", None))
         elif value.op is Op.ATTRIBUTE:
             steps.append(value.name)
-        elif not (value.op is Op.METHOD and (value.name in memory.SHARING_WITH_FEATURES or value.name.endswith("_"))):
+        elif not (
+            value.op is Op.METHOD and (value.name in operations.SHARING_WITH_FEATURES or value.name.endswith("_"))
+        ):
             break
         value = options(value.args[0])[-1]
     return value, tuple(reversed(steps))
@@ -70,7 +72,7 @@ def gradient_sources(node: Traced) -> Iterable[Traced]:
     if isinstance(node, Summarised):
         return node.gradient_sources
     name = operation(node)
-    if name in gradients.WITHOUT_GRADIENT or not reads_data(node) or node.kind in (Kind.NUMBER, Kind.SHAPE):
+    if name in operations.WITHOUT_GRADIENT or not reads_data(node) or node.kind in (Kind.NUMBER, Kind.SHAPE):
         return ()
     if node.op is Op.MODULE and name.startswith("Embedding"):
         return ()
@@ -80,7 +82,7 @@ def gradient_sources(node: Traced) -> Iterable[Traced]:
             for source in traced_in(node.args[:1])
             if operation(source) not in operations.SECOND_RESULT_IS_INDICES
         ]
-    return traced_in(node.args[:1] if name in gradients.ONLY_FIRST_HAS_GRADIENT else node.inputs)
+    return traced_in(node.args[:1] if name in operations.ONLY_FIRST_HAS_GRADIENT else node.inputs)
 
 
 def is_step(node: Traced) -> bool:

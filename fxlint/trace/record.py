@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, reduce
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from fxlint.findings import Span
@@ -17,6 +18,7 @@ from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Translation, Variable
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Module, Traced, options
+from fxlint.tracers import OF_A_CALL, Traits
 
 T = TypeVar("T")
 
@@ -278,6 +280,14 @@ class Target(NamedTuple):
     """What a pipeline calls with each batch, in place of the model that it has traced."""
 
 
+class Approximation(NamedTuple):
+    """A function in which a limit of `budget.py` made a value less precise. It is plain data, and counts once."""
+
+    limit: str
+    path: Path
+    function: str
+
+
 class Link(NamedTuple):
     """A call that was not entered, because `callee` is a trace of it on arguments of the same kinds.
 
@@ -345,6 +355,7 @@ class Trace:
     name: str
     tracer: str
     """Empty in the trace of a call, which serves every tracer that would do the same."""
+    traits: Traits = OF_A_CALL
     while_tracing: Condition = ALWAYS
     facts: Mapping[tuple[object, object], Condition] = field(default_factory=dict)
     """The condition behind each undecided question, by its subject and predicate."""
@@ -378,6 +389,8 @@ class Trace:
     """The modules that the tracer would not enter. Only a trace without summaries lists them."""
     limits: Sequence[str] = ()
     """The limits that tracing reached."""
+    approximations: frozenset[Approximation] = frozenset()
+    """Where a limit cost precision, here, in a constructor or in a linked trace."""
     frames: list[Frame] = field(default_factory=list)
     """Every call, those of constructors included."""
     _derived: dict[object, object] = field(default_factory=dict, init=False)
@@ -409,12 +422,22 @@ class Trace:
         is_own = any(self.all(kind) for kind in (Demand, Rejection, Raised))
         return is_own or any(link.callee.has_stops for link in self.all(Link))
 
-    def under(self, tracer: str) -> Trace:
-        """The trace of a call, as one tracer's."""
-        if tracer == self.tracer:
+    @property
+    def runs_graph(self) -> bool:
+        """Whether the graph takes the model's place."""
+        return self.traits.runs_graph or bool(self.target and self.target.runs_graph)
+
+    def is_judged_by(self, tracers: Container[str]) -> bool:
+        """Whether a rule for some tracers applies."""
+        return self.tracer in tracers or (self.runs_graph and self.traits.graph_rules in tracers)
+
+    def under(self, caller: Trace) -> Trace:
+        """The trace of a call, as made by a caller's tracer."""
+        if caller.tracer == self.tracer and caller.traits == self.traits:
             return self
-        view = self._derived.get(tracer) or self._derived.setdefault(tracer, replace(self, tracer=tracer))
-        return cast(Trace, view)
+        if caller.tracer not in self._derived:
+            self._derived[caller.tracer] = replace(self, tracer=caller.tracer, traits=caller.traits)
+        return cast(Trace, self._derived[caller.tracer])
 
     def gathered(self, question: Callable[[Trace], Iterable[tuple[T, Condition]]]) -> dict[T, Reach]:
         """The answers of this trace and of those that it links to, as far as they can happen here."""
@@ -430,7 +453,7 @@ class Trace:
             for answer, when in question(self):
                 add(answer, when, None)
             for link in self.all(Link):
-                for answer, inner in link.callee.under(self.tracer).gathered(question).items():
+                for answer, inner in link.callee.under(self).gathered(question).items():
                     if answer not in found or found[answer].when != ALWAYS:
                         call = inner.call or next((each for each in link.site.chain() if each.frame.entered), None)
                         add(answer, self.conditions.both(link.site.when, link.translation(inner.when)), call)

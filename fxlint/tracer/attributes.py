@@ -42,9 +42,9 @@ from fxlint.trace.values import (
     text_of,
 )
 from fxlint.tracer import fakes, graph, hierarchy, placeholders, rejections, sequences
+from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.real.behaviour import Tracer
-from fxlint.tracer.summaries.heirs import Heir
 
 CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "items", "keys", "values"})
 _LAYER_WEIGHTS = re.compile(r"(in_proj_)?(weight|bias)(_\w+)?")

@@ -31,9 +31,9 @@ from fxlint.trace.values import (
     guarded,
     options,
 )
+from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import Habit, Tracer
-from fxlint.tracer.summaries.heirs import Heir
 from fxlint.tracer.summaries.outlines import UNFIT, Outline, Outliner, Question
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from fxlint.budget import MAX_NESTED_COLLECTIONS
+from fxlint.budget import MAX_KEY_ENTRIES, MAX_NESTED_COLLECTIONS
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
@@ -41,14 +41,13 @@ from fxlint.trace.values import (
     text_of,
 )
 from fxlint.tracer import attributes, hierarchy
+from fxlint.tracer.heirs import Ancestry, Heir
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import Habit
-from fxlint.tracer.summaries.heirs import Ancestry, Heir
 
 Outline = tuple[Any, ...]
 Question = tuple[Any, ...]
 UNFIT: Outline = ("unfit",)
-_MAX_ENTRIES = 48
 _SETTING: Outline = ("config", None, True, None, False)
 _ANY_DATA: Outline = ("config", None, False, None, False)
 
@@ -226,7 +225,7 @@ class Outliner:
         return "module", cls, instance.library, flags, given, is_held or is_receiver, False
 
     def _entries(self, entries: list[Entry] | tuple[Entry, ...], depth: int) -> Outline:
-        if len(entries) > _MAX_ENTRIES:
+        if len(entries) > MAX_KEY_ENTRIES:
             raise Unfit
         return tuple(
             (self._when(e.when), e.key and self.outline(e.key, depth), self.outline(e.value, depth), e.repeated)

@@ -12,9 +12,9 @@ from fxlint.trace import flow
 from fxlint.trace.conditions import variable_of
 from fxlint.trace.record import Frame, Trace, take_apart
 from fxlint.trace.values import Config, Const, Entry, Instance, Module, Traced
+from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.summaries.caller import StandIns
-from fxlint.tracer.summaries.heirs import Heir
 
 
 class Sources(NamedTuple):
