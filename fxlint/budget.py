@@ -16,6 +16,8 @@ MAX_CALL_DEPTH = 400
 """Calls inside one another. Past it, FX003."""
 MAX_SOURCE_OF_ALL_MODELS = 200_000
 """Characters. In a larger project, a fix that bears on every model is unsafe."""
+MAX_SEARCHED_UNITS = 5000
+"""The functions and classes that pass the test of one search of the index. Past it, FX003, or an unsafe fix."""
 MAX_SEARCHED_BYTES = 8 * 2**20
 """The source that one search for the subclasses or users of a class may parse. Past it, FX003."""
 MAX_CENSUS_BYTES = 2 * 2**20

@@ -1,0 +1,90 @@
+"""The index of one file: its units, each with what it uses."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from fxlint.index.uses import Import, Uses, dotted_name, inner_units, merged, own_uses
+from fxlint.source import syntax
+
+
+class Unit(NamedTuple):
+    """A top-level function, a method, the rest of a top-level class, or with both names empty the rest of a module."""
+
+    cls: str
+    function: str
+    receiver: str
+    """The first parameter of a method that is not static."""
+    uses: Uses
+
+    @property
+    def top_level_name(self) -> str:
+        return self.cls or self.function
+
+    def is_own(self, name: str) -> bool:
+        """Whether a dotted name is an attribute of a method's own object, and nothing below that."""
+        holder = name.rpartition(".")[0]
+        return bool(self.receiver) and holder in (self.receiver, "super()")
+
+
+Test = Callable[[Unit], object]
+
+
+class Index(NamedTuple):
+    """The module's own unit comes first, and a class before its methods. A file that does not parse has none."""
+
+    units: tuple[Unit, ...] = ()
+
+    @property
+    def imports(self) -> frozenset[Import]:
+        """Those inside functions too."""
+        return frozenset(each for unit in self.units for each in unit.uses.imports)
+
+    def passes(self, test: Test) -> bool:
+        return any(map(test, self.units))
+
+    def definitions(self) -> dict[str, Uses]:
+        """What each top-level function and whole class uses. The rest of the module is under the empty name."""
+        parts: dict[str, list[Uses]] = {}
+        for unit in self.units:
+            parts.setdefault(unit.top_level_name, []).append(unit.uses)
+        return {name: merged(uses) for name, uses in parts.items()}
+
+
+@syntax.remembered
+def index_of_tree(tree: ast.AST) -> Index:
+    return Index(tuple(unit for unit, _ in _units_with_nodes(tree)))
+
+
+def nodes_where(tree: ast.Module, test: Test) -> Iterator[ast.AST]:
+    """Every node of the units that pass a test."""
+    for unit, top in _units_with_nodes(tree):
+        if test(unit):
+            yield from _nodes_of_unit(top)
+
+
+def _units_with_nodes(tree: ast.AST) -> Iterator[tuple[Unit, ast.AST]]:
+    yield Unit("", "", "", own_uses(tree)), tree
+    for node in inner_units(tree):
+        if not isinstance(node, ast.ClassDef):
+            yield Unit("", node.name, "", own_uses(node)), node
+            continue
+        yield Unit(node.name, "", "", own_uses(node)), node
+        for method in inner_units(node):
+            yield Unit(node.name, method.name, _receiver(method), own_uses(method)), method
+
+
+def _receiver(method: ast.AST) -> str:
+    if not isinstance(method, ast.FunctionDef) or "staticmethod" in map(dotted_name, method.decorator_list):
+        return ""
+    parameters = method.args.posonlyargs + method.args.args
+    return parameters[0].arg if parameters else ""
+
+
+def _nodes_of_unit(top: ast.AST) -> Iterator[ast.AST]:
+    left_out, pending = set(inner_units(top)), [top]
+    for node in pending:
+        yield node
+        pending += [each for each in syntax.children(node) if each not in left_out]
