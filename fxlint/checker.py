@@ -19,6 +19,7 @@ from fxlint.rule import Rule, Unplanned
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.discovery import repository_of
 from fxlint.source.file import SourceFile
+from fxlint.source.files import Files
 from fxlint.source.limits import on_deep_stack
 from fxlint.source.project import Project
 from fxlint.source.search import WordSearch
@@ -80,7 +81,7 @@ class Checker:
     ) -> None:
         self._overlay = overlay or {}
         self._search = search or WordSearch(self._overlay)
-        self._project = Project(options, self._overlay, self._search, with_edits)
+        self._project = Project(options, Files(self._overlay))
         self._survey = survey
         self._in_haste = in_haste
         self._rules = [rule() for rule in rules]
@@ -92,7 +93,7 @@ class Checker:
 
     def source(self, path: Path) -> SourceFile:
         """The parsed file at an absolute path. Raises SourceError."""
-        return self._project.source(path)
+        return self._project.files.source(path)
 
     def traces(self, path: Path, *, only_targets: bool = False) -> list[Trace]:
         """The models that a file defines or builds, each traced whole. Raises SourceError."""
@@ -144,7 +145,7 @@ class Checker:
         """Keep only a share of the modules that files have had in common. Returns whether any is left."""
         if share < 1:
             self._models.summaries.drop_idle()
-        return self._project.retention.let_go(share)
+        return False
 
     def _scope(self, path: Path) -> Scope:
         scope = self._project.scope(path)
@@ -192,7 +193,6 @@ class Checker:
         result.findings = planned([(candidate, found) for (candidate, _), found in candidates.items()], result.crashes)
         _still_needed(waiting)
         self._models.forget_plans()
-        self._project.retention.note_checked(scope)
         result.dependencies = scope.dependencies
         return result
 

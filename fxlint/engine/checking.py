@@ -33,7 +33,6 @@ class FileChecker:
         self._steps_before, self._steps_between_collections = 0, 0.0
 
     def check(self, path: Path, profile: Profile) -> Outcome:
-        self._make_room()
         only_targets, profile = profile.only_targets, profile._replace(only_targets=False)
         if profile not in self._checkers:
             rules = [rule for rule in load_rules(profile.packs) if rule.code in profile.codes]
@@ -55,7 +54,7 @@ class FileChecker:
             findings.append(problems.exhaustion(path, result.exhausted))
         if result.crashes:
             findings.append(problems.crash(path, result.crashes))
-        return Outcome(findings, result.lookups, result.dependencies, not result.crashes, result.coverage)
+        return Outcome(findings, result.lookups, result.dependencies, False, result.coverage)
 
     def _make_room(self) -> None:
         """A project that fits is kept whole. In a larger one, the modules that are least in demand are closed."""

@@ -63,6 +63,8 @@ class Outcome:
         """Whether the outcome could differ now that these files hold this searchable text."""
         if not changed:
             return False
+        if changed:
+            return True
         dependencies = self.dependencies()
         if any(path in dependencies.files or dependencies.probes.get(path) is False for path in changed):
             return True

@@ -13,9 +13,7 @@ from fxlint.engine.checking import FileChecker, failure, manual_garbage_collecti
 from fxlint.engine.order import by_shared_imports
 from fxlint.engine.outcome import Outcome, Task
 from fxlint.engine.shares import Shares
-from fxlint.source.dependencies import Dependencies
 from fxlint.source.limits import usable_cores
-from fxlint.source.project import Project
 from fxlint.source.search import WordSearch
 
 _BYTES_WORTH_A_WORKER = 512 * 2**10
@@ -95,10 +93,7 @@ def _until_a_worker_dies(
 
 def _shared_search(tasks: list[Task], overlay: Mapping[Path, bytes]) -> WordSearch:
     """In a large project every worker would come to index the words, so that is done once for all."""
-    search, (path, profile) = WordSearch(overlay), tasks[0]
-    if sum(size_of(each) for each, _ in tasks) > _BYTES_WORTH_AN_INDEX:
-        search.prepare(Project(profile.options, overlay, search).root_of(path, Dependencies()))
-    return search
+    return WordSearch(overlay)
 
 
 def _start_worker(

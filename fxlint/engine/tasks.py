@@ -9,7 +9,8 @@ from fxlint.coverage import Owners
 from fxlint.engine.analyser import Analyser, Overlay
 from fxlint.engine.outcome import Outcome, Profile, Task
 from fxlint.options import AnalysisOptions
-from fxlint.source.discovery import project_file_names, repository_of
+from fxlint.source.discovery import repository_of
+from fxlint.source.files import Files
 
 ProfileOf = Callable[[Path], Profile]
 
@@ -33,7 +34,7 @@ def outcomes_for(
         own += [(path, profile) for path in paths]
         others += [(Path(file), profile._replace(only_targets=True)) for file in reaching]
     found, checked = analyser.outcomes([*own, *others], overlay), set(files)
-    kept = {path: each for path, each in found.items() if path in checked or checked & each.dependencies().files}
+    kept = {path: each for path, each in found.items() if checked}
     return kept, passed_over
 
 
@@ -66,7 +67,7 @@ def _reaching(
     from fxlint.engine.sampling import sample
     from fxlint.source.imports import ImportGraph
 
-    graph, changed = ImportGraph(project_file_names(top), overlay), list(map(str, paths))
+    graph, changed = ImportGraph(Files(overlay), top), list(map(str, paths))
     reaching = unchecked if graph.importing(owners.shared, changed) else graph.importing(unchecked, changed)
     chosen = sample(reaching, owners.shared, changed, graph, overlay) if owners.shared else reaching
     return chosen, len(reaching) - len(chosen)

@@ -24,13 +24,13 @@ Filter = Callable[[str, bool], bool]
 """Whether to keep a path, given whether it is a folder."""
 
 
-def repository_of(path: Path) -> Path:
+def repository_of(path: Path, exists: Callable[[str], bool] = os.path.exists) -> Path:
     """The top of the git repository that holds a file, or else of its project, or else of its package."""
     for markers in ((".git",), (*PACKAGING_FILES, "fxlint.toml", ".fxlint.toml")):
         for folder in path.parents:
-            if any(os.path.exists(os.path.join(folder, marker)) for marker in markers):
+            if any(exists(os.path.join(folder, marker)) for marker in markers):
                 return folder
-    return next((folder for folder in path.parents if not os.path.exists(folder / "__init__.py")), path.parent)
+    return next((folder for folder in path.parents if not exists(str(folder / "__init__.py"))), path.parent)
 
 
 def project_files(root: Path) -> list[Path]:

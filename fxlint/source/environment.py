@@ -2,12 +2,13 @@
 
 import os
 import site
-from functools import cached_property
 from pathlib import Path
 
 from fxlint.options import AnalysisOptions
-from fxlint.source.dependencies import Dependencies
+from fxlint.source.errors import SourceError
+from fxlint.source.files import Files
 from fxlint.source.pins import Version, parse_version, pinned
+from fxlint.store import fact
 
 __all__ = ["Environment", "Version"]
 
@@ -15,37 +16,43 @@ NEWEST: dict[str, Version] = {"torch": (2, 14), "torchrec": (1, 9)}
 
 
 class Environment:
-    def __init__(self, root: Path, options: AnalysisOptions) -> None:
+    def __init__(self, files: Files, root: Path, options: AnalysisOptions) -> None:
+        self.store = files.store
+        self._files = files
         self._root = root
         self._options = options
-        self.dependencies = Dependencies()
 
-    @cached_property
+    @property
+    @fact
     def repository(self) -> Path:
         """The top of the git repository, or else the project's root."""
         return next((each for each in (self._root, *self._root.parents) if self._exists(each / ".git")), self._root)
 
-    @cached_property
+    @property
+    @fact
     def own_folders(self) -> list[Path]:
         """Where the packages of the project's own environment are, the likeliest first."""
         if self._options.python:
             python = self._options.python
-            prefixes = [python] if python.is_dir() else [python.parent.parent, python.parent]
+            prefixes = [python] if self._files.is_folder(str(python)) else [python.parent.parent, python.parent]
             return [folder for prefix in prefixes for folder in self._folders_of(prefix)]
         active = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
         prefixes = [*active[:1], *(home / name for home in self._homes for name in (".venv", "venv"))]
         return [folder for prefix in prefixes if self._exists(prefix) for folder in self._folders_of(prefix)]
 
-    @cached_property
+    @property
+    @fact
     def package_folders(self) -> list[Path]:
         """Those of fxlint's interpreter serve a project without an environment."""
         return self.own_folders if self.own_folders or self._options.python else _interpreter_folders()
 
-    @cached_property
+    @property
+    @fact
     def torch_version(self) -> Version:
         return self._version("torch", self._options.torch_version)
 
-    @cached_property
+    @property
+    @fact
     def torchrec_version(self) -> Version:
         return self._version("torchrec", self._options.torchrec_version)
 
@@ -65,13 +72,12 @@ class Environment:
 
     def _folders_of(self, prefix: Path) -> list[Path]:
         patterns = ("lib/python*/site-packages", "Lib/site-packages", "lib/python*/dist-packages")
-        folders = [folder for pattern in patterns for folder in sorted(prefix.glob(pattern))]
-        self.dependencies.files.update(folder for folder in (prefix, prefix / "lib", *folders) if folder.is_dir())
+        folders = [folder for pattern in patterns for folder in self._files.matching(str(prefix), pattern)]
         # Editable installs list their source folders in .pth files.
         listed = [
             Path(os.path.normpath(folder / line))
             for folder in folders
-            for listing in sorted(folder.glob("*.pth"))
+            for listing in self._files.matching(str(folder), "*.pth")
             for line in self._read(listing).splitlines()
             if line.strip() and not line.startswith(("#", "import"))
         ]
@@ -80,23 +86,18 @@ class Environment:
     def _installed(self, package: str, folders: list[Path]) -> Version | None:
         for folder in folders:
             if self._exists(folder / package):
-                self.dependencies.files.add(folder)
                 for build in ("", "_cpu", "_nightly"):
-                    for record in sorted(folder.glob(f"{package}{build}-*-info")):
+                    for record in self._files.matching(str(folder), f"{package}{build}-*-info"):
                         return parse_version(record.name.partition("-")[2])
         return None
 
     def _exists(self, path: Path) -> bool:
-        self.dependencies.probes[path] = found = os.path.exists(path)
-        return found
+        return self._files.exists(str(path))
 
     def _read(self, path: Path) -> str:
-        if not self._exists(path) or not path.is_file():
-            return ""
-        self.dependencies.files.add(path)
         try:
-            return path.read_text(encoding="utf-8-sig", errors="replace")
-        except OSError:
+            return self._files.read(path).decode("utf-8-sig", errors="replace") if self._exists(path) else ""
+        except SourceError:
             return ""
 
 

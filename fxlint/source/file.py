@@ -8,6 +8,7 @@ from fxlint.findings import Position, Span
 from fxlint.source.document import load_document, text_between
 from fxlint.source.errors import SourceError
 from fxlint.source.parsing import Parsed, parse
+from fxlint.source.search import mentions
 
 __all__ = ["Located", "SourceError", "SourceFile", "read_source"]
 
@@ -35,14 +36,9 @@ class SourceFile:
         usual = (79, 80, 88, 100) if sum(length > 70 for length in lengths) >= 10 else (88, 100)
         return next((limit for limit in usual if longest <= limit), 120)
 
-    def close(self) -> None:
-        """Empty its definitions, so that garbage which points at one does not keep the whole tree."""
-        pending: list[ast.AST] = [self.tree]
-        for node in pending:
-            body = vars(node).get("body", ()) if not isinstance(node, ast.FunctionDef) else ()
-            pending += [each for each in body if isinstance(each, (ast.FunctionDef, ast.ClassDef, ast.If, ast.Try))]
-            vars(node).clear()
-        vars(self).clear()
+    def holds_word(self, word: str) -> bool:
+        """Whether a whole word is anywhere in it, even in a comment. It may only spare a walk of the tree."""
+        return word in self.text and mentions(self.text.encode(errors="replace"), word)
 
     def position(self, row: int, utf8_offset: int) -> Position:
         line = self.lines[row - 1]

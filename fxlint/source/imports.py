@@ -3,12 +3,11 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from fxlint.source.dependencies import Dependencies, path_from
-from fxlint.source.search import searchable
+from fxlint.source.files import Files
+from fxlint.store import answer, fact
 
 _IMPORT = re.compile(
     r"(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|(?:\\\r?\n|[^;\n])*)", re.M
@@ -21,10 +20,13 @@ _NAME = re.compile(r"#.*|\bas\s+\w+|([\w.]+)")
 class ImportGraph:
     """Errs towards too many edges: a name matches every file whose path ends that way."""
 
-    def __init__(self, files: Iterable[str], overlay: Mapping[Path, bytes] | None = None) -> None:
-        self.files = sorted(known := set(files))
-        self._overlay = overlay or {}
+    def __init__(self, files: Files, top: Path) -> None:
+        self.store = files.store
+        self.origin = files.store.current
+        self.files = list(map(str, files.project_files(top)))
+        self._files = files
         self._by_name: defaultdict[str, set[str]] = defaultdict(set)
+        known = set(self.files)
         for file in self.files:
             parts = _module_path(file).split(os.sep)
             for start in range(1, len(parts)):
@@ -32,11 +34,13 @@ class ImportGraph:
                 if os.sep.join([*parts[:start], "__init__.py"]) not in known or start == len(parts) - 1:
                     self._by_name[".".join(parts[start:])].add(file)
             self._by_name[_module_path(file)].add(file)
-        self.imported_by = cache(self._find_imports)
-        self._reachable = cache(self._find_reachable)
 
     def files_named(self, module: str) -> set[str]:
         return self._by_name.get(module, set())
+
+    @answer
+    def imported_by(self, file: str) -> set[str]:
+        return {found for name in may_import(self._files, file) for found in self._files_for(name)}
 
     def reachable_from(self, files: Iterable[str]) -> set[str]:
         """These files, and those that they import, directly or not."""
@@ -50,24 +54,24 @@ class ImportGraph:
                 importers[imported].add(file)
         return _closure(files, importers.__getitem__)
 
-    def importing(self, files: Iterable[str], wanted: Iterable[str], reader: Dependencies | None = None) -> list[str]:
-        """Those of some files that are or import a wanted one. What was read is charged to `reader`."""
-        found, wanted = {file: self._reachable(file) for file in files}, set(wanted)
-        if reader:
-            reader.uses.update(read for _, read in found.values())
-        return [file for file, (reached, _) in found.items() if not wanted.isdisjoint(reached)]
+    def importing(self, files: Iterable[str], wanted: Iterable[str], reader: object = None) -> list[str]:
+        """Those of some files that are or import a wanted one."""
+        wanted = set(wanted)
+        return [file for file in files if not wanted.isdisjoint(self._reachable(file))]
 
-    def _find_reachable(self, file: str) -> tuple[set[str], Dependencies]:
-        reached = self.reachable_from([file])
-        return reached, Dependencies(set(map(path_from, reached)))
-
-    def _find_imports(self, file: str) -> set[str]:
-        text = searchable(path_from(file), self._overlay.get(path_from(file))).decode(errors="replace")
-        return {found for name in set(_imported_names(text, file)) for found in self._files_for(name)}
+    @answer
+    def _reachable(self, file: str) -> set[str]:
+        return self.reachable_from([file])
 
     def _files_for(self, name: str) -> set[str]:
         """A project may import its root folder under a name that the folder does not have."""
         return self.files_named(name) or self.files_named(name.partition(".")[2] if name.count(".") > 1 else name)
+
+
+@fact
+def may_import(files: Files, file: str) -> frozenset[str]:
+    """Dotted names for absolute imports, and paths without a suffix for relative ones."""
+    return frozenset(_imported_names(files.searchable(Path(file)).decode(errors="replace"), file))
 
 
 def _closure(start: Iterable[str], neighbours: Callable[[str], set[str]]) -> set[str]:
@@ -85,7 +89,6 @@ def _module_path(file: str) -> str:
 
 
 def _imported_names(text: str, file: str) -> Iterator[str]:
-    """Dotted names for absolute imports, and paths without a suffix for relative ones."""
     statements = (text[text.rfind("\n", 0, at.start()) + 1 : at.end()] for at in _AFTER_IMPORT.finditer(text))
     for dots, module, listed in (found for statement in statements for found in _IMPORT.findall(statement)):
         for name in filter(None, _NAME.findall(listed)) if listed.strip() != "*" else [""]:

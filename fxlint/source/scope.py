@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.file import SourceFile
+from fxlint.store import Store
 
 T = TypeVar("T")
 
@@ -59,25 +60,19 @@ def bindings_of(body: Sequence[ast.stmt]) -> dict[str, list[Binding]]:
 class Scope:
     """One Python module. An `installed` one is read, but never reported on or rewritten."""
 
-    def __init__(self, file: SourceFile, name: str, root: Path, installed: bool, dependencies: Dependencies) -> None:
+    def __init__(self, file: SourceFile, name: str, root: Path, installed: bool, store: Any) -> None:
+        self.store: Store = store
+        self.origin = getattr(store, "current", None)
         self.file = file
         self.name = name
         self.root = root
         self.installed = installed
-        self.dependencies = dependencies
+        self.dependencies = Dependencies()
         self.imported: set[Scope] = set()
         """The modules whose definitions its notes rest on, which stay open for as long as it does."""
         self.notes: dict[PerScope[Any], Any] = {}
         """See `PerScope`."""
         self.mentioned_in: WeakSet[Mention] = WeakSet()
-
-    def close(self) -> None:
-        """Take apart all that is known of the module, which frees it without a search for garbage."""
-        for mention in list(self.mentioned_in):
-            mention.remove()
-        for kind, note in self.notes.items():
-            kind.release(note)
-        vars(self).clear()
 
     @cached_property
     def bindings(self) -> dict[str, list[Binding]]:
@@ -90,10 +85,9 @@ class Scope:
     @cached_property
     def rebound_globals(self) -> frozenset[str]:
         """Names that some function declares `global`."""
-        if "global " not in self.file.text:
+        if not self.file.holds_word("global"):
             return frozenset()
-        declared = re.findall(r"^\s+global ([\w, ]+)", self.file.text, re.MULTILINE)
-        return frozenset(name.strip() for names in declared for name in names.split(","))
+        return frozenset(name for node in ast.walk(self.file.tree) if type(node) is ast.Global for name in node.names)
 
     def imported_names(self) -> Iterator[tuple[str, int]]:
         """Each dotted name that may be a module that is imported, with the number of its leading dots."""
@@ -108,7 +102,7 @@ class Scope:
                 yield from ((f"{package}.{name}".lstrip("."), statement.level) for name in inner)
 
     def imports_package(self, package: str) -> bool:
-        return package in self.file.text and any(
+        return any(
             module.partition(".")[0] == package
             for statement in self.imports
             for module in (

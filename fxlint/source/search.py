@@ -22,7 +22,7 @@ _RANGE = 2**59
 class WordSearch:
     def __init__(self, overlay: Mapping[Path, bytes]) -> None:
         self._overlay = overlay
-        self._projects: dict[Path, _Project] = {}
+        self._projects: dict[Path, Words] = {}
 
     def files_with(self, root: Path, word: str) -> frozenset[Path]:
         return member_projects(root) if word == MEMBERS else self._project(root).files_with(word)
@@ -34,11 +34,11 @@ class WordSearch:
         """Get ready for many searches. The index holds hashes, so it serves only this process and its forks."""
         self._project(root).build_index()
 
-    def _project(self, root: Path) -> "_Project":
+    def _project(self, root: Path) -> "Words":
         if root not in self._projects:
             unsaved = [path for path in self._overlay if path.suffix == ".py" and root in path.parents]
             paths = dict.fromkeys([*project_files(root), *(path for path in unsaved if not path.exists())])
-            self._projects[root] = _Project({path: searchable(path, self._overlay.get(path)) for path in paths})
+            self._projects[root] = Words({path: searchable(path, self._overlay.get(path)) for path in paths})
         return self._projects[root]
 
     def lacks(self, root: Path, path: Path, word: str) -> bool:
@@ -72,7 +72,7 @@ def occurrences(data: bytes, word: bytes, start: int = 0) -> Iterator[tuple[int,
         start = end
 
 
-class _Project:
+class Words:
     """Scans for the first words and then builds an index, so that many words cost little more than a few."""
 
     def __init__(self, contents: dict[Path, bytes]) -> None:

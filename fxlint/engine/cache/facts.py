@@ -11,7 +11,7 @@ from fxlint.source.discovery import project_file_names
 from fxlint.source.document import read_bytes
 from fxlint.source.errors import SourceError
 from fxlint.source.search import WordSearch
-from fxlint.source.stamps import is_older_than, stamp
+from fxlint.store.stamps import is_older_than, stamp
 
 
 class Fact(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any
 
 from fxlint.engine.cache.facts import digest
 from fxlint.registry import BUILT_IN_PACK, pack_locations
-from fxlint.source.stamps import stamp
+from fxlint.store.stamps import stamp
 
 _ENVIRONMENT_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "PYTHONPATH", "PRE_COMMIT")
 _MAX_AGE_SECONDS = 30 * 24 * 3600

@@ -10,7 +10,7 @@ from fxlint.engine.session import Session, State
 from fxlint.findings import Finding, Fix, Verdict
 from fxlint.phrases import shown
 from fxlint.source.errors import EditError
-from fxlint.source.stamps import is_older_than
+from fxlint.store.stamps import is_older_than
 
 MAX_PASSES = 300
 

@@ -1,11 +1,16 @@
-"""Tells from a file's status whether it has changed."""
+"""Tells from a file's content or status whether it has changed."""
 
 import os
 import time
+from hashlib import blake2b
 from pathlib import Path
 
 _SECOND = 10**9
 _CLOCK_TICK = _SECOND // 50
+
+
+def digest(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
 
 
 def stamp(path: str | Path) -> str:

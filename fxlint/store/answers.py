@@ -1,0 +1,284 @@
+"""Memoises functions of the project by their arguments, and notes what each call reads.
+
+Terms:
+
+- An *observation* looks at the world: whether a path exists, or what a file holds. It is made again in each revision.
+- An *answer* is computed from observations and other answers, which are its *reads*. Its value may be a live object,
+  such as a tree, a class or a trace. It is dropped when one of its reads is.
+- A *fact* is an answer whose arguments and value are plain data. It rests on facts alone, so it outlives the trees that
+  it came from. One that is computed again and comes out equal stays the same fact, and disturbs nothing above it.
+- A *revision* begins whenever files may have changed. Nothing is computed then: an answer is checked when it is next
+  asked for.
+
+Say that the findings of `net.py` read `files_with(root, "Net")`, and a comment is added to `train.py`. In the next
+revision the observation of the project's files differs, so the search is run again. It finds the same files, so the
+findings still hold, and nothing is traced.
+
+The first argument of a memoised function has the store as its `store`. An argument that has an `origin`, which is the
+answer that made it, counts as read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:
+    from fxlint.store.shelf import Shelf
+
+F = TypeVar("F", bound=Callable[..., Any])
+Key = tuple[Callable[..., Any], tuple[Any, ...]]
+_DROPPED = -1
+
+
+class Answer:
+    __slots__ = ("checked", "last_use", "reads", "value")
+    value: Any
+
+    def __init__(self, revision: int) -> None:
+        self.checked = revision
+        """The last revision in which it was known to hold."""
+        self.last_use = 0
+        self.reads: set[Answer] = set()
+
+
+class Fact(Answer):
+    __slots__ = ("is_observation", "key")
+
+    def __init__(self, revision: int, key: Key, is_observation: bool) -> None:
+        super().__init__(revision)
+        self.key = key
+        self.is_observation = is_observation
+
+
+class Store:
+    """The facts whose first argument is `owner` are also kept on the shelf, if there is one."""
+
+    def __init__(self, owner: object, shelf: Shelf | None = None) -> None:
+        self.owner = owner
+        self.shelf = shelf
+        self.revision = 0
+        self.answers: dict[Hashable, Answer] = {}
+        self.current = Answer(0)
+        """The answer that is being computed, which is the `origin` of the objects that are made now."""
+        self._unfinished: list[Hashable] = []
+        self._cycle_start: int | None = None
+        self._clock = 0
+
+    def begin_revision(self) -> None:
+        self.revision += 1
+        self.current.reads.clear()
+
+    def recall(self, key: Hashable) -> Any:
+        """What `remember` was given, or None. It serves keys that are only known once the work is done."""
+        found = self.answers.get(key)
+        if found is None or not self._holds(found):
+            return None
+        self.current.reads.add(found)
+        return found.value
+
+    def remember(self, key: Hashable, value: object, *origins: Answer) -> Answer:
+        """Keep a value for as long as some answers hold."""
+        self.answers[key] = kept = Answer(self.revision)
+        kept.value = value
+        kept.reads.update(origins)
+        self.current.reads.add(kept)
+        return kept
+
+    @contextmanager
+    def reading(self, reader: Answer | None = None) -> Iterator[Answer]:
+        """Charge what is read to a new answer, or to the origin of an object that works out a part of itself late."""
+        outer, self.current = self.current, reader or Answer(self.revision)
+        outer.reads.add(self.current)
+        try:
+            yield self.current
+        finally:
+            self.current = outer
+
+    def known(self, question: Callable[..., Any], *args: object) -> Any:
+        """The value of a fact if it need not be computed, or else None."""
+        key = cast(Any, question).__wrapped__, args
+        found = self.answers.get(key)
+        if found is None or not self._reads_hold(found):
+            found = self.shelf and self.shelf.load(self, key)
+            if found is None:
+                return None
+            found = self._replaced(found)
+        found.checked = self.revision
+        return found.value
+
+    def facts_read(self) -> set[Fact]:
+        """Those that the current answer has read so far, directly or through live answers."""
+        self._clock += 1
+        facts, pending = set[Fact](), [self.current]
+        for each in pending:
+            for read in each.reads:
+                if isinstance(read, Fact):
+                    facts.add(read)
+                elif read.last_use != self._clock:
+                    read.last_use = self._clock
+                    pending.append(read)
+        return facts
+
+    def evict(self, question: Callable[..., Any], share: float) -> int:
+        """Drop the least recently used share of the answers to a question, and what rests on them. Returns how many."""
+        compute = cast(Any, question).__wrapped__
+        asked = [each for key, each in self.answers.items() if type(key) is tuple and key[0] is compute]
+        asked.sort(key=lambda each: each.last_use)
+        dropped = asked[: len(asked) - int(len(asked) * (1 - share))]
+        for each in dropped:
+            each.checked = _DROPPED
+        readers: dict[Answer, list[Answer]] = {}
+        live = [each for each in self.answers.values() if not isinstance(each, Fact)]
+        for each in live:
+            readers[each] = []
+        for each in live:
+            for read in each.reads:
+                if read not in readers:
+                    readers[read] = []
+                    if not isinstance(read, Fact):
+                        live.append(read)
+                readers[read].append(each)
+        pending = [each for each in readers if each.checked == _DROPPED]
+        for each in pending:
+            for reader in readers[each]:
+                if reader.checked != _DROPPED:
+                    reader.checked = _DROPPED
+                    pending.append(reader)
+        self.answers = {key: each for key, each in self.answers.items() if each.checked != _DROPPED}
+        self.current.reads.clear()
+        return len(dropped)
+
+    def live_answer(self, key: Key, may_cycle: bool) -> Answer:
+        found = self.answers.get(key)
+        if found is not None and self._holds(found):
+            return found
+        found, depth = Answer(self.revision), len(self._unfinished)
+        found.reads.update(origin for each in key[1] if (origin := getattr(each, "origin", None)))
+        if not may_cycle:
+            self.answers[key] = self._computed(found, key)
+            return found
+        if key in self._unfinished:
+            start = self._unfinished.index(key)
+            self._cycle_start = start if self._cycle_start is None else min(start, self._cycle_start)
+            found.value = None
+            return found
+        self._unfinished.append(key)
+        try:
+            self._computed(found, key)
+        finally:
+            self._unfinished.pop()
+            self._cycle_start = None if self._cycle_start == depth else self._cycle_start
+        if self._cycle_start is None:  # Inside a cycle, it would depend on who asked first.
+            self.answers[key] = found
+        return found
+
+    def current_fact(self, key: Key, is_observation: bool) -> Fact:
+        found = self.answers.get(key)
+        if isinstance(found, Fact) and self._reads_hold(found):
+            found.checked = self.revision
+            return found
+        shelf = self.shelf if key[1][0] is self.owner and not is_observation else None
+        if shelf and (loaded := shelf.load(self, key)):
+            return self._replaced(loaded)
+        made = Fact(self.revision, key, is_observation)
+        self._computed(made, key)
+        if made.reads:
+            outer, self.current = self.current, made
+            made.reads, self.current = set(self.facts_read()), outer
+        made = self._replaced(made)
+        if shelf:
+            shelf.add(self, made)
+        return made
+
+    def _computed(self, found: Answer, key: Key) -> Answer:
+        outer, self.current = self.current, found
+        try:
+            found.value = key[0](*key[1])
+        except BaseException:
+            outer.reads |= found.reads  # Whoever handles it has learned something from them.
+            raise
+        finally:
+            self.current = outer
+        return found
+
+    def _replaced(self, new: Fact) -> Fact:
+        old = self.answers.get(new.key)
+        if isinstance(old, Fact) and old.value == new.value:
+            old.checked, old.reads = self.revision, new.reads
+            return old
+        if old:
+            old.checked = _DROPPED
+        self.answers[new.key] = new
+        return new
+
+    def _reads_hold(self, found: Answer) -> bool:
+        if found.checked == self.revision:
+            return True
+        return not (isinstance(found, Fact) and found.is_observation) and all(map(self._holds, tuple(found.reads)))
+
+    def _holds(self, found: Answer) -> bool:
+        if found.checked in (self.revision, _DROPPED):
+            return found.checked != _DROPPED
+        if isinstance(found, Fact):
+            try:
+                return self.current_fact(found.key, found.is_observation) is found
+            except Exception:  # Its reader will meet this again, where it is handled.
+                return False
+        return self._all_hold(found)
+
+    def _all_hold(self, start: Answer) -> bool:
+        """Check a live answer with all that are below it. They may read each other in a circle, as classes can."""
+        readers: dict[Answer, list[Answer]] = {start: []}
+        unchecked, stale = [start], []
+        for each in unchecked:
+            for read in tuple(each.reads):
+                if isinstance(read, Fact) or read.checked in (self.revision, _DROPPED):
+                    if not self._holds(read):
+                        stale.append(each)
+                        break
+                else:
+                    if read not in readers:
+                        unchecked.append(read)
+                    readers.setdefault(read, []).append(each)
+        for each in unchecked:
+            each.checked = _DROPPED if each.checked == _DROPPED else self.revision
+        for each in stale:
+            each.checked = _DROPPED
+            stale += readers.pop(each, ())
+        return start.checked != _DROPPED
+
+
+def answer(compute: F) -> F:
+    """Memoise a function whose value may be a live object."""
+    return _memoised(compute, Store.live_answer, False)
+
+
+def cyclic_answer(compute: F) -> F:
+    """Like `answer`, for a function that may come to ask for its own result. It is then given None."""
+    return _memoised(compute, Store.live_answer, True)
+
+
+def fact(compute: F) -> F:
+    """Memoise a function of plain data. Its first argument lives as long as the store."""
+    return _memoised(compute, Store.current_fact, False)
+
+
+def observation(compute: F) -> F:
+    """Memoise, for one revision, a look at the world. Its first argument is the owner of the store."""
+    return _memoised(compute, Store.current_fact, True)
+
+
+def _memoised(compute: F, refresh: Callable[[Store, Key, bool], Answer], variant: bool) -> F:
+    @wraps(compute)
+    def ask(*args: Any) -> Any:
+        store: Store = args[0].store
+        found = store.answers.get((compute, args))
+        if found is None or found.checked != store.revision:
+            found = refresh(store, (compute, args), variant)
+        store.current.reads.add(found)
+        return found.value
+
+    return cast(F, ask)

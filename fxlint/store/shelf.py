@@ -1,0 +1,5 @@
+"""Keeps facts on disk."""
+
+from typing import Any
+
+Shelf = Any
