@@ -1,14 +1,16 @@
 """Time the fxlint on PATH beside TorchFix, Fixit, flake8 and ruff, and print the results as Markdown.
 
-    python benchmarks/speed.py                       every case and tool
-    python benchmarks/speed.py --tools fxlint ruff   fxlint's rows; a target that needs another tool is left open
-    python benchmarks/speed.py --cases one-file --packages timm
-    python benchmarks/speed.py --cases codebase --packages kornia --clones ../torchrec
+    python benchmarks/speed.py --torcheasyrec CLONE   every case and tool
+    python benchmarks/speed.py --tools fxlint ruff    fxlint's rows; a target that needs another tool is left open
+    python benchmarks/speed.py --cases codebase --inputs kornia x-transformers
+    python benchmarks/speed.py --cases codebase one-file edited --inputs torcheasyrec --torcheasyrec CLONE
 
+CLONE is a git clone of alibaba/TorchEasyRec, which is only read. Without it, that codebase's rows are left out.
 Exits with 1 if a target is missed, and with 2 if a tool fails.
 """
 
 import argparse
+import ast
 import json
 import os
 import platform
@@ -19,24 +21,44 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from speed_measure import Command, Measurement, ToolFailedError, measure
-from speed_workspace import PACKAGE_VERSIONS, TOOL_VERSIONS, Workspace, count_lines
+from speed_workspace import TOOL_VERSIONS, TORCHEASYREC, VERSIONS, Workspace, count_lines
 
 TOOLS = ("fxlint", *TOOL_VERSIONS)
 COLD_OPTIONS = {
     "fxlint": ["--no-cache"],
     "torchfix": [],
     "fixit": ["lint"],
-    "flake8": ["--isolated"],
+    "flake8": ["--isolated", "--jobs", "1"],
     "ruff": ["check", "--isolated", "--no-cache"],
 }
 TIMES_LESS_CPU_THAN_TORCHFIX = {"torchrec": 30, "timm": 15}
 FILE_WITHOUT_MODEL = {"torchrec": "torchrec/streamable.py", "timm": "timm/utils/misc.py"}
-MODEL_FILE_LINES = 1000
 COPIES = 10
-MAX_MEGABYTES = 500
+MEGABYTES_OF_COPIES = 500
+
+
+class Allowance(NamedTuple):
+    """What a whole run may cost. A figure without an allowance is only reported."""
+
+    share_of_flake8: float | None
+    megabytes: int
+
+
+CODEBASES = {
+    TORCHEASYREC: Allowance(0.7, 500),
+    "kornia": Allowance(1.0, 700),
+    "x-transformers": Allowance(4.0, 700),
+    "transformers": Allowance(None, 700),
+}
+EDITED_MODEL = "tzrec/models/deepfm.py"
+SHARED_LAYER = "tzrec/modules/mlp.py"
+"""Nearly every model reaches it, so a run on it traces them all."""
+ONE_FILE_SHARE_OF_FLAKE8 = 0.7
+SECONDS_AFTER_AN_EDIT = 1.0
 
 
 class Row(NamedTuple):
@@ -44,7 +66,12 @@ class Row(NamedTuple):
     target: str
     measured: str
     is_met: bool | None
-    """None when a tool that the target needs was not run."""
+    """None without a target, or when a tool that the target needs was not run."""
+
+
+class Report(NamedTuple):
+    run: Measurement
+    codes: list[str]
 
 
 class Bench:
@@ -57,14 +84,22 @@ class Bench:
         self.repeat = repeat
         self.results: dict[tuple[str, str], Measurement] = {}
 
-    def cold(self, tool: str, folder: Path, target: str = ".") -> Measurement | None:
+    def cold(self, tool: str, folder: Path) -> Measurement | None:
         if tool not in self.tools:
             return None
         executable = self.fxlint if tool == "fxlint" else str(self.workspace.tool(tool))
-        label = f"{folder.name if target == '.' else target} ({count_lines(folder / target):,} lines)"
+        label = f"{folder.name} ({count_lines(folder):,} lines)"
         # Fixit adds 2 to its status when a rule fails on a file, and goes on.
         statuses = (0, 1, 2, 3) if tool == "fixit" else (0, 1)
-        return self.record(label, tool, Command([executable, *COLD_OPTIONS[tool], target], folder, statuses))
+        return self.record(label, tool, Command([executable, *COLD_OPTIONS[tool], "."], folder, statuses))
+
+    def reported(self, label: str, folder: Path, *arguments: str, repeat: int | None = None) -> Report:
+        """A run of fxlint whose output is JSON, so that every fix is planned and written out."""
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "report.json")
+            options = ["--output-format", "json", "--output-file", str(output)]
+            run = self.record(label, "fxlint", Command([self.fxlint, *options, *arguments], folder), repeat)
+            return Report(run, [finding["code"] for finding in json.loads(output.read_bytes())])
 
     def record(self, label: str, tool: str, command: Command, repeat: int | None = None) -> Measurement:
         if (label, tool) not in self.results:
@@ -90,7 +125,7 @@ def against(ours: Measurement | None, theirs: Measurement | None, clock: str, fa
 
 def cold(bench: Bench, package: str) -> Iterator[Row]:
     runs = {tool: bench.cold(tool, bench.workspace.project(package)) for tool in TOOLS}
-    case, factor = f"Cold, {package} {PACKAGE_VERSIONS[package]}", TIMES_LESS_CPU_THAN_TORCHFIX[package]
+    case, factor = f"Cold, {package} {VERSIONS[package]}", TIMES_LESS_CPU_THAN_TORCHFIX[package]
     yield Row(case, f"{factor} times less CPU than TorchFix", *against(runs["fxlint"], runs["torchfix"], "cpu", factor))
     if package == "timm":
         yield Row(case, "Less CPU than flake8", *against(runs["fxlint"], runs["flake8"], "cpu", 1))
@@ -108,15 +143,43 @@ def unchanged(bench: Bench, package: str) -> Iterator[Row]:
 
 
 def one_file(bench: Bench, package: str) -> Iterator[Row]:
+    if "fxlint" not in bench.tools:
+        return
     folder = bench.workspace.project(package)
-    models = [
-        path for path in sorted((folder / package / "models").glob("*.py")) if b"def forward" in path.read_bytes()
-    ]
-    path = min(models, key=lambda model: abs(count_lines(model) - MODEL_FILE_LINES))
-    name = path.relative_to(folder).as_posix()
-    runs = {tool: bench.cold(tool, folder, name) for tool in TOOLS}
-    case = f"One model file, cold: {name} ({count_lines(path):,} lines)"
-    yield Row(case, "A third of TorchFix's wall time", *against(runs["fxlint"], runs["torchfix"], "wall", 3))
+    for name in (EDITED_MODEL, SHARED_LAYER):
+        case = f"One file, cold: {name}"
+        report = bench.reported(case, folder, "--no-cache", name)
+        yield share_row(case, report.run, bench.cold("flake8", folder), ONE_FILE_SHARE_OF_FLAKE8)
+        yield refusal_row(case, report.codes)
+
+
+def edited(bench: Bench, package: str) -> Iterator[Row]:
+    """A whole run fills the cache. Then one model is given a new statement and checked, several times over."""
+    if "fxlint" not in bench.tools:
+        return
+    case, runs, codes = f"One edited model, warm: {EDITED_MODEL}", [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(bench.workspace.project(package), Path(scratch, package))
+        cache = ["--cache-dir", str(Path(scratch, "cache"))]
+        bench.reported(f"{package}, filling the cache", folder, *cache, ".", repeat=1)
+        for number in range(1, bench.repeat + 1):
+            add_statement(folder / EDITED_MODEL, f"edit = {number}")
+            report = bench.reported(f"{EDITED_MODEL}, edit {number}", folder, *cache, EDITED_MODEL, repeat=1)
+            runs.append(report.run)
+            codes += report.codes
+    wall, cpu = median(run.wall for run in runs), median(run.cpu for run in runs)
+    measured = f"{wall:.2f} s, with {cpu:.2f} s of CPU"
+    yield Row(case, f"Under {SECONDS_AFTER_AN_EDIT:g} s of wall time", measured, wall < SECONDS_AFTER_AN_EDIT)
+    yield refusal_row(case, codes)
+
+
+def add_statement(path: Path, statement: str) -> None:
+    """Put it before a file's last `return`. A comment would leave the syntax tree as it was."""
+    lines = path.read_text().splitlines(keepends=True)
+    returns = [node for node in ast.walk(ast.parse("".join(lines))) if isinstance(node, ast.Return)]
+    last = max(returns, key=lambda node: node.lineno)
+    lines.insert(last.lineno - 1, f"{' ' * last.col_offset}{statement}\n")
+    path.write_text("".join(lines))
 
 
 def imports(bench: Bench, package: str) -> Iterator[Row]:
@@ -141,39 +204,52 @@ def scaling(bench: Bench, package: str) -> Iterator[Row]:
         case, cpu, wall = f"Ten times the code, {package}", ten.cpu / one.cpu, ten.wall / one.wall
         measured = f"{cpu:.1f} times the CPU, {wall:.1f} times the wall time"
         yield Row(case, "At most 11 times the time", measured, max(cpu, wall) <= 11)
-        yield memory_row(case, ten)
+        yield memory_row(case, ten, MEGABYTES_OF_COPIES)
 
 
-def memory_row(case: str, run: Measurement) -> Row:
-    return Row(
-        case, f"Under {MAX_MEGABYTES} MB a process", f"{run.peak_megabytes:.0f} MB", run.peak_megabytes < MAX_MEGABYTES
-    )
-
-
-def codebase(bench: Bench, source: str | Path) -> Iterator[Row]:
-    """A whole run on a package or a clone, which counts only if nothing in it went unchecked."""
+def codebase(bench: Bench, package: str) -> Iterator[Row]:
+    """A whole run without targets, which counts only if nothing in it went unchecked."""
     if "fxlint" not in bench.tools:
         return
-    folder = source if isinstance(source, Path) else bench.workspace.project(source)
+    folder, allowance = bench.workspace.project(package), CODEBASES[package]
     case = f"Whole codebase, {folder.name}"
-    with tempfile.TemporaryDirectory() as scratch:
-        report = Path(scratch, "report.json")
-        options = ["--no-cache", "--output-format", "json", "--output-file", str(report)]
-        run = bench.record(case, "fxlint", Command([bench.fxlint, *options, "."], folder))
-        codes = [finding["code"] for finding in json.loads(report.read_bytes())]
+    report = bench.reported(case, folder, "--no-cache", ".")
+    yield share_row(case, report.run, bench.cold("flake8", folder), allowance.share_of_flake8)
+    yield memory_row(case, report.run, allowance.megabytes)
+    yield refusal_row(case, report.codes)
+
+
+def share_row(case: str, run: Measurement, flake8: Measurement | None, allowed: float | None) -> Row:
+    target = f"At most {allowed:g} of flake8's CPU on the whole tree" if allowed else "None"
+    if flake8 is None:
+        return Row(case, target, f"{run.cpu:.2f} s", None)
+    share = run.cpu / flake8.cpu
+    measured = f"{share:.2f}: {run.cpu:.2f} s against {flake8.cpu:.2f} s"
+    return Row(case, target, measured, share <= allowed if allowed else None)
+
+
+def memory_row(case: str, run: Measurement, allowed: int) -> Row:
+    return Row(case, f"Under {allowed} MB a process", f"{run.peak_megabytes:.0f} MB", run.peak_megabytes < allowed)
+
+
+def refusal_row(case: str, codes: Sequence[str]) -> Row:
     refused = sum(code.startswith("FX0") for code in codes)
-    yield Row(case, "Less CPU than flake8", *against(run, bench.cold("flake8", folder), "cpu", 1))
-    yield memory_row(case, run)
-    yield Row(case, "Nothing refused", f"{refused} of {len(codes)} findings", not refused)
+    return Row(case, "Nothing refused", f"{refused} of {len(codes)} findings", not refused)
 
 
-CASES: dict[str, Callable[[Bench, str], Iterator[Row]]] = {
-    "cold": cold,
-    "unchanged": unchanged,
-    "one-file": one_file,
-    "imports": imports,
-    "scaling": scaling,
-    "codebase": codebase,
+class Case(NamedTuple):
+    rows: Callable[[Bench, str], Iterator[Row]]
+    inputs: Sequence[str]
+
+
+CASES = {
+    "codebase": Case(codebase, list(CODEBASES)),
+    "one-file": Case(one_file, [TORCHEASYREC]),
+    "edited": Case(edited, [TORCHEASYREC]),
+    "cold": Case(cold, ["torchrec", "timm"]),
+    "unchanged": Case(unchanged, ["torchrec", "timm"]),
+    "imports": Case(imports, ["torchrec", "timm"]),
+    "scaling": Case(scaling, ["torchrec", "timm"]),
 }
 
 
@@ -208,7 +284,8 @@ def print_report(bench: Bench, rows: Sequence[Row]) -> None:
     versions = [f"{tool} {version}" for tool, version in TOOL_VERSIONS.items() if tool in used]
     if "fxlint" in used:
         versions.insert(0, subprocess.check_output([bench.fxlint, "--version"], text=True).strip())
-    print("Times are medians, and CPU time includes child processes. Every tool has its default rules and jobs.")
+    print("Times are medians, and CPU time includes child processes.")
+    print("Every tool has its default rules. flake8 has one job, and the others have their default jobs.")
     print(f"Versions: {', '.join(versions)}, Python {platform.python_version()}.")
     print(f"Hardware: {describe_hardware()}.")
 
@@ -218,29 +295,30 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
-    parser.add_argument("--packages", nargs="+", choices=PACKAGE_VERSIONS, default=list(PACKAGE_VERSIONS))
-    parser.add_argument("--clones", nargs="+", type=Path, default=[], help="more folders for the codebase case")
+    parser.add_argument("--inputs", nargs="+", choices=VERSIONS, default=list(VERSIONS))
+    parser.add_argument("--torcheasyrec", type=Path, metavar="CLONE", help="a git clone of alibaba/TorchEasyRec")
     parser.add_argument("--repeat", type=int, default=5, help="runs of each command that takes under 20 s")
     parser.add_argument("--cache", type=Path, default=cache, help="holds the tools and packages (%(default)s)")
     options = parser.parse_args()
     if "fxlint" in options.tools and not shutil.which("fxlint"):
         parser.error("fxlint is not on PATH")
+    if TORCHEASYREC in options.inputs and not options.torcheasyrec:
+        print("TorchEasyRec is left out, since --torcheasyrec names no clone", file=sys.stderr)
+        options.inputs.remove(TORCHEASYREC)
     return options
 
 
 def main() -> int:
     options = parse_arguments()
     fxlint = os.path.abspath(shutil.which("fxlint") or "fxlint")
-    bench = Bench(Workspace(options.cache.resolve()), options.tools, fxlint, options.repeat)
+    bench = Bench(Workspace(options.cache.resolve(), options.torcheasyrec), options.tools, fxlint, options.repeat)
     rows: list[Row] = []
     has_failed = False
-    for case in options.cases:
-        # The other cases have targets for two of the packages only.
-        in_depth = [package for package in options.packages if package in TIMES_LESS_CPU_THAN_TORCHFIX]
-        for package in [*options.packages, *map(Path.resolve, options.clones)] if case == "codebase" else in_depth:
+    for case in dict.fromkeys(options.cases):
+        for package in (each for each in CASES[case].inputs if each in options.inputs):
             # One failure must not cost the many minutes that the other rows took.
             try:
-                rows += [row for row in CASES[case](bench, package) if row not in rows]
+                rows += [row for row in CASES[case].rows(bench, package) if row not in rows]
             except (ToolFailedError, subprocess.CalledProcessError) as error:
                 print(f"error: {error}", file=sys.stderr)
                 rows.append(Row(f"{case}, {package}", "", "a tool failed", False))
