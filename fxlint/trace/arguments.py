@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from fxlint.knowledge import arrays, libraries, proxies
+from fxlint.budget import MAX_STORED_DEPTH
+from fxlint.knowledge import arrays, libraries, operations, proxies
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.trace.values import Collection, Config, Instance, Module, Op, Partial, Traced, options
@@ -12,7 +13,7 @@ from fxlint.trace.values import Collection, Config, Instance, Module, Op, Partia
 _DTYPES = frozenset({"bfloat16", "bool", "double", "float", "half", "int", "long"})
 
 
-def unstorable(value: Value, depth: int = 4) -> str | None:
+def unstorable(value: Value, depth: int = MAX_STORED_DEPTH) -> str | None:
     """What is certain to be refused in a value, as a noun phrase."""
     for option in options(value):
         if found := _itself(option):
@@ -67,7 +68,7 @@ def _is_plain(cls: Class) -> bool:
 def _is_callable(name: str) -> bool:
     package, _, last = name.rpartition(".")
     if package == "torch":
-        return name in proxies.LEGACY_CONSTRUCTORS or last in libraries.TENSOR_METHODS - _DTYPES
+        return name in proxies.LEGACY_CONSTRUCTORS or last in operations.TENSOR_METHODS - _DTYPES
     if package == "builtins":
         return last.islower() and not last.startswith("_")
     is_legacy = package == "torch.cuda" and last.endswith("Tensor")

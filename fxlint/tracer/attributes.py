@@ -5,18 +5,16 @@ from __future__ import annotations
 import ast
 import re
 
-from fxlint.knowledge import libraries, pipelining
+from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Variable
-from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, ModuleUse, Mutation, Obstacle
-from fxlint.trace.staging import Rebinding, Treatment
 from fxlint.trace.values import (
     FALSE,
     NONE,
@@ -29,22 +27,18 @@ from fxlint.trace.values import (
     Instance,
     Method,
     Module,
-    Op,
     Parameter,
     Partial,
     Super,
     Tensor,
     Traced,
     Unknown,
-    Wrapped,
-    guarded,
     options,
     text_of,
 )
-from fxlint.tracer import fakes, graph, hierarchy, placeholders, rejections, sequences
+from fxlint.tracer import graph, hierarchy, placeholders, rejections, sequences
 from fxlint.tracer.heirs import Heir
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Tracer
+from fxlint.tracer.machine import Machine, Node, Tracer
 
 CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "items", "keys", "values"})
 _LAYER_WEIGHTS = re.compile(r"(in_proj_)?(weight|bias)(_\w+)?")
@@ -64,8 +58,8 @@ def global_value(m: Machine, scope: Scope | None, name: str, found: Value | None
     if isinstance(found, Variable):
         found = _evaluated(m, found, found.scope, found.name, found.expression)
     found = found or Unknown(f"`{name}` could not be resolved")
-    if scope and m.tracing and not m.probing and name in m.symbols.wrapped_names(scope) and not m.fakes_tensors:
-        return Wrapped(found, name)
+    if scope and m.tracing and not m.probing:
+        return m.given_tracer.global_value(m, scope, name, found)
     return found
 
 
@@ -77,7 +71,7 @@ def attribute(m: Machine, value: Value, name: str, node: Node) -> Value:
 
 def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node) -> None:
     def put(base: Value) -> Value:
-        if m.fakes_tensors and _concerns_the_stages(m, base, name, value, node):
+        if m.given_tracer.assign(m, base, name, value, node):
             return NONE
         if m.tracing:
             if m.caller and base in m.caller.numbers:
@@ -103,24 +97,13 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node
     m.each(target, put)
 
 
-def _concerns_the_stages(m: Machine, base: Value, name: str, value: Value, node: Node) -> bool:
-    """Notes what an assignment means for pipeline stages. True if that is all there is to it."""
-    if isinstance(base, Parameter):
-        fakes.note_treatment(m, base, name, Arguments([value], {}), node)
-    if not isinstance(base, Module):
-        return False
-    if isinstance(value, Parameter) and value.holder:
-        m.mark(value, Treatment.TIED, node)
-    held = hierarchy.stored(m, base, name)
-    buffers = [each for each in options(held) if isinstance(each, Tensor) and each.is_buffer] if held else []
-    if buffers and m.tracing and not isinstance(syntax.statement_of(m.frame.scope.file, node), ast.AugAssign):
-        m.events.add(Rebinding(m.site(node), buffers[0], value))
-    return bool(buffers) and m.tracing
-
-
 def _is_parameter(module: Module, name: str, held: Value | None) -> bool:
     if held:
         return any(isinstance(option, Parameter) for option in options(held))
+    return is_layer_weight(module, name)
+
+
+def is_layer_weight(module: Module, name: str) -> bool:
     return bool(_LAYER_WEIGHTS.fullmatch(name)) and any(map(libraries.has_parameters, module.lineage))
 
 
@@ -149,8 +132,7 @@ def _attribute(m: Machine, base: Value, name: str, node: Node) -> Value:
     if isinstance(base, Instance):
         return _instance_attribute(m, base, name, node)
     if isinstance(base, Traced):
-        known = m.fakes_tensors and fakes.attribute(m, base, name, node)
-        return known or graph.traced_attribute(m, base, name, node)
+        return m.given_tracer.attribute(m, base, name, node) or graph.traced_attribute(m, base, name, node)
     if isinstance(base, (Library, Namespace)):
         scope = m.symbols.project.load(base.importer, base.location) if isinstance(base, Namespace) else None
         return global_value(m, scope, name, m.symbols.member(base, name))
@@ -183,7 +165,7 @@ def _instance_attribute(m: Machine, instance: Instance, name: str, node: Node) -
         if m.tracing:
             m.events.add(ModuleUse(m.site(node), instance, name))
     if held := current(m, instance, name):
-        return _read(m, held, name, node) if m.tracing and isinstance(instance, Module) else held
+        return m.given_tracer.read(m, held, name, node) if m.tracing and isinstance(instance, Module) else held
     if name == "__class__" and instance.cls:
         return instance.cls
     member = instance.cls and _class_member(m, instance.cls, name, instance, node)
@@ -226,20 +208,6 @@ def current(m: Machine, instance: Instance, name: str) -> Value | None:
     return value
 
 
-def _read(m: Machine, value: Value, name: str, node: Node) -> Value:
-    if m.fakes_tensors or any(isinstance(option, Parameter) for option in options(value)):
-        return m.join((when, _as_read(m, option, name, node)) for when, option in guarded(value))
-    return value
-
-
-def _as_read(m: Machine, value: Value, name: str, node: Node) -> Value:
-    if isinstance(value, Parameter) or (m.fakes_tensors and isinstance(value, Tensor) and value.is_buffer):
-        read = graph.add_node(m, Op.PARAMETER, name, Arguments([], {}), node, Kind.TENSOR)
-        read.target = value if m.fakes_tensors else None
-        return read
-    return value
-
-
 def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Value | None:
     if name == "training":
         if m.tracing and not m.probing and (mode := m.asks(Tracer.mode)) is not None:
@@ -249,15 +217,13 @@ def _module_attribute(m: Machine, module: Module, name: str, node: Node) -> Valu
         return m.memo.setdefault("training", Config(plain=True, volatile="training"))
     if name == "_modules":
         return sequences.view(m, module, hierarchy.child_table(m, module).entries, node, is_mapping=True)
+    if provided := m.given_tracer.module_attribute(m, module, name, node):
+        return provided
     is_container = bool(module.lineage & libraries.CONTAINERS)
-    is_hook = m.fakes_tensors and name in pipelining.BACKWARD_HOOKS
-    if name in libraries.MODULE_METHODS or is_hook or (is_container and name in CONTAINER_METHODS):
+    if name in libraries.MODULE_METHODS or (is_container and name in CONTAINER_METHODS):
         return Method(module, name)
-    if _is_parameter(module, name, None):
-        weight = Parameter()
-        if m.fakes_tensors:  # It matters which one it is.
-            module.attrs[name], weight.holder = weight, (module, name)
-        return _as_read(m, weight, name, node) if m.tracing else weight
+    if is_layer_weight(module, name):
+        return graph.parameter_node(m, name, node) if m.tracing else Parameter()
     named = [entry for entry in hierarchy.members(m, module).entries if text_of(entry.key) in (name, None)]
     if named and (any(text_of(entry.key) for entry in named) or not is_container):
         return sequences.lookup(m, Collection("dict", named), Const(name), node)
@@ -303,7 +269,7 @@ def _evaluated(m: Machine, key: object, scope: Scope, name: str, expression: ast
     """The value of a global or class attribute, worked out once as at import time."""
     if key not in m.memo:
         m.memo[key] = Config(nullable=True, volatile=name if name in scope.rebound_globals else None)
-        if expression is not None and (setting := m.summaries.setting(scope, expression)):
+        if expression is not None and (setting := m.setting_of(scope, expression)):
             m.memo[key] = Config(plain=setting.plain, nullable=setting.nullable)
         elif expression is not None:
             with m.outside_the_trace(ALWAYS):

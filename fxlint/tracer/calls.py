@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from fxlint.knowledge import operations, proxies
-from fxlint.program.classes import Class, decorator_names
+from fxlint.knowledge import operations
+from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.trace.record import LibraryCall, Mutation, Need, UnreadCall
 from fxlint.trace.values import (
@@ -32,19 +32,14 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import (
     containers,
-    cuts,
-    fakes,
     functions,
     graph,
     library_calls,
     modules,
     placeholders,
     sequences,
-    transforms,
 )
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit
-from fxlint.tracer.summaries import calls as summaries
+from fxlint.tracer.machine import Habit, Machine, Node
 
 _METHOD_OF_NONE = "it is a method of None"
 
@@ -55,7 +50,7 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
         return call(m, callee, _arguments(m, node), node)
     receiver, name = m.eval(node.func.value), node.func.attr
     arguments = _arguments(m, node)
-    if m.fakes_tensors and (known := fakes.method(m, receiver, name, arguments, node)):
+    if known := m.given_tracer.call_method(m, receiver, name, arguments, node):
         return known
     if not isinstance(receiver, Either):
         return _method_call(m, receiver, node, arguments)
@@ -91,8 +86,8 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
     callee = m.attribute(receiver, name, node.func)
     if m.tracing:
         m.frame.seen.setdefault(node.func, []).append((m.path, callee))
-    if m.split_points and name == "forward" and isinstance(receiver, Module):
-        return cuts.around(m, receiver, node, lambda: call(m, callee, arguments, node))
+    if name == "forward" and isinstance(receiver, Module):
+        return m.given_tracer.around_forward(m, receiver, node, lambda: call(m, callee, arguments, node))
     return call(m, callee, arguments, node)
 
 
@@ -102,9 +97,7 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if isinstance(callee, Library):
         return library_calls.call_library(m, callee.name, arguments, node)
     if isinstance(callee, Module):
-        if callee in m.split_points:
-            return cuts.around(m, callee, node, lambda: modules.call_module(m, callee, arguments, node))
-        return modules.call_module(m, callee, arguments, node)
+        return m.given_tracer.around_forward(m, callee, node, lambda: modules.call_module(m, callee, arguments, node))
     if isinstance(callee, Partial):
         given = callee.arguments
         positional, keywords = [*given.positional, *arguments.positional], given.keywords | arguments.keywords
@@ -118,7 +111,7 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if isinstance(callee, Wrapped):
         return _call_wrapped(m, callee, arguments, node)
     if isinstance(callee, Method):
-        return _call_method(m, callee.receiver, callee.name, arguments, node)
+        return _call_method(m, callee, arguments, node)
     if isinstance(callee, Instance) and callee.cls and callee.cls.method("__call__"):
         return call(m, m.attribute(callee, "__call__", node), arguments, node)
     takes_proxies = m.tracing and m.possible(graph.any_traced(m, arguments.all))
@@ -138,15 +131,8 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
         flag := library_calls.tracing_flag(m, f"{function.scope.name}.{function.name}")
     ):
         return flag
-    if m.tracing and not (m.probing or m.fakes_tensors) and function.owner is None:
-        is_declared = m.symbols.is_declared_leaf(function) and m.has(Habit.KEEPS_DECLARED_LEAVES)
-        if is_declared or m.keeps_whole(f"{function.scope.name}.{function.name}"):
-            return _call_wrapped(m, Wrapped(function, function.name), arguments, node)
-        if not proxies.HIDING_DECORATORS.isdisjoint(decorator_names(function.node)):
-            return graph.opaque_result(m, function.name, arguments, node)
-    transform = m.tracing and not m.probing and transforms.decorating(m, function)
-    if transform and m.possible(graph.any_traced(m, arguments.all)):
-        return transforms.call(m, transform, arguments, node)
+    if m.tracing and not m.probing and (result := m.given_tracer.call_function(m, function, arguments, node)):
+        return result
     if function.scope.installed and not m.precision.follows_routes and _has_nothing_to_trace(function, arguments):
         return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
     if not (m.tracing or m.precision.follows_routes):
@@ -154,7 +140,7 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
             return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
         if node is m.discarded and not m.symbols.references.may_restructure(function):
             return NONE
-    return summaries.call(m, function, arguments, node)
+    return m.call_function(function, arguments, node)
 
 
 def _has_nothing_to_trace(function: Function, arguments: Arguments) -> bool:
@@ -198,9 +184,10 @@ def _call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments, node: Node
     return m.branch(graph.any_traced(m, arguments.all), as_leaf, as_plain_call)
 
 
-def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Value:
-    if m.fakes_tensors:
-        fakes.note_treatment(m, receiver, name, arguments, node)
+def _call_method(m: Machine, method: Method, arguments: Arguments, node: Node) -> Value:
+    if result := m.given_tracer.call_builtin_method(m, method, arguments, node):
+        return result
+    receiver, name = method.receiver, method.name
     if isinstance(receiver, Instance):
         return modules.module_method(m, receiver, name, arguments, node)
     if isinstance(receiver, Collection):
@@ -219,7 +206,7 @@ def _apply(m: Machine, function: Class, arguments: Arguments, node: Node) -> Val
     forward = function.method("forward") if m.in_graph else None
     context: list[Value] = [] if function.method("setup_context") else [Unknown("it is autograd's context")]
     with_context = arguments._replace(positional=[*context, *arguments.positional])
-    if forward and m.fakes_tensors:
+    if forward and m.has(Habit.SEES_INTO_AUTOGRAD):
         result = functions.invoke(m, forward, with_context, node)
     else:
         result = graph.opaque_result(m, "apply", arguments, node)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from fxlint.program.definitions import Library, Value
 from fxlint.trace.values import NONE, Arguments, Config, Const, text_of
 from fxlint.tracer.handlers import Handlers
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Tracer
+from fxlint.tracer.machine import Machine, Node, Tracer
 
 HANDLERS = Handlers()
 SETTERS = ("os.putenv", "os.environ.setdefault")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from fxlint.budget import MAX_CALL_DEPTH
+from fxlint.budget import MAX_CALL_DEPTH, MAX_INHERITED_WEIGHT, MAX_RECURSION
 from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
@@ -13,12 +13,8 @@ from fxlint.source import syntax
 from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Frame, UnreadCall
 from fxlint.trace.values import NONE, Arguments, Collection, Config, Const, Entry, Module, Op, Unknown
-from fxlint.tracer import decorators, graph, placeholders, roots
+from fxlint.tracer import decorators, graph, placeholders
 from fxlint.tracer.machine import Machine, Node
-
-_MAX_RECURSION = 2
-"""How often a function is entered inside itself. The last time, its numbers are unknown, so all its code is read."""
-_MAX_INHERITED_WEIGHT = 40
 
 Missing = Callable[[ast.arg, Value | None], Value]
 """Supplies a parameter that no argument is known for, given its default."""
@@ -38,7 +34,7 @@ def invoke(
     if calls_left <= 0:
         m.events.add(UnreadCall(m.site(node)))
         return graph.opaque_result(m, function.name, arguments, node)
-    if not m.precision.follows_routes and m.conditions.weight(m.path) > _MAX_INHERITED_WEIGHT:
+    if not m.precision.follows_routes and m.conditions.weight(m.path) > MAX_INHERITED_WEIGHT:
         return _apart(m, arguments, lambda given: invoke(m, function, given, node, entered=entered, missing=missing))
     if calls_left == 1:
         arguments = arguments.mapped(lambda value: Config(plain=True) if _is_count(value) else value)
@@ -120,7 +116,7 @@ def _calls_left(m: Machine, function: Function, receiver: Value | None) -> int:
         return 0
     # One method on another module is no recursion: the tree of modules is finite.
     owner = receiver if isinstance(receiver, Module) else None
-    left, frame = _MAX_RECURSION, m.frame
+    left, frame = MAX_RECURSION, m.frame
     while frame.caller:
         left -= frame.function is not None and frame.function.node is function.node and owner in (None, frame.owner)
         frame = frame.caller.frame
@@ -163,7 +159,7 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
     if not (signature.vararg or signature.kwarg):
         return
     more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
-    if m.frame.entered and m.frame.depth == 1 and not m.fakes_tensors and roots.packs_into_proxies(m):
+    if m.frame.entered and m.frame.depth == 1 and m.given_tracer.packs_inputs(m):
         for packed in filter(None, (signature.vararg, signature.kwarg)):
             bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
         return

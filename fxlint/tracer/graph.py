@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS
-from fxlint.knowledge import libraries, operations
+from fxlint.knowledge import operations
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, field_hint
-from fxlint.trace import elements, flow
+from fxlint.trace import flow
 from fxlint.trace.arguments import numpy_kind
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Mutation
@@ -31,8 +31,7 @@ from fxlint.trace.values import (
     options,
 )
 from fxlint.tracer import rejections
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.machine import Habit, Machine, Node
 
 _ATOMS = frozenset({Traced, Const, Config, Tensor})
 
@@ -43,7 +42,7 @@ def changes_in_place(name: str) -> bool:
 
 def _is_tensor_method(name: str) -> bool:
     """Under fx, an argument with any other method may be a real object, such as a module or a cache."""
-    return name.rstrip("_") in libraries.TENSOR_METHODS or name in operations.SPLITTING or name in operations.COUNTING
+    return name.rstrip("_") in operations.TENSOR_METHODS or name in operations.SPLITTING or name in operations.COUNTING
 
 
 def traced_when(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Condition:
@@ -109,12 +108,15 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
     traced.kind = kind
     if m.precision.follows_routes:
         traced.follows_lookup = any(source.follows_lookup for source in flow.traced_in(args))
-    if m.fakes_tensors:
-        traced.selection = elements.selection_behind(traced)
+    m.given_tracer.note_node(traced)
     m.events.add(traced)
     if op not in (Op.MODULE, Op.ATTRIBUTE) and not all(map(_is_plainly_storable, traced.inputs if kwargs else args)):
         rejections.check_arguments(m, traced)
     return traced
+
+
+def parameter_node(m: Machine, name: str, node: Node) -> Traced:
+    return add_node(m, Op.PARAMETER, name, Arguments([], {}), node, Kind.TENSOR)
 
 
 def _is_plainly_storable(value: Value) -> bool:
@@ -219,8 +221,7 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
     call.certain = is_tensor or all(option.certain for option in bases)
     call.certain = call.certain or (name not in operations.SHARED_WITH_CONTAINERS and m.has(Habit.BATCH_IS_ONE_PROXY))
     if base.kind is Kind.JAGGED:
-        call.kind = Kind.JAGGED if name in ("to", "permute", "sync", "unsync", "pin_memory") else Kind.UNKNOWN
-        call.kind = Kind.TENSOR if name in ("values", "lengths", "offsets", "weights") else call.kind
+        call.kind = operations.JAGGED_RESULTS.get(name, Kind.UNKNOWN)
     elif is_tensor:
         call.kind = result_kind(name, len(arguments.all))
     elif name == "get" and base.hint:
@@ -231,7 +232,9 @@ def traced_method(m: Machine, receiver: Value, name: str, arguments: Arguments, 
 
 
 def _shows_a_tensor(m: Machine, method: str) -> bool:
-    return method not in ("to", "split", "permute") if m.has(Habit.BATCH_IS_ONE_PROXY) else _is_tensor_method(method)
+    if m.has(Habit.BATCH_IS_ONE_PROXY):
+        return method not in operations.SHARED_WITH_JAGGED
+    return _is_tensor_method(method)
 
 
 def result_kind(name: str, argument_count: int) -> Kind:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from fxlint.budget import Exhausted
@@ -15,21 +14,20 @@ from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, Log, Trace
-from fxlint.trace.values import Arguments, Instance, Module
+from fxlint.trace.values import Arguments, Config, Instance, Module
 from fxlint.tracer import (
     attributes,
     calls,
-    cuts,
-    examples,
+    coarsening,
     expressions,
     functions,
     hierarchy,
     modules,
-    probes,
-    roots,
     statements,
 )
 from fxlint.tracer.machine import NO_SHARING, Machine, Node, Sharing
+from fxlint.tracer.summaries import calls as summaries
+from fxlint.tracer.summaries import holders, parts
 
 
 class Interpreter(Machine):
@@ -39,12 +37,24 @@ class Interpreter(Machine):
     call = calls.call
     attribute = attributes.attribute
     ready = modules.ready
+    pooled = coarsening.pooled
+
+    def call_function(self, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
+        call = summaries.call if self.given_tracer.shares_summaries else functions.invoke
+        return call(self, function, arguments, node, entered=entered)
+
+    def call_child(self, module: Module, arguments: Arguments, node: Node) -> Value | None:
+        shared = holders.call if self.precision.follows_routes else parts.call
+        return shared(self, module, arguments, node) if self.given_tracer.shares_summaries else None
+
+    def setting_of(self, scope: Scope, expression: ast.expr) -> Config | None:
+        return self.summaries.setting(scope, expression)
 
     def afresh(self, sharing: Sharing) -> Interpreter:
         """A machine for a second attempt, on what is left of this one's budget."""
         m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
         m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
-        m.target, m.fakes_tensors, m.staging = self.target, self.fakes_tensors, self.staging
+        m.target, m.staging = self.target, self.staging
         m.making, m.used, m.height, m.origin, m.is_outermost = (
             self.making,
             self.used,
@@ -99,46 +109,24 @@ class Interpreter(Machine):
         self.frame = self.frame if arguments else Frame(self._home_of(root), None, caller)
         with self.within_limits():
             self.path = self.floor = self.blurred_path(self.path) if self.is_too_fine(self.path) else self.path
-            if self.staging:
-                cuts.place(self, root, self.staging)
+            self.given_tracer.begin(self, root)
             if self.precision.follows_routes:
                 hierarchy.name_tree(self, root, whole=not self.sharing.holders)
             output = self._forward(root, place, arguments)
-            if self.staging:
-                for mark in self.marks:
-                    self.events.add(mark)
-            elif self.precision.follows_routes:
-                probes.probe_leaves(self, is_part=arguments is not None)
+            self.given_tracer.end(self, is_part=arguments is not None)
         return output
 
     def _home_of(self, root: Module) -> Scope:
         return root.cls.scope if root.cls else root.site.frame.scope if root.site else self.scope
 
     def _forward(self, root: Module, place: Node, arguments: Callable[[], Arguments] | None) -> Value:
-        inputs: list[Value] = []
-
-        def missing(parameter: ast.arg, default: Value | None) -> Value:
-            supply = (
-                partial(examples.input_for, self, self.staging.example)
-                if self.staging
-                else partial(roots.root_input, self)
-            )
-            inputs.append(supply(parameter, default, place))
-            return inputs[-1]
-
         forward = root.cls.method("forward") if root.cls else None
         if forward is None:
-            return modules.module_method(self, root, "forward", Arguments([missing(ast.arg("input"), None)], {}), place)
+            given = self.given_tracer.input(self, ast.arg("input"), None, place)
+            return modules.module_method(self, root, "forward", Arguments([given], {}), place)
         if arguments:
             return functions.invoke(self, forward, arguments(), place, entered=True)
-        roots.check_decorators(self, root, forward)
-        is_open = not self.staging or self.staging.example.open
-        run = partial(functions.invoke, self, forward, Arguments([root], {}, is_open), place, entered=True)
-        if not (custom := self.target and self.target.forward):
-            return run(missing=missing)
-        inputs += [missing(parameter, None) for parameter in forward.node.args.args[1:2]]
-        traced = partial(functions.invoke, self, forward, Arguments([root, *inputs], {}), place, entered=True)
-        return self.branch(self.while_tracing, traced, lambda: self.call(custom, Arguments(inputs, {}), place))
+        return self.given_tracer.call_root(self, root, forward, place)
 
     def finished(self, root: Module, output: Value | None, **fields: Any) -> Trace:
         """The record of what was traced. The constructors that questions to it would need are run first."""
@@ -152,6 +140,8 @@ class Interpreter(Machine):
         known = {
             "name": root.type_name,
             "tracer": self.given_tracer.name,
+            "traits": self.given_tracer.traits,
+            "approximations": frozenset(self.approximations),
             "while_tracing": self.graph or ALWAYS,
             "target": self.target,
             "is_for_inference": bool(self.target) and self.given_tracer.training is False,

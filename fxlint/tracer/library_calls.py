@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fxlint.knowledge import arrays, gradients, libraries, operations, pipelining, proxies, torch_layers
+from fxlint.knowledge import arrays, gradients, libraries, operations, proxies, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Library, Value
 from fxlint.program.hints import Hint
@@ -28,7 +28,6 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import (
     environ,
-    fakes,
     graph,
     iterable_builtins,
     modules,
@@ -39,8 +38,7 @@ from fxlint.tracer import (
     transforms,
     type_tests,
 )
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.machine import Habit, Machine, Node
 
 _HANDLERS = python_builtins.HANDLERS | iterable_builtins.HANDLERS | environ.HANDLERS
 
@@ -59,12 +57,6 @@ def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Val
 def tracing_flag(m: Machine, name: str) -> Value | None:
     """The answer of a function that asks whether some tracer or compiler is at work."""
     last = name.rpartition(".")[2]
-    if (
-        m.fakes_tensors
-        and name.startswith("torch.")
-        and last in proxies.FALSE_WHILE_TRACING | proxies.TRUE_WHILE_TRACING
-    ):
-        return Const(m.tracing and last in pipelining.TRUE_WHILE_EXPORTING)
     if last in proxies.FALSE_WHILE_TRACING and name.startswith("torch"):
         return FALSE
     if last not in proxies.TRUE_WHILE_TRACING or not name.startswith("torch"):
@@ -88,7 +80,7 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         handler, needs = _HANDLERS[name]
         if len(arguments.positional) >= needs and not arguments.rest:
             return handler(m, arguments, node)
-    if m.fakes_tensors and (known := fakes.library_call(m, name, arguments, node)):
+    if known := m.given_tracer.call_library(m, name, arguments, node):
         return known
     package, _, last = name.rpartition(".")
     first = arguments.all[0] if arguments.all else None
@@ -170,7 +162,7 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
         return m.call(first, Arguments(rest, {}, arguments.open, arguments.rest), node)
     if (
         package in ("torch", "torch.nn.functional", "torch.Tensor", "torch.masked")
-        and last not in proxies.TAKING_SEQUENCES
+        and last not in operations.TAKING_SEQUENCES
     ):
         graph.used_as_tensor(first)
     if m.tracing and (graph.changes_in_place(last) or "out" in arguments.keywords):

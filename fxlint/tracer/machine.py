@@ -1,26 +1,34 @@
-"""The state of the static tracer, and its operations on values that depend on conditions.
+"""The two interfaces through which the parts of the static tracer reach those above them.
 
-Execution is predicated: `path` is the condition under which the current statement runs, both arms of an
-undecided branch run in turn, and an assignment only replaces a value where `path` holds.
+A `Machine` is the state of one run. Evaluation is recursive, so the files that implement it call back through its
+abstract methods, which `interpreter.py` fills in. A `Tracer` is all in which one real tracer differs from another. The
+machine asks it at each such point, and never asks which tracer it is. Take `x.shape[0] > 1` as a test:
+
+| The machine calls | Under torch.fx | Under torch.export |
+|---|---|---|
+| `Tracer.input`, for `x` | A Proxy | A fake tensor |
+| `Tracer.attribute`, for `.shape` | One more Proxy | A concrete value |
+| `Tracer.stops_at`, for the truth of a node | Tracing stops | It is not asked, since the test is no node |
 """
 
 from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
-from fxlint.budget import MAX_NESTED_COLLECTIONS, STATEMENT
-from fxlint.knowledge.operations import Kind
+from fxlint.budget import MAX_RANGE, STATEMENT
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
-from fxlint.program.symbols import Symbols
+from fxlint.program.symbols import Symbols, fits
 from fxlint.source.scope import Scope
-from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Variable, variable_of
+from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import (
+    Approximation,
     Demand,
     Frame,
     Log,
@@ -33,39 +41,27 @@ from fxlint.trace.record import (
     Target,
     TypeTest,
 )
-from fxlint.trace.staging import Mark, SplitPoint, Staging, Treatment
+from fxlint.trace.staging import Mark, Staging
 from fxlint.trace.values import (
-    FALSE,
-    TRUE,
     Arguments,
-    Collection,
     Config,
-    Const,
-    Either,
-    Entry,
+    Method,
     Module,
     Op,
     Traced,
     Unknown,
     guarded,
-    is_data,
-    is_none,
-    narrowed,
-    options,
 )
-from fxlint.tracer.coarsening import MAX_SETTINGS, pooled
-from fxlint.tracer.real.behaviour import Habit, Precision, Tracer
+from fxlint.tracer.paths import Paths, Precision
+from fxlint.tracer.stand_ins import Caller
+from fxlint.tracers import Traits
 
 if TYPE_CHECKING:
     from fxlint.tracer.summaries.assumptions import HolderCall
-    from fxlint.tracer.summaries.caller import Caller
     from fxlint.tracer.summaries.store import Record, Summaries
     from fxlint.tracer.summaries.summary import Summary
 
 T = TypeVar("T")
-MAX_UNROLLED = 200
-"""The entries that are copied or looped over one by one. More are taken together."""
-
 _new_tuple = tuple.__new__
 """Twice as fast as calling a named tuple's class, and sites are made at every step."""
 Node = ast.expr | ast.stmt
@@ -88,16 +84,9 @@ class Sharing(NamedTuple):
 NO_SHARING = Sharing(functions=False, holders=False, hopeful=False)
 
 
-def _is_about_data(need: Need, value: Value) -> bool:
-    """Whether even a fake tensor, which has a size, cannot answer."""
-    assert isinstance(value, Traced)
-    if need in (Need.LENGTH, Need.ITERATION, Need.STAR):
-        return value.selection is not None and value.kind is Kind.TENSOR
-    return value.kind in (Kind.TENSOR, Kind.NUMBER) or (value.kind is Kind.UNKNOWN and value.op is not Op.MODULE)
-
-
-class Machine(ABC):
+class Machine(Paths):
     def __init__(self, summaries: Summaries, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> None:
+        super().__init__(precision or tracer.precision)
         self.summaries = summaries
         self.symbols: Symbols = summaries.symbols
         self.scope = scope
@@ -112,11 +101,9 @@ class Machine(ABC):
         """Whether a project's `is_leaf_module` is being run, on modules of which all is known."""
         self.does_bookkeeping = False
         self.fakes_tensors = False
-        """Whether it serves torch.export, under which sizes are known and only data are not."""
         self.staging: Staging | None = None
         self.marks: list[Mark] = []
-        self.split_points: dict[Module, list[SplitPoint]] = {}
-        self.precision = precision or tracer.precision
+        """What was done to modules and parameters, mostly before there was a trace to note it in."""
         self.sharing = Sharing()
         self.caller: Caller | None = None
         """What a summary asks about the place of its call. All that it learns there becomes part of its key."""
@@ -147,13 +134,9 @@ class Machine(ABC):
         self.keywords_wanted: set[str] = set()
         """The names that were looked for among keyword arguments that are not known."""
         self.insides: dict[Traced, Log] = {}
-        self.limits: list[str] = []
-        self.conditions = Conditions()
+        self.approximations: set[Approximation] = set()
         self.events = Log()
         self.frame: Frame = Frame(scope)
-        self.path: Condition = ALWAYS
-        self.floor: Condition = ALWAYS
-        """All the paths that are still alive in the current function."""
         self.loops: tuple[Loop, ...] = ()
         self.jumps: list[list[Condition]] = []
         """For each enclosing loop, the conditions under which it was broken out of and continued."""
@@ -176,10 +159,6 @@ class Machine(ABC):
         """The latest test that a Proxy fails and the value that it stands for would pass."""
         self.discarded: ast.expr | None = None
         """The latest expression that a constructor evaluates only for its effects."""
-        self.facts: dict[tuple[object, object], Condition] = {}
-        self.questions: dict[Variable, tuple[object, object]] = {}
-        """The subject and predicate that each variable of a fact decides."""
-        self.graph: Condition | None = None
 
     @abstractmethod
     def eval(self, node: ast.expr) -> Value: ...
@@ -200,6 +179,18 @@ class Machine(ABC):
     def ready(self, module: Module) -> Module:
         """A module whose constructor has run."""
 
+    @abstractmethod
+    def call_function(self, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
+        """The result of running a function's body. `entered` marks the `forward` of a module that is called."""
+
+    @abstractmethod
+    def call_child(self, module: Module, arguments: Arguments, node: Node) -> Value | None:
+        """The result of a module that the tracer goes into, if that is known without running its `forward`."""
+
+    @abstractmethod
+    def setting_of(self, scope: Scope, expression: ast.expr) -> Config | None:
+        """What an expression at the top level of a module gives, if that is only some setting."""
+
     def intercept(self, callee: Value, arguments: Arguments, node: Node) -> Value | None:
         """The result of a call in a builder, where that is not to be made in the usual way."""
         return None
@@ -208,22 +199,24 @@ class Machine(ABC):
         """An assignment to `os.environ`, which only counts in a builder."""
         return
 
+    def approximate(self, limit: str) -> Unknown:
+        self.approximations.add(Approximation(limit, self.frame.scope.file.path, self.frame.qualified_name))
+        return Unknown(f"it is past {limit}")
+
     def step(self) -> None:
         self.summaries.steps += 1
         self.conditions.budget.spend(STATEMENT)
 
     @property
     def tracer(self) -> Tracer:
-        """A summary that asks for the whole tracer serves no other. `has` and `refuses` ask for less."""
-        return self.caller.tracer() if self.caller else self.given_tracer
+        """A summary that asks for the whole tracer serves no other. `has` and `asks` ask for less."""
+        return self.asks(Tracer.itself)
 
     def has(self, what: Habit | Need | Obstacle) -> bool:
-        if self.caller:
-            return self.caller.has(what)
-        return what in self.given_tracer.habits or what in self.given_tracer.refusals
+        return self.caller.asks(Tracer.has, what) if self.caller else self.given_tracer.has(what)
 
-    def asks(self, question: Callable[..., T], *details: str) -> T:
-        """The tracer's answer to one of its methods. A summary that asks serves every tracer that answers alike."""
+    def asks(self, question: Callable[..., T], *details: Hashable) -> T:
+        """The tracer's answer about one of its settings. A summary that asks serves every tracer that answers alike."""
         return self.caller.asks(question, *details) if self.caller else question(self.given_tracer, *details)
 
     def keeps_whole(self, function: str) -> bool:
@@ -253,64 +246,19 @@ class Machine(ABC):
         return _new_tuple(Site, (node, self.frame, self.path, self.loops, in_graph))
 
     @property
-    def while_tracing(self) -> Condition:
-        """Holds for the tracer and not for the running model, as `is_fx_tracing()` does."""
-        if self.graph is None:
-            self.graph = self.conditions.fresh()
-        return self.graph
-
-    @property
     def in_graph(self) -> bool:
         return self.tracing and (self.graph is None or self.possible(self.graph))
 
-    @property
-    def graph_path(self) -> Condition:
-        return self.conditions.both(self.path, self.graph) if self.graph else self.path
-
-    def possible(self, condition: Condition) -> bool:
-        return self.conditions.meet(self.path, condition)
-
-    def certain(self, condition: Condition) -> bool:
-        return self.conditions.implies(self.path, condition)
-
-    def fact(self, subject: object, predicate: object) -> Condition:
-        """An undecided condition that is the same each time it is asked for."""
-        key = (subject, predicate)
-        if key not in self.facts:
-            self.facts[key] = self._deciding(key)
-        return self.facts[key]
-
-    def equals(self, subject: Value, constant: object) -> Condition:
-        """Like `fact`, and false for all but one constant at a time."""
-        key = (subject, ("==", constant))
-        if key not in self.facts:
-            taken = self.facts.get((subject, "taken"), NEVER)
-            self.facts[key] = self.conditions.without(self._deciding(key), taken)
-            self.facts[subject, "taken"] = self.conditions.either(taken, self.facts[key])
-        return self.facts[key]
-
-    def _deciding(self, question: tuple[object, object]) -> Condition:
-        literal = self.conditions.fresh()
-        self.questions[variable_of(literal)] = question
-        return literal
-
-    def boolean(self, condition: Condition) -> Value:
-        if condition <= ALWAYS:
-            return TRUE if condition else FALSE
-        return Either([(condition, TRUE), (self.conditions.negate(condition), FALSE)])
-
     def demand(self, need: Need, value: Value, node: Node, parent: ast.AST) -> None:
         """Note that tracing stops, where the value is a Proxy."""
-        for when, option in guarded(value) if self.tracing else ():
-            is_proxy = isinstance(option, Traced) and option.site.in_graph and self.refuses(need)
-            is_proxy = is_proxy and (not self.fakes_tensors or _is_about_data(need, option))
-            if is_proxy and isinstance(option, Traced) and (met := self.when_met(option, when)):
+        if not self.tracing:
+            return
+        for when, option in guarded(value):
+            if not (isinstance(option, Traced) and option.site.in_graph and self.refuses(need)):
+                continue
+            if self.given_tracer.stops_at(need, option) and (met := self.when_met(option, when)):
                 self.has_stopped = True
                 self.events.add(Demand(self.site(node), need, option, parent, met))
-
-    def mark(self, subject: Value, treatment: Treatment, node: Node) -> None:
-        if self.fakes_tensors:
-            self.marks += [Mark(self.site(node), each, treatment) for each in options(subject)]
 
     def when_met(self, value: Traced, when: Condition = ALWAYS) -> Condition:
         made = ALWAYS if value.op is Op.CHOICE else value.site.when
@@ -332,172 +280,159 @@ class Machine(ABC):
             self.survive_type_test(self.path, passing)
         return passing
 
-    def narrow(self, value: Value, path: Condition | None = None) -> Value:
-        """A value without the options that the current path rules out."""
-        if not isinstance(value, Either):
-            return value
-        return narrowed(self.conditions, value, self.path if path is None else path)
 
-    def join(self, results: Iterable[tuple[Condition, Value]]) -> Value:
-        both, found = self.conditions.both, []
-        for outer, value in results:
-            if isinstance(value, Either):
-                found += [(when, option) for inner, option in value.options if (when := both(outer, inner))]
-            elif outer:
-                found.append((outer, value))
-        if len(found) > 1:
-            found = pooled(self, found)
-        if len(found) > 1:
-            return Either(found)
-        return found[0][1] if found else Unknown("every path to it raises")
+class Habit(Enum):
+    BATCH_IS_ONE_PROXY = auto()
+    """The root's argument is a Proxy whatever its class. Without this, only a tensor is sure to become one."""
+    TRACES_EVERY_CLASS = auto()
+    """Each class is a root of its own, for want of a target that says which are."""
+    NAMES_FUNCTIONS = auto()
+    """Some of its `leaf_names` are meant for functions."""
+    KEEPS_DECLARED_LEAVES = auto()
+    """It leaves alone the functions that the project declares to be leaves."""
+    SETS_TORCHREC_FLAG = auto()
+    """TorchRec's own `is_fx_tracing()` is true under it."""
+    RUNS_ITS_GRAPH = auto()
+    """The graph replaces the model, so what custom autograd functions do inside matters."""
+    SEES_INTO_AUTOGRAD = auto()
+    """The result of a custom autograd function is that of its `forward`."""
 
-    def any_of(self, values: Sequence[Value]) -> Value:
-        """One of the values, with nothing known about which."""
-        if len(values) <= 1:
-            return values[0] if values else Config()
-        return self.join(zip(self.shares(self.conditions.fresh() for _ in values[1:]), values, strict=True))
 
-    def typical(self, entries: Sequence[Entry]) -> Value:
-        """A value that stands for any one of the entries."""
-        values = list(dict.fromkeys(entry.value for entry in entries))
-        if len(values) > 1 and all(isinstance(value, (Const, Config)) for value in values):
-            return Config(plain=all(isinstance(value, Const) for value in values))
-        if len(values) > MAX_SETTINGS:
-            each = dict.fromkeys(option for value in values for option in options(value))
-            values = [value for _, value in pooled(self, [(ALWAYS, option) for option in each])]
-        return self.any_of(values)
+@dataclass(frozen=True)
+class Tracer(ABC):
+    """A real tracer with the settings of one target. Each file of `real/` has one.
 
-    def collapsed(self, entries: Sequence[Entry]) -> Entry:
-        """One entry that stands for all."""
-        keys = [Entry(entry.key) for entry in entries if entry.key]
-        when = reduce(self.some, (entry.when for entry in entries))
-        return Entry(self.typical(entries), self.typical(keys) if keys else None, when, True, entries[-1].site)
+    The methods with a body say what plain Python does, and a result of None leaves the step to the interpreter.
+    """
 
-    def bounded(self, entries: list[Entry]) -> list[Entry]:
-        return entries if len(entries) <= MAX_UNROLLED else [self.collapsed(entries)]
+    traits: ClassVar[Traits]
+    precision: ClassVar[Precision]
+    refusals: ClassVar[frozenset[Need | Obstacle]]
+    shares_summaries: ClassVar[bool] = False
+    """Whether a summary may stand for a call. Tracers that say so must agree on each step but for their habits."""
+    longest_range: ClassVar[int] = MAX_RANGE
 
-    def overwritten(self, old: Value | None, new: Value, alive: Condition) -> Value:
-        """What a slot holds after an assignment on the current path, when `alive` are the paths that read it."""
-        if self.path == alive:
-            return new
-        if old is None:
-            return Either([(self.conditions.both(self.path, when), v) for when, v in guarded(new)])
-        return self.join([(self.path, new), (self.conditions.negate(self.path), self.simplified(old))])
+    habits: frozenset[Habit]
+    training: bool | None = None
+    """None stands for either mode."""
+    postprocs: bool | None = None
+    """`pipeline_postproc`, where a target declares it."""
+    environment: tuple[tuple[str, str], ...] = ()
+    leaf_names: tuple[str, ...] = ()
+    """Glob patterns for functions, and for module classes with their subclasses."""
+    leaves: frozenset[Module] = frozenset()
 
-    def is_registry(self, entries: Sequence[Entry], key: Value) -> bool:
-        """Whether a key that is not known selects among more entries than are worth following."""
-        return (
-            not self.precision.follows_routes and len(entries) > MAX_SETTINGS and not isinstance(key, (Const, Traced))
-        )
+    @property
+    def name(self) -> str:
+        return self.traits.name
 
-    def is_too_fine(self, condition: Condition, context: Condition = ALWAYS) -> bool:
-        weights = self.conditions.weights
-        return weights[condition >> 1] > self.precision.weight + weights[context >> 1]
+    # Its settings, for `Machine.asks`
 
-    def some(self, a: Condition, b: Condition) -> Condition:
-        """Either condition, blurred where that is too intricate to keep."""
-        if not (a and b):
-            return a or b
-        result = self.conditions.either(a, b)
-        return (
-            self.conditions.blurred(result) if self.is_too_fine(result, self.path) and self._is_open(result) else result
-        )
+    def itself(self) -> Tracer:
+        return self
 
-    def _is_open(self, condition: Condition) -> bool:
-        return self.possible(condition) and self.possible(self.conditions.negate(condition))
+    def has(self, what: Habit | Need | Obstacle) -> bool:
+        return what in self.habits or what in self.refusals
 
-    def shares(self, choices: Iterable[Condition]) -> list[Condition]:
-        """For each choice the condition that it is the first to hold, and then that none does."""
-        found, rest = [], ALWAYS
-        for choice in choices:
-            found.append(self.conditions.both(rest, choice))
-            rest = self.conditions.without(rest, choice)
-        return [*found, rest]
+    def names_leaf(self, dotted: str) -> bool:
+        return fits(dotted, self.leaf_names)
 
-    def simplified(self, value: Value) -> Value:
-        """A value whose conditions are blurred, if they had grown too intricate."""
-        if isinstance(value, Either) and any(self.is_too_fine(when, self.path) for when, _ in value.options):
-            return self.blurred(value)
+    def mode(self) -> bool | None:
+        return self.training
+
+    def variable(self, name: str) -> str | None:
+        return dict(self.environment).get(name)
+
+    # The root
+
+    def begin(self, m: Machine, root: Module) -> None:
+        """Prepare a root that has been built."""
+        return
+
+    @abstractmethod
+    def call_root(self, m: Machine, root: Module, forward: Function, node: Node) -> Value:
+        """Run the root's `forward` on what the tracer gives it."""
+
+    @abstractmethod
+    def input(self, m: Machine, parameter: ast.arg, default: Value | None, node: Node) -> Value:
+        """What a parameter of the root's `forward` is given."""
+
+    def packs_inputs(self, m: Machine) -> bool:
+        """Whether the root's `*args` and `**kwargs` are one node each."""
+        return False
+
+    def end(self, m: Machine, *, is_part: bool) -> None:
+        """Add what is learnt after `forward` has returned. A part was given its arguments by a parent."""
+        return
+
+    # Leaves
+
+    def is_leaf(self, m: Machine, module: Module) -> bool:
+        """Whether a call of a module that has source to trace becomes one node."""
+        return False
+
+    def global_value(self, m: Machine, scope: Scope, name: str, value: Value) -> Value:
+        """What the trace finds under a global name."""
         return value
 
-    def blurred(self, value: Value) -> Value:
-        if not isinstance(value, Either):
-            return value
-        shares = self.shares(self.conditions.blurred(when) for when, _ in value.options[:-1])
-        return self.join(zip(shares, options(value), strict=True))
+    def call_function(self, m: Machine, function: Function, arguments: Arguments, node: Node) -> Value | None:
+        """The result of a function that has source, and that the trace does not go into."""
+        return None
 
-    def blurred_path(self, path: Condition, within: Condition = ALWAYS) -> Condition:
-        """A simple condition for a path, that still tells the trace from the running model."""
-        simple = self.conditions.both(within, self.conditions.blurred(path))
-        only_running = self.graph is not None and not self.conditions.meet(path, self.graph)
-        return self.conditions.without(simple, self.while_tracing) if only_running else simple
+    @abstractmethod
+    def traces_through(self, m: Machine, transform: str) -> bool:
+        """Whether it gets into code that has been scripted, compiled or mapped."""
 
-    def where(self, value: Value, test: Callable[[Value], Condition]) -> Condition:
-        """The condition under which a test holds of a value."""
-        if not isinstance(value, Either):
-            return test(value)
-        answers = [(when, test(option)) for when, option in value.options if self.possible(when)]
-        if len({answer for _, answer in answers}) == 1:
-            return answers[0][1]
-        return reduce(self.some, (self.conditions.both(when, answer) for when, answer in answers), NEVER)
+    # Traced values
 
-    def present(self, value: Value) -> Condition:
-        """The condition under which an attribute has been assigned any of its options."""
-        return reduce(self.some, (when for when, _ in guarded(value) if self.possible(when)), NEVER)
+    def note_node(self, node: Traced) -> None:
+        return
 
-    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
-        """Act on each option of a value under its condition. An option of None would raise, and is skipped."""
-        if isinstance(value, Either):
-            value = self.simplified(self.narrow(value))
-        if not isinstance(value, Either):
-            return action(value)
-        entry, raised, results = self.path, NEVER, []
-        for when, option in value.options:
-            if not is_none(option):
-                self.path = start = self.conditions.both(entry, when)
-                result = action(option)
-                results.append((self.path, result))
-                raised = self.conditions.either(raised, self.conditions.without(start, self.path))
-        self.path = self.conditions.without(entry, raised)
-        self.conditions.budget.spend(len(results))
-        return self.simplified(self.join(results))
+    def attribute(self, m: Machine, value: Traced, name: str, node: Node) -> Value | None:
+        """An attribute of a traced value, where that is no node."""
+        return None
 
-    def branch(self, condition: Condition, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
-        entry = self.path
-        taken = self.conditions.both(entry, condition)
-        if taken == entry:
-            return then()
-        if taken == NEVER:
-            return otherwise()
-        skipped = self.conditions.without(entry, condition)
-        if self.is_too_fine(taken, entry) or self.is_too_fine(skipped, entry):
-            condition = self.conditions.blurred(condition)
-            taken, skipped = self.conditions.both(entry, condition), self.conditions.without(entry, condition)
-        self.path = taken
-        first = then()
-        after_first = self.path
-        self.path = skipped
-        second = otherwise()
-        after_second = self.path
-        unchanged = after_first == taken and after_second == skipped
-        self.path = entry if unchanged else self.conditions.either(after_first, after_second)
-        return first if first is second else self.join([(after_first, first), (after_second, second)])
+    def call_method(self, m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Value | None:
+        """The result of a method of a traced value, where that is not simply a node."""
+        return None
 
-    def snapshot(self, value: Value, path: Condition, depth: int = MAX_NESTED_COLLECTIONS) -> Value:
-        """A value as it is now on `path`, safe from later changes to its collections."""
-        value = self.narrow(value, path)
-        if isinstance(value, Either) and any(isinstance(option, Collection) for option in options(value)):
-            return Either([(when, self.snapshot(option, path, depth)) for when, option in value.options])
-        if not isinstance(value, Collection):
-            return value
-        if not depth:
-            self.limits += [f"the limit of {MAX_NESTED_COLLECTIONS} nested collections"] * (not is_data(value))
-            return Unknown("it is nested too deeply")
-        entries = [
-            Entry(self.snapshot(e.value, path, depth - 1), e.key, e.when, e.repeated, e.site)
-            for e in value.entries
-            if self.conditions.meet(path, e.when)
-        ]
-        copy = Collection(value.type, entries, value.site)
-        copy.changed = value.changed
-        return copy
+    def call_library(self, m: Machine, name: str, arguments: Arguments, node: Node) -> Value | None:
+        """The result of a library's function that behaves in its own way under this tracer."""
+        return None
+
+    def is_instance(self, m: Machine, value: Traced, classes: list[Value], running: Condition) -> Condition:
+        """When `isinstance` holds, given when it does for the running model."""
+        return running
+
+    def has_attribute(self, m: Machine, running: Condition) -> Condition:
+        """The same for `hasattr`."""
+        return running
+
+    def stops_at(self, need: Need, value: Traced) -> bool:
+        """Whether one of its `refusals` holds for this very value."""
+        return True
+
+    # Modules
+
+    def call_module(self, m: Machine, module: Module, arguments: Arguments, node: Node) -> Value | None:
+        return None
+
+    def around_forward(self, m: Machine, module: Module, node: Node, forward: Callable[[], Value]) -> Value:
+        """Make a call of a module, or of its `forward` by name."""
+        return forward()
+
+    def call_builtin_method(self, m: Machine, method: Method, arguments: Arguments, node: Node) -> Value | None:
+        """The result of a method that has no source, as of nn.Module or a parameter."""
+        return None
+
+    @abstractmethod
+    def read(self, m: Machine, held: Value, name: str, node: Node) -> Value:
+        """What the trace gets for the value that a module holds under a name."""
+
+    def module_attribute(self, m: Machine, module: Module, name: str, node: Node) -> Value | None:
+        """An attribute that a module has from torch."""
+        return None
+
+    def assign(self, m: Machine, base: Value, name: str, value: Value, node: Node) -> bool:
+        """Note an assignment to an attribute. True if that is all there is to it."""
+        return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from itertools import islice
 
+from fxlint.budget import MAX_MODULES_WALKED, MAX_NESTED_INSTANCES
 from fxlint.knowledge import libraries, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
@@ -12,7 +13,6 @@ from fxlint.program.definitions import Function, Value
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Divergence, Obstacle, Rejection, UnreadCall
-from fxlint.trace.staging import Treatment
 from fxlint.trace.values import (
     NONE,
     Arguments,
@@ -34,7 +34,6 @@ from fxlint.trace.values import (
 from fxlint.tracer import (
     attributes,
     containers,
-    fakes,
     graph,
     hierarchy,
     placeholders,
@@ -42,13 +41,7 @@ from fxlint.tracer import (
     sequences,
     transforms,
 )
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit
-from fxlint.tracer.summaries import calls as summaries
-from fxlint.tracer.summaries import holders, parts
-
-_MAX_NESTED_INSTANCES = 3
-_MAX_MODULES_WALKED = 40
+from fxlint.tracer.machine import Habit, Machine, Node
 
 
 def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arguments, node: Node) -> Value:
@@ -60,8 +53,6 @@ def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arg
     if cls and not cls.is_module:
         return _construct_object(m, Instance(cls, None, site), arguments, node)
     m.step()
-    if m.caller:
-        m.caller.note_module()
     module = Module(cls, library, site)
     module.arguments = arguments
     module.is_lookup = bool(module.lineage & libraries.LOOKUPS)
@@ -84,7 +75,7 @@ def ready(m: Machine, module: Module) -> Module:
         site = module.site
         assert site and module.arguments
         owners = {each.frame.owner for each in site.chain()}
-        if sum(isinstance(owner, Module) and owner.cls is module.cls for owner in owners) >= _MAX_NESTED_INSTANCES:
+        if sum(isinstance(owner, Module) and owner.cls is module.cls for owner in owners) >= MAX_NESTED_INSTANCES:
             module.cls = None  # It is one more of those that hold it.
             return module
         with m.outside_the_trace(site.when):
@@ -101,11 +92,10 @@ def _is_code(value: Value) -> bool:
 
 
 def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
+    if result := m.given_tracer.call_module(m, module, arguments, node):
+        return result
     if not m.tracing:
-        m.mark(module, Treatment.RUN, node)
         return Tensor(m.site(node))
-    if m.fakes_tensors and module.library == "torch.nn.Identity" and arguments.positional:
-        return arguments.positional[0]
     if m.in_graph and not m.probing and _is_unregistered(m, module) and m.refuses(Obstacle.UNREGISTERED_MODULE):
         site = m.site(node)
         m.events.add(Rejection(site, Obstacle.UNREGISTERED_MODULE, module.type_name, m.graph_path, related=module.site))
@@ -115,8 +105,7 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     if not m.probing and (transform := transforms.of_module(m, module, is_entered=is_entered)):
         rejections.check_transformed(m, transform, arguments, node)
     if is_entered:
-        shared = holders.call if m.precision.follows_routes else parts.call
-        known = module.cls and not m.probing and shared(m, module, arguments, node)
+        known = module.cls and not m.probing and m.call_child(module, arguments, node)
         return known or _forward(m, module, arguments, node, entered=True)
     m.lookups_called += module.is_lookup
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
@@ -155,8 +144,6 @@ def module_method(m: Machine, module: Instance, name: str, arguments: Arguments,
         return NONE
     if name == "__call__":
         return call_module(m, module, arguments, node)
-    if m.fakes_tensors and name in ("parameters", "named_parameters"):
-        return fakes.parameters_of(m, module, node, named=name != "parameters")
     if name == "forward":
         return _library_forward(m, module, arguments, node)
     if name in libraries.CHILD_VIEWS or name in ("items", "keys", "values"):
@@ -220,7 +207,7 @@ def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node
 def _initialize(m: Machine, instance: Instance, arguments: Arguments, node: Node) -> None:
     initializer = instance.cls.method("__init__") if instance.cls else None
     if initializer:
-        summaries.call(m, initializer, arguments._replace(positional=[instance, *arguments.positional]), node)
+        m.call_function(initializer, arguments._replace(positional=[instance, *arguments.positional]), node)
     else:
         _initialize_library_part(m, instance, arguments, node)
 
@@ -270,7 +257,7 @@ def _forward(m: Machine, module: Module, arguments: Arguments, node: Node, *, en
     if forward is None:
         return _library_forward(m, module, arguments, node)
     bound = arguments._replace(positional=[module, *arguments.positional])
-    return summaries.call(m, forward, bound, node, entered=entered)
+    return m.call_function(forward, bound, node, entered=entered)
 
 
 def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
@@ -307,7 +294,7 @@ def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
         entries = hierarchy.child_table(m, module).entries
     else:
         # The tree is walked to set weights or flags, which is not worth building every module for.
-        limit = _MAX_MODULES_WALKED if m.tracing or m.precision.follows_routes else 0
+        limit = MAX_MODULES_WALKED if m.tracing or m.precision.follows_routes else 0
         is_exact = m.tracing and m.precision.follows_routes
         below = list(islice(hierarchy.descendants(m, module), None if is_exact else limit + 1)) if limit else [module]
         if limit and m.caller and module.is_stand_in:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from fxlint.budget import MAX_COPIES, MAX_FOLDED_NUMBER, MAX_FOLDED_TEXT
 from fxlint.knowledge import arrays, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
@@ -52,8 +53,6 @@ _FOLDS: dict[type, Callable[..., Any]] = {
     ast.GtE: operator.ge,
 }
 _NUMBER_FORMAT = re.compile(r"%[\d.]*[defg]")
-_MAX_FOLDED = 10**12
-_MAX_COPIES = 16
 
 
 def truth(m: Machine, value: Value, node: Node, parent: ast.AST) -> Condition:
@@ -152,8 +151,8 @@ def _fold(op: ast.AST, operands: list[Value]) -> Const | None:
     constants = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(constants) < len(operands) or type(op) not in _FOLDS:
         return None
-    numbers = all(isinstance(c, (int, float)) and abs(c) < _MAX_FOLDED for c in constants)
-    texts = isinstance(op, ast.Add) and all(isinstance(c, str) and len(c) < 1000 for c in constants)
+    numbers = all(isinstance(c, (int, float)) and abs(c) < MAX_FOLDED_NUMBER for c in constants)
+    texts = isinstance(op, ast.Add) and all(isinstance(c, str) and len(c) < MAX_FOLDED_TEXT for c in constants)
     try:
         return Const(_FOLDS[type(op)](*constants)) if numbers or texts else None
     except ArithmeticError:
@@ -166,7 +165,7 @@ def _sequence_operation(m: Machine, op: ast.AST, left: Value, right: Value, node
         return None
     if isinstance(op, ast.Mult):
         count = other.value if isinstance(other, Const) else None
-        if isinstance(count, int) and count * len(sequence.entries) <= _MAX_COPIES:
+        if isinstance(count, int) and count * len(sequence.entries) <= MAX_COPIES:
             return Collection(sequence.type, sequence.entries * count, m.site(node))
         return Collection(sequence.type, [entry._replace(repeated=True) for entry in sequence.entries], m.site(node))
     if not isinstance(op, (ast.Add, ast.BitOr)):

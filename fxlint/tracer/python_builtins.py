@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from fxlint.budget import MAX_PARSED_DIGITS
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Library, Value
@@ -29,11 +30,10 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import attributes, graph, hierarchy, modules, operators, sequences, type_tests
 from fxlint.tracer.handlers import Handler, Handlers
-from fxlint.tracer.machine import MAX_UNROLLED, Machine, Node
+from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.sequences import argument_elements
 
 HANDLERS = Handlers()
-_MAX_RANGE = 8
 
 
 def _demand_each(m: Machine, need: Need, values: list[Value], node: Node) -> None:
@@ -56,7 +56,7 @@ def _divmod(m: Machine, arguments: Arguments, node: Node) -> Value:
 def _range(m: Machine, arguments: Arguments, node: Node) -> Value:
     _demand_each(m, Need.INDEX, arguments.positional, node)
     bounds = [b.value for b in arguments.positional if isinstance(b, Const) and isinstance(b.value, int)]
-    longest = MAX_UNROLLED if m.fakes_tensors else _MAX_RANGE  # A split point may name any one layer.
+    longest = m.given_tracer.longest_range
     if len(bounds) == len(arguments.positional) <= 3 and bounds[2:] != [0] and not range(*bounds)[longest:]:
         return Collection("list", [Entry(Const(index)) for index in range(*bounds)], m.site(node))
     return Collection("list", [Entry(Config(plain=True), repeated=True)], m.site(node))
@@ -83,8 +83,9 @@ def _len(m: Machine, arguments: Arguments, node: Node) -> Value:
 def _integer(m: Machine, arguments: Arguments, node: Node) -> Value:
     """A switch that is read from the environment stays known."""
     given = arguments.all[0].value if len(arguments.all) == 1 and isinstance(arguments.all[0], Const) else None
-    is_known = isinstance(given, int) or (isinstance(given, str) and given.isdecimal() and len(given) < 20)
-    return Const(int(given)) if is_known and isinstance(given, (int, str)) else _number(m, arguments, node)
+    if isinstance(given, int) or (isinstance(given, str) and given.isdecimal() and len(given) < MAX_PARSED_DIGITS):
+        return Const(int(given))
+    return _number(m, arguments, node)
 
 
 @HANDLERS.models("float", "round", "complex")

@@ -85,8 +85,8 @@ def _check_known_function(m: Machine, name: str, arguments: Arguments, node: Nod
     given = arguments.all
     package, _, last = name.rpartition(".")
     first = options(m.narrow(given[0]))
-    if name in proxies.FIRST_PLAIN_ARGUMENT and _has_old_parser(m):
-        _check_plain_arguments(m, name, arguments, proxies.FIRST_PLAIN_ARGUMENT[name], node)
+    if name in operations.FIRST_PLAIN_ARGUMENT and _has_old_parser(m):
+        _check_plain_arguments(m, name, arguments, operations.FIRST_PLAIN_ARGUMENT[name], node)
     elif name in operations.FUNCTIONS_TAKING_SIZES:
         _check_sizes(m, name, arguments, node)
     elif name in proxies.COPYING_DATA:
@@ -98,7 +98,7 @@ def _check_known_function(m: Machine, name: str, arguments: Arguments, node: Nod
     elif name == "copy.deepcopy":  # The Proxy of an attribute has no node of its own to copy.
         read = (v for v in _inside(m, given[:1]) if isinstance(v, Traced) and v.op is Op.ATTRIBUTE)
         reject(m, Obstacle.LIBRARY_CALL, name, read, node)
-    elif package == "torch.Tensor" and last not in proxies.TENSOR_METHODS_IN_PYTHON:
+    elif package == "torch.Tensor" and last not in operations.TENSOR_METHODS_IN_PYTHON:
         reject(m, Obstacle.LIBRARY_CALL, name, first, node)
     elif name in proxies.CHECKS:
         reject(m, Obstacle.ASSERT, name, first, node)
@@ -124,10 +124,10 @@ def _check_known_function(m: Machine, name: str, arguments: Arguments, node: Nod
 
 def check_tensor_method(m: Machine, name: str, arguments: Arguments, node: Node) -> None:
     """A method of a tensor that is not traced."""
-    if name in proxies.METHODS_TAKING_NO_TENSOR and _has_old_parser(m):
+    if name in operations.METHODS_TAKING_NO_TENSOR and _has_old_parser(m):
         if name != "view" or [type(each) for each in arguments.all] != [Traced]:
             reject(m, Obstacle.CONCRETE_TENSOR, name, _inside(m, arguments.all), node)
-    elif name in proxies.METHODS_REFUSING_SIZES:
+    elif name in operations.METHODS_REFUSING_SIZES:
         _check_sizes(m, name, arguments, node)
     elif name == "new_tensor" and arguments.all:
         _check_copy(m, name, arguments, node)
@@ -195,7 +195,7 @@ def _check_copy(m: Machine, name: str, arguments: Arguments, node: Node) -> None
 
 
 def _has_old_parser(m: Machine) -> bool:
-    return m.symbols.project.environment(m.frame.scope).torch_version < proxies.PARSES_PROXIES_SINCE
+    return m.symbols.project.environment(m.frame.scope).torch_version < operations.PARSES_PROXIES_SINCE
 
 
 def _check_plain_arguments(m: Machine, name: str, arguments: Arguments, first: int, node: Node) -> None:

@@ -14,9 +14,8 @@ from fxlint.trace.arguments import unstorable
 from fxlint.trace.record import Frame, Obstacle, Rejection
 from fxlint.trace.values import NONE, Arguments, Collection, Config, Module, Op, Tensor, Traced, is_none
 from fxlint.tracer import graph
-from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.machine import Habit, Machine, Node
 from fxlint.tracer.placeholders import setting
-from fxlint.tracer.real.behaviour import Habit
 
 
 def is_whole_model(m: Machine) -> bool:

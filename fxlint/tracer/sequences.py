@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 
+from fxlint.budget import MAX_UNKNOWN_KEYS, MAX_UNROLLED, MAX_UNROLLED_SETTINGS
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
@@ -31,10 +32,7 @@ from fxlint.trace.values import (
     text_of,
 )
 from fxlint.tracer import environ, graph, hierarchy, operators, placeholders, rejections
-from fxlint.tracer.machine import MAX_UNROLLED, Machine, Node
-
-_MAX_UNKNOWN_KEYS = 8
-"""The entries under unknown keys that are kept apart, if they hold modules or traced values."""
+from fxlint.tracer.machine import Machine, Node
 
 
 def tuple_of(*values: Value) -> Collection:
@@ -89,7 +87,7 @@ def loop(
 
 def _is_long_and_alike(entries: Sequence[Entry]) -> bool:
     """Whether one pass would show all that a pass for each entry does."""
-    return len(entries) > 4 and all(
+    return len(entries) > MAX_UNROLLED_SETTINGS and all(
         isinstance(entry.value, (Const, Config)) and not text_of(entry.value) for entry in entries
     )
 
@@ -186,7 +184,7 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
     def put(base: Value) -> Value:
         if isinstance(base, Traced):
             m.demand(Need.ITEM_ASSIGNMENT, base, node, node)
-            if m.fakes_tensors:
+            if m.tracing and not m.has(Need.ITEM_ASSIGNMENT):
                 graph.add_node(m, Op.METHOD, "setitem", Arguments([base, index, value], {}), node, Kind.OTHER)
         elif isinstance(base, Tensor):
             rejections.check_tensor_index(m, index, node, value)
@@ -244,7 +242,7 @@ def _slot_of(m: Machine, entries: list[Entry], key: Value) -> int | None:
 def collapse_unknown_keys(m: Machine, collection: Collection) -> None:
     """Each write under an unknown key could be the one that a read finds, so keeping all would multiply conditions."""
     unknown = [entry for entry in collection.entries if not isinstance(entry.key, Const)]
-    if len(unknown) > (1 if all(is_data(entry.value) for entry in unknown) else _MAX_UNKNOWN_KEYS):
+    if len(unknown) > (1 if all(is_data(entry.value) for entry in unknown) else MAX_UNKNOWN_KEYS):
         known = [entry for entry in collection.entries if isinstance(entry.key, Const)]
         collection.entries = [*known, m.collapsed(unknown)]
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from fxlint.knowledge import libraries, proxies, train_pipeline
+from fxlint.knowledge import libraries, proxies
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.trace.values import Arguments, Const, Module, Partial, Traced, options
 from fxlint.tracer import graph, hierarchy, placeholders, rejections
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.machine import Habit, Machine, Node
 
 _CALL = ".__call__"
 
@@ -31,7 +30,7 @@ def result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value | N
 
 
 def call(m: Machine, transform: str, arguments: Arguments, node: Node) -> Value:
-    if m.tracing and not m.probing and not is_traced_through(m, transform):
+    if m.tracing and not m.probing and not m.given_tracer.traces_through(m, transform):
         rejections.check_transformed(m, transform, arguments, node)
         for option in options(arguments.all[0]) if arguments.all else ():
             if isinstance(option, Traced):  # A list of Proxies is refused as well.
@@ -42,7 +41,7 @@ def call(m: Machine, transform: str, arguments: Arguments, node: Node) -> Value:
 def decorating(m: Machine, function: Function) -> str | None:
     for decorator in getattr(function.node, "decorator_list", ()):
         name = m.symbols.library_name(decorator.func if isinstance(decorator, ast.Call) else decorator, function.scope)
-        if name in proxies.TRANSFORMS and not is_traced_through(m, name):
+        if name in proxies.TRANSFORMS and not m.given_tracer.traces_through(m, name):
             return name
     return None
 
@@ -51,22 +50,15 @@ def of_module(m: Machine, module: Module, *, is_entered: bool) -> str | None:
     """`Module.compile` does not get in the way of a leaf. A constructor is not run only to ask."""
     if module.library == libraries.COMPILED_MODULE:
         return None if _is_the_pipelines_leaf(m, module) else "torch.compile"
-    if is_entered and libraries.COMPILED_CALL in module.attrs and not is_traced_through(m, "torch.compile"):
+    if is_entered and libraries.COMPILED_CALL in module.attrs and not m.given_tracer.traces_through(m, "torch.compile"):
         return "torch.compile"
     forward = module.cls.method("forward") if is_entered and module.cls else None
     return decorating(m, forward) if forward else None
 
 
-def is_traced_through(m: Machine, transform: str) -> bool:
-    """Newer train pipelines let the tracer into compiled code, and torch.export does so for every transform."""
-    if transform != "torch.compile" or not m.has(Habit.BATCH_IS_ONE_PROXY):
-        return m.fakes_tensors
-    return m.symbols.project.environment(m.frame.scope).torchrec_version >= train_pipeline.TRACES_COMPILED_CODE_SINCE
-
-
 def original_of(m: Machine, module: Module) -> Value | None:
     """What the tracer enters in place of a compiled module."""
-    is_entered = module.library == libraries.COMPILED_MODULE and is_traced_through(m, "torch.compile")
+    is_entered = module.library == libraries.COMPILED_MODULE and m.given_tracer.traces_through(m, "torch.compile")
     return hierarchy.stored(m, module, "_orig_mod") if is_entered and not _is_the_pipelines_leaf(m, module) else None
 
 

@@ -8,8 +8,7 @@ from fxlint.trace.record import TypeTest
 from fxlint.trace.types import class_name, matches_when_running
 from fxlint.trace.values import Instance, Module, Traced, text_of
 from fxlint.tracer import hierarchy
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.machine import Habit, Machine, Node
 
 
 def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> Value:
@@ -24,15 +23,7 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
             option.varies = True
         key = ("isinstance", *map(class_name, classes))
         running = m.fact(option, key) if matches is None else ALWAYS if matches else NEVER
-        if (
-            m.fakes_tensors
-            or not isinstance(option, Traced)
-            or (option.hint and option.hint.is_container and not option.certain)
-        ):
-            return running
-        if any(class_name(cls) == "Proxy" for cls in classes):
-            return m.conditions.either(running, m.while_tracing)
-        return m.conditions.without(running, m.while_tracing) if running else NEVER
+        return m.given_tracer.is_instance(m, option, classes, running) if isinstance(option, Traced) else running
 
     return m.boolean(m.where(value, test))
 
@@ -53,8 +44,7 @@ def _would_pass(m: Machine, value: Traced, classes: list[Value], matches: bool |
 def has(m: Machine, value: Value, name: Value) -> Condition:
     text = text_of(name)
     if isinstance(value, Traced):
-        running = m.fact(value, ("has", text))
-        return running if m.fakes_tensors else m.conditions.either(m.while_tracing, running)
+        return m.given_tracer.has_attribute(m, m.fact(value, ("has", text)))
     if isinstance(value, Instance) and text:
         if held := hierarchy.stored(m, value, text):
             return m.present(held)

@@ -1,12 +1,8 @@
 """The real tracers that fxlint imitates. To add one, add a file that has its name and defines `TRACER`."""
 
-from __future__ import annotations
-
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from fxlint.tracer.real.behaviour import Tracer
+from fxlint.tracer.machine import Tracer
 
 
 def tracer_named(name: str) -> Tracer:

@@ -1,12 +1,13 @@
 """`torch.fx.symbolic_trace`."""
 
 from fxlint.trace.values import Module
-from fxlint.tracer.machine import Machine
-from fxlint.tracer.real.behaviour import KINDS, Habit, Tracer
+from fxlint.tracer.machine import Habit, Machine
+from fxlint.tracer.paths import KINDS
+from fxlint.tracer.proxy_tracer import ProxyTracer
 from fxlint.tracers import Traits
 
 
-class SymbolicTrace(Tracer):
+class SymbolicTrace(ProxyTracer):
     traits = Traits("fx", "torch.fx", runs_graph=True, takes_concrete_args=True)
     precision = KINDS
 

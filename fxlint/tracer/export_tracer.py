@@ -1,0 +1,254 @@
+"""How torch.export captures a model. A tracer that is built on it derives from `ExportTracer`.
+
+It runs `forward` on *fake tensors*, which have sizes and types and no data. So every operation on one is a node, as
+under fx, but a question about its size has a real answer, and only a question about its data stops the capture:
+
+    if x.size(0) > 1: ...           # concrete
+    if x.sum() > 0: ...             # stops
+    for row in x[x > 0]: ...        # stops: the mask is a *selection*, so data decide the number of rows
+
+There are no leaves, and `fx.wrap` does nothing. A *mark* notes what was done to a module or weight before the capture.
+"""
+
+import ast
+from functools import partial
+from math import prod
+
+from fxlint.budget import MAX_UNROLLED
+from fxlint.knowledge import libraries, operations, pipelining, proxies
+from fxlint.knowledge.operations import Kind
+from fxlint.program.definitions import Function, Value
+from fxlint.program.hints import read_hint
+from fxlint.source import syntax
+from fxlint.trace import elements, tree
+from fxlint.trace.record import Need
+from fxlint.trace.staging import Mark, Rebinding, Treatment, given_for
+from fxlint.trace.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Arguments,
+    Collection,
+    Config,
+    Const,
+    Entry,
+    Method,
+    Module,
+    Op,
+    Parameter,
+    Tensor,
+    Traced,
+    guarded,
+    is_none,
+    leaves,
+    options,
+)
+from fxlint.tracer import attributes, functions, graph, hierarchy, sequences
+from fxlint.tracer.machine import Habit, Machine, Node, Tracer
+from fxlint.tracer.paths import ROUTES
+from fxlint.tracer.placeholders import setting
+
+EXPORT_HABITS = frozenset({Habit.SEES_INTO_AUTOGRAD})
+_ROW_COUNTS = ("numel", "nelement", "size", "shape")
+
+
+class ExportTracer(Tracer):
+    """It shares no summaries, since it matters which layer and which weight each node uses."""
+
+    precision = ROUTES
+    refusals = frozenset({Need.TRUTH, Need.INDEX, Need.NUMBER, Need.LENGTH, Need.ITERATION, Need.STAR})
+    longest_range = MAX_UNROLLED
+
+    def call_root(self, m: Machine, root: Module, forward: Function, node: Node) -> Value:
+        arguments, missing = Arguments([root], {}, _example(m).open), partial(self.input, m, node=node)
+        return functions.invoke(m, forward, arguments, node, entered=True, missing=missing)
+
+    def input(self, m: Machine, parameter: ast.arg, default: Value | None, node: Node) -> Value:
+        example = _example(m)
+        function = m.frame.function  # A Sequential has none.
+        given = given_for(example, function.node.args, parameter.arg) if function else example.get(0, parameter.arg)
+        hint = read_hint(m.symbols, parameter.annotation, m.frame.scope)
+
+        def faked(value: Value | None) -> Value:
+            if isinstance(value, Collection):
+                return Collection(value.type, [entry._replace(value=faked(entry.value)) for entry in value.entries])
+            if isinstance(value, Const):
+                return value
+            tensor = graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node, Kind.TENSOR)
+            tensor.target = value
+            if not isinstance(value, Tensor) and hint and hint.kind is not Kind.TENSOR:
+                tensor.certain = False
+                graph.typed(tensor, hint)
+            return tensor
+
+        if isinstance(given, (Tensor, Collection, Const)):
+            return faked(given)
+        if given is None and default and not (example.open and is_none(default)):
+            return default
+        if hint and hint.is_plain:
+            return default or setting(m, hint, None, node)
+        if given is None and default:
+            return m.any_of([NONE, faked(None)])
+        return Config(hint) if hint and hint.cls and hint.cls.is_module else faked(given)
+
+    def end(self, m: Machine, *, is_part: bool) -> None:
+        for mark in m.marks:
+            m.events.add(mark)
+
+    def traces_through(self, m: Machine, transform: str) -> bool:
+        return True
+
+    def note_node(self, node: Traced) -> None:
+        node.selection = elements.selection_behind(node)
+
+    def attribute(self, m: Machine, value: Traced, name: str, node: Node) -> Value | None:
+        return _answer(m, value, name, Arguments([], {}), node) if pipelining.is_concrete(name) else None
+
+    def call_method(self, m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Value | None:
+        first = options(receiver)[-1]
+        if not isinstance(first, Traced):
+            return None
+        if pipelining.is_concrete(name) or (name == "type" and not arguments.all):
+            return _answer(m, first, name, arguments, node)
+        if name == "tolist":
+            number = graph.add_node(m, Op.METHOD, name, Arguments([receiver], {}), node, Kind.NUMBER)
+            return Collection("list", [Entry(number, repeated=True)], m.site(node))
+        return receiver if name == "contiguous" and first.op is Op.INPUT else None
+
+    def call_library(self, m: Machine, name: str, arguments: Arguments, node: Node) -> Value | None:
+        package, _, last = name.rpartition(".")
+        first = arguments.all[0] if arguments.all else NONE
+        if name.startswith("torch.") and (last in proxies.FALSE_WHILE_TRACING or last in proxies.TRUE_WHILE_TRACING):
+            return Const(m.tracing and last in pipelining.TRUE_WHILE_EXPORTING)
+        if name in pipelining.CLOCKS:
+            return Config(plain=True, volatile=name)
+        if last.startswith("has_torch_function"):
+            return FALSE
+        if package.startswith("torch.nn.utils") and last == "spectral_norm":
+            _mark(m, first, Treatment.SPECTRAL_NORM, node)
+        if name == "torch.nn.Parameter" and not m.tracing:
+            return _parameter(m, arguments, node)
+        if last == "from_pretrained" and libraries.is_module_class(package):
+            layer = Module(None, package, m.site(node))
+            _freeze_unless(m, layer, _negated(arguments.get(1, "freeze") or TRUE), node)
+            return layer
+        if package == "torch" and last in operations.FACTORIES:
+            return _made(m, name, arguments, node)
+        if package == "torch" and arguments.positional and last != "is_tensor":
+            return self.call_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
+        return None
+
+    def stops_at(self, need: Need, value: Traced) -> bool:
+        if need in (Need.LENGTH, Need.ITERATION, Need.STAR):
+            return value.selection is not None and value.kind is Kind.TENSOR
+        return value.kind in (Kind.TENSOR, Kind.NUMBER) or (value.kind is Kind.UNKNOWN and value.op is not Op.MODULE)
+
+    def call_module(self, m: Machine, module: Module, arguments: Arguments, node: Node) -> Value | None:
+        if not m.tracing:
+            _mark(m, module, Treatment.RUN, node)
+        elif module.library == "torch.nn.Identity" and arguments.positional:
+            return arguments.positional[0]
+        return None
+
+    def call_builtin_method(self, m: Machine, method: Method, arguments: Arguments, node: Node) -> Value | None:
+        _note_treatment(m, method.receiver, method.name, arguments, node)
+        if not (isinstance(method.receiver, Module) and method.name in ("parameters", "named_parameters")):
+            return None
+        every = Parameter()  # One stands for all.
+        every.holder = (method.receiver, tree.ANY_NAME)
+        element = every if method.name == "parameters" else sequences.tuple_of(Config(plain=True), every)
+        return Collection("iterator", [Entry(element, repeated=True)], m.site(node))
+
+    def read(self, m: Machine, held: Value, name: str, node: Node) -> Value:
+        """A buffer becomes a node, as a parameter does, and each such node says which one it is."""
+
+        def as_read(value: Value) -> Value:
+            if not (isinstance(value, Parameter) or (isinstance(value, Tensor) and value.is_buffer)):
+                return value
+            read = graph.parameter_node(m, name, node)
+            read.target = value
+            return read
+
+        return m.join((when, as_read(option)) for when, option in guarded(held))
+
+    def module_attribute(self, m: Machine, module: Module, name: str, node: Node) -> Value | None:
+        if name in pipelining.BACKWARD_HOOKS:
+            return Method(module, name)
+        if not attributes.is_layer_weight(module, name):
+            return None
+        module.attrs[name] = weight = Parameter()
+        weight.holder = (module, name)
+        return self.read(m, weight, name, node) if m.tracing else weight
+
+    def assign(self, m: Machine, base: Value, name: str, value: Value, node: Node) -> bool:
+        if isinstance(base, Parameter):
+            _note_treatment(m, base, name, Arguments([value], {}), node)
+        if not isinstance(base, Module):
+            return False
+        if isinstance(value, Parameter) and value.holder:
+            _mark(m, value, Treatment.TIED, node)
+        held = hierarchy.stored(m, base, name)
+        buffers = [each for each in options(held) if isinstance(each, Tensor) and each.is_buffer] if held else []
+        if buffers and m.tracing and not isinstance(syntax.statement_of(m.frame.scope.file, node), ast.AugAssign):
+            m.events.add(Rebinding(m.site(node), buffers[0], value))
+        return bool(buffers) and m.tracing
+
+
+def _example(m: Machine) -> Arguments:
+    return m.staging.example if m.staging else Arguments([], {}, open=True)
+
+
+def _mark(m: Machine, subject: Value, treatment: Treatment, node: Node) -> None:
+    m.marks += [Mark(m.site(node), each, treatment) for each in options(subject)]
+
+
+def _answer(m: Machine, tensor: Traced, name: str, arguments: Arguments, node: Node) -> Value:
+    asked = tuple(each.value if isinstance(each, Const) else each for each in arguments.all)
+    if not (tensor.selection and name in _ROW_COUNTS and asked in ((), (0,))):
+        return m.memo.setdefault((tensor, name, asked), Config(plain=True))
+    rows = graph.add_node(m, Op.METHOD, "size", Arguments([tensor], {}), node, Kind.NUMBER)
+    if asked or name not in ("size", "shape"):
+        return rows
+    shape = Config(plain=True)
+    shape.derived["item", 0] = rows
+    return shape
+
+
+def _made(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    if m.tracing:
+        return graph.add_node(m, Op.FUNCTION, name, arguments, node, Kind.TENSOR)
+    tensor, sizes = Tensor(m.site(node)), [leaf for each in arguments.positional for leaf in leaves(each)]
+    known = [each.value for each in sizes if isinstance(each, Const) and isinstance(each.value, int)]
+    if name.rpartition(".")[2] in operations.FILLING_FACTORIES and len(known) == len(sizes) and not arguments.open:
+        m.memo[tensor, "numel"] = Const(prod(known))
+    return tensor
+
+
+def _parameter(m: Machine, arguments: Arguments, node: Node) -> Parameter:
+    parameter, size = Parameter(), m.memo.get((arguments.get(0, "data"), "numel"))
+    parameter.size = size.value if isinstance(size, Const) and isinstance(size.value, int) else None
+    _freeze_unless(m, parameter, arguments.get(1, "requires_grad") or TRUE, node)
+    return parameter
+
+
+def _negated(flag: Value) -> Value:
+    return Const(not flag.value) if isinstance(flag, Const) else flag
+
+
+def _freeze_unless(m: Machine, subject: Value, is_trained: Value, node: Node) -> None:
+    """What may be frozen counts as frozen."""
+    if not (isinstance(is_trained, Const) and is_trained.value):
+        _mark(m, subject, Treatment.FROZEN, node)
+
+
+def _note_treatment(m: Machine, subject: Value, name: str, arguments: Arguments, node: Node) -> None:
+    """`name` is a method of a module or parameter, or an attribute that is given the one argument."""
+    flag = arguments.all[0] if arguments.all else TRUE
+    if name in ("requires_grad", "requires_grad_"):
+        _freeze_unless(m, subject, flag, node)
+    elif name == "eval" or (name == "train" and isinstance(flag, Const) and not flag.value):
+        _mark(m, subject, Treatment.IN_EVAL_MODE, node)
+    elif name in pipelining.BACKWARD_HOOKS:
+        _mark(m, subject, Treatment.BACKWARD_HOOK, node)
+    elif name == "load_state_dict":
+        _mark(m, subject, Treatment.RUN, node)
