@@ -29,6 +29,10 @@ MAX_ENTRY_BYTES = 2 * 2**20
 
 MAX_GUESSES = 4
 """In one search for a configuration that meets a condition. Past it, the condition counts as possible."""
+WEIGHT_OF_KINDS = 16
+"""What one construct may add to the weight of a condition. Past it, one variable stands for the condition."""
+WEIGHT_OF_ROUTES = 48
+"""The same where routes from the batch are followed, since a verdict on a lookup turns on finer conditions."""
 MAX_INHERITED_WEIGHT = 40
 """The weight of the path on which a function is entered. Past it, one variable stands for that path."""
 MAX_WEIGHT_OF_DATA = 4

@@ -1,11 +1,22 @@
-"""Conditions on configuration, as reduced binary decision diagrams.
+"""Conditions on a model's configuration, as reduced, ordered binary decision diagrams.
 
-The tracer runs both arms of a branch that it cannot settle, each under its condition. Equal conditions
-are equal integers, so "can these two calls both happen?" costs no enumeration of paths.
-The lowest bit of a condition negates the node that the other bits number, which makes negation free.
+A *variable* is one question that the source leaves open, such as "is `bias` true?". A *literal* is a variable or its
+negation, and a *condition* is any Boolean function of variables. A *node* tests one variable, and leads to one
+condition where that is false and another where it is true. Newer variables are tested first, so entering a branch adds
+one node on top of the path. Nodes are shared, which makes equal conditions equal integers. The lowest bit negates the
+node that the other bits number. The *weight* of a condition is the number of its tests when written out as a tree.
 
-A condition that grows too intricate is *blurred*: one new variable stands for it. Tracing goes on cheaply, and may
-then take paths that no configuration takes. `is_feasible` puts the exact conditions back before anything is reported.
+    if bias: y = f(x)                  # runs under `bias`
+    if norm and not bias: y = g(x)     # runs under both(norm, negate(bias))
+
+`meet` says that the two calls never both happen, without listing the four configurations.
+
+Diagrams can grow exponentially, so a heavy condition is *abstracted*: a new variable stands for it, and the condition
+is kept as that variable's *meaning*. With `v` for `norm and not bias`, `meet(v, bias)` is true, so the tracer may
+follow a path that no configuration takes. It never misses one. Before a finding is reported, `is_feasible` searches
+for a configuration with the meanings put back: `v` forces `not bias`, which refutes `both(v, bias)`.
+
+Each step of an operation that has not been taken before is charged to the budget.
 """
 
 from __future__ import annotations
@@ -20,6 +31,7 @@ Variable = int
 NEVER: Condition = 0
 ALWAYS: Condition = 1
 _BATCH = 32
+"""The steps that are charged at once, which spares a call for each."""
 
 
 def variable_of(literal: Condition) -> Variable:
@@ -27,6 +39,8 @@ def variable_of(literal: Condition) -> Variable:
 
 
 class Conditions:
+    """The diagrams of one trace, and the budget of the work on it."""
+
     def __init__(self) -> None:
         self.budget = Budget()
         self.nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER), (-1, ALWAYS, ALWAYS)]
@@ -35,7 +49,7 @@ class Conditions:
         self._conjunctions: dict[int, Condition] = {}
         self._meetings: dict[int, bool] = {}
         self.weights = [0]
-        self._blurs: dict[Condition, Condition] = {}
+        self._abstractions: dict[Condition, Condition] = {}
         self._meanings: dict[Variable, Condition | Callable[[], Condition]] = {}
         self._projections: dict[frozenset[Variable], dict[Condition, Condition]] = {}
         self._forced: dict[Condition, list[Condition] | None] = {}
@@ -49,26 +63,28 @@ class Conditions:
         return self._node(len(self.weights), NEVER, ALWAYS)
 
     def blurred(self, exact: Condition) -> Condition:
-        """One test that stands for a condition."""
+        """The literal that abstracts a condition. It is the same each time."""
         if self.weight(exact) <= 1:
             return exact
-        if exact & ~1 not in self._blurs:
-            self._blurs[exact & ~1] = self.standing_for(exact & ~1)
-        return self._blurs[exact & ~1] ^ (exact & 1)
+        if exact & ~1 not in self._abstractions:
+            self._abstractions[exact & ~1] = self.standing_for(exact & ~1)
+        return self._abstractions[exact & ~1] ^ (exact & 1)
 
     def standing_for(self, meaning: Condition | Callable[[], Condition]) -> Condition:
+        """A new variable with a meaning, which may be worked out only when a search needs it."""
         literal = self.fresh()
         self._meanings[variable_of(literal)] = meaning
         return literal
 
     def meaning(self, variable: Variable) -> Condition:
-        """The exact condition behind a blurred variable."""
+        """The exact condition behind an abstract variable."""
         found = self._meanings[variable]
         if callable(found):
             found = self._meanings[variable] = found()
         return found
 
     def is_blur(self, variable: Variable) -> bool:
+        """Whether a variable is abstract."""
         return variable in self._meanings
 
     def weight(self, condition: Condition) -> int:
@@ -79,6 +95,7 @@ class Conditions:
         return condition ^ 1
 
     def both(self, a: Condition, b: Condition) -> Condition:
+        """The conjunction."""
         if a > b:
             a, b = b, a
         if a <= ALWAYS or a == b:
@@ -137,6 +154,7 @@ class Conditions:
         return not self.meet(a, b ^ 1)
 
     def choice(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
+        """The condition that is `then` where a test holds, and `otherwise` where it does not."""
         if test <= ALWAYS or then == otherwise:
             return then if test else otherwise
         if then <= ALWAYS and otherwise <= ALWAYS:
@@ -148,6 +166,7 @@ class Conditions:
         return self.either(self.both(test, then), self.both(test ^ 1, otherwise))
 
     def variables(self, condition: Condition) -> Iterator[Variable]:
+        """The variable of each node of a condition."""
         pending, seen = [condition >> 1], {0}
         for index in pending:
             if index not in seen:
@@ -157,7 +176,7 @@ class Conditions:
                 yield variable
 
     def is_feasible(self, condition: Condition) -> bool:
-        """Whether a condition can hold, with each blurred part taken for what it stands for."""
+        """Whether a condition can hold, with each abstract variable taken for its meaning."""
         return self.demands(condition, frozenset()) != NEVER
 
     def demands(self, condition: Condition, variables: frozenset[Variable]) -> Condition:
@@ -165,8 +184,10 @@ class Conditions:
         if condition <= ALWAYS:
             return condition
         if condition not in self._forced:
-            is_blurred = not self._meanings.keys().isdisjoint(self.variables(condition))
-            self._forced[condition] = _Search(self).forced(condition) if is_blurred else []
+            tested = list(self.variables(condition))
+            self.budget.spend(len(tested))
+            is_exact = self._meanings.keys().isdisjoint(tested)
+            self._forced[condition] = [] if is_exact else _Search(self).forced(condition)
         forced = self._forced[condition]
         if forced is None or not variables:
             return NEVER if forced is None else ALWAYS
@@ -177,7 +198,9 @@ class Conditions:
     def _projected(
         self, whole: Condition, variables: frozenset[Variable], done: dict[Condition, Condition]
     ) -> Condition:
+        """A condition with all other variables quantified away."""
         if whole not in done:
+            self.budget.spend(1)
             variable, low, high = self.nodes[whole]
             low, high = self._projected(low, variables, done), self._projected(high, variables, done)
             done[whole] = self._node(variable, low, high) if variable in variables else self.either(low, high)
@@ -199,7 +222,7 @@ class _Search:
     """Looks for one configuration that satisfies a condition, which is far cheaper than working out all.
 
     Each guess has a bit, and all that follows from a guess carries that bit. So a dead end tells which guesses led to
-    it, and the others are not tried again.
+    it, and the others are not tried again. A *goal* is a condition that must hold, with the bits that demand it.
     """
 
     def __init__(self, conditions: Conditions) -> None:
@@ -230,6 +253,7 @@ class _Search:
                     goal, reasons = high if value else low, reasons | because
                 if goal == NEVER:
                     return reasons
+            conditions.budget.spend(len(goals))
             goals = waiting
         if not goals or self._guesses >= MAX_GUESSES:
             return None
@@ -246,10 +270,11 @@ class _Search:
         return blamed
 
     def _choose(self, variable: Variable, value: bool, reasons: int) -> list[tuple[Condition, int]]:
-        """Returns what the choice demands in turn."""
+        """The goals that follow from giving a variable a value."""
         self._chosen[variable] = value, reasons
-        is_blur = self._conditions.is_blur(variable)
-        return [(self._conditions.meaning(variable) ^ (not value), reasons)] if is_blur else []
+        if not self._conditions.is_blur(variable):
+            return []
+        return [(self._conditions.meaning(variable) ^ (not value), reasons)]
 
 
 class Translation:
@@ -267,6 +292,7 @@ class Translation:
         plain = condition & ~1
         done = self._done.get(plain)
         if done is None:
+            self.target.budget.spend(1)
             variable, low, high = self.source.nodes[plain]
             low, high = self(low) if low > ALWAYS else low, self(high) if high > ALWAYS else high
             done = self._done[plain] = self.target.choice(self.variable(variable), high, low)

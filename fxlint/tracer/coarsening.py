@@ -1,9 +1,21 @@
-"""Keeps down the number of options that a value has. Options are pooled by kind, and none is dropped."""
+"""Keeps down the number of options that a value has, which each flag could otherwise double.
+
+An *option* is one of the values of an `Either`, with its condition. To *pool* options is to put one in their place that
+stands for any of them, under the union of their conditions. Options are pooled only with others of their *likeness*,
+so none is dropped, None stays None, and a Proxy stays a Proxy.
+
+    y = None
+    if self.a: y = x.relu()      # 2 options
+    if self.b: y = x.tanh()      # 3 options
+    if self.c: y = x.exp()       # 4 are too many: None, and one CHOICE node of the three tensors
+
+A later `y.sum()` is then recorded once, and `y is None` is still known exactly. Past `MAX_SETTINGS` options, constants,
+collections and torch's layers are pooled too. That forgets what a test could have told, so it is counted.
+"""
 
 from __future__ import annotations
 
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS, MAX_OPTIONS, MAX_ROUTES, MAX_SETTINGS, MAX_WEIGHT_OF_DATA
 from fxlint.knowledge.operations import Kind
@@ -25,15 +37,13 @@ from fxlint.trace.values import (
     may_be_none,
     options,
 )
-
-if TYPE_CHECKING:
-    from fxlint.tracer.machine import Machine
+from fxlint.tracer.paths import Paths
 
 Options = list[tuple[Condition, Value]]
 
 
-def pooled(m: Machine, found: Options) -> Options:
-    """Each value once. Where that leaves many, one option for all that behave alike, so that steps are not repeated."""
+def pooled(m: Paths, found: Options) -> Options:
+    """Some options with each value once, and with those of one likeness pooled if that leaves too many."""
     keys: list[object] = [(type(value.value), value.value) if type(value) is Const else value for _, value in found]
     count = len(set(keys))
     if count > MAX_OPTIONS:
@@ -51,7 +61,7 @@ def pooled(m: Machine, found: Options) -> Options:
     return [(reduce(m.conditions.either, (when for when, _ in pool)), _one_for_all(m, pool)) for pool in pools.values()]
 
 
-def stored_coarsely(m: Machine, value: Value, *, is_blind: bool) -> Value:
+def stored_coarsely(m: Paths, value: Value, *, is_blind: bool) -> Value:
     """What a summary that ends on the current path keeps of a value that it has stored in its caller's object."""
     value = m.narrow(value) if m.certain(m.present(value)) else value
     if is_blind and is_data(value) and not isinstance(value, (Const, Config)):
@@ -69,7 +79,7 @@ def as_setting(value: Value) -> Config | None:
     return Config(plain=all(each.plain for each in settings), nullable=any(map(may_be_none, cases)))
 
 
-def _lightened(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Value:
+def _lightened(m: Paths, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> Value:
     conditions = m.conditions
     if isinstance(value, Collection) and depth:
         value.entries = [
@@ -92,7 +102,7 @@ def _lightened(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) ->
 
 
 def _likeness(value: Value, count: int, keeps_routes: bool) -> object:
-    """None for a value that is like no other."""
+    """A key that is equal for the options that may be pooled, out of `count`. None for one that is like no other."""
     if isinstance(value, Traced):
         if (value.hint and value.kind is Kind.UNKNOWN) or (keeps_routes and not value.follows_lookup):
             return None
@@ -112,7 +122,8 @@ def _likeness(value: Value, count: int, keeps_routes: bool) -> object:
     return Unknown if isinstance(value, Unknown) else None
 
 
-def _one_for_all(m: Machine, pool: Options) -> Value:
+def _one_for_all(m: Paths, pool: Options) -> Value:
+    """The value that stands for a pool."""
     values = list(dict.fromkeys(value for _, value in pool))
     last = values[-1]
     if len(values) == 1 or all(
@@ -124,6 +135,8 @@ def _one_for_all(m: Machine, pool: Options) -> Value:
         choice.kind, choice.certain = last.kind, last.certain
         choice.follows_lookup = all(isinstance(value, Traced) and value.follows_lookup for value in values)
         return choice
+    if any(isinstance(value, (Const, Collection, Module)) for value in values):
+        m.approximate(f"the limit of {MAX_SETTINGS} options of one value")
     if isinstance(last, Collection):
         return _merged(m, [value for value in values if isinstance(value, Collection)])
     if isinstance(last, (Const, Config)):
@@ -136,7 +149,8 @@ def _one_for_all(m: Machine, pool: Options) -> Value:
     return last
 
 
-def _merged(m: Machine, collections: list[Collection]) -> Collection:
+def _merged(m: Paths, collections: list[Collection]) -> Collection:
+    """One collection for several: entry by entry if they have one known length, or else with one entry for all."""
     last, lengths = collections[-1], {len(collection.entries) for collection in collections}
     entries = [entry for collection in collections for entry in collection.entries]
     merged = Collection(last.type, [], last.site)

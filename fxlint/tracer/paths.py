@@ -2,7 +2,7 @@
 
 The *path* is the condition under which the current statement runs. Both arms of an undecided branch run in turn, and
 an assignment replaces a value only where the path holds. A *fact* is a variable that stands for one undecided question,
-so two tests of one setting agree. To *blur* a condition is to let one new variable stand for it.
+so two tests of one setting agree. To *abstract* a condition is to let one new variable stand for it.
 
     y = x                 # path: always    y is x
     if self.flag:         # the fact f: `self.flag` is true
@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from fxlint.budget import MAX_NESTED_COLLECTIONS, MAX_SETTINGS, MAX_UNROLLED
+from fxlint.budget import MAX_NESTED_COLLECTIONS, MAX_SETTINGS, MAX_UNROLLED, WEIGHT_OF_KINDS, WEIGHT_OF_ROUTES
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Variable, variable_of
 from fxlint.trace.values import (
@@ -45,14 +45,16 @@ class Precision(NamedTuple):
     follows_routes: bool
     """Whether it matters which node a value is, and not only what kind."""
     weight: int
-    """What one construct may add to the weight of a condition, before that is blurred."""
+    """What one construct may add to the weight of a condition, before that is abstracted."""
 
 
-KINDS = Precision(follows_routes=False, weight=16)
-ROUTES = Precision(follows_routes=True, weight=48)
+KINDS = Precision(follows_routes=False, weight=WEIGHT_OF_KINDS)
+ROUTES = Precision(follows_routes=True, weight=WEIGHT_OF_ROUTES)
 
 
 class Paths(ABC):
+    """The current path of one trace, and the operations on values that depend on it."""
+
     def __init__(self, precision: Precision) -> None:
         self.precision = precision
         self.conditions = Conditions()
@@ -124,6 +126,7 @@ class Paths(ABC):
         return narrowed(self.conditions, value, self.path if path is None else path)
 
     def join(self, results: Iterable[tuple[Condition, Value]]) -> Value:
+        """One value that is each result under its condition. The conditions exclude each other."""
         both, found = self.conditions.both, []
         for outer, value in results:
             if isinstance(value, Either):
@@ -159,7 +162,11 @@ class Paths(ABC):
         return Entry(self.typical(entries), self.typical(keys) if keys else None, when, True, entries[-1].site)
 
     def bounded(self, entries: list[Entry]) -> list[Entry]:
-        return entries if len(entries) <= MAX_UNROLLED else [self.collapsed(entries)]
+        """The entries, or one for all if there are too many."""
+        if len(entries) <= MAX_UNROLLED:
+            return entries
+        self.approximate(f"the limit of {MAX_UNROLLED} entries of one collection")
+        return [self.collapsed(entries)]
 
     def overwritten(self, old: Value | None, new: Value, alive: Condition) -> Value:
         """What a slot holds after an assignment on the current path, when `alive` are the paths that read it."""
@@ -176,11 +183,12 @@ class Paths(ABC):
         )
 
     def is_too_fine(self, condition: Condition, context: Condition = ALWAYS) -> bool:
+        """Whether a condition outweighs the one that it was built on by enough to be abstracted."""
         weights = self.conditions.weights
         return weights[condition >> 1] > self.precision.weight + weights[context >> 1]
 
     def some(self, a: Condition, b: Condition) -> Condition:
-        """Either condition, blurred where that is too intricate to keep."""
+        """Either condition, abstracted where that is too intricate to keep."""
         if not (a and b):
             return a or b
         result = self.conditions.either(a, b)
@@ -200,12 +208,13 @@ class Paths(ABC):
         return [*found, rest]
 
     def simplified(self, value: Value) -> Value:
-        """A value whose conditions are blurred, if they had grown too intricate."""
+        """A value whose conditions are abstracted, if they had grown too intricate."""
         if isinstance(value, Either) and any(self.is_too_fine(when, self.path) for when, _ in value.options):
             return self.blurred(value)
         return value
 
     def blurred(self, value: Value) -> Value:
+        """A value with the condition of each option abstracted."""
         if not isinstance(value, Either):
             return value
         shares = self.shares(self.conditions.blurred(when) for when, _ in value.options[:-1])
@@ -248,6 +257,7 @@ class Paths(ABC):
         return self.simplified(self.join(results))
 
     def branch(self, condition: Condition, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+        """The result of running each arm that the path allows. The path goes on where either arm ends."""
         entry = self.path
         taken = self.conditions.both(entry, condition)
         if taken == entry:
@@ -276,9 +286,11 @@ class Paths(ABC):
         if not isinstance(value, Collection):
             return value
         if not depth:
+            limit = f"the limit of {MAX_NESTED_COLLECTIONS} nested collections"
             if not is_data(value):
-                self.limits.append(f"the limit of {MAX_NESTED_COLLECTIONS} nested collections")
-            return Unknown("it is nested too deeply")
+                self.limits.append(limit)
+            return self.approximate(limit)
+        self.conditions.budget.spend(len(value.entries))
         entries = [
             Entry(self.snapshot(e.value, path, depth - 1), e.key, e.when, e.repeated, e.site)
             for e in value.entries
