@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
+from inspect import unwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -93,8 +94,7 @@ class Files:
 
     def paths_read(self) -> frozenset[Path]:
         """The files whose contents the answer that is being computed has read itself."""
-        content = Files._content.__wrapped__  # type: ignore[attr-defined]
-        return frozenset(Path(each.key[1][1]) for each in self.store.facts_read() if each.key[0] is content)
+        return frozenset(Path(each.key[1][1]) for each in self.store.facts_read() if each.key[0] is _CONTENT)
 
     def evict(self, share: float) -> int:
         """Drop the least recently used share of the trees, with all that rests on them. Returns how many."""
@@ -103,7 +103,7 @@ class Files:
     def forget_changed(self) -> None:
         """Take off the shelf whatever may quote a file as it no longer is."""
         if self._shelf:
-            self._shelf.forget([seen for name, seen in self._shelf.contents() if self._saved_content(name) != seen])
+            self._shelf.forget([each for each in self._shelf.contents() if self._saved_content(each.name) != each.digest])
 
     @answer
     def _parsed(self, name: str) -> SourceFile | SourceError:
@@ -127,7 +127,8 @@ class Files:
         except SourceError as error:
             found = _digest_of(name, b"\0" + str(error).encode())
         if self._shelf:
-            self._shelf.note_content(name, now if is_older_than(name, self._started_ns) else "", found)
+            mark = self._shelf.mark_of((_CONTENT, (self, name)), found)
+            self._shelf.note_content(name, now if is_older_than(name, self._started_ns) else "", found, mark)
         return found
 
     @observation
@@ -152,6 +153,9 @@ class Files:
     def _unsaved_search(self, root: Path) -> Words:
         """Apart from the saved files, so that a pass of `--fix` does not search them all again."""
         return Words({path: self.searchable(path) for path in map(Path, self._unsaved_versions(root))})
+
+
+_CONTENT = unwrap(Files._content)
 
 
 def _digest_of(name: str, data: bytes) -> str:

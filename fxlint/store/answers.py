@@ -45,12 +45,14 @@ class Answer:
 
 
 class Fact(Answer):
-    __slots__ = ("is_observation", "key")
+    __slots__ = ("is_observation", "key", "mark")
 
     def __init__(self, revision: int, key: Key, is_observation: bool) -> None:
         super().__init__(revision)
         self.key = key
         self.is_observation = is_observation
+        self.mark: int | None = None
+        """A hash of its key and value, once the shelf has needed one."""
 
 
 class Store:
@@ -190,7 +192,7 @@ class Store:
             made.reads, self.current = set(self.facts_read()), outer
         made = self._replaced(made)
         if shelf:
-            shelf.add(self, made)
+            shelf.add(made)
         return made
 
     def _computed(self, found: Answer, key: Key) -> Answer:
@@ -281,4 +283,5 @@ def _memoised(compute: F, refresh: Callable[[Store, Key, bool], Answer], variant
         store.current.reads.add(found)
         return found.value
 
+    vars(ask)["is_observation"] = variant if refresh is Store.current_fact else None
     return cast(F, ask)
