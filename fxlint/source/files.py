@@ -103,7 +103,9 @@ class Files:
     def forget_changed(self) -> None:
         """Take off the shelf whatever may quote a file as it no longer is."""
         if self._shelf:
-            self._shelf.forget([each for each in self._shelf.contents() if self._saved_content(each.name) != each.digest])
+            self._shelf.forget(
+                [each for each in self._shelf.contents() if self._saved_content(each.name) != each.digest]
+            )
 
     @answer
     def _parsed(self, name: str) -> SourceFile | SourceError:
