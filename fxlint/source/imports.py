@@ -6,15 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from fxlint.source.document import plain_line_ends
 from fxlint.source.files import Files
 from fxlint.store import answer, fact
 
-_IMPORT = re.compile(
-    r"(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]*(\([^)]*|(?:\\\r?\n|[^;\n])*)", re.M
-)
-_AFTER_IMPORT = re.compile(r"import(?:[ \t]*\([^)]*|[ \t](?:\\\r?\n|.)*)")
-"""A search for a fixed word skips the rest of a file far faster."""
-_NAME = re.compile(r"#.*|\bas\s+\w+|([\w.]+)")
+_KEYWORD = re.compile(r"import\b")
+_SOURCE = re.compile(r"\bfrom\b([\w.\s]*)$")
+_LISTED = re.compile(r"[ \t\f]*(?:\(((?:[^)#]+|#.*)*)|([^;#\n]*))")
+_NO_NAME = re.compile(r"#.*|\bas\s+\w+|[^\w.,*]")
 
 
 class ImportGraph:
@@ -40,7 +39,7 @@ class ImportGraph:
 
     @answer
     def imported_by(self, file: str) -> set[str]:
-        return {found for name in may_import(self._files, file) for found in self._files_for(name)}
+        return {found for name in _imported_names(self._files, file) for found in self._files_for(name)}
 
     def reachable_from(self, files: Iterable[str]) -> set[str]:
         """These files, and those that they import, directly or not."""
@@ -69,9 +68,21 @@ class ImportGraph:
 
 
 @fact
-def may_import(files: Files, file: str) -> frozenset[str]:
-    """Dotted names for absolute imports, and paths without a suffix for relative ones."""
-    return frozenset(_imported_names(files.searchable(Path(file)).decode(errors="replace"), file))
+def possible_imports(files: Files, path: Path) -> frozenset[tuple[int, str, str]]:
+    """The level, module and name of each import, and of prose that looks like one. `import a.b` has no name."""
+    text = plain_line_ends(files.searchable(path).decode(errors="replace")).replace("\\\n", " ")
+    found = set()
+    for keyword in _KEYWORD.finditer(text):
+        source = _SOURCE.search(text, text.rfind("\n", 0, keyword.start()) + 1, keyword.start())
+        listed = _LISTED.match(text, keyword.end())
+        assert listed
+        for name in filter(None, _NO_NAME.sub("", listed[1] or listed[2] or "").split(",")):
+            if source:
+                module = "".join(source[1].split())
+                found.add((len(module) - len(module.lstrip(".")), module.lstrip("."), name))
+            else:
+                found.add((0, name, ""))
+    return frozenset(found)
 
 
 def _closure(start: Iterable[str], neighbours: Callable[[str], set[str]]) -> set[str]:
@@ -88,13 +99,12 @@ def _module_path(file: str) -> str:
     return file.removesuffix(".py").removesuffix(os.sep + "__init__")
 
 
-def _imported_names(text: str, file: str) -> Iterator[str]:
-    statements = (text[text.rfind("\n", 0, at.start()) + 1 : at.end()] for at in _AFTER_IMPORT.finditer(text))
-    for dots, module, listed in (found for statement in statements for found in _IMPORT.findall(statement)):
-        for name in filter(None, _NAME.findall(listed)) if listed.strip() != "*" else [""]:
-            parts = list(filter(None, f"{module}.{name}".split(".")))
-            if dots:
-                package = os.path.normpath(os.path.join(file, *[os.pardir] * len(dots)))
-                yield from (os.path.join(package, *parts[:end]) for end in range(len(parts) + 1))
-            else:
-                yield from (".".join(parts[: end + 1]) for end in range(len(parts)))
+def _imported_names(files: Files, file: str) -> Iterator[str]:
+    """Dotted names for absolute imports, and paths without a suffix for relative ones."""
+    for level, module, name in possible_imports(files, Path(file)):
+        parts = [part for part in (*module.split("."), name) if part not in ("", "*")]
+        if level:
+            package = os.path.normpath(os.path.join(file, *[os.pardir] * level))
+            yield from (os.path.join(package, *parts[:end]) for end in range(len(parts) + 1))
+        else:
+            yield from (".".join(parts[: end + 1]) for end in range(len(parts)))
