@@ -1,41 +1,98 @@
-"""The settings that change what the analysis concludes."""
+"""The settings that change what the analysis concludes, and the record of a target."""
 
 import re
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
-from typing import Literal
 
-TracerChoice = Literal["auto", "torchrec", "fx", "stages"]
+AUTO = "auto"
 COMPILERS = ("script", "trace", "compile")
 REFERENCE = re.compile(r"(?:[^\W\d][\w.]*|[^:]+\.py):[^\W\d][\w.]*")
 """`package.module:Name` or `folder/file.py:Name`."""
+Definition = tuple[Path, str]
+"""A file and a name that it defines. The empty name stands for its top-level statements."""
 
 
 class Table(tuple[tuple[str, object], ...]):
-    """A table of the configuration, as pairs that can be hashed."""
+    """A table of the configuration, as pairs that can be hashed. `...` stands for a value that is not known."""
+
+
+_EMPTY = Table()
+
+
+class Provenance(Enum):
+    DECLARED = auto()
+    """The configuration lists it."""
+    DISCOVERED = auto()
+    """The project's code hands the model to a tracer."""
+    GUESSED = auto()
+    """Nothing is known to trace the model, so it is checked on its own."""
 
 
 @dataclass(frozen=True)
-class DeclaredTarget:
-    root: str
-    origin: Path
-    """The configuration file, from whose folder names are resolved."""
-    name: str | None = None
+class Target:
+    """A root model, a tracer and that tracer's settings, as plain data. See docs/targets.md for the settings.
+
+    `symbolic_trace(Wrapper(Net()).eval())` on line 9 of export.py gives the root "models:Wrapper", the arguments
+    `inner = "models:Net"`, the tracer "fx", `training=False`, the entry "symbolic_trace" and the place "export.py:9".
+    """
+
+    provenance: Provenance
+    file: Path
+    """Where it was seen. For a declared one this is the configuration, from whose folder names are resolved."""
+    root: str = ""
+    """A reference to a class or a function. Empty where it is not known, or is a library's container."""
+    arguments: Table = _EMPTY
     tracer: str | None = None
     """None takes the train pipeline for a model with a lookup, and fx for any other."""
-    arguments: tuple[tuple[str, object], ...] = ()
+    name: str = ""
+
     with_subclasses: bool = False
     training: bool | None = None
     leaf_names: tuple[str, ...] = ()
-    concrete_args: Table | tuple[str, ...] = ()
+    concrete_args: Table = _EMPTY
     environment: tuple[tuple[str, str], ...] = ()
     pipeline_postproc: bool | None = None
     apply_jit: bool = False
     split_spec: tuple[tuple[str, str], ...] | None = None
+    """None where the split points are not known."""
+
+    runs_graph: bool = False
+    """Whether the graph takes the model's place."""
+    traces_each_mode: bool = False
+    sets_torchrec_flag: bool = True
+    has_custom_forward: bool = False
+    """Whether a pipeline is given a `custom_model_fwd`."""
+
+    entry: str = ""
+    """The function or class that takes the model."""
+    place: str = ""
+    """The file and line of that call."""
+    builder: Definition | None = None
+    """The function that makes the model and hands it over."""
+    helpers: frozenset[Definition] = frozenset()
+    """The functions through which it does so."""
+    unresolved: str = ""
+    """Why it does not show how the model is really traced, as a clause."""
+    assumed: str = ""
+    """What was taken for granted to resolve it, as a clause."""
+
+    definitions: frozenset[Definition] = frozenset()
+    """The top-level definitions that it starts from: its root, the classes passed into that, and its builder."""
+    settles: frozenset[Definition] = frozenset()
+    """The classes that a resolved one holds, with their bases. They need no guess under its tracer."""
+
+    @property
+    def root_name(self) -> str:
+        return self.root.rpartition(":")[2]
+
+    @property
+    def call(self) -> str:
+        return f"{self.entry} at {self.place}"
 
     def references(self) -> list[str]:
         """The classes and functions that its arguments name."""
-        return [each for _, value in self.arguments for each in references_in(value)]
+        return references_in(self.arguments)
 
 
 def references_in(value: object) -> list[str]:
@@ -47,7 +104,7 @@ def references_in(value: object) -> list[str]:
 
 @dataclass(frozen=True)
 class AnalysisOptions:
-    tracer: TracerChoice = "auto"
+    tracer: str = AUTO
     torchrec_version: str | None = None
     """None takes it from the project's environment or pins, and only then from fxlint's interpreter."""
     python: Path | None = None
@@ -61,6 +118,6 @@ class AnalysisOptions:
     leaf_names: tuple[str, ...] = ()
     """Glob patterns for functions and module classes that the project's tracer treats as leaves."""
     torch_version: str | None = None
-    targets: tuple[DeclaredTarget, ...] = ()
+    targets: tuple[Target, ...] = ()
     compilers: tuple[str, ...] = ()
     """Those that a safe fix must keep working, besides the ones that the project is seen to use."""

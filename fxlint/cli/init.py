@@ -1,19 +1,19 @@
 """`fxlint init`."""
 
 import sys
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from fxlint.cli.options import config_options, settings_from, trust_option
 from fxlint.cli.streams import emit
 from fxlint.config import Settings, writing
+from fxlint.config.targets import table_of
+from fxlint.options import Target
 from fxlint.phrases import counted, shown
-
-if TYPE_CHECKING:
-    from fxlint.targets.proposals import Proposal
 
 _MAX_PLACES = 2
 
@@ -28,11 +28,13 @@ def init(hook: bool | None, accepts: bool | None, dry_run: bool, **options: Any)
     """Find the models that are traced below the working folder, and declare them as targets."""
     settings = settings_from(options)
     path, found = _configuration_file(settings), _proposals(settings)
-    for each in found:
-        _show(each)
+    for target, calls in found.items():
+        _show(target, calls)
     declared = {(target.root, target.tracer) for target in settings.analysis.targets}
-    new = [each for each in found if (each.table["root"], each.table["tracer"]) not in declared]
-    texts = [writing.target_text(path, each.table, _comments(each), not each.doubt) for each in new]
+    new = [each for each in found if (each.root, each.tracer) not in declared]
+    texts = [
+        writing.target_text(path, table_of(each), _comments(each, found[each]), not each.unresolved) for each in new
+    ]
     texts = [text for text in texts if not writing.has_text(path, text)]
     if dry_run:
         emit([[(row, "")] for text in texts for row in ("", *text.splitlines())])
@@ -50,44 +52,45 @@ def _configuration_file(settings: Settings) -> Path:
     return next(in_use, shared if shared.is_file() else settings.root / "fxlint.toml")
 
 
-def _proposals(settings: Settings) -> "list[Proposal]":
+def _proposals(settings: Settings) -> dict[Target, str]:
+    """Each target that could be declared, with the calls that it stands for."""
     from fxlint.checker import Checker
 
     unsaved = Path.cwd() / "fxlint init.py"
-    return Checker(replace(settings.analysis, targets=()), (), {unsaved: b""}).proposals(unsaved)
+    alike: dict[str, list[Target]] = {}
+    for each in Checker(replace(settings.analysis, targets=()), (), {unsaved: b""}).proposals(unsaved):
+        alike.setdefault(repr((table_of(each), bool(each.unresolved))), []).append(each)
+    return {targets[0]: _calls(targets) for targets in alike.values()}
 
 
-def _places(proposal: "Proposal") -> str:
-    more = len(proposal.places) - _MAX_PLACES
-    return ", ".join(proposal.places[:_MAX_PLACES]) + f" and {more} more" * (more > 0)
+def _calls(targets: list[Target]) -> str:
+    calls = list(dict.fromkeys(each.call for each in targets))
+    listed, more = ", ".join(calls[:_MAX_PLACES]), len(calls) - _MAX_PLACES
+    return f"{listed} and {more} more" if more > 0 else listed
 
 
-def _comments(proposal: "Proposal") -> list[str]:
-    remark = f"Not resolved: {proposal.doubt}" if proposal.doubt else proposal.guess
-    return [f"From {_places(proposal)}.", *[f"{remark}."] * bool(remark)]
+def _comments(target: Target, calls: str) -> list[str]:
+    remark = f"Not resolved: {target.unresolved}" if target.unresolved else target.assumed
+    return [f"From {calls}.", f"{remark}."] if remark else [f"From {calls}."]
 
 
-def _show(proposal: "Proposal") -> None:
-    if proposal.doubt:
-        emit([[("not resolved: ", "bold yellow"), (f"{_places(proposal)}: {proposal.doubt}", "")]])
+def _show(target: Target, calls: str) -> None:
+    if target.unresolved:
+        emit([[("not resolved: ", "bold yellow"), (f"{calls}: {target.unresolved}", "")]])
     else:
-        target = f"{proposal.table['root']} under {proposal.table['tracer']}, from {_places(proposal)}"
-        emit([[("found: ", "bold green"), (target + f"; {proposal.guess}" * bool(proposal.guess), "")]])
+        said = f"{table_of(target)['root']} under {target.tracer}, from {calls}"
+        emit([[("found: ", "bold green"), (f"{said}; {target.assumed}" if target.assumed else said, "")]])
 
 
-def _outcome(found: "list[Proposal]", written: "list[Proposal]", path: Path, has_targets: bool) -> str:
-    live = sum(not each.doubt for each in written)
+def _outcome(found: Collection[Target], written: list[Target], path: Path, has_targets: bool) -> str:
+    live = sum(not each.unresolved for each in written)
     if not found:
         said = "No call that traces a model was found."
     elif not written:
         said = f"{shown(path)} has them all already."
     else:
-        rest = len(written) - live
-        said = (
-            f"Wrote {counted(live, 'target')} to {shown(path)}"
-            + f", and {rest} to complete as comments" * bool(rest)
-            + "."
-        )
+        rest = f", and {len(written) - live} to complete as comments" if len(written) > live else ""
+        said = f"Wrote {counted(live, 'target')} to {shown(path)}{rest}."
     scope = "Only what the declared targets reach is reported." if live or has_targets else "Every class is checked."
     return f"{said} {scope}"
 

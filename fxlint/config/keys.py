@@ -5,15 +5,16 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from fxlint.config.patterns import Patterns
 from fxlint.config.targets import read_targets
 from fxlint.errors import UsageError, suggestion
-from fxlint.options import COMPILERS, AnalysisOptions, TracerChoice
+from fxlint.options import AUTO, COMPILERS, AnalysisOptions
+from fxlint.tracers import tracer_names
 
 OUTPUT_FORMATS = ("full", "concise", "json", "github", "sarif", "gitlab", "junit")
-TRACERS: tuple[str, ...] = get_args(TracerChoice)
+TRACERS = (AUTO, *tracer_names())
 
 _NOT_KEYS = {
     "lint": " Its keys belong one level up.",

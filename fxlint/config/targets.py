@@ -1,16 +1,18 @@
-"""Reads the `[[targets]]` of a configuration."""
+"""Turns the `[[targets]]` of a configuration into records, and back."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fxlint.errors import UsageError, suggestion
-from fxlint.options import REFERENCE, DeclaredTarget, Table
+from fxlint.options import REFERENCE, Provenance, Table, Target
+from fxlint.tracers import tracer_names
 
+_UNKNOWN_CLASS = "package.module:Class"
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "root": ((str,), 'a class or function, as in "package.module:Name" or "folder/file.py:Name"'),
     "name": ((str,), "a string"),
-    "tracer": ((str,), '"torchrec", "fx" or "stages"'),
+    "tracer": ((str,), "one of " + ", ".join(f'"{name}"' for name in tracer_names())),
     "arguments": ((dict,), "a table"),
     "with-subclasses": ((bool,), "true or false"),
     "training": ((bool,), "true or false"),
@@ -23,13 +25,32 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
 }
 
 
-def read_targets(value: object, origin: Path) -> tuple[DeclaredTarget, ...]:
+def read_targets(value: object, origin: Path) -> tuple[Target, ...]:
     if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
         raise UsageError(f"{origin}: `targets` must be a list of tables, each under `[[targets]]`.")
     return tuple(_target(table, origin, number) for number, table in enumerate(value, 1))
 
 
-def _target(table: dict[str, Any], origin: Path, number: int) -> DeclaredTarget:
+def table_of(target: Target) -> dict[str, object]:
+    """A discovered target as it would be declared. A class that is not known is left to be filled in."""
+    concrete = {name: "None" if value is None else value for name, value in target.concrete_args}
+    is_written_out = all(isinstance(each, (bool, int, float, str)) for each in concrete.values())
+    table = {
+        "root": target.root or _UNKNOWN_CLASS,
+        "with-subclasses": target.with_subclasses or None,
+        "arguments": {name: _UNKNOWN_CLASS if cls is ... else cls for name, cls in target.arguments},
+        "tracer": target.tracer,
+        "training": target.training,
+        "leaf-names": list(target.leaf_names),
+        "concrete-args": concrete if is_written_out else list(concrete),
+        "environment": dict(target.environment),
+        "split-spec": dict(target.split_spec or ()),
+        "apply-jit": target.apply_jit or None,
+    }
+    return {key: value for key, value in table.items() if value or value is False}
+
+
+def _target(table: dict[str, Any], origin: Path, number: int) -> Target:
     where = f"{origin}: target {number}"
     for key, value in table.items():
         if key not in _KINDS:
@@ -38,13 +59,17 @@ def _target(table: dict[str, Any], origin: Path, number: int) -> DeclaredTarget:
             raise UsageError(f"{where}: `{key}` must be {_KINDS[key][1]}, not {value!r}.")
     if "root" not in table:
         raise UsageError(f"{where} has no `root`.")
-    values = {key.replace("-", "_"): _frozen(value) for key, value in table.items()}
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    concrete = table.get("concrete-args", {})
+    values["concrete_args"] = _frozen(dict.fromkeys(concrete, ...) if isinstance(concrete, list) else concrete)
+    values["arguments"] = _frozen(table.get("arguments", {}))
+    values["leaf_names"] = tuple(table.get("leaf-names", ()))
     values["environment"] = tuple(sorted((name, str(text)) for name, text in table.get("environment", {}).items()))
     if "split-spec" in table:
         if values.setdefault("tracer", "stages") != "stages":
             raise UsageError(f'{where}: `split-spec` needs `tracer = "stages"`.')
         values["split_spec"] = tuple((name, edge.upper()) for name, edge in _dotted(table["split-spec"]))
-    return DeclaredTarget(origin=origin, **values)
+    return Target(Provenance.DECLARED, origin, **values)
 
 
 def _is_valid(key: str, value: Any) -> bool:
@@ -58,7 +83,7 @@ def _is_valid(key: str, value: Any) -> bool:
         return all(isinstance(edge, str) and edge.upper() in ("BEGINNING", "END") for _, edge in _dotted(value))
     if isinstance(value, list):
         return all(isinstance(each, str) and each for each in value)
-    return key != "tracer" or value in ("torchrec", "fx", "stages")
+    return key != "tracer" or value in tracer_names()
 
 
 def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -68,6 +93,9 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
 
 
 def _frozen(value: Any) -> Any:
+    """A value that can be hashed. TOML has no None, so the word stands for it."""
     if isinstance(value, dict):
         return Table((key, _frozen(each)) for key, each in value.items())
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return tuple(map(_frozen, value))
+    return None if value == "None" else value

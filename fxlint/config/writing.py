@@ -25,7 +25,8 @@ _REPOS = re.compile(r"^repos:[ \t]*(?:#.*)?\r?\n(?=(?:[ \t]*(?:#.*)?\r?\n)*([ ]*
 
 def target_text(path: Path, table: Mapping[str, object], comments: Sequence[str], is_live: bool) -> str:
     is_shared = path.name == "pyproject.toml" or "[tool.fxlint" in _read(path)
-    rows = [f"[[{'tool.fxlint.' * is_shared}targets]]", *(f"{key} = {_toml(value)}" for key, value in table.items())]
+    header = "[[tool.fxlint.targets]]" if is_shared else "[[targets]]"
+    rows = [header, *(f"{key} = {_toml(value)}" for key, value in table.items())]
     remarks = [f"# {' '.join(comment.split())}" for comment in comments]
     return "".join(f"{row}\n" for row in (*remarks, *(row if is_live else f"# {row}" for row in rows)))
 
@@ -38,7 +39,8 @@ def has_text(path: Path, text: str) -> bool:
 
 def append_targets(path: Path, texts: Sequence[str]) -> None:
     old = _read(path)
-    new = old + _with_newlines_of(old, "\n" * (bool(old) + (old[-1:] not in "\n")) + "\n".join(texts))
+    gap = "\n" if old.endswith("\n") else "\n\n"
+    new = old + _with_newlines_of(old, (gap if old else "") + "\n".join(texts))
     try:
         parse_toml(new.removeprefix("\ufeff"))
     except ValueError as error:

@@ -9,8 +9,8 @@ from fxlint.phrases import counted, only_if
 from fxlint.queries.pipeline.outline import ModelOutline, ModuleOutline
 from fxlint.queries.stages.outline import StageOutline
 from fxlint.report.terminal import Line
+from fxlint.tracer.real import tracer_named
 
-_TRACERS = {"fx": "torch.fx", "stages": "torch.distributed.pipelining"}
 _VERDICT_STYLES = {"pipelined": "bold green", "unknown": "bold yellow"}
 
 
@@ -37,9 +37,11 @@ def as_json(models: Sequence[ModelOutline]) -> str:
 
 def as_tree(models: Sequence[ModelOutline]) -> Iterator[Line]:
     for index, model in enumerate(models):
-        tracer = f"TorchRec {model.torchrec_version}" if model.torchrec_version else _TRACERS[model.tracer]
+        title = tracer_named(model.tracer).traits.title
+        tracer = f"TorchRec {model.torchrec_version}" if model.torchrec_version else title
         built = f", as built by {model.built_by}" if model.built_by else ""
-        yield from [[]] * bool(index)
+        if index:
+            yield []
         yield [(model.name, "bold"), (f"  {os.path.relpath(model.path)}:{model.row}, traced by {tracer}{built}", "dim")]
         if model.target:
             yield [("target: ", "dim"), (model.target, "")]
@@ -59,7 +61,8 @@ def _stages(stages: Sequence[StageOutline]) -> Iterator[Line]:
         yield [("└── " if is_last else "├── ", "dim"), (f"stage {index}", "bold"), (size, "")]
         rows = [("starts at", stage.starts_at), *(("receives", each) for each in stage.receives)]
         for label, text in (*rows, ("modules", ", ".join(stage.modules))):
-            yield from [[(f"{'    ' if is_last else '│   '}{label}: ", "dim"), (text, "")]] if text else []
+            if text:
+                yield [(f"{'    ' if is_last else '│   '}{label}: ", "dim"), (text, "")]
 
 
 def _children(parent: ModuleOutline, prefix: str) -> Iterator[Line]:

@@ -10,40 +10,31 @@ from operator import or_
 from typing import NamedTuple
 
 from fxlint.knowledge import entry_points, libraries
+from fxlint.options import Definition, Provenance, Table, Target
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Function
+from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
-from fxlint.targets.handovers import Handover
+from fxlint.targets import records
+from fxlint.targets.handovers import Handover, LeafTest
 from fxlint.targets.reach import Made, Reach, copies_the_pipeline
 from fxlint.targets.skimmer import Skimmer
 from fxlint.targets.staging import StageSkimmer
 from fxlint.trace import tree
-from fxlint.trace.record import PipelineBuilt, Site, Target, Trace
+from fxlint.trace.record import PipelineBuilt, Site, Trace
+from fxlint.trace.record import Target as Old
 from fxlint.trace.staging import Staging
-from fxlint.trace.values import Module, leaves
+from fxlint.trace.values import Const, Module, leaves
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import NO_SHARING, Sharing
-from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.real.torchrec import TORCHREC
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.store import Summaries
 
 Code = Function | list[ast.stmt]
 _NOT_BUILDERS = libraries.PIPELINES | entry_points.TRACERS
-
-
-class Model(NamedTuple):
-    """A root that a builder made. Without a target, it was only assembled from parts."""
-
-    root: Module
-    tracer: Tracer = TORCHREC
-    target: Target | None = None
-    pipelines: tuple[PipelineBuilt, ...] = ()
-    has_undecided_leaves: bool = False
-    staging: Staging | None = None
 
 
 class Builder(NamedTuple):
@@ -57,7 +48,7 @@ class Builders:
         self._summaries = summaries
         self._reach = Reach(summaries.symbols, entries)
 
-    def traces(self, scope: Scope, wanted: Made) -> Iterator[Trace]:
+    def traces(self, scope: Scope, wanted: Made) -> Iterator[tuple[Target, Trace]]:
         """The models that say more than their classes do: those under a tracer, or with parts passed in.
 
         A test assembles and traces models for all kinds of purposes, so there only a pipeline counts.
@@ -88,77 +79,135 @@ class Builders:
         m.is_in_builder = False
         return m
 
-    def _run(self, builder: Builder, scope: Scope, wanted: Made) -> list[Trace]:
+    def _run(self, builder: Builder, scope: Scope, wanted: Made) -> list[tuple[Target, Trace]]:
         sharing = self._sharing
         while True:
             m, found, traces = self.skimmed(builder, scope), [], []
             with m.within_limits():
-                found = [] if m.limits else list(_models(m, wanted))
+                found = [] if m.limits else list(_models(m, builder, wanted))
             if m.limits:
                 name = builder.code.name if isinstance(builder.code, Function) else scope.file.path.name
-                return [m.finished(Module(None, None, None), None, name=name)]
+                cut = Target(Provenance.GUESSED, scope.file.path, name=name, definitions=_top_level(builder, scope))
+                return [(cut, m.finished(Module(None, None, None), None, name=name))]
             for model in found:
-                m.given_tracer, m.precision, m.target = model.tracer, model.tracer.precision, model.target
+                root, target = model.model, model.target
+                assert isinstance(root, Module)
+                m.given_tracer, m.precision = model.tracer, model.tracer.precision
+                m.concrete_args, m.custom_forward = model.concrete_args, model.custom_forward
+                old = Old(target.name, m.concrete_args, target.runs_graph, target.traces_each_mode, m.custom_forward)
+                m.target = None if target.provenance is Provenance.GUESSED else old
                 m.sharing, m.limits, m.staging = _sharing_for(model, sharing), [], model.staging
                 m.conditions.renew()
-                output = m.trace(model.root)
+                output = m.trace(root)
                 if not m.limits and assumptions.needed(m) != m.sharing:
                     sharing = NO_SHARING
                     break
-                traces.append(m.finished(model.root, output, pipelines=model.pipelines, is_specific=True))
+                pipelines = (model.pipeline,) if model.pipeline else ()
+                traces.append((target, m.finished(root, output, pipelines=pipelines, is_specific=True)))
             else:
                 return traces
 
 
-def _sharing_for(model: Model, sharing: Sharing) -> Sharing:
-    if model.staging or (model.pipelines and model.target and (model.target.runs_graph or model.target.forward)):
+def _sharing_for(model: Handover, sharing: Sharing) -> Sharing:
+    if model.staging or (model.pipeline and (model.target.runs_graph or model.custom_forward)):
         return NO_SHARING
     # Whether a pipeline runs postprocs concerns every route below it.
-    return sharing._replace(holders=False) if model.pipelines else sharing
+    return sharing._replace(holders=False) if model.pipeline else sharing
 
 
-def _models(m: Skimmer, wanted: Made) -> Iterator[Model]:
-    created, under = list(m.built), dict[object, Model]()
+def _models(m: Skimmer, builder: Builder, wanted: Made) -> Iterator[Handover]:
+    created, distinct = list(m.built), dict[object, Handover]()
     for handover in m.handovers:
         is_wanted = handover.staging or (Made.PIPELINE if handover.pipeline else Made.TRACE) in wanted
-        if is_wanted and (model := resolved(m, handover)):
-            under.setdefault(
-                (model.root, model.tracer, model.staging, handover.site.node, place_of(handover).node), model
-            )
-    yield from (model for model in under.values() if not model.pipelines or hierarchy.holds_lookup(m, model.root))
+        if is_wanted and (found := resolved(m, builder, handover)).target.name:
+            key = found.model, found.tracer, found.staging, found.site.node, _place_of(found).node
+            distinct.setdefault(key, found)
+    for found in distinct.values():
+        if not found.pipeline or (isinstance(found.model, Module) and hierarchy.holds_lookup(m, found.model)):
+            yield found
+    if Made.MODULE in wanted and builder.skimmer is Skimmer:
+        yield from _assembled(m, builder, created)
+
+
+def _assembled(m: Skimmer, builder: Builder, created: list[Module]) -> Iterator[Handover]:
+    """The models with lookups that a builder puts together from parts, and is not seen to hand over."""
     taken = {part for module in created for part in _parts(module)} | {each.model for each in m.handovers}
-    for module in created if Made.MODULE in wanted and not m.fakes_tensors else ():
+    for module in created:
         is_assembled = module not in taken and module.holder is None and any(_parts(module))
         cls = module.cls if is_assembled and not module.is_lookup else None
         if cls and cls.has_forward and takes_one_batch(m.symbols, cls) and hierarchy.holds_lookup(m, module):
-            yield Model(module)
+            found = Handover(records.guessed(cls, TORCHREC), module, m.site(cls.node), TORCHREC)
+            yield found.noting(file=m.scope.file.path, definitions=_definitions(m, builder, module))
 
 
-def resolved(m: Skimmer, handover: Handover) -> Model | None:
-    """None where the root or the tracer is not known."""
-    root, tracer, undecided = handover.model, handover.tracer, False
-    if not isinstance(root, Module) or handover.doubt or root.is_lookup:
+def resolved(m: Skimmer, builder: Builder, handover: Handover) -> Handover:
+    """A handover with its record filled in. That has a name only if the root and the tracer are known."""
+    root, own = handover.model, records.definition(builder.code) if isinstance(builder.code, Function) else None
+    functions = (each.frame.function for each in handover.site.chain())
+    found = handover._replace(target=records.under(handover.target, handover.tracer)).noting(
+        file=m.scope.file.path,
+        place=_label(_place_of(handover)),
+        builder=own,
+        helpers=frozenset(records.definition(each) for each in functions if each and not each.closure) - {own},
+        definitions=_top_level(builder, m.scope),
+        concrete_args=Table((name, _constant(value)) for name, value in (handover.concrete_args or {}).items()),
+        pipeline_postproc=handover.pipeline.runs_postprocs if handover.pipeline else None,
+        has_custom_forward=handover.custom_forward is not None,
+        split_spec=_spelled(handover.staging) if handover.staging else None,
+    )
+    if found.target.unresolved or not (isinstance(root, Module) and _has_forward(root)):
+        unresolved = found.target.unresolved or "the model's class is not known there"
+        return found.noting(unresolved=unresolved)._replace(pipeline=found.pipeline and _kept(found.pipeline, None))
+    if found.is_leaf:
+        found = _with_leaves(m, found, root, found.is_leaf)
+    return found._replace(pipeline=found.pipeline and _kept(found.pipeline, root)).noting(
+        root=records.reference(root.cls) if root.cls else "",
+        name=f"{root.type_name} under {found.target.call}",
+        definitions=_definitions(m, builder, root),
+    )
+
+
+def _has_forward(root: Module) -> bool:
+    return not root.is_lookup and (root.cls.has_forward if root.cls else root.library == libraries.SEQUENTIAL)
+
+
+def _with_leaves(m: Skimmer, found: Handover, root: Module, is_leaf: LeafTest) -> Handover:
+    hierarchy.name_tree(m, root, whole=True)
+    answers = {each: is_leaf(each) for each in tree.descendants(root) if each.cls and each is not root}
+    kept = frozenset(each for each, answer in answers.items() if answer is not False)
+    found = found._replace(tracer=replace(found.tracer, leaves=kept))
+    if None in answers.values():
+        return found.noting(unresolved="its leaves depend on values that are not known")
+    names = [*found.target.leaf_names, *sorted(each.type_name for each in kept)]
+    return found.noting(leaf_names=tuple(dict.fromkeys(names)))
+
+
+def _constant(value: Value | None) -> object:
+    return value.value if isinstance(value, Const) else ...
+
+
+def _spelled(staging: Staging) -> tuple[tuple[str, str], ...] | None:
+    if staging.unread or any(tree.ANY_NAME in each.name for each in staging.points):
         return None
-    if not (root.cls.has_forward if root.cls else root.library == libraries.SEQUENTIAL):
-        return None
-    if handover.is_leaf:
-        hierarchy.name_tree(m, root, whole=True)
-        answers = {each: handover.is_leaf(each) for each in tree.descendants(root) if each.cls and each is not root}
-        undecided = None in answers.values()
-        tracer = replace(tracer, leaves=frozenset(each for each, answer in answers.items() if answer is not False))
-    site = place_of(handover)
-    name = f"{root.type_name} under {handover.target.name} at {label(site)}"
-    pipelines = (kept(handover.pipeline, root),) if handover.pipeline else ()
-    return Model(root, tracer, handover.target._replace(name=name), pipelines, undecided, handover.staging)
+    return tuple((each.name, "END" if each.is_after else "BEGINNING") for each in staging.points)
 
 
-def kept(built: PipelineBuilt, root: Module | None) -> PipelineBuilt:
+def _top_level(builder: Builder, scope: Scope) -> frozenset[Definition]:
+    return records.top_level(builder.code) if isinstance(builder.code, Function) else frozenset({(scope.file.path, "")})
+
+
+def _definitions(m: Skimmer, builder: Builder, root: Module) -> frozenset[Definition]:
+    given = [each.cls if isinstance(each, Module) else each for each in _parts(root)]
+    return records.top_level(root.cls, *given) | _top_level(builder, m.scope)
+
+
+def _kept(built: PipelineBuilt, root: Module | None) -> PipelineBuilt:
     """A pipeline may get other models too, unless the function that builds it also builds this one."""
     is_own = root and root.site and any(each.frame is built.site.frame for each in root.site.chain())
     return built._replace(site=built.site.bare(), is_shared=not is_own)
 
 
-def place_of(handover: Handover) -> Site:
+def _place_of(handover: Handover) -> Site:
     """The call that hands a model over, in the function that has built it, or else in the outermost."""
     chain, made = list(handover.site.chain()), getattr(handover.model, "site", None)
     frames = {each.frame for each in made.chain()} if made else set()
@@ -166,7 +215,7 @@ def place_of(handover: Handover) -> Site:
     return next((each for each in inside if each.frame in frames), inside[-1])
 
 
-def label(site: Site) -> str:
+def _label(site: Site) -> str:
     path, root = site.frame.scope.file.path, site.frame.scope.root
     return f"{path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name}:{site.node.lineno}"
 
@@ -181,6 +230,6 @@ def takes_one_batch(symbols: Symbols, cls: Class) -> bool:
     return len(parameters) - len(forward.node.args.defaults) <= 1 and not (batch and batch.is_container)
 
 
-def _parts(module: Module) -> list[object]:
+def _parts(module: Module) -> list[Module | Class | Function]:
     given = (leaf for argument in (module.arguments.all if module.arguments else ()) for leaf in leaves(argument))
     return [value for value in given if isinstance(value, (Module, Class, Function))]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fxlint.knowledge import entry_points
+from fxlint.options import Provenance, Target
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Namespace, Value
-from fxlint.trace.record import PipelineBuilt, Site, Target
+from fxlint.trace.record import PipelineBuilt, Site
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Collection, Const, Instance, Module, is_none, leaves, options, text_of
 from fxlint.tracer.real.behaviour import Habit, Tracer
@@ -20,17 +21,27 @@ LeafTest = Callable[[Module], bool | None]
 
 
 class Handover(NamedTuple):
+    """The live values of a target that is being discovered. They last only while its builder is run."""
+
+    target: Target
     model: Value
     site: Site
     tracer: Tracer
-    target: Target
-    """Named after the function or class that takes the model."""
+    concrete_args: Mapping[str, Value | None] | None = None
+    """None where they are not known."""
+    custom_forward: Value | None = None
     is_leaf: LeafTest | None = None
     pipeline: PipelineBuilt | None = None
-    named_leaves: tuple[str, ...] = ()
-    doubt: str = ""
-    """Why it cannot be traced as it really is, as a clause."""
     staging: Staging | None = None
+
+    def noting(self, **fields: Any) -> Handover:
+        """The same, with some fields of its record changed."""
+        return self._replace(target=replace(self.target, **fields))
+
+
+def handed_to(entry: str, model: Value, site: Site, tracer: Tracer) -> Handover:
+    """A model that the function or class `entry` is given."""
+    return Handover(Target(Provenance.DISCOVERED, site.frame.scope.file.path, entry=entry), model, site, tracer)
 
 
 @dataclass
@@ -88,7 +99,8 @@ def traced_by(name: str, arguments: Arguments, site: Site, kept: Leaves, *, sets
     given = arguments.get(1, "concrete_args")
     concrete = None if given is None and arguments.open else _table(given)
     named = (*filter(None, map(text_of, kept.class_names)), *(c.name for c in kept.classes if isinstance(c, Class)))
-    return Handover(model, site, tracer, Target(name.rpartition(".")[2], concrete), kept.includes, None, named)
+    found = handed_to(name.rpartition(".")[2], model, site, tracer).noting(leaf_names=named)
+    return found._replace(concrete_args=concrete, is_leaf=kept.includes)
 
 
 def by_function(name: str, arguments: Arguments, site: Site, configs: dict[Instance, Leaves]) -> Handover:
@@ -123,7 +135,7 @@ def _feature_extractor(model: Arguments, arguments: Arguments, site: Site) -> Ha
     found = traced_by(entry_points.FEATURE_EXTRACTOR, model, site, kept, sets_flag=False)
     names, habits = (*found.tracer.leaf_names, "torchvision.ops.*"), found.tracer.habits | {Habit.NAMES_FUNCTIONS}
     tracer = replace(found.tracer, leaf_names=names, habits=habits)
-    return found._replace(tracer=tracer, target=found.target._replace(traces_each_mode=True))
+    return found._replace(tracer=tracer).noting(traces_each_mode=True)
 
 
 def _table(value: Value | None) -> dict[str, Value] | None:

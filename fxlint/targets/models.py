@@ -13,6 +13,7 @@ from fxlint.budget import MAX_SOURCE_OF_ALL_MODELS, Exhausted
 from fxlint.coverage import Survey
 from fxlint.findings import Declined
 from fxlint.knowledge import libraries
+from fxlint.options import Target
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.program.hints import read_hint
@@ -20,6 +21,7 @@ from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
 from fxlint.source.project import Filter, Project
 from fxlint.source.scope import Scope
+from fxlint.targets import records
 from fxlint.targets.builders import Builders, takes_one_batch
 from fxlint.targets.declared import Declared
 from fxlint.targets.discovery import Discovery
@@ -34,6 +36,7 @@ from fxlint.trace.values import Arguments, Collection, Const, Module, Traced, op
 from fxlint.tracer import hierarchy
 from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import NO_SHARING, Sharing
+from fxlint.tracer.real import tracer_named
 from fxlint.tracer.real.behaviour import Tracer
 from fxlint.tracer.real.fx import FX, TORCHREC_FX
 from fxlint.tracer.real.stages import STAGES
@@ -54,6 +57,11 @@ class _Attempt(NamedTuple):
     """Those of them that it does nothing with but call, with the outlines of that call."""
 
 
+class Model(NamedTuple):
+    target: Target
+    trace: Part
+
+
 class Models:
     """With `whole`, no summary stands for a call, so that each trace shows all of its model."""
 
@@ -71,38 +79,44 @@ class Models:
         self._instances: dict[Class, Trace] = {}
 
     def traces(self, scope: Scope, *, only_targets: bool = False) -> Iterator[Part]:
+        return (model.trace for model in self.models(scope, only_targets=only_targets))
+
+    def models(self, scope: Scope, *, only_targets: bool = False) -> Iterator[Model]:
         """Each is made when it is asked for, so that the one before can be let go."""
         if self.project.options.targets:
-            yield from map(Part, self.declared.traces(scope))
+            yield from (Model(target, Part(trace)) for target, trace in self.declared.traces(scope))
             return
         choice, is_pipelined, wanted = self.project.options.tracer, False, Made(0)
         classes = [] if only_targets else self.symbols.module_classes(scope)
         if choice == "stages":
-            yield from map(Part, self._builders.traces(scope, Made.STAGES) if self.discovery.is_entry(scope) else ())
-            yield from (self._as_stages(cls) for cls in classes if cls.has_forward and not self.is_data_helper(cls))
+            built = self._builders.traces(scope, Made.STAGES) if self.discovery.is_entry(scope) else ()
+            yield from (Model(target, Part(trace)) for target, trace in built)
+            for cls in classes:
+                if cls.has_forward and not self.is_data_helper(cls):
+                    yield _guess(self._as_stages(cls))
             return
         for cls in classes if choice != "fx" else ():
             for trace in chain(self.pipelined(cls), self._in_any_wrapper(cls, TORCHREC)):
                 is_pipelined = True
-                yield Part(trace)
+                yield _guess(Part(trace))
         if self.discovery.is_entry(scope):
             wanted = {"fx": Made.TRACE, "torchrec": Made.PIPELINE}.get(choice, Made.TARGET)
         if choice != "fx" and not only_targets and (is_pipelined or self._is_near_torchrec(scope)):
             wanted |= Made.PIPELINE | Made.MODULE
-        for trace in self._builders.traces(scope, wanted) if wanted else ():
+        for target, trace in self._builders.traces(scope, wanted) if wanted else ():
             is_pipelined = is_pipelined or trace.tracer == "torchrec"
-            yield Part(trace)
+            yield Model(target, Part(trace))
         staged: set[Class] = set()
         for cls in filter(_marks_its_cuts, classes) if choice == "auto" else ():
             model = self._as_stages(cls)
             staged |= holdings_of(filter(None, [model.trace])).held
-            yield model
+            yield _guess(model)
         if choice != "fx" and (is_pipelined or choice == "torchrec" or scope.imports_package("torchrec")):
             return
         for cls in classes:
             if cls not in staged and not self.symbols.is_declared_leaf(cls) and not self.is_data_helper(cls):
-                yield from [self._under_fx(cls)] if cls.has_forward else ()
-                yield from map(Part, self._in_any_wrapper(cls, TORCHREC_FX))
+                yield from [_guess(self._under_fx(cls))] if cls.has_forward else ()
+                yield from (_guess(Part(trace)) for trace in self._in_any_wrapper(cls, TORCHREC_FX))
 
     def is_settled(self, model: Part, asker: Scope) -> bool:
         """Whether a class was traced on a guess, and the project's own targets show how it really is."""
@@ -124,7 +138,7 @@ class Models:
     def unresolved_stages(self, scope: Scope) -> list[tuple[str, str]]:
         is_wanted = not self.project.options.targets and self.project.options.tracer in ("auto", "stages")
         found = self.discovery.unresolved_stages(scope) if is_wanted else []
-        return [(f"{each.entry} at {each.place}", each.doubt) for each in found]
+        return [(each.call, each.unresolved) for each in found]
 
     def loose_pipelines(self, asker: Scope) -> Sequence[PipelineBuilt]:
         return self.discovery.loose_pipelines(asker)
@@ -306,7 +320,12 @@ class Models:
         return is_script and self.project.imports_file_with(scope, "torchrec", libraries.NEVER_READ)
 
     def _built_in(self, scope: Scope) -> Iterator[Trace]:
-        return self._builders.traces(scope, Made.PIPELINE | Made.MODULE)
+        return (trace for _, trace in self._builders.traces(scope, Made.PIPELINE | Made.MODULE))
+
+
+def _guess(part: Part) -> Model:
+    assert part.cls
+    return Model(records.guessed(part.cls, tracer_named(part.tracer), part.varied), part)
 
 
 def _marks_its_cuts(cls: Class) -> bool:

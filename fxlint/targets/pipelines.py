@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from fxlint.knowledge.pipeline_classes import SIGNATURES
 from fxlint.program.definitions import Function, Value
-from fxlint.targets.handovers import Handover
-from fxlint.trace.record import PipelineBuilt, Site, Target
+from fxlint.targets.handovers import Handover, handed_to
+from fxlint.trace.record import PipelineBuilt, Site
 from fxlint.trace.values import NONE, Arguments, Const, Partial, options
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.real.behaviour import Habit
@@ -29,16 +29,17 @@ def constructed(m: Machine, pipeline: str, arguments: Arguments, site: Site) -> 
         built = PipelineBuilt(site, pipeline, None if arguments.open else version >= signature.on_since, switch)
     scripts = bool(_truth(arguments.get(signature.apply_jit, "apply_jit") or NONE))
     forward = arguments.get(signature.custom_forward, "custom_model_fwd") if signature.custom_forward else None
-    target = Target(name, None, scripts, forward=forward if isinstance(forward, (Function, Partial)) else None)
+    forward = forward if isinstance(forward, (Function, Partial)) else None
     tracer = replace(TORCHREC, habits=TORCHREC.habits | {Habit.RUNS_ITS_GRAPH}) if scripts else TORCHREC
-    return Handover(arguments.get(0, "model") or NONE, site, tracer, target, pipeline=built)
+    found = handed_to(name, arguments.get(0, "model") or NONE, site, tracer)
+    return found.noting(apply_jit=scripts)._replace(pipeline=built, custom_forward=forward)
 
 
 def copied(name: str, arguments: Arguments, site: Site, source: str) -> Handover:
     """A project's own copy of a pipeline. Copies that know nothing of postprocs cannot pipeline them."""
     is_old = "pipeline_postproc" not in source and "pipeline_preproc" not in source
     built = PipelineBuilt(site, name, False if is_old else None, None, f"`{name}` cannot pipeline postprocs")
-    return Handover(arguments.get(0, "model") or NONE, site, TORCHREC, Target(name, None, False), pipeline=built)
+    return handed_to(name, arguments.get(0, "model") or NONE, site, TORCHREC)._replace(pipeline=built)
 
 
 def as_subclass(inner: Handover, name: str, site: Site, probe: Callable[[str], Handover | None]) -> Handover:
@@ -52,7 +53,7 @@ def as_subclass(inner: Handover, name: str, site: Site, probe: Callable[[str], H
         is_written = isinstance(site.node, ast.Call) and any(each.arg == built.switch for each in site.node.keywords)
         if not is_written:
             built = built._replace(obstacle="" if is_taken else f"`{name}` does not pass `{built.switch}` on")
-    return inner._replace(site=site, target=inner.target._replace(name=name), pipeline=built._replace(site=site))
+    return inner.noting(entry=name)._replace(site=site, pipeline=built._replace(site=site))
 
 
 def _passes_on(function: Function, keyword: str) -> bool:

@@ -138,7 +138,7 @@ class Skimmer(Interpreter):
         if cls and cls.method("is_leaf_module"):
             found = found._replace(is_leaf=partial(self._judge_leaf, tracer, site))
         if cls and (changed := next(filter(cls.method, entry_points.CHANGING_WHAT_TRACES), None)):
-            found = found._replace(doubt=f"`{cls.name}` overrides `{changed}`, so it may trace what fx cannot")
+            found = found.noting(unresolved=f"`{cls.name}` overrides `{changed}`, so it may trace what fx cannot")
         is_of_a_pipeline = base == entry_points.PIPELINE_TRACER or (cls and "ShardedModule" in cls.text)
         if not is_of_a_pipeline or any(isinstance(each, Module) and each.cls for each in options(found.model)):
             self.note(found)

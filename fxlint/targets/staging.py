@@ -13,12 +13,12 @@ from fxlint.program.definitions import Function, Library, Value
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.targets import ties
-from fxlint.targets.handovers import Handover
+from fxlint.targets.handovers import Handover, handed_to
 from fxlint.targets.reach import Reach
 from fxlint.targets.skimmer import Skimmer, given_modules
 from fxlint.trace import tree
 from fxlint.trace.conditions import Condition
-from fxlint.trace.record import Site, Target
+from fxlint.trace.record import Site
 from fxlint.trace.staging import SplitPoint, Staging
 from fxlint.trace.values import (
     NONE,
@@ -121,7 +121,7 @@ class StageSkimmer(Skimmer):
             elif None in points or (arguments.open and not specs):
                 staging.unread = _COMPUTED
             self._pipes[pipe].append(staging)
-            self.note(Handover(model, site, STAGES, Target("pipeline", None, runs_graph=False), staging=staging))
+            self.note(handed_to("pipeline", model, site, STAGES)._replace(staging=staging))
         if isinstance(model, Module):
             for each in (model, *given_modules(model)):
                 ties.tie(self, each, site.node)

@@ -11,7 +11,7 @@ from pathlib import Path
 from fxlint.budget import MAX_ENTRY_BYTES
 from fxlint.coverage import Owners, Survey, Wrapper
 from fxlint.knowledge import entry_points, libraries
-from fxlint.options import DeclaredTarget
+from fxlint.options import Target
 from fxlint.source.dependencies import Dependencies
 from fxlint.source.discovery import is_test_file
 from fxlint.source.search import WordSearch, searchable
@@ -44,7 +44,7 @@ class Surveyor:
         self._sources: dict[Path, str] = {}
         self._texts: dict[Path, str] = {}
 
-    def owners(self, declared: Sequence[DeclaredTarget]) -> Owners:
+    def owners(self, declared: Sequence[Target]) -> Owners:
         if not declared:
             survey = self.survey()
             return Owners(survey, tuple(survey.entries))
@@ -80,7 +80,7 @@ class Surveyor:
             if re.search(rf"^[ \t]*(?:class|def) {name}\b|^{name} = ", self._text(path), re.M)
         }
 
-    def _heirs(self, targets: Iterable[DeclaredTarget]) -> set[Path]:
+    def _heirs(self, targets: Iterable[Target]) -> set[Path]:
         """The files that may define a subclass that a declared target stands for."""
         bases = (each for target in targets for each in [*target.references(), *[target.root] * target.with_subclasses])
         names = list(dict.fromkeys(re.split("[:.]", each)[-1] for each in bases))

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from fxlint.targets.uses import Use
+from fxlint.options import Target
+from fxlint.tracer.real import tracer_named
+from fxlint.tracers import Traits
 from fxlint.verify.protocol import Conditions
 
 _RUN_ON_A_CPU = ("TrainPipelineSparseDist", "EvalPipelineSparseDist")
@@ -22,44 +24,58 @@ class Fit(NamedTuple):
     """Whether the model is cut into stages."""
 
 
-def fitted(base: Conditions, uses: list[Use], has_lookups: bool, has_split: bool) -> list[Fit]:
-    """One run for each way in which the model is traced. The first takes a target of each tracer, if they agree."""
-    uses = sorted(dict.fromkeys(uses), key=lambda use: use.wrapper is not None)
-    piped = [use for use in uses if has_lookups and use.tracer in ("torchrec", None)]
-    traced = [use for use in uses if use.tracer == "fx" or (use.tracer is None and not has_lookups)]
-    fits = [_fit(base, [use], []) for use in piped] + [_fit(base, [], [use]) for use in traced]
+def fitted(base: Conditions, uses: list[Target], cls: str, has_lookups: bool, has_split: bool) -> list[Fit]:
+    """One run for each way in which `cls` is traced. The first takes a target of each tracer, if they agree."""
+    uses = sorted(dict.fromkeys(uses), key=lambda use: use.root_name != cls)
+    piped = [use for use in uses if has_lookups and _traits(use, has_lookups).plans_lookups]
+    traced = [use for use in uses if _traits(use, has_lookups).takes_concrete_args]
+    staged = [use for use in uses if _traits(use, has_lookups).cuts_stages]
+    fits = [_fit(base, cls, [use], []) for use in piped] + [_fit(base, cls, [], [use]) for use in traced]
     if piped and traced and piped[0].environment == traced[0].environment:
-        fits = [_fit(base, piped[:1], traced[:1]), *fits[1 : len(piped)], *fits[len(piped) + 1 :]]
-    fits = [*_staged(base, [use for use in uses if use.tracer == "stages"], has_split), *fits]
+        fits = [_fit(base, cls, piped[:1], traced[:1]), *fits[1 : len(piped)], *fits[len(piped) + 1 :]]
+    fits = [*_staged(base, cls, staged, has_split), *fits]
     ways = [(*fit[:3], fit.cuts) for fit in fits]
     distinct = [fit for index, fit in enumerate(fits) if ways[index] not in ways[:index]]
     return distinct or [Fit(base, has_lookups, not has_lookups, [])]
 
 
-def _staged(base: Conditions, uses: list[Use], has_split: bool) -> Iterator[Fit]:
+def _traits(use: Target, has_lookups: bool) -> Traits:
+    return tracer_named(use.tracer or ("torchrec" if has_lookups else "fx")).traits
+
+
+def _staged(base: Conditions, cls: str, uses: list[Target], has_split: bool) -> Iterator[Fit]:
     """A factory's or a recording's split stands for those of the targets."""
     if has_split:
         yield Fit(base, False, False, [], "its split", cuts=True)
-    for use in () if has_split else uses:
-        spec = None if use.wrapper else use.split_spec
+        return
+    for use in uses:
+        spec = use.split_spec if use.root_name == cls else None
         conditions = replace(base, split_spec=spec, training=use.training, environment=dict(use.environment))
-        departures = [f"it was not cut as `{use.name}` cuts it. {_HOW_TO_SPLIT}"] * (spec is None)
+        departures = [f"it was not cut as `{use.name}` cuts it. {_HOW_TO_SPLIT}"] if spec is None else []
         yield Fit(conditions, False, False, departures, f"`{use.name}`", cuts=spec is not None)
 
 
-def _fit(conditions: Conditions, piped: list[Use], traced: list[Use]) -> Fit:
+def _fit(conditions: Conditions, cls: str, piped: list[Target], traced: list[Target]) -> Fit:
     departures: list[str] = []
     for use in (*piped, *traced):
         conditions = replace(conditions, environment={**conditions.environment, **dict(use.environment)})
-        conditions = (_as_traced if use in traced else _as_pipelined)(conditions, use, departures)
-        departures += [f"it ran on its own, where `{use.name}` has it inside `{use.wrapper}`"] * bool(use.wrapper)
-        departures += [f"it ran without the `{each}` of `{use.name}`" for each in use.extras]
+        if use in traced:
+            concrete = dict(use.concrete_args) if use.root_name == cls else {}
+            conditions = _as_traced(conditions, use, concrete, departures)
+        else:
+            conditions = _as_pipelined(conditions, use, departures)
+        if use.root_name != cls:
+            wrapper = use.root_name or "a Sequential"
+            departures.append(f"it ran on its own, where `{use.name}` has it inside `{wrapper}`")
+        if use.apply_jit:
+            departures.append(f"it ran without the `apply_jit` of `{use.name}`")
+        if use.has_custom_forward:
+            departures.append(f"it ran without the `custom_model_fwd` of `{use.name}`")
     names = " and ".join(dict.fromkeys(f"`{use.name}`" for use in (*piped, *traced)))
     return Fit(conditions, bool(piped), bool(traced), departures, names)
 
 
-def _as_traced(conditions: Conditions, use: Use, departures: list[str]) -> Conditions:
-    concrete = {} if use.wrapper else dict(use.concrete)
+def _as_traced(conditions: Conditions, use: Target, concrete: dict[str, object], departures: list[str]) -> Conditions:
     departures += [
         f"`{name}` was traced, since its concrete value is not known" for name in concrete if concrete[name] is ...
     ]
@@ -73,16 +89,16 @@ def _as_traced(conditions: Conditions, use: Use, departures: list[str]) -> Condi
     )
 
 
-def _as_pipelined(conditions: Conditions, use: Use, departures: list[str]) -> Conditions:
-    if use.pipeline and use.pipeline != conditions.pipeline:
+def _as_pipelined(conditions: Conditions, use: Target, departures: list[str]) -> Conditions:
+    if use.entry and use.entry != conditions.pipeline:
         is_free = conditions.pipeline == Conditions().pipeline
-        if is_free and use.pipeline in _RUN_ON_A_CPU:
-            conditions = replace(conditions, pipeline=use.pipeline)
+        if is_free and use.entry in _RUN_ON_A_CPU:
+            conditions = replace(conditions, pipeline=use.entry)
         else:
-            departures.append(f"it ran under {conditions.pipeline}, where the project uses {use.pipeline}")
+            departures.append(f"it ran under {conditions.pipeline}, where the project uses {use.entry}")
     stated = [value for key, value in conditions.pipeline_options.items() if key.startswith("pipeline_p")]
-    if use.runs_postprocs is None and not stated:
+    if use.pipeline_postproc is None and not stated:
         departures.append("`pipeline_postproc` was on, and whether the project turns it on is not known")
-    elif stated and use.runs_postprocs not in (None, stated[0]):
+    elif stated and use.pipeline_postproc not in (None, stated[0]):
         departures.append(f"`pipeline_postproc` was {stated[0]} as configured, unlike in `{use.name}`")
-    return replace(conditions, runs_postprocs=use.runs_postprocs is not False)
+    return replace(conditions, runs_postprocs=use.pipeline_postproc is not False)

@@ -83,7 +83,8 @@ class ModelRun:
 
     def _fits(self, version: Version) -> list[Fit]:
         first = self._before("run")
-        return fitted(self._conditions, version.static.uses(first), bool(first.lookups), first.has_split)
+        cls = first.classes[0][1].rpartition(".")[2] if first.classes else ""
+        return fitted(self._conditions, version.static.uses(first), cls, bool(first.lookups), first.has_split)
 
     def _fit(self, version: Version) -> Fit:
         return self._fits(version)[: self._turn + 1][-1]

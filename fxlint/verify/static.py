@@ -9,9 +9,9 @@ from fxlint.checker import Checker, FileResult
 from fxlint.config import Settings
 from fxlint.engine.tasks import owners_reaching
 from fxlint.findings import Finding, merge_findings
+from fxlint.options import Target
 from fxlint.registry import load_rules
 from fxlint.source.file import SourceError
-from fxlint.targets.uses import Use
 from fxlint.verify.protocol import Outcome, Project
 from fxlint.verify.results import StaticVerdict
 from fxlint.verify.workers import Overlay
@@ -41,7 +41,7 @@ class StaticView:
         verdicts.sort(key=lambda lookup: lookup.verdict.severity)
         return StaticVerdict(tuple(findings), {lookup.name: lookup.verdict for lookup in verdicts})
 
-    def uses(self, run: Outcome) -> list[Use]:
+    def uses(self, run: Outcome) -> list[Target]:
         if not run.classes or not self._project.owns(run.classes[0][0]):
             return []
         with self._lock, suppress(SourceError):

@@ -1,0 +1,75 @@
+"""Makes the plain record of a target from live classes and tracers, and a tracer from such a record."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+from fxlint.options import Definition, Provenance, Target
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function
+from fxlint.source import syntax
+from fxlint.tracer.real import tracer_named
+from fxlint.tracer.real.behaviour import Habit, Tracer
+
+
+def reference(cls: Class) -> str:
+    """A class as a declared target would name it."""
+    scope = cls.scope
+    if "." in scope.name or scope.file.path.parent == scope.root or not scope.file.path.is_relative_to(scope.root):
+        return f"{scope.name}:{cls.name}"
+    return f"{scope.file.path.relative_to(scope.root).as_posix()}:{cls.name}"
+
+
+def definition(of: Class | Function) -> Definition:
+    if isinstance(of, Function) and of.owner:
+        return of.scope.file.path, f"{of.owner.name}.{of.name}"
+    return of.scope.file.path, of.name
+
+
+def top_level(*found: Class | Function | None) -> frozenset[Definition]:
+    """The top-level definitions that some classes and functions are, or lie in."""
+    return frozenset((each.scope.file.path, _outermost_name(each)) for each in found if each)
+
+
+def _outermost_name(of: Class | Function) -> str:
+    around = syntax.ancestors(of.scope.file, of.node)
+    names = [each.name for each in around if isinstance(each, (ast.FunctionDef, ast.ClassDef))]
+    return names[-1] if names else ""
+
+
+def guessed(root: Class, tracer: Tracer, given: Class | None = None) -> Target:
+    """A class on its own, or with another class passed into it on trial."""
+    found = Target(Provenance.GUESSED, (given or root).scope.file.path, reference(root), name=root.name)
+    return replace(found, tracer=tracer.traits.name, definitions=top_level(root, given))
+
+
+def under(target: Target, tracer: Tracer) -> Target:
+    """A target with the settings that a tracer has."""
+    return replace(
+        target,
+        tracer=tracer.traits.name,
+        training=tracer.training,
+        environment=tracer.environment,
+        leaf_names=tuple(dict.fromkeys([*tracer.leaf_names, *target.leaf_names])),
+        runs_graph=Habit.RUNS_ITS_GRAPH in tracer.habits,
+        sets_torchrec_flag=Habit.SETS_TORCHREC_FLAG in tracer.habits,
+    )
+
+
+def tracer_for(declared: Target, name: str) -> Tracer:
+    """A tracer with the settings that a target declares."""
+    tracer = tracer_named(name)
+    habits = set(tracer.habits)
+    if any(not pattern.rpartition(".")[2][:1].isupper() for pattern in declared.leaf_names):
+        habits.add(Habit.NAMES_FUNCTIONS)
+    if declared.apply_jit:
+        habits.add(Habit.RUNS_ITS_GRAPH)
+    return replace(
+        tracer,
+        habits=frozenset(habits),
+        training=declared.training,
+        postprocs=declared.pipeline_postproc,
+        environment=declared.environment,
+        leaf_names=declared.leaf_names,
+    )
