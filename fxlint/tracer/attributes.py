@@ -11,6 +11,7 @@ from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Variable
+from fxlint.program.usage import registries
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
@@ -283,5 +284,5 @@ def _evaluated(m: Machine, key: object, scope: Scope, name: str, expression: ast
 def _is_filled_later(value: Value, name: str, scope: Scope) -> bool:
     """Whether a global is a table or a registry that holds more than its definition shows."""
     if isinstance(value, Collection):
-        return scope.has_word_before(name, r"\[.*\] *=[^=]|\.(append|extend|update|add|setdefault)\(")
-    return type(value) is Instance and any(f"\n{mark}{name}." in scope.file.text for mark in ("", "@"))
+        return registries.is_changed_in_place(scope, name)
+    return type(value) is Instance and registries.is_used_on_import(scope, name)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 
+from fxlint.index.uses import uses_of
 from fxlint.knowledge import operations
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
+from fxlint.source import syntax
 from fxlint.trace.record import LibraryCall, Mutation, Need, UnreadCall
 from fxlint.trace.values import (
     NONE,
@@ -148,7 +150,12 @@ def _has_nothing_to_trace(function: Function, arguments: Arguments) -> bool:
     given = [option for value in arguments.all for option in options(value)]
     is_text = any(isinstance(value, Config) or text_of(value) for value in given)
     are_settings = is_text and all(isinstance(value, (Const, Config)) for value in given)
-    return are_settings and function.closure is None and "torch" not in function.scope.file.text
+    return are_settings and function.closure is None and not _knows_torch(function.scope.file.tree)
+
+
+@syntax.remembered
+def _knows_torch(module: ast.AST) -> bool:
+    return any("torch" in word for word in uses_of(module).words)
 
 
 def _only_derives_settings(m: Machine, function: Function, arguments: Arguments) -> bool:

@@ -7,20 +7,16 @@ import ast
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.wrappers import wrappers_of
 from fxlint.source import syntax
-from fxlint.source.scope import flattened
 from fxlint.trace.record import Frame
 from fxlint.trace.values import NONE, Arguments, Config, Partial
 from fxlint.tracer.machine import Machine, Node
-
-_MAX_STATEMENTS = 12
-"""Longer wrappers are those of frameworks, which rearrange arguments for thousands of functions."""
 
 
 def run_wrappers(m: Machine, function: Function, arguments: Arguments, result: Value, node: Node) -> None:
     """The function has been run on the arguments as they were given. Within a wrapper it only gives that result."""
     for _, wrapper in wrappers_of(m.symbols, function):
         assert isinstance(wrapper.node, ast.FunctionDef)
-        if wrapper.scope.installed or len(list(flattened(wrapper.node.body))) > _MAX_STATEMENTS or not m.path:
+        if wrapper.scope.installed or not m.path:
             continue
         makers = [
             each for each in syntax.ancestors(wrapper.scope.file, wrapper.node)[1:] if type(each) is ast.FunctionDef

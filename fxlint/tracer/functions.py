@@ -6,10 +6,13 @@ import ast
 from collections.abc import Callable
 
 from fxlint.budget import MAX_CALL_DEPTH, MAX_INHERITED_WEIGHT, MAX_RECURSION
-from fxlint.program.classes import decorator_names
+from fxlint.index.uses import own_uses
+from fxlint.program.binding import bind, parameters_by_name
+from fxlint.program.classes import decorator_names, last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
 from fxlint.source import syntax
+from fxlint.source.scope import flattened
 from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Frame, UnreadCall
 from fxlint.trace.values import NONE, Arguments, Collection, Config, Const, Entry, Module, Op, Unknown
@@ -51,7 +54,7 @@ def invoke(
     m.frame, m.jumps = frame, []
     try:
         _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
-        bound = list(frame.locals.values())
+        bound = dict(frame.locals)
         if isinstance(function.node, ast.Lambda):
             return m.eval(function.node.body)
         for statement in function.node.body:
@@ -61,8 +64,9 @@ def invoke(
         m.frame, m.floor, m.jumps, m.inlining = saved
     result = _result(m, frame, entry, arguments, node)
     if m.tracing and not m.probing and decorator_names(function.node):
-        given = Arguments(bound[: len(function.node.args.args)], {}) if arguments.open else arguments
-        decorators.run_wrappers(m, function, given, result, node)
+        if arguments.open:
+            arguments = Arguments([bound[each.arg] for each in function.node.args.args], {})
+        decorators.run_wrappers(m, function, arguments, result, node)
     return result
 
 
@@ -104,8 +108,11 @@ def _apart(m: Machine, arguments: Arguments, call: Callable[[Arguments], Value])
 
 
 def _is_abstract(node: ast.FunctionDef) -> bool:
+    """Whether a function is only there to be overridden."""
     last = node.body[-1]
-    return isinstance(last, ast.Raise) and len(node.body) <= 2 and "NotImplemented" in ast.dump(last)
+    if not (isinstance(last, ast.Raise) and last.exc and "NotImplemented" in last_name(last.exc)):
+        return False
+    return not any(isinstance(statement, ast.Return) for statement in flattened(node.body))
 
 
 def _calls_left(m: Machine, function: Function, receiver: Value | None) -> int:
@@ -120,6 +127,8 @@ def _calls_left(m: Machine, function: Function, receiver: Value | None) -> int:
     while frame.caller:
         left -= frame.function is not None and frame.function.node is function.node and owner in (None, frame.owner)
         frame = frame.caller.frame
+    if left <= 0:
+        m.approximate(f"the limit of {MAX_RECURSION} recursive calls")
     return left
 
 
@@ -143,42 +152,43 @@ def _default_supplier(m: Machine, function: Function, arguments: Arguments, node
 
 
 def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing) -> None:
-    signature, bound, keywords = function.node.args, m.frame.locals, dict(arguments.keywords)
-    parameters = _with_defaults(signature)
-    given = arguments.positional[: len(parameters) - len(signature.kwonlyargs)]
-    for (parameter, _), value in zip(parameters, given, strict=False):
-        bound[parameter.arg] = value
-    for parameter, default in parameters[len(given) :]:
-        passed = None if parameter in signature.posonlyargs else keywords.pop(parameter.arg, None)
-        bound[parameter.arg] = passed or missing(parameter, _default_value(m, default) if default else None)
-    if function.name == "__init__" and "_pb2" in function.scope.file.text:  # The caller may not know it for a message.
-        for parameter, _ in parameters:
-            hint, value = read_hint(m.symbols, parameter.annotation, function.scope), bound[parameter.arg]
-            if hint and hint.is_message and isinstance(value, Config):
-                bound[parameter.arg] = placeholders.setting(m, hint, None, function.node)
+    signature, variables = function.node.args, m.frame.locals
+    bound = bind(signature, arguments.positional, arguments.keywords)
+    variables.update(bound.given)
+    for parameter, default in bound.missing:
+        variables[parameter.arg] = missing(parameter, _default_value(m, default) if default else None)
+    if function.name == "__init__" and _imports_messages(function.scope.file.tree):
+        _type_messages(m, function)
     if not (signature.vararg or signature.kwarg):
         return
-    more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
     if m.frame.entered and m.frame.depth == 1 and m.given_tracer.packs_inputs(m):
         for packed in filter(None, (signature.vararg, signature.kwarg)):
-            bound[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
+            variables[packed.arg] = graph.add_node(m, Op.INPUT, packed.arg, Arguments([], {}), function.node)
         return
+    more = Unknown("it comes from unpacked arguments") if m.tracing else Config(nullable=True)
     if signature.vararg:
-        entries = [Entry(value) for value in arguments.positional[len(given) :]]
-        entries += arguments.rest or [Entry(more, repeated=True)] * arguments.open
-        bound[signature.vararg.arg] = Collection("tuple", entries)
+        entries = [*map(Entry, bound.extra), *arguments.rest]
+        if arguments.open and not arguments.rest:
+            entries.append(Entry(more, repeated=True))
+        variables[signature.vararg.arg] = Collection("tuple", entries)
     if signature.kwarg:
-        entries = [Entry(value, Const(name)) for name, value in keywords.items()]
-        unnamed = [Entry(more, Config(plain=True), repeated=True)] * arguments.open
-        bound[signature.kwarg.arg] = Collection("dict", unnamed + entries, m.frame.caller)
+        entries = [Entry(value, Const(name)) for name, value in bound.extra_keywords.items()]
+        if arguments.open:
+            entries.insert(0, Entry(more, Config(plain=True), repeated=True))
+        variables[signature.kwarg.arg] = Collection("dict", entries, m.frame.caller)
 
 
 @syntax.remembered
-def _with_defaults(signature: ast.AST) -> list[tuple[ast.arg, ast.expr | None]]:
-    assert isinstance(signature, ast.arguments)
-    positional = signature.posonlyargs + signature.args
-    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
-    return list(zip(positional + signature.kwonlyargs, defaults, strict=True))
+def _imports_messages(module: ast.AST) -> bool:
+    return any(part.endswith("_pb2") for each in own_uses(module).imports for part in each.parts)
+
+
+def _type_messages(m: Machine, function: Function) -> None:
+    """Give a setting its annotation where that is a protobuf message, which the caller may not know."""
+    for name, parameter in parameters_by_name(function.node.args).items():
+        hint = read_hint(m.symbols, parameter.node.annotation, function.scope)
+        if hint and hint.is_message and isinstance(m.frame.locals[name], Config):
+            m.frame.locals[name] = placeholders.setting(m, hint, None, function.node)
 
 
 def _default_value(m: Machine, default: ast.expr) -> Value:

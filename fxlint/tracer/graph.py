@@ -172,8 +172,9 @@ def used_as_tensor(value: Value) -> None:
             and not (option.varies or (option.hint and option.hint.is_container))
         ):
             option.kind, option.certain = Kind.TENSOR, True
-            for choice in option.args if option.op is Op.CHOICE else ():
-                used_as_tensor(choice)
+            if option.op is Op.CHOICE:
+                for choice in option.args:
+                    used_as_tensor(choice)
             operands = [each for each in option.args if not isinstance(each, (Const, Config))]
             if option.op is Op.OPERATOR and len(operands) == 1 and _are_numbers(option.args):
                 used_as_tensor(operands[0])

@@ -31,7 +31,8 @@ def _dict(m: Machine, arguments: Arguments, node: Node) -> Value:
     entries = containers.pairs(m, arguments.positional[0], node) if arguments.positional else []
     sources = {keyword.arg: keyword.value for keyword in getattr(node, "keywords", ())}
     entries += [Entry(v, Const(key), site=m.site(sources.get(key, node))) for key, v in arguments.keywords.items()]
-    entries += [Entry(Config(nullable=True), Config(plain=True), repeated=True)] * arguments.open
+    if arguments.open:
+        entries.append(Entry(Config(nullable=True), Config(plain=True), repeated=True))
     return Collection("dict", entries, m.site(node))
 
 

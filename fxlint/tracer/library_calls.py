@@ -125,8 +125,9 @@ def _of_numpy(name: str, arguments: Arguments) -> str | None:
         return kind
     if any(isinstance(each, Collection) or numpy_kind(each) == arrays.ARRAY for each in given):
         return arrays.ARRAY
-    hints = (each.hint.name if each.hint else "int" * each.plain for each in given if isinstance(each, Config))
-    return kind if all(each in ("int", "float", kind) for each in hints) else arrays.FLOAT_OR_ARRAY
+    settings = (each for each in given if isinstance(each, Config))
+    are_numbers = all(each.hint.name in ("int", "float", kind) if each.hint else each.plain for each in settings)
+    return kind if are_numbers else arrays.FLOAT_OR_ARRAY
 
 
 def _einops_function(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:

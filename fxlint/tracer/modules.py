@@ -77,6 +77,7 @@ def ready(m: Machine, module: Module) -> Module:
         owners = {each.frame.owner for each in site.chain()}
         if sum(isinstance(owner, Module) and owner.cls is module.cls for owner in owners) >= MAX_NESTED_INSTANCES:
             module.cls = None  # It is one more of those that hold it.
+            m.approximate(f"the limit of {MAX_NESTED_INSTANCES} modules of one class inside one another")
             return module
         with m.outside_the_trace(site.when):
             m.frame, m.loops, m.building = site.frame, site.loops, module
@@ -124,8 +125,9 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
         call.certain = m.has(Habit.BATCH_IS_ONE_PROXY)
     if call.site.in_graph and m.graph_path != m.path:
         running = m.conditions.without(m.path, m.while_tracing)
-        for argument in arguments.all if running else ():
-            m.events.add(Divergence(call.site, call, m.snapshot(argument, running)))
+        if running:
+            for argument in arguments.all:
+                m.events.add(Divergence(call.site, call, m.snapshot(argument, running)))
     return call
 
 
@@ -271,8 +273,8 @@ def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Nod
             rejections.check_einops_layer(m, module, arguments, node)
         rejections.check_inherited_forward(m, module, arguments, node)
         is_tuple = any(name.endswith(torch_layers.MAY_RETURN_TUPLES) or "torchrec" in name for name in known)
-        for argument in () if is_tuple else arguments.positional[:1]:
-            graph.used_as_tensor(argument)
+        if arguments.positional and not is_tuple:
+            graph.used_as_tensor(arguments.positional[0])
         call = graph.add_node(m, Op.FUNCTION, "forward", arguments, node, Kind.UNKNOWN if is_tuple else Kind.TENSOR)
         call.target = module
         return call
@@ -293,18 +295,25 @@ def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
     elif not name.endswith("modules"):
         entries = hierarchy.child_table(m, module).entries
     else:
-        # The tree is walked to set weights or flags, which is not worth building every module for.
-        limit = MAX_MODULES_WALKED if m.tracing or m.precision.follows_routes else 0
-        is_exact = m.tracing and m.precision.follows_routes
-        below = list(islice(hierarchy.descendants(m, module), None if is_exact else limit + 1)) if limit else [module]
-        if limit and m.caller and module.is_stand_in:
-            m.caller.give_up()
-        prefix = len(module.path) + bool(module.path)
-        entries = [Entry(each, Const(each.path[prefix:]), repeated=each.repeated) for each in below]
-        if len(below) > limit and not is_exact:
-            entries = [Entry(Config(), Config(plain=True), repeated=True)]
+        entries = _all_modules(m, module)
     shape = "items" if name.startswith("named_") else name if name in ("items", "keys") else "values"
     return sequences.view(m, module, containers.dict_view(entries, shape), node)
+
+
+def _all_modules(m: Machine, root: Module) -> list[Entry]:
+    """The tree is mostly walked to set weights or flags, which is not worth building every module for."""
+    any_module = [Entry(Config(), Config(plain=True), repeated=True)]
+    if not (m.tracing or m.precision.follows_routes):
+        return any_module
+    if m.caller and root.is_stand_in:
+        m.caller.give_up()
+    is_exact = m.tracing and m.precision.follows_routes
+    below = list(islice(hierarchy.descendants(m, root), None if is_exact else MAX_MODULES_WALKED + 1))
+    if len(below) > MAX_MODULES_WALKED and not is_exact:
+        m.approximate(f"the limit of {MAX_MODULES_WALKED} modules in one walk")
+        return any_module
+    prefix = len(root.path) + 1 if root.path else 0
+    return [Entry(each, Const(each.path[prefix:]), repeated=each.repeated) for each in below]
 
 
 def _submodule(m: Machine, module: Module, target: Value, node: Node) -> Value:

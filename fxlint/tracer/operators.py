@@ -87,7 +87,7 @@ def compare(m: Machine, op: ast.cmpop, left: Value, right: Value, node: ast.Comp
     elif isinstance(op, (ast.Is, ast.IsNot, ast.Eq, ast.NotEq)):
         holds = equal(m, left, right)
     else:
-        folded = _fold(op, [left, right])
+        folded = _fold(m, op, [left, right])
         return folded or m.boolean(m.fact((_identity(left), _identity(right)), type(op)))
     return m.boolean(m.conditions.negate(holds) if isinstance(op, (ast.NotIn, ast.IsNot, ast.NotEq)) else holds)
 
@@ -101,7 +101,7 @@ def equal(m: Machine, left: Value, right: Value) -> Condition:
 
 
 def arithmetic(m: Machine, op: ast.operator | ast.unaryop, operands: list[Value], node: Node) -> Value:
-    if folded := _fold(op, operands):
+    if folded := _fold(m, op, operands):
         return folded
     if len(operands) == 2:
         left, right = operands
@@ -147,14 +147,21 @@ def _directly_traced(m: Machine, *values: Value) -> Condition:
     return result
 
 
-def _fold(op: ast.AST, operands: list[Value]) -> Const | None:
-    constants = [operand.value for operand in operands if isinstance(operand, Const)]
+def _fold(m: Machine, op: ast.AST, operands: list[Value]) -> Const | None:
+    constants: list[Any] = [operand.value for operand in operands if isinstance(operand, Const)]
     if len(constants) < len(operands) or type(op) not in _FOLDS:
         return None
-    numbers = all(isinstance(c, (int, float)) and abs(c) < MAX_FOLDED_NUMBER for c in constants)
-    texts = isinstance(op, ast.Add) and all(isinstance(c, str) and len(c) < MAX_FOLDED_TEXT for c in constants)
+    if all(isinstance(each, (int, float)) for each in constants):
+        is_small = all(abs(each) < MAX_FOLDED_NUMBER for each in constants)
+    elif isinstance(op, ast.Add) and all(isinstance(each, str) for each in constants):
+        is_small = all(len(each) < MAX_FOLDED_TEXT for each in constants)
+    else:
+        return None
+    if not is_small:
+        m.approximate("the limit on the size of a constant")
+        return None
     try:
-        return Const(_FOLDS[type(op)](*constants)) if numbers or texts else None
+        return Const(_FOLDS[type(op)](*constants))
     except ArithmeticError:
         return None
 
@@ -165,8 +172,10 @@ def _sequence_operation(m: Machine, op: ast.AST, left: Value, right: Value, node
         return None
     if isinstance(op, ast.Mult):
         count = other.value if isinstance(other, Const) else None
-        if isinstance(count, int) and count * len(sequence.entries) <= MAX_COPIES:
-            return Collection(sequence.type, sequence.entries * count, m.site(node))
+        if isinstance(count, int):
+            if count * len(sequence.entries) <= MAX_COPIES:
+                return Collection(sequence.type, sequence.entries * count, m.site(node))
+            m.approximate(f"the limit of {MAX_COPIES} copied entries")
         return Collection(sequence.type, [entry._replace(repeated=True) for entry in sequence.entries], m.site(node))
     if not isinstance(op, (ast.Add, ast.BitOr)):
         return None

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
+from fxlint.index.uses import uses_of
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
@@ -97,7 +96,7 @@ def with_named_lookups(m: Machine, parent: Module, name: str, value: Value) -> V
             entry._replace(value=_as_lookup(m, entry.value, entry.repeated)) for entry in members.entries
         ]
         return value
-    is_called = any(re.search(rf"\.{re.escape(name)}\(", cls.text) for cls in parent.cls.mro)
+    is_called = any(call.endswith(f".{name}") for cls in parent.cls.mro for call in uses_of(cls.node).calls)
     return _as_lookup(m, value, False) if single and is_called else value
 
 

@@ -57,8 +57,10 @@ def _range(m: Machine, arguments: Arguments, node: Node) -> Value:
     _demand_each(m, Need.INDEX, arguments.positional, node)
     bounds = [b.value for b in arguments.positional if isinstance(b, Const) and isinstance(b.value, int)]
     longest = m.given_tracer.longest_range
-    if len(bounds) == len(arguments.positional) <= 3 and bounds[2:] != [0] and not range(*bounds)[longest:]:
-        return Collection("list", [Entry(Const(index)) for index in range(*bounds)], m.site(node))
+    if len(bounds) == len(arguments.positional) <= 3 and bounds[2:] != [0]:
+        if not range(*bounds)[longest:]:
+            return Collection("list", [Entry(Const(index)) for index in range(*bounds)], m.site(node))
+        m.approximate(f"the limit of {longest} numbers in a range")
     return Collection("list", [Entry(Config(plain=True), repeated=True)], m.site(node))
 
 
@@ -150,7 +152,8 @@ def _text(m: Machine, arguments: Arguments, node: Node) -> Value:
 
 @HANDLERS.models("slice")
 def _slice(m: Machine, arguments: Arguments, node: Node) -> Value:
-    bounds = [NONE] * (len(arguments.positional) == 1) + arguments.positional + [NONE, NONE]
+    given = arguments.positional
+    bounds = [NONE, *given, NONE] if len(given) == 1 else [*given, NONE]
     return Collection("slice", [Entry(bound) for bound in bounds[:3]])
 
 

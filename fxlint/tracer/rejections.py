@@ -75,8 +75,8 @@ def _check_slots(m: Machine, obstacle: Obstacle, name: str, arguments: Arguments
     for slot, value in (*enumerate(arguments.positional), *arguments.keywords.items()):
         for option in options(m.narrow(value)):
             if proxies_in := [each for each in _inside(m, [option]) if isinstance(each, (Traced, Unknown))]:
-                found[f"{slot}{'[]' * isinstance(option, Collection)}"] = proxies_in
-    blamed = [slot for slot in found if ("+" * ("0" in found and slot != "0") + slot) in refused]
+                found[f"{slot}[]" if isinstance(option, Collection) else str(slot)] = proxies_in
+    blamed = [slot for slot in found if (f"+{slot}" if "0" in found and slot != "0" else slot) in refused]
     if "0" in found or len(blamed) == len(found):
         reject(m, obstacle, name, [each for slot in blamed[:1] for each in found[slot]], node)
 

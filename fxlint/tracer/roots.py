@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 
 from fxlint.knowledge import gradients, libraries
-from fxlint.program.classes import Class, last_name
+from fxlint.program.binding import parameters_by_name
+from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.hints import Hint, read_hint
+from fxlint.program.roles import is_root
 from fxlint.program.wrappers import wrappers_of
-from fxlint.source import syntax
 from fxlint.trace.arguments import unstorable
 from fxlint.trace.record import Frame, Obstacle, Rejection
 from fxlint.trace.values import NONE, Arguments, Collection, Config, Module, Op, Tensor, Traced, is_none
@@ -24,22 +25,12 @@ def is_whole_model(m: Machine) -> bool:
     if m.target and root is m.root:
         return True
     cls = root.cls if isinstance(root, Module) and not root.is_stand_in else None
-    return cls is not None and _is_built_for_itself(m, cls)
+    return cls is not None and is_root(m.symbols, cls)
 
 
 def packs_into_proxies(m: Machine) -> bool:
     """Whether `*args`, `**kwargs` and a list are one Proxy each. A part would be given real collections."""
     return is_whole_model(m) and (m.target is not None or m.has(Habit.TRACES_EVERY_CLASS))
-
-
-def _is_built_for_itself(m: Machine, cls: Class) -> bool:
-    if cls.scope.file.text.count(f"{cls.name}(") < 2:
-        return False
-    if any(other is not cls and cls.name in other.text for other in m.symbols.classes_in(cls.scope)):
-        return False
-    code = (each for each in cls.scope.file.tree.body if not isinstance(each, ast.If))  # not a demo under `__main__`
-    results = (node.value for each in code for node in syntax.walk(each) if isinstance(node, (ast.Return, ast.Assign)))
-    return any(isinstance(result, ast.Call) and last_name(result) == cls.name for result in results)
 
 
 def check_decorators(m: Machine, root: Module, forward: Function) -> None:
@@ -49,7 +40,7 @@ def check_decorators(m: Machine, root: Module, forward: Function) -> None:
         return
     catching = [each for each, wrapper in wrappers_of(m.symbols, forward) if wrapper.node.args.vararg]
     catching += [each for each in decorators if gradients.changes_mode(last_name(each))]
-    if catching and (m.target or _is_built_for_itself(m, root.cls)) and m.refuses(Obstacle.SIGNATURE):
+    if catching and (m.target or is_root(m.symbols, root.cls)) and m.refuses(Obstacle.SIGNATURE):
         site = m.site(catching[0])._replace(frame=Frame(forward.scope, forward))
         m.events.add(Rejection(site, Obstacle.SIGNATURE, "", m.graph_path))
 
@@ -57,17 +48,9 @@ def check_decorators(m: Machine, root: Module, forward: Function) -> None:
 def _check_default(m: Machine, parameter: ast.arg, default: Value | None) -> None:
     found = default and ("a tensor" if isinstance(default, Tensor) else unstorable(default))
     if found and m.frame.function and is_whole_model(m) and m.refuses(Obstacle.SIGNATURE):
-        parts = syntax.walk(m.frame.function.node.args)
-        written = min((n for n in parts if isinstance(n, ast.expr) and _follows(n, parameter)), key=_start)
+        written = parameters_by_name(m.frame.function.node.args)[parameter.arg].default
+        assert written
         m.events.add(Rejection(m.site(written), Obstacle.SIGNATURE, found, m.graph_path))
-
-
-def _start(node: ast.expr) -> tuple[int, int]:
-    return node.lineno, node.col_offset
-
-
-def _follows(node: ast.expr, parameter: ast.arg) -> bool:
-    return _start(node) >= (parameter.end_lineno or 0, parameter.end_col_offset or 0)
 
 
 def root_input(m: Machine, parameter: ast.arg, default: Value | None, node: Node) -> Value:

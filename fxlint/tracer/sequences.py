@@ -63,7 +63,9 @@ def loop(
     body: Callable[[Value], None],
 ) -> Condition:
     """Run a body for each entry. Returns the condition under which it was broken out of."""
-    if len(entries) > MAX_UNROLLED or (not m.precision.follows_routes and _is_long_and_alike(entries)):
+    limit = MAX_UNROLLED if m.precision.follows_routes or not _are_alike(entries) else MAX_UNROLLED_SETTINGS
+    if len(entries) > limit:
+        m.approximate(f"the limit of {limit} passes of a loop")
         entries = [m.collapsed(entries)]
     outer, broken = m.loops, NEVER
     for entry in entries:
@@ -85,11 +87,9 @@ def loop(
     return broken
 
 
-def _is_long_and_alike(entries: Sequence[Entry]) -> bool:
+def _are_alike(entries: Sequence[Entry]) -> bool:
     """Whether one pass would show all that a pass for each entry does."""
-    return len(entries) > MAX_UNROLLED_SETTINGS and all(
-        isinstance(entry.value, (Const, Config)) and not text_of(entry.value) for entry in entries
-    )
+    return all(isinstance(entry.value, (Const, Config)) and not text_of(entry.value) for entry in entries)
 
 
 def new_entry(m: Machine, collection: Collection, value: Value, key: Value | None, node: Node) -> Entry:
@@ -243,6 +243,8 @@ def collapse_unknown_keys(m: Machine, collection: Collection) -> None:
     """Each write under an unknown key could be the one that a read finds, so keeping all would multiply conditions."""
     unknown = [entry for entry in collection.entries if not isinstance(entry.key, Const)]
     if len(unknown) > (1 if all(is_data(entry.value) for entry in unknown) else MAX_UNKNOWN_KEYS):
+        if len(unknown) > MAX_UNKNOWN_KEYS:
+            m.approximate(f"the limit of {MAX_UNKNOWN_KEYS} entries under unknown keys")
         known = [entry for entry in collection.entries if isinstance(entry.key, Const)]
         collection.entries = [*known, m.collapsed(unknown)]
 

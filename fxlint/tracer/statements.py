@@ -37,6 +37,8 @@ def run(m: Machine, body: Sequence[ast.stmt]) -> None:
     for statement in body:
         if not m.path:
             return
+        if type(statement) is ast.Expr and type(statement.value) is ast.Constant:
+            continue  # A docstring costs no work.
         m.step()
         runner = _RUNNERS.get(type(statement))
         if runner:
@@ -108,8 +110,9 @@ def _augmented(m: Machine, node: ast.AugAssign) -> None:
     elif isinstance(node.op, ast.Add) and isinstance(old, Module):
         m.call(m.attribute(old, "extend", node), Arguments([operand], {}), node)
     else:
-        for option in options(old) if m.tracing else ():
-            if isinstance(option, Tensor) or (isinstance(option, Traced) and option.kind is not Kind.NUMBER):
+        for option in options(old):
+            is_mutable = isinstance(option, Tensor) or (isinstance(option, Traced) and option.kind is not Kind.NUMBER)
+            if m.tracing and is_mutable:
                 m.events.add(Mutation(m.site(node), option))
         assign(m, node.target, operators.arithmetic(m, node.op, [old, operand], node))
 
@@ -234,7 +237,7 @@ def _import(m: Machine, node: ast.Import | ast.ImportFrom) -> None:
         name = alias.asname or alias.name.partition(".")[0]
         found = m.symbols.imported(node, alias, m.frame.scope)
         # An import that runs during the trace finds what `torch.fx.wrap` has put in the function's own module.
-        home = found.scope if isinstance(found, Function) and node.col_offset and _is_from(node, found.scope) else None
+        home = found.scope if isinstance(found, Function) and _is_from(node, found.scope) else None
         set_local(m, name, attributes.global_value(m, home, alias.name, found))
 
 
@@ -248,9 +251,8 @@ def _global(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
 
 
 def _expression(m: Machine, node: ast.Expr) -> None:
-    if not isinstance(node.value, ast.Constant):
-        m.discarded = None if m.tracing else node.value
-        m.eval(node.value)
+    m.discarded = None if m.tracing else node.value
+    m.eval(node.value)
 
 
 _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {

@@ -30,9 +30,9 @@ def result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value | N
 
 
 def call(m: Machine, transform: str, arguments: Arguments, node: Node) -> Value:
-    if m.tracing and not m.probing and not m.given_tracer.traces_through(m, transform):
+    if m.tracing and arguments.all and not (m.probing or m.given_tracer.traces_through(m, transform)):
         rejections.check_transformed(m, transform, arguments, node)
-        for option in options(arguments.all[0]) if arguments.all else ():
+        for option in options(arguments.all[0]):
             if isinstance(option, Traced):  # A list of Proxies is refused as well.
                 option.certain = True
     return graph.opaque_result(m, transform, arguments, node)
