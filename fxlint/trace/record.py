@@ -35,6 +35,7 @@ class Frame:
         "function",
         "locals",
         "owner",
+        "parameters",
         "returns",
         "scope",
         "seen",
@@ -51,6 +52,8 @@ class Frame:
         self.entered = False
         """Whether this is the `forward` of a module that was called as a module."""
         self.arguments: Sequence[Value] = ()
+        self.parameters: Mapping[str, Value] = {}
+        """What each parameter held when the call began."""
         self.locals: dict[str, Value] = {}
         self.returns: list[tuple[Condition, Value]] = []
         self.falls_through = False
@@ -502,7 +505,4 @@ class Part:
         return cast(T, self._answers[question])
 
     def release(self) -> None:
-        # Those of the pipeline, and those of one builder, can share their modules with one another.
-        if self.trace and self.tracer == "fx" and not self.trace.is_specific:
-            self.trace.release()
-        self.trace = None
+        return

@@ -13,7 +13,7 @@ from fxlint.trace import flow
 from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Demand, Frame, Link, ModuleUse, Mutation, Rejection, Site, TypeTest, take_apart
 from fxlint.trace.values import Collection, Either, Module, Op, Tensor, Traced, Unknown, Veiled, leaves, options
-from fxlint.tracer.machine import Machine, Node, Sharing
+from fxlint.tracer.machine import Machine, Node
 from fxlint.tracer.summaries.outlines import Outline
 
 if TYPE_CHECKING:
@@ -22,6 +22,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _OF_CONTAINERS = frozenset({"builtins.tuple", "builtins.list", "builtins.len", "builtins.isinstance"})
 _HANDING_ON = ast.Return | ast.Tuple | ast.List | ast.IfExp | ast.Expr | ast.GeneratorExp | ast.ListComp
+
+
+class Sharing(NamedTuple):
+    functions: bool = True
+    holders: bool = True
+    hopeful: bool = True
+    state: frozenset[str] = frozenset()
+    after_lookups: int = 0
+
+
+NO_SHARING = Sharing(functions=False, holders=False, hopeful=False)
 
 
 class HolderCall(NamedTuple):

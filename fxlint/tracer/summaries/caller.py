@@ -32,8 +32,7 @@ from fxlint.trace.values import (
     options,
 )
 from fxlint.tracer.heirs import Heir
-from fxlint.tracer.machine import Machine
-from fxlint.tracer.real.behaviour import Habit, Tracer
+from fxlint.tracer.machine import Habit, Machine, Tracer
 from fxlint.tracer.summaries.outlines import UNFIT, Outline, Outliner, Question
 
 T = TypeVar("T")

@@ -35,7 +35,7 @@ from fxlint.trace.values import (
 from fxlint.tracer import functions, hierarchy
 from fxlint.tracer.coarsening import stored_coarsely
 from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import KINDS
+from fxlint.tracer.paths import KINDS
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.applying import applied
 from fxlint.tracer.summaries.caller import BlindCaller, Caller, StandIns
@@ -73,8 +73,6 @@ def call(m: Machine, function: Function, arguments: Arguments, node: Node, *, en
 def _is_worth_it(m: Machine, function: Function, arguments: Arguments, node: Node, entered: bool) -> bool:
     if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
         return False
-    if m.fakes_tensors and (function.name == "__init__" or not function.scope.installed):
-        return False  # it matters how many layers a constructor makes, and which weights it ties
     receiver = arguments.positional[0] if function.owner and arguments.positional else None
     if receiver is m.root and m.root and m.root.cls is function.owner:
         return False  # nothing else reaches it in quite this way
@@ -152,7 +150,7 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
         return None
     if summary.doubts and _is_entered_for_its_doubts(m, summary):
         return None
-    if summary.trace.has_stops and (m.inlining or functions.bypasses_a_wrap(m, function)):
+    if summary.trace.has_stops and _is_behind_a_lost_wrap(m, function, node):
         return None
     changed = (
         actual
@@ -166,6 +164,13 @@ def _summarised(m: Machine, function: Function, arguments: Arguments, node: Node
             return None
         m.exposes_inputs = True
     return applied(m, summary, outliner, node)
+
+
+def _is_behind_a_lost_wrap(m: Machine, function: Function, node: Node) -> bool:
+    """Whether a stop in a call would be reported further out, at a call that bypasses `torch.fx.wrap`."""
+    around = (site.frame.function for site in m.site(node).chain())
+    called = [function, *(each for each in around if each and each.node is not m.origin)]
+    return any(each.owner is None and each.name in m.symbols.wrapped_names(each.scope) for each in called)
 
 
 def _is_entered_for_its_doubts(m: Machine, summary: Summary) -> bool:

@@ -42,8 +42,7 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import attributes, hierarchy
 from fxlint.tracer.heirs import Ancestry, Heir
-from fxlint.tracer.machine import Machine
-from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.machine import Habit, Machine
 
 Outline = tuple[Any, ...]
 Question = tuple[Any, ...]

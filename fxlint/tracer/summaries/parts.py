@@ -28,8 +28,7 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import graph
 from fxlint.tracer.heirs import Heir
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.real.behaviour import Habit, Tracer
+from fxlint.tracer.machine import Habit, Machine, Node, Tracer
 from fxlint.tracer.summaries import assumptions
 from fxlint.tracer.summaries.shapes import Result, Shape, has_veils, shape_of, value_like
 

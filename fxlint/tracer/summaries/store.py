@@ -19,8 +19,8 @@ from fxlint.source.scope import Mention, PerScope, Scope
 from fxlint.trace.record import Models, take_apart
 from fxlint.trace.values import Config
 from fxlint.tracer.coarsening import as_setting
-from fxlint.tracer.machine import Machine
-from fxlint.tracer.real.behaviour import Precision, Tracer
+from fxlint.tracer.machine import Machine, Tracer
+from fxlint.tracer.paths import Precision
 from fxlint.tracer.real.fx import FX
 from fxlint.tracer.summaries.caller import GivenUp
 from fxlint.tracer.summaries.outlines import Outline, Outliner, Question, scopes_in
