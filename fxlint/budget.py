@@ -20,6 +20,8 @@ MAX_SEARCHED_UNITS = 5000
 """The functions and classes that pass the test of one search of the index. Past it, FX003, or an unsafe fix."""
 MAX_SEARCHED_BYTES = 8 * 2**20
 """The source that one search for the subclasses or users of a class may parse. Past it, FX003."""
+MAX_FOLLOWED_TOUCHES = 2000
+"""The writes or reads that one question about an attribute follows to their classes. Past it, a fix is unsafe."""
 MAX_CENSUS_BYTES = 2 * 2**20
 """The source that is parsed for one question about the whole project. Past it, a fix is unsafe."""
 MAX_ENTRY_BYTES = 2 * 2**20
@@ -71,6 +73,8 @@ MAX_HINT_DEPTH = 8
 
 MAX_RECURSION = 2
 """How often a function is entered inside itself. The last time its numbers are unknown, so all its code is read."""
+MAX_INNER_CALLS = 7
+"""The calls that the options of one callee make of one another, as wrappers do. Past it, the result is Unknown."""
 MAX_NESTED_INSTANCES = 3
 """Modules of one class inside one another. Past it, the class of the innermost is not known."""
 MAX_MODULES_WALKED = 40
