@@ -10,31 +10,42 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fxlint.budget import MAX_SEARCHED_UNITS, Exhausted
-from fxlint.index.units import Index, Test, Unit, index_of_tree
+from fxlint.index.units import Index, Test, Unit, index_of
 from fxlint.source.discovery import is_test_file
+from fxlint.source.files import Files
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope
+from fxlint.store import fact
 
 
-def _index(project: Project, asker: Scope, path: Path) -> Index:
-    scope = project.used_by(asker, path)
-    return index_of_tree(scope.file.tree) if scope else Index()
+def files_with_any(files: Files, root: Path, words: Iterable[str]) -> set[Path]:
+    """The files that are worth indexing for some words."""
+    return {path for word in words for path in files.files_with(root, word)}
+
+
+def passing_paths(files: Files, paths: Iterable[Path], test: Test) -> Iterator[Path]:
+    """Those of some files that have a unit which passes a test, in order. Raises Exhausted."""
+    count = 0
+    for path in sorted(paths):
+        if passing := _count_passing(index_of(files, path), test):
+            _check_count(count := count + passing)
+            yield path
+
+
+def paths_where(
+    files: Files, root: Path, words: Iterable[str], test: Test, *, with_tests: bool = True
+) -> Iterator[Path]:
+    """The files of a project that hold one of some words, and have a unit that passes a test. Raises Exhausted."""
+    paths = (path for path in files_with_any(files, root, words) if with_tests or not is_test_file(path, root))
+    return passing_paths(files, paths, test)
 
 
 def scopes_where(
     project: Project, asker: Scope, words: Iterable[str], test: Test, *, with_tests: bool = True
 ) -> Iterator[Scope]:
-    """The modules of the asker's project that hold one of some words, and have a unit that passes a test.
-
-    Each is read when it is asked for. Raises Exhausted.
-    """
-    count = 0
-    for path in sorted({path for word in words for path in project._files_with(asker, word)}):
-        if with_tests or not is_test_file(path, asker.root):
-            passing = _count_passing(_index(project, asker, path), test)
-            _check_count(count := count + passing)
-            if passing and (scope := project.used_by(asker, path)):
-                yield scope
+    """Like `paths_where`, for the modules of the asker's project. Each is read when it is asked for."""
+    paths = paths_where(project.files, asker.root, words, test, with_tests=with_tests)
+    return filter(None, map(project.module_in, paths))
 
 
 def scopes_reaching(
@@ -42,8 +53,7 @@ def scopes_reaching(
 ) -> Iterator[Scope]:
     """Like `scopes_where`, for the modules that can get at a name which `home` defines.
 
-    Those lie in its package, or import from that or from a package that imports the name. The asker and `home` come
-    first, without a test. By default, the test is that a unit mentions or imports the name.
+    The asker and `home` come first, without a test. By default, the test is that a unit mentions or imports the name.
     """
 
     def names_it(unit: Unit) -> bool:
@@ -51,34 +61,40 @@ def scopes_reaching(
 
     first = list(dict.fromkeys([asker, home]))
     yield from (scope for scope in first if not scope.installed)
-    candidates = sorted(project._files_with(asker, name) - {scope.file.path for scope in first})
-    candidates = [path for path in candidates if with_tests or not is_test_file(path, asker.root)]
-    packages = [_package_of(scope) for scope in first if scope is home or name in scope.bindings]
-    count = 0
+    packages = tuple(scope.name.partition(".")[0] for scope in first if scope is home or name in scope.bindings)
+    paths = _paths_reaching(project, asker.root, name, packages, with_tests) - {scope.file.path for scope in first}
+    yield from filter(None, map(project.module_in, passing_paths(project.files, paths, test or names_it)))
+
+
+@fact
+def _paths_reaching(
+    project: Project, root: Path, name: str, homes: tuple[str, ...], with_tests: bool
+) -> frozenset[Path]:
+    """The files with a word that lie in some packages, or import from those or from a package that hands it on."""
+    files, packages = project.files, list(dict.fromkeys(homes))
+    candidates = {path for path in files.files_with(root, name) if with_tests or not is_test_file(path, root)}
+    unreached = set(candidates)
     for package in packages:
-        unreached = []
-        for path in candidates:
-            is_inside = package in path.parent.parts
-            may_import = is_inside or path in project._files_with(asker, package)
-            index = _index(project, asker, path) if may_import else Index()
-            if not is_inside and not any(package in each.parts for each in index.imports):
-                unreached.append(path)
-                continue
-            passing = _count_passing(index, test or names_it)
-            _check_count(count := count + passing)
-            hands_on = not is_inside and _binds(index, name)
-            if (passing or hands_on) and (scope := project.used_by(asker, path)):
-                if hands_on and _package_of(scope) not in packages:
-                    packages.append(_package_of(scope))
-                if passing:
-                    yield scope
-        candidates = unreached
+        unreached = {path for path in unreached if package not in path.parent.parts}
+        for path in sorted(unreached & files.files_with(root, package) if unreached else ()):
+            index = index_of(files, path)
+            if any(package in each.parts for each in index.imports):
+                unreached.remove(path)
+                other = project.module_name(path).partition(".")[0]
+                if other not in packages and _binds(index, name):
+                    packages.append(other)
+    return frozenset(candidates - unreached)
 
 
 def project_imports(project: Project, asker: Scope, package: str, *, with_tests: bool = True) -> bool:
     """Whether any file of the asker's project imports a package."""
-    found = scopes_where(project, asker, [package], lambda u: u.uses.imports_package(package), with_tests=with_tests)
-    return any(found)
+    return _any_imports(project.files, asker.root, package, with_tests)
+
+
+@fact
+def _any_imports(files: Files, root: Path, package: str, with_tests: bool) -> bool:
+    paths = (path for path in sorted(files.files_with(root, package)) if with_tests or not is_test_file(path, root))
+    return any(index_of(files, path).imports_package(package) for path in paths)
 
 
 def imports_importer_of(project: Project, importer: Scope, package: str, known: frozenset[str]) -> bool:
@@ -88,13 +104,9 @@ def imports_importer_of(project: Project, importer: Scope, package: str, known: 
             continue
         location = project.locate(importer, dotted, level)
         scope = project.load_if_mentions(importer, location, package) if location and not location.installed else None
-        if scope and index_of_tree(scope.file.tree).passes(lambda unit: unit.uses.imports_package(package)):
+        if scope and index_of(project.files, scope.file.path).imports_package(package):
             return True
     return False
-
-
-def _package_of(scope: Scope) -> str:
-    return scope.name.partition(".")[0]
 
 
 def _binds(index: Index, name: str) -> bool:

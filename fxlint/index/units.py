@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.index.uses import Import, Uses, dotted_name, inner_units, merged, own_uses
+from fxlint.index.uses import Import, Uses, dotted_name, inner_units, merged, own_uses, parts_of
 from fxlint.source import syntax
+from fxlint.source.errors import SourceError
+from fxlint.source.files import Files
+from fxlint.store import fact
 
 
 class Unit(NamedTuple):
@@ -23,10 +27,15 @@ class Unit(NamedTuple):
     def top_level_name(self) -> str:
         return self.cls or self.function
 
-    def is_own(self, name: str) -> bool:
-        """Whether a dotted name is an attribute of a method's own object, and nothing below that."""
-        holder = name.rpartition(".")[0]
-        return bool(self.receiver) and holder in (self.receiver, "super()")
+    def foreign_attributes(self, names: Iterable[str]) -> set[str]:
+        """What some of its dotted names take from anything but a method's own object: `b` and `c` for `self.a.b.c`."""
+        own = (f"{self.receiver}.", "super().") if self.receiver else ()
+        found: set[str] = set()
+        for name in names:
+            if "." in name:
+                attributes = parts_of(name.partition(".")[2])
+                found.update(attributes[1:] if name.startswith(own) else attributes)
+        return found
 
 
 Test = Callable[[Unit], object]
@@ -42,6 +51,9 @@ class Index(NamedTuple):
         """Those inside functions too."""
         return frozenset(each for unit in self.units for each in unit.uses.imports)
 
+    def imports_package(self, package: str) -> bool:
+        return any(unit.uses.imports_package(package) for unit in self.units)
+
     def passes(self, test: Test) -> bool:
         return any(map(test, self.units))
 
@@ -53,7 +65,14 @@ class Index(NamedTuple):
         return {name: merged(uses) for name, uses in parts.items()}
 
 
-@syntax.remembered
+@fact
+def index_of(files: Files, path: Path) -> Index:
+    try:
+        return index_of_tree(files.source(path).tree)
+    except SourceError:
+        return Index()
+
+
 def index_of_tree(tree: ast.AST) -> Index:
     return Index(tuple(unit for unit, _ in _units_with_nodes(tree)))
 

@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable
 from functools import cached_property
 from keyword import iskeyword
 
+from fxlint.index.uses import own_members, uses_of
 from fxlint.knowledge import libraries
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.source import syntax
 from fxlint.source.scope import Binding, Scope, bindings_of, flattened
-from fxlint.source.search import mentions
-
-OWN_MEMBER = re.compile(r"(?:self|cls|super\(\))\.(\w+)")
-_PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|\n *#[^\n]*')
-
-
-def without_prose(code: str) -> str:
-    return _PROSE.sub("", code) if "#" in code or '"""' in code else code
 
 
 def last_name(node: ast.expr) -> str:
@@ -39,8 +31,10 @@ def self_name(node: ast.FunctionDef | ast.Lambda) -> str | None:
     return parameters[0].arg if parameters else None
 
 
-def named_tuple_definition(call: ast.Call) -> ast.ClassDef | None:
+@syntax.remembered
+def named_tuple_definition(call: ast.AST) -> ast.ClassDef | None:
     """The class statement that `namedtuple("Name", fields)` stands for, if its names are written out."""
+    assert isinstance(call, ast.Call)
     if last_name(call).lower() != "namedtuple" or len(call.args) != 2 or call.keywords:
         return None
     title, listed = call.args
@@ -63,6 +57,8 @@ class Class(Value):
         self.node = node
         self.scope = scope
         self.name = node.name
+        self.store = scope.store
+        self.origin = scope.store.current
         self._resolve = resolve
         self._linearizing = False
         self._functions: dict[str, Function | None] = {}
@@ -71,7 +67,8 @@ class Class(Value):
     def bases(self) -> list[Value | None]:
         """None stands for a base that could not be resolved."""
         written = [base.value if isinstance(base, ast.Subscript) else base for base in self.node.bases]
-        return [None if (base := self._resolve(node, self.scope)) is self else base for node in written]
+        with self.store.reading(self.origin):
+            return [None if (base := self._resolve(node, self.scope)) is self else base for node in written]
 
     @cached_property
     def mro(self) -> list[Class]:
@@ -180,11 +177,15 @@ class Class(Value):
     @cached_property
     def members_used(self) -> frozenset[str]:
         """The attributes and methods that its own code names on `self`."""
-        return frozenset(OWN_MEMBER.findall(self.text))
+        return own_members(uses_of(self.node).names)
 
     def names(self, word: str) -> bool:
-        """Whether its code has a word, in an annotation in quotes too. Docstrings and comments do not count."""
-        return word in self.text and mentions(without_prose(self.text).encode(errors="replace"), word)
+        """Whether its code has an identifier, in an annotation in quotes too."""
+        return self.scope.file.holds_word(word) and word in self._words
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return uses_of(self.node).words
 
     def actual(self) -> Class:
         """The very class, where this may stand for any subclass."""

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fxlint.program.classes import Class
     from fxlint.source.project import Location
     from fxlint.source.scope import Scope
+    from fxlint.store import Answer
 
 
 class Value:
@@ -32,6 +33,11 @@ class Function(Value):
     def name(self) -> str:
         return self.node.name if isinstance(self.node, ast.FunctionDef) else "<lambda>"
 
+    @property
+    def origin(self) -> Answer | None:
+        """What an answer about it rests on."""
+        return self.owner.origin if self.owner else self.scope.origin
+
 
 class Library(Value):
     """Something that is known by its dotted name alone, such as `torch.cat` or `builtins.len`."""
@@ -51,8 +57,3 @@ class Namespace(Value):
         self.name = name
         self.location = location
         self.importer = importer
-
-
-def home_of(value: Value | None) -> Scope | None:
-    """The module that has to be open for as long as a definition is used."""
-    return value.importer if isinstance(value, Namespace) else getattr(value, "scope", None)

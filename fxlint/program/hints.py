@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from fxlint.budget import MAX_HINT_DEPTH
 from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Library
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 
 _GENERIC = {
     **dict.fromkeys(("list", "List", "Sequence", "Iterable", "MutableSequence", "Collection"), "list"),
@@ -70,14 +72,14 @@ class Hint(NamedTuple):
 
 
 def read_hint(symbols: Symbols, node: ast.expr | None, scope: Scope, depth: int = 0) -> Hint | None:
-    if node is None or depth > 8:
+    if node is None or depth > MAX_HINT_DEPTH:
         return None
-    if depth:
-        return _read(symbols, node, scope, depth)
-    known = symbols.hints[scope]
-    if node not in known:
-        known[node] = _read(symbols, node, scope, depth)
-    return known[node]
+    return _read(symbols, node, scope, depth) if depth else _read_whole(symbols, node, scope)
+
+
+@answer
+def _read_whole(symbols: Symbols, node: ast.expr, scope: Scope) -> Hint | None:
+    return _read(symbols, node, scope, 0)
 
 
 def _read(symbols: Symbols, node: ast.expr, scope: Scope, depth: int) -> Hint | None:
@@ -103,8 +105,10 @@ def _read(symbols: Symbols, node: ast.expr, scope: Scope, depth: int) -> Hint | 
     if not isinstance(node, ast.Subscript) or name in ("str", "Callable"):
         return Hint(name, (node, scope))
     written = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    if name in ("Optional", "Union"):
-        return _union(symbols, node, [*written, *[ast.Constant(None)] * (name == "Optional")], scope, depth)
+    if name == "Optional":
+        return _union(symbols, node, [*written, ast.Constant(None)], scope, depth)
+    if name == "Union":
+        return _union(symbols, node, written, scope, depth)
     if name == "Annotated":
         return read_hint(symbols, written[0], scope, depth + 1)
     parts = [part for part in written if not (isinstance(part, ast.Constant) and part.value is ...)]

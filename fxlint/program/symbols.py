@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from fxlint.budget import check_search
+from fxlint.index.search import scopes_reaching
+from fxlint.index.units import Unit
+from fxlint.index.uses import Import, ends_in
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
-from fxlint.program.definitions import Function, Library, Namespace, Value, home_of
+from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.source import syntax
-from fxlint.source.project import Filter, Location, Project
-from fxlint.source.scope import Binding, Mention, PerScope, Scope, flattened
-from fxlint.source.search import occurrences
+from fxlint.source.project import Location, Project
+from fxlint.source.scope import Binding, Scope, flattened
+from fxlint.store import Answer, answer, cyclic_answer
 
 if TYPE_CHECKING:
-    from fxlint.program.hints import Hint
     from fxlint.program.references import References
     from fxlint.program.usage.census import Census
-
-_IN_BASES = re.compile(rb"class \w+[(\[](?:[^:#]|#.*\n|: *\w|: *$)*")
-_ASSIGNED = re.compile(rb"= *[\w.]*$")
 
 
 class Variable(Value):
@@ -36,6 +33,11 @@ class Variable(Value):
     def __init__(self, name: str, scope: Scope) -> None:
         self.name = name
         self.scope = scope
+
+    @property
+    def origin(self) -> Answer | None:
+        """What an answer about it rests on."""
+        return self.scope.origin
 
     @property
     def expression(self) -> ast.expr | None:
@@ -55,16 +57,7 @@ class Variable(Value):
 class Symbols:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.hints = PerScope[dict[ast.expr, "Hint | None"]](lambda _: {})
-        self._globals = PerScope[dict[str, tuple[Value | None, Mention | None]]](lambda _: {})
-        self._classes = PerScope[dict[ast.ClassDef, Class]](lambda _: {}, _take_apart)
-        self._subclasses = PerScope[dict[Class, tuple[list[Class], Mention]]](lambda _: {})
-        self._wrapped = PerScope(lambda scope: dict(self._wraps(scope)) if "wrap" in scope.file.text else {})
-        self._wrapped_methods = PerScope(self._wraps_of_methods)
-        self._registered = PerScope(self._registered_leaves)
-        self._imports = PerScope(_top_level_imports)
-        self._stars = PerScope(self._star_sources)
-        self._scope_classes = PerScope(self._find_classes)
+        self.store = project.store
 
     @cached_property
     def references(self) -> References:
@@ -78,19 +71,14 @@ class Symbols:
 
         return Census(self)
 
+    @cyclic_answer
     def lookup(self, scope: Scope, name: str) -> Value | None:
         """What a global or builtin name means in a module."""
-        return _kept(scope, self.peek(scope, name))
-
-    def peek(self, scope: Scope, name: str) -> Value | None:
-        """Like `lookup`, for a caller that keeps the result only with a `Mention`. So do the other peeks."""
-        known = self._globals[scope]
-        if name not in known:
-            known[name] = None, None  # ends import cycles
-            found = self._define(scope, name)
-            home = home_of(found)
-            known[name] = found, Mention(known, name, [home]) if home and home is not scope else None
-        return known[name][0]
+        if bindings := scope.bindings.get(name):
+            return self._bound(scope, name, bindings)
+        if "*" in scope.bindings and (found := self._starred(scope, name)):
+            return found
+        return Library(f"builtins.{name}") if hasattr(builtins, name) else None
 
     def resolve(self, node: ast.expr, scope: Scope) -> Value | None:
         """What a dotted name means at the top level of a module."""
@@ -108,9 +96,6 @@ class Symbols:
         return found.name if isinstance(found, Library) else None
 
     def member(self, base: Value, name: str) -> Value | None:
-        return _kept(home_of(base), self.peek_member(base, name))
-
-    def peek_member(self, base: Value, name: str) -> Value | None:
         if isinstance(base, Library):
             return Library(libraries.canonical(f"{base.name}.{name}"))
         if isinstance(base, Class) and (definer := base.definer(name)):
@@ -122,28 +107,25 @@ class Symbols:
         if libraries.is_known_by_name(dotted):
             return Library(dotted)
         scope = self.project.load(base.importer, base.location)
-        if scope and name in scope.bindings and (found := self.peek(scope, name)):
+        if scope and name in scope.bindings and (found := self.lookup(scope, name)):
             return found
         location = self.project.child(base.importer, base.location, name)
         if scope and "*" in scope.bindings and not hasattr(builtins, name):
             # Of all that `import *` brings, only a submodule's own names are likely to hide it.
             source = self.project.load(base.importer, location) if location else scope
             is_offered = source and (source is scope or name in source.bindings)
-            if is_offered and (found := self.peek(scope, name)):
+            if is_offered and (found := self.lookup(scope, name)):
                 return found
         return Namespace(dotted, location, base.importer) if location else Library(dotted)
 
+    @answer
     def class_of(self, node: ast.ClassDef, scope: Scope) -> Class:
-        known = self._classes[scope]
-        return known.get(node) or known.setdefault(node, Class(node, scope, self.resolve))
+        return Class(node, scope, self.resolve)
 
+    @answer
     def classes_in(self, scope: Scope) -> list[Class]:
         """Every class of a file, those inside functions and other classes included."""
-        return self._scope_classes[scope]
-
-    def _find_classes(self, scope: Scope) -> list[Class]:
-        nested = "  class " in scope.file.text or "\tclass " in scope.file.text
-        return [self.class_of(node, scope) for node in _classes_below(scope.file.tree.body, nested)]
+        return [self.class_of(node, scope) for node in _classes_below(scope.file.tree.body)]
 
     def module_classes(self, scope: Scope) -> list[Class]:
         """The module classes of a file whose code a tracer may enter."""
@@ -152,31 +134,34 @@ class Symbols:
 
     def subclasses(self, base: Class, asker: Scope) -> list[Class]:
         """The project's classes that derive from `base`, at any depth. Raises Exhausted."""
-        # The search is charged to the base's own module, on which every asker then depends.
-        searcher = base.scope if base.scope.root == asker.root else asker
-        asker.dependencies.uses.add(searcher.dependencies)
-        answers = self._subclasses[searcher]
-        if base not in answers:
-            found, read, size = [base], set(), 0
-            for known in found:
-                for scope in self.project.scopes_mentioning(searcher, known.name, known.scope, _may_derive(known)):
-                    if scope not in read:
-                        read.add(scope)
-                        check_search(size := size + len(scope.file.text))
-                        found += [cls for cls in self.classes_in(scope) if cls is not base and base in cls.mro]
-            answers[base] = found[1:], Mention(answers, base, {cls.scope for cls in found})
-        return answers[base][0]
+        return self._subclasses(base, base.scope if base.scope.root == asker.root else asker)
+
+    @answer
+    def _subclasses(self, base: Class, asker: Scope) -> list[Class]:
+        found, read = [base], set()
+        for known in found:
+            for scope in scopes_reaching(
+                self.project, asker, known.name, known.scope, partial(_may_derive, known.name)
+            ):
+                if scope not in read:
+                    read.add(scope)
+                    found += [cls for cls in self.classes_in(scope) if cls is not base and base in cls.mro]
+        return found[1:]
 
     def imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:
-        return _kept(scope, self.peek_imported(statement, alias, scope))
-
-    def peek_imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:
+        """What one name of an import statement binds."""
         if isinstance(statement, ast.Import):
-            return self.module(alias.name if alias.asname else alias.name.partition(".")[0], 0, scope)
-        known = libraries.canonical(f"{statement.module}.{alias.name}")
-        if libraries.is_known_by_name(known) and not statement.level:
+            return self.bound_by(Import(alias.name, "", alias.asname or "", 0), scope)
+        return self.bound_by(Import(statement.module or "", alias.name, alias.asname or "", statement.level), scope)
+
+    def bound_by(self, imported: Import, scope: Scope) -> Value | None:
+        """Like `imported`, for an import as the index has it."""
+        if not imported.name:
+            return self.module(imported.module if imported.alias else imported.bound, 0, scope)
+        known = libraries.canonical(f"{imported.module}.{imported.name}")
+        if libraries.is_known_by_name(known) and not imported.level:
             return Library(known)
-        return self.peek_member(self.module(statement.module or "", statement.level, scope), alias.name)
+        return self.member(self.module(imported.module, imported.level, scope), imported.name)
 
     def module(self, dotted: str, level: int, scope: Scope) -> Value:
         if not level and dotted.partition(".")[0] in ("torch", "numpy", "typing"):
@@ -190,24 +175,30 @@ class Symbols:
             return Library(dotted)
         return Namespace(dotted, location, scope)
 
+    @answer
     def top_level_imports(self, scope: Scope) -> list[tuple[str, str, int]]:
         """Each name that an unconditional import binds, with the dotted name that it stands for and its row."""
-        return self._imports[scope]
+        found, unconditional = [], set(scope.file.tree.body)
+        for name, bindings in scope.bindings.items():
+            statement, alias = bindings[-1]
+            if alias and statement in unconditional:
+                target = alias.name if alias.asname else name
+                if isinstance(statement, ast.ImportFrom):
+                    target = libraries.canonical(f"{'.' * statement.level}{statement.module}.{alias.name}")
+                found.append((name, target, statement.lineno))
+        return found
 
+    @answer
     def wrapped_names(self, scope: Scope) -> dict[str, ast.expr]:
         """The globals that `torch.fx.wrap` replaces, each with the expression that asks for it.
 
         A wrap holds only in the module that calls it: a function imported by name arrives unwrapped.
         """
-        return self._wrapped[scope]
+        return dict(self._wraps(scope))
 
+    @answer
     def wrapped_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
         """The methods that `torch.fx.wrap` is applied to, though it can only replace a global."""
-        return self._wrapped_methods[scope]
-
-    def _wraps_of_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
-        if "wrap" not in scope.file.text:
-            return []
         methods = [method for cls in self.classes_in(scope) for method in cls.methods]
         found = [(method.name, d) for method in methods for d in method.decorator_list if self._is_wrap(d, scope)]
         for name, node in self.wrapped_names(scope).items():
@@ -220,8 +211,11 @@ class Symbols:
     def is_declared_leaf(self, definition: Function | Class) -> bool:
         """Whether the project has told its own tracer to leave a function or module class alone."""
         scope = definition.scope
-        return definition.name in self._registered[scope] or self.is_named_leaf(f"{scope.name}.{definition.name}")
+        return definition.name in self._registered_leaves(scope) or self.is_named_leaf(
+            f"{scope.name}.{definition.name}"
+        )
 
+    @answer
     def _registered_leaves(self, scope: Scope) -> frozenset[str]:
         calls = [s.value for s in scope.file.tree.body if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call)]
         declared = [(last_name(call), last_name(call.args[0])) for call in calls if call.args]
@@ -258,21 +252,20 @@ class Symbols:
                             function = self.resolve(argument, scope)
                             yield (function.name if isinstance(function, Function) else last_name(argument)), call
 
-    def _define(self, scope: Scope, name: str) -> Value | None:
-        bindings = scope.bindings.get(name)
-        if bindings:
-            return self._bound(scope, name, bindings)
-        for source in self._stars[scope] if "*" in scope.bindings else ():
+    def _starred(self, scope: Scope, name: str) -> Value | None:
+        """What `import *` gives a module under a name."""
+        for source in self._star_sources(scope):
             if isinstance(source, Location):
                 other = self.project.load_if_mentions(scope, source, name)
-                if other and name in other.bindings and (found := self.peek(other, name)):
+                if other and name in other.bindings and (found := self.lookup(other, name)):
                     return found
             elif not hasattr(builtins, name):
                 guess = libraries.canonical(f"{source.name}.{name}")
                 if libraries.is_known_by_name(guess) or (source.name == "typing" and name[0].isupper()):
                     return Library(guess)
-        return Library(f"builtins.{name}") if hasattr(builtins, name) else None
+        return None
 
+    @answer
     def _star_sources(self, scope: Scope) -> list[Location | Library]:
         """What a module takes every name from, directly or not, the latest first."""
         found: dict[object, Location | Library] = {}
@@ -298,7 +291,7 @@ class Symbols:
         if isinstance(statement, ast.ClassDef):
             return self.class_of(statement, scope)
         if alias and isinstance(statement, (ast.Import, ast.ImportFrom)):
-            return self.peek_imported(statement, alias, scope)
+            return self.imported(statement, alias, scope)
         value = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
         if isinstance(value, ast.Call) and len(value.args) == 1 and last_name(value) == "wrap":
             value = value.args[0]  # torch.fx.wrap returns its argument
@@ -317,34 +310,12 @@ def fits(dotted: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in (dotted, dotted.rpartition(".")[2]))
 
 
-def _kept(user: Scope | None, value: Value | None) -> Value | None:
-    if user and (home := home_of(value)):
-        user.imported.add(home)
-    return value
-
-
-def _classes_below(body: list[ast.stmt], nested: bool) -> Iterator[ast.ClassDef]:
+def _classes_below(body: list[ast.stmt]) -> Iterator[ast.ClassDef]:
     for statement in flattened(body):
-        if isinstance(statement, ast.ClassDef):
+        if type(statement) is ast.ClassDef:
             yield statement
-        if nested and isinstance(statement, (ast.ClassDef, ast.FunctionDef)):
-            yield from _classes_below(statement.body, nested)
-
-
-def _take_apart(classes: dict[ast.ClassDef, Class]) -> None:
-    for cls in classes.values():
-        vars(cls).clear()
-
-
-def _top_level_imports(scope: Scope) -> list[tuple[str, str, int]]:
-    found, unconditional = [], set(scope.file.tree.body)
-    for name, (statement, alias) in ((name, bindings[-1]) for name, bindings in scope.bindings.items()):
-        if alias and statement in unconditional:
-            target = alias.name if alias.asname else name
-            if isinstance(statement, ast.ImportFrom):
-                target = libraries.canonical(f"{'.' * statement.level}{statement.module}.{alias.name}")
-            found.append((name, target, statement.lineno))
-    return found
+        if type(statement) is ast.ClassDef or type(statement) is ast.FunctionDef:
+            yield from _classes_below(statement.body)
 
 
 def _imported_lazily(statement: ast.stmt, call: ast.Call, name: str) -> Library | None:
@@ -360,16 +331,11 @@ def _imported_lazily(statement: ast.stmt, call: ast.Call, name: str) -> Library 
     return Library(libraries.canonical(".".join([parts[0], *(part for part in parts[1:] if part.isidentifier())])))
 
 
-def _may_derive(base: Class) -> Filter:
-    """Passes a file that may name a base class, give it another name, or hand it on to another package."""
-    return Filter(partial(_names_a_base, base.name.encode()), only_inside=base.scope.name.partition(".")[0])
-
-
-def _names_a_base(word: bytes, source: bytes) -> bool:
-    for start, end in occurrences(source, word):
-        is_aliased = _ASSIGNED.search(source, source.rfind(b"\n", 0, start) + 1, start)
-        if source.startswith(b" as ", end) or (is_aliased and not source.startswith((b"(", b"."), end)):
-            return True
-        if _IN_BASES.fullmatch(source, max(source.rfind(b"class ", 0, start), 0), start):
-            return True
-    return False
+def _may_derive(base: str, unit: Unit) -> bool:
+    """Whether a unit derives from a class, or gives it another name from which the file may."""
+    uses = unit.uses
+    if uses.derives and ends_in(uses.bases, base):
+        return True
+    if unit.top_level_name:
+        return False
+    return ends_in(uses.reads, base) or any(each.name == base and each.alias for each in uses.imports)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from enum import Enum
-from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.budget import Exhausted
+from fxlint.index.imports import is_or_imports
+from fxlint.index.search import files_with_any, passing_paths
+from fxlint.index.units import Unit, index_of, nodes_where
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.receivers import Receivers
 from fxlint.source import syntax
-from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
+from fxlint.store import fact
 
 
 class Compiler(Enum):
@@ -41,6 +43,19 @@ class _Signs(NamedTuple):
     @property
     def last_names(self) -> set[str]:
         return {name.rpartition(".")[2] for name in (*self.calls, *self.marks)}
+
+    @property
+    def packages(self) -> set[str]:
+        """A file has one of these words, or its `script` or `compile` is something else."""
+        return {"jit", "onnx", "to_torchscript"} if self.is_jit else {"torch"}
+
+    def may_show_in(self, unit: Unit) -> bool:
+        uses, names = unit.uses, self.last_names
+        if any(each.name in names or (each.name == "jit" and each.alias) for each in uses.imports):
+            return True
+        if self.is_jit and "getattr" in uses.calls and uses.mentions("jit"):
+            return True
+        return any(not names.isdisjoint(name.split(".")[1:]) for name in uses.names)
 
 
 _METHODS = ("compile", "to_torchscript")
@@ -74,26 +89,26 @@ def compiled_by(symbols: Symbols, compiler: Compiler, function: Function) -> str
     scope, title = function.scope, _SIGNS[compiler].title
     if compiler.value in symbols.project.options.compilers:
         return f"{title}, which the configuration names,"
-    for use in symbols.census.remembered(scope, compiler, partial(_uses, symbols, _SIGNS[compiler])):
+    project, own = symbols.project, str(scope.file.path)
+    for use in _uses(symbols, compiler, scope.root):
         if use.only_functions and function.owner and function.owner.is_module:
             continue
-        graph = use.file and symbols.project.imports(scope)
-        pair = [use.file or ""], [str(scope.file.path)]
-        ways = [pair, pair[::-1]] if use.is_mark else [pair]
-        if not graph or any(graph.importing(start, end, scope.dependencies) for start, end in ways):
+        is_reached = use.file is None or is_or_imports(project.files, project.imports(scope), use.file, own)
+        if is_reached or (use.is_mark and is_or_imports(project.files, project.imports(scope), own, use.file or "")):
             return f"{title} (used at {use.place})"
     return None
 
 
-def _uses(symbols: Symbols, signs: _Signs, asker: Scope) -> list[_Use]:
+@fact
+def _uses(symbols: Symbols, compiler: Compiler, root: Path) -> list[_Use]:
     """Up to the first that may be given anything."""
-    names = "|".join(sorted(signs.last_names))
-    pattern = rf"^[^#\n]*(?:(?<!\bre)\.|import[ (].*|^ +)(?:{names})\b|import jit as |getattr\(torch\.jit".encode()
-    words = [sorted(signs.last_names | {"jit"}), ["jit", "onnx", "to_torchscript"] if signs.is_jit else ["torch"]]
+    signs, files = _SIGNS[compiler], symbols.project.files
+    candidates = files_with_any(files, root, {"jit", *signs.last_names}) & files_with_any(files, root, signs.packages)
+    paths = (path for path in candidates if index_of(files, path).passes(lambda unit: unit.uses.words & signs.packages))
     found: list[_Use] = []
     try:
-        for scope in symbols.project.scopes_with(asker, words, Filter(re.compile(pattern, re.M).search)):
-            for use in _uses_in(symbols, signs, scope, Receivers(symbols, asker)):
+        for scope in filter(None, map(symbols.project.module_in, passing_paths(files, paths, signs.may_show_in))):
+            for use in _uses_in(symbols, signs, scope, Receivers(symbols, root)):
                 found.append(use)
                 if use.file is None:
                     return found
@@ -104,7 +119,7 @@ def _uses(symbols: Symbols, signs: _Signs, asker: Scope) -> list[_Use]:
 
 def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, receivers: Receivers) -> Iterator[_Use]:
     file, last_names = scope.file, signs.last_names
-    for node in syntax.walk(file.tree):
+    for node in nodes_where(file.tree, signs.may_show_in):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("torch"):
             is_named = any(f"{node.module}.{each.name}".endswith((*signs.calls, *signs.marks)) for each in node.names)
             if is_named or (signs.is_jit and any(each.name == "jit" and each.asname for each in node.names)):

@@ -4,46 +4,45 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
-from fxlint.budget import MAX_CENSUS_BYTES, Exhausted
+from fxlint.budget import MAX_RECEIVER_DEPTH
+from fxlint.index.search import paths_where
+from fxlint.index.units import Unit, nodes_where
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
+from fxlint.program.binding import bind_call
 from fxlint.program.classes import Class, decorator_names, last_name, self_name
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
-from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
-from fxlint.source.search import occurrences
+from fxlint.store import answer
 
 Classes = frozenset[Class | None]
 """None stands for anything else. A collection counts as what it holds."""
 
 _ANY: Classes = frozenset([None])
-_MAX_DEPTH = 24
 _HANDING_ON = libraries.MODULE_METHODS_RETURNING_SELF | {"values", "items", "get", "pop", "copy", "share_memory"}
 _WRAPPERS = ("Parallel", "ModuleList", "ModuleDict", "Sequential")
 
 
 class Receivers:
-    """All that it reads is charged to `asker`."""
+    """It serves one question about the project at `root`, since what it keeps is not in the store."""
 
-    def __init__(self, symbols: Symbols, asker: Scope) -> None:
+    def __init__(self, symbols: Symbols, root: Path) -> None:
         self._symbols = symbols
-        self._asker = asker
+        self._root = root
         self._known: dict[ast.AST, Classes] = {}
-        self._calls: dict[str, list[tuple[Scope, ast.Call]]] = {}
-        self._read: set[Scope] = set()
         self._depth = 0
 
     def of(self, scope: Scope, node: ast.expr) -> Classes:
+        """Raises Exhausted."""
         if node not in self._known:
-            if self._depth >= _MAX_DEPTH:
+            if self._depth >= MAX_RECEIVER_DEPTH:
                 return _ANY
-            self._asker.dependencies.uses.add(scope.dependencies)
             self._known[node] = frozenset()  # ends cycles
             self._depth += 1
             self._known[node] = self._find(scope, node)
@@ -113,32 +112,16 @@ class Receivers:
             return declared
         name = getattr(function, "name", "__call__")
         name = holder.name if isinstance(holder, ast.ClassDef) and name == "__init__" else name
-        positional = [each.arg for each in (*function.args.posonlyargs, *function.args.args)][is_bound:]
+        if name in ("forward", "__call__"):
+            return _ANY
         found = _ANY
-        for home, call in self._calls_of(name) if name not in ("forward", "__call__") else ():
+        for home, call in _calls_of(self._symbols, self._root, name):
             callee = self._resolved(home, call.func)
             if isinstance(callee, (Function, Class)) and callee.node not in (function, holder):
                 continue
-            given = [value for key, value in zip(positional, call.args, strict=False) if key == parameter.arg]
-            given += call.args[len(positional) :] if parameter is function.args.vararg else []
-            found |= self._all(home, [*given, *(k.value for k in call.keywords if k.arg == parameter.arg)])
+            bound = bind_call(function.args, call, skipped=int(is_bound))
+            found |= self._all(home, [bound.given[parameter.arg]] if parameter.arg in bound.given else bound.extra)
         return found
-
-    def _calls_of(self, name: str) -> list[tuple[Scope, ast.Call]]:
-        """Past the limit, a parameter is taken to be anything."""
-        if name not in self._calls:
-            found = self._calls[name] = []
-            usage = Filter(partial(_has_call, name.encode()))
-            try:
-                for scope in self._symbols.project.scopes_with(self._asker, [[name]], usage):
-                    self._read.add(scope)
-                    if sum(len(each.file.text) for each in self._read) > MAX_CENSUS_BYTES:
-                        break
-                    calls = (node for node in syntax.walk(scope.file.tree) if type(node) is ast.Call)
-                    found += [(scope, call) for call in calls if last_name(call.func) == name]
-            except Exhausted:
-                pass
-        return self._calls[name]
 
     def _of_attribute(self, scope: Scope, node: ast.Attribute) -> Classes:
         if isinstance(value := self._resolved(scope, node), (Class, Variable)):
@@ -213,8 +196,15 @@ def _classes_in(hint: Hint | None) -> Iterator[Class]:
         yield from [hint.cls] if hint.cls else (cls for each in hint.args for cls in _classes_in(each))
 
 
-def _has_call(name: bytes, source: bytes) -> bool:
-    places = occurrences(source, name)
-    return any(
-        source.startswith(b"(", end) and not source.endswith((b"def ", b"class "), 0, start) for start, end in places
-    )
+@answer
+def _calls_of(symbols: Symbols, root: Path, name: str) -> list[tuple[Scope, ast.Call]]:
+    """The project's calls of `name` or of `a.name`."""
+
+    def calls_it(unit: Unit) -> bool:
+        return unit.uses.calls_name(name)
+
+    project, found = symbols.project, []
+    for scope in filter(None, map(project.module_in, paths_where(project.files, root, [name], calls_it))):
+        calls = (node for node in nodes_where(scope.file.tree, calls_it) if type(node) is ast.Call)
+        found += [(scope, call) for call in calls if last_name(call.func) == name]
+    return found

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from fxlint.index.units import Unit
+from fxlint.index.uses import TABLES_OF_ATTRIBUTES, dotted_name, ends_in, last_part, parts_of
 from fxlint.knowledge import libraries, operations
 from fxlint.program.classes import last_name
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 
-_TABLES = ("_modules", "__dict__", "_buffers", "_parameters", "vars")
+_TABLES_OF_TENSORS = frozenset({"_buffers", "_parameters"})
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")  # A fix may turn one into another.
 _SETTERS = ("add_module", "register_module", "register_buffer", "register_parameter", "set_submodule", "__setattr__")
-ALTERING = ("register_parametrization", "weight_norm", "spectral_norm")
-HOOKING_ALL = tuple(f"register_module_{when}_hook" for when in ("forward", "forward_pre", "full_backward"))
+_ALTERING = ("register_parametrization", "weight_norm", "spectral_norm")
+_HOOKING_ALL = tuple(f"register_module_{when}_hook" for when in ("forward", "forward_pre", "full_backward"))
 _OF_ANY_MODULE = (libraries.MODULE_METHODS | {"training", "__class__"}) - {"forward", "__call__", "apply"}
 _OF_ANY_MODULE -= libraries.CHILD_VIEWS
 
@@ -39,6 +41,18 @@ class Act(Enum):
     """It gets its class without its constructor."""
 
 
+_BY_ANY_NAME = ("setattr", "delattr", "__delattr__", *_SETTERS, *TABLES_OF_ATTRIBUTES)
+_CHANGING = operations.ALL_CHANGING_METHODS.union(_BY_ANY_NAME)
+_WORDS_WITHOUT_A_NAME = {
+    Act.SET: _BY_ANY_NAME,
+    Act.DELETE: _BY_ANY_NAME,
+    Act.HOOK_ALL: _HOOKING_ALL,
+    Act.WALK: ("children", "named_children", "_modules"),
+    Act.DEEP_WALK: (*libraries.CHILD_VIEWS, "apply"),
+    Act.BYPASS: ("__new__", "__class__"),
+}
+
+
 class Touch(NamedTuple):
     act: Act
     name: str | None
@@ -49,8 +63,59 @@ class Touch(NamedTuple):
     """What is assigned, where that is one expression."""
 
 
-def touches_in(file: SourceFile, tree: ast.AST) -> Iterator[Touch]:
-    for node in syntax.walk(tree):
+class Search(NamedTuple):
+    """A kind of touch of an object other than a method's own, with the test that tells from the index where to look."""
+
+    acts: tuple[Act, ...]
+    name: str | None = None
+    """The attribute. With None, the touches are those that do not write one out."""
+
+    @property
+    def words(self) -> list[str]:
+        """A unit that passes has one of these."""
+        if self.name:
+            return [self.name]
+        return [word for act in self.acts for word in _WORDS_WITHOUT_A_NAME[act]]
+
+    def may_find_in(self, unit: Unit) -> bool:
+        uses = unit.uses
+        if self.name:
+            return self.name in uses.keys or (uses.mentions(self.name) and self.name in _attributes_changed(unit))
+        if Act.BYPASS in self.acts:
+            return ends_in(uses.writes, "__class__") or uses.calls_name("__new__")
+        words = self.words
+        return not (uses.calls.isdisjoint(words) and unit.foreign_attributes(uses.names).isdisjoint(words))
+
+    def finds(self, touch: Touch) -> bool:
+        if touch.act not in self.acts or touch.name != self.name:
+            return False
+        # A loop that swaps every tensor for another does no more than `.to(device)`.
+        return bool(self.name) or _TABLES_OF_TENSORS.isdisjoint(parts_of(dotted_name(touch.node)))
+
+
+def may_change_anything(unit: Unit) -> bool:
+    """Whether a unit may write to, or resize, an object other than a method's own."""
+    uses = unit.uses
+    targets = [*uses.writes, *uses.deletes]
+    if any(target.endswith("[]") for target in targets) or unit.foreign_attributes(targets):
+        return True
+    return any(last_part(callee) in _CHANGING for callee in uses.calls)
+
+
+def _attributes_changed(unit: Unit) -> set[str]:
+    uses = unit.uses
+    changed = [*uses.writes, *uses.deletes]
+    for callee in uses.calls:
+        name = last_part(callee)
+        if name in operations.ALL_CHANGING_METHODS or name.startswith("register_forward"):
+            changed.append(callee)
+        elif name in _ALTERING:
+            changed += uses.reads
+    return unit.foreign_attributes(changed)
+
+
+def touches_in(file: SourceFile, nodes: Iterable[ast.AST]) -> Iterator[Touch]:
+    for node in nodes:
         if type(node) is ast.Call:
             yield from _of_call(file, node)
         elif (type(node) is ast.Attribute or type(node) is ast.Subscript) and type(node.ctx) is not ast.Load:
@@ -73,7 +138,7 @@ def _of_target(file: SourceFile, node: ast.Attribute | ast.Subscript) -> Iterato
     elif node.attr == "__class__":
         yield Touch(Act.BYPASS, None, value or node.value, node)
     else:
-        yield Touch(act, None if node.attr in _TABLES else node.attr, node.value, node, value)
+        yield Touch(act, None if node.attr in TABLES_OF_ATTRIBUTES else node.attr, node.value, node, value)
         layer = node.value
         while isinstance(layer, ast.Attribute):
             yield Touch(Act.ALTER, layer.attr, layer.value, node)
@@ -83,10 +148,10 @@ def _of_target(file: SourceFile, node: ast.Attribute | ast.Subscript) -> Iterato
 def _of_call(file: SourceFile, call: ast.Call) -> Iterator[Touch]:
     name, given = last_name(call.func), call.args
     is_hook = name.startswith("register_forward")
-    layer = getattr(call.func, "value", None) if is_hook else given[0] if given and name in ALTERING else None
+    layer = getattr(call.func, "value", None) if is_hook else given[0] if given and name in _ALTERING else None
     if isinstance(layer, ast.Attribute):
         yield Touch(Act.ALTER, layer.attr, layer.value, call)
-    elif name in HOOKING_ALL:
+    elif name in _HOOKING_ALL:
         yield Touch(Act.HOOK_ALL, None, call.func, call)
     elif isinstance(call.func, ast.Attribute):
         holder = call.func.value
@@ -113,7 +178,7 @@ def _named(act: Act, call: ast.Call, given: Sequence[ast.expr]) -> Touch:
 
 
 def _of_change(changed: ast.expr, node: ast.expr, act: Act, key: str | None, value: ast.expr | None) -> Iterator[Touch]:
-    if last_name(changed) in _TABLES:
+    if last_name(changed) in TABLES_OF_ATTRIBUTES:
         owners = changed.args[:1] if isinstance(changed, ast.Call) else [getattr(changed, "value", changed)]
         yield from (Touch(act, key, owner, node, value) for owner in owners)
         return
