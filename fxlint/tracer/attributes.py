@@ -88,8 +88,9 @@ def set_attribute(m: Machine, target: Value, name: str, value: Value, node: Node
                     if any(isinstance(option, Traced) for option in options(value)):
                         return NONE
                 base.is_inspected |= m.building is not base and m.frame.owner is not base
+                hierarchy.note_extended(m, base)
                 kept = placeholders.with_named_lookups(m, base, name, value)
-                placeholders.adopt(m, base, name, kept)
+                placeholders.adopt(base, name, kept)
             if old and isinstance(kept, Module) and not any(isinstance(option, Module) for option in options(old)):
                 del base.attrs[name]  # it takes its place among the children only now
             base.attrs[name] = m.overwritten(old, kept, base.site.when if base.site else ALWAYS)
@@ -186,7 +187,7 @@ def declared(m: Machine, instance: Instance, name: str, node: Node) -> Value:
         hint = field and read_hint(m.symbols, field[0].annotation, field[1].scope)
         m.memo[instance, name] = guess = placeholders.setting(m, hint, None, node)
         if isinstance(instance, Module):
-            placeholders.adopt(m, instance, name, guess)
+            placeholders.adopt(instance, name, guess)
     return m.memo[instance, name]
 
 

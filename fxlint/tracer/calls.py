@@ -32,15 +32,7 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import (
-    containers,
-    functions,
-    graph,
-    library_calls,
-    modules,
-    placeholders,
-    sequences,
-)
+from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences
 from fxlint.tracer.machine import Habit, Machine, Node
 
 _METHOD_OF_NONE = "it is a method of None"

@@ -54,7 +54,7 @@ def invoke(
     m.frame, m.jumps = frame, []
     try:
         _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
-        bound = dict(frame.locals)
+        frame.parameters = dict(frame.locals)
         if isinstance(function.node, ast.Lambda):
             return m.eval(function.node.body)
         for statement in function.node.body:
@@ -65,7 +65,7 @@ def invoke(
     result = _result(m, frame, entry, arguments, node)
     if m.tracing and not m.probing and decorator_names(function.node):
         if arguments.open:
-            arguments = Arguments([bound[each.arg] for each in function.node.args.args], {})
+            arguments = Arguments([frame.parameters[each.arg] for each in function.node.args.args], {})
         decorators.run_wrappers(m, function, arguments, result, node)
     return result
 

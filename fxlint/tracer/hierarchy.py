@@ -45,6 +45,16 @@ def descendants(m: Machine, root: Module) -> Iterator[Module]:
     return tree.descendants(root, lambda module: with_children(m, module))
 
 
+def note_extended(m: Machine, changed: Module) -> None:
+    """A module now differs from what its constructor left, and so do its holders, up to the one that is being built."""
+    seen: set[Module] = set()  # A module may hold its own ancestor.
+    module: Module | None = changed
+    while module and module is not m.building and module not in seen:
+        seen.add(module)
+        module.is_extended = True
+        module = module.holder[0] if module.holder else None
+
+
 def holds_lookup(m: Machine, module: Module) -> bool:
     if module.holds_lookup is None and module.is_stand_in and m.caller:
         module.holds_lookup = m.caller.holds_lookup(module)

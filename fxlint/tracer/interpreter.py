@@ -13,18 +13,9 @@ from fxlint.program.definitions import Function, Value
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
-from fxlint.trace.record import Frame, Log, Trace
+from fxlint.trace.record import Frame, Link, Log, Trace
 from fxlint.trace.values import Arguments, Config, Instance, Module
-from fxlint.tracer import (
-    attributes,
-    calls,
-    coarsening,
-    expressions,
-    functions,
-    hierarchy,
-    modules,
-    statements,
-)
+from fxlint.tracer import attributes, calls, coarsening, expressions, functions, hierarchy, modules, statements
 from fxlint.tracer.machine import NO_SHARING, Machine, Node, Sharing
 from fxlint.tracer.summaries import calls as summaries
 from fxlint.tracer.summaries import holders, parts
@@ -38,6 +29,14 @@ class Interpreter(Machine):
     attribute = attributes.attribute
     ready = modules.ready
     pooled = coarsening.pooled
+
+    @property
+    def enters_every_call(self) -> bool:
+        return self.sharing == NO_SHARING
+
+    @property
+    def enters_every_child(self) -> bool:
+        return not self.sharing.holders
 
     def call_function(self, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
         call = summaries.call if self.given_tracer.shares_summaries else functions.invoke
@@ -54,7 +53,7 @@ class Interpreter(Machine):
         """A machine for a second attempt, on what is left of this one's budget."""
         m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
         m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
-        m.target, m.staging = self.target, self.staging
+        m.target, m.staging, m.concrete_args = self.target, self.staging, self.concrete_args
         m.making, m.used, m.height, m.origin, m.is_outermost = (
             self.making,
             self.used,
@@ -111,7 +110,7 @@ class Interpreter(Machine):
             self.path = self.floor = self.blurred_path(self.path) if self.is_too_fine(self.path) else self.path
             self.given_tracer.begin(self, root)
             if self.precision.follows_routes:
-                hierarchy.name_tree(self, root, whole=not self.sharing.holders)
+                hierarchy.name_tree(self, root, whole=self.enters_every_child)
             output = self._forward(root, place, arguments)
             self.given_tracer.end(self, is_part=arguments is not None)
         return output
@@ -133,7 +132,7 @@ class Interpreter(Machine):
         if not self.limits:
             with self.within_limits():
                 self._build_for_questions(root)
-                if self.sharing == NO_SHARING and self.tracing:
+                if self.enters_every_call and self.tracing:
                     fields["leaves"] = frozenset(self._leaves(root))
         work = self.conditions.budget.spent
         self.conditions.renew()
@@ -168,8 +167,8 @@ class Interpreter(Machine):
             if module.site and module.site.in_graph and not self.precision.follows_routes:
                 list(tree.descendants(module, self.ready))
         if self.precision.follows_routes and self.tracing:
-            summarised = {call.module for call in self.holder_calls}
-            is_whole = self.sharing == NO_SHARING or bool(self.insides)
+            summarised = {link.module for link in self.events.all(Link)}
+            is_whole = self.enters_every_call or bool(self.insides)
 
             def visit(module: Module) -> None:
                 if hierarchy.holds_lookup(self, module) and module not in summarised:

@@ -15,43 +15,22 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from fxlint.budget import MAX_RANGE, STATEMENT
+from fxlint.options import Target
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols, fits
 from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, Condition
-from fxlint.trace.record import (
-    Approximation,
-    Demand,
-    Frame,
-    Log,
-    Loop,
-    Need,
-    Obstacle,
-    Part,
-    Raised,
-    Site,
-    Target,
-    TypeTest,
-)
+from fxlint.trace.record import Approximation, Demand, Frame, Log, Loop, Need, Obstacle, Part, Raised, Site, TypeTest
 from fxlint.trace.staging import Mark, Staging
-from fxlint.trace.values import (
-    Arguments,
-    Config,
-    Method,
-    Module,
-    Op,
-    Traced,
-    Unknown,
-    guarded,
-)
+from fxlint.trace.values import Arguments, Config, Method, Module, Op, Traced, Unknown, guarded
 from fxlint.tracer.paths import Paths, Precision
 from fxlint.tracer.stand_ins import Caller
 from fxlint.tracers import Traits
@@ -93,6 +72,11 @@ class Machine(Paths):
         self.given_tracer = tracer
         self.root: Module | None = None
         self.target: Target | None = None
+        """None for a class that is checked on its own."""
+        self.concrete_args: Mapping[str, Value | None] | None = None
+        """The arguments of `forward` that are no Proxies, with None for a default. None where they are not known."""
+        self.custom_forward: Value | None = None
+        """What a pipeline calls with each batch, in place of the model that it has traced."""
         self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
         """The definition that is being summarised."""
         self.is_outermost = False

@@ -31,16 +31,7 @@ from fxlint.trace.values import (
     leaves,
     text_of,
 )
-from fxlint.tracer import (
-    attributes,
-    containers,
-    graph,
-    hierarchy,
-    placeholders,
-    rejections,
-    sequences,
-    transforms,
-)
+from fxlint.tracer import attributes, containers, graph, hierarchy, placeholders, rejections, sequences, transforms
 from fxlint.tracer.machine import Habit, Machine, Node
 
 
@@ -248,7 +239,8 @@ def _add_member(m: Machine, container: Module, entry: Entry, node: Node) -> None
         numbered = not added.repeated and all(e.when == ALWAYS and not e.repeated for e in members.entries)
         added = added._replace(key=Const(str(len(members.entries))) if numbered else Config(plain=True))
     members.entries.append(added)
-    placeholders.adopt(m, container, text_of(added.key) or tree.ANY_NAME, entry.value)
+    hierarchy.note_extended(m, container)
+    placeholders.adopt(container, text_of(added.key) or tree.ANY_NAME, entry.value)
 
 
 def _forward(m: Machine, module: Module, arguments: Arguments, node: Node, *, entered: bool) -> Value:
@@ -289,13 +281,7 @@ def _through(m: Machine, member: Entry, value: Value, node: Node) -> Value:
 
 
 def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
-    if name.endswith("children") and module.is_stand_in and not (m.tracing or m.precision.follows_routes):
-        # A base class's constructor goes through its heirs' children for bookkeeping, and they all differ.
-        entries = [Entry(Config(), Config(plain=True), repeated=True)]
-    elif not name.endswith("modules"):
-        entries = hierarchy.child_table(m, module).entries
-    else:
-        entries = _all_modules(m, module)
+    entries = _all_modules(m, module) if name.endswith("modules") else hierarchy.child_table(m, module).entries
     shape = "items" if name.startswith("named_") else name if name in ("items", "keys") else "values"
     return sequences.view(m, module, containers.dict_view(entries, shape), node)
 

@@ -76,11 +76,9 @@ def as_module(config: Config) -> Module | None:
     return module
 
 
-def adopt(m: Machine, parent: Module, name: str, value: Value) -> None:
+def adopt(parent: Module, name: str, value: Value) -> None:
     """Note where a value is first kept."""
     for option in options(value):
-        if m.building is not parent and isinstance(option, (Module, Function, Partial)):
-            parent.is_extended = True
         if isinstance(option, (Module, Config, Tensor, Parameter)) and option.holder is None and option is not parent:
             option.holder = (parent, name)
 

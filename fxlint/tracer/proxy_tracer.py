@@ -23,7 +23,7 @@ class ProxyTracer(Tracer):
     def call_root(self, m: Machine, root: Module, forward: Function, node: Node) -> Value:
         roots.check_decorators(m, root, forward)
         missing = partial(self.input, m, node=node)
-        if not (custom := m.target and m.target.forward):
+        if not (custom := m.custom_forward):
             return functions.invoke(m, forward, Arguments([root], {}, open=True), node, entered=True, missing=missing)
         batch = [missing(parameter, None) for parameter in forward.node.args.args[1:2]]
         traced = partial(functions.invoke, m, forward, Arguments([root, *batch], {}), node, entered=True)

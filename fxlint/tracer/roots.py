@@ -55,7 +55,7 @@ def _check_default(m: Machine, parameter: ast.arg, default: Value | None) -> Non
 
 def root_input(m: Machine, parameter: ast.arg, default: Value | None, node: Node) -> Value:
     """As a target's root, a model gets a Proxy for each argument that is not made concrete."""
-    hint, concrete = read_hint(m.symbols, parameter.annotation, m.frame.scope), m.target and m.target.concrete
+    hint, concrete = read_hint(m.symbols, parameter.annotation, m.frame.scope), m.concrete_args
     if not (concrete and parameter.arg in concrete):
         _check_default(m, parameter, default)
     if concrete is None:

@@ -193,7 +193,8 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
         if isinstance(base, (Traced, Tensor, Config)):
             m.events.add(Mutation(m.site(node), base, text_of(index)))
         elif isinstance(base, Module):
-            placeholders.adopt(m, base, text_of(index) or tree.ANY_NAME, value)
+            hierarchy.note_extended(m, base)
+            placeholders.adopt(base, text_of(index) or tree.ANY_NAME, value)
             set_entry(m, hierarchy.members(m, base), index, value, node)
         elif isinstance(base, Collection):
             set_entry(m, base, index, value, node)

@@ -23,7 +23,7 @@ def result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value | N
     if isinstance(given, Module) and name == "torch.compile" and m.building and given is not m.building:
         compiled = Module(None, libraries.COMPILED_MODULE, m.site(node))
         compiled.attrs = {"_orig_mod": given, libraries.COMPILED_CALL: Const(True)}
-        placeholders.adopt(m, compiled, "_orig_mod", given)
+        placeholders.adopt(compiled, "_orig_mod", given)
         m.built.append(compiled)
         return compiled
     return None
