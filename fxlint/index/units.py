@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.index.uses import Import, Uses, dotted_name, inner_units, merged, own_uses, parts_of
+from fxlint.index.uses import Import, Uses, dotted_name, inner_units, merged, own_uses, parts_of, uses_of
 from fxlint.source import syntax
 from fxlint.source.errors import SourceError
 from fxlint.source.files import Files
+from fxlint.source.scope import bindings_of
 from fxlint.store import fact
+
+_ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
 
 
 class Unit(NamedTuple):
@@ -44,7 +47,9 @@ Test = Callable[[Unit], object]
 class Index(NamedTuple):
     """The module's own unit comes first, and a class before its methods. A file that does not parse has none."""
 
-    units: tuple[Unit, ...] = ()
+    units: tuple[Unit, ...]
+    variables: dict[str, Uses]
+    """What the statements that assign each global use. The module's own unit has all of that too."""
 
     @property
     def imports(self) -> frozenset[Import]:
@@ -70,11 +75,16 @@ def index_of(files: Files, path: Path) -> Index:
     try:
         return index_of_tree(files.source(path).tree)
     except SourceError:
-        return Index()
+        return Index((), {})
 
 
-def index_of_tree(tree: ast.AST) -> Index:
-    return Index(tuple(unit for unit, _ in _units_with_nodes(tree)))
+def index_of_tree(tree: ast.Module) -> Index:
+    variables = {}
+    for name, bindings in bindings_of(tree.body).items():
+        statements = [each.statement for each in bindings if isinstance(each.statement, _ASSIGNMENTS)]
+        if statements:
+            variables[name] = merged([uses_of(each) for each in statements])
+    return Index(tuple(unit for unit, _ in _units_with_nodes(tree)), variables)
 
 
 def nodes_where(tree: ast.Module, test: Test) -> Iterator[ast.AST]:

@@ -135,6 +135,8 @@ def dotted_name(node: ast.expr) -> str:
 
 def merged(parts: Collection[Uses]) -> Uses:
     """What several pieces of code use together. There must be at least one."""
+    if len(parts) == 1:
+        return next(iter(parts))
     return Uses._make(_NOTHING.union(*sets) for sets in zip(*parts, strict=True))
 
 
