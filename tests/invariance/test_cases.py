@@ -1,0 +1,61 @@
+"""Each written case gets its findings: cold, warm, after each of its edits, and in a run on one file."""
+
+import pytest
+
+from invariance.markdown import CASES
+from invariance.projects import check, with_positions, write
+
+
+def assert_as_expected(findings, state, root):
+    found = with_positions(findings, root)
+    assert [each[:3] for each in found] == [each[:3] for each in state.expected]
+    for (*_, tier), expected in zip(found, state.expected, strict=True):
+        assert expected.tier in (None, tier), expected
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_cold_warm_and_after_edits(root, name):
+    cache = root.parent / "cache"
+    states = CASES[name]
+    for state in [*states, states[0]]:
+        write(root, state.files)
+        fresh = check(root)
+        assert_as_expected(fresh, state, root)
+        assert check(root, cache_dir=cache) == fresh
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_run_on_one_file_has_all_of_its_findings(root, name):
+    state = CASES[name][0]
+    whole = check(write(root, state.files))
+    for path in sorted(root.rglob("*.py")):
+        alone = check(path)
+        assert [f for f in alone if f.span.path == path] == [f for f in whole if f.span.path == path]
+        assert {(f.span, f.code) for f in alone} <= {(f.span, f.code) for f in whole}
+
+
+@pytest.mark.parametrize("length", [10, 95, 120, 500])
+def test_the_length_of_an_inherited_method(root, length):
+    state = CASES["an_inherited_method_that_chooses_the_steps"][0]
+    settings = "".join(f"        self.setting_{n} = width\n" for n in range(length))
+    write(root, state.files | {"base.py": state.files["base.py"] + settings})
+    assert_as_expected(check(root), state, root)
+
+
+def test_a_run_on_one_root_reports_nothing_of_another(root):
+    write(root, CASES["two_declared_roots_that_share_nothing"][0].files)
+    assert check(root / "sound.py") == []
+
+
+def test_large_files_leave_no_variant_out(root):
+    state = CASES["one_variant_of_many_turns_a_setting_on"][0]
+    files = state.files | {f"views_{n}.py": state.files["views.py"] + "# padding\n" * 2000 for n in range(8)}
+    files["orders.py"] += "# padding\n" * 9000
+    assert_as_expected(check(write(root, files) / "norm.py"), state, root)
+
+
+def test_a_run_on_a_helper_is_the_same_with_a_cache_and_without(root):
+    files, cache = CASES["one_variant_of_many_turns_a_setting_on"][0].files, root.parent / "cache"
+    check(write(root, files) / "norm.py", cache_dir=cache)
+    write(root, files | {"views.py": files["views.py"].replace("pass", "def forward(self, x): return len(x)")})
+    assert check(root / "norm.py", cache_dir=cache) == check(root / "norm.py") == check(root)
