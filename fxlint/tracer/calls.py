@@ -51,13 +51,13 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
     present = [option for option in options(receiver) if not is_none(option)]
     if present and all(isinstance(option, Traced) for option in present):
         return graph.traced_method(m, receiver, name, arguments, node)
-    return m.each(receiver, lambda option: _method_call(m, option, node, arguments))
+    return m.each_called(receiver, lambda option: _method_call(m, option, node, arguments))
 
 
 def call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if not isinstance(callee, Either):
         return _call(m, callee, arguments, node)
-    return m.each(callee, lambda option: _call(m, option, arguments, node))
+    return m.each_called(callee, lambda option: _call(m, option, arguments, node))
 
 
 def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Arguments) -> Value:
