@@ -79,6 +79,7 @@ class SummarisingInterpreter(Interpreter):
         m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
         m.target, m.staging, m.origin, m.is_outermost = self.target, self.staging, self.origin, self.is_outermost
         m.making, m.used, m.height = self.making, self.used, self.height
+        m.concrete_args, m.custom_forward = self.concrete_args, self.custom_forward
         return m
 
     def settled(self, attempt: Callable[[SummarisingInterpreter], T]) -> T:
