@@ -74,12 +74,14 @@ class Census:
 
     def later_changes(self, cls: Class) -> list[Sighting]:
         """What may change any attribute or member of an object after its constructors have run."""
-        # A new layer under a name counts on any object that cannot be followed to its class.
-        found = [
-            each
-            for each in self._changes(cls.scope.root)
-            if self._concerns(each, cls) or (each.may_be_any and each.name and each.gives == "module")
-        ]
+        found, root = [], cls.scope.root
+        # The narrower search may stay within its limit where the other does not.
+        for each in dict.fromkeys([*self._found_by(root, Search(WRITES)), *self._changes(root)]):
+            if self._concerns(each, cls):
+                found.append(each)
+            elif each.may_be_any and each.name and each.gives == "module":
+                # A new layer counts on any object that cannot be followed. What else that may be is beside the point.
+                found.append(each._replace(classes=frozenset()))
         own = self._after_construction(cls, self._own(cls), of_subclasses=True)
         return found + [each for each in own if each.act in _CHANGES]
 
