@@ -1,6 +1,7 @@
 """What a run knows about a project's targets, and about how much of the project they cover."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 
 class Wrapper(NamedTuple):
@@ -46,7 +47,11 @@ class Coverage(NamedTuple):
     """The classes that its declared targets hold."""
     unresolved: tuple[tuple[str, str], ...] = ()
     """The traced calls into imports that were not found: the package, and the place of the call."""
-    passed_over: int = 0
-    """The files with further variants of a declared target, which a run on part of the project has not traced."""
     uncut: tuple[tuple[str, str], ...] = ()
     """The models under `pipeline` whose cuts could not be read, each with the reason."""
+    approximated: tuple[tuple[str, str], ...] = ()
+    """The functions in which a limit made a value unknown, each after its file."""
+
+    @staticmethod
+    def of(*fields: Iterable[Any]) -> "Coverage":
+        return Coverage._make(tuple(sorted(set(each))) for each in fields)

@@ -25,6 +25,10 @@ class Span(NamedTuple):
     end: Position
 
 
+Defect = tuple[Span, str]
+"""A place and a code. Many models may reach one defect, which is reported once."""
+
+
 class Edit(NamedTuple):
     """Replaces a span, or inserts at an empty one. `content` ends its lines with a line feed."""
 
@@ -92,6 +96,10 @@ class Finding:
     needs: tuple[str, ...] = ()
     """The settings, optional arguments and modes under which alone it arises."""
 
+    @property
+    def defect(self) -> Defect:
+        return self.span, self.code
+
 
 class Verdict(Enum):
     """What the train pipeline does with a lookup, from best to worst."""
@@ -119,12 +127,12 @@ class LookupVerdict(NamedTuple):
 
 def merge_findings(findings: Iterable[Finding]) -> list[Finding]:
     """Each defect once, in order of place, with the most cautious of the fixes that were offered for it."""
-    merged: dict[tuple[Span, str], Finding] = {}
+    merged: dict[Defect, Finding] = {}
     for finding in sorted(findings, key=lambda f: (f.span, f.code, len(f.message), f.message)):
-        first = merged.setdefault((finding.span, finding.code), finding)
+        first = merged.setdefault(finding.defect, finding)
         if finding is not first:
             careful = finding if _caution(finding) > _caution(first) else first
-            merged[finding.span, finding.code] = replace(
+            merged[finding.defect] = replace(
                 first,
                 fix=careful.fix,
                 declined=careful.declined,

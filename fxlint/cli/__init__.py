@@ -6,9 +6,7 @@ def main() -> None:
 
     from fxlint.cli.root import run
 
-    # The engine collects when it drops a Checker. Any other collection, the one at exit above all, scans in vain.
-    gc.disable()
     try:
         run()
     finally:
-        gc.freeze()
+        gc.freeze()  # The collection at exit would search the whole heap in vain.

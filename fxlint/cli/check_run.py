@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _STDIN = Path("-")
 _TEXT_FORMATS = ("full", "concise")
-_FORMATS_WITH_EDITS = ("json", "sarif")
 
 
 class Flags(NamedTuple):
@@ -73,8 +72,8 @@ class CheckRun:
                 use_suppressions=not flags.ignore_noqa,
                 use_baseline=not (flags.ignore_baseline or flags.write_baseline),
                 progress=progress,
-                only_reports=not (flags.diff or self._settings.fix),
-                with_edits=flags.diff or self._settings.fix or self._settings.output_format in _FORMATS_WITH_EDITS,
+                plans_fixes=not (flags.write_baseline or flags.add_noqa),
+                always_in_workers=True,
             )
             state = session.state(overlay)
             if not (files or self._stdin or flags.quiet):
@@ -188,7 +187,7 @@ class CheckRun:
         return 0
 
     def _report(self, session: Session, state: State, fixed: int, stream: TextIO) -> None:
-        report = Report(state.findings, state.documents, session.catalog, self._settings.unsafe_fixes)
+        report = Report(state.findings, state.documents, session.catalog, self._settings.unsafe_fixes, state.bystanders)
         name = self._settings.output_format
         if self._flags.statistics:
             self._deliver(summary.statistics_as_json(report) if name == "json" else summary.statistics(report), stream)

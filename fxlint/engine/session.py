@@ -3,25 +3,25 @@
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from fxlint.config import Settings
-from fxlint.config.inclusion import discover
 from fxlint.config.selection import Selection
 from fxlint.coverage import Coverage
-from fxlint.engine.analyser import Analyser, Overlay, Progress
 from fxlint.engine.baseline import Entry, entry_for, read_baseline
-from fxlint.engine.cache.results import ResultCache
-from fxlint.engine.outcome import Outcome, Profile
+from fxlint.engine.cache import versioned
+from fxlint.engine.extent import Extent, Seed
 from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
-from fxlint.engine.suppression import directives
-from fxlint.engine.tasks import outcomes_for
-from fxlint.findings import Finding, LookupVerdict, merge_findings
-from fxlint.registry import RuleInfo, load_catalog
+from fxlint.engine.questions import Outcome, Profile, catalog_of
+from fxlint.engine.runner import Progress, Runner
+from fxlint.engine.suppression import Directive, directives
+from fxlint.findings import Defect, Finding, LookupVerdict, merge_findings
+from fxlint.registry import RuleInfo
 from fxlint.source.document import Documents
+from fxlint.source.files import Overlay
 
 
 @dataclass
@@ -33,7 +33,8 @@ class State:
     outcomes: dict[Path, Outcome]
     findings: list[Finding]
     baselined: int
-    passed_over: int = 0
+    bystanders: frozenset[Defect]
+    """Those that lie in other files, and that only other files' guessed models reach. `--fix` leaves them alone."""
 
     def lookups(self) -> dict[tuple[Path, str, str], LookupVerdict]:
         """The worst verdict on each lookup, by its file, model and name."""
@@ -43,16 +44,16 @@ class State:
 
     def coverage(self, files: Iterable[Path]) -> Coverage:
         """Only the classes of `files` count, and not those of other files whose targets were traced for them."""
-        defined = tuple(name for path in files for name in self.outcomes[path].coverage.defined)
-        every = [outcome.coverage for outcome in self.outcomes.values()]
-        reached = {name for each in every for name in each.reached}
-        unresolved = sorted({call for each in every for call in each.unresolved})
-        uncut = sorted({model for each in every for model in each.uncut})
-        return Coverage(defined, tuple(reached), tuple(unresolved), self.passed_over, tuple(uncut))
+        every = [Coverage(), *(outcome.coverage for outcome in self.outcomes.values())]
+        total = Coverage.of(*(set().union(*field) for field in zip(*every, strict=True)))
+        return total._replace(defined=tuple(name for path in files for name in self.outcomes[path].coverage.defined))
 
 
 class Session:
-    """Raises UsageError for a bad configuration, rule pack or baseline."""
+    """Raises UsageError for a bad configuration, rule pack or baseline.
+
+    With one job it works in this process, unless it is `always_in_workers`, whose time and memory are limited.
+    """
 
     def __init__(
         self,
@@ -62,9 +63,9 @@ class Session:
         use_cache: bool = True,
         use_suppressions: bool = True,
         use_baseline: bool = True,
+        plans_fixes: bool = True,
+        always_in_workers: bool = False,
         progress: Progress | None = None,
-        only_reports: bool = False,
-        with_edits: bool = True,
     ) -> None:
         self.files = list(files)
         self.settings = settings
@@ -73,69 +74,92 @@ class Session:
         self._checked = frozenset(files)
         self._use_suppressions = use_suppressions
         self._use_baseline = use_baseline
-        self._only_reports = only_reports
-        self._with_edits = with_edits
-        self._cache = ResultCache(settings.cache_dir) if use_cache else None
-        self._analyser = Analyser(self._cache, settings.jobs, progress)
+        self._plans_fixes = plans_fixes
+        jobs = 0 if settings.jobs == 1 and not always_in_workers else settings.jobs
+        self._runner = Runner(settings.cache_dir if use_cache else None, jobs, progress)
         self._selections: dict[Settings, Selection] = {}
+        self._profiles: dict[tuple[Settings, bool], Profile] = {}
         self._baselines: dict[Path, Counter[Entry]] = {}
         self._selection(settings)
         for path in {path.parent: path for path in self.files}.values():
             self._profile(path, all_rules=False)
 
     def state(self, overlay: Overlay) -> State:
+        self._runner.replace(overlay)
         documents = Documents(overlay)
-        outcomes, passed_over = self._outcomes(self.files, overlay, all_rules=False)
+        is_shown = partial(self._is_shown, cache(lambda path: directives(documents[path])))
+
+        def is_surely_new(finding: Finding) -> bool:
+            return self._plans_fixes and is_shown(finding) and not self._in_baseline(finding, documents)[1]
+
+        extent = self._extent(self.files, all_rules=False)
+        outcomes = extent.narrowed(self._runner.outcomes(extent.tasks, is_surely_new))
         found = _merged(outcomes.values())
-        if self._use_suppressions and (unused := self._unused_suppressions(found, documents, overlay)):
-            found = sorted([*found, *unused], key=lambda finding: (finding.span, finding.code))
-        visible = [
-            self._with_permitted_fix(finding)
-            for path, findings in _by_file(found).items()
-            for finding in self._unsuppressed(path, findings, documents)
-        ]
-        new = list(self._not_in_baseline(visible, documents)) if self._use_baseline else visible
-        return State(overlay, documents, outcomes, new, len(visible) - len(new), passed_over)
+        if self._use_suppressions and (unused := self._unused_suppressions(found, documents)):
+            found = sorted([*found, *unused], key=lambda finding: finding.defect)
+        visible = list(filter(is_shown, found))
+        new = list(self._not_in_baseline(visible, documents))
+        if self._plans_fixes:
+            new = list(map(self._with_permitted_fix, self._with_fixes_for_all(new, extent, is_surely_new)))
+        own = {finding.defect for path in self.files for finding in outcomes[path].findings}
+        others = (each for each in new if not (each.targets or each.defect in own or each.span.path in self._checked))
+        return State(overlay, documents, outcomes, new, len(visible) - len(new), frozenset(f.defect for f in others))
 
     def forget_changed_files(self) -> None:
         """After files were written, so that the cache does not go on quoting what they held."""
-        if self._cache:
-            self._cache.forget_changed_files()
+        self._runner.forget_changed_files()
 
     def enabled_in(self, path: Path) -> frozenset[str]:
         return self._selection(self.settings.for_file(path)).enabled_in(path)
 
     def _selection(self, settings: Settings) -> Selection:
         if settings not in self._selections:
-            packs = settings.trusted_packs()
-            catalog = self._cache.catalog(packs) if self._cache else load_catalog(packs)
-            self._selections[settings] = Selection(settings, catalog, implied=UNCHECKED_CODES)
+            packs = versioned(settings.trusted_packs())
+            catalog = catalog_of(self._runner.files, packs)
+            selection = self._selections[settings] = Selection(settings, catalog, implied=UNCHECKED_CODES)
             self.catalog.update(catalog)
+            for all_rules, codes in ((True, set(catalog)), (False, set(selection.enabled))):
+                asked = tuple(sorted(codes - {UNUSED_SUPPRESSION.code}))
+                self._profiles[settings, all_rules] = Profile(settings.analysis, packs, asked)
         return self._selections[settings]
-
-    def _outcomes(self, files: Sequence[Path], overlay: Overlay, all_rules: bool) -> tuple[dict[Path, Outcome], int]:
-        return outcomes_for(files, partial(self._profile, all_rules=all_rules), self._analyser, overlay)
 
     def _profile(self, path: Path, all_rules: bool) -> Profile:
         settings = self.settings.for_file(path)
-        selection = self._selection(settings)
-        codes = set(selection.catalog if all_rules else selection.enabled) - {UNUSED_SUPPRESSION.code}
-        profile = Profile(settings.analysis, settings.trusted_packs(), tuple(sorted(codes)))
-        return profile._replace(in_haste=self._only_reports, with_edits=self._with_edits)
+        self._selection(settings)
+        return self._profiles[settings, all_rules]
+
+    def _extent(self, seeds: Sequence[Seed], all_rules: bool) -> Extent:
+        return Extent(self._runner.files, seeds, partial(self._profile, all_rules=all_rules), self._is_included)
+
+    def _with_fixes_for_all(
+        self, findings: list[Finding], extent: Extent, is_planned: Callable[[Finding], bool]
+    ) -> list[Finding]:
+        """A fix has to suit every model that reaches its defect, also those that have nothing to do with this run."""
+        unsettled = [each for each in findings if each.fix or not is_planned(each)]
+        seeds = {(each.span.path, each.scope.partition(".")[0]) for each in unsettled}
+        witnesses = self._extent(sorted(seed for seed in seeds if seed[0] not in self._checked), all_rules=False).tasks
+        own = {task.path for task in extent.tasks}
+        tasks = [*extent.tasks, *(task for task in witnesses if task.path not in own)]
+        defects = {each.defect for each in findings}
+        outcomes = self._runner.outcomes(
+            tasks, lambda each: each.defect in defects or (each.span.path in self._checked and is_planned(each))
+        )
+        planned = {each.defect: each for each in _merged(outcomes.values())}
+        return [planned.get(each.defect, each) for each in findings]
+
+    def _is_included(self, path: Path) -> bool:
+        return not self._is_excluded(path) and self.settings.for_file(path).include.match(str(path))
 
     def _is_excluded(self, path: Path) -> bool:
         return path not in self._checked and self.settings.for_file(path).excludes(path)
 
-    def _unsuppressed(self, path: Path, findings: list[Finding], documents: Documents) -> list[Finding]:
-        enabled = frozenset() if self._is_excluded(path) else self.enabled_in(path)
-        findings = [finding for finding in findings if finding.code in enabled]
-        comments = directives(documents[path]) if findings and self._use_suppressions else []
-        return [
-            finding
-            for finding in findings
-            # A blanket suppression does not hide the finding that it is unused.
-            if not any(c.covers(finding) and (c.names or finding.code != UNUSED_SUPPRESSION.code) for c in comments)
-        ]
+    def _is_shown(self, comments_in: Callable[[Path], list[Directive]], finding: Finding) -> bool:
+        path = finding.span.path
+        if self._is_excluded(path) or finding.code not in self.enabled_in(path):
+            return False
+        comments = comments_in(path) if self._use_suppressions else []
+        # A blanket suppression does not hide the finding that it is unused.
+        return not any(c.covers(finding) and (c.names or finding.code != UNUSED_SUPPRESSION.code) for c in comments)
 
     def _with_permitted_fix(self, finding: Finding) -> Finding:
         if not finding.fix:
@@ -147,20 +171,30 @@ class Session:
                 return replace(finding, fix=None, declined=f"it would edit {path.name}, which is excluded")
         return finding
 
+    def _in_baseline(self, finding: Finding, documents: Documents) -> tuple[tuple[Path, Entry | None], int]:
+        """The entry that would accept a finding, after its baseline, and how often it is there."""
+        settings = self.settings.for_file(finding.span.path)
+        entries = self._baseline(settings)
+        entry = entry_for(finding, documents, settings.baseline.parent) if entries else None
+        return (settings.baseline, entry), entries[entry] if entry else 0
+
+    def _baseline(self, settings: Settings) -> Counter[Entry]:
+        if settings.baseline not in self._baselines:
+            is_used = self._use_baseline and (settings.requires_baseline or os.path.lexists(settings.baseline))
+            self._baselines[settings.baseline] = read_baseline(settings.baseline) if is_used else Counter()
+        return self._baselines[settings.baseline]
+
     def _not_in_baseline(self, findings: list[Finding], documents: Documents) -> Iterator[Finding]:
         for settings in self._selections:
-            is_present = settings.requires_baseline or os.path.lexists(settings.baseline)
-            if is_present and settings.baseline not in self._baselines:
-                self._baselines[settings.baseline] = read_baseline(settings.baseline)
-        unmatched = {path: entries.copy() for path, entries in self._baselines.items()}
+            self._baseline(settings)  # A broken one is an error even where nothing is found.
+        seen = Counter[object]()
         for finding in findings:
-            baseline = self.settings.for_file(finding.span.path).baseline
-            if baseline in unmatched and unmatched[baseline][entry := entry_for(finding, documents, baseline.parent)]:
-                unmatched[baseline][entry] -= 1
-            else:
+            entry, accepted = self._in_baseline(finding, documents)
+            seen[entry] += 1
+            if seen[entry] > accepted:
                 yield finding
 
-    def _unused_suppressions(self, found: list[Finding], documents: Documents, overlay: Overlay) -> list[Finding]:
+    def _unused_suppressions(self, found: list[Finding], documents: Documents) -> list[Finding]:
         if not any(UNUSED_SUPPRESSION.code in selection.enabled for selection in self._selections.values()):
             return []
         from fxlint.engine.unused_suppressions import unused_suppressions
@@ -173,10 +207,9 @@ class Session:
             ]
 
         suspects = _by_file(unused_in((p for p in self.files if UNUSED_SUPPRESSION.code in self.enabled_in(p)), found))
-        # The finding that a comment is there for may come from a rule or a file that this run leaves out.
-        roots = sorted({self.settings.for_file(path).root for path in suspects})
-        witnesses, _ = self._outcomes(sorted({*suspects, *discover(roots, self.settings)}), overlay, all_rules=True)
-        return unused_in(suspects, found + _merged(witnesses.values()))
+        # The finding that a comment is there for may come from a rule that this run leaves out.
+        witnesses = self._runner.outcomes(self._extent(sorted(suspects), all_rules=True).tasks, lambda _: False)
+        return unused_in(list(suspects), found + _merged(witnesses.values()))
 
 
 def _merged(outcomes: Iterable[Outcome]) -> list[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fxlint.findings import Finding, Position, Span
+from fxlint.findings import Defect, Finding, Position, Span
 from fxlint.phrases import conditions, shown
 from fxlint.registry import RuleInfo
 from fxlint.source.document import Documents, is_notebook
@@ -24,6 +24,7 @@ class Report(NamedTuple):
     documents: Documents
     catalog: Mapping[str, RuleInfo]
     unsafe_fixes: bool
+    bystanders: frozenset[Defect] = frozenset()
 
     def place(self, span: Span) -> Place:
         if not is_notebook(span.path):

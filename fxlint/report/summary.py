@@ -36,9 +36,9 @@ def _gaps(seen: Coverage) -> Iterator[str]:
     if left_out := sorted(set(seen.defined) - set(seen.reached)):
         names = _some(each.rpartition(":")[2] for each in left_out)
         yield f"{counted(len(left_out), 'class', 'classes')} left out, which no declared target reaches: {names}."
-    if seen.passed_over:
-        files = counted(seen.passed_over, "more file")
-        yield f"The targets were traced in a sample of their variants. Those in {files} are left to a whole run."
+    if seen.approximated:
+        functions, names = counted(len(seen.approximated), "function"), _some(name for _, name in seen.approximated)
+        yield f"A limit made some values unknown in {functions}, and rules are silent about those: {names}."
     if seen.uncut:
         yield f"The cuts of {counted(len(seen.uncut), 'model')} could not be read. `fxlint verify` runs the real ones."
         yield from (f"  {model}: {reason}." for model, reason in seen.uncut[:_MAX_NAMED])
@@ -57,8 +57,11 @@ def _some(names: Iterable[str]) -> str:
 
 def _fix_hints(report: Report) -> Iterator[str]:
     fixable = sum(map(report.is_fixable, report.findings))
-    if fixable:
-        yield f"[*] {fixable:,} fixable with the `--fix` option."
+    elsewhere = sum(report.is_fixable(finding) for finding in report.findings if finding.defect in report.bystanders)
+    if fixable > elsewhere:
+        yield f"[*] {fixable - elsewhere:,} fixable with the `--fix` option."
+    if elsewhere:
+        yield f"[*] {elsewhere:,} in other files' own models, fixable with the `--fix` option if those files are named."
     if hidden := sum(finding.fix is not None for finding in report.findings) - fixable:
         yield f"{counted(hidden, 'hidden fix', 'hidden fixes')} can be enabled with the `--unsafe-fixes` option."
 

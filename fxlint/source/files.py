@@ -37,6 +37,7 @@ class Files:
         self._overlay = {str(path): data for path, data in overlay.items()}
         self._started_ns = time.time_ns()
         self.store.begin_revision()
+        self.store.answers.clear()  # until every cache is the store's
         if self._shelf:
             self._shelf.is_taking = not overlay
 
@@ -99,6 +100,10 @@ class Files:
     def evict(self, share: float) -> int:
         """Drop the least recently used share of the trees, with all that rests on them. Returns how many."""
         return self.store.evict(Files._parsed, share)
+
+    def save(self) -> None:
+        if self._shelf:
+            self._shelf.save()
 
     def forget_changed(self) -> None:
         """Take off the shelf whatever may quote a file as it no longer is."""

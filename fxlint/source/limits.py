@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from fxlint.findings import Position
 from fxlint.source.errors import LimitError
-from fxlint.source.watchdog import wait_within_caps
 
 MAX_CODE_BYTES = 4 * 2**20
 MAX_NOTEBOOK_BYTES = 100 * 2**20
@@ -67,22 +66,8 @@ def check_nesting(tree: ast.Module, lines: list[str]) -> None:
     raise too_deep(next((node.lineno for node in large if isinstance(node, _LOCATED)), 1))
 
 
-def _in_one_chunk(work: Callable[[], T]) -> T:
-    """CPython maps and unmaps a chunk of frames each time that a call crosses the end of one.
-
-    A huge frame makes it take a chunk of twice that size, whose spare half holds all the frames below.
-    """
-    return work()
-
-
-_in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=2**17)
-
-
 def on_deep_stack(work: Callable[[], T]) -> T:
-    """Call `work` with room to recurse through any tree within the limits, in Python and in native parsers.
-
-    Raises LimitError if it passes the watchdog's caps.
-    """
+    """Call `work` with room to recurse through any tree within the limits, in Python and in native parsers."""
     if threading.current_thread().name == _THREAD_NAME:
         return work()
     results: list[T] = []
@@ -90,7 +75,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
 
     def run() -> None:
         try:
-            results.append(_in_one_chunk(work))
+            results.append(work())
         except BaseException as error:
             errors.append(error)
 
@@ -105,11 +90,8 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         return work()
     finally:
         threading.stack_size(stack_bytes)
-    excess = wait_within_caps(thread)
+    thread.join()
     sys.setrecursionlimit(recursion_limit)
-    if excess:
-        errors.clear()  # The traceback holds on to all the memory.
-        raise excess
     if errors:
         raise errors[0]
     return results[0]

@@ -82,6 +82,8 @@ class FixLoop:
             fix = finding.fix
             if not fix or not (fix.is_safe or self._unsafe) or not frozen.isdisjoint(fix.paths):
                 continue
+            if finding.defect in state.bystanders:
+                continue
             flagged_code = " ".join(state.documents.code(finding.span).split())
             fix_id = FixId(finding.code, finding.span.path, finding.scope, flagged_code)
             if fix_id not in left_out and (self._only is None or fix.paths == {self._only}):
@@ -152,17 +154,17 @@ class FixLoop:
                     f"after its fixes, `{before.name}` of `{before.model}` "
                     f"would go from {before.verdict.value} to {after.value}"
                 )
-                read = (o.dependencies().files for o in self._start.outcomes.values() if before in o.lookups)
+                read = (o.files for o in self._start.outcomes.values() if before in o.lookups)
                 objections.update(dict.fromkeys(_first_to_blame(before.path, read, changed), reason))
         return objections
 
 
 def _links(chosen: list[_Candidate], state: State, changed: set[Path]) -> list[set[Path]]:
-    links = {(finding.code, finding.span): fix.paths for _, finding, fix in chosen}
+    links = {finding.defect: fix.paths for _, finding, fix in chosen}
     for outcome in state.outcomes.values() if changed else ():
         for finding in outcome.findings:
-            if (finding.code, finding.span) in links:
-                links[finding.code, finding.span] |= changed & outcome.dependencies().files
+            if finding.defect in links:
+                links[finding.defect] |= changed & outcome.files
     return list(links.values())
 
 

@@ -1,1 +1,0 @@
-"""Keeps outcomes between runs, with everything that each was computed from."""
