@@ -22,7 +22,11 @@ class Extent:
     """Each file is checked as a whole run would check it, so that the two share their outcomes."""
 
     def __init__(
-        self, files: Files, seeds: Sequence[Seed], profile_of: Callable[[Path], Profile], is_included: Callable[[Path], bool]
+        self,
+        files: Files,
+        seeds: Sequence[Seed],
+        profile_of: Callable[[Path], Profile],
+        is_included: Callable[[Path], bool],
     ) -> None:
         self._named = {_file_of(seed) for seed in seeds}
         self._reaching: set[Definition] = set()
@@ -31,7 +35,9 @@ class Extent:
             others, reaching = on_deep_stack(partial(self._others, files, top, frozenset(own), options, is_included))
             paths |= others
             self._reaching |= reaching
-        self.tasks = [Task(path, profile_of(path), not is_included(path) and path not in self._named) for path in sorted(paths)]
+        self.tasks = [
+            Task(path, profile_of(path), not is_included(path) and path not in self._named) for path in sorted(paths)
+        ]
 
     def narrowed(self, outcomes: Mapping[Task, Outcome]) -> dict[Path, Outcome]:
         """Without the findings of the models that have nothing to do with the seeds."""
@@ -48,17 +54,27 @@ class Extent:
         return finding.span.path in self._named or not self._reaching.isdisjoint(outcome.reached_from[finding.defect])
 
     def _others(
-        self, files: Files, top: Path, seeds: frozenset[Seed], options: AnalysisOptions, is_included: Callable[[Path], bool]
+        self,
+        files: Files,
+        top: Path,
+        seeds: frozenset[Seed],
+        options: AnalysisOptions,
+        is_included: Callable[[Path], bool],
     ) -> tuple[set[Path], frozenset[Definition]]:
         rest = [path for path in files.project_files(top) if path not in self._named and not os.path.islink(path)]
         if not rest:
             return set(), frozenset()
-        from fxlint.targets import reaching, survey
+        from fxlint.targets import needed_files, reaching, survey
 
+        if not hasattr(survey, "owners"):  # TEMPORARY
+            found = reaching.reaching(files, top, seeds, options)
+            return set(filter(is_included, rest)) & set(reaching.files_defining(files, found)), found
         wanted = set(filter(is_included, rest)) | set(rest).intersection(survey.owners(files, top, options.targets))
         if not wanted:
             return set(), frozenset()
-        return wanted & reaching.files_to_check(files, top, seeds, options), reaching.reaching(files, top, seeds, options)
+        return wanted & needed_files.files_to_check(files, top, seeds, options), reaching.reaching(
+            files, top, seeds, options
+        )
 
 
 def _file_of(seed: Seed) -> Path:

@@ -115,7 +115,9 @@ def fixes_of(files: Files, task: Task, defects: tuple[Defect, ...]) -> Outcome:
 def _checker(files: Files, profile: Profile) -> Checker:
     from fxlint.checker import Checker
 
-    return Checker(profile.options, [rule for rule in load_rules(profile.packs.names) if rule.code in profile.codes], files)
+    return Checker(
+        profile.options, [rule for rule in load_rules(profile.packs.names) if rule.code in profile.codes], files
+    )
 
 
 def _unless_crashed(outcome: Outcome, task: Task, crashes: list[tuple[str, str]]) -> Outcome:

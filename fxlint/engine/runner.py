@@ -30,7 +30,7 @@ _BYTES_WORTH_A_WORKER = 512 * 2**10
 
 
 class _Job:
-    """The requests for one file. They go to one worker, one after the other, since the second needs the first's traces."""
+    """The requests for one file. They go to one worker in a row, since the second needs the first's traces."""
 
     def __init__(self, task: Task, steps: Generator[Request, Outcome, None]) -> None:
         self.task = task
@@ -86,7 +86,9 @@ class Runner:
         self, task: Task, wants_fix: Callable[[Finding], bool], found: dict[Task, Outcome]
     ) -> Generator[Request, Outcome, None]:
         outcome = yield from self._asked(findings_of, task)
-        wanted = tuple(each.defect for each in outcome.findings if each.defect in outcome.reached_from and wants_fix(each))
+        wanted = tuple(
+            each.defect for each in outcome.findings if each.defect in outcome.reached_from and wants_fix(each)
+        )
         if wanted:
             planned = yield from self._asked(fixes_of, task, wanted)
             findings = {each.defect: each for each in (*outcome.findings, *planned.findings)}

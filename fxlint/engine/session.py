@@ -135,15 +135,15 @@ class Session:
         self, findings: list[Finding], extent: Extent, is_planned: Callable[[Finding], bool]
     ) -> list[Finding]:
         """A fix has to suit every model that reaches its defect, also those that have nothing to do with this run."""
-        unsettled = [each for each in findings if each.fix or not is_planned(each)]
+        unplanned = {each.defect for each in findings if not is_planned(each)}
+        unsettled = (each for each in findings if each.fix or each.defect in unplanned)
         seeds = {(each.span.path, each.scope.partition(".")[0]) for each in unsettled}
         witnesses = self._extent(sorted(seed for seed in seeds if seed[0] not in self._checked), all_rules=False).tasks
-        own = {task.path for task in extent.tasks}
-        tasks = [*extent.tasks, *(task for task in witnesses if task.path not in own)]
-        defects = {each.defect for each in findings}
-        outcomes = self._runner.outcomes(
-            tasks, lambda each: each.defect in defects or (each.span.path in self._checked and is_planned(each))
-        )
+        tasks = {task.path: task for task in (*witnesses, *extent.tasks)}
+        if not unplanned and len(tasks) == len(extent.tasks):
+            return findings
+        in_order = [tasks[path] for path in sorted(tasks)]
+        outcomes = self._runner.outcomes(in_order, lambda each: each.defect in unplanned or is_planned(each))
         planned = {each.defect: each for each in _merged(outcomes.values())}
         return [planned.get(each.defect, each) for each in findings]
 

@@ -59,10 +59,17 @@ class Worker:
         if isinstance(found, Outcome):
             return found
         self._process.join()
-        excess = {_OUT_OF_TIME: f"{MAX_CPU_SECONDS} seconds", _OUT_OF_MEMORY: f"{MAX_MEMORY_BYTES / 2**30:g} GiB of memory"}
+        excess = {
+            _OUT_OF_TIME: f"{MAX_CPU_SECONDS} seconds",
+            _OUT_OF_MEMORY: f"{MAX_MEMORY_BYTES / 2**30:g} GiB of memory",
+        }
         if limit := excess.get(self._process.exitcode):
-            return Outcome((problems.refusal(self._task.path, LimitError(f"Not checked: the analysis took more than {limit}")),))
-        return Outcome((problems.crash(self._task.path, [("", "the death of its process, perhaps for lack of memory")]),))
+            return Outcome(
+                (problems.refusal(self._task.path, LimitError(f"Not checked: the analysis took more than {limit}")),)
+            )
+        return Outcome(
+            (problems.crash(self._task.path, [("", "the death of its process, perhaps for lack of memory")]),)
+        )
 
     def save(self) -> None:
         self._send(None)
