@@ -61,7 +61,8 @@ class Extent:
         options: AnalysisOptions,
         is_included: Callable[[Path], bool],
     ) -> tuple[set[Path], frozenset[Definition]]:
-        rest = [path for path in files.project_files(top) if path not in self._named and not os.path.islink(path)]
+        every = (*files.project_files(top), *files.notebooks(top))
+        rest = [path for path in every if path not in self._named and not os.path.islink(path)]
         if not rest:
             return set(), frozenset()
         from fxlint.targets import needed_files, reaching, survey

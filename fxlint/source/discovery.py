@@ -33,13 +33,9 @@ def repository_of(path: Path, exists: Callable[[str], bool] = os.path.exists) ->
     return next((folder for folder in path.parents if not exists(str(folder / "__init__.py"))), path.parent)
 
 
-def project_files(root: Path) -> list[Path]:
-    """The project's own `.py` files, in order."""
-    return [Path(path) for path in project_file_names(root)]
-
-
-def project_file_names(root: Path) -> list[str]:
-    return _files_ending(root, (".py",))
+def project_file_names(root: Path, suffix: str = ".py") -> list[str]:
+    """The project's own files, in order."""
+    return _files_ending(root, (suffix,))
 
 
 def member_projects(repository: Path) -> frozenset[Path]:

@@ -81,6 +81,11 @@ class Files:
         """The folders that are packaged on their own, as in a monorepo."""
         return member_projects(repository)
 
+    @observation
+    def notebooks(self, root: Path) -> tuple[Path, ...]:
+        """The project's own, in order. Nothing imports one, but its models may reach any module."""
+        return tuple(map(Path, project_file_names(root, ".ipynb")))
+
     @fact
     def project_files(self, root: Path) -> tuple[Path, ...]:
         """The project's own `.py` files, in order."""
