@@ -37,7 +37,7 @@ def frames_by_function(trace: Trace) -> dict[ast.AST, list[Frame]]:
 
 
 def feeding_lookups(trace: Trace) -> dict[Traced, None]:
-    return flow.upstream(filter(flow.is_lookup_call, trace.all(Traced))) if trace.tracer == "torchrec" else {}
+    return flow.upstream(filter(flow.is_lookup_call, trace.all(Traced))) if trace.traits.plans_lookups else {}
 
 
 def _kind(value: Value) -> object:

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import ast
 
-from fxlint.program.classes import Class, last_name
+from fxlint.program.binding import bind_call, parameters_by_name
+from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
+from fxlint.program.roles import constructions
 from fxlint.source import syntax
 from fxlint.trace.record import Site, Trace
 from fxlint.trace.values import Config, Const, Module, options
 
 
 def is_off(trace: Trace, value: Value) -> bool:
-    """Whether a value is zero or false, or is a setting that starts so and that its file never turns on."""
+    """Whether a value is zero or false, or is a setting that starts so and that the project never turns on."""
     if isinstance(value, Const):
         return not value.value
     if not isinstance(value, Config) or value.holder is None:
         return False
     module, name = value.holder
     if module.cls:
-        return _starts_off(module.cls, name)
+        return _starts_off(trace, module.cls, name)
     return name == "p" and _has_zero_rate(trace, module)
 
 
@@ -31,10 +33,10 @@ def _has_zero_rate(trace: Trace, layer: Module) -> bool:
     if not (isinstance(call, ast.Call) and function and function.owner):
         return False
     written = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "p")]
-    return bool(written) and _is_off_in(function.owner, function.node, written[0])
+    return bool(written) and _is_off_in(trace, function.owner, function.node, written[0])
 
 
-def _starts_off(cls: Class, name: str) -> bool:
+def _starts_off(trace: Trace, cls: Class, name: str) -> bool:
     for member in cls.mro:
         if initializer := member.own_method("__init__"):
             assigned = [
@@ -44,33 +46,23 @@ def _starts_off(cls: Class, name: str) -> bool:
                 and any(isinstance(target, ast.Attribute) and target.attr == name for target in statement.targets)
             ]
             if assigned:
-                return all(_is_off_in(member, initializer.node, value) for value in assigned)
+                return all(_is_off_in(trace, member, initializer.node, value) for value in assigned)
     return False
 
 
-def _is_off_in(cls: Class, initializer: ast.FunctionDef | ast.Lambda, node: ast.expr) -> bool:
+def _is_off_in(trace: Trace, cls: Class, initializer: ast.FunctionDef | ast.Lambda, node: ast.expr) -> bool:
     if isinstance(node, ast.Constant):
         return not node.value
     if not isinstance(node, ast.Name):
         return False
-    signature = initializer.args
-    positional = [parameter.arg for parameter in signature.posonlyargs + signature.args]
-    defaults: dict[str, ast.expr | None] = dict(zip(positional[::-1], signature.defaults[::-1], strict=False))
-    defaults |= {p.arg: default for p, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True)}
-    default = defaults.get(node.id)
-    if not isinstance(default, ast.Constant) or default.value:
+    parameter = parameters_by_name(initializer.args).get(node.id)
+    if not (parameter and isinstance(parameter.default, ast.Constant)) or parameter.default.value:
         return False
-    for call in _constructions(cls):
-        given = dict(zip(positional[1:], call.args, strict=False)) | {k.arg or "": k.value for k in call.keywords}
-        if isinstance(passed := given.get(node.id), ast.Constant) and passed.value:
+    for _, call in constructions(trace.symbols, cls):
+        passed = bind_call(initializer.args, call, skipped=1).given.get(node.id)
+        if isinstance(passed, ast.Constant) and passed.value:
             return False
     return True
-
-
-def _constructions(cls: Class) -> list[ast.Call]:
-    if cls.scope.file.text.count(f"{cls.name}(") < 2:  # the first is the class statement
-        return []
-    return [n for n in syntax.walk(cls.scope.file.tree) if isinstance(n, ast.Call) and last_name(n) == cls.name]
 
 
 def is_switched_off(trace: Trace, site: Site) -> bool:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable, Iterator
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, operations
 from fxlint.program.definitions import Value
 from fxlint.trace.flow import place_of
 from fxlint.trace.record import Events, Frame, LibraryCall, Log, Mutation, Site, Trace, UnreadCall
 from fxlint.trace.values import Collection, Config, Instance, Op, Tensor, Traced, options
 
-_RANDOM_METHODS = re.compile(
-    r"bernoulli_?|multinomial|(uniform|normal|random|exponential|geometric|cauchy)_|\w*Dropout\w*"
-)
 _OUTSIDE_WORLD = re.compile(r"(time|datetime|os|torch\.distributed)\..*|builtins\.(open|input|next)")
-_LOGGING = re.compile(r"[\w.]*\.(debug|info|warning|error|exception)\(")
+_LOGGING = ("debug", "info", "warning", "error", "exception")
 
 UNREAD = "calls code that could not be read"
 
@@ -38,7 +36,7 @@ def timing_hazards(events: Events, within: Callable[[Site], bool] = lambda _: Tr
             yield f"calls `{call.name.removeprefix('builtins.')}`"
     made_here = {node for node in events.all(Traced) if within(node.site)}
     for node in made_here:
-        if node.op in (Op.METHOD, Op.MODULE) and _RANDOM_METHODS.fullmatch(node.name):
+        if node.op in (Op.METHOD, Op.MODULE) and (node.name in operations.DRAWING_METHODS or "Dropout" in node.name):
             yield "draws random numbers"
         elif node.op is Op.MODULE and node.module.is_opaque:
             yield "calls a module that could not be read"
@@ -57,7 +55,8 @@ def timing_hazards(events: Events, within: Callable[[Site], bool] = lambda _: Tr
 def _is_harmless(unread: Site) -> bool:
     """Logging, or a recursion that was cut short after its code had been read."""
     functions = [site.frame.function for site in unread.chain() if site.frame.function]
-    return len(set(functions)) < len(functions) or _LOGGING.match(unread.code) is not None
+    callee = unread.node.func if isinstance(unread.node, ast.Call) else None
+    return len(set(functions)) < len(functions) or (isinstance(callee, ast.Attribute) and callee.attr in _LOGGING)
 
 
 def _is_local(target: Value, made_here: set[Traced], within: Callable[[Site], bool]) -> bool:

@@ -87,6 +87,11 @@ def inside(site: Site, frame: Frame, blocks: Iterable[ast.stmt | ast.expr]) -> b
     return place is not None and any(syntax.encloses(block, place) for block in blocks)
 
 
+def without_docstring(body: list[ast.stmt]) -> list[ast.stmt]:
+    first = body[0].value if isinstance(body[0], ast.Expr) else None
+    return body[1:] if isinstance(first, ast.Constant) and isinstance(first.value, str) else body
+
+
 def start(node: ast.stmt | ast.expr) -> tuple[int, int]:
     return node.lineno, node.col_offset
 

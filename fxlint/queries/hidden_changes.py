@@ -6,16 +6,16 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fxlint.budget import MAX_HIDDEN_CHANGE_DEPTH
 from fxlint.knowledge import operations
 from fxlint.program import dataflow
+from fxlint.program.binding import bind_call
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.trace.record import Site, Trace
 from fxlint.trace.values import Collection, Module, Op, Traced, Unknown
-
-_MAX_DEPTH = 3
 
 
 class HiddenChange(NamedTuple):
@@ -48,12 +48,11 @@ def _bound(function: Value | None, call: ast.Call) -> list[tuple[str, ast.Name]]
     """The variables that a call passes, each with its parameter."""
     if not isinstance(function, Function):
         return []
-    names = [each.arg for each in dataflow.parameters_of(function.node)][function.owner is not None :]
-    pairs = [*zip(names, call.args, strict=False), *((each.arg or "", each.value) for each in call.keywords)]
-    return [(name, value) for name, value in pairs if isinstance(value, ast.Name)]
+    given = bind_call(function.node.args, call, skipped=1 if function.owner else 0).given
+    return [(name, value) for name, value in given.items() if isinstance(value, ast.Name)]
 
 
-def _changes(symbols: Symbols, function: Function, parameter: str, depth: int = _MAX_DEPTH) -> bool:
+def _changes(symbols: Symbols, function: Function, parameter: str, depth: int = MAX_HIDDEN_CHANGE_DEPTH) -> bool:
     """Up to where the function gives the name to something else, such as a copy."""
     file = function.scope.file
     for name in (

@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 from itertools import takewhile
 from typing import NamedTuple, TypeGuard
 
+from fxlint.budget import MAX_WAYS
 from fxlint.findings import least_needed
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
@@ -20,7 +21,6 @@ _OPPOSITES: dict[type, type[ast.cmpop]] = {
     for pair in ((ast.Is, ast.IsNot), (ast.Eq, ast.NotEq), (ast.In, ast.NotIn))
     for one, other in (pair, pair[::-1])
 }
-_MAX_WAYS = 8
 
 
 class Place(NamedTuple):
@@ -42,7 +42,7 @@ class Needs:
 
     def _way_to(self, trace: int) -> tuple[str, ...]:
         if trace not in self._ways:
-            links = self._links.get(trace, [])[:_MAX_WAYS]
+            links = self._links.get(trace, [])[:MAX_WAYS]
             ways = [self.of(place_of(caller, link.site, only_here=True)) for caller, link in links]
             self._ways[trace] = reduce(least_needed, ways) if ways else ()
         return self._ways[trace]
@@ -61,7 +61,7 @@ def place_of(trace: Trace, site: Site, *, only_here: bool = False) -> Place:
     needs = _along(trace, site)
     if needs and not only_here and _is_traced(site.frame, site.node):
         calls = (each for each in trace.all(Frame) if each.function is site.frame.function and each is not site.frame)
-        for frame in [each for each in calls if _is_traced(each, site.node)][:_MAX_WAYS]:
+        for frame in [each for each in calls if _is_traced(each, site.node)][:MAX_WAYS]:
             needs = least_needed(needs, _along(trace, site._replace(frame=frame)))
     return Place(id(trace.events), needs)
 

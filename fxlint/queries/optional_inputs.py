@@ -1,24 +1,18 @@
 """The tests of a root's optional inputs against None, which a Proxy never is."""
 
 import ast
-import re
-from functools import partial
 
 from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
-from fxlint.program.classes import Class, last_name
+from fxlint.program.binding import parameters_by_name
 from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.source import syntax
-from fxlint.source.project import Filter
-from fxlint.source.scope import Scope
-from fxlint.source.search import occurrences
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Link, Site, Trace
 from fxlint.trace.values import Config, Module, Op, Traced, is_none, options
 
 _INPUTS = (Op.INPUT, Op.ARGUMENT)
-_NO_CODE_IN_A_CLASS = re.compile(rb"""^\s*(#|>>>)|^class [^:]*$|["'`]$""")
 
 
 def none_tests(trace: Trace) -> dict[str, Site]:
@@ -76,20 +70,15 @@ def _optional_settings(trace: Trace) -> set[str]:
     function = trace.all(Frame)[0].function if trace.all(Frame) else None
     if function is None:
         return set()
-    signature = function.node.args
-    pairs = [*zip(signature.args[::-1], signature.defaults[::-1], strict=False)]
-    return {
-        parameter.arg
-        for parameter, default in [*pairs, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)]
-        if isinstance(default, ast.Constant) and default.value is None
-    }
+    parameters = parameters_by_name(function.node.args).items()
+    return {name for name, (_, default) in parameters if isinstance(default, ast.Constant) and default.value is None}
 
 
 def _where_decided(site: Site) -> Site:
     """The call of a helper such as `exists(mask)`, in place of the one line inside it."""
     while site.frame.caller and site.frame.function and not site.frame.function.owner:
         body = site.frame.function.node.body
-        if isinstance(body, list) and not (len(body) == 1 and isinstance(body[0], ast.Return)):
+        if isinstance(body, list) and [type(each) for each in fidelity.without_docstring(body)] != [ast.Return]:
             break
         site = site.frame.caller
     return site
@@ -128,33 +117,3 @@ def _has_fallback(site: Site) -> bool:
     fallback = around.body if isinstance(site.node.ops[0], ast.Is) else around.orelse
     parts = [node for each in (fallback if isinstance(fallback, list) else [fallback]) for node in syntax.walk(each)]
     return any(flow.traced_in(value for node in parts for value in site.frame.values(node)))
-
-
-def is_part_of_another_model(trace: Trace) -> bool:
-    cls = trace.root.cls
-    assert cls
-    text = cls.scope.file.text
-    is_passed_as_a_setting = f"={cls.name}" in text and re.search(rf"\w={re.escape(cls.name)}[,)]", text)
-    if is_passed_as_a_setting or _is_used_in(trace, cls, cls.scope):
-        return True
-    usage = Filter(partial(_may_use, cls.name.encode()), only_inside=cls.scope.name.partition(".")[0])
-    scopes = trace.symbols.project.scopes_mentioning(cls.scope, cls.name, usage=usage)
-    return any(_is_used_in(trace, cls, scope) for scope in scopes if scope is not cls.scope)
-
-
-def _may_use(word: bytes, source: bytes) -> bool:
-    """Whether a word may be code inside a class, and not an import, a base, a comment or a name in quotes."""
-    places = occurrences(source, word, source.find(b"class "))
-    return any(not _NO_CODE_IN_A_CLASS.search(source[source.rfind(b"\n", 0, at) + 1 : at]) for at, _ in places)
-
-
-def _is_used_in(trace: Trace, cls: Class, scope: Scope) -> bool:
-    symbols = trace.symbols
-    for other in symbols.classes_in(scope):
-        if other is not cls and cls.name in other.text and other.is_module and cls not in other.mro:
-            parts = [each for each in other.node.body if cls.name in scope.file.code(each)]
-            nodes = (node for part in (*other.node.decorator_list, *parts) for node in syntax.walk(part))
-            names = (node for node in nodes if isinstance(node, (ast.Name, ast.Attribute)))
-            if any(last_name(node) == cls.name and symbols.resolve(node, scope) in (cls, None) for node in names):
-                return True
-    return False

@@ -51,13 +51,14 @@ def stops_of(trace: Trace) -> list[Stop]:
     found: dict[tuple[ast.AST, Obstacle], Stop] = {}
     for event in sorted(events, key=trace.order):
         stop = _stop_for(event)
-        stop = (not trace.staging and _lost_wrap(trace, stop)) or stop
+        stop = (not trace.traits.exports and _lost_wrap(trace, stop)) or stop
         key = (_whole_test(stop), stop.obstacle)
         if key not in found:
-            found.update({key: stop} if trace.can_happen(stop.when) else {})
+            if trace.can_happen(stop.when):
+                found[key] = stop
         elif trace.outer:  # a caller may rule out the first way there, and not this one
             found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
-    if trace.staging:
+    if trace.traits.exports:
         return [stop for stop in found.values() if not _is_deferred(trace, stop)]
     return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace), *_compiled_postprocs(trace)]
 

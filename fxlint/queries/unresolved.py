@@ -8,11 +8,10 @@ import os
 from fxlint.knowledge import libraries
 from fxlint.source import syntax
 from fxlint.source.project import Project
-from fxlint.source.scope import PerScope, Scope
+from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.trace.record import Frame, Trace
 from fxlint.trace.values import Module
-
-_MISSING = PerScope[dict[Project, dict[str, str]]](lambda _: {})
 
 
 def unresolved_calls(trace: Trace) -> list[tuple[str, str]]:
@@ -31,19 +30,18 @@ def unresolved_calls(trace: Trace) -> list[tuple[str, str]]:
     return found
 
 
+@answer
 def _missing_imports(project: Project, scope: Scope) -> dict[str, str]:
     """For each name that such an import binds, its module."""
-    known = _MISSING[scope]
-    if project not in known:
-        known[project] = {}
-        for statement in scope.imports:
-            level = getattr(statement, "level", 0)
-            for alias in statement.names:
-                module = alias.name if isinstance(statement, ast.Import) else statement.module or ""
-                is_library = not level and module.partition(".")[0] in libraries.NEVER_READ
-                if not (is_library or project.locate(scope, module, level)) and _is_own(project, scope, module, level):
-                    known[project][alias.asname or alias.name.partition(".")[0]] = "." * level + module
-    return known[project]
+    missing = {}
+    for statement in scope.imports:
+        level = getattr(statement, "level", 0)
+        for alias in statement.names:
+            module = alias.name if isinstance(statement, ast.Import) else statement.module or ""
+            is_library = not level and module.partition(".")[0] in libraries.NEVER_READ
+            if not (is_library or project.locate(scope, module, level)) and _is_own(project, scope, module, level):
+                missing[alias.asname or alias.name.partition(".")[0]] = "." * level + module
+    return missing
 
 
 def _is_own(project: Project, scope: Scope, module: str, level: int) -> bool:
@@ -53,5 +51,5 @@ def _is_own(project: Project, scope: Scope, module: str, level: int) -> bool:
     files = (file.removesuffix(f"{os.sep}__init__.py") for file in project.imports(scope).files_named(module))
     # A package's submodule may share its name with a library.
     return any(
-        "." in module or not os.path.exists(os.path.join(os.path.dirname(file), "__init__.py")) for file in files
+        "." in module or not project.files.exists(os.path.join(os.path.dirname(file), "__init__.py")) for file in files
     )

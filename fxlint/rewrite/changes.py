@@ -1,4 +1,4 @@
-"""What a fix does to a syntax tree. Stating it needs no LibCST, so a run that shows no edits does not load it.
+"""What a fix does to a syntax tree. Stating it needs no LibCST, so a run without fixes does not load it.
 
 New code is a template. The user's code enters a template as nodes, and never as text.
 """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from fxlint.budget import MAX_LISTED_CHILDREN
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name, self_name
@@ -22,7 +23,6 @@ from fxlint.trace.record import ChildLoop, Trace, TypeTest
 from fxlint.trace.types import matches_when_running
 from fxlint.trace.values import Module, is_none, options, text_of
 
-_MAX_LISTED = 10
 _BACK_DOORS = ("_modules", "__dict__", "__delattr__", "__setattr__")
 _SCALARS = ("int", "float", "bool", "str")
 
@@ -111,7 +111,7 @@ class _Pinner:
             names = [text_of(entry.key) or "" for entry in entries]
             unsure = any(tree.may_be_module(v) for held in built.root.attrs.values() for v in options(held))
             exact = all(e.when == ALWAYS and not e.repeated and isinstance(e.value, Module) for e in entries)
-            distinct = len({entry.value for entry in entries}) == len(entries) <= _MAX_LISTED
+            distinct = len({entry.value for entry in entries}) == len(entries) <= MAX_LISTED_CHILDREN
             passed_in = sum(
                 isinstance(e.value, Module) and bool(e.value.arguments is None or e.value.arguments.open)
                 for e in entries

@@ -2,6 +2,7 @@
 
 import ast
 
+from fxlint.budget import MAX_RETURN_DEPTH
 from fxlint.findings import Declined, Fix
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
@@ -46,7 +47,7 @@ def wrap_apply(trace: Trace, call: LibraryCall, cls: Class) -> Fix:
     return draft.fix("Call it through a wrapped function")
 
 
-def _collections_returned(place: Place, function: Value | None, depth: int = 4) -> list[ast.expr]:
+def _collections_returned(place: Place, function: Value | None, depth: int = MAX_RETURN_DEPTH) -> list[ast.expr]:
     """While tracing, these reach the caller as Python collections."""
     if not isinstance(function, Function) or not depth:
         return []

@@ -9,6 +9,9 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 
 from fxlint.findings import Declined, Fix, all_reasons
+from fxlint.index.search import scopes_where
+from fxlint.index.units import Unit
+from fxlint.index.uses import uses_of
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.classes import Class
@@ -18,12 +21,10 @@ from fxlint.program.symbols import Symbols
 from fxlint.program.usage.compilers import Compiler, compiled_by
 from fxlint.program.usage.reflection import row_that_lists_globals
 from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Pass, Replace, Restate
+from fxlint.rewrite.editor.style import prefers_double_quotes
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
-from fxlint.source.project import Filter
 from fxlint.source.scope import Scope
-
-_STAR_IMPORTS = Filter(re.compile(rb"import +\*").search)
 
 
 def snake_case(name: str) -> str:
@@ -44,8 +45,7 @@ def first_free(candidates: Iterable[str], is_taken: Callable[[str], bool], separ
 
 def quoted(scope: Scope, text: str) -> str:
     """A string literal with the quotes that a file prefers."""
-    prefers_double = scope.file.text.count('"') >= scope.file.text.count("'")
-    return f'"{repr(text)[1:-1]}"' if prefers_double and '"' not in text else repr(text)
+    return f'"{repr(text)[1:-1]}"' if prefers_double_quotes(scope.file) and '"' not in text else repr(text)
 
 
 class Draft:
@@ -74,13 +74,10 @@ class Draft:
             self.risks.append("an f-string prints the code that changes")
 
     def fix(self, message: str) -> Fix:
-        reason = all_reasons(self.risks)
-        if not self.symbols.project.with_edits:
-            return Fix(message, (), reason, unwritten=frozenset(change.file.path for change in self._changes))
         from fxlint.rewrite.editor.editor import edited
 
         edits, claims = edited(self._definitions, self._changes)
-        return Fix(message, tuple(dict.fromkeys(edits)), reason, frozenset(self.claims | claims))
+        return Fix(message, tuple(dict.fromkeys(edits)), all_reasons(self.risks), frozenset(self.claims | claims))
 
     def may_upset(self, compiler: Compiler, function: Function, how: str) -> None:
         """A risk, if the project may compile the function. `how` goes on from the compiler's name."""
@@ -124,22 +121,20 @@ class Draft:
         above = syntax.top_level_statement(scope.file, user)
         if row := row_that_lists_globals(scope.file):
             self.risks.append(f"line {row} goes through the names of the file, and would meet a new one")
-        self._definitions.append(definition := Definition(scope, above, [], code, []))
-        if self.symbols.project.with_edits:
-            free: list[str] = []
+        free: list[str] = []
 
-            def is_taken(name: str) -> bool:
-                return name in free or any(
-                    s.mentions(name) or self.symbols.lookup(s, name) for s in (scope, *importers)
-                )
+        def is_taken(name: str) -> bool:
+            scopes = (scope, *importers)
+            return name in free or any(name in _words(s.file.tree) or self.symbols.lookup(s, name) for s in scopes)
 
-            for _ in self._definitions:  # Each of the earlier ones may take one.
-                free.append(first_free([f"_{name}" for name in names], is_taken, "_" * names[0].islower()))
-            shadowed = dataflow.visible_locals(scope.file, user) | scope.rebound_globals
-            earlier = [] if importers else scope.file.tree.body[: scope.file.tree.body.index(above)]
-            private = [s for s in earlier if isinstance(s, (ast.FunctionDef, ast.ClassDef)) and s.name.startswith("_")]
-            definition.names = free
-            definition.reusable = [s for s in private if len(scope.bindings[s.name]) == 1 and s.name not in shadowed]
+        for _ in range(len(self._definitions) + 1):  # Each of the earlier ones may take one.
+            free.append(first_free([f"_{name}" for name in names], is_taken, "_" if names[0].islower() else ""))
+        shadowed = dataflow.visible_locals(scope.file, user) | scope.rebound_globals
+        earlier = [] if importers else scope.file.tree.body[: scope.file.tree.body.index(above)]
+        private = [s for s in earlier if isinstance(s, (ast.FunctionDef, ast.ClassDef)) and s.name.startswith("_")]
+        reusable = [s for s in private if len(scope.bindings[s.name]) == 1 and s.name not in shadowed]
+        definition = Definition(scope, above, free, code, reusable)
+        self._definitions.append(definition)
         return definition
 
     def builtin(self, scope: Scope, name: str, user: ast.AST) -> str:
@@ -173,7 +168,7 @@ class Draft:
 
         def is_taken(local: str) -> bool:
             is_unbound = local == "torch" and local not in scope.bindings and local not in _locals_at(scope, user)
-            return (scope.mentions(local) and not is_unbound) or self.would_leak(scope, local, meaning)
+            return (local in _words(scope.file.tree) and not is_unbound) or self.would_leak(scope, local, meaning)
 
         local = first_free([name, f"_{name}"], is_taken)
         self.add_import(scope, statement if local == name else f"{statement} as {local}", user)
@@ -183,8 +178,8 @@ class Draft:
         """Whether a new global could replace something else, in a file that imports `*`."""
         if name.startswith("_") or name == "torch":
             return False
-        users = self.symbols.project.scopes_with(scope, [[name]], _STAR_IMPORTS)
-        meanings = (self.symbols.lookup(user, name) for user in users)
+        users = scopes_where(self.symbols.project, scope, [name], _imports_star)
+        meanings = (self.symbols.lookup(user, name) for user in users if name in _words(user.file.tree))
         return any(each and not (isinstance(each, Library) and each.name == meaning) for each in meanings)
 
     def add_import(self, scope: Scope, line: str, user: ast.AST) -> None:
@@ -235,6 +230,15 @@ def _check_is_read_exactly(file: SourceFile, node: ast.expr | ast.stmt) -> None:
 
 def _locals_at(scope: Scope, user: ast.AST) -> set[str]:
     return dataflow.visible_locals(scope.file, user) | dataflow.scope_names(user)
+
+
+def _imports_star(unit: Unit) -> bool:
+    return any(each.name == "*" for each in unit.uses.imports)
+
+
+@syntax.remembered
+def _words(tree: ast.AST) -> frozenset[str]:
+    return uses_of(tree).words
 
 
 @syntax.remembered

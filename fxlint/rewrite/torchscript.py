@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from fxlint.budget import MAX_SCRIPT_TYPE_DEPTH
 from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
@@ -18,7 +19,6 @@ TENSOR = "torch.Tensor"
 _INTEGER_OPERATORS = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "USub"})
 _COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
 _NEVER_SCRIPTED = ("numpy.", "einops.", *libraries.DTYPE_INFO, "builtins.map")
-_MAX_DEPTH = 8
 
 
 def may_compile(place: Place) -> bool:
@@ -35,7 +35,7 @@ def may_reject(place: Place, how: str) -> None:
         place.draft.may_upset(Compiler.SCRIPT, place.function, how)
 
 
-def type_of(value: Value, depth: int = _MAX_DEPTH) -> str | None:
+def type_of(value: Value, depth: int = MAX_SCRIPT_TYPE_DEPTH) -> str | None:
     """The type that TorchScript gives to a value."""
     if isinstance(value, (Tensor, Parameter)):
         return TENSOR

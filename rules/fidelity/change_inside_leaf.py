@@ -62,7 +62,7 @@ class ChangeInsideLeaf(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for change in hidden_changes(trace):
-            if change.raises or trace.tracer == "fx" or (trace.target and trace.target.runs_graph):
+            if change.raises or trace.runs_graph:
                 outcome = "tracing stops where it is read" if change.raises else "the traced model goes on without that"
                 yield self.finding(
                     change.argument,

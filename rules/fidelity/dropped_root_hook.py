@@ -2,9 +2,10 @@ import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
+from fxlint.index.uses import last_part, uses_of
 from fxlint.program.classes import last_name, self_name
 from fxlint.program.definitions import Function
-from fxlint.queries.optional_inputs import is_part_of_another_model
+from fxlint.program.roles import is_part
 from fxlint.rule import Rule
 from fxlint.source import syntax
 from fxlint.trace.conditions import ALWAYS
@@ -12,6 +13,7 @@ from fxlint.trace.record import Frame, Site, Trace
 
 _HOOKS = ("register_forward_hook", "register_forward_pre_hook")
 _HOOKING = ("torch.nn.utils.spectral_norm", "torch.nn.utils.weight_norm")
+_CALLS = frozenset(map(last_part, (*_HOOKS, *_HOOKING)))
 
 
 class DroppedRootHook(Rule):
@@ -69,7 +71,7 @@ class DroppedRootHook(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         sites = list(_hooks(trace)) if trace.is_model else []
-        if sites and (trace.target or not is_part_of_another_model(trace)):
+        if sites and trace.root.cls and (trace.target or not is_part(trace.symbols, trace.root.cls)):
             for site in sites:
                 message = f"the graph of `{trace.name}` will leave out the hook that this puts on it"
                 yield self.finding(
@@ -80,7 +82,9 @@ class DroppedRootHook(Rule):
 def _hooks(trace: Trace) -> Iterator[Site]:
     for cls in trace.root.cls.mro if trace.root.cls else ():
         initializer = cls.own_method("__init__")
-        if initializer is None or cls.scope.installed or not ("_hook(" in cls.text or "_norm(" in cls.text):
+        if initializer is None or cls.scope.installed:
+            continue
+        if _CALLS.isdisjoint(map(last_part, uses_of(initializer.node).calls)):
             continue
         for call in (node for node in syntax.walk(initializer.node) if isinstance(node, ast.Call) and node.args):
             is_hook = last_name(call) in _HOOKS and _changes_something(trace, initializer, call.args[0])

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
-from fxlint.queries.optional_inputs import is_part_of_another_model, none_tests
+from fxlint.program.roles import is_part
+from fxlint.queries.optional_inputs import none_tests
 from fxlint.rule import Rule
 from fxlint.trace.record import Trace
 
@@ -59,7 +60,7 @@ class OptionalRootInput(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         tests = trace.derived(none_tests) if trace.is_model else {}
-        if tests and not is_part_of_another_model(trace):
+        if tests and trace.root.cls and not is_part(trace.symbols, trace.root.cls):
             for name, site in tests.items():
                 yield self.finding(
                     site,

@@ -74,13 +74,12 @@ class ProxyNeverFound(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         advice = "Move this, with the code that depends on it, into a function marked `torch.fx.wrap`."
-        runs_graph = trace.tracer == "fx" or bool(trace.target and trace.target.runs_graph)
-        for site in _searches(trace) if runs_graph else ():
+        for site in _searches(trace) if trace.runs_graph else ():
             yield self.finding(site, "a traced value is never found among these keys while tracing", advice)
         for node in trace.all(Traced):
             if (
                 node.op in _MISSING
-                and (runs_graph or node in trace.derived(feeding_lookups))
+                and (trace.runs_graph or node in trace.derived(feeding_lookups))
                 and (error := _expected(node))
             ):
                 yield self.finding(

@@ -22,7 +22,7 @@ class Details(TypedDict):
 
 
 def causes(trace: Trace, *flaws: Flaw) -> list[Cause]:
-    return trace.derived(Pipeline).of(*flaws) if trace.tracer == "torchrec" else []
+    return trace.derived(Pipeline).of(*flaws) if trace.traits.plans_lookups else []
 
 
 def name(module: Module | None, site: Site) -> str:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fxlint.budget import MAX_RECIPE_DEPTH
 from fxlint.findings import Verdict
 from fxlint.knowledge import libraries, train_pipeline
 from fxlint.program.definitions import Value
@@ -47,7 +48,7 @@ def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
         yield from _changes_in_place(trace, route, changes)
 
 
-def recipe(value: Value, depth: int = 30) -> object:
+def recipe(value: Value, depth: int = MAX_RECIPE_DEPTH) -> object:
     """Equal for two values that are computed from the same things in the same way."""
     if isinstance(value, Const):
         return value.value

@@ -69,7 +69,7 @@ def outline(trace: Trace) -> ModelOutline:
         )
         node = ModuleOutline(name, module.type_name, "postproc" if module in postprocs else role)
         is_container = module.library in (libraries.MODULE_LIST, libraries.MODULE_DICT)
-        if module.is_lookup and trace.tracer == "torchrec":
+        if module.is_lookup and trace.traits.plans_lookups:
             verdict, reason = pipeline.verdict(module, despite_some_stops=True)
             node.verdict, node.reason = verdict.value, reason or None
             node.inputs = [_arguments(trace, r.call, _MAX_DEPTH) for r in pipeline.routes if r.lookup is module]
@@ -88,7 +88,7 @@ def outline(trace: Trace) -> ModelOutline:
         home.node.lineno if home else 1,
         trace.name,
         trace.tracer,
-        ".".join(map(str, pipeline.version)) if trace.tracer == "torchrec" else None,
+        ".".join(map(str, pipeline.version)) if trace.traits.plans_lookups else None,
         (builder.qualified_name or "the top level") if builder else None,
         {(site.in_project() or site).span: needs for site, needs in trace.derived(stop_sites).items()},
         below("", trace.root),

@@ -27,7 +27,7 @@ class Pipeline:
         self.trace = trace
         self.version: Version = trace.symbols.project.environment(trace.scope).torchrec_version
         calls = [node for node in trace.all(Traced) if flow.is_lookup_call(node)]
-        self.routes = [walk(trace, call, self.version) for call in calls if trace.tracer == "torchrec"]
+        self.routes = [walk(trace, call, self.version) for call in calls if trace.traits.plans_lookups]
         found = [c for route in self.routes for blocker in route.blockers for c in causes_of(trace, route, blocker)]
         self.switched_off: dict[ast.AST, PipelineBuilt] = {}
         self.causes = _merged([*found, *hazards(trace, self.routes), *self._switched_off()])

@@ -70,7 +70,7 @@ def check_effects(region: Region, inputs: Sequence[Input]) -> None:
 
 def feeds_lookup(place: Place, nodes: Sequence[Node], results: Sequence[Value] = ()) -> bool:
     """Whether the train pipeline needs what some code computes, to start a lookup early."""
-    if place.trace.tracer != "torchrec":
+    if not place.trace.traits.plans_lookups:
         return False
     upstream = place.trace.derived(feeding_lookups)
     is_result = any(leaf in upstream for value in results for leaf in leaves(value))
@@ -96,7 +96,7 @@ def _check_mutation(place: Place, moved: Sequence[Node], target: Value, mutation
     changed = mutation.site.code.splitlines()[0]
     if not (isinstance(owner, Traced) or (not is_held and _is_made_from_inputs(place, owner))):
         raise Declined(f"`{changed}` changes a value that the graph would keep as a constant")
-    if place.trace.tracer == "torchrec" and isinstance(owner, Traced) and owner.op is Op.INPUT:
+    if place.trace.traits.plans_lookups and isinstance(owner, Traced) and owner.op is Op.INPUT:
         raise Declined(f"`{changed}` changes the batch, which the pipeline has already read by then")
     place.draft.risks.append("the helper changes a tensor in place, which graph passes do not expect of a leaf")
 

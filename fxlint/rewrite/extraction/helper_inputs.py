@@ -16,7 +16,6 @@ from fxlint.source import syntax
 from fxlint.trace import tree
 from fxlint.trace.arguments import numpy_kind, unstorable
 from fxlint.trace.values import (
-    Collection,
     Config,
     Const,
     Instance,
@@ -43,16 +42,18 @@ def inputs_of(region: Region) -> list[Input]:
 
 
 def is_storable(value: Value) -> bool:
-    """Whether fx can keep a value as the argument of a node, as far as is known."""
-    if isinstance(value, Collection):
-        return value.type not in ("set", "iterator") and all(is_storable(part) for part in leaves(value))
+    """Whether fx can keep a value as the argument of a node. A finding needs a sure refusal, and a fix no doubt."""
+    return not unstorable(value) and all(map(_is_data, leaves(value)))
+
+
+def _is_data(value: Value) -> bool:
     if isinstance(value, Module):
         return value.holder is not None
     if isinstance(value, Library):
         return value.name.count(".") == 1 and value.name.startswith(("torch.float", "torch.int", "torch.bfloat"))
     if isinstance(value, Config):
         is_object = value.hint and (value.hint.cls or value.hint.name in ("Callable", "type"))
-        return not (is_object or unstorable(value) or numpy_kind(value))
+        return not (is_object or numpy_kind(value))
     return isinstance(value, (Traced, Const, Tensor, Parameter, Unknown))
 
 

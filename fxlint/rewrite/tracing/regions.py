@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 
+from fxlint.budget import MAX_EXTRA_STATEMENTS
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries, proxies
 from fxlint.program import dataflow
@@ -15,7 +16,6 @@ from fxlint.source import syntax
 from fxlint.trace.record import Link, Need, Raised
 from fxlint.trace.values import Collection, Tensor
 
-MAX_EXTRA_STATEMENTS = 4
 _LAZY = frozenset(f"builtins.{name}" for name in ("range", "zip", "map", "filter", "enumerate", "reversed", "iter"))
 _PASSED_ON = (ast.Starred, ast.Slice, ast.FormattedValue, ast.GeneratorExp)
 

@@ -3,6 +3,7 @@
 import ast
 import itertools
 
+from fxlint.budget import MAX_ARITHMETIC_DEPTH, MAX_SHAPE_ALIASES
 from fxlint.findings import Fix
 from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
@@ -111,7 +112,7 @@ def shape_owner(node: ast.expr) -> ast.expr | None:
     return node.value if isinstance(node, ast.Attribute) and node.attr == "shape" else None
 
 
-def is_shape(place: Place, node: ast.expr, depth: int = 4) -> bool:
+def is_shape(place: Place, node: ast.expr, depth: int = MAX_SHAPE_ALIASES) -> bool:
     """Whether the source shows an expression to be a `torch.Size`, whoever calls the function."""
     if isinstance(node, ast.Subscript):
         return isinstance(node.slice, ast.Slice) and is_shape(place, node.value, depth)
@@ -179,7 +180,7 @@ def _is_declared_input(place: Place, node: ast.expr) -> bool:
 def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
     """Whether this function computes a value by one of these operations, or by arithmetic on such a result."""
 
-    def qualifies(value: Value, depth: int = 8) -> bool:
+    def qualifies(value: Value, depth: int = MAX_ARITHMETIC_DEPTH) -> bool:
         if not isinstance(value, Traced) or value.site.frame.function is not place.function:
             return False
         if value.op is Op.OPERATOR:

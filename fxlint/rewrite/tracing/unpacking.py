@@ -3,6 +3,7 @@
 import ast
 from itertools import takewhile
 
+from fxlint.budget import MAX_NAMED_PIECES
 from fxlint.findings import Fix
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
@@ -17,7 +18,6 @@ from fxlint.source import syntax
 from fxlint.trace.record import Need
 from fxlint.trace.values import Collection, Const, Op, Traced
 
-MAX_NAMED_PIECES = 8
 _INDEXABLE = (Kind.TENSORS, Kind.TENSOR, Kind.SHAPE)
 _CONSUMERS = frozenset(f"builtins.{name}" for name in ("len", "tuple", "list", "zip", "enumerate", "sum", "reversed"))
 
