@@ -6,7 +6,7 @@ New code is a template. The user's code enters a template as nodes, and never as
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -121,12 +121,23 @@ class Decorate(NamedTuple):
 Change = Replace | Restate | Insert | Append | Pass | Accept | Decorate
 
 
+def frozen(part: object) -> Hashable:
+    """A key that is equal for changes, parts and lists of them that would be written alike."""
+    if isinstance(part, (list, tuple)):
+        return type(part), *map(frozen, part)
+    if isinstance(part, Code):
+        return part.template, frozen(part.parts)
+    if isinstance(part, Definition):
+        return part.user, tuple(part.names), frozen(part.code), tuple(part.reusable)
+    return frozen(list(part.items())) if isinstance(part, dict) else part
+
+
 def joined(separator: str, parts: Sequence[Part]) -> Code:
     return Code(separator.join(f"${index}" for index in range(len(parts))), *parts)
 
 
 def tuple_of(parts: Sequence[Part]) -> Code:
-    return Code(f"({joined(', ', parts).template}{',' * (len(parts) == 1)})", *parts)
+    return Code(f"({joined(', ', parts).template}{',' if len(parts) == 1 else ''})", *parts)
 
 
 def bare_tuple(parts: Sequence[Part]) -> Part:

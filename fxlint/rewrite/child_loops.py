@@ -159,7 +159,7 @@ class _Pinner:
         is_read_later = any(read.id in variables for read in reads_after(self.file, loop))
         if self.shape == "keys" or variables[-1:] != [last_name(branch.test.args[0])] or is_read_later:
             return None
-        return None if branch.orelse or not syntax.starts_line(self.file, branch) else branch
+        return None if branch.orelse else branch
 
     def unwrap(self, branch: ast.If) -> None:
         self.draft.add(Restate(self.file, [branch], Moved(self.file, branch.body, with_comments=True)))

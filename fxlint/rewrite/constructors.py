@@ -166,8 +166,6 @@ def _write_init(draft: Draft, cls: Class) -> list[Part]:
     if cls.is_record or cls.bindings.get("__init__"):
         raise Declined(f"the constructor of `{cls.name}` is generated")
     first = cls.methods[0] if cls.methods and cls.methods[0] in cls.node.body else cls.node.body[-1]
-    if not syntax.starts_line(cls.scope.file, first):
-        raise Declined(f"the body of `{cls.name}` is on one line")
     draft.claim(cls.scope, f"{cls.name}.__init__")
     parameters, arguments = _inherited_signature(draft, cls)
     body = draft.new_constructors[cls] = [f"super().__init__({', '.join(arguments)})"]

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
-from fxlint.findings import Declined, Fix, all_reasons
+from fxlint.findings import Declined, Edit, Fix, all_reasons
 from fxlint.index.search import scopes_where
 from fxlint.index.units import Unit
 from fxlint.index.uses import uses_of
@@ -20,10 +20,11 @@ from fxlint.program.hints import Hint
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.compilers import Compiler, compiled_by
 from fxlint.program.usage.reflection import row_that_lists_globals
-from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Pass, Replace, Restate
+from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Pass, Replace, Restate, frozen
 from fxlint.rewrite.editor.style import prefers_double_quotes
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
+from fxlint.source.project import Project
 from fxlint.source.scope import Scope
 
 
@@ -68,15 +69,12 @@ class Draft:
             self._changes.append(change)
 
     def check_replaceable(self, change: Replace) -> None:
-        if not syntax.is_located(change.file, change.node):
-            raise Declined("an expression inside an f-string could not be located")
         if syntax.is_echoed(change.file, change.node):
             self.risks.append("an f-string prints the code that changes")
 
     def fix(self, message: str) -> Fix:
-        from fxlint.rewrite.editor.editor import edited
-
-        edits, claims = edited(self._definitions, self._changes)
+        """Writes the changes out. Raises Declined."""
+        edits, claims = _written(self.symbols.project, self._definitions, self._changes)
         return Fix(message, tuple(dict.fromkeys(edits)), all_reasons(self.risks), frozenset(self.claims | claims))
 
     def may_upset(self, compiler: Compiler, function: Function, how: str) -> None:
@@ -214,6 +212,21 @@ class Draft:
         if isinstance(node, ast.Constant):
             return quoted(scope, node.value) if isinstance(node.value, str) else written
         return written if is_ready else quoted(scope, written)
+
+
+def _written(project: Project, definitions: list[Definition], changes: list[Change]) -> tuple[list[Edit], set[str]]:
+    """The models that reach a defect, and the findings in one statement, mostly ask for the same changes."""
+    from fxlint.rewrite.editor.editor import edited
+
+    key = edited, frozen(definitions), frozen(changes)
+    found: tuple[list[Edit], set[str]] | None = project.store.recall(key)
+    if found is None:
+        with project.store.reading() as origin:
+            for change in changes:
+                project.files.source(change.file.path)  # so that the edits go when the tree does
+            found = edited(definitions, changes)
+        project.store.remember(key, found, origin)
+    return found
 
 
 def _check_is_read_exactly(file: SourceFile, node: ast.expr | ast.stmt) -> None:

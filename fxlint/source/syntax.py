@@ -36,11 +36,6 @@ def starts_line(file: SourceFile, statement: ast.stmt) -> bool:
     return not file.lines[start.row - 1][: start.column - 1].strip()
 
 
-def has_own_lines(file: SourceFile, statement: ast.stmt) -> bool:
-    end = file.span(statement).end
-    return starts_line(file, statement) and file.lines[end.row - 1][end.column - 1 :].strip()[:1] in ("", "#")
-
-
 def is_elif(file: SourceFile, statement: ast.stmt) -> bool:
     start = file.span(statement).start
     return isinstance(statement, ast.If) and file.lines[start.row - 1].startswith("elif", start.column - 1)
@@ -78,15 +73,6 @@ def assigned_to(file: SourceFile, target: ast.expr) -> ast.expr | None:
         return None
     has_star = any(isinstance(part, ast.Starred) for part in (*whole.elts, *around.elts))
     return None if has_star else whole.elts[around.elts.index(target)]
-
-
-def is_located(file: SourceFile, node: ast.expr | ast.stmt) -> bool:
-    """Before Python 3.12, the parser can misplace an expression inside an f-string."""
-    strings = [each for each in ancestors(file, node)[1:] if isinstance(each, ast.JoinedStr)]
-    if not strings:
-        return True
-    places = [file.span(part.value) for part in strings[0].values if isinstance(part, ast.FormattedValue)]
-    return len(set(places)) == len(places) and "".join(file.code(node).split()) == "".join(ast.unparse(node).split())
 
 
 def is_echoed(file: SourceFile, node: ast.AST) -> bool:

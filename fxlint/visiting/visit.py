@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import libcst as cst
 from libcst.metadata import MetadataWrapper, ParentNodeProvider
 
 from fxlint.budget import Exhausted
-from fxlint.findings import Declined, Fix
+from fxlint.findings import Fix
 from fxlint.rewrite.changes import Built, Replace, Restate
 from fxlint.rewrite.draft import Draft
+from fxlint.rewrite.editor.fragments import Fragment, Unreadable
 from fxlint.source import syntax
-from fxlint.source.concrete import Fragment, Unreadable
 from fxlint.trace.record import Site, Trace
 from fxlint.visiting.facts import NodeFacts, place_of
 from fxlint.visiting.provider import TraceProvider
@@ -64,14 +64,18 @@ class Visit(cst.CSTVisitor):
         is_line = isinstance(old, cst.SimpleStatementLine)
         built = Built(new if holder is old or is_line else holder.deep_replace(old, new))
 
+        statements = (
+            [self.facts(each).nodes[0] for each in old.body] if isinstance(old, cst.SimpleStatementLine) else [original]
+        )
+
         def fix() -> Fix:
             draft = Draft(self._trace.symbols)
-            if isinstance(old, cst.SimpleStatementLine) and len(old.body) > 1:
-                raise Declined("the statement shares its line with another")
-            draft.add(
-                Replace(file, original, built) if isinstance(original, ast.expr) else Restate(file, [original], built)
-            )
-            draft.risks += [unsafe_reason] if unsafe_reason else []
+            if isinstance(original, ast.expr):
+                draft.add(Replace(file, original, built))
+            else:
+                draft.add(Restate(file, cast(list[ast.stmt], statements), built))
+            if unsafe_reason:
+                draft.risks.append(unsafe_reason)
             return draft.fix(f"Replace {syntax.quoted(original)}")
 
         return fix

@@ -134,7 +134,7 @@ def _differs_from_autograd(trace: Trace, function: Class, call: LibraryCall) -> 
 
 
 def _only_hands_on(backward: ast.FunctionDef) -> bool:
-    *others, last = backward.body[bool(ast.get_docstring(backward)) :] or backward.body
+    *others, last = fidelity.without_docstring(backward.body) or backward.body
     result = last.value if isinstance(last, ast.Return) else None
     first = result.elts[0] if isinstance(result, ast.Tuple) and result.elts else result
     if isinstance(first, ast.Call) and isinstance(first.func, ast.Attribute) and first.func.attr == "clone":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import starmap
 
@@ -13,11 +13,11 @@ import libcst as cst
 from fxlint.findings import Declined, Edit, Position, Span
 from fxlint.rewrite import sharing
 from fxlint.rewrite.changes import Accept, Append, Change, Decorate, Definition, Insert, Pass, Replace, Restate
-from fxlint.rewrite.editor import items, substitution
+from fxlint.rewrite.editor import items, lines, substitution
+from fxlint.rewrite.editor.fragments import Fragment, Unreadable
 from fxlint.rewrite.editor.layout import Layout, has_header, head_of
 from fxlint.rewrite.editor.templates import Templates
 from fxlint.source import syntax
-from fxlint.source.concrete import Fragment, Unreadable
 from fxlint.source.file import SourceError, SourceFile
 from fxlint.source.parsing import parse
 from fxlint.source.tokens import Token, tokens
@@ -46,6 +46,10 @@ class _Editor:
         self._templates = Templates()
         self._defined: dict[str, str] = {}
         self._replaced_comments: list[tuple[SourceFile, ast.stmt, str]] = []
+        self._needing_room: dict[ast.stmt, SourceFile] = {}
+        self._removed: set[ast.stmt] = set()
+        self._continued: set[ast.stmt] = set()
+        """These three are for `lines.breaks`."""
 
     def edits(self, definitions: Sequence[Definition], changes: Sequence[Change]) -> Iterator[Edit]:
         defining = [edit for each in definitions for edit in self._define(each)]
@@ -53,7 +57,8 @@ class _Editor:
         appended = defaultdict[tuple[SourceFile, ast.FunctionDef], list[cst.BaseStatement]](list)
         for change in changes:
             if isinstance(change, Insert):
-                yield _inserted(change, self._templates.statements(change.file, change.code))
+                new = self._templates.statements(change.file, change.code)
+                yield self._inserted(change, partial(Layout(change.file).tidy_lines, new))
             elif isinstance(change, Restate):
                 yield from self._noted(change.file, change.statements[0], [self._restated(change)])
             elif isinstance(change, Decorate):
@@ -64,10 +69,13 @@ class _Editor:
                 within[change.file, syntax.statement_of(change.file, change[1])].append(change)
         yield from defining
         for (file, function), statements in appended.items():
-            yield self._appended(file, function, statements)
+            at_the_end = Insert(file, function.body[-1], "", after=True)
+            yield self._inserted(at_the_end, partial(Layout(file).tidy_lines, statements))
         for (file, statement), inner in within.items():
             edits = self._changed(self._templates.fragment(file, statement), statement, inner)
             yield from self._noted(file, statement, edits)
+        for statement, file in self._needing_room.items():
+            yield from lines.breaks(file, statement, self._removed, self._continued)
 
     def rescued_comments(self, edits: Sequence[Edit]) -> Iterator[Edit]:
         """A comment that has no place in the new code goes above the statement that it was in."""
@@ -88,18 +96,19 @@ class _Editor:
         return edits
 
     def _define(self, definition: Definition) -> Iterator[Edit]:
-        file = definition.scope.file
+        file, layout = definition.scope.file, Layout(definition.scope.file)
+        name = next(name for name in definition.names if f"{file.path}:{name}" not in self.claims)
         (statement,) = self._templates.statements(file, definition.code)
-        likeness = sharing.likeness(parse(Layout(file).lines([statement], "")).tree.body[0])
+        statement = statement.with_changes(name=cst.Name(name))
+        code = layout.lines([statement], "")
+        likeness = sharing.likeness(parse(code).tree.body[0])
         claim = f"{file.path}:{likeness}"
         equal = (each.name for each in definition.reusable if sharing.likeness(each) == likeness)
         definition.name = self._defined.get(claim) or next(equal, "")
         if not definition.name:
-            definition.name = next(name for name in definition.names if f"{file.path}:{name}" not in self.claims)
-            self._defined[claim] = definition.name
-            self.claims |= {claim, f"{file.path}:{definition.name}"}
-            named = statement.with_changes(name=cst.Name(definition.name))
-            yield _inserted(Insert(file, definition.user, "", gap=2), [named])
+            definition.name = self._defined[claim] = name
+            self.claims |= {claim, f"{file.path}:{name}"}
+            yield self._inserted(Insert(file, definition.user, "", gap=2), partial(layout.tidied, code, [statement]))
 
     def _changed(self, fragment: Fragment, statement: ast.stmt, changes: list[Replace | Pass | Accept]) -> list[Edit]:
         file, layout = fragment.file, Layout(fragment.file)
@@ -109,7 +118,7 @@ class _Editor:
         for change in changes:
             steps[old if isinstance(change, Accept) else fragment.node(change[1])].append(self._step(fragment, change))
         transformer = substitution.Substitution({node: partial(_in_turn, each) for node, each in steps.items()})
-        new = old.visit(transformer)
+        new = transformer.applied(old)
         if isinstance(old, cst.BaseStatement) and isinstance(new, cst.BaseStatement) and has_header(old):
             header = partial(layout.header, indent=indent, as_elif=syntax.is_elif(file, statement))
             before = header(old)
@@ -117,9 +126,15 @@ class _Editor:
             if is_worse or old in steps:
                 span = _rows(file, statement.lineno, statement.lineno + before.count("\n"))
                 return [Edit(span, header(layout.reflowed(new, indent) if is_worse else new))]
-        if old in steps or len(transformer.results) < 1:
-            raise Declined("the statement shares its line with another")
-        return [Edit(fragment.span(node), layout.inline(each, indent)) for node, each in transformer.results.items()]
+        if old in steps:  # a function on one line
+            assert isinstance(statement, ast.FunctionDef) and isinstance(new, cst.FunctionDef)
+            span = Span(file.path, Position(statement.lineno, 1), lines.header_end(file, statement.body[0]))
+            return [Edit(span, layout.header(new.with_changes(body=cst.IndentedBlock([])), indent))]
+        if not transformer.results:
+            raise Declined("it lies in a decorator")
+        changed = {fragment.node(each[1]): each[1] for each in changes if not isinstance(each, Accept)}
+        results = transformer.results.items()
+        return [Edit(fragment.span(changed[node]), layout.inline(each, indent)) for node, each in results]
 
     def _step(self, fragment: Fragment, change: Replace | Pass | Accept) -> substitution.Change:
         if isinstance(change, Accept):
@@ -133,60 +148,84 @@ class _Editor:
             replaced = range(first, first + len(change.replaced))
             return partial(items.with_arguments, cst.ensure_type(new, cst.Call).args, replaced)
         old = cst.ensure_type(fragment.node(change.node), cst.BaseExpression)
-        _, start, end = fragment.span(old)
-        lines = change.file.lines
-        neighbours = lines[start.row - 1][: start.column - 1][-1:] + lines[end.row - 1][end.column - 1 :][:1]
+        if not old.lpar:
+            return lambda _: new
+        _, start, end = fragment.span(change.node)
+        text = change.file.lines
+        neighbours = text[start.row - 1][: start.column - 1][-1:] + text[end.row - 1][end.column - 1 :][:1]
         # The old parentheses stay if they hold comments, or if they are all that parts a keyword from the expression.
         stay = any(map(str.isalnum, neighbours)) or any(token.kind == "comment" for token in _around(fragment, old))
-        return lambda _: new.with_changes(lpar=old.lpar, rpar=old.rpar) if stay and old.lpar else new
+        return lambda _: new.with_changes(lpar=old.lpar, rpar=old.rpar) if stay else new
 
     def _restated(self, change: Restate) -> Edit:
         file, first, last, layout = change.file, change.statements[0], change.statements[-1], Layout(change.file)
-        fragment, indent = self._templates.fragment(file, first, last), syntax.indentation(file, first)
         new = self._templates.statements(file, change.code)
-        opening, closing = fragment.line_of(first), fragment.line_of(last)
-        if not (opening and closing):
-            if len(change.statements) > 1 or not new or not all(type(each) is cst.SimpleStatementLine for each in new):
-                raise Declined("the statement shares its line with another")
-            small = [each for line in new for each in cst.ensure_type(line, cst.SimpleStatementLine).body]
-            return Edit(file.span(first), "; ".join(layout.inline(each, indent) for each in small))
+        if not (lines.is_alone(file, first) and lines.is_alone(file, last)):
+            return self._restated_in_a_line(change, new)
         span = _rows(file, first.lineno, last.end_lineno or last.lineno)
-        is_one_line = first is last and isinstance(closing, cst.SimpleStatementLine)
-        if is_one_line and new and isinstance(new[-1], cst.SimpleStatementLine):
-            new[-1] = new[-1].with_changes(trailing_whitespace=getattr(closing, "trailing_whitespace", None))
         if not new:
             return Edit(span._replace(end=Position(span.end.row + 1, 1)), "")
-        tidied = [layout.tidy(each, indent) for each in new]
-        return Edit(span, layout.lines(tidied, indent, as_elif=syntax.is_elif(file, first)))
+        if first is last and isinstance(new[-1], cst.SimpleStatementLine):
+            old = self._templates.fragment(file, first).line_of(first)
+            if isinstance(old, cst.SimpleStatementLine):
+                new[-1] = new[-1].with_changes(trailing_whitespace=old.trailing_whitespace)
+        return Edit(span, layout.tidy_lines(new, syntax.indentation(file, first), as_elif=syntax.is_elif(file, first)))
+
+    def _restated_in_a_line(self, change: Restate, new: list[cst.BaseStatement]) -> Edit:
+        """Where the first or last statement shares its line."""
+        file, first, last, layout = change.file, change.statements[0], change.statements[-1], Layout(change.file)
+        indent = lines.block_indent(file, first)
+        simple = [line for line in new if isinstance(line, cst.SimpleStatementLine)]
+        if first is last and new and len(simple) == len(new):
+            small = (each for line in simple for each in line.body)
+            return Edit(file.span(first), "; ".join(layout.inline(each, indent) for each in small))
+        self._needing_room[first] = file
+        if lines.line_around(file, last)[-1] is not last:
+            self._needing_room[last] = file
+        self._continued.update(change.statements[:-1])
+        if not new:
+            self._removed.add(last)
+        end = _line_end(file, last) if lines.is_alone(file, last) else file.span(last).end
+        code = layout.tidy_lines(new, indent).removeprefix(indent)
+        return Edit(Span(file.path, file.span(first).start, end), code)
 
     def _decorated(self, change: Decorate) -> Edit:
         decorator = cst.Decorator(self._templates.expression(change.file, change.decorator))
         start = Position(change.function.lineno, 1)
         return Edit(Span(change.file.path, start, start), cst.Module([]).code_for_node(decorator))
 
-    def _appended(self, file: SourceFile, function: ast.FunctionDef, new: list[cst.BaseStatement]) -> Edit:
-        if syntax.starts_line(file, function.body[0]):
-            return _inserted(Insert(file, function.body[-1], "", after=True), new, function.body[0])
-        old = cst.ensure_type(self._templates.fragment(file, function).node(function), cst.FunctionDef)
-        suite = cst.ensure_type(old.body, cst.SimpleStatementSuite)
-        line = cst.SimpleStatementLine(suite.body, trailing_whitespace=suite.trailing_whitespace)
-        whole = head_of(old).with_changes(body=cst.IndentedBlock([line, *new]))
-        span = _rows(file, function.lineno, function.end_lineno or function.lineno)
-        return Edit(span, Layout(file).lines([whole], syntax.indentation(file, function)))
+    def _inserted(self, change: Insert, written: Callable[[str], str]) -> Edit:
+        """`written` gives the new lines for an indentation."""
+        file, anchor = change.file, change.anchor
+        indent, line = lines.block_indent(file, anchor), lines.line_around(file, anchor)
+        code = written(indent)
+        blank, new = [""] * (change.gap + 1), [code] if code else []
+        if change.after:
+            if anchor is not line[-1] or not syntax.starts_line(file, line[0]):
+                self._needing_room[anchor] = file
+            place = _line_end(file, anchor) if anchor is line[-1] else file.span(anchor).end
+            content = "\n".join(blank + new)
+        elif syntax.starts_line(file, anchor):
+            place = Position(_row_of_comments(file, anchor) if change.gap else syntax.top_row(anchor), 1)
+            content = "\n".join(new + blank)
+        else:
+            self._needing_room[anchor] = file
+            place = file.span(anchor).start
+            content = "\n".join(new + blank).removeprefix(indent) + indent
+        return Edit(Span(file.path, place, place), content)
 
 
-def _inserted(change: Insert, new: list[cst.BaseStatement], aligned_with: ast.stmt | None = None) -> Edit:
-    file, anchor, layout = change.file, change.anchor, Layout(change.file)
-    indent = syntax.indentation(file, aligned_with or anchor)
-    lines = [layout.lines([layout.tidy(each, indent) for each in new], indent)] if new else []
-    if change.after:
-        end = _rows(file, anchor.lineno, anchor.end_lineno or anchor.lineno).end
-        return Edit(Span(file.path, end, end), "\n".join([""] * (change.gap + 1) + lines))
-    row = syntax.top_row(anchor)
-    earlier = max((s.end_lineno or 0 for s in syntax.siblings(file, anchor) if s.lineno < row), default=0)
-    while change.gap and row - 1 > earlier and file.lines[row - 2].lstrip().startswith("#"):
+def _row_of_comments(file: SourceFile, statement: ast.stmt) -> int:
+    """The first row of a statement, with the comments just above it."""
+    row = syntax.top_row(statement)
+    earlier = max((s.end_lineno or 0 for s in syntax.siblings(file, statement) if s.lineno < row), default=0)
+    while row - 1 > earlier and file.lines[row - 2].lstrip().startswith("#"):
         row -= 1
-    return Edit(Span(file.path, Position(row, 1), Position(row, 1)), "\n".join(lines + [""] * (change.gap + 1)))
+    return row
+
+
+def _line_end(file: SourceFile, statement: ast.stmt) -> Position:
+    return _rows(file, statement.lineno, statement.end_lineno or statement.lineno).end
 
 
 def _rows(file: SourceFile, first: int, last: int) -> Span:

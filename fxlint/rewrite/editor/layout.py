@@ -1,6 +1,7 @@
 """Renders nodes at a file's indentation, and has Black lay out the statements that a fix leaves too long or askew."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import libcst as cst
@@ -69,16 +70,24 @@ class Layout:
                 aligned_with.append(None if is_last else token.end - line_start)
         return count
 
-    def tidy(self, statement: S, indent: str) -> S:
-        """A statement that is new or has moved, with all that it holds."""
+    def tidy_lines(self, statements: Sequence[cst.BaseStatement], indent: str, *, as_elif: bool = False) -> str:
+        """Like `lines`, for statements that are new or have moved."""
+        code = self.lines(statements, indent, as_elif=as_elif) if statements else ""
+        return self.tidied(code, statements, indent, as_elif=as_elif)
+
+    def tidied(self, code: str, statements: Sequence[cst.BaseStatement], indent: str, *, as_elif: bool = False) -> str:
+        """The same, where `code` is what `lines` gave."""
+        if not self.flaws(code):
+            return code
+        return self.lines([self._tidy(each, indent) for each in statements], indent, as_elif=as_elif)
+
+    def _tidy(self, statement: S, indent: str) -> S:
         if has_header(statement) and self.flaws(self.header(statement, indent)):
             statement = self.reflowed(statement, indent)
         return self._tidy_blocks(statement, indent)
 
     def reflowed(self, statement: S, indent: str) -> S:
         """Only its header, if it has a block."""
-        import black
-
         head = head_of(statement)
         if isinstance(head, cst.SimpleStatementLine):
             if isinstance(getattr(head.body[0], "value", None), cst.BaseString) and type(head.body[0]) is cst.Expr:
@@ -86,10 +95,8 @@ class Layout:
             head = head.with_changes(trailing_whitespace=cst.TrailingWhitespace())
         else:
             head = head.with_changes(body=cst.IndentedBlock([_PASS]))
-        mode = black.Mode(line_length=self.width - len(indent), string_normalization=False)
-        try:
-            new = cst.parse_statement(black.format_str(self._module.code_for_node(head), mode=mode))
-        except (ValueError, cst.ParserSyntaxError):
+        new = _formatted(self._module.code_for_node(head), self.width - len(indent))
+        if new is None:
             return statement
         if self.unit != _BLACK_INDENT:
             new = cst.ensure_type(new.visit(_Reindent(self.unit)), type(new))
@@ -100,7 +107,8 @@ class Layout:
             "decorators",
             "lines_after_decorators",
         )
-        kept += ("body",) * (not isinstance(statement, cst.SimpleStatementLine))
+        if not isinstance(statement, cst.SimpleStatementLine):
+            kept += ("body",)
         return cst.ensure_type(new, type(statement)).with_changes(
             **{name: getattr(statement, name) for name in kept if hasattr(statement, name)}
         )
@@ -109,11 +117,22 @@ class Layout:
         block, orelse = getattr(node, "body", None), getattr(node, "orelse", None)
         if isinstance(block, cst.IndentedBlock):
             inner = indent + (block.indent or self.unit)
-            node = node.with_changes(body=block.with_changes(body=[self.tidy(each, inner) for each in block.body]))
+            node = node.with_changes(body=block.with_changes(body=[self._tidy(each, inner) for each in block.body]))
         if orelse:
-            tidied = self.tidy(orelse, indent) if isinstance(orelse, cst.If) else self._tidy_blocks(orelse, indent)
+            tidied = self._tidy(orelse, indent) if isinstance(orelse, cst.If) else self._tidy_blocks(orelse, indent)
             node = node.with_changes(orelse=tidied)
         return node
+
+
+@lru_cache(maxsize=256)
+def _formatted(statement: str, width: int) -> cst.BaseStatement | None:
+    import black
+
+    mode = black.Mode(line_length=width, string_normalization=False)
+    try:
+        return cst.parse_statement(black.format_str(statement, mode=mode))
+    except (ValueError, cst.ParserSyntaxError):
+        return None
 
 
 def has_header(statement: cst.CSTNode) -> bool:

@@ -1,7 +1,11 @@
 """Puts expressions in the place of others, with the parentheses that LibCST leaves to its users."""
 
 import ast
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from operator import is_not
 
 import libcst as cst
 
@@ -27,39 +31,63 @@ _NEEDED: dict[type, int] = {
 }
 _BRACKETS = (cst.Arg, cst.Index, cst.List, cst.Set, cst.Dict, cst.ListComp, cst.SetComp, cst.DictComp)
 _BLANK = cst.Module([])
+_WITHOUT_EXPRESSIONS = re.compile(
+    r".*whitespace.*|[lr](par|brace|bracket)|.*(comma|colon)|operator|equal|dot|attr|keyword|star|asynchronous"
+    r"|header|footer|indent|leading_lines|lines_after_decorators"
+)
+"""The names of fields."""
 
 Change = Callable[[cst.CSTNode], cst.CSTNode]
 
 
-class Substitution(cst.CSTTransformer):
+class Substitution:
     """Each change is given its node with the changes inside it made. `results` has the outermost new nodes."""
 
     def __init__(self, changes: Mapping[cst.CSTNode, Change]) -> None:
-        super().__init__()
         self.results: dict[cst.CSTNode, cst.CSTNode] = {}
         self._changes = changes
         self._path: list[cst.CSTNode] = []
 
-    def on_visit(self, node: cst.CSTNode) -> bool:
-        self._path.append(node)
-        return not isinstance(node, (cst.Name, cst.BaseParenthesizableWhitespace))
-
-    def on_visit_attribute(self, node: cst.CSTNode, attribute: str) -> None:
-        """Skips LibCST's search for a method for each field."""
-
-    def on_leave_attribute(self, original_node: cst.CSTNode, attribute: str) -> None:
-        """The same."""
-
-    def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT:
-        self._path.pop()
-        if original_node not in self._changes:
-            return updated_node
-        new = self._changes[original_node](updated_node)
+    def applied(self, node: cst.CSTNode) -> cst.CSTNode:
+        new = with_children(node, self.applied, self._path)
+        if node not in self._changes:
+            return new
+        new = self._changes[node](new)
         if isinstance(new, cst.BaseExpression) and self._path:
-            new = placed(new, original_node, self._path)
+            new = placed(new, node, self._path)
         if not any(each in self._changes for each in self._path):
-            self.results[original_node] = new
-        return new  # type: ignore[return-value]
+            self.results[node] = new
+        return new
+
+
+def with_children(
+    node: cst.CSTNodeT, change: Callable[[cst.CSTNode], cst.CSTNode | list[cst.CSTNode]], path: list[cst.CSTNode]
+) -> cst.CSTNodeT:
+    """A node with what `change` makes of each child that can hold an expression. It ends `path` in the meantime.
+
+    A transformer of LibCST would copy and validate every node, changed or not. A list stands for several children.
+    """
+    changed: dict[str, object] = {}
+    path.append(node)
+    for name in _fields_to_enter(type(node)):
+        old = getattr(node, name)
+        if type(old) is tuple or type(old) is list:
+            items: list[cst.CSTNode] = []
+            for each in map(change, old):
+                items += each if isinstance(each, list) else [each]
+            if len(items) != len(old) or any(map(is_not, items, old)):
+                changed[name] = items
+        elif old is not None and isinstance(old, cst.CSTNode) and (new := change(old)) is not old:
+            changed[name] = new
+    path.pop()
+    return node.with_changes(**changed) if changed else node
+
+
+@cache
+def _fields_to_enter(kind: type[cst.CSTNode]) -> Sequence[str]:
+    if issubclass(kind, (cst.Name, cst.BaseNumber, cst.SimpleString)):
+        return ()
+    return [each.name for each in fields(kind) if not _WITHOUT_EXPRESSIONS.fullmatch(each.name)]
 
 
 def placed(new: cst.BaseExpression, old: cst.CSTNode, path: list[cst.CSTNode]) -> cst.BaseExpression:

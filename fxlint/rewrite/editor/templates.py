@@ -10,9 +10,9 @@ from functools import lru_cache, partial
 import libcst as cst
 
 from fxlint.rewrite.changes import Built, Code, Definition, Moved, Part
-from fxlint.rewrite.editor.substitution import Substitution, placed, unparenthesized
+from fxlint.rewrite.editor.fragments import Fragment
+from fxlint.rewrite.editor.substitution import Substitution, placed, unparenthesized, with_children
 from fxlint.source import syntax
-from fxlint.source.concrete import Fragment
 from fxlint.source.file import Located, SourceFile
 
 _HOLE = "fxlint_part_"
@@ -27,8 +27,7 @@ class Templates:
 
     def fragment(self, file: SourceFile, first: Located, last: Located | None = None) -> Fragment:
         for each in self._fragments:
-            holds = (any(syntax.encloses(s, node) for s in each.statements) for node in (first, last or first))
-            if each.file is file and all(holds):
+            if each.file is file and all(_lies_in(file, node, each.statements) for node in (first, last or first)):
                 return each
         self._fragments.append(Fragment.around(file, first, last))
         return self._fragments[-1]
@@ -47,7 +46,7 @@ class Templates:
             )
         code = _as_code(part)
         template = _expression(code.template)
-        filled = template.visit(_Filler(self, file, code.parts)) if code.parts else template.deep_clone()
+        filled = _Filler(self, file, code.parts).filled(template) if code.parts else template
         return cst.ensure_type(filled, cst.BaseExpression)
 
     def statements(self, file: SourceFile, part: Part) -> list[cst.BaseStatement]:
@@ -59,7 +58,9 @@ class Templates:
         if isinstance(part, Moved):
             return self._moved_statements(part)
         code = _as_code(part)
-        return list(_module(code.template).visit(_Filler(self, file, code.parts)).body)
+        module = _module(code.template)
+        filled = _Filler(self, file, code.parts).filled(module) if code.parts else module
+        return list(cst.ensure_type(filled, cst.Module).body)
 
     def _moved_statements(self, moved: Moved) -> list[cst.BaseStatement]:
         fragment, found = self.fragment(moved.file, moved.nodes[0], moved.nodes[-1]), []
@@ -82,29 +83,23 @@ class Templates:
             new = self.expression(moved.file, part)
             return new.with_changes(lpar=old.lpar, rpar=old.rpar) if old.lpar and not new.lpar else new
 
-        inside = {old: new for old, new in moved.replaced.items() if any(syntax.encloses(n, old) for n in moved.nodes)}
+        inside = {old: new for old, new in moved.replaced.items() if _lies_in(moved.file, old, moved.nodes)}
         changes = {fragment.node(old): partial(replacement, new) for old, new in inside.items()}
-        return cst.ensure_type(node.visit(Substitution(changes)), cst.CSTNode) if changes else node
+        return Substitution(changes).applied(node) if changes else node
 
 
-class _Filler(Substitution):
+class _Filler:
     def __init__(self, templates: Templates, file: SourceFile, parts: Sequence[Part]) -> None:
-        super().__init__({})
         self._templates, self._file, self._parts = templates, file, parts
+        self._path: list[cst.CSTNode] = []
 
-    def on_visit(self, node: cst.CSTNode) -> bool:
-        return super().on_visit(node) and self._several(node) is None
-
-    def on_leave(  # type: ignore[override]
-        self, original_node: cst.CSTNode, updated_node: cst.CSTNode
-    ) -> cst.CSTNode | cst.FlattenSentinel[cst.CSTNode]:
-        self._path.pop()
-        if (several := self._several(original_node)) is not None:
-            return cst.FlattenSentinel(self._spread(original_node, several))
-        if (part := self._part(original_node)) is None:
-            return updated_node
+    def filled(self, node: cst.CSTNode) -> cst.CSTNode | list[cst.CSTNode]:
+        if (several := self._several(node)) is not None:
+            return list(self._spread(node, several))
+        if (part := self._part(node)) is None:
+            return with_children(node, self.filled, self._path)
         new = self._templates.expression(self._file, part)
-        return placed(new, original_node, self._path) if self._path else new
+        return placed(new, node, self._path) if self._path else new
 
     def _part(self, node: cst.CSTNode) -> Part | None:
         is_hole = type(node) is cst.Name and node.value.startswith(_HOLE)
@@ -115,7 +110,7 @@ class _Filler(Substitution):
         if type(node) is cst.SimpleStatementLine and isinstance(only := node.body[0], cst.Expr):
             part = self._part(only.value)
             return None if part is None else [part]
-        part = self._part(node.value) if isinstance(node, (cst.Arg, cst.Element)) else None
+        part = self._part(node.value) if type(node) is cst.Arg or type(node) is cst.Element else None
         return part if isinstance(part, list) else None
 
     def _spread(self, hole: cst.CSTNode, parts: list[Part]) -> Sequence[cst.CSTNode]:
@@ -137,6 +132,10 @@ class _Filler(Substitution):
             return self._item(holder, part.value, is_alone=False)  # type: ignore[arg-type]
         path: list[cst.CSTNode] = [*self._path, hole] if is_alone else [hole]
         return hole.with_changes(value=placed(self._templates.expression(self._file, part), hole.value, path))
+
+
+def _lies_in(file: SourceFile, node: ast.AST, holders: Sequence[ast.AST]) -> bool:
+    return any(each in holders for each in syntax.ancestors(file, node))
 
 
 def _as_code(part: Part) -> Code:

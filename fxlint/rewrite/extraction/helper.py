@@ -3,8 +3,9 @@
 import ast
 from dataclasses import replace
 
-from fxlint.findings import Declined, Fix
+from fxlint.findings import Declined
 from fxlint.rewrite.changes import Code
+from fxlint.rewrite.draft import Draft
 from fxlint.rewrite.extraction import hazards, results, signature
 from fxlint.rewrite.extraction.helper_inputs import inputs_of
 from fxlint.rewrite.extraction.helper_names import names_for
@@ -13,8 +14,8 @@ from fxlint.rewrite.extraction.moving import body_of, put_call
 from fxlint.rewrite.extraction.region import Region
 
 
-def extract(region: Region, *, with_layers: bool) -> Fix:
-    """Raises Declined."""
+def drafted(region: Region, *, with_layers: bool) -> Draft:
+    """The draft of the region's place, with the helper and its call. Raises Declined."""
     place, draft = region.place, region.place.draft
     hazards.check_sets_no_attribute(region)
     inputs = inputs_of(region)
@@ -32,7 +33,7 @@ def extract(region: Region, *, with_layers: bool) -> Fix:
     if region.expression or region.returns or len(region.outputs) == 1:
         arrow = signature.returns(place, returned, is_final=bool(region.returns))
     else:
-        arrow = " -> None" * (signature.is_annotated(place) and not region.outputs)
+        arrow = " -> None" if signature.is_annotated(place) and not region.outputs else ""
     if _binds_one_name(region):
         region = replace(region, statements=(), expression=getattr(region.statements[0], "value", None))
     header = f"@{draft.imported(place.scope, 'torch.fx.wrap', place.node)}\ndef _({', '.join(parameters)}){arrow}:"
@@ -40,7 +41,7 @@ def extract(region: Region, *, with_layers: bool) -> Fix:
         place.scope, place.node, names, Code(f"{header}\n\t$0", body_of(region, renames(place, inputs)))
     )
     put_call(region, Code("$0($1)", helper, [each.argument for each in inputs]))
-    return draft.fix("Move this into a wrapped helper")
+    return draft
 
 
 def _binds_one_name(region: Region) -> bool:

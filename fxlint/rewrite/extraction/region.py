@@ -42,8 +42,8 @@ class Region:
         return [each for node in self.statements for each in dataflow.own_nodes(node) if type(each) is ast.Return]
 
     def contains(self, node: Node) -> bool:
-        is_guard = any(syntax.encloses(guard, node) for guard in self.guards)
-        return not is_guard and any(syntax.encloses(own, node) for own in self.nodes)
+        around = self.place.ancestors(node)
+        return any(own in around for own in self.nodes) and not any(guard in around for guard in self.guards)
 
     def walk(self, without: Sequence[ast.expr] = ()) -> list[ast.AST]:
         staying = {node for each in (*self.guards, *without) for node in syntax.walk(each)}

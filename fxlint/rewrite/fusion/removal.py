@@ -51,8 +51,6 @@ def check(join: Site, pattern: Pattern, *, needs_statement: bool) -> None:
     """Raises Declined."""
     file = join.frame.scope.file
     anchor = syntax.statement_of(file, join.node)
-    if not all(syntax.has_own_lines(file, statement) for statement in pattern.statements):
-        raise Declined("one of its steps shares a line with another statement")
     is_simple = isinstance(anchor, (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr))
     is_nested = any(
         isinstance(node, (*syntax.COMPREHENSIONS, ast.Lambda)) for node in syntax.ancestors(file, join.node)
@@ -60,7 +58,7 @@ def check(join: Site, pattern: Pattern, *, needs_statement: bool) -> None:
     if pattern.statements and (is_nested or not is_simple):
         raise Declined("the join is nested in another construct")
     is_inline = syntax.statement_of(file, pattern.split) is anchor
-    if needs_statement and is_inline and not (is_simple and syntax.starts_line(file, anchor) and _comes_first(join)):
+    if needs_statement and is_inline and not (is_simple and _comes_first(join)):
         raise Declined("the rewrite needs a statement of its own, and there is no place for one")
     _check_arguments(file, pattern, anchor)
     for name in sorted({name for statement in pattern.statements for name in stored_names(statement)}):

@@ -129,7 +129,7 @@ def _with_preparations(region: Region, work: list[Site]) -> Region:
     for earlier in reversed(block[: block.index(statement)]):
         alone = Region(place, (earlier,))
         needed = any(alone.runs(site) for site in work) or _cannot_be_passed(place.site.frame, earlier)
-        if not (isinstance(earlier, _SIMPLE) and syntax.has_own_lines(file, earlier) and needed):
+        if not (isinstance(earlier, _SIMPLE) and needed):
             break
         if alone.module_uses() or any(isinstance(t, ast.Attribute) for t in getattr(earlier, "targets", ())):
             break

@@ -78,7 +78,7 @@ def detach_results(trace: Trace, context: Context) -> Fix:
         name: each.value for each in block.body if (name := _variable_of(each)) and isinstance(each, ast.Assign)
     }
     changes = any(place.happens_in(each.site, block.body) for each in trace.all(Mutation))
-    if changes or not all(map(_variable_of, block.body)) or not syntax.has_own_lines(place.file, block.body[0]):
+    if changes or not all(map(_variable_of, block.body)):
         raise Declined("the block does more than give values to variables")
     detached: dict[ast.expr, Part] = {}
     for result in (assigned[name] for name in Region(place, tuple(block.body)).outputs):
@@ -87,8 +87,8 @@ def detach_results(trace: Trace, context: Context) -> Fix:
             isinstance(each, Traced) and each.kind is Kind.TENSOR and place.happens_in(each.site, block.body)
             for each in values
         ):
-            is_done = isinstance(result, ast.Call) and last_name(result) == "detach"
-            detached.update({} if is_done else {result: Code("$0.detach()", result)})
+            if not (isinstance(result, ast.Call) and last_name(result) == "detach"):
+                detached[result] = Code("$0.detach()", result)
         elif not all(map(is_data, values)):
             raise Declined(f"{syntax.quoted(result)} is not known to be a new tensor")
     place.draft.add(Restate(place.file, [block], Moved(place.file, block.body, detached, with_comments=True)))

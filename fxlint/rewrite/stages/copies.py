@@ -6,6 +6,7 @@ from itertools import pairwise
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
+from fxlint.queries import fidelity
 from fxlint.queries.stages import tensors
 from fxlint.queries.stages.inputs import first_uses, tensor_inputs
 from fxlint.queries.stages.partition import Crossing, Partition
@@ -27,11 +28,11 @@ def prepare_inputs(trace: Trace) -> Fix:
     frame = root_frame(trace)
     if not (frame and frame.function and isinstance(frame.function.node, ast.FunctionDef)) or frame.scope.installed:
         raise Declined("the model's `forward` is not the project's own")
-    body = frame.function.node.body[bool(ast.get_docstring(frame.function.node)) :]
+    body = fidelity.without_docstring(frame.function.node.body)
     place, every = Place(trace, Site(body[0], frame, ALWAYS, (), True)), tensor_inputs(trace)
     partition, used = trace.derived(Partition), [value for value, _ in first_uses(trace)]
     late = {} if not partition.is_as_meant else {c.value: c for c in partition.crossings() if c.value.op is Op.INPUT}
-    if not set(late) <= set(every) or not syntax.starts_line(place.file, body[0]):
+    if not set(late) <= set(every):
         raise Declined("an input is not a tensor of its own")
     for crossing in late.values():
         check_unchanged(trace, crossing.value)
@@ -60,7 +61,7 @@ def _after_the_others(place: Place, body: list[ast.stmt], others: list[Traced], 
         if any(place.happens_in(cut.site, body[:index]) for cut in place.trace.all(Cut)):
             return None
         if [*done, *sorted(late, key=place.trace.order)] == sorted([*others, *late], key=place.trace.order):
-            return statement if syntax.starts_line(place.file, statement) else None
+            return statement
         if any(getattr(each, "id", None) in names for each in syntax.walk(statement)):
             return None
     return None
@@ -119,9 +120,7 @@ def _relay(place: Place, crossing: Crossing) -> None:
             any(place.happens_in(cut.site, [statement]) for cut in partition.cuts[i]) for i in (stage, stage - 1)
         )
         is_in_a_loop = any(loop.frame is frame and isinstance(loop.node, ast.For) for loop in step.loops)
-        is_simple = isinstance(statement, (ast.Assign, ast.AugAssign, ast.Expr)) and syntax.has_own_lines(
-            place.file, statement
-        )
+        is_simple = isinstance(statement, (ast.Assign, ast.AugAssign, ast.Expr))
         shares = syntax.encloses(statement, following.node) or (ends and starts)
         if not is_simple or (shares and not is_in_a_loop) or not names.isdisjoint(dataflow.bound_in([statement])):
             raise Declined(f"line {statement.lineno} leaves no place for a copy in its stage")

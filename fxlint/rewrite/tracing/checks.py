@@ -15,7 +15,7 @@ from fxlint.trace.values import Traced
 def traceable_assert(place: Place) -> Fix | None:
     """`assert a and b, "message"` becomes one `torch._assert` for each condition."""
     statement = syntax.statement_of(place.file, place.node)
-    if not isinstance(statement, ast.Assert) or not syntax.has_own_lines(place.file, statement):
+    if not isinstance(statement, ast.Assert):
         return None
     # Any other message would be built on every call, and from Proxies while tracing.
     is_literal = isinstance(statement.msg, ast.Constant) and isinstance(statement.msg.value, str)

@@ -7,7 +7,6 @@ from functools import partial
 from fxlint.findings import Declined, Fix
 from fxlint.rewrite.place import Place
 from fxlint.rewrite.tracing import checks, layers, numbers, regions, shapes, unpacking, wraps
-from fxlint.source import syntax
 from fxlint.trace.record import Obstacle, Site, Trace
 
 Repair = Callable[[Place], Fix | None]
@@ -57,8 +56,6 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
         raise Declined(_WITHOUT_REPAIR[obstacle])
     if name := _wrapped_already(trace, site):
         raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
-    if not syntax.is_located(site.frame.scope.file, site.node):
-        raise Declined("an expression inside an f-string could not be located")
     last_reason = "no rewrite is known that keeps its meaning"
     for attempt in _REPAIRS.get(obstacle, ()):
         try:

@@ -122,8 +122,7 @@ def _is_fixed(place: Place, call: ast.Call) -> bool:
         is_setting = all(isinstance(v, Const) or (isinstance(v, Config) and not v.volatile) for v in values)
         if not is_setting or not _is_settled(place, attribute.attr):
             return False
-    has_calls = any(isinstance(node, ast.Call) and node is not call for node in syntax.walk(call))
-    return not has_calls and call.lineno == call.end_lineno
+    return not any(isinstance(node, ast.Call) and node is not call for node in syntax.walk(call))
 
 
 def _is_settled(place: Place, name: str) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import takewhile
 
 from fxlint.budget import MAX_EXTRA_STATEMENTS
-from fxlint.findings import Declined, Fix
+from fxlint.findings import Declined, Fix, all_reasons
 from fxlint.knowledge import libraries, proxies
 from fxlint.program import dataflow
+from fxlint.rewrite.draft import Draft
 from fxlint.rewrite.extraction import helper
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Node, Place
@@ -25,11 +26,10 @@ def extract(place: Place, start: Node | None = None, *, with_layers: bool = True
     first_reason = ""
     for region in _candidates(place, start or place.node):
         try:
-            fix = helper.extract(replace(region, place=place.afresh()), with_layers=with_layers)
+            alone = helper.drafted(replace(region, place=place.afresh()), with_layers=with_layers)
+            return _grouped(region, alone, with_layers).fix("Move this into a wrapped helper")
         except Declined as reason:
             first_reason = first_reason or str(reason)
-        else:
-            return _grouped(region, fix, with_layers)
     raise Declined(first_reason or "no part of the lambda around it can move into a wrapped helper")
 
 
@@ -38,7 +38,7 @@ def extract_without_layers(place: Place) -> Fix:
     return extract(place, with_layers=False)
 
 
-def _grouped(region: Region, alone: Fix, with_layers: bool) -> Fix:
+def _grouped(region: Region, alone: Draft, with_layers: bool) -> Draft:
     """One helper for neighbouring checks that all stop the trace, if that is as safe as one for each."""
     place, own = region.place, region.nodes[0]
 
@@ -54,10 +54,10 @@ def _grouped(region: Region, alone: Fix, with_layers: bool) -> Fix:
     index = block.index(own)
     group = (*list(takewhile(belongs, block[:index][::-1]))[::-1], *takewhile(belongs, block[index:]))
     try:
-        together = helper.extract(Region(place.afresh(), group), with_layers=with_layers) if len(group) > 1 else alone
+        together = helper.drafted(Region(place.afresh(), group), with_layers=with_layers) if len(group) > 1 else alone
     except Declined:
         return alone
-    return together if together.unsafe_reason in (None, alone.unsafe_reason) else alone
+    return together if all_reasons(together.risks) in (None, all_reasons(alone.risks)) else alone
 
 
 def _candidates(place: Place, start: Node) -> Iterator[Region]:
@@ -121,7 +121,7 @@ def _concrete_guards(place: Place, statement: ast.stmt) -> tuple[ast.expr, ...]:
     if not isinstance(statement, ast.If) or statement.orelse or Region(place, (statement,)).returns:
         return ()
     test = statement.test
-    if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)) or test.lineno != test.end_lineno:
+    if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
         return ()
     sites = [demand.site for demand in place.trace.demands(Need.TRUTH)]
     sites += [link.site for link in place.trace.all(Link) if link.callee.has_stops]

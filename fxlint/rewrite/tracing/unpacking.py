@@ -9,6 +9,7 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
+from fxlint.queries import fidelity
 from fxlint.rewrite import torchscript
 from fxlint.rewrite.changes import Code, Insert, Part, Restate, bare_tuple, tuple_of
 from fxlint.rewrite.draft import first_free
@@ -65,7 +66,8 @@ def unpack_before_mapping(place: Place) -> Fix | None:
     if not is_concerned or len(names) < len(target.elts) or not _is_indexable(place, pieces):
         return None
     elsewhere = {read.id for read in dataflow.reads(statement.value) if not syntax.encloses(pieces, read)}
-    deferred = {read.id for read in dataflow.reads_after(place.file, statement) if read.lineno < statement.lineno}
+    later = dataflow.reads_after(place.file, statement)
+    deferred = {read.id for read in later if fidelity.start(read) < fidelity.start(statement)}
     # TorchScript fixes the type of a variable, and a handler could see what the targets hold on the way.
     is_seen = torchscript.may_compile(place) or dataflow.catcher_of(place.file, statement)
     if is_seen or len(set(names)) < len(names) or set(names) & (elsewhere | deferred):
@@ -101,8 +103,8 @@ def _unpack_first(place: Place, statement: ast.stmt, pieces: ast.expr, names: li
     file, inside = place.file, set(syntax.walk(pieces))
     before = takewhile(lambda node: node not in inside, dataflow.in_order_of_evaluation(statement))
     earlier = [node for node in before if isinstance(node, (ast.Call, ast.NamedExpr))]
-    is_elif = syntax.is_elif(file, statement)
-    if not dataflow.is_unconditional(file, pieces, statement) or not syntax.starts_line(file, statement) or is_elif:
+    is_elif = isinstance(statement, ast.If) and getattr(place.parent(statement), "orelse", None) == [statement]
+    if is_elif or not dataflow.is_unconditional(file, pieces, statement):
         return None
     if any(not (isinstance(call, ast.Call) and last_name(call) == "partial") for call in earlier):
         return None
