@@ -281,23 +281,29 @@ def _through(m: Machine, member: Entry, value: Value, node: Node) -> Value:
 
 
 def _child_view(m: Machine, module: Module, name: str, node: Node) -> Value:
-    entries = _all_modules(m, module) if name.endswith("modules") else hierarchy.child_table(m, module).entries
+    if name.endswith("modules"):
+        entries = _all_modules(m, module)
+    else:
+        entries = _any_modules() if module.is_opaque else hierarchy.child_table(m, module).entries
     shape = "items" if name.startswith("named_") else name if name in ("items", "keys") else "values"
     return sequences.view(m, module, containers.dict_view(entries, shape), node)
 
 
+def _any_modules() -> list[Entry]:
+    return [Entry(Config(), Config(plain=True), repeated=True)]
+
+
 def _all_modules(m: Machine, root: Module) -> list[Entry]:
     """The tree is mostly walked to set weights or flags, which is not worth building every module for."""
-    any_module = [Entry(Config(), Config(plain=True), repeated=True)]
     if not (m.tracing or m.precision.follows_routes):
-        return any_module
+        return _any_modules()
     if m.caller and root.is_stand_in:
         m.caller.give_up()
     is_exact = m.tracing and m.precision.follows_routes
     below = list(islice(hierarchy.descendants(m, root), None if is_exact else MAX_MODULES_WALKED + 1))
     if len(below) > MAX_MODULES_WALKED and not is_exact:
         m.approximate(f"the limit of {MAX_MODULES_WALKED} modules in one walk")
-        return any_module
+        return _any_modules()
     prefix = len(root.path) + 1 if root.path else 0
     return [Entry(each, Const(each.path[prefix:]), repeated=each.repeated) for each in below]
 

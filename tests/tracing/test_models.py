@@ -240,3 +240,18 @@ def test_a_registry_that_decorators_fill_is_not_taken_for_empty(tmp_path):
     """
     path = write(tmp_path, model=source)
     assert not really_traces(path) and offences(path) == [("FX205", "len(x)")]
+
+
+def test_a_module_of_unknown_class_may_have_children(tmp_path):
+    source = """
+        class Taps(nn.Module):
+            def __init__(self, body: nn.Module):
+                super().__init__()
+                self.layers = nn.ModuleList(body.children())
+
+            def forward(self, x: torch.Tensor):
+                for layer in self.layers:
+                    x = layer(x / len(x))
+                return x
+    """
+    assert offences(write(tmp_path, model=source)) == [("FX205", "len(x)")]
