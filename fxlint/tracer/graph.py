@@ -1,4 +1,12 @@
-"""Adds nodes to the graph, and works out what each would be when the model runs."""
+"""Adds nodes to the graph, and works out what each would be when the model runs.
+
+A node's *kind* is what it would be then: a tensor, a number, a shape. It is *certain* once it is known to be traced,
+and no list or setting that a parent could pass. Rules report only certain nodes, and later uses count as evidence:
+
+    def forward(self, x):       # x: kind unknown, not certain, since it may be a list of Proxies
+        n = len(x)              # noted, and harmless for a list
+        return x.relu() / n     # only a tensor has `relu`, so x is certain, and `len(x)` stops the trace
+"""
 
 from __future__ import annotations
 

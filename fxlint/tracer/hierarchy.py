@@ -1,4 +1,8 @@
-"""Looks into modules while tracing, which may run their constructors or ask a summary's caller."""
+"""Looks into modules while tracing, which may run their constructors or ask a summary's caller.
+
+A *lookup* is one of TorchRec's embedding modules. A module's *holder* is the parent and name that it is first found
+under. A *stand-in* is an object of a summary's caller, which is given each attribute only when that is read.
+"""
 
 from __future__ import annotations
 

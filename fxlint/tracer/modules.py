@@ -1,4 +1,10 @@
-"""Constructing and calling objects, and the methods of nn.Module and its containers."""
+"""Constructing and calling objects, and the methods of nn.Module and its containers.
+
+A module is *pending* until something looks inside it, and `ready` then runs its constructor, on the path and in the
+frame where it was made. A call of it is *entered*, or else it is a *leaf*, which is one node. It is *opaque* if its
+class is not known. After `self.head = Head(8)`, `Head.__init__` has not run. `self.head(x)` runs it if the tracer
+enters `Head`, and so does `self.head.width`. For a leaf that nothing inspects it never runs.
+"""
 
 from __future__ import annotations
 

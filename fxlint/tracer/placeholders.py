@@ -1,4 +1,8 @@
-"""Values for what the source does not supply: arguments known only by annotation, name or default."""
+"""Values for what the source does not supply: arguments known only by annotation, name or default.
+
+A *setting* is any value that a caller could pass to a constructor. For `def __init__(self, body: Block, rate=0.1)`,
+`body` is a `Block` that is built from settings in turn, and `rate` is a `Config`: concrete, but not known here.
+"""
 
 from __future__ import annotations
 

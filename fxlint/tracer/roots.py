@@ -1,4 +1,8 @@
-"""The rules that hold for the root of a trace alone: what its arguments become, and which signatures fx refuses."""
+"""The rules that hold for the root of an fx trace alone: what its arguments become, and which signatures fx refuses.
+
+A *whole model* is handed to the tracer, which makes a Proxy of each argument. Any other class is traced as a *part*,
+on whatever a parent could pass. In `forward(self, x, scale=True)`, `if scale` stops the first and not the second.
+"""
 
 from __future__ import annotations
 

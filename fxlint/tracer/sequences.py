@@ -1,4 +1,15 @@
-"""Iterating, unpacking and subscripting."""
+"""Iterating, unpacking and subscripting.
+
+A collection is a list of *entries*, each present under a condition. A *repeated* entry stands for an unknown number of
+its like, and entries are *exact* where all are present and none is repeated. A loop makes one pass for each entry.
+
+    parts = [x]                     # x
+    if self.flag:
+        parts.append(y)             # x, and y when the flag is set
+    for layer in self.layers:       # of unknown length: one pass
+        parts.append(layer(x))      # x, y when the flag is set, and layer(x) repeated
+    parts[0], parts[-1]             # x, and any one of the three
+"""
 
 from __future__ import annotations
 
