@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from fxlint.budget import MAX_FOLDED_TEXT
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.trace.conditions import ALWAYS
@@ -145,7 +146,9 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
             m.demand(Need.NUMBER, value, part.value, node)
     simple = not any(isinstance(p, ast.FormattedValue) and (p.format_spec or p.conversion != -1) for p in node.values)
     if simple and all(isinstance(part, Const) for part in parts):
-        return Const("".join(str(part.value) for part in parts if isinstance(part, Const)))
+        text = "".join(str(part.value) for part in parts if isinstance(part, Const))
+        if len(text) < MAX_FOLDED_TEXT:
+            return Const(text)
     key = tuple(part.value if isinstance(part, Const) else part for part in parts)
     return m.memo.setdefault(("text", key), Config(plain=True))
 

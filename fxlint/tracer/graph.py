@@ -61,6 +61,7 @@ def traced_when(m: Machine, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -
             return ALWAYS
         result = NEVER
         if isinstance(option, Collection) and depth:
+            m.conditions.budget.spend(len(option.entries))
             for entry in option.entries:
                 held = m.conditions.both(entry.when, traced_when(m, entry.value, depth - 1))
                 if (result := m.some(result, held)) == ALWAYS:

@@ -54,7 +54,9 @@ def elements(m: Machine, value: Value, node: Node, parent: ast.AST, need: Need =
     """What a loop over a value would visit."""
     value = m.narrow(value)
     if not isinstance(value, Either):
-        return [entry for entry in _elements(m, value, node, parent, need) if m.possible(entry.when)]
+        entries = _elements(m, value, node, parent, need)
+        m.conditions.budget.spend(len(entries))
+        return [entry for entry in entries if m.possible(entry.when)]
     found, entry_path = [], m.path
     for when, option in value.options:
         m.path = m.conditions.both(entry_path, when)
