@@ -33,6 +33,10 @@ def repository_of(path: Path, exists: Callable[[str], bool] = os.path.exists) ->
     return next((folder for folder in path.parents if not exists(str(folder / "__init__.py"))), path.parent)
 
 
+def project_files(root: Path) -> list[Path]:
+    return [Path(path) for path in project_file_names(root)]
+
+
 def project_file_names(root: Path, suffix: str = ".py") -> list[str]:
     """The project's own files, in order."""
     return _files_ending(root, (suffix,))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from fxlint.source.discovery import member_projects, project_file_names
+from fxlint.source.discovery import member_projects, project_files
 from fxlint.source.document import load_document, read_bytes
 from fxlint.source.errors import SourceError
 
@@ -37,7 +37,7 @@ class WordSearch:
     def _project(self, root: Path) -> "Words":
         if root not in self._projects:
             unsaved = [path for path in self._overlay if path.suffix == ".py" and root in path.parents]
-            paths = dict.fromkeys([*map(Path, project_file_names(root)), *(path for path in unsaved if not path.exists())])
+            paths = dict.fromkeys([*project_files(root), *(path for path in unsaved if not path.exists())])
             self._projects[root] = Words({path: searchable(path, self._overlay.get(path)) for path in paths})
         return self._projects[root]
 
