@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.index.uses import Import, Uses, dotted_name, inner_units, merged, own_uses, parts_of, uses_of
+from fxlint.index.uses import Import, Uses, attributes_in, dotted_name, inner_units, merged, own_uses, uses_of
 from fxlint.source import syntax
 from fxlint.source.errors import SourceError
 from fxlint.source.files import Files
@@ -32,13 +32,7 @@ class Unit(NamedTuple):
 
     def foreign_attributes(self, names: Iterable[str]) -> set[str]:
         """What some of its dotted names take from anything but a method's own object: `b` and `c` for `self.a.b.c`."""
-        own = (f"{self.receiver}.", "super().") if self.receiver else ()
-        found: set[str] = set()
-        for name in names:
-            if "." in name:
-                attributes = parts_of(name.partition(".")[2])
-                found.update(attributes[1:] if name.startswith(own) else attributes)
-        return found
+        return attributes_in(names, (self.receiver, "super()") if self.receiver else ())
 
 
 Test = Callable[[Unit], object]

@@ -19,6 +19,7 @@ _TAKING_A_NAME = frozenset(
 )
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _WORD = re.compile(r"\w+")
+_ATTRIBUTE = re.compile(r"\.(\w+)")
 _QUOTED_NAME = re.compile(r"[^\W\d][\w.]*")
 _NOTHING: frozenset[Any] = frozenset()
 
@@ -104,14 +105,25 @@ def parts_of(name: str) -> list[str]:
     return _WORD.findall(name)
 
 
-def ends_in(names: Collection[str], word: str) -> bool:
+# These join the names, since one search of a string is far faster than a loop over them.
+
+
+def ends_in(names: Iterable[str], word: str) -> bool:
     """Whether one of some dotted names is `word` or `a.word`."""
-    ending = f".{word}"
-    return word in names or any(name.endswith(ending) for name in names)
+    return f".{word} " in f".{' .'.join(names)} "
 
 
 def has_part(names: Iterable[str], word: str) -> bool:
-    return any(word in name and word in parts_of(name) for name in names)
+    joined = " ".join(names)
+    return word in joined and word in parts_of(joined)
+
+
+def attributes_in(names: Iterable[str], skipped: Iterable[str] = ()) -> set[str]:
+    """`b` and `c` for `a.b.c`, or only `c` if `a` is skipped."""
+    joined = " ".join(["", *names])
+    for holder in skipped:
+        joined = joined.replace(f" {holder}.", " ")
+    return set(_ATTRIBUTE.findall(joined))
 
 
 def own_members(names: Iterable[str]) -> frozenset[str]:

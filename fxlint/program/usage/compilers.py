@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from fxlint.budget import Exhausted
 from fxlint.index.imports import is_or_imports
 from fxlint.index.search import files_with_any, passing_paths
 from fxlint.index.units import Unit, index_of, nodes_where
+from fxlint.index.uses import attributes_in
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function
 from fxlint.program.symbols import Symbols
@@ -29,7 +32,8 @@ class Compiler(Enum):
     COMPILE = "compile"
 
 
-class _Signs(NamedTuple):
+@dataclass
+class _Signs:
     title: str
     calls: tuple[str, ...]
     """The ends of the names that take a model or a function."""
@@ -40,7 +44,7 @@ class _Signs(NamedTuple):
     def is_jit(self) -> bool:
         return self.calls[0].startswith("jit.")
 
-    @property
+    @cached_property
     def last_names(self) -> set[str]:
         return {name.rpartition(".")[2] for name in (*self.calls, *self.marks)}
 
@@ -55,7 +59,7 @@ class _Signs(NamedTuple):
             return True
         if self.is_jit and "getattr" in uses.calls and uses.mentions("jit"):
             return True
-        return any(not names.isdisjoint(name.split(".")[1:]) for name in uses.names)
+        return not names.isdisjoint(attributes_in(uses.names))
 
 
 _METHODS = ("compile", "to_torchscript")
@@ -108,7 +112,7 @@ def _uses(symbols: Symbols, compiler: Compiler, root: Path) -> list[_Use]:
     found: list[_Use] = []
     try:
         for scope in filter(None, map(symbols.project.module_in, passing_paths(files, paths, signs.may_show_in))):
-            for use in _uses_in(symbols, signs, scope, Receivers(symbols, root)):
+            for use in _uses_in(symbols, signs, scope, Receivers(symbols, None)):
                 found.append(use)
                 if use.file is None:
                     return found

@@ -10,6 +10,7 @@ from pathlib import Path
 from fxlint.budget import MAX_RECEIVER_DEPTH
 from fxlint.index.search import paths_where
 from fxlint.index.units import Unit, nodes_where
+from fxlint.index.uses import uses_of
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.binding import bind_call
@@ -30,12 +31,17 @@ _WRAPPERS = ("Parallel", "ModuleList", "ModuleDict", "Sequential")
 
 
 class Receivers:
-    """It serves one question about the project at `root`, since what it keeps is not in the store."""
+    """It serves one question, since what it keeps is not in the store.
 
-    def __init__(self, symbols: Symbols, root: Path) -> None:
+    A parameter may be anything, and also whatever the callers in the project at `root` pass. Without a root, they are
+    not looked for.
+    """
+
+    def __init__(self, symbols: Symbols, root: Path | None) -> None:
         self._symbols = symbols
         self._root = root
         self._known: dict[ast.AST, Classes] = {}
+        self._passed: dict[ast.arg, Classes] = {}
         self._depth = 0
 
     def of(self, scope: Scope, node: ast.expr) -> Classes:
@@ -71,7 +77,9 @@ class Receivers:
         for inner, branch in pairwise(around):
             test = branch.test if isinstance(branch, ast.If) and inner in branch.body else None
             if isinstance(test, ast.Call) and last_name(test) == "isinstance" and last_name(test.args[0]) == name.id:
-                tested = [self._resolved(scope, each) for each in getattr(test.args[-1], "elts", test.args[1:])]
+                tested = [
+                    _resolved(self._symbols, scope, each) for each in getattr(test.args[-1], "elts", test.args[1:])
+                ]
                 if all(isinstance(each, Class) for each in tested):
                     return frozenset(each for each in tested if isinstance(each, Class))
         return None
@@ -79,8 +87,8 @@ class Receivers:
     def _of_name(self, scope: Scope, name: ast.Name) -> Classes:
         binders = (each for each in syntax.ancestors(scope.file, name) if name.id in dataflow.scope_names(each))
         binder = next(binders, None)
-        if binder is None or self._imported(scope, name):
-            return self._of_definition(self._resolved(scope, name))
+        if binder is None or _imported(self._symbols, scope, name):
+            return self._of_definition(_resolved(self._symbols, scope, name))
         found = self._assigned(scope, binder, name.id)
         if isinstance(binder, (ast.FunctionDef, ast.Lambda)):
             for parameter in (each for each in dataflow.parameters_of(binder) if each.arg == name.id):
@@ -110,21 +118,18 @@ class Receivers:
             return frozenset([self._symbols.class_of(holder, scope)])
         if declared := frozenset(_classes_in(read_hint(self._symbols, parameter.annotation, scope))):
             return declared
-        name = getattr(function, "name", "__call__")
-        name = holder.name if isinstance(holder, ast.ClassDef) and name == "__init__" else name
-        if name in ("forward", "__call__"):
+        if self._root is None:
             return _ANY
-        found = _ANY
-        for home, call in _calls_of(self._symbols, self._root, name):
-            callee = self._resolved(home, call.func)
-            if isinstance(callee, (Function, Class)) and callee.node not in (function, holder):
-                continue
-            bound = bind_call(function.args, call, skipped=int(is_bound))
-            found |= self._all(home, [bound.given[parameter.arg]] if parameter.arg in bound.given else bound.extra)
-        return found
+        if parameter not in self._passed:
+            self._passed[parameter] = found = _ANY  # ends cycles
+            for home, call in _callers(self._symbols, self._root, scope, function):
+                bound = bind_call(function.args, call, skipped=int(is_bound))
+                found |= self._all(home, [bound.given[parameter.arg]] if parameter.arg in bound.given else bound.extra)
+            self._passed[parameter] = found
+        return self._passed[parameter]
 
     def _of_attribute(self, scope: Scope, node: ast.Attribute) -> Classes:
-        if isinstance(value := self._resolved(scope, node), (Class, Variable)):
+        if isinstance(value := _resolved(self._symbols, scope, node), (Class, Variable)):
             return self._of_definition(value)
         owners = self.of(scope, node.value)
         if node.attr in ("module", "__class__", "_orig_mod"):
@@ -141,7 +146,10 @@ class Receivers:
         return found | _ANY if None in owners or not found else found
 
     def _of_call(self, scope: Scope, call: ast.Call) -> Classes:
-        callee, given = self._resolved(scope, call.func), [*call.args, *(each.value for each in call.keywords)]
+        callee, given = (
+            _resolved(self._symbols, scope, call.func),
+            [*call.args, *(each.value for each in call.keywords)],
+        )
         if isinstance(callee, Class):
             return frozenset([callee])
         if isinstance(callee, Function):
@@ -167,33 +175,55 @@ class Receivers:
         nodes = (node for statement in function.node.body for node in dataflow.own_nodes(statement))
         return self._all(function.scope, [n.value for n in nodes if isinstance(n, (ast.Return, ast.Yield))])
 
-    def _resolved(self, scope: Scope, node: ast.expr) -> Value | None:
-        """Like `Symbols.resolve`, from inside a function."""
-        if isinstance(node, ast.Attribute):
-            base = self._resolved(scope, node.value)
-            return self._symbols.member(base, node.attr) if base else None
-        if not isinstance(node, ast.Name):
-            return None
-        is_local = node.id in dataflow.visible_locals(scope.file, node)
-        return self._imported(scope, node) if is_local else self._symbols.lookup(scope, node.id)
 
-    def _imported(self, scope: Scope, name: ast.Name) -> Value | None:
-        """What a function around a name imports or defines under it."""
-        for function in (each for each in syntax.ancestors(scope.file, name) if isinstance(each, ast.FunctionDef)):
-            for node in syntax.walk(function)[1:]:
-                if isinstance(node, ast.ClassDef) and node.name == name.id:
-                    return self._symbols.class_of(node, scope)
-                if isinstance(node, ast.FunctionDef) and node.name == name.id:
-                    return Function(node, scope)
-                if isinstance(node, (ast.Import, ast.ImportFrom)):
-                    for alias in (a for a in node.names if name.id == (a.asname or a.name.partition(".")[0])):
-                        return self._symbols.imported(node, alias, scope)
+def _resolved(symbols: Symbols, scope: Scope, node: ast.expr) -> Value | None:
+    """Like `Symbols.resolve`, from inside a function."""
+    if isinstance(node, ast.Attribute):
+        base = _resolved(symbols, scope, node.value)
+        return symbols.member(base, node.attr) if base else None
+    if not isinstance(node, ast.Name):
         return None
+    is_local = node.id in dataflow.visible_locals(scope.file, node)
+    return _imported(symbols, scope, node) if is_local else symbols.lookup(scope, node.id)
+
+
+def _imported(symbols: Symbols, scope: Scope, name: ast.Name) -> Value | None:
+    """What a function around a name imports or defines under it."""
+    for function in (each for each in syntax.ancestors(scope.file, name) if isinstance(each, ast.FunctionDef)):
+        uses = uses_of(function)
+        if imports := [each for each in uses.imports if each.bound == name.id]:
+            return symbols.bound_by(min(imports), scope)
+        if name.id not in uses.defines:
+            continue
+        for node in syntax.walk(function)[1:]:
+            if isinstance(node, ast.ClassDef) and node.name == name.id:
+                return symbols.class_of(node, scope)
+            if isinstance(node, ast.FunctionDef) and node.name == name.id:
+                return Function(node, scope)
+    return None
 
 
 def _classes_in(hint: Hint | None) -> Iterator[Class]:
     if hint:
         yield from [hint.cls] if hint.cls else (cls for each in hint.args for cls in _classes_in(each))
+
+
+@answer
+def _callers(
+    symbols: Symbols, root: Path, scope: Scope, function: ast.FunctionDef | ast.Lambda
+) -> list[tuple[Scope, ast.Call]]:
+    """The calls that may be of a function, or of the class whose `__init__` it is."""
+    holder, name = syntax.parent(scope.file, function), getattr(function, "name", "__call__")
+    if name in ("forward", "__call__"):
+        return []
+    if isinstance(holder, ast.ClassDef) and name == "__init__":
+        name = holder.name
+    found = []
+    for home, call in _calls_of(symbols, root, name):
+        callee = _resolved(symbols, home, call.func)
+        if not isinstance(callee, (Function, Class)) or callee.node in (function, holder):
+            found.append((home, call))
+    return found
 
 
 @answer
