@@ -27,7 +27,11 @@ class _Shelved(Fact):
     def __getattr__(self, name: str) -> Any:
         if name != "value":
             raise AttributeError(name)
-        self.value = decoded(self.data)
+        try:
+            self.value = decoded(self.data)
+        except Exception:  # The file is not one that fxlint wrote.
+            compute, args = self.key
+            self.value = compute(*args)
         return self.value
 
 

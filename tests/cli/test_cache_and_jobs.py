@@ -1,17 +1,21 @@
-import json
 import os
+import pickle
 import random
 import re
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
 import fxlint
 from cli.models import BASE, CHILD_LOOP, CLEAN, SUBCLASS, TRIM, WRAPPED
 from cli.project import REPOSITORY
-from fxlint.engine.checking import FileChecker
+from fxlint.checker import Checker
+from fxlint.store.database import Row
 
+DATABASE = ".fxlint_cache/*/*.sqlite"
 LOGGING_RULE = "with open('checked.log', 'a') as log: print(file.path.name, file=log)"
 IMPORTING_BASE = BASE.replace(TRIM, "from helpers import trim\n")
 HELPERS = ["import torch\n" + TRIM, "def trim(features):\n    return features\n", "def trim(:\n"]
@@ -62,9 +66,9 @@ def test_only_what_a_change_reaches_is_checked_again(project):
 @pytest.fixture
 def checked_anew(project, monkeypatch):
     """Runs with the cache and no rule pack, and gives the files that were not answered from it."""
-    checked, check = [], FileChecker.check
+    checked, examine = set(), Checker.examine
     monkeypatch.setattr(
-        FileChecker, "check", lambda self, path, *rest: checked.append(path.name) or check(self, path, *rest)
+        Checker, "examine", lambda self, path, *rest: checked.add(path.name) or examine(self, path, *rest)
     )
     monkeypatch.chdir(project.root)
 
@@ -85,37 +89,42 @@ def test_a_cut_is_cached_like_any_result(project, checked_anew, monkeypatch):
     assert [finding.code for finding in fxlint.check_paths(".", cache_dir=".fxlint_cache")] == ["FX003"]
 
 
-def test_a_file_that_many_folders_reach_is_noted_once(project, checked_anew):
-    helpers = project.write("shared_helpers.py", HELPERS[1])
-    notes = []
-    for folders in (2, 8):
-        for number in range(folders):
-            project.write(f"part{number}/model.py", "from shared_helpers import trim\n" + WRAPPED.replace(TRIM, ""))
-        assert checked_anew() and not checked_anew()
-        entries = project.root.glob(".fxlint_cache/*/*.entry")
-        notes.append(sum(entry.read_text().count(json.dumps(str(helpers))) for entry in entries))
-    assert 0 < notes[0] == notes[1]
+def test_an_edit_that_leaves_an_answer_equal_disturbs_nothing_above_it(project, checked_anew):
+    project.write("model.py", WRAPPED)
+    project.write("train.py", "rate = 1\n")
+    assert checked_anew() == ["model.py", "train.py"]
+    project.write("train.py", "rate = 2\n")
+    assert checked_anew() == ["train.py"]
 
 
-def test_results_are_dropped_when_another_run_replaces_their_facts(project, checked_anew):
-    project.write("a/model.py", WRAPPED)
+def test_results_are_dropped_when_another_run_puts_back_an_older_cache(project, checked_anew):
+    project.write("model.py", WRAPPED)
     checked_anew()
-    earlier = {entry: entry.read_bytes() for entry in project.root.glob(".fxlint_cache/*/*.entry")}
-    project.write("b/loop.py", CHILD_LOOP)
-    assert "loop.py" in checked_anew()
+    earlier = {entry: entry.read_bytes() for entry in project.root.glob(DATABASE)}
+    project.write("model.py", CHILD_LOOP)
+    assert checked_anew() == ["model.py"]
     for entry, data in earlier.items():
         entry.write_bytes(data)
-    assert "loop.py" in checked_anew() and not checked_anew()
+    assert (checked_anew(), checked_anew()) == (["model.py"], [])
 
 
-def test_the_cache_starts_afresh_after_many_edits(project, checked_anew, monkeypatch):
-    monkeypatch.setattr("fxlint.engine.cache.table.MAX_EDITIONS", 4)
-    project.write("loop.py", CHILD_LOOP)
-    runs = []
-    for blank_lines in range(6):
-        project.write("plain.py", "\n" * blank_lines + "x = 1\n")
-        runs.append(checked_anew())
-    assert runs[1] == ["plain.py"] and ["loop.py", "plain.py"] in runs[2:]
+class Touch:
+    def __reduce__(self):
+        return open, ("ran", "w")
+
+
+@pytest.mark.parametrize("column", ["question", "value"])
+def test_a_cache_that_came_with_the_project_runs_no_code(project, column):
+    project.write("model.py", WRAPPED)
+    time.sleep(0.03)
+    expected = project.run()
+    with closing(sqlite3.connect(next(project.root.glob(DATABASE)))) as db, db:
+        for fields in db.execute("SELECT id, mark, question, reads, value FROM facts").fetchall():
+            row = Row(*fields)._replace(**{column: pickle.dumps(Touch())})
+            db.execute(
+                f"UPDATE facts SET {column} = ?, seal = ? WHERE id = ?", [getattr(row, column), row.seal(), row.id]
+            )
+    assert project.run() == expected and "ran" not in project.names()
 
 
 def test_a_change_to_fxlint_itself_empties_the_cache(project, tmp_path):
@@ -144,11 +153,13 @@ def test_a_file_saved_during_its_analysis_is_not_cached(project):
     assert (project.found(), project.found()) == (["model.py:FX101"], [])
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data.replace(b"FX101", b"FX102")])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: data[9:], lambda data: data.replace(b"FX101", b"FX102")]
+)
 def test_a_corrupt_cache_counts_as_empty(project, damage):
     project.write("model.py", WRAPPED)
     expected = project.run()
-    entries = list(project.root.glob(".fxlint_cache/*/*.entry"))
+    entries = list(project.root.glob(DATABASE))
     for entry in entries:
         entry.write_bytes(damage(entry.read_bytes()))
     assert entries and project.run() == expected
@@ -211,18 +222,35 @@ def test_any_number_of_jobs_gives_the_same_output(project):
         assert serial.code == 1 and project.run("--no-cache", "--jobs", "3", *args) == serial
 
 
-def test_workers_that_share_an_index_of_words_find_the_same(project, monkeypatch):
-    project.write("base.py", BASE)
-    project.write("model.py", SUBCLASS)
-    project.write("loop.py", CHILD_LOOP)
-    project.write("tall.py", VERSIONS["tall.py"][0])
-    serial = fxlint.check_paths(project.root, jobs=1)
-    monkeypatch.setattr("fxlint.engine.parallel._BYTES_WORTH_AN_INDEX", 0)
-    assert serial and fxlint.check_paths(project.root, jobs=2) == serial
-
-
 def test_a_file_that_ends_its_worker_is_named_and_the_rest_are_checked(project):
     for name in "abc":
         project.write(f"{name}.py", WRAPPED)
     project.add_rule("if file.path.name == 'b.py': os._exit(9)")
     assert project.found("--jobs", "2") == ["a.py:FX101", "b.py:FX004", "c.py:FX101"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "excess"),
+    [("MAX_CPU_SECONDS = 5", "while True: pass"), ("MAX_MEMORY_BYTES = 2**27", "x = b'x' * 2**28; time.sleep(60)")],
+)
+def test_a_worker_past_a_limit_is_replaced(project, limit, excess):
+    for name in "abc":
+        project.write(f"{name}.py", WRAPPED)
+    project.add_rule(f"while file.path.name == 'b.py':\n    {excess}")
+    run = project.python(
+        "-c",
+        f"from fxlint import cli; from fxlint.engine import worker; worker.{limit}; cli.main()",
+        "--output-format=concise",
+    )
+    assert re.findall(r"(\w).py:.*?(FX\d+)", run.out) == [("a", "FX101"), ("b", "FX003"), ("c", "FX101")]
+
+
+def test_no_fix_is_planned_for_a_finding_that_is_not_shown(project, monkeypatch):
+    planned = []
+    monkeypatch.setattr(Checker, "with_fixes", lambda self, path, *rest: planned.append(path.name) or ([], []))
+    project.write("accepted.py", WRAPPED)
+    project.run("--write-baseline")
+    project.write("suppressed.py", "# fxlint: noqa\n" + WRAPPED)
+    project.write("shown.py", WRAPPED)
+    monkeypatch.chdir(project.root)
+    assert len(fxlint.check_paths(".")) == 1 and planned == ["shown.py"]

@@ -19,7 +19,7 @@ def checked(project, *args, **options):
 
 
 def holds(project, text=SECRET):
-    return any(text.encode() in path.read_bytes() for path in project.root.glob(".fxlint_cache/**/*.entry"))
+    return any(text.encode() in path.read_bytes() for path in project.root.glob(".fxlint_cache/**/*") if path.is_file())
 
 
 def test_a_file_that_is_read_is_not_copied(project):

@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 
 from fxlint.checker import Checker
-from fxlint.engine.order import by_shared_imports
+from fxlint.engine.questions import Packs, Profile, Task, findings_of
 from fxlint.options import AnalysisOptions
 from fxlint.registry import load_rules
-from fxlint.source.search import WordSearch
-from fxlint.tracer.summaries import store
+from fxlint.source.files import Files
 from tracing.support import write
 from tracing.test_effort import BOTTOM, GROUP, HOLDER_OF_GROUP, LONG_METHOD
 
@@ -38,47 +37,45 @@ def project(tmp_path):
     return sorted(tmp_path.rglob("*.py"))
 
 
-@pytest.mark.parametrize("shares", [(1,), (0,), (0.9, 1, 0.5)])
-def test_letting_go_of_modules_changes_no_result(project, shares, monkeypatch):
-    monkeypatch.setattr(store, "_STEPS_UNTIL_IDLE", 0)
-    keeping, forgetting = (Checker(AnalysisOptions(), load_rules()) for _ in range(2))
+@pytest.mark.parametrize("shares", [(1,), (0.1, 0, 0.5)])
+def test_evicting_modules_changes_no_result(project, shares):
+    files = Files()
+    keeping, forgetting = Checker(AnalysisOptions(), load_rules()), Checker(AnalysisOptions(), load_rules(), files)
     codes = set()
     for number, path in enumerate(project * 2):
         kept, result = keeping.check(path), forgetting.check(path)
-        forgetting.let_go(shares[number % len(shares)])
+        files.evict(shares[number % len(shares)])
         assert (result.findings, result.lookups, result.crashes) == (kept.findings, kept.lookups, [])
         codes |= {finding.code for finding in result.findings}
     assert codes >= {"FX101", "FX205", "FX301"}
     assert forgetting.steps > keeping.steps
 
 
-def test_a_module_that_is_let_go_is_freed_without_the_collector(project):
-    checker, path = Checker(AnalysisOptions(), load_rules()), next(each for each in project if each.stem == "heir0")
-    gc.disable()
-    try:
+def test_an_evicted_module_is_freed(project):
+    files = Files()
+    checker = Checker(AnalysisOptions(), load_rules(), files)
+    for path in project:
         checker.check(path)
-        method = weakref.ref(checker.source(path).tree.body[-1].body[-1].body[0])
-        assert method()
-        checker.let_go(0)
-        assert method() is None
-    finally:
-        gc.enable()
+    trees = [weakref.ref(node) for path in project for node in checker.source(path).tree.body]
+    files.evict(1)
+    gc.collect()
+    assert trees and not any(tree() for tree in trees)
 
 
-def test_files_come_next_to_the_module_that_they_import(tmp_path):
-    padding = "# padding\n" * 30_000
-    files = {f"base_{name}": padding for name in "abcd"}
-    files |= {f"user{n}_{name}": f"from base_{name} import Model\n" for n in range(2) for name in "abcd"}
-    write(tmp_path, **files)
-    paths = sorted(tmp_path.glob("*.py"))
-    order = by_shared_imports(paths, {})
-    assert sorted(order) == list(range(len(paths)))
-    assert "".join(paths[index].stem[-1] for index in order) == "aaabbbcccddd"
+def test_the_modules_in_use_outlast_the_others(project):
+    files = Files()
+    heirs = [path for path in project if path.stem.startswith("heir")]
+    for path in heirs:
+        findings_of(files, Task(path, Profile(AnalysisOptions(), Packs((), ""), ("FX205",))))
+    first, last, base = (files.source(path) for path in (heirs[0], heirs[-1], heirs[0].with_name("base.py")))
+    while files.source(first.path) is first:
+        files.evict(0.01)
+    assert files.source(last.path) is last and files.source(base.path) is base
 
 
 def test_the_index_of_words_agrees_with_a_scan(tmp_path):
     write(tmp_path, **{f"file{n}": f"word{n} = word{n + 1}.word{n}_longer\n" for n in range(100)})
-    search = WordSearch({})
+    search = Files()
     for n in range(1, 100):
         assert {path.stem for path in search.files_with(tmp_path, f"word{n}")} == {f"file{n - 1}", f"file{n}"}
     assert not search.files_with(tmp_path, "word")
