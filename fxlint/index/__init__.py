@@ -15,5 +15,5 @@ variable looks like a global: it tells where to look, and `program` tells what i
 - `uses.py`: the walk, for any node at hand.
 - `units.py`: the index of a file.
 - `search.py`: the files of a project whose index passes a test.
-- `imports.py`: whether one file imports another.
+- `imports.py`: which files import which.
 """

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.budget import Exhausted
-from fxlint.index.imports import is_or_imports
+from fxlint.index.imports import graph_around
 from fxlint.index.search import files_with_any, passing_paths
 from fxlint.index.units import Unit, index_of, nodes_where
 from fxlint.index.uses import attributes_in
@@ -93,14 +93,17 @@ def compiled_by(symbols: Symbols, compiler: Compiler, function: Function) -> str
     scope, title = function.scope, _SIGNS[compiler].title
     if compiler.value in symbols.project.options.compilers:
         return f"{title}, which the configuration names,"
-    project, own = symbols.project, str(scope.file.path)
     for use in _uses(symbols, compiler, scope.root):
         if use.only_functions and function.owner and function.owner.is_module:
             continue
-        is_reached = use.file is None or is_or_imports(project.files, project.imports(scope), use.file, own)
-        if is_reached or (use.is_mark and is_or_imports(project.files, project.imports(scope), own, use.file or "")):
+        if use.file is None or _reaches(symbols, use.file, use.is_mark, scope):
             return f"{title} (used at {use.place})"
     return None
+
+
+def _reaches(symbols: Symbols, file: str, is_mark: bool, scope: Scope) -> bool:
+    graph, own = graph_around(symbols.project, scope), str(scope.file.path)
+    return graph.is_or_imports(file, own) or (is_mark and graph.is_or_imports(own, file))
 
 
 @fact
