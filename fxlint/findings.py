@@ -49,12 +49,10 @@ class Fix:
     edits: tuple[Edit, ...]
     unsafe_reason: str | None = None
     claims: frozenset[str] = frozenset()
-    unwritten: frozenset[Path] = frozenset()
-    """The files that it would edit, in a run that has no use for the edits themselves."""
 
     @property
     def paths(self) -> set[Path]:
-        return {edit.span.path for edit in self.edits} | self.unwritten
+        return {edit.span.path for edit in self.edits}
 
     @property
     def is_safe(self) -> bool:

@@ -54,16 +54,13 @@ class Project:
         self.options = options
         self.files = files
         self.store = files.store
-        self.with_edits = True
         self._environments: dict[Path, Environment] = {}
-        self._installed: set[tuple[Path, bool]] = set()
 
     def scope(self, path: Path, installed_for: Path | None = None) -> Scope:
         """The module in a file. `installed_for` is the root of the project that has it as a dependency.
 
         Raises SourceError.
         """
-        self._installed.add((path, installed_for is not None))
         return self._scope(path, installed_for)
 
     def module_in(self, path: Path, installed_for: Path | None = None) -> Scope | None:
@@ -254,9 +251,6 @@ class Project:
         return next((Path(each) for each in candidates if self.files.exists(each)), None)
 
     # What follows gives way to the index.
-
-    def is_installed(self, path: Path) -> bool:
-        return (path, True) in self._installed and (path, False) not in self._installed
 
     def used_by(self, importer: Scope, path: Path) -> Scope | None:
         return self.module_in(path)

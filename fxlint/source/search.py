@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from fxlint.source.discovery import member_projects, project_files
-from fxlint.source.document import load_document, read_bytes
+from fxlint.source.document import is_notebook, load_document, read_bytes
 from fxlint.source.errors import SourceError
 
 MEMBERS = "\1members"
@@ -54,7 +54,8 @@ def searchable(path: Path, data: bytes | None = None) -> bytes:
     """A file's text in UTF-8, or nothing if it cannot be read."""
     try:
         data = read_bytes(path) if data is None else data
-        return data if data.isascii() else load_document(path, data).text.encode(errors="replace")
+        is_plain = data.isascii() and not is_notebook(path)
+        return data if is_plain else load_document(path, data).text.encode(errors="replace")
     except SourceError:
         return b""
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Kind = Literal["name", "number", "string", "operator", "comment", "newline"]
@@ -69,3 +70,9 @@ def _string_end(text: str, at: int, prefix: str, quote: str, nested_strings: int
             at = end.end
             open_specs += end.text == ":"
     return len(text)
+
+
+@lru_cache(maxsize=16)
+def squeezed(code: str) -> str:
+    """Code without its comments and white space."""
+    return "".join("".join(token.text.split()) for token in tokens(code) if token.kind != "comment")

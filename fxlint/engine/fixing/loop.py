@@ -10,6 +10,7 @@ from fxlint.engine.session import Session, State
 from fxlint.findings import Finding, Fix, Verdict
 from fxlint.phrases import shown
 from fxlint.source.errors import EditError
+from fxlint.source.tokens import squeezed
 from fxlint.store.stamps import is_older_than
 
 MAX_PASSES = 300
@@ -129,19 +130,19 @@ class FixLoop:
         counts.subtract((each.code, each.span.path) for each in self._start.findings)
         culprits = {}
         for new in (each for each in end.findings if each.span.path in rewrite.after):
-            flagged = "".join(end.documents.code(new.span).split())
+            flagged = squeezed(end.documents.code(new.span))
             is_pending = new.fix is not None and (new.fix.is_safe or self._unsafe)
             if counts[new.code, new.span.path] <= 0 or is_pending or flagged in self._original(new.span.path):
                 continue
             for fix_id, old in rewrite.applied:
                 edits = (edit for edit in old.fix.edits if edit.span.path == new.span.path) if old.fix else ()
-                if any(flagged in "".join(edit.content.split()) for edit in edits):
+                if any(flagged in squeezed(edit.content) for edit in edits):
                     where = f"{shown(old.span.path)}:{old.span.start.row}"
                     culprits[fix_id] = f"{where}: the fix for {old.code} was not applied: it would cause {new.code}."
         return culprits
 
     def _original(self, path: Path) -> str:
-        return "".join(self._start.documents[path].text.split())
+        return squeezed(self._start.documents[path].text)
 
     def _harm(self, end: State, changed: set[Path]) -> dict[Path, str]:
         """The changed files to blame for each lookup that is worse off than before."""
