@@ -17,9 +17,10 @@ from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.targets import records
 from fxlint.targets.handovers import Handover, LeafTest
-from fxlint.targets.reach import Made, Reach, copies_the_pipeline
+from fxlint.targets.makers import Made, Makers, copies_the_pipeline
 from fxlint.targets.skimmer import Skimmer
 from fxlint.targets.staging import StageSkimmer
 from fxlint.trace import tree
@@ -28,10 +29,8 @@ from fxlint.trace.record import Target as Old
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Const, Module, leaves
 from fxlint.tracer import hierarchy
-from fxlint.tracer.machine import NO_SHARING, Sharing
 from fxlint.tracer.real.torchrec import TORCHREC
-from fxlint.tracer.summaries import assumptions
-from fxlint.tracer.summaries.store import Summaries
+from fxlint.tracer.summaries.interpreter import NO_SHARING, Sharing, Summaries
 
 Code = Function | list[ast.stmt]
 _NOT_BUILDERS = libraries.PIPELINES | entry_points.TRACERS
@@ -43,44 +42,46 @@ class Builder(NamedTuple):
 
 
 class Builders:
-    def __init__(self, summaries: Summaries, sharing: Sharing, entries: frozenset[str]) -> None:
-        self._sharing = sharing
+    def __init__(self, summaries: Summaries, makers: Makers) -> None:
+        self.store = makers.store
         self._summaries = summaries
-        self._reach = Reach(summaries.symbols, entries)
+        self._makers = makers
 
-    def traces(self, scope: Scope, wanted: Made) -> Iterator[tuple[Target, Trace]]:
+    @answer
+    def traces(self, scope: Scope, wanted: Made) -> list[tuple[Target, Trace]]:
         """The models that say more than their classes do: those under a tracer, or with parts passed in.
 
         A test assembles and traces models for all kinds of purposes, so there only a pipeline counts.
         """
-        wanted &= Made.PIPELINE if is_test_file(scope.file.path, scope.root) else wanted
-        for builder in self.builders(scope, wanted):
-            yield from self._run(builder, scope, wanted)
+        if is_test_file(scope.file.path, scope.root):
+            wanted &= Made.PIPELINE
+        return [each for builder in self.builders(scope, wanted) for each in self._run(builder, scope, wanted)]
 
     def builders(self, scope: Scope, wanted: Made) -> list[Builder]:
-        body, builds = scope.file.tree.body, self._reach.builds
-        # Reach stops at a pipeline, whatever else there may be.
-        wanted |= Made.PIPELINE if wanted else wanted
+        if not wanted:
+            return []
+        wanted |= Made.PIPELINE  # `made_by` stops at a pipeline, whatever else there may be.
+        body, made_by = scope.file.tree.body, self._makers.made_by
         top_level = [s for s in body if not isinstance(s, (ast.FunctionDef, ast.ClassDef))]
         functions = [Function(s, scope) for s in body if isinstance(s, ast.FunctionDef)]
         for cls in self._summaries.symbols.classes_in(scope):
             if not (cls.is_module or cls.lineage & _NOT_BUILDERS or copies_the_pipeline(cls)):
                 functions += [Function(method, scope, cls) for method in cls.methods]
-        made: list[tuple[Code, Made]] = [(each, builds(each.node, scope)) for each in functions]
+        made: list[tuple[Code, Made]] = [(each, made_by(each.node, scope)) for each in functions]
         statements = (s for s in top_level if not isinstance(s, (ast.Import, ast.ImportFrom)))
-        made.append((top_level, reduce(or_, (builds(each, scope) for each in statements), Made(0))))
+        made.append((top_level, reduce(or_, (made_by(each, scope) for each in statements), Made(0))))
         kinds = ((wanted & ~Made.STAGES, Skimmer), (wanted & Made.STAGES, StageSkimmer))
         return [Builder(code, skimmer) for code, what in made for taken, skimmer in kinds if what & taken]
 
     def skimmed(self, builder: Builder, scope: Scope) -> Skimmer:
-        m = builder.skimmer(self._summaries, self._reach, scope)
+        m = builder.skimmer(self._summaries, self._makers, scope)
         with m.within_limits():
             m.run_unaided(builder.code)
         m.is_in_builder = False
         return m
 
     def _run(self, builder: Builder, scope: Scope, wanted: Made) -> list[tuple[Target, Trace]]:
-        sharing = self._sharing
+        sharing = Sharing() if self._summaries.enabled else NO_SHARING
         while True:
             m, found, traces = self.skimmed(builder, scope), [], []
             with m.within_limits():
@@ -99,7 +100,7 @@ class Builders:
                 m.sharing, m.limits, m.staging = _sharing_for(model, sharing), [], model.staging
                 m.conditions.renew()
                 output = m.trace(root)
-                if not m.limits and assumptions.needed(m) != m.sharing:
+                if not m.limits and m.sharing_needed() != m.sharing:
                     sharing = NO_SHARING
                     break
                 pipelines = (model.pipeline,) if model.pipeline else ()
@@ -174,7 +175,7 @@ def _has_forward(root: Module) -> bool:
 def _with_leaves(m: Skimmer, found: Handover, root: Module, is_leaf: LeafTest) -> Handover:
     hierarchy.name_tree(m, root, whole=True)
     answers = {each: is_leaf(each) for each in tree.descendants(root) if each.cls and each is not root}
-    kept = frozenset(each for each, answer in answers.items() if answer is not False)
+    kept = frozenset(each for each, is_kept in answers.items() if is_kept is not False)
     found = found._replace(tracer=replace(found.tracer, leaves=kept))
     if None in answers.values():
         return found.noting(unresolved="its leaves depend on values that are not known")

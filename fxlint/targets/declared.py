@@ -22,13 +22,10 @@ from fxlint.trace.record import Trace
 from fxlint.trace.staging import SplitPoint, Staging
 from fxlint.trace.values import NONE, Arguments, Collection, Const, Entry, Module, options
 from fxlint.tracer import hierarchy
-from fxlint.tracer.interpreter import Interpreter
-from fxlint.tracer.machine import NO_SHARING, Sharing
-from fxlint.tracer.real.behaviour import Tracer
+from fxlint.tracer.machine import Tracer
 from fxlint.tracer.real.fx import TORCHREC_FX
 from fxlint.tracer.real.torchrec import TORCHREC
-from fxlint.tracer.summaries import assumptions
-from fxlint.tracer.summaries.store import Summaries
+from fxlint.tracer.summaries.interpreter import NO_SHARING, Summaries, SummarisingInterpreter
 
 Named = Class | Function
 
@@ -42,10 +39,9 @@ class _Variant(NamedTuple):
 
 
 class Declared:
-    def __init__(self, summaries: Summaries, sharing: Sharing) -> None:
+    def __init__(self, summaries: Summaries) -> None:
         self._summaries = summaries
         self._symbols = summaries.symbols
-        self._sharing = sharing
         self.targets = self._symbols.project.options.targets
 
     def traces(self, scope: Scope) -> Iterator[tuple[Target, Trace]]:
@@ -64,19 +60,19 @@ class Declared:
     def taking(self, cls: Class) -> Iterator[Target]:
         """The targets that a class is an argument of, and those that build it, with that class as their root."""
         for declared in self.targets:
-            root, named = self._resolve(declared, declared.root, cls.scope), replace(declared, name=_name(declared))
+            root, named = self._resolve(declared, declared.root), replace(declared, name=_name(declared))
             if root is cls or (declared.with_subclasses and root in cls.mro):
                 yield replace(named, root=records.reference(cls))
             elif isinstance(root, Function):
                 built = _built(self._summaries.machine(cls.scope, TORCHREC), next(self._variants(declared, root.scope)))
                 if built.cls is cls:
                     yield replace(named, root=records.reference(cls))
-            elif any(self._resolve(declared, each, cls.scope) in cls.mro for each in declared.references()):
+            elif any(self._resolve(declared, each) in cls.mro for each in declared.references()):
                 yield replace(named, root=records.reference(root))
 
     def _variants(self, declared: Target, scope: Scope) -> Iterator[_Variant]:
-        root = self._resolve(declared, declared.root, scope)
-        named = {each: self._resolve(declared, each, scope) for each in declared.references()}
+        root = self._resolve(declared, declared.root)
+        named = {each: self._resolve(declared, each) for each in declared.references()}
         _check_names(declared, root)
         varied = {key: base for key, base in named.items() if isinstance(base, Class) and base.is_module}
         if root.scope is scope or (root.scope.installed and any(each.scope is scope for each in named.values())):
@@ -94,7 +90,7 @@ class Declared:
     def _trace(self, variant: _Variant, target: Target, tracer: Tracer, scope: Scope) -> Trace | None:
         """None for a model without a lookup under the train pipeline, which does not trace it."""
 
-        def attempt(m: Interpreter) -> Trace | None:
+        def attempt(m: SummarisingInterpreter) -> Trace | None:
             root = _built(m, variant)
             with m.within_limits():
                 if tracer.traits.plans_lookups and not hierarchy.holds_lookup(m, root) and not m.limits:
@@ -102,21 +98,22 @@ class Declared:
             return m.finished(root, m.trace(root), name=variant.name)
 
         m = self._summaries.machine(scope, tracer)
-        m.is_outermost, m.sharing = True, NO_SHARING if target.apply_jit else self._sharing
+        m.is_outermost = True
+        if target.apply_jit or tracer.traits.exports:
+            m.sharing = NO_SHARING
         if tracer.traits.exports:
-            m.fakes_tensors, m.sharing, m.staging = True, NO_SHARING, _staging(target)
+            m.staging = _staging(target)
         m.concrete_args = None
         if tracer.traits.takes_concrete_args:
             m.concrete_args = {name: None if given is ... else _literal(given) for name, given in target.concrete_args}
         m.target = Old(target.name, m.concrete_args, target.runs_graph)
-        return assumptions.settled(m, attempt)
+        return m.settled(attempt)
 
-    def _resolve(self, declared: Target, reference: str, asker: Scope) -> Named:
+    def _resolve(self, declared: Target, reference: str) -> Named:
         project, (where, _, dotted) = self._symbols.project, reference.rpartition(":")
         anchor = project.anchor(declared.file.parent)
-        asker.dependencies.uses.add(anchor.dependencies)
         if where.endswith(".py"):
-            scope = project.used_by(asker, Path(os.path.normpath(declared.file.parent / where)))
+            scope = project.module_in(Path(os.path.normpath(declared.file.parent / where)))
         else:
             module = self._symbols.module(where, 0, anchor)
             scope = project.load(anchor, module.location) if isinstance(module, Namespace) else None
@@ -124,7 +121,6 @@ class Declared:
             known = _module_names(project.imports(anchor).files, declared.file.parent, where.endswith(".py"))
             hint = suggestion(where, known) or " If it lies under another folder, add that to `source-roots`."
             _refuse(declared, f"`{where}` was not found, or does not parse.{hint}")
-        asker.imported.add(scope)
         first, *rest = dotted.split(".")
         found = self._symbols.lookup(scope, first)
         for name in rest:
@@ -189,7 +185,7 @@ def _staging(declared: Target) -> Staging:
     return Staging(points=points, has_gradients=declared.training is not False)
 
 
-def _built(m: Interpreter, variant: _Variant) -> Module:
+def _built(m: SummarisingInterpreter, variant: _Variant) -> Module:
     root, function = variant.root, _constructor(variant.root)
     annotations = {each.arg: each.annotation for each in _parameters(function)}
 

@@ -3,86 +3,94 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fxlint.coverage import Survey
+from fxlint.index.uses import uses_of
 from fxlint.options import Table, Target
 from fxlint.program.classes import Class
-from fxlint.source.discovery import is_test_file
 from fxlint.source.project import Project
-from fxlint.source.scope import PerScope, Scope
-from fxlint.targets import builders, records
+from fxlint.source.scope import Scope
+from fxlint.store import answer, fact
+from fxlint.targets import builders, records, survey
 from fxlint.targets.builders import Builders
 from fxlint.targets.handovers import Handover
-from fxlint.targets.reach import Made
+from fxlint.targets.makers import Made, Makers
 from fxlint.targets.skimmer import Skimmer, given_modules
-from fxlint.targets.survey import PIPELINE_WORDS, TRACING_WORDS, names_pipelining
 from fxlint.trace.record import PipelineBuilt
 from fxlint.trace.values import Config, Module, Unknown, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.real import tracer_named
+from fxlint.tracers import Traits
 
 
 class Discovery:
-    def __init__(self, project: Project, builders: Builders, survey: Survey) -> None:
+    def __init__(self, project: Project, builders: Builders, makers: Makers) -> None:
+        self.store = project.store
         self._project = project
         self._builders = builders
-        self._survey = survey
-        self._entries = frozenset(survey.entries)
-        self._sightings = PerScope(lambda scope: list(self._sight(scope)))
+        self._makers = makers
 
-    def is_entry(self, scope: Scope) -> bool:
-        """A notebook or an unsaved file may be one without the survey knowing."""
-        if str(scope.file.path) in self._entries:
-            return True
-        text = scope.file.text
-        is_named = any(word in text for word in TRACING_WORDS) or (
-            "torchrec" in text and any(map(text.count, PIPELINE_WORDS))
-        )
-        return (is_named or names_pipelining(text)) and not is_test_file(scope.file.path, scope.root)
+    def targets(self, asker: Scope) -> list[Target]:
+        """All that the project of a module shows."""
+        return self._targets(asker, survey.owners(self._project.files, self._top(asker), ()))
 
-    def settles(self, cls: Class, tracer: str, asker: Scope) -> bool:
+    def settles(self, cls: Class, tracer: Traits, asker: Scope) -> bool:
         """Whether targets say all there is to say about a class under a tracer, so that no guess is needed."""
-        near = self._survey.entries
-        near = near and self._project.imports(asker).importing(near, [str(cls.scope.file.path)], asker.dependencies)
-        under = {each.tracer for each, _ in self._seen(asker, near) if records.definition(cls) in each.settles}
-        if tracer in under or not under:
+        files, top = self._project.files, self._top(asker)
+        entries = list(map(str, survey.owners(files, top, ())))
+        near = self._project.imports(asker).importing(entries, [str(cls.scope.file.path)]) if entries else []
+        holding = (each for each in self._targets(asker, map(Path, near)) if records.definition(cls) in each.settles)
+        under = {each.tracer for each in holding}
+        if tracer.name in under or not under:
             return bool(under)
-        files = self._survey.pipeline_files if tracer_named(tracer).traits.plans_lookups else self._survey.tracing_files
-        return not any(each.unresolved and each.tracer == tracer for each, _ in self._seen(asker, files))
+        others = survey.pipeline_files(files, top) if tracer.plans_lookups else survey.tracing_files(files, top)
+        return not any(each.unresolved and each.tracer == tracer.name for each in self._targets(asker, others))
 
     def loose_pipelines(self, asker: Scope) -> list[PipelineBuilt]:
         """The pipelines whose models are not known. Where targets are declared, any may be theirs."""
-        found = self._seen(asker, self._survey.pipeline_files)
-        return [built for each, built in found if built and (each.unresolved or self._project.options.targets)]
+        found = self._targets(asker, survey.pipeline_files(self._project.files, self._top(asker)))
+        loose = (each for each in found if each.unresolved or self._project.options.targets)
+        return [
+            built for each in dict.fromkeys(loose) for other, built in self._found(each.file) if built and other == each
+        ]
 
     def unresolved_stages(self, asker: Scope) -> list[Target]:
         """The calls of `pipeline` in a file whose models are not known."""
-        found = self._seen(asker, self._survey.tracing_files) if names_pipelining(asker.file.text) else []
-        own = (each for each, _ in found if each.file == asker.file.path and each.unresolved and not each.root)
+        if not (self._makers.is_entry(asker) and "pipelining" in uses_of(asker.file.tree).words):
+            return []
+        found = self._targets(asker, survey.tracing_files(self._project.files, self._top(asker)))
+        own = (each for each in found if each.file == asker.file.path and each.unresolved and not each.root)
         return [each for each in own if each.tracer and tracer_named(each.tracer).traits.cuts_stages]
 
-    def targets(self, asker: Scope) -> list[Target]:
-        return [each for each, _ in self._seen(asker, self._survey.entries)]
+    def _top(self, asker: Scope) -> Path:
+        return self._project.repository(asker.file.path.parent)
 
-    def _seen(self, asker: Scope, files: Iterable[str]) -> list[tuple[Target, PipelineBuilt | None]]:
+    def _targets(self, asker: Scope, entries: Iterable[Path]) -> list[Target]:
         """Those of some files and of the asker. What a function does with its arguments, its callers tell better."""
-        scopes = [scope for file in files if (scope := self._project.used_by(asker, Path(file)))]
-        asker.imported.update(scopes)
-        found = [each for scope in {*scopes, *[asker] * self.is_entry(asker)} for each in self._sightings[scope]]
-        called = {function for each, _ in found for function in each.helpers}
-        kept = [(each, built) for each, built in found if not (each.unresolved and each.builder in called)]
-        return sorted(kept, key=lambda each: each[0].place)
+        paths = {*entries, asker.file.path} if self._makers.is_entry(asker) else set(entries)
+        found = [each for path in sorted(paths) for each in self._targets_in(path)]
+        called = {function for each in found for function in each.helpers}
+        kept = (each for each in found if not (each.unresolved and each.builder in called))
+        return sorted(kept, key=lambda each: each.place)
 
-    def _sight(self, scope: Scope) -> Iterator[tuple[Target, PipelineBuilt | None]]:
+    @fact
+    def _targets_in(self, path: Path) -> tuple[Target, ...]:
+        return tuple(target for target, _ in self._found(path))
+
+    @answer
+    def _found(self, path: Path) -> list[tuple[Target, PipelineBuilt | None]]:
+        scope, found = self._project.module_in(path), list[tuple[Target, PipelineBuilt | None]]()
+        if scope is None:
+            return found
         for builder in self._builders.builders(scope, Made.TARGET):
             m = self._builders.skimmed(builder, scope)
             for handover in m.handovers:
                 with m.within_limits():
-                    found = builders.resolved(m, builder, handover)
-                    yield _with_its_parts(m, found), found.pipeline
+                    resolved = builders.resolved(m, builder, handover)
+                    found.append((_with_its_parts(m, resolved), resolved.pipeline))
+        return found
 
 
 def _with_its_parts(m: Skimmer, found: Handover) -> Target:
@@ -109,11 +117,12 @@ def _parts_by_name(root: Module) -> dict[str, object]:
     if not (initializer and root.arguments and root.cls):
         return {}
     parameters, found = initializer.node.args.args[1:], dict[str, object]()
+    calls = uses_of(root.cls.node).calls
     for index, parameter in enumerate([*parameters, *initializer.node.args.kwonlyargs]):
         given = root.arguments.get(index if index < len(parameters) else len(root.arguments.positional), parameter.arg)
         values = options(given) if given else []
         annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
-        is_called = any(f"self.{name}(" in root.cls.text for name, held in root.attrs.items() if held is given)
+        is_called = any(f"self.{name}" in calls for name, held in root.attrs.items() if held is given)
         for value in values:
             if isinstance(value, Module) and (value.cls or value.is_opaque):
                 found.setdefault(parameter.arg, records.reference(value.cls) if value.cls else ...)

@@ -12,8 +12,8 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.trace.record import PipelineBuilt, Site
 from fxlint.trace.staging import Staging
-from fxlint.trace.values import Arguments, Collection, Const, Instance, Module, is_none, leaves, options, text_of
-from fxlint.tracer.real.behaviour import Habit, Tracer
+from fxlint.trace.values import NONE, Arguments, Collection, Const, Instance, Module, is_none, leaves, options, text_of
+from fxlint.tracer.machine import Habit, Tracer
 from fxlint.tracer.real.fx import TORCH_FX, TORCHREC_FX
 
 LeafTest = Callable[[Module], bool | None]
@@ -141,7 +141,7 @@ def _feature_extractor(model: Arguments, arguments: Arguments, site: Site) -> Ha
 def _table(value: Value | None) -> dict[str, Value] | None:
     """A dict whose keys are known. A missing one is empty."""
     found: dict[str, Value] = {}
-    for option in options(value) if value else ():
+    for option in options(value or NONE):
         entries = option.entries if isinstance(option, Collection) and option.type == "dict" else None
         if entries is None and not is_none(option):
             return None

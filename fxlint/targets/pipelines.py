@@ -6,13 +6,15 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
+from fxlint.index.uses import uses_of
 from fxlint.knowledge.pipeline_classes import SIGNATURES
+from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
+from fxlint.source import syntax
 from fxlint.targets.handovers import Handover, handed_to
 from fxlint.trace.record import PipelineBuilt, Site
 from fxlint.trace.values import NONE, Arguments, Const, Partial, options
-from fxlint.tracer.machine import Machine
-from fxlint.tracer.real.behaviour import Habit
+from fxlint.tracer.machine import Habit, Machine
 from fxlint.tracer.real.torchrec import TORCHREC
 
 
@@ -35,9 +37,10 @@ def constructed(m: Machine, pipeline: str, arguments: Arguments, site: Site) -> 
     return found.noting(apply_jit=scripts)._replace(pipeline=built, custom_forward=forward)
 
 
-def copied(name: str, arguments: Arguments, site: Site, source: str) -> Handover:
+def copied(cls: Class, arguments: Arguments, site: Site) -> Handover:
     """A project's own copy of a pipeline. Copies that know nothing of postprocs cannot pipeline them."""
-    is_old = "pipeline_postproc" not in source and "pipeline_preproc" not in source
+    name, words = cls.name, (word for base in cls.mro for word in uses_of(base.node).words)
+    is_old = not any("pipeline_postproc" in word or "pipeline_preproc" in word for word in words)
     built = PipelineBuilt(site, name, False if is_old else None, None, f"`{name}` cannot pipeline postprocs")
     return handed_to(name, arguments.get(0, "model") or NONE, site, TORCHREC)._replace(pipeline=built)
 
@@ -59,7 +62,8 @@ def as_subclass(inner: Handover, name: str, site: Site, probe: Callable[[str], H
 def _passes_on(function: Function, keyword: str) -> bool:
     signature = function.node.args
     is_named = any(each.arg == keyword for each in (*signature.args, *signature.kwonlyargs))
-    return is_named or (signature.kwarg is not None and keyword not in function.scope.file.code(function.node))
+    is_a_key = any(isinstance(each, ast.Constant) and each.value == keyword for each in syntax.walk(function.node))
+    return is_named or (signature.kwarg is not None and not is_a_key and keyword not in uses_of(function.node).words)
 
 
 def _truth(value: Value) -> bool | None:

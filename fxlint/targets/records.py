@@ -9,8 +9,8 @@ from fxlint.options import Definition, Provenance, Target
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function
 from fxlint.source import syntax
+from fxlint.tracer.machine import Habit, Tracer
 from fxlint.tracer.real import tracer_named
-from fxlint.tracer.real.behaviour import Habit, Tracer
 
 
 def reference(cls: Class) -> str:

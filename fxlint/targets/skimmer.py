@@ -6,6 +6,7 @@ import ast
 from dataclasses import replace
 from functools import partial
 
+from fxlint.index.uses import last_part, own_members, uses_of
 from fxlint.knowledge import entry_points, libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
@@ -14,7 +15,7 @@ from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.targets import handovers, pipelines
 from fxlint.targets.handovers import Handover, Leaves
-from fxlint.targets.reach import Reach, copies_the_pipeline
+from fxlint.targets.makers import Makers, copies_the_pipeline, through_self
 from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Site
 from fxlint.trace.values import (
@@ -32,24 +33,22 @@ from fxlint.trace.values import (
     text_of,
 )
 from fxlint.tracer import attributes, environ, functions, operators
-from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import Node
 from fxlint.tracer.real.torchrec import TORCHREC
-from fxlint.tracer.summaries.store import Summaries
+from fxlint.tracer.summaries.interpreter import Summaries, SummarisingInterpreter
 
-_STATEMENTS_OF_AN_ACCESSOR = 4
 _WITH_METHODS = entry_points.TRACERS | libraries.PIPELINES | {entry_points.PREPARE_CONFIG}
 _TRACER_METHODS = ("trace", "is_leaf_module")
 
 
-class Skimmer(Interpreter):
-    """Skips the calls of a builder that neither make nor take a module, such as planning and data loading."""
+class Skimmer(SummarisingInterpreter):
+    """Finds targets by running a builder. It skips the calls that neither make nor take a module, such as data loading."""
 
-    def __init__(self, summaries: Summaries, reach: Reach, scope: Scope) -> None:
+    def __init__(self, summaries: Summaries, makers: Makers, scope: Scope) -> None:
         super().__init__(summaries, scope, TORCHREC)
         self.is_in_builder = self.is_outermost = True
         self.handovers: list[Handover] = []
-        self._reach = reach
+        self._makers = makers
         self._kept: dict[Instance, Leaves] = {}
         self._in_eval_mode: dict[Module, Condition] = {}
         self._environment: dict[str, tuple[Condition, str]] = {}
@@ -139,7 +138,7 @@ class Skimmer(Interpreter):
             found = found._replace(is_leaf=partial(self._judge_leaf, tracer, site))
         if cls and (changed := next(filter(cls.method, entry_points.CHANGING_WHAT_TRACES), None)):
             found = found.noting(unresolved=f"`{cls.name}` overrides `{changed}`, so it may trace what fx cannot")
-        is_of_a_pipeline = base == entry_points.PIPELINE_TRACER or (cls and "ShardedModule" in cls.text)
+        is_of_a_pipeline = base == entry_points.PIPELINE_TRACER or (cls and uses_of(cls.node).mentions("ShardedModule"))
         if not is_of_a_pipeline or any(isinstance(each, Module) and each.cls for each in options(found.model)):
             self.note(found)
         return Config()
@@ -160,11 +159,11 @@ class Skimmer(Interpreter):
         if cls.is_module:
             return None
         if copies_the_pipeline(cls):
-            self.note(pipelines.copied(cls.name, arguments, site, "".join(each.text for each in cls.mro)))
+            self.note(pipelines.copied(cls, arguments, site))
             return Config()
         if cls.is_record:
             return None
-        if not (cls.lineage & _WITH_METHODS or self._reach.hands_over(cls)):
+        if not (cls.lineage & _WITH_METHODS or self._makers.hands_over(cls)):
             return Config(nullable=True)
         count = len(self.handovers)
         instance = self._initialized(cls, arguments, node)
@@ -216,7 +215,7 @@ class Skimmer(Interpreter):
     def is_aside(self, callee: Function, arguments: Arguments, node: Node) -> bool:
         if callee.owner is None and node is self.discarded and all(isinstance(v, Config) for v in arguments.all):
             return callee.closure is None  # It would do no more here than it does as a builder of its own.
-        if callee.closure or self._reach.builds(callee.node, callee.scope):
+        if callee.closure or self._makers.made_by(callee.node, callee.scope):
             return False
         receiver = arguments.positional[0] if callee.owner and arguments.positional else None
         given = (leaf for value in arguments.all if value is not receiver for leaf in leaves(value))
@@ -224,11 +223,12 @@ class Skimmer(Interpreter):
         if isinstance(receiver, Instance) and receiver.cls:
             if callee.name in ("__init__", "eval", "train") or (callee.name == "trace" and receiver in self._kept):
                 return False
-            is_accessor = node is not self.discarded and any(map(_is_module, receiver.attrs.values()))
-            is_short = isinstance(callee.node, ast.Lambda) or len(callee.node.body) <= _STATEMENTS_OF_AN_ACCESSOR
-            if takes_module or (is_accessor and is_short) or self._reach.builds_through_self(callee, receiver.cls):
+            methods = through_self(callee, receiver.cls)
+            if takes_module or (node is not self.discarded and _may_return_a_module(receiver, methods)):
                 return False
-        if takes_module and (node is not self.discarded or ".eval(" in callee.scope.file.code(callee.node)):
+            if any(self._makers.made_by(each.node, each.scope) for each in methods):
+                return False
+        if takes_module and (node is not self.discarded or uses_of(callee.node).calls_name("eval")):
             return False
         return not _names_a_module_class(self.symbols, callee)
 
@@ -251,6 +251,14 @@ def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
     """Whether a function may be a factory of library modules, such as lookups."""
     calls = (node for node in syntax.walk(function.node) if isinstance(node, ast.Call))
     return any(libraries.is_module_class(symbols.library_name(call.func, function.scope) or "") for call in calls)
+
+
+def _may_return_a_module(receiver: Instance, methods: list[Function]) -> bool:
+    """Whether a method, with those that it uses on `self`, takes a module from its object other than to call it."""
+    taken = {name for each in methods for name in own_members(uses_of(each.node).reads)}
+    changed = (name for each in methods for name in uses_of(each.node).calls)
+    taken |= own_members(name for name in changed if last_part(name) in libraries.MODULE_METHODS_RETURNING_SELF)
+    return any(_is_module(value) for name, value in receiver.attrs.items() if name in taken)
 
 
 def _is_module(value: Value) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from fxlint.index.uses import uses_of
 from fxlint.knowledge import gradients, libraries, pipelining
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Library, Value
@@ -14,7 +15,7 @@ from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.targets import ties
 from fxlint.targets.handovers import Handover, handed_to
-from fxlint.targets.reach import Reach
+from fxlint.targets.makers import Makers
 from fxlint.targets.skimmer import Skimmer, given_modules
 from fxlint.trace import tree
 from fxlint.trace.conditions import Condition
@@ -38,16 +39,16 @@ from fxlint.trace.values import (
 from fxlint.tracer import functions, sequences
 from fxlint.tracer.machine import Node
 from fxlint.tracer.real.stages import STAGES
-from fxlint.tracer.summaries.store import Summaries
+from fxlint.tracer.summaries.interpreter import Summaries
 
-_BEARS_ON_STAGES = re.compile(r"SplitPoint|split_points|requires_grad|backward_\w*hook|spectral_norm|\.weight = ")
+_BEARING_ON_STAGES = re.compile(r"SplitPoint|split_points|requires_grad|backward_\w*hook|spectral_norm")
 _COMPUTED = "its split points are computed at run time"
 
 
 class StageSkimmer(Skimmer):
-    def __init__(self, summaries: Summaries, reach: Reach, scope: Scope) -> None:
-        super().__init__(summaries, reach, scope)
-        self.given_tracer, self.fakes_tensors = STAGES, True
+    def __init__(self, summaries: Summaries, makers: Makers, scope: Scope) -> None:
+        super().__init__(summaries, makers, scope)
+        self.given_tracer = STAGES
         self._has_gradients = True
         self._annotated: dict[Value, list[Value]] = {}
         self._pipes: dict[Value, list[Staging]] = {}
@@ -73,8 +74,9 @@ class StageSkimmer(Skimmer):
         if isinstance(callee, Method) and callee.receiver in self._pipes:
             if callee.name in ("eval", "train"):
                 mode = Const(False) if callee.name == "eval" else arguments.get(0, "mode") or TRUE
-                for staging in self._pipes[callee.receiver] if isinstance(mode, Const) else ():
-                    staging.later_modes.append((self.site(node), bool(getattr(mode, "value", None))))
+                if isinstance(mode, Const):
+                    for staging in self._pipes[callee.receiver]:
+                        staging.later_modes.append((self.site(node), bool(mode.value)))
             if not isinstance(callee.receiver, Module):
                 keeps = callee.name in pipelining.GIVING_A_STAGE | libraries.MODULE_METHODS_RETURNING_SELF
                 return callee.receiver if keeps else Config(nullable=True)
@@ -95,8 +97,7 @@ class StageSkimmer(Skimmer):
 
     def is_aside(self, callee: Function, arguments: Arguments, node: Node) -> bool:
         is_setter = callee.owner and callee.owner.is_module and callee.name.startswith(("set_", "enable_", "freeze"))
-        code = "" if callee.scope.installed else callee.scope.file.code(callee.node)
-        may_matter = is_setter or _BEARS_ON_STAGES.search(code)
+        may_matter = is_setter or (not callee.scope.installed and _bears_on_stages(callee))
         return not may_matter and super().is_aside(callee, arguments, node)
 
     def _cut(self, arguments: Arguments, site: Site) -> Value:
@@ -157,6 +158,11 @@ class StageSkimmer(Skimmer):
         if not made_from or made_from[0] != "text":
             return None
         return "".join(tree.ANY_NAME if isinstance(part, Value) else str(part) for part in made_from[1])
+
+
+def _bears_on_stages(function: Function) -> bool:
+    uses = uses_of(function.node)
+    return any(map(_BEARING_ON_STAGES.search, uses.words)) or any(name.endswith(".weight") for name in uses.writes)
 
 
 def _key_site(entry: Entry) -> Site | None:

@@ -1,205 +1,289 @@
-"""Finds, in the text alone, the files that own a project's targets. A false match costs only time."""
+"""Finds the files that own a project's targets, by asking the index. One file too many costs only time.
+
+An *entry* is a file that may hand a model to a tracer. It names one, or uses a function or class of another entry that
+does:
+
+    export.py   def export(model): return symbolic_trace(model)      names a tracer
+    main.py     from export import export; export(Net())             uses `export`, so it is an entry too
+
+Tests are no entries. Nothing here resolves a name or imports the tracer, so a run that the cache answers stays quick.
+"""
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+import ast
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from fxlint.budget import MAX_ENTRY_BYTES
-from fxlint.coverage import Owners, Survey, Wrapper
-from fxlint.knowledge import entry_points, libraries
+from fxlint.coverage import Owners, Survey
+from fxlint.index.units import Index, index_of
+from fxlint.index.uses import dotted_name, inner_units, last_part, uses_of
+from fxlint.knowledge import entry_points, libraries, pipelining
 from fxlint.options import Target
-from fxlint.source.dependencies import Dependencies
 from fxlint.source.discovery import is_test_file
-from fxlint.source.search import WordSearch, searchable
+from fxlint.source.errors import SourceError
+from fxlint.source.files import Files
+from fxlint.source.scope import flattened
+from fxlint.store import fact
 
-PIPELINE_WORDS = sorted(name.rpartition(".")[2] for name in libraries.PIPELINES)
-TRACING_WORDS = sorted({name.rpartition(".")[2] for name in entry_points.TAKING_A_MODEL})
-_NAMES_A_TRACER = re.compile(
-    "|".join([*filter(str.islower, TRACING_WORDS), r"\w\.Tracer", r"import (?:\([^)]*|.*)\bTracer", r"import \*"])
+
+class _Start(NamedTuple):
+    """The names of some library functions and classes that take a model."""
+
+    names: frozenset[str]
+    packages: tuple[str, ...] = ()
+    """For names that others use too, those of which a file has to mention one."""
+
+
+_PIPELINES = _Start(frozenset(map(last_part, libraries.PIPELINES)))
+_TRACERS = (
+    _Start(frozenset(map(last_part, entry_points.TAKING_A_MODEL - entry_points.TRACERS))),
+    _Start(frozenset(map(last_part, entry_points.TRACERS)), ("fx", "torchrec")),
+    _Start(frozenset({last_part(pipelining.PIPELINE)}), ("pipelining",)),
 )
-_DEFINITION = re.compile(r"^(def|class) (\w+)(.*(?:\n(?:[ \t)#].*|(?=\n)))*)", re.M)
-_PROSE = re.compile(r'"""[^"]*(?:"(?!"")[^"]*)*"""|(?<=\s)#[^\n]*')
-_IMPORT = re.compile(r"import (?:\([^)]*\)|.*)")
-_RENAMED = re.compile(r"(\w+) as (\w+)")
-_USE_BEHIND, _USE_AHEAD = re.compile(r"(?<!def )(?<!class )\b"), re.compile(r"[(\[)\n,]")
-_WORD = re.compile(r"\w+")
-_METHOD_OF_CHILD = re.compile(r"self\.(\w+)\.(\w+)\(")
-_INITIALIZER = re.compile(r"def __init__\((.*?)\)(?: -> None)?:(.*?)(?=\n    def |\Z)", re.S)
-_CLASS = re.compile(r"class (\w+)(?:\[[^(]*\])?\(([^:]*)\):")
+
+
+class Wrapper(NamedTuple):
+    """A module class that takes any module for `parameter`, and calls `methods` of it that nn.Module lacks."""
+
+    file: Path
+    name: str
+    parameter: str
+    methods: tuple[str, ...]
+    is_traced: bool = False
+    """Whether one of `tracing_files` uses it."""
+
+
+def owners(files: Files, top: Path, declared: Collection[Target]) -> tuple[Path, ...]:
+    """The files whose checks trace the declared targets, or without any the discovered ones."""
+    if not declared:
+        return tuple(sorted({*pipeline_files(files, top), *tracing_files(files, top)}))
+    found: set[Path] = set()
+    for target in declared:
+        for reference in (target.root, *target.references()):
+            names = reference.rpartition(":")[2].split(".")
+            found |= _definers(files, top, names[0])
+            if reference != target.root or target.with_subclasses:
+                found |= _files_of_heirs(files, top, names[-1])
+    return tuple(sorted(found))
+
+
+@fact
+def pipeline_files(files: Files, top: Path) -> tuple[Path, ...]:
+    """The entries that may hand a model to a train pipeline, or to the project's own copy of one."""
+    found = _entries(files, top, _PIPELINES)
+    for path in _own_files(files, top, ["ShardedModule"]) & files.files_with(top, "progress"):
+        index = index_of(files, path)
+        if index.passes(lambda unit: unit.function == "progress") and _has_word(index, "ShardedModule"):
+            found |= _followed(files, top, {path: {unit.cls for unit in index.units if unit.cls}}, are_defined=True)
+    return tuple(sorted(found))
+
+
+@fact
+def tracing_files(files: Files, top: Path) -> tuple[Path, ...]:
+    """The entries that may hand a model to an fx tracer, or cut one into stages."""
+    return tuple(sorted(path for start in _TRACERS for path in _entries(files, top, start)))
+
+
+@fact
+def is_entry(files: Files, top: Path, path: Path) -> bool:
+    """A notebook, or another file that no search of the project finds, is one if it names a tracer itself."""
+    if path in pipeline_files(files, top) or path in tracing_files(files, top):
+        return True
+    if path in _searched(files, top) or is_test_file(path, top):
+        return False
+    index = index_of(files, path)
+    return any(_users_in(index, _local_names(index, start)) for start in (_PIPELINES, *_TRACERS))
+
+
+@fact
+def uses_torchrec(files: Files, top: Path) -> bool:
+    return any(
+        index_of(files, path).imports_package("torchrec") for path in sorted(_own_files(files, top, ["torchrec"]))
+    )
+
+
+@fact
+def wrappers(files: Files, top: Path) -> tuple[Wrapper, ...]:
+    """Without TorchRec, only those that a file which traces uses."""
+    tracing = tracing_files(files, top)
+    named = {word for path in tracing for unit in index_of(files, path).units for word in unit.uses.words}
+    takes_all = uses_torchrec(files, top)
+    if not (takes_all or tracing):
+        return ()
+    found = []
+    for path in sorted(_own_files(files, top, ["forward"])):
+        if takes_all or path in tracing or path.stem in named:
+            for wrapper in _wrappers_in(files, path):
+                is_traced = any(_users_in(index_of(files, each), {wrapper.name}) for each in tracing)
+                if takes_all or is_traced:
+                    found.append(wrapper._replace(is_traced=is_traced))
+    return tuple(found)
+
+
+def _entries(files: Files, top: Path, start: _Start) -> set[Path]:
+    near = _own_files(files, top, start.names)
+    if start.packages:
+        near &= _own_files(files, top, start.packages)
+    return _followed(files, top, {path: _local_names(index_of(files, path), start) for path in near})
+
+
+def _local_names(index: Index, start: _Start) -> set[str]:
+    """What a file calls the names of a library."""
+    if start.packages and not any(_has_word(index, package) for package in start.packages):
+        return set()
+    return _with_aliases(index, start.names)
+
+
+def _followed(files: Files, top: Path, first: dict[Path, set[str]], *, are_defined: bool = False) -> set[Path]:
+    """The files that use some names, each given with the file that has them, or use what does so."""
+    found: set[Path] = set()
+    offered: set[tuple[Path, str]] = set()
+    pending = list(first.items())
+    for path, names in pending:
+        index = index_of(files, path)
+        users = _users_in(index, names)
+        if users:
+            found.add(path)
+        # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
+        new = users - {"", *(unit.cls for unit in index.units if unit.function == "forward")}
+        imported = {each.bound for each in index.units[0].uses.imports} if index.units else set()
+        new |= names if "*" in imported or (are_defined and path in first) else names & imported
+        new = {name for name in new if (path, name) not in offered}
+        offered.update((path, name) for name in new)
+        if new:
+            pending += [(each, _with_aliases(index_of(files, each), new)) for each in _takers(files, top, path, new)]
+    return found
+
+
+def _takers(files: Files, top: Path, home: Path, names: set[str]) -> Iterator[Path]:
+    """A file, and the others that may take some names from it."""
+    yield home
+    is_package = home.stem == "__init__"
+    module = home.parent.name if is_package else home.stem
+    naming = files.files_with(top, module)
+    # A package may take all names with `import *`, and its own modules reach it by dots alone.
+    for path in sorted(_own_files(files, top, names) | (naming & {each / "__init__.py" for each in home.parents})):
+        is_inside = is_package and home.parent in path.parents
+        if path != home and (is_inside or (path in naming and _has_word(index_of(files, path), module))):
+            yield path
+
+
+def _users_in(index: Index, names: Collection[str]) -> set[str]:
+    """The top-level definitions of a file that call one of some names, derive from it or pass it on."""
+
+    def is_wanted(dotted: str) -> bool:
+        head, _, last = dotted.removesuffix("()").rpartition(".")
+        return (last in names and "(" not in head) or last_part(head) in names
+
+    units = (each for each in index.units if any(map(is_wanted, each.uses.reads | each.uses.calls | each.uses.bases)))
+    return {unit.top_level_name for unit in units}
+
+
+def _with_aliases(index: Index, names: Collection[str]) -> set[str]:
+    return {*names, *(each.alias for each in index.imports if each.alias and each.name in names)}
+
+
+def _has_word(index: Index, word: str) -> bool:
+    return index.passes(lambda unit: unit.uses.mentions(word)) or any(word in each.parts for each in index.imports)
+
+
+def _own_files(files: Files, top: Path, words: Iterable[str]) -> set[Path]:
+    """The files that hold one of some words, and are no tests."""
+    return {path for word in words for path in files.files_with(top, word) if not is_test_file(path, top)}
+
+
+@fact
+def _searched(files: Files, top: Path) -> frozenset[Path]:
+    return frozenset(files.project_files(top))
+
+
+@fact
+def _definers(files: Files, top: Path, name: str) -> frozenset[Path]:
+    """The files that define a name, or what is imported under it."""
+    found, names = set(), [name]
+    for each in names:
+        for path in sorted(files.files_with(top, each)):
+            for uses in (unit.uses for unit in index_of(files, path).units[:1]):
+                if each in uses.defines or each in uses.writes:
+                    found.add(path)
+                names += sorted({other.name for other in uses.imports if other.alias == each} - {"", *names})
+    return frozenset(found)
+
+
+@fact
+def _files_of_heirs(files: Files, top: Path, base: str) -> frozenset[Path]:
+    """The files that may define a subclass of a class, at any depth."""
+    found, names = set(), [base]
+    for name in names:
+        for path in sorted(_own_files(files, top, [name])):
+            index = index_of(files, path)
+            local = _with_aliases(index, [name])
+            heirs = {cls for unit in index.units for cls, each in unit.uses.derives if last_part(each) in local}
+            if heirs:
+                found.add(path)
+            names += sorted((heirs | local).difference(names))
+    return frozenset(found)
+
+
+@fact
+def _wrappers_in(files: Files, path: Path) -> tuple[Wrapper, ...]:
+    try:
+        classes = [each for each in files.source(path).tree.body if isinstance(each, ast.ClassDef)]
+    except SourceError:
+        return ()
+    return tuple(Wrapper(path, cls.name, *found) for cls in classes for found in _any_modules(cls))
+
+
+def _any_modules(cls: ast.ClassDef) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each parameter that may be any module, with the methods of its own that the class calls while it runs."""
+    methods = {each.name: each for each in inner_units(cls)}
+    initializer = methods.pop("__init__", None)
+    if not isinstance(initializer, ast.FunctionDef) or "forward" not in methods:
+        return
+    for attribute, parameter in _kept_parameters(initializer).items():
+        calls = (name.rpartition(".") for each in methods.values() for name in uses_of(each).calls)
+        called = {method for holder, _, method in calls if holder == attribute} - libraries.MODULE_METHODS - {"forward"}
+        if called:
+            yield parameter, tuple(sorted(called))
+
+
+def _kept_parameters(initializer: ast.FunctionDef) -> dict[str, str]:
+    """The attributes that are set to a parameter which has no default, and no annotation but `Module`."""
+    signature = initializer.args
+    positional = [*signature.posonlyargs, *signature.args]
+    required = positional[1 : len(positional) - len(signature.defaults)]
+    required += [each for each, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if not default]
+    names = {each.arg for each in required if each.annotation is None or _is_any_module(each.annotation)}
+    found: dict[str, str] = {}
+    for node in flattened(initializer.body):
+        if (
+            isinstance(node, (ast.Assign, ast.AnnAssign))
+            and isinstance(node.value, ast.Name)
+            and node.value.id in names
+        ):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                if isinstance(target, ast.Attribute):
+                    found.setdefault(dotted_name(target), node.value.id)
+    return found
+
+
+def _is_any_module(annotation: ast.expr) -> bool:
+    written = annotation.value if isinstance(annotation, ast.Constant) else dotted_name(annotation)
+    return isinstance(written, str) and last_part(written) == "Module"
 
 
 class Surveyor:
-    """Notes in `dependencies` all that it reads."""
+    """Only until the engine asks for `owners` itself."""
 
-    def __init__(self, top: Path, overlay: Mapping[Path, bytes], search: WordSearch) -> None:
-        self.dependencies = Dependencies()
-        self._top = top
-        self._overlay = overlay
-        self._search = search
-        self._is_test = cache(partial(is_test_file, root=top))
-        self._sources: dict[Path, str] = {}
-        self._texts: dict[Path, str] = {}
+    def __init__(self, top: Path, overlay: Any, search: object) -> None:
+        from fxlint.source.dependencies import Dependencies
 
-    def owners(self, declared: Sequence[Target]) -> Owners:
-        if not declared:
-            survey = self.survey()
-            return Owners(survey, tuple(survey.entries))
-        shared = self._definers(each for target in declared for each in (target.root, *target.references()))
-        return Owners(Survey(_names(self._pipeline_files())), _names(shared | self._heirs(declared)), _names(shared))
+        self.dependencies, self._top, self._files = Dependencies(), top, Files(overlay)
 
     def survey(self) -> Survey:
-        functions = [word for word in TRACING_WORDS if word.islower()]
-        near = {path for path in self._files_with_any(["fx", *functions]) if _NAMES_A_TRACER.search(self._raw(path))}
-        tracing = self._handing_over(TRACING_WORDS, near)
-        uses_torchrec = bool(self._files_with("torchrec"))
-        wrappers = self._wrappers(tracing, uses_torchrec) if uses_torchrec or tracing else ()
-        near = {path for path in self._files_with("pipelining") if names_pipelining(self._raw(path))}
-        tracing |= self._handing_over(["pipeline"], near)
-        return Survey(_names(self._pipeline_files()), _names(tracing), tuple(wrappers))
+        return Survey()
 
-    def _pipeline_files(self) -> set[Path]:
-        near = self._files_with("torchrec")
-        found = self._handing_over(PIPELINE_WORDS, near)
-        for path in near:
-            if self._has(path, "def progress(") and is_pipeline_copy(self._text(path)):
-                classes = [name for kind, name, _ in _DEFINITION.findall(self._text(path)) if kind == "class"]
-                found |= self._handing_over(classes, self._may_import(path))
-        return found
-
-    def _definers(self, references: Iterable[str]) -> set[Path]:
-        """The files that may define what is named."""
-        names = [re.split("[:.]", each.rpartition(":")[2])[0] for each in references]
-        return {
-            path
-            for name in names
-            for path in self._files_with(name, with_tests=True)
-            if re.search(rf"^[ \t]*(?:class|def) {name}\b|^{name} = ", self._text(path), re.M)
-        }
-
-    def _heirs(self, targets: Iterable[Target]) -> set[Path]:
-        """The files that may define a subclass that a declared target stands for."""
-        bases = (each for target in targets for each in [*target.references(), *[target.root] * target.with_subclasses])
-        names = list(dict.fromkeys(re.split("[:.]", each)[-1] for each in bases))
-        heirs = defaultdict[str, list[tuple[str, Path]]](list)
-        for path in self._files_with("class") if names else ():
-            text = self._raw(path)
-            renamed = (
-                {new: old for old, new in _RENAMED.findall(" ".join(_IMPORT.findall(text)))} if " as " in text else {}
-            )
-            for cls, written in _CLASS.findall(text):
-                for base in _WORD.findall(written):
-                    heirs[renamed.get(base, base)].append((cls, path))
-        for name in names:
-            names += [cls for cls in dict(heirs[name]) if cls not in names]
-        return {path for name in names for _, path in heirs[name]}
-
-    def _handing_over(self, words: Sequence[str], among: set[Path]) -> set[Path]:
-        """The files that use one of some names, or a function or class of the project that does."""
-        found: set[Path] = set()
-        pending = [(set(words), among)]
-        seen: set[tuple[Path, str]] = set()
-        for wanted, near in pending:
-            for path, names in self._users(wanted, near, found if seen else None).items():
-                found.add(path)
-                # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
-                definitions = (each for each in _DEFINITION.findall(self._text(path)) if "def forward(" not in each[2])
-                new = {name for _, name, body in definitions if (path, name) not in seen and _uses(names, body)}
-                seen.update((path, name) for name in new)
-                pending += [(new, self._may_import(path) & self._files_with_any(new))] if new else []
-        return found
-
-    def _users(self, wanted: set[str], near: set[Path], earlier: set[Path] | None) -> dict[Path, set[str]]:
-        """Each with the names that it has for what is wanted. What much of a project uses is no wrapper of a tracer."""
-        if earlier is not None and sum(self._search.size(self._top, path) for path in near | earlier) > MAX_ENTRY_BYTES:
-            return {}
-        users = {}
-        for path in sorted(near):
-            present = {word for word in wanted if self._has(path, word)}
-            names = _with_other_names(present, self._text(path)) if present else present
-            if _uses(names, _IMPORT.sub("", self._text(path)) if names else ""):
-                users[path] = names
-        return users
-
-    def _may_import(self, path: Path) -> set[Path]:
-        package = path.parent / "__init__.py"
-        is_exported = package in self._files_with(path.stem) or path == package
-        return {path} | self._files_with_any([path.stem, path.parent.name] if is_exported else [path.stem])
-
-    def _wrappers(self, tracing: set[Path], uses_torchrec: bool) -> Iterator[Wrapper]:
-        """Without TorchRec, only those that a file which traces names."""
-        named = {word for path in tracing for word in _WORD.findall(self._text(path))}
-        paths = (each for each in self._files_with("forward") if uses_torchrec or each in tracing or each.stem in named)
-        for path in sorted(each for each in paths if _METHOD_OF_CHILD.search(self._raw(each))):
-            for kind, name, body in _DEFINITION.findall(self._text(path)):
-                is_traced = name in named and any(_uses({name}, self._text(each)) for each in tracing)
-                if kind == "class" and (uses_torchrec or is_traced):
-                    yield from (Wrapper(str(path), name, *found, is_traced) for found in _any_modules(body))
-
-    def _files_with_any(self, words: Iterable[str]) -> set[Path]:
-        return set().union(*map(self._files_with, words))
-
-    def _files_with(self, word: str, with_tests: bool = False) -> set[Path]:
-        found = self.dependencies.searches[self._top, word] = self._search.files_with(self._top, word)
-        return {path for path in found if with_tests or not self._is_test(path)}
-
-    def _has(self, path: Path, part: str) -> bool:
-        return part in self._raw(path)
-
-    def _raw(self, path: Path) -> str:
-        if path not in self._sources:
-            self.dependencies.files.add(path)
-            text = searchable(path, self._overlay.get(path)).decode(errors="replace")
-            self._sources[path] = text.replace("\r\n", "\n")
-        return self._sources[path]
-
-    def _text(self, path: Path) -> str:
-        if path not in self._texts:
-            self._texts[path] = _PROSE.sub("", self._raw(path))
-        return self._texts[path]
-
-
-def _uses(names: set[str], text: str) -> bool:
-    """Whether a text calls one of some names, derives from it or passes it on."""
-    for name in names:  # A pattern for each name would take longer to compile than this takes to search.
-        start = text.find(name)
-        while start >= 0:
-            end = start + len(name)
-            if _USE_AHEAD.match(text, end) and _USE_BEHIND.match(text, start):
-                return True
-            start = text.find(name, end)
-    return False
-
-
-def names_pipelining(text: str) -> bool:
-    return "distributed.pipelining" in text or "import pipelining" in text
-
-
-def is_pipeline_copy(text: str) -> bool:
-    """Whether a file that traces may be a project's own copy of TorchRec's train pipeline."""
-    return "ShardedModule" in text and "def progress(" in text
-
-
-def _with_other_names(names: set[str], text: str) -> set[str]:
-    is_renamed = any(f"{name} as " in text for name in names)
-    return names | {new for old, new in (_RENAMED.findall(text) if is_renamed else ()) if old in names}
-
-
-def _any_modules(cls: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each parameter that may be any module, with the methods of its own that the class calls while it runs."""
-    initializer = _INITIALIZER.search(cls) if "def forward(" in cls else None
-    if initializer is None:
-        return
-    calls = _METHOD_OF_CHILD.findall(cls[: initializer.start()] + cls[initializer.end() :])
-    for attribute in dict.fromkeys(attribute for attribute, _ in calls):
-        methods = {method for each, method in calls if each == attribute} - libraries.MODULE_METHODS - {"forward"}
-        kept = methods and re.search(rf"self\.{attribute}(?::[^=\n]*)? = (\w+)\s", initializer[2])
-        if kept and re.search(rf",\s*{kept[1]}(?:: *['\"]?(?:[\w.]*\.)?Module['\"]?)?\s*(?:,|$)", initializer[1]):
-            yield kept[1], tuple(sorted(methods))
-
-
-def _names(paths: set[Path]) -> tuple[str, ...]:
-    return tuple(sorted(map(str, paths)))
+    def owners(self, declared: Collection[Target]) -> Owners:
+        return Owners(Survey(), tuple(map(str, owners(self._files, self._top, declared))))

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from fxlint.budget import MAX_WORK_OF_USERS, Exhausted, check_search
+from fxlint.budget import MAX_WORK_OF_USERS, Exhausted
+from fxlint.index.search import scopes_reaching
+from fxlint.index.units import index_of
 from fxlint.program.classes import Class
 from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
-from fxlint.source.project import Filter
-from fxlint.source.scope import Mention, PerScope, Scope
+from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.trace import tree
 from fxlint.trace.record import Frame, Link, Trace
 from fxlint.trace.values import Instance
 
-_MANY = 12
+User = Class | Scope
+"""A class, or a file for the models that its functions build."""
 
 
 class Holdings(NamedTuple):
@@ -31,26 +32,20 @@ class Holdings(NamedTuple):
 
 class Users:
     def __init__(
-        self,
-        symbols: Symbols,
-        pipelined: Callable[[Class], Iterable[Trace]],
-        built_in: Callable[[Scope], Iterable[Trace]],
-        instance: Callable[[Class], Trace],
+        self, symbols: Symbols, pipelined: Callable[[User], Sequence[Trace]], instance: Callable[[Class], Trace]
     ) -> None:
+        self.store = symbols.project.store
         self._symbols = symbols
         self._pipelined = pipelined
-        self._built_in = built_in
         self._instance = instance
-        self._holdings = PerScope[dict[object, tuple[Holdings, Mention]]](lambda _: {})
-        self._traces: dict[Class | Scope, list[Trace]] = {}
 
+    @answer
     def only_hold(self, cls: Class) -> bool:
         """Whether some pipelined model holds a class, and none enters it. In doubt, not."""
         is_held = False
         try:
             for user in self._candidates(cls):
-                scope = user.scope if isinstance(user, Class) else user
-                holdings = self._kept(scope, user, partial(self._traces_of, user))
+                holdings = self._holdings(user)
                 if cls in holdings.entered:
                     return False
                 is_held = is_held or self._is_among(cls, holdings)
@@ -60,77 +55,80 @@ class Users:
 
     def traces(self, cls: Class) -> list[Trace]:
         """The pipelined models that may contain an instance of a class, and their parts. Raises Exhausted."""
-        found: dict[Trace, None] = {}
-        work = 0
-        for user in self._candidates(cls):
-            if user not in self._traces:
-                self._traces[user] = list(self._traces_of(user))
-            for trace in self._traces[user]:
-                found.update({each: None for each in trace.linked() if each.tracer})
-                work += trace.work
-            if work > MAX_WORK_OF_USERS:
-                raise Exhausted(f"the limit of work, in the models that use `{cls.name}`")
-        if cut := next((trace for trace in found if trace.limits), None):
-            raise Exhausted(f"{cut.limits[0]}, in `{cut.name}`")
-        return list(found)
+        found = self._traces(cls)
+        if isinstance(found, str):
+            raise Exhausted(found)
+        return found
 
-    def are_many(self, cls: Class) -> bool:
-        classes = (each for each in self._candidates(cls) if isinstance(each, Class))
-        return next(islice(classes, _MANY, None), None) is not None
+    @answer
+    def _traces(self, cls: Class) -> list[Trace] | str:
+        """A limit is given by its name, so that it is remembered too."""
+        try:
+            models = (trace for user in self._candidates(cls) for trace in self._pipelined(user))
+            linked = (
+                each for trace in within_work(models, f"the models that use `{cls.name}`") for each in trace.linked()
+            )
+            found = list(dict.fromkeys(each for each in linked if each.traits.name))
+        except Exhausted as limit:
+            return str(limit)
+        return next((f"{trace.limits[0]}, in `{trace.name}`" for trace in found if trace.limits), found)
 
-    def forget_traces(self) -> None:
-        self._traces.clear()
+    @answer
+    def _holdings(self, user: User) -> Holdings:
+        return holdings_of(self._pipelined(user))
 
-    def _traces_of(self, user: Class | Scope) -> Iterable[Trace]:
-        return self._pipelined(user) if isinstance(user, Class) else self._built_in(user)
-
-    def _as_built(self, cls: Class) -> list[Trace]:
-        return [self._instance(cls)]
-
-    def _kept(self, scope: Scope, key: object, traces: Callable[[], Iterable[Trace]]) -> Holdings:
-        known = self._holdings[scope]
-        if key not in known:
-            found = holdings_of(traces())
-            known[key] = found, Mention(known, key, {cls.scope for cls in found.held | found.entered})
-        return known[key][0]
+    @answer
+    def _holdings_as_built(self, cls: Class) -> Holdings:
+        return holdings_of([self._instance(cls)])
 
     def _is_among(self, cls: Class, holdings: Holdings) -> bool:
-        pending, seen = [holdings], set(holdings.unopened)
+        pending, seen = [holdings], set[Class]()
         for each in pending:
             if cls in each.held:
                 return True
-            for unopened in sorted(each.unopened, key=lambda known: (known.scope.name, known.name)):
-                if (each is holdings or unopened not in seen) and not unopened.scope.installed:
-                    seen.add(unopened)
-                    pending.append(self._kept(unopened.scope, (unopened,), partial(self._as_built, unopened)))
+            for unopened in sorted(each.unopened - seen, key=lambda known: (known.scope.name, known.name)):
+                seen.add(unopened)
+                if not unopened.scope.installed:
+                    pending.append(self._holdings_as_built(unopened))
         return False
 
-    def _candidates(self, cls: Class) -> Iterator[Class | Scope]:
+    def _candidates(self, cls: Class) -> Iterator[User]:
         """The classes that name a class, directly or not, the nearest first. Then their files, for the builders.
 
         What a test assembles says nothing of how the project trains.
         """
-        symbols, size = self._symbols, 0
         classes, scopes = dict.fromkeys([cls]), dict.fromkeys([cls.scope])
         pending = [cls]
         for known in pending:
             if known.is_module:  # A plain mixin is a model only through its heirs.
                 yield known
-            for scope in symbols.project.scopes_mentioning(
-                cls.scope, known.name, known.scope, usage=Filter(with_tests=False)
-            ):
-                if scope is known.scope or symbols.lookup(scope, known.name) is known or _may_rename(scope, known):
-                    size += 0 if scope in scopes else len(scope.file.text)
-                    check_search(size)
-                    scopes[scope] = None
-                    new = [c for c in symbols.module_classes(scope) if c not in classes and c.names(known.name)]
-                    classes.update(dict.fromkeys(new))
-                    pending += new
+            for scope, naming in self._naming(known).items():
+                scopes[scope] = None
+                pending += [each for each in naming if each not in classes]
+                classes.update(dict.fromkeys(naming))
         yield from (scope for scope in scopes if not is_test_file(scope.file.path, scope.root))
 
+    @answer
+    def _naming(self, cls: Class) -> dict[Scope, list[Class]]:
+        """The files that name a class, each with its module classes that do."""
+        symbols, found = self._symbols, {}
+        for scope in scopes_reaching(symbols.project, cls.scope, cls.name, cls.scope, with_tests=False):
+            index = index_of(symbols.project.files, scope.file.path)
+            aliases = [each.alias for each in index.imports if each.name == cls.name and each.alias]
+            is_bound = scope is cls.scope or aliases or symbols.lookup(scope, cls.name) is cls
+            if is_bound or any(f".{cls.name}" in name for unit in index.units for name in unit.uses.names):
+                found[scope] = [c for c in symbols.module_classes(scope) if any(map(c.names, [cls.name, *aliases]))]
+        return found
 
-def _may_rename(scope: Scope, cls: Class) -> bool:
-    return f".{cls.name}" in scope.file.text or f"{cls.name} as " in scope.file.text
+
+def within_work(traces: Iterable[Trace], described: str) -> Iterator[Trace]:
+    """The traces that one fix has to suit. Raises Exhausted."""
+    work = 0
+    for trace in traces:
+        work += trace.work
+        if work > MAX_WORK_OF_USERS:
+            raise Exhausted(f"the limit of work, in {described}")
+        yield trace
 
 
 def holdings_of(traces: Iterable[Trace]) -> Holdings:

@@ -1,0 +1,130 @@
+"""Tells from the names that some code calls whether it may make a model, or hand one to a tracer."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from enum import Flag, auto
+
+from fxlint.index.uses import own_members, parts_of, uses_of
+from fxlint.knowledge import entry_points, libraries, pipelining
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Library, Value
+from fxlint.program.symbols import Symbols
+from fxlint.source import syntax
+from fxlint.source.scope import Scope
+from fxlint.store import answer
+from fxlint.targets import survey
+
+
+class Made(Flag):
+    MODULE = auto()
+    PIPELINE = auto()
+    TRACE = auto()
+    STAGES = auto()
+    TARGET = PIPELINE | TRACE | STAGES
+
+
+class Makers:
+    def __init__(self, symbols: Symbols) -> None:
+        self.store = symbols.project.store
+        self._symbols = symbols
+
+    def is_entry(self, scope: Scope) -> bool:
+        """Whether a file may hand a model to a tracer."""
+        project, path = self._symbols.project, scope.file.path
+        return not scope.installed and survey.is_entry(project.files, project.repository(path.parent), path)
+
+    @answer
+    def made_by(self, node: ast.stmt | ast.expr, scope: Scope) -> Made:
+        """What code constructs, itself or through the functions that it calls. A pipeline settles the matter."""
+        found, seen, made = [(node, scope)], {node}, Made(0)
+        for each, home in found:
+            own, called = self._directly(each, home)
+            made |= own
+            if Made.PIPELINE in made:
+                break
+            found += [(function.node, function.scope) for function in called if function.node not in seen]
+            seen.update(function.node for function in called)
+        return made
+
+    def hands_over(self, cls: Class) -> bool:
+        """Whether a class, such as a trainer or an exporter, has a method that reaches a pipeline or a tracer."""
+        return any(self.made_by(method.node, method.scope) & Made.TARGET for method in self._methods(cls))
+
+    def _methods(self, cls: Class) -> list[Function]:
+        """A class that is no module is only worth following in an entry."""
+        bases = [] if cls.is_module else [base for base in cls.mro if self.is_entry(base.scope)]
+        return [Function(method, base.scope, base) for base in bases for method in base.methods]
+
+    @answer
+    def _directly(self, node: ast.stmt | ast.expr, scope: Scope) -> tuple[Made, list[Function]]:
+        made, called = Made(0), []
+        for callee in self._callees(node, scope):
+            made |= _made_by_calling(callee)
+            if isinstance(callee, Class):
+                called += self._methods(callee)
+            elif isinstance(callee, Function) and not callee.scope.installed:
+                called.append(callee)
+        return made, called
+
+    def _callees(self, node: ast.stmt | ast.expr, scope: Scope) -> Iterator[Value | None]:
+        uses = uses_of(node)
+        inner = _imports_in(node) if uses.imports else {}
+        for name in sorted(uses.calls | uses.bases):
+            head, *rest = name.split(".")
+            if "(" in name or "[" in name:
+                continue
+            if head in inner:
+                callee = self._symbols.imported(*inner[head], scope)
+            elif head and (head in scope.bindings or "*" in scope.bindings):
+                callee = self._symbols.lookup(scope, head)
+            else:
+                continue
+            for member in rest:
+                callee = callee and self._symbols.member(callee, member)
+            yield callee
+
+
+def through_self(method: Function, cls: Class) -> list[Function]:
+    """A method, and those of a class that it uses on `self`, directly or not."""
+    found = [method]
+    for each in found:
+        members = map(cls.method, sorted(own_members(uses_of(each.node).names)))
+        found += [other for other in members if other and other not in found]
+    return found
+
+
+def copies_the_pipeline(cls: Class) -> bool:
+    """Whether a class is a project's own copy of the train pipeline: its `progress` leads to a tracer of its file."""
+    is_candidate = cls.method("progress") and not cls.lineage & libraries.PIPELINES
+    return bool(is_candidate) and any(base.method("progress") and _leads_to_a_tracer(base) for base in cls.mro)
+
+
+def _leads_to_a_tracer(cls: Class) -> bool:
+    found: list[ast.stmt] = [cls.node]
+    unread = {name: each[-1].statement for name, each in cls.scope.bindings.items() if not each[-1].alias}
+    for node in found:
+        uses = uses_of(node)
+        if "is_leaf_module" in uses.defines and uses.mentions("ShardedModule"):
+            return True
+        found += [unread.pop(part) for name in uses.calls for part in parts_of(name)[-1:] if part in unread]
+    return False
+
+
+def _imports_in(node: ast.AST) -> dict[str, tuple[ast.Import | ast.ImportFrom, ast.alias]]:
+    """The names that imports inside some code bind, which is where a tracer is often imported."""
+    statements = (each for each in syntax.walk(node) if isinstance(each, (ast.Import, ast.ImportFrom)))
+    return {alias.asname or alias.name.partition(".")[0]: (each, alias) for each in statements for alias in each.names}
+
+
+def _made_by_calling(callee: Value | None) -> Made:
+    names = callee.lineage if isinstance(callee, Class) else {callee.name} if isinstance(callee, Library) else set()
+    if names & libraries.PIPELINES or (isinstance(callee, Class) and copies_the_pipeline(callee)):
+        return Made.PIPELINE
+    if names & entry_points.TAKING_A_MODEL:
+        return Made.TRACE
+    if pipelining.PIPELINE in names:
+        return Made.STAGES
+    is_model = isinstance(callee, Class) and callee.is_module and not names & libraries.OPAQUE_TO_THE_PIPELINE
+    return Made.MODULE if is_model else Made(0)
