@@ -25,7 +25,6 @@ from fxlint.targets.skimmer import Skimmer
 from fxlint.targets.staging import StageSkimmer
 from fxlint.trace import tree
 from fxlint.trace.record import PipelineBuilt, Site, Trace
-from fxlint.trace.record import Target as Old
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Const, Module, leaves
 from fxlint.tracer import hierarchy
@@ -95,8 +94,7 @@ class Builders:
                 assert isinstance(root, Module)
                 m.given_tracer, m.precision = model.tracer, model.tracer.precision
                 m.concrete_args, m.custom_forward = model.concrete_args, model.custom_forward
-                old = Old(target.name, m.concrete_args, target.runs_graph, target.traces_each_mode, m.custom_forward)
-                m.target = None if target.provenance is Provenance.GUESSED else old
+                m.target = None if target.provenance is Provenance.GUESSED else target
                 m.sharing, m.limits, m.staging = _sharing_for(model, sharing), [], model.staging
                 m.conditions.renew()
                 output = m.trace(root)

@@ -17,7 +17,6 @@ from fxlint.program.hints import read_hint
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
 from fxlint.targets import records
-from fxlint.trace.record import Target as Old
 from fxlint.trace.record import Trace
 from fxlint.trace.staging import SplitPoint, Staging
 from fxlint.trace.values import NONE, Arguments, Collection, Const, Entry, Module, options
@@ -98,15 +97,13 @@ class Declared:
             return m.finished(root, m.trace(root), name=variant.name)
 
         m = self._summaries.machine(scope, tracer)
-        m.is_outermost = True
+        m.is_outermost, m.target = True, target
         if target.apply_jit or tracer.traits.exports:
             m.sharing = NO_SHARING
         if tracer.traits.exports:
             m.staging = _staging(target)
-        m.concrete_args = None
         if tracer.traits.takes_concrete_args:
             m.concrete_args = {name: None if given is ... else _literal(given) for name, given in target.concrete_args}
-        m.target = Old(target.name, m.concrete_args, target.runs_graph)
         return m.settled(attempt)
 
     def _resolve(self, declared: Target, reference: str) -> Named:

@@ -42,7 +42,7 @@ _TRACER_METHODS = ("trace", "is_leaf_module")
 
 
 class Skimmer(SummarisingInterpreter):
-    """Finds targets by running a builder. It skips the calls that neither make nor take a module, such as data loading."""
+    """Finds targets by running a builder, without the calls that neither make nor take a module."""
 
     def __init__(self, summaries: Summaries, makers: Makers, scope: Scope) -> None:
         super().__init__(summaries, scope, TORCHREC)
