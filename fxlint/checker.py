@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fxlint.coverage import Coverage, Survey
+from fxlint.coverage import Coverage
 from fxlint.errors import UsageError
 from fxlint.examining import Examiner
 from fxlint.findings import Defect, Finding, LookupVerdict, Verdict, merge_findings
-from fxlint.options import AnalysisOptions, Definition
+from fxlint.options import AnalysisOptions, Definition, Target
 from fxlint.planning import Candidate, plan_for_all
 from fxlint.rule import Rule
 from fxlint.source.file import SourceFile
@@ -21,12 +20,12 @@ from fxlint.source.limits import on_deep_stack
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope
 from fxlint.store import answer
+from fxlint.targets import survey
 from fxlint.targets.models import Models
+from fxlint.targets.needed_files import files_to_check
+from fxlint.targets.proposals import proposals
+from fxlint.targets.uses import uses_of
 from fxlint.trace.record import Trace
-
-if TYPE_CHECKING:
-    from fxlint.targets.proposals import Proposal
-    from fxlint.targets.uses import Use
 
 
 @dataclass
@@ -45,15 +44,23 @@ class FileResult:
 
 
 class Checker:
-    """Its answers stay in the store of `files`, so use one for many files."""
+    """Its answers stay in the store of `files`, so use one for many files.
+
+    Without `summaries` every call is entered, which is slower and has to give the same findings.
+    """
 
     def __init__(
-        self, options: AnalysisOptions, rules: Sequence[type[Rule]], files: Files | Mapping[Path, bytes] | None = None
+        self,
+        options: AnalysisOptions,
+        rules: Sequence[type[Rule]],
+        files: Files | None = None,
+        *,
+        summaries: bool = True,
     ) -> None:
-        self._project = Project(options, files if isinstance(files, Files) else Files(files))
+        self._project = Project(options, files or Files())
         self.store = self._project.store
         self._examiner = Examiner(rules)
-        self._survey: Survey | None = None
+        self._with_summaries = summaries
 
     @property
     def steps(self) -> int:
@@ -64,26 +71,38 @@ class Checker:
         """The parsed file at an absolute path. Raises SourceError."""
         return self._project.files.source(path)
 
+    def owners_reaching(self, paths: Collection[Path]) -> list[Path]:
+        """The other files whose declared or discovered targets may reach some files."""
+        project = self._project
+
+        def find() -> list[Path]:
+            found: set[Path] = set()
+            for top in {project.repository(path.parent) for path in paths}:
+                if owners := set(survey.owners(project.files, top, project.options.targets)).difference(paths):
+                    seeds = frozenset(path for path in paths if path.is_relative_to(top))
+                    found |= owners & files_to_check(project.files, top, seeds, project.options)
+            return sorted(found)
+
+        return on_deep_stack(find)
+
     def traces(self, path: Path, *, only_targets: bool = False) -> list[Trace]:
         """The models that a file defines or builds, each traced whole. Raises SourceError."""
-        scope = self._scope(path)
+        scope = self._project.scope(path)
 
         def whole() -> list[Trace]:
-            models = self._whole_models
-            parts = models.traces(scope, only_targets=only_targets)
-            return [part.trace for part in parts if part.trace and not models.is_settled(part, scope)]
+            found = self._whole_models.models(scope, only_targets=only_targets)
+            return [trace for _, trace in found if not self._models.is_settled(trace, scope)]
 
         return on_deep_stack(whole)
 
-    def uses(self, path: Path, name: str) -> list[Use]:
+    def uses(self, path: Path, name: str) -> list[Target]:
         """The targets that trace a class of a file. Raises SourceError."""
-        from fxlint.targets.uses import uses_of
 
-        def find() -> list[Use]:
+        def find() -> list[Target]:
             classes = [cls for cls in self._models.symbols.classes_in(scope) if cls.name == name.rpartition(".")[2]]
             return [use for cls in classes for use in uses_of(cls, self._models.discovery, self._models.declared)]
 
-        scope = self._scope(path)
+        scope = self._project.scope(path)
         return on_deep_stack(find)
 
     def compilers(self, path: Path, name: str) -> set[str]:
@@ -96,15 +115,13 @@ class Checker:
             forwards = list(filter(None, (cls.method("forward") for cls in classes)))
             return {each.value for each in Compiler if any(compiled_by(symbols, each, f) for f in forwards)}
 
-        scope = self._scope(path)
+        scope = self._project.scope(path)
         return on_deep_stack(find)
 
-    def proposals(self, path: Path) -> list[Proposal]:
+    def proposals(self, path: Path) -> list[Target]:
         """What to declare for the places where the project of a file hands models to tracers."""
-        from fxlint.targets.proposals import proposals
-
-        scope = self._scope(path)
-        return on_deep_stack(lambda: proposals(self._models, scope, self._survey or Survey()))
+        scope = self._project.scope(path)
+        return on_deep_stack(lambda: proposals(self._models, scope))
 
     def check(self, path: Path, *, only_targets: bool = False) -> FileResult:
         """The findings of a file with all their fixes. Raises SourceError for that file, never for one it imports."""
@@ -127,13 +144,12 @@ class Checker:
             findings.append(replace(finding, fix=plan.fix, declined=plan.declined))
             if plan.crash:
                 crashes.append((finding.code, plan.crash))
-        self._models.forget_plans()
         return findings, crashes
 
     @answer
     def examine(self, path: Path, only_targets: bool) -> FileResult:
         """The findings of a file, without their fixes. It needs a deep stack, and raises SourceError."""
-        scope, result = self._scope(path), FileResult()
+        scope, result = self._project.scope(path), FileResult()
         try:
             self._examine_models(scope, only_targets, result)
         except UsageError:
@@ -145,31 +161,26 @@ class Checker:
         return result
 
     def _examine_models(self, scope: Scope, only_targets: bool, result: FileResult) -> None:
-        from fxlint.queries.optional_inputs import none_tests
-
         models = self._models
         reached, unresolved, uncut = set[str](), set[tuple[str, str]](), set[tuple[str, str]]()
         approximated = set[tuple[str, str]]()
         for target, model in models.models(scope, only_targets=only_targets):
             reached.update(models.classes_reached(model))
-            parts = [model]
-            for part in parts:
-                trace = part.trace
-                assert trace
-                parts += {each: None for linked in trace.linked() for each in linked.parts if each not in parts}
+            for trace in _with_parts(model):
                 found = trace.derived(self._examiner.examine)
-                if part.tracer == "fx":
-                    part.answer(none_tests)
                 result.crashes += found.crashes
                 unresolved.update(found.unresolved)
                 approximated.update((str(each.path), each.function) for each in trace.approximations)
-                if (found.candidates or found.limits or found.uncut) and models.is_settled(part, scope):
+                if (found.candidates or found.limits or found.uncut) and models.is_settled(trace, scope):
                     continue
                 uncut.update(found.uncut)
                 result.exhausted += [(trace.name, limit) for limit in found.limits]
-                for lookup in found.lookups if part is model else ():
-                    result.lookups.append(lookup._replace(path=scope.file.path) if trace.scope.installed else lookup)
-                if found.candidates and not models.is_left_alone(part):
+                if trace is model:
+                    path = scope.file.path
+                    result.lookups += [
+                        each._replace(path=path) if trace.scope.installed else each for each in found.lookups
+                    ]
+                if found.candidates and not models.is_left_alone(trace):
                     for candidate, finding in found.candidates:
                         defect = finding.defect
                         result.findings.append(finding)
@@ -179,26 +190,24 @@ class Checker:
         defined = models.classes_defined(scope)
         result.coverage = Coverage.of(defined, reached, unresolved, uncut, approximated)
 
-    def _scope(self, path: Path) -> Scope:
-        scope = self._project.scope(path)
-        if self._survey is None:
-            from fxlint.source.discovery import repository_of
-            from fxlint.source.search import WordSearch
-            from fxlint.targets.survey import Surveyor
-
-            overlay = {Path(name): data for name, data in self._project.files._overlay.items()}
-            self._survey = Surveyor(repository_of(path), overlay, WordSearch(overlay)).survey()
-        return scope
-
     @property
     @answer
     def _models(self) -> Models:
-        return Models(self._project, self._survey or Survey())
+        return Models(self._project, summaries=self._with_summaries)
 
     @property
     @answer
     def _whole_models(self) -> Models:
-        return Models(self._project, self._survey or Survey(), whole=True)
+        return Models(self._project, summaries=False)
+
+
+def _with_parts(model: Trace) -> list[Trace]:
+    """A model's trace, and those of the children that it did not enter, directly or not."""
+    found = [model]
+    for trace in found:
+        parts = (getattr(part, "trace", part) for linked in trace.linked() for part in linked.parts)
+        found += dict.fromkeys(part for part in parts if part not in found)
+    return found
 
 
 def _worst(lookups: list[LookupVerdict]) -> list[LookupVerdict]:

@@ -23,7 +23,6 @@ def explain(target: str, style: str, **options: Any) -> None:
     """Draw each model: its lookups with their routes and verdicts, or its stages."""
     from fxlint.checker import Checker
     from fxlint.config.inclusion import discover
-    from fxlint.engine.tasks import owners_reaching
     from fxlint.queries.pipeline.outline import outline
     from fxlint.report.explain import as_json, as_tree
     from fxlint.source.errors import SourceError
@@ -34,7 +33,7 @@ def explain(target: str, style: str, **options: Any) -> None:
     settings = settings_from(options, path)
     files = discover([path], settings)
     checker, traces = Checker(settings.analysis, ()), []
-    for file in (*files, *owners_reaching(files, settings.analysis, {})):
+    for file in (*files, *checker.owners_reaching(files)):
         try:
             traces += checker.traces(file, only_targets=file not in files)
         except SourceError as error:

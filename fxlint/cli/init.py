@@ -55,10 +55,11 @@ def _configuration_file(settings: Settings) -> Path:
 def _proposals(settings: Settings) -> dict[Target, str]:
     """Each target that could be declared, with the calls that it stands for."""
     from fxlint.checker import Checker
+    from fxlint.source.files import Files
 
     unsaved = Path.cwd() / "fxlint init.py"
     alike: dict[str, list[Target]] = {}
-    for each in Checker(replace(settings.analysis, targets=()), (), {unsaved: b""}).proposals(unsaved):
+    for each in Checker(replace(settings.analysis, targets=()), (), Files({unsaved: b""})).proposals(unsaved):
         alike.setdefault(repr((table_of(each), bool(each.unresolved))), []).append(each)
     return {targets[0]: _calls(targets) for targets in alike.values()}
 

@@ -23,7 +23,7 @@ from fxlint.targets.discovery import Discovery
 from fxlint.targets.guesses import Guesses
 from fxlint.targets.makers import Made, Makers
 from fxlint.targets.users import User, Users, holdings_of, within_work
-from fxlint.trace.record import Part, PipelineBuilt, Trace
+from fxlint.trace.record import PipelineBuilt, Trace
 from fxlint.tracer.machine import Tracer
 from fxlint.tracer.real import tracer_named
 from fxlint.tracer.real.fx import FX, TORCHREC_FX
@@ -42,11 +42,11 @@ class Model(NamedTuple):
 class Models:
     """Without `summaries`, none stands for a call, so that each trace shows all of its model."""
 
-    def __init__(self, project: Project, *_: object, summaries: bool = True, whole: bool = False, **__: object) -> None:
+    def __init__(self, project: Project, *, summaries: bool = True) -> None:
         self.project = project
         self.store = project.store
         self.symbols = Symbols(project)
-        self.summaries = Summaries(self.symbols, self, enabled=summaries and not whole)
+        self.summaries = Summaries(self.symbols, self, enabled=summaries)
         self._makers = Makers(self.symbols)
         self._builders = Builders(self.summaries, self._makers)
         self.declared = Declared(self.summaries)
@@ -54,16 +54,6 @@ class Models:
         self.guesses = Guesses(self.summaries)
         self._users = Users(self.symbols, self._pipelined, self.instance)
         self._chosen = None if project.options.tracer == AUTO else tracer_named(project.options.tracer)
-
-    def traces(self, scope: Scope, *, only_targets: bool = False) -> Iterator[Part]:
-        """Only until the checker reads `models`."""
-        for model in self.models(scope, only_targets=only_targets):
-            part = Part(model.trace)
-            part.release = lambda: None
-            yield part
-
-    def forget_plans(self) -> None:
-        """Only until the checker stops calling it."""
 
     def models(self, scope: Scope, *, only_targets: bool = False) -> Iterator[Model]:
         """The targets that a file owns, with their traces. `only_targets` leaves out the guesses."""
@@ -99,19 +89,13 @@ class Models:
 
     def is_settled(self, trace: Trace, asker: Scope) -> bool:
         """Whether a class was traced on a guess, and the project's own targets show how it really is."""
-        if isinstance(trace, Part):
-            cls = None if trace.target else trace.varied or trace.cls
-            return cls is not None and self.discovery.settles(cls, tracer_named(trace.tracer).traits, asker)
         cls = _guessed_class(trace)
         return cls is not None and self.discovery.settles(cls, trace.traits, asker)
 
     def is_left_alone(self, trace: Trace) -> bool:
         """Whether the project uses a class only where the train pipeline does not trace it, so that fx is moot."""
-        if isinstance(trace, Part):
-            cls, is_fx = None if trace.target else trace.varied or trace.cls, trace.tracer == "fx"
-        else:
-            cls, is_fx = _guessed_class(trace), trace.traits.runs_graph
-        if cls is None or self._chosen or not is_fx:
+        cls = _guessed_class(trace)
+        if cls is None or self._chosen or not trace.traits.runs_graph:
             return False
         return project_imports(self.project, cls.scope, "torchrec") and self._users.only_hold(cls)
 
@@ -125,7 +109,7 @@ class Models:
     def classes_reached(self, trace: Trace) -> list[str]:
         if not self.project.options.targets:
             return []
-        holdings = holdings_of([trace.trace if isinstance(trace, Part) else trace])
+        holdings = holdings_of([trace])
         return [_key(cls) for cls in holdings.held | holdings.entered]
 
     def unresolved_stages(self, scope: Scope) -> list[tuple[str, str]]:

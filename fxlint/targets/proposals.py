@@ -14,10 +14,8 @@ from fxlint.targets.models import Models
 from fxlint.targets.records import reference
 from fxlint.targets.survey import Wrapper
 
-Proposal = Target
 
-
-def proposals(models: Models, asker: Scope, survey: object = None) -> list[Target]:
+def proposals(models: Models, asker: Scope) -> list[Target]:
     """The targets in the asker's folder and below, the resolved ones first."""
     inside = (each for each in models.discovery.targets(asker) if asker.file.path.parent in each.file.parents)
     found = [_completed(models, asker, each) for each in inside]

@@ -16,7 +16,6 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fxlint.coverage import Owners, Survey
 from fxlint.index.units import Index, index_of
 from fxlint.index.uses import dotted_name, inner_units, last_part, uses_of
 from fxlint.knowledge import entry_points, libraries, pipelining
@@ -274,16 +273,8 @@ def _is_any_module(annotation: ast.expr) -> bool:
     return isinstance(written, str) and last_part(written) == "Module"
 
 
-class Surveyor:
-    """Only until the engine asks for `owners` itself."""
+def survey(files: Files, top: Path) -> Any:
+    """Only until needed_files.py asks for each by itself."""
+    from types import SimpleNamespace
 
-    def __init__(self, top: Path, overlay: Any, search: object) -> None:
-        from fxlint.source.dependencies import Dependencies
-
-        self.dependencies, self._top, self._files = Dependencies(), top, Files(overlay)
-
-    def survey(self) -> Survey:
-        return Survey()
-
-    def owners(self, declared: Collection[Target]) -> Owners:
-        return Owners(Survey(), tuple(map(str, owners(self._files, self._top, declared))))
+    return SimpleNamespace(pipeline_files=pipeline_files(files, top), wrappers=wrappers(files, top))

@@ -13,8 +13,6 @@ from fxlint.trace.record import PipelineBuilt
 from fxlint.tracer.real import tracer_named
 from fxlint.tracer.real.torchrec import TORCHREC
 
-Use = Target
-
 
 def uses_of(cls: Class, discovery: Discovery, declared: Declared) -> list[Target]:
     """A class under no pipeline that is known is taken to go to those whose models are not."""

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from fxlint.checker import Checker, FileResult
 from fxlint.config import Settings
-from fxlint.engine.tasks import owners_reaching
 from fxlint.findings import Finding, merge_findings
 from fxlint.options import Target
 from fxlint.registry import load_rules
 from fxlint.source.file import SourceError
+from fxlint.source.files import Files
 from fxlint.verify.protocol import Outcome, Project
 from fxlint.verify.results import StaticVerdict
 from fxlint.verify.workers import Overlay
@@ -23,9 +23,8 @@ class StaticView:
     """The static verdicts on one version of the code."""
 
     def __init__(self, settings: Settings, project: Project, overlay: Overlay) -> None:
-        self._overlay = {Path(file): content for file, content in overlay.items()}
-        self._options = settings.analysis
-        self._checker = Checker(self._options, load_rules(settings.trusted_packs()), self._overlay)
+        files = Files({Path(file): content for file, content in overlay.items()})
+        self._checker = Checker(settings.analysis, load_rules(settings.trusted_packs()), files)
         self._project = project
         self._results: dict[str, list[FileResult]] = {}
         self._lock = threading.Lock()
@@ -60,7 +59,7 @@ class StaticView:
         with self._lock:
             if file not in self._results:
                 self._results[file] = []
-                for path in (Path(file), *owners_reaching([Path(file)], self._options, self._overlay)):
+                for path in (Path(file), *self._checker.owners_reaching([Path(file)])):
                     with suppress(SourceError):
                         self._results[file].append(self._checker.check(path, only_targets=path != Path(file)))
             return self._results[file]

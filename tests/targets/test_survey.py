@@ -1,24 +1,45 @@
-"""The search for the files that hand models to tracers stays near those that really do."""
+"""The search for the files that hand models to tracers goes by their code, and stays near those that really do."""
 
-from fxlint.source.search import WordSearch
-from fxlint.targets.survey import Surveyor
+import pytest
+
+from fxlint.source.files import Files
+from fxlint.targets import survey
+
+HELPER = "import torch.fx as fx\n\n\ndef helper(x):\n    return {}\n"
+TRACING = HELPER.format("fx.Tracer().trace(x)")
 
 
-def tracing_files(root, helper, users):
-    (root / "util.py").write_text(f"import torch.fx as fx\n\n\ndef helper(x):\n    return {helper}\n")
-    for number in range(users):
-        (root / f"user{number}.py").write_text(f"from util import helper\n\nhelper({number})\n")
-    return len(Surveyor(root, {}, WordSearch({})).survey().tracing_files)
+def tracing_files(root, sources):
+    for name, source in sources.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(source)
+    return {path.relative_to(root).as_posix() for path in survey.tracing_files(Files(), root)}
 
 
 def test_the_tracer_of_another_library_is_none(tmp_path):
-    assert tracing_files(tmp_path, 'isinstance(x, getattr(jax, "core").Tracer)', users=3) == 0
+    util = HELPER.format('isinstance(x, getattr(jax, "core").Tracer)')
+    assert tracing_files(tmp_path, {"util.py": util, "user.py": "from util import helper\nhelper(1)\n"}) == set()
 
 
-def test_a_wrapper_is_followed_to_its_users(tmp_path):
-    assert tracing_files(tmp_path, "fx.Tracer().trace(x)", users=3) == 4
+@pytest.mark.parametrize("count", [3, 30])
+def test_a_wrapper_is_followed_to_its_users_however_large_they_are(tmp_path, count):
+    users = {f"user{n}.py": "from util import helper\nhelper(1)\n#" + " " * 100_000 for n in range(count)}
+    assert tracing_files(tmp_path, {"util.py": TRACING, **users}) == {"util.py", *users}
 
 
-def test_what_much_of_a_project_uses_is_not_followed(tmp_path, monkeypatch):
-    monkeypatch.setattr("fxlint.targets.survey.MAX_ENTRY_BYTES", 500)
-    assert tracing_files(tmp_path, "fx.Tracer().trace(x)", users=30) == 1
+@pytest.mark.parametrize(
+    ("package", "user"),
+    [
+        ("from .util import *", "from tools import helper\nhelper(1)"),
+        ("from .util import helper as trace", "import tools\ntools.trace(1)"),
+        ("from torch.fx import symbolic_trace as capture", "from tools import capture as run\nrun(1)"),
+    ],
+)
+def test_a_name_is_followed_through_the_package_that_offers_it(tmp_path, package, user):
+    sources = {"tools/util.py": TRACING, "tools/__init__.py": package, "user.py": user}
+    assert tracing_files(tmp_path, sources) == {"tools/util.py", "user.py"}
+
+
+def test_prose_makes_no_entry(tmp_path):
+    prose = '"""\nfrom util import helper\nhelper(1)\n"""\n# torch.fx.symbolic_trace(net)\n'
+    assert tracing_files(tmp_path, {"util.py": TRACING, "notes.py": prose}) == {"util.py"}
