@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from fxlint.errors import UsageError, suggestion
+from fxlint.index.imports import graph_around
 from fxlint.options import AUTO, REFERENCE, Table, Target
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Namespace, Value
@@ -115,7 +116,7 @@ class Declared:
             module = self._symbols.module(where, 0, anchor)
             scope = project.load(anchor, module.location) if isinstance(module, Namespace) else None
         if scope is None:
-            known = _module_names(project.imports(anchor).files, declared.file.parent, where.endswith(".py"))
+            known = _module_names(graph_around(project, anchor).files, declared.file.parent, where.endswith(".py"))
             hint = suggestion(where, known) or " If it lies under another folder, add that to `source-roots`."
             _refuse(declared, f"`{where}` was not found, or does not parse.{hint}")
         first, *rest = dotted.split(".")

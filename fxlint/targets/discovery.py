@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fxlint.index.imports import is_or_imports
+from fxlint.index.imports import graph_around
 from fxlint.index.uses import uses_of
 from fxlint.options import Table, Target
 from fxlint.program.classes import Class
@@ -40,8 +40,8 @@ class Discovery:
     def settles(self, cls: Class, tracer: Traits, asker: Scope) -> bool:
         """Whether targets say all there is to say about a class under a tracer, so that no guess is needed."""
         files, top = self._project.files, self._top(asker)
-        graph, home = self._project.imports(asker), cls.scope.file.path
-        near = (each for each in survey.owners(files, top, ()) if is_or_imports(files, graph, str(each), str(home)))
+        graph, home = graph_around(self._project, asker), cls.scope.file.path
+        near = (each for each in survey.owners(files, top, ()) if graph.is_or_imports(str(each), str(home)))
         holding = (each for each in self._targets(asker, near) if records.definition(cls) in each.settles)
         under = {each.tracer for each in holding}
         if tracer.name in under or not under:

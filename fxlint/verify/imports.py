@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from fxlint.source import imports
+from fxlint.index import imports
+from fxlint.source.files import Files
 
 
 class ImportGraph(imports.ImportGraph):
-    def __init__(self, files: Iterable[str]) -> None:
-        super().__init__(files)
+    def __init__(self, root: Path, source_roots: tuple[Path, ...], files: Iterable[str]) -> None:
+        super().__init__(Files(), root, source_roots, sorted(set(map(Path, files))))
         self.tree = cache(_parse)
 
 

@@ -41,7 +41,8 @@ def import_graph(settings: Settings, files: Collection[str]) -> ImportGraph:
     root = os.path.realpath(settings.root)
     outside = {import_location(file, root)[0] for file in files if not file.startswith(os.path.join(root, ""))}
     found = (os.path.realpath(path) for folder in (root, *outside) for path in project_files(Path(folder)))
-    return ImportGraph([*found, *files])
+    source_roots = tuple(Path(os.path.realpath(each)) for each in settings.analysis.source_roots)
+    return ImportGraph(Path(root), source_roots, [*found, *files])
 
 
 def open_workers(settings: Settings, options: VerifyOptions, tiers: Tiers, graph: ImportGraph) -> Workers:
