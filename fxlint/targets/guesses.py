@@ -54,7 +54,6 @@ class Guesses:
         self._project = summaries.symbols.project
         self.store = self._project.store
 
-    @answer
     def pipelined(self, cls: Class) -> list[Trace]:
         """A class and its variants under the train pipeline, as far as they hold lookups."""
         found: list[Trace] = []
@@ -194,7 +193,6 @@ class Guesses:
                     if any(hint and hint.cls is base for hint in hints):
                         yield wrapper
 
-    @answer
     def _wrapped(self, wrapper: Class, parameter: str, cls: Class, tracer: Tracer) -> Trace | None:
         def attempt(m: SummarisingInterpreter) -> Trace | None:
             inner = m.instantiate(cls)

@@ -136,8 +136,9 @@ class Models:
     def _all_pipelined(self, asker: Scope) -> Iterator[Trace]:
         for scope in scopes_where(self.project, asker, ["forward", "torchrec"], _may_have_a_model, with_tests=False):
             for cls in self.symbols.module_classes(scope):
-                yield from self._under_the_pipeline(cls)
-            yield from self._pipelined(scope)
+                yield from self._users.kept_traces(cls)
+                yield from self.guesses.in_any_wrapper(cls, TORCHREC)
+            yield from self._users.kept_traces(scope)
 
     def _pipelined(self, user: User) -> list[Trace]:
         if isinstance(user, Class):

@@ -12,7 +12,7 @@ from fxlint.source.files import Files
 
 class ImportGraph(imports.ImportGraph):
     def __init__(self, root: Path, source_roots: tuple[Path, ...], files: Iterable[str]) -> None:
-        super().__init__(Files(), root, source_roots, sorted(set(map(Path, files))))
+        super().__init__(Files(), root, source_roots, files)
         self.tree = cache(_parse)
 
 
