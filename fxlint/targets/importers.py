@@ -54,7 +54,7 @@ def importers(files: Files, top: Path, source_roots: tuple[Path, ...]) -> Import
     paths = files.project_files(top)
     modules = _Modules(paths, top, source_roots)
     found: Importers = {}
-    for path in paths:
+    for path in (*paths, *files.notebooks(top)):
         file, folder = str(path), str(path.parent)
         for taking in sorted({each for statement in possible_imports(files, path) for each in takings(*statement)}):
             for module in modules.meant(folder, taking.level, taking.dotted):

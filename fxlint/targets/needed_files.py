@@ -27,7 +27,7 @@ def files_to_check(files: Files, top: Path, seeds: Seeds, options: AnalysisOptio
         affected = tuple(each for each in options.targets if takes_any_model or names & _globals_named(each))
         return frozenset(found.union(survey.owners(files, top, affected)) if affected else found)
     if takes_any_model or any((each.file, each.name) in reached for each in known.wrappers):
-        return frozenset(found.union(files.project_files(top)))
+        return frozenset(found.union(files.project_files(top), files.notebooks(top)))
     if _imports_torchrec(files, top):  # Only the train pipeline's models are tried with heirs.
         relatives = Relatives(files, top, reached)
         found |= files_defining(files, reaching(files, top, relatives.annotators(), options))

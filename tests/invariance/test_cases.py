@@ -1,5 +1,7 @@
 """Each written case gets its findings: cold, warm, after each of its edits, and in a run on one file."""
 
+import json
+
 import pytest
 
 from invariance.markdown import CASES
@@ -59,3 +61,11 @@ def test_a_run_on_a_helper_is_the_same_with_a_cache_and_without(root):
     check(write(root, files) / "norm.py", cache_dir=cache)
     write(root, files | {"views.py": files["views.py"].replace("pass", "def forward(self, x): return len(x)")})
     assert check(root / "norm.py", cache_dir=cache) == check(root / "norm.py") == check(root)
+
+
+def test_a_notebook_reaches_a_helper(root):
+    files = dict(CASES["a_helper_behind_a_package"][0].files)
+    lines = files.pop("shop/net.py").replace("from . import", "from shop import").splitlines(keepends=True)
+    cell = {"cell_type": "code", "source": lines, "metadata": {}, "outputs": [], "execution_count": None}
+    write(root, files | {"net.ipynb": json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}, indent=1)})
+    assert [finding.code for finding in check(root / "shop/ops/scaling.py")] == ["FX205"]

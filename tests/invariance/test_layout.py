@@ -23,7 +23,7 @@ def test_findings_and_tiers_stay(checked, root, name, layout):
         without_positions(check(write(root, files)), root),
     )
 
-    assert {"lost": sorted(before - after), "new": sorted(after - before)} == {"lost": [], "new": []}
+    assert before == after, f"lost {sorted(before - after)}, new {sorted(after - before)}"
 
 
 @pytest.mark.parametrize("layout", [layouts.misleading_comments, layouts.one_token_a_line, layouts.random_spacing])
