@@ -13,7 +13,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from fxlint.index.units import index_of
 from fxlint.knowledge.libraries import NEVER_READ
@@ -72,7 +71,7 @@ class ImportGraph:
 
     def _files_run_by(self, file: str, imports: Iterable[tuple[int, str, str]]) -> set[str]:
         """The files that some of a file's imports may run, with the packages on the way."""
-        steps = set()
+        steps: set[tuple[int, str]] = set()
         for level, module, name in imports:
             parts = [part for part in (*module.split("."), name) if part not in ("", "*")]
             steps.update((level, ".".join(parts[:end])) for end in range(0 if level else 1, len(parts) + 1))
@@ -164,11 +163,6 @@ def graph_around(project: Project, scope: Scope) -> ImportGraph:
 @answer
 def graph_of(files: Files, top: Path, source_roots: tuple[Path, ...]) -> ImportGraph:
     return ImportGraph(files, top, source_roots)
-
-
-def is_or_imports(files: Files, graph: Any, importer: str, imported: str) -> bool:
-    """Gives way to the graph's own method."""
-    return graph_of(files, graph.top, ()).is_or_imports(importer, imported)
 
 
 def _closure(start: Iterable[str], neighbours: Callable[[str], set[str]]) -> set[str]:

@@ -76,7 +76,9 @@ def _paths_reaching(
     unreached = set(candidates)
     for package in packages:
         unreached = {path for path in unreached if package not in path.parent.parts}
-        for path in sorted(unreached & files.files_with(root, package) if unreached else ()):
+        if not unreached:
+            break
+        for path in sorted(unreached & files.files_with(root, package)):
             index = index_of(files, path)
             if any(package in each.parts for each in index.imports):
                 unreached.remove(path)

@@ -171,10 +171,6 @@ class Class(Value):
         return writers
 
     @cached_property
-    def text(self) -> str:
-        return self.scope.file.code(self.node)
-
-    @cached_property
     def members_used(self) -> frozenset[str]:
         """The attributes and methods that its own code names on `self`."""
         return own_members(uses_of(self.node).names)

@@ -17,11 +17,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fxlint.index.search import scopes_reaching
-from fxlint.index.units import Unit, nodes_where
+from fxlint.index.units import Test, Unit, nodes_where
+from fxlint.index.uses import ends_in
 from fxlint.program.classes import Class, decorator_names, last_name
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 
 _ONLY_ASKING = ("isinstance", "issubclass", "super")
 
@@ -31,6 +33,7 @@ class Construction(NamedTuple):
     call: ast.Call
 
 
+@answer
 def is_root(symbols: Symbols, cls: Class) -> bool:
     """Whether its own file builds it for its own sake, and makes it no part of another model."""
     file = cls.scope.file
@@ -42,36 +45,43 @@ def is_root(symbols: Symbols, cls: Class) -> bool:
     return False
 
 
+@answer
 def is_part(symbols: Symbols, cls: Class) -> bool:
     """Whether another model may hold it. What tests assemble does not count. Raises Exhausted."""
 
     def is_class_that_names_it(unit: Unit) -> bool:
         uses = unit.uses
-        is_only_a_base = not unit.function and any(base.endswith(cls.name) for base in uses.bases)
-        return bool(unit.cls or uses.derives) and uses.mentions(cls.name) and not is_only_a_base
+        is_heir = bool(unit.cls) and not unit.function and ends_in(uses.bases, cls.name)
+        return bool(unit.cls or uses.derives) and uses.mentions(cls.name) and not is_heir
 
-    scopes = scopes_reaching(symbols.project, cls.scope, cls.name, cls.scope, is_class_that_names_it, with_tests=False)
-    return any(_is_part_in(symbols, cls, scope) for scope in scopes)
+    return any(_is_part_in(symbols, cls, scope) for scope in _users(symbols, cls, is_class_that_names_it))
 
 
+@answer
 def constructions(symbols: Symbols, cls: Class) -> list[Construction]:
     """The calls of a class in its own file, and in the rest of the project but for its tests. Raises Exhausted."""
-    scopes = scopes_reaching(
-        symbols.project, cls.scope, cls.name, cls.scope, lambda unit: unit.uses.calls_name(cls.name), with_tests=False
-    )
+    scopes = _users(symbols, cls, lambda unit: unit.uses.calls_name(cls.name))
     return [each for scope in scopes for each in _constructions_in(symbols, cls, scope)]
 
 
+def _users(symbols: Symbols, cls: Class, test: Test) -> Iterator[Scope]:
+    """Its own module, and those that pass a test or give it another name."""
+
+    def passes(unit: Unit) -> object:
+        return test(unit) or any(each.name == cls.name and each.alias for each in unit.uses.imports)
+
+    return scopes_reaching(symbols.project, cls.scope, cls.name, cls.scope, passes, with_tests=False)
+
+
 def _constructions_in(symbols: Symbols, cls: Class, scope: Scope) -> Iterator[Construction]:
-    for node in nodes_where(scope.file.tree, lambda unit: unit.uses.calls_name(cls.name)):
-        if isinstance(node, ast.Call) and _may_name(symbols, cls, node.func, scope):
-            yield Construction(scope, node)
+    for node in _namings(symbols, cls, scope):
+        user = syntax.parent(scope.file, node)
+        if isinstance(user, ast.Call) and user.func is node:
+            yield Construction(scope, user)
 
 
 def _is_part_in(symbols: Symbols, cls: Class, scope: Scope) -> bool:
-    for node in nodes_where(scope.file.tree, lambda unit: unit.uses.mentions(cls.name)):
-        if not _may_name(symbols, cls, node, scope):
-            continue
+    for node in _namings(symbols, cls, scope):
         around = syntax.ancestors(scope.file, node)[1:]
         if scope is cls.scope and isinstance(around[0], (ast.keyword, ast.arguments)):  # `block=Block`
             return True
@@ -81,10 +91,14 @@ def _is_part_in(symbols: Symbols, cls: Class, scope: Scope) -> bool:
     return False
 
 
-def _may_name(symbols: Symbols, cls: Class, node: ast.AST, scope: Scope) -> bool:
-    if not isinstance(node, (ast.Name, ast.Attribute)) or last_name(node) != cls.name:
-        return False
-    return symbols.resolve(node, scope) in (cls, None)
+@answer
+def _namings(symbols: Symbols, cls: Class, scope: Scope) -> list[ast.expr]:
+    """The names in a module that stand for a class, or that are spelled like it and cannot be resolved."""
+    aliases = (alias for statement in scope.imports for alias in statement.names if alias.name == cls.name)
+    spellings = {cls.name, *(alias.asname for alias in aliases if alias.asname)}
+    nodes = nodes_where(scope.file.tree, lambda unit: any(map(unit.uses.mentions, spellings)))
+    named = (node for node in nodes if isinstance(node, (ast.Name, ast.Attribute)) and last_name(node) in spellings)
+    return [node for node in named if symbols.resolve(node, scope) in (cls, None)]
 
 
 def _only_asks(cls: Class, around: tuple[ast.AST, ...]) -> bool:

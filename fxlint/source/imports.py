@@ -26,7 +26,6 @@ class ImportGraph:
         self.origin = files.store.current
         self.files = list(map(str, files.project_files(top)))
         self._files = files
-        self.top = top
         self._by_name: defaultdict[str, set[str]] = defaultdict(set)
         known = set(self.files)
         for file in self.files:

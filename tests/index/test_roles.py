@@ -48,6 +48,7 @@ def test_its_own_file_tells_a_root_from_a_part(tmp_path, code, expected):
     ("file", "source", "expected"),
     [
         ("other.py", "from model import Net, nn\n" + holder("self.net = Net(2)"), True),
+        ("other.py", "from model import Net as Inner, nn\n" + holder("self.net = Inner(2)"), True),
         ("other.py", "import model\nfrom torch import nn\n" + holder("self.net = model.Net(2)"), True),
         ("other.py", "from model import nn\nclass Net: pass\n" + holder("self.net = Net(2)"), False),
         ("tests/test_net.py", "from model import Net, nn\n" + holder("self.net = Net(2)"), False),

@@ -109,7 +109,11 @@ class Census:
     def _concerns(self, sighting: Sighting, cls: Class) -> bool:
         if sighting.place == _TOO_MUCH:
             return True
-        return bool(sighting.classes) and not sighting.classes.isdisjoint(map(_key, self.family(cls)))
+        return bool(sighting.classes) and not sighting.classes.isdisjoint(self._keys_of_family(cls))
+
+    @answer
+    def _keys_of_family(self, cls: Class) -> frozenset[tuple[Path, str]]:
+        return frozenset(map(_key, self.family(cls)))
 
     def _concerning(self, cls: Class, search: Search) -> list[Sighting]:
         return [each for each in self._found_by(cls.scope.root, search) if self._concerns(each, cls)]
@@ -161,6 +165,7 @@ class Census:
             return [Sighting(act, None, _TOO_MUCH, may_be_any=True) for act in Act]
         return found
 
+    @answer
     def _own(self, cls: Class) -> list[Sighting]:
         return [each for member in self.family(cls) for each in self._of_class(member)]
 
