@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
+from fxlint.index.imports import module_of
 from fxlint.index.units import index_of
-from fxlint.options import AnalysisOptions, Target
+from fxlint.index.uses import last_part
+from fxlint.knowledge import libraries
+from fxlint.options import AnalysisOptions, Definition, Target
 from fxlint.source.files import Files
 from fxlint.store import fact
 from fxlint.targets import survey
@@ -19,25 +23,38 @@ def files_to_check(files: Files, top: Path, seeds: Seeds, options: AnalysisOptio
     named = {seed if isinstance(seed, Path) else seed[0] for seed in seeds}
     reached = reaching(files, top, seeds, options)
     found = named | files_defining(files, reached)
-    known = survey.survey(files, top)
     # A model that comes by name is taken to go to any pipeline, and a finding about the two lies at the pipeline.
-    takes_any_model = not named.isdisjoint(known.pipeline_files)
+    takes_any_model = _may_build_a_pipeline(files, top, named)
     if options.targets:
-        names = {name for _, name in reached}
-        affected = tuple(each for each in options.targets if takes_any_model or names & _globals_named(each))
+        affected = tuple(each for each in options.targets if takes_any_model or _stands_on(files, each, reached))
         return frozenset(found.union(survey.owners(files, top, affected)) if affected else found)
-    if takes_any_model or any((each.file, each.name) in reached for each in known.wrappers):
+    if takes_any_model or any((each.file, each.name) in reached for each in survey.wrappers(files, top)):
         return frozenset(found.union(files.project_files(top), files.notebooks(top)))
-    if _imports_torchrec(files, top):  # Only the train pipeline's models are tried with heirs.
+    if survey.uses_torchrec(files, top):  # Only the train pipeline's models are tried with heirs.
         relatives = Relatives(files, top, reached)
         found |= files_defining(files, reaching(files, top, relatives.annotators(), options))
         found |= relatives.files_of_wrapped()
     return frozenset(found)
 
 
-def _globals_named(target: Target) -> set[str]:
-    return {each.rpartition(":")[2].partition(".")[0] for each in (target.root, *target.references())}
+def _may_build_a_pipeline(files: Files, top: Path, paths: set[Path]) -> bool:
+    """Whether one of some files names a pipeline's class, and does not just call a function that builds one."""
+    entries = survey.pipeline_files(files, top)
+    if paths.isdisjoint(entries):
+        return False
+    classes = {last_part(name) for name in libraries.PIPELINES}
+    classes.update(unit.cls for path in entries for unit in index_of(files, path).units)
+    return any(index_of(files, path).passes(lambda u: classes & u.uses.words) for path in paths.intersection(entries))
 
 
-def _imports_torchrec(files: Files, top: Path) -> bool:
-    return any(index_of(files, path).imports_package("torchrec") for path in sorted(files.files_with(top, "torchrec")))
+def _stands_on(files: Files, declared: Target, reached: frozenset[Definition]) -> bool:
+    """Whether its root or an argument may be among some definitions, or be imported under a name that is."""
+    for reference in (declared.root, *declared.references()):
+        module, _, dotted = reference.rpartition(":")
+        parts = [os.path.basename(module_of(module)).rpartition(".")[2], *dotted.split(".")]
+        for path, name in reached:
+            if name in parts[1:]:
+                is_its_module = os.path.basename(module_of(str(path))) in parts
+                if is_its_module or files_defining(files, [(path, name)]):
+                    return True
+    return False

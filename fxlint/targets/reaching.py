@@ -22,12 +22,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from fxlint.index.imports import module_of
 from fxlint.index.units import index_of
 from fxlint.index.uses import Import
 from fxlint.options import AnalysisOptions, Definition
 from fxlint.source.files import Files
 from fxlint.store import fact
-from fxlint.targets.importers import EVERY_NAME, THE_MODULE, Taking, importers, module_of, takings
+from fxlint.targets.importers import EVERY_NAME, THE_MODULE, Taking, importers, takings
 
 Seeds = frozenset[Path | Definition]
 """A path stands for all of its file. So do a module's own statements, which may wrap or change any of its globals."""
