@@ -8,7 +8,7 @@ FOLDER = Path(__file__).parent / "tracer" / "real"
 
 
 def tracer_names() -> tuple[str, ...]:
-    return tuple(sorted(path.stem for path in FOLDER.glob("[!_]*.py") if path.stem != "behaviour"))
+    return tuple(sorted(path.stem for path in FOLDER.glob("[!_]*.py")))
 
 
 class Traits(NamedTuple):

@@ -14,11 +14,9 @@ from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, Link, Log, Trace
-from fxlint.trace.values import Arguments, Config, Instance, Module
+from fxlint.trace.values import Arguments, Instance, Module
 from fxlint.tracer import attributes, calls, coarsening, expressions, functions, hierarchy, modules, statements
-from fxlint.tracer.machine import NO_SHARING, Machine, Node, Sharing
-from fxlint.tracer.summaries import calls as summaries
-from fxlint.tracer.summaries import holders, parts
+from fxlint.tracer.machine import Machine, Node
 
 
 class Interpreter(Machine):
@@ -29,39 +27,16 @@ class Interpreter(Machine):
     attribute = attributes.attribute
     ready = modules.ready
     pooled = coarsening.pooled
+    call_function = functions.invoke
 
     @property
     def enters_every_call(self) -> bool:
-        return self.sharing == NO_SHARING
+        """False where a subclass lets summaries stand for some."""
+        return True
 
     @property
     def enters_every_child(self) -> bool:
-        return not self.sharing.holders
-
-    def call_function(self, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
-        call = summaries.call if self.given_tracer.shares_summaries else functions.invoke
-        return call(self, function, arguments, node, entered=entered)
-
-    def call_child(self, module: Module, arguments: Arguments, node: Node) -> Value | None:
-        shared = holders.call if self.precision.follows_routes else parts.call
-        return shared(self, module, arguments, node) if self.given_tracer.shares_summaries else None
-
-    def setting_of(self, scope: Scope, expression: ast.expr) -> Config | None:
-        return self.summaries.setting(scope, expression)
-
-    def afresh(self, sharing: Sharing) -> Interpreter:
-        """A machine for a second attempt, on what is left of this one's budget."""
-        m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
-        m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
-        m.target, m.staging, m.concrete_args = self.target, self.staging, self.concrete_args
-        m.making, m.used, m.height, m.origin, m.is_outermost = (
-            self.making,
-            self.used,
-            self.height,
-            self.origin,
-            self.is_outermost,
-        )
-        return m
+        return True
 
     @contextmanager
     def within_limits(self) -> Iterator[None]:
@@ -98,7 +73,7 @@ class Interpreter(Machine):
     def trace(self, root: Module, arguments: Callable[[], Arguments] | None = None) -> Value | None:
         """Run the root's `forward` on some arguments, or else on placeholders. None if a limit cut that short."""
         self.root, self.events, self.insides, self.tracing = root, Log(), {}, True
-        self.holder_calls, self.lookups_called, self.attributes_summarised, self.has_stopped = [], 0, set(), False
+        self.lookups_called, self.has_stopped = 0, False
         self.path, self.loops, self.jumps, output = root.built, (), [], None
         place = root.cls.node if root.cls else root.site.node if root.site else None
         if self.limits or place is None:
@@ -150,12 +125,10 @@ class Interpreter(Machine):
             "has_demands": self.has_stopped,
             "modules": tuple(self.built),
             "frames": self.frames,
-            "parts": tuple(self.parts),
             "insides": self.insides,
             "limits": tuple(dict.fromkeys(self.limits)),
         }
-        scope, models = self._home_of(root), self.summaries.models
-        common = (root, scope, output, self.events, self.conditions, self.symbols, models, work)
+        common = (root, self._home_of(root), output, self.events, self.conditions, self.symbols, self.models, work)
         return Trace(*common, **{**known, **fields})
 
     def _leaves(self, root: Module) -> list[Module]:

@@ -19,7 +19,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 
 from fxlint.budget import MAX_RANGE, STATEMENT
 from fxlint.options import Target
@@ -28,17 +28,24 @@ from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols, fits
 from fxlint.source.scope import Scope
 from fxlint.trace.conditions import ALWAYS, Condition
-from fxlint.trace.record import Approximation, Demand, Frame, Log, Loop, Need, Obstacle, Part, Raised, Site, TypeTest
+from fxlint.trace.record import (
+    Approximation,
+    Demand,
+    Frame,
+    Log,
+    Loop,
+    Models,
+    Need,
+    Obstacle,
+    Raised,
+    Site,
+    TypeTest,
+)
 from fxlint.trace.staging import Mark, Staging
 from fxlint.trace.values import Arguments, Config, Method, Module, Op, Traced, Unknown, guarded
 from fxlint.tracer.paths import Paths, Precision
 from fxlint.tracer.stand_ins import Caller
 from fxlint.tracers import Traits
-
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.assumptions import HolderCall
-    from fxlint.tracer.summaries.store import Record, Summaries
-    from fxlint.tracer.summaries.summary import Summary
 
 T = TypeVar("T")
 _new_tuple = tuple.__new__
@@ -46,30 +53,17 @@ _new_tuple = tuple.__new__
 Node = ast.expr | ast.stmt
 
 
-class Sharing(NamedTuple):
-    """Which calls of a `forward` a summary may stand for. Constructors always use them."""
-
-    functions: bool = True
-    holders: bool = True
-    """Children that hold lookups."""
-    hopeful: bool = True
-    """Children whose own traces leave something open, in the hope that it will not matter here."""
-    state: frozenset[str] = frozenset()
-    """The attributes that `forward` changes, whose every read has to be seen."""
-    after_lookups: int = 0
-    """The lookups to call first, because the routes to them have to be seen node by node."""
-
-
-NO_SHARING = Sharing(functions=False, holders=False, hopeful=False)
-
-
 class Machine(Paths):
-    def __init__(self, summaries: Summaries, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> None:
+    def __init__(
+        self, symbols: Symbols, models: Models, scope: Scope, tracer: Tracer, precision: Precision | None = None
+    ) -> None:
         super().__init__(precision or tracer.precision)
-        self.summaries = summaries
-        self.symbols: Symbols = summaries.symbols
+        self.symbols = symbols
+        self.models = models
         self.scope = scope
         self.given_tracer = tracer
+
+        # What it is asked to do
         self.root: Module | None = None
         self.target: Target | None = None
         """None for a class that is checked on its own."""
@@ -77,72 +71,56 @@ class Machine(Paths):
         """The arguments of `forward` that are no Proxies, with None for a default. None where they are not known."""
         self.custom_forward: Value | None = None
         """What a pipeline calls with each batch, in place of the model that it has traced."""
-        self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
-        """The definition that is being summarised."""
-        self.is_outermost = False
-        self.is_in_builder = False
-        self.judges_leaves = False
-        """Whether a project's `is_leaf_module` is being run, on modules of which all is known."""
-        self.does_bookkeeping = False
-        self.fakes_tensors = False
         self.staging: Staging | None = None
-        self.marks: list[Mark] = []
-        """What was done to modules and parameters, mostly before there was a trace to note it in."""
-        self.sharing = Sharing()
+        self.substitutes: dict[Class, Class] = {}
+        """For a class that an annotation names, the subclass to assume."""
+        self.is_outermost = False
+        """Whether every limit ends here. Otherwise those of other machines' budgets are passed on."""
         self.caller: Caller | None = None
-        """What a summary asks about the place of its call. All that it learns there becomes part of its key."""
-        self.making: frozenset[object] = frozenset()
-        """The functions and classes whose summaries are waiting for this machine."""
-        self.used: dict[Record[object], int] = {}
-        """The summaries that it has used, directly or not, with the work that each counts for."""
-        self.height = 0
-        """How deeply those are nested."""
-        self.inlining = 0
-        """Above 0 where no call in which tracing stops may be summarised."""
-        self.lookups_called = 0
-        self.parts: dict[Part, None] = {}
-        self.holder_calls: list[HolderCall] = []
-        self.doubtful_calls: dict[Summary, int] = {}
-        """The summaries with doubts that were called, each with the depth of its first call."""
-        self.doubted: list[Traced] = []
-        """What children were given in the hope that it is never shown to be a Proxy, which would stop their traces."""
-        self.has_veils = False
-        """Whether a child has given a result that only entering it would show."""
-        self.looked_behind_a_veil = False
-        self.attributes_summarised: set[str] = set()
-        """The attributes that summarised methods have read."""
-        self.exposes_inputs = False
-        self.settings_changed: set[Value] = set()
-        self.has_stopped = False
-        """Whether Python has asked a Proxy for its value, so that what looks concrete since may not be."""
-        self.keywords_wanted: set[str] = set()
-        """The names that were looked for among keyword arguments that are not known."""
-        self.insides: dict[Traced, Log] = {}
-        self.approximations: set[Approximation] = set()
-        self.events = Log()
+
+        # Where it is
         self.frame: Frame = Frame(scope)
         self.loops: tuple[Loop, ...] = ()
         self.jumps: list[list[Condition]] = []
         """For each enclosing loop, the conditions under which it was broken out of and continued."""
+        self.catching = 0
+        """The enclosing `try` statements that would catch the tracer's errors."""
+        self.building: Module | None = None
+        """The module whose constructor is being run."""
+        self.wrapper: Function | None = None
+        """The decorator's wrapper that is being run."""
         self.tracing = False
         self.probing = False
         """Whether a leaf is being entered to learn its effects."""
-        self.wrapper: Function | None = None
-        """The decorator's wrapper that is being run."""
-        self.catching = 0
-        self.building: Module | None = None
-        self.substitutes: dict[Class, Class] = {}
-        """For a class that an annotation names, the subclass to assume."""
-        self.assumed: list[Class] = []
-        """The classes that were instantiated because an annotation names them."""
-        self.built: list[Module] = []
-        self.frames: list[Frame] = []
-        self.memo: dict[object, Value] = {}
+        self.is_in_builder = False
+        """Whether it runs the project's own code that makes models and hands them to tracers."""
+        self.judges_leaves = False
+        """Whether a project's `is_leaf_module` is being run, on modules of which all is known."""
         self.last_raise: Site | None = None
         self.failed_test: TypeTest | None = None
         """The latest test that a Proxy fails and the value that it stands for would pass."""
         self.discarded: ast.expr | None = None
         """The latest expression that a constructor evaluates only for its effects."""
+
+        # What it has found
+        self.events = Log()
+        self.frames: list[Frame] = []
+        self.built: list[Module] = []
+        self.assumed: list[Class] = []
+        """The classes that were instantiated because an annotation names them."""
+        self.marks: list[Mark] = []
+        """What was done to modules and parameters, mostly before there was a trace to note it in."""
+        self.insides: dict[Traced, Log] = {}
+        """What happens in each leaf that was probed."""
+        self.approximations: set[Approximation] = set()
+        self.settings_changed: set[Value] = set()
+        self.lookups_called = 0
+        self.has_stopped = False
+        """Whether Python has asked a Proxy for its value, so that what looks concrete since may not be."""
+        self.memo: dict[object, Value] = {}
+        """The values that must be the same each time they are asked for, such as a global or the length of a list."""
+        self.inlining = 0
+        self.keywords_wanted: set[str] = set()
 
     @abstractmethod
     def eval(self, node: ast.expr) -> Value: ...
@@ -167,13 +145,13 @@ class Machine(Paths):
     def call_function(self, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
         """The result of running a function's body. `entered` marks the `forward` of a module that is called."""
 
-    @abstractmethod
     def call_child(self, module: Module, arguments: Arguments, node: Node) -> Value | None:
-        """The result of a module that the tracer goes into, if that is known without running its `forward`."""
+        """The result of a module that the tracer goes into, if a summary gives that without running its `forward`."""
+        return None
 
-    @abstractmethod
     def setting_of(self, scope: Scope, expression: ast.expr) -> Config | None:
-        """What an expression at the top level of a module gives, if that is only some setting."""
+        """What an expression at the top level of a module gives, if that is known to be only some setting."""
+        return None
 
     def intercept(self, callee: Value, arguments: Arguments, node: Node) -> Value | None:
         """The result of a call in a builder, where that is not to be made in the usual way."""
@@ -188,7 +166,6 @@ class Machine(Paths):
         return Unknown(f"it is past {limit}")
 
     def step(self) -> None:
-        self.summaries.steps += 1
         self.conditions.budget.spend(STATEMENT)
 
     @property

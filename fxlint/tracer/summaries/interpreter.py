@@ -15,7 +15,7 @@ from fxlint.trace.record import Models, Trace
 from fxlint.trace.values import Arguments, Collection, Config, Const, Module, Traced, options
 from fxlint.tracer import functions
 from fxlint.tracer.interpreter import Interpreter
-from fxlint.tracer.machine import Machine, Node, Tracer
+from fxlint.tracer.machine import Node, Tracer
 from fxlint.tracer.paths import Precision
 from fxlint.tracer.summaries import assumptions, calls, holders, parts, store
 from fxlint.tracer.summaries.assumptions import NO_SHARING, Sharing
@@ -35,7 +35,9 @@ class Summaries(store.Summaries):
 
 class SummarisingInterpreter(Interpreter):
     def __init__(self, summaries: Summaries, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> None:
-        Machine.__init__(self, summaries, scope, tracer, precision)
+        super().__init__(summaries.symbols, summaries.models, scope, tracer, precision)
+        self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+        """The definition that is being summarised."""
         self.summaries = summaries
         self.sharing = Sharing() if summaries.enabled else NO_SHARING
         self.making, self.used, self.height = frozenset(), {}, 0
