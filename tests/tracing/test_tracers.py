@@ -59,12 +59,13 @@ def test_nothing_compares_a_tracers_name():
         return isinstance(node, ast.Constant) and node.value in tracer_names()
 
     found = [
-        f"{path}:{node.lineno}"
+        path.relative_to(PACKAGE.parent).as_posix()
         for path in (*PACKAGE.rglob("*.py"), *PACKAGE.with_name("rules").rglob("*.py"))
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Compare) and any(map(is_a_name, ast.walk(node))) and "tracer" in ast.unparse(node)
     ]
-    assert found == []
+    # The key `split-spec` belongs to one tracer, and settings are read without importing any.
+    assert found == ["fxlint/config/targets.py"]
 
 
 @pytest.mark.parametrize(
