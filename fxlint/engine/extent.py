@@ -67,9 +67,6 @@ class Extent:
             return set(), frozenset()
         from fxlint.targets import needed_files, reaching, survey
 
-        if not hasattr(survey, "owners"):  # TEMPORARY
-            found = reaching.reaching(files, top, seeds, options)
-            return set(filter(is_included, rest)) & set(reaching.files_defining(files, found)), found
         wanted = set(filter(is_included, rest)) | set(rest).intersection(survey.owners(files, top, options.targets))
         if not wanted:
             return set(), frozenset()

@@ -3,6 +3,7 @@
 import ast
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 from fxlint.findings import Position, Span
 from fxlint.source.document import load_document, text_between
@@ -38,7 +39,8 @@ class SourceFile:
 
     def holds_word(self, word: str) -> bool:
         """Whether a whole word is anywhere in it, even in a comment. It may only spare a walk of the tree."""
-        return word in self.text and mentions(self.text.encode(errors="replace"), word)
+        text = self.text if self.text.isascii() else normalize("NFKC", self.text)
+        return word in text and mentions(text.encode(errors="replace"), word)
 
     def position(self, row: int, utf8_offset: int) -> Position:
         line = self.lines[row - 1]

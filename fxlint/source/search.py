@@ -3,59 +3,26 @@
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from unicodedata import normalize
 
-from fxlint.source.discovery import member_projects, project_files
 from fxlint.source.document import is_notebook, load_document, read_bytes
 from fxlint.source.errors import SourceError
 
-MEMBERS = "\1members"
-"""Searching a repository for this gives its member projects, so that the cache treats them like any other search."""
 _SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
 _SCANS_WORTH_AN_INDEX = 80
 """About as many as take the time of building one."""
 _RANGE = 2**59
 
 
-class WordSearch:
-    def __init__(self, overlay: Mapping[Path, bytes]) -> None:
-        self._overlay = overlay
-        self._projects: dict[Path, Words] = {}
-
-    def files_with(self, root: Path, word: str) -> frozenset[Path]:
-        return member_projects(root) if word == MEMBERS else self._project(root).files_with(word)
-
-    def files(self, root: Path) -> list[str]:
-        return list(map(str, self._project(root).sizes))
-
-    def prepare(self, root: Path) -> None:
-        """Get ready for many searches. The index holds hashes, so it serves only this process and its forks."""
-        self._project(root).build_index()
-
-    def _project(self, root: Path) -> "Words":
-        if root not in self._projects:
-            unsaved = [path for path in self._overlay if path.suffix == ".py" and root in path.parents]
-            paths = dict.fromkeys([*project_files(root), *(path for path in unsaved if not path.exists())])
-            self._projects[root] = Words({path: searchable(path, self._overlay.get(path)) for path in paths})
-        return self._projects[root]
-
-    def lacks(self, root: Path, path: Path, word: str) -> bool:
-        """Whether a file is known not to hold a word."""
-        return path not in self.files_with(root, word) and path in self._projects[root].sizes
-
-    def size(self, root: Path, path: Path) -> int:
-        """The length of a file that a search below a root has found."""
-        return self._projects[root].sizes[path]
-
-
 def searchable(path: Path, data: bytes | None = None) -> bytes:
-    """A file's text in UTF-8, or nothing if it cannot be read."""
+    """A file's text in UTF-8, with names spelled as Python reads them, or nothing if it cannot be read."""
     try:
         data = read_bytes(path) if data is None else data
         is_plain = data.isascii() and not is_notebook(path)
-        return data if is_plain else load_document(path, data).text.encode(errors="replace")
+        return data if is_plain else normalize("NFKC", load_document(path, data).text).encode(errors="replace")
     except SourceError:
         return b""
 
@@ -79,7 +46,6 @@ class Words:
     def __init__(self, contents: dict[Path, bytes]) -> None:
         self._contents = contents
         self._paths = list(contents)
-        self.sizes = {path: len(data) for path, data in contents.items()}
         self._found: dict[str, frozenset[Path]] = {}
         self._index: Sequence[int] = ()
         """In order, each word's hash with the number of a file that holds it in the lowest bits."""
