@@ -81,11 +81,13 @@ def index_of_tree(tree: ast.Module) -> Index:
     return Index(tuple(unit for unit, _ in _units_with_nodes(tree)), variables)
 
 
-def nodes_where(tree: ast.Module, test: Test) -> Iterator[ast.AST]:
+def nodes_where(tree: ast.Module, test: Test) -> list[ast.AST]:
     """Every node of the units that pass a test."""
+    found: list[ast.AST] = []
     for unit, top in _units_with_nodes(tree):
         if test(unit):
-            yield from _nodes_of_unit(top)
+            found += (top, *_below_head(top)) if inner_units(top) else syntax.walk(top)
+    return found
 
 
 def _units_with_nodes(tree: ast.AST) -> Iterator[tuple[Unit, ast.AST]]:
@@ -106,8 +108,10 @@ def _receiver(method: ast.AST) -> str:
     return parameters[0].arg if parameters else ""
 
 
-def _nodes_of_unit(top: ast.AST) -> Iterator[ast.AST]:
-    left_out, pending = set(inner_units(top)), [top]
-    for node in pending:
-        yield node
-        pending += [each for each in syntax.children(node) if each not in left_out]
+@syntax.remembered
+def _below_head(top: ast.AST) -> list[ast.AST]:
+    """The nodes of a module or class, but for those of its inner units."""
+    left_out, found = set(inner_units(top)), [top]
+    for node in found:
+        found += [each for each in syntax.children(node) if each not in left_out]
+    return found[1:]

@@ -39,7 +39,8 @@ def in_order_of_evaluation(node: ast.AST) -> Iterator[ast.AST]:
     """The nodes of `own_nodes`, each after its parts."""
     parts = [] if type(node) in _WITH_NOTHING_OF_OURS else syntax.children(node)
     early = [getattr(node, "iter", None), getattr(node, "test", None), *getattr(node, "generators", ())]
-    early += [node.value] if isinstance(node, (ast.Assign, ast.AnnAssign)) else []
+    if isinstance(node, (ast.Assign, ast.AnnAssign)):
+        early.append(node.value)
     if isinstance(node, ast.Dict):
         parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part]
     for part in sorted(parts, key=lambda part: part not in early):
@@ -77,9 +78,8 @@ def reads(node: ast.AST) -> Sequence[ast.Name]:
 @syntax.remembered
 def _reads_below(node: ast.AST) -> list[ast.Name]:
     nodes = syntax.walk(node)
-    found = [
-        each for each in nodes if type(each) is ast.Name and type(each.ctx) is not ast.Store
-    ]  # `del` needs a value
+    # `del` counts, since it needs a value.
+    found = [each for each in nodes if type(each) is ast.Name and type(each.ctx) is not ast.Store]
     for each in nodes:
         if type(each) is ast.AugAssign and isinstance(each.target, ast.Name):
             found.append(each.target)
@@ -180,7 +180,8 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
             found += exposed_reads(block[block.index(child) + 1 :], bound)
         if isinstance(around, ast.FunctionDef):
             # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
-            kept = [closure for closure in _closures(around) if closure.lineno < last.lineno]
+            start = last.lineno, last.col_offset
+            kept = [closure for closure in _closures(around) if (closure.lineno, closure.col_offset) < start]
             return found + [name for closure in kept for name in reads(closure)]
         if may_catch(around) or not isinstance(around, (ast.If, ast.With)):
             # A jump can skip the bindings seen so far, and lead to any part of a loop or `try`.

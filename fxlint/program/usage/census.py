@@ -1,7 +1,13 @@
 """The one answer to "who writes this attribute, or changes these children?", for the whole project.
 
-The index picks the functions to read. Code that works on any object counts where it names the attribute, or where
-an object of the class can be followed to it.
+A *touch* is a piece of code that acts on an object, its *receiver*. A *sighting* is a touch with the classes that its
+receiver can be followed to. A class's *family* is the class, its subclasses and all their bases. To ask who writes
+`top` on a `Net`, the index picks the functions to read, and they give:
+
+    Net().top = 2                   # counts: the receiver is of the family
+    Other().top = 2                 # does not
+    load().top = 2                  # counts: the receiver may be anything, and the attribute is named
+    setattr(load(), name, 2)        # does not: neither the class nor the attribute is known
 """
 
 from __future__ import annotations
