@@ -1,9 +1,5 @@
 """Which contexts change how code runs."""
 
-from fxlint.knowledge import operations
-
-WITHOUT_GRADIENT = operations.WITHOUT_GRADIENT
-ONLY_FIRST_HAS_GRADIENT = operations.ONLY_FIRST_HAS_GRADIENT
 CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
 SWITCHING_OFF = ("no_grad", "inference_mode")
 

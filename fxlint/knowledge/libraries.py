@@ -4,7 +4,7 @@ import re
 import sys
 from functools import cache
 
-from fxlint.knowledge import entry_points, operations, pipelining
+from fxlint.knowledge import entry_points, pipelining
 from fxlint.knowledge.pipeline_classes import SIGNATURES
 
 NEVER_READ = frozenset(sys.stdlib_module_names) | {
@@ -180,7 +180,6 @@ def has_parameters(name: str) -> bool:
     return name.rpartition(".")[2].lstrip("_").startswith(_TRAINABLE_LAYERS)
 
 
-TENSOR_METHODS = operations.TENSOR_METHODS
 MODULE_METHODS_RETURNING_SELF = frozenset(
     {"apply", "bfloat16", "cpu", "cuda", "double", "eval", "float", "half", "requires_grad_", "to", "to_empty", "train"}
 )

@@ -19,13 +19,6 @@ TIES, TYING_SWITCH = "_tied_weights_keys", "tie_word_embeddings"
 ASKING_ABOUT_DATA = frozenset({"is_nonzero"})
 """Every other name that starts with `is_` asks about the type or the layout."""
 
-FACTORIES = operations.FACTORIES
-FILLING_FACTORIES = operations.FILLING_FACTORIES
-KEEPING_A_MASK = operations.KEEPING_A_MASK
-GIVING_A_MASK = operations.GIVING_A_MASK
-SELECTING = operations.SELECTING
-ELEMENTWISE = operations.ELEMENTWISE
-ON_LAST_DIMENSIONS = operations.ON_LAST_DIMENSIONS
 BACKWARD_HOOKS = frozenset({"register_full_backward_hook", "register_full_backward_pre_hook", "register_backward_hook"})
 HIGHER_ORDER = frozenset({"torch.cond"})
 CLOCKS = frozenset(f"time.{name}" for name in ("time", "time_ns", "monotonic", "perf_counter"))

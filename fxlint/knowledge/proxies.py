@@ -1,6 +1,6 @@
 """What torch, NumPy and einops do when they are handed a Proxy, or asked whether a trace is running."""
 
-from fxlint.knowledge import libraries, operations
+from fxlint.knowledge import libraries
 
 FALSE_WHILE_TRACING = frozenset(
     {"is_scripting", "is_tracing", "is_compiling", "is_dynamo_compiling", "is_in_onnx_export", "is_exporting"}
@@ -34,9 +34,3 @@ TRANSFORMS = frozenset(
 """What these make of a function refuses a Proxy. Of modules, only a compiled one does."""
 NEVER_RECORDED = libraries.DTYPE_INFO | {"torch.tensor", "torch.as_tensor", "torch.from_numpy", "torch.Size"}
 TENSOR_KEYWORDS = frozenset({"input", "tensors", "weight", "bias", "out"})
-TAKING_SEQUENCES = operations.TAKING_SEQUENCES
-METHODS_REFUSING_SIZES = operations.METHODS_REFUSING_SIZES
-TENSOR_METHODS_IN_PYTHON = operations.TENSOR_METHODS_IN_PYTHON
-PARSES_PROXIES_SINCE = operations.PARSES_PROXIES_SINCE
-FIRST_PLAIN_ARGUMENT = operations.FIRST_PLAIN_ARGUMENT
-METHODS_TAKING_NO_TENSOR = operations.METHODS_TAKING_NO_TENSOR
