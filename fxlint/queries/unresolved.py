@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 
+from fxlint.index.imports import graph_around
 from fxlint.knowledge import libraries
 from fxlint.source import syntax
 from fxlint.source.project import Project
@@ -48,7 +49,7 @@ def _is_own(project: Project, scope: Scope, module: str, level: int) -> bool:
     top = module.partition(".")[0]
     if level or ("." in scope.name and scope.name.partition(".")[0] == top):
         return True
-    files = (file.removesuffix(f"{os.sep}__init__.py") for file in project.imports(scope).files_named(module))
+    files = (file.removesuffix(f"{os.sep}__init__.py") for file in graph_around(project, scope).files_named(module))
     # A package's submodule may share its name with a library.
     return any(
         "." in module or not project.files.exists(os.path.join(os.path.dirname(file), "__init__.py")) for file in files

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 
 from fxlint.findings import Declined
+from fxlint.index.search import scopes_reaching
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name, self_name
@@ -74,7 +75,8 @@ def _passed_in(place: Place, traces: Sequence[Trace], names: Sequence[str], cons
     draft, site, method, owner = place.draft, place.site, place.function, owner_of(place.site)
     assert isinstance(method.node, ast.FunctionDef)
     callers = {f.caller.node: (trace, f.caller) for trace in traces for f in _frames(site, trace) if f.caller}
-    scopes = {*draft.symbols.project.scopes_mentioning(owner.scope, method.name)}
+    # Any string may name the method, and the index does not list strings.
+    scopes = scopes_reaching(draft.symbols.project, owner.scope, method.name, owner.scope, lambda _: True)
     nodes = (
         n for scope in {*scopes, *(c.frame.scope for _, c in callers.values())} for n in syntax.walk(scope.file.tree)
     )
