@@ -32,7 +32,7 @@ def files_to_check(files: Files, top: Path, seeds: Seeds, options: AnalysisOptio
         return frozenset(found.union(files.project_files(top), files.notebooks(top)))
     if survey.uses_torchrec(files, top):  # Only the train pipeline's models are tried with heirs.
         relatives = Relatives(files, top, reached)
-        found |= files_defining(files, reaching(files, top, relatives.annotators(), options))
+        found |= relatives.files_of_modules(reaching(files, top, relatives.annotators(), options))
         found |= relatives.files_of_wrapped()
     return frozenset(found)
 

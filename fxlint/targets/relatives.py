@@ -71,6 +71,16 @@ class Relatives:
         """The definitions in which one of the classes may stand in for its base."""
         return frozenset(each for base in self._bases for each in self._kin(base).annotators)
 
+    def files_of_modules(self, definitions: Iterable[Definition]) -> set[Path]:
+        """The files of those of some definitions that may be a module class, or hold one."""
+        found = set()
+        for path, name in definitions:
+            relations = _relations(self._files, path)
+            for cls in _said_of(name, relations.classes):
+                if any(map(self._may_be_module, sorted(_said_of(cls, relations.bases)))):
+                    found.add(path)
+        return found
+
     def files_of_wrapped(self) -> set[Path]:
         """The files of the module classes that the constructor of one of the classes may be given."""
         given = self._parameters.union(*(self._kin(base).parameters for base in self._bases))
