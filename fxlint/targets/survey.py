@@ -82,7 +82,7 @@ def pipeline_files(files: Files, top: Path) -> tuple[Path, ...]:
 @fact
 def tracing_files(files: Files, top: Path) -> tuple[Path, ...]:
     """The entries that may hand a model to an fx tracer, or cut one into stages."""
-    return tuple(sorted(path for start in _TRACERS for path in _entries(files, top, start)))
+    return tuple(sorted({path for start in _TRACERS for path in _entries(files, top, start)}))
 
 
 @fact
@@ -165,8 +165,13 @@ def _takers(files: Files, top: Path, home: Path, names: set[str]) -> Iterator[Pa
     # A package may take all names with `import *`, and its own modules reach it by dots alone.
     for path in sorted(_own_files(files, top, names) | (naming & {each / "__init__.py" for each in home.parents})):
         is_inside = is_package and home.parent in path.parents
-        if path != home and (is_inside or (path in naming and _has_word(index_of(files, path), module))):
+        if path != home and (is_inside or (path in naming and _uses_module(index_of(files, path), module))):
             yield path
+
+
+def _uses_module(index: Index, module: str) -> bool:
+    is_imported = any(module in each.parts for each in index.imports)
+    return is_imported or index.passes(lambda unit: any(f".{module}." in name for name in unit.uses.names))
 
 
 def _users_in(index: Index, names: Collection[str]) -> set[str]:
