@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fxlint.coverage import Coverage
 from fxlint.errors import UsageError
-from fxlint.examining import Examiner
+from fxlint.examining import Examination, Examiner
 from fxlint.findings import Defect, Finding, LookupVerdict, Verdict, merge_findings
 from fxlint.options import AnalysisOptions, Definition, Target
 from fxlint.planning import Candidate, plan_for_all
@@ -166,29 +166,42 @@ class Checker:
         approximated = set[tuple[str, str]]()
         for target, model in models.models(scope, only_targets=only_targets):
             reached.update(models.classes_reached(model))
-            for trace in _with_parts(model):
-                found = trace.derived(self._examiner.examine)
+            examined = self._examined(model)
+            for trace, found in examined.items():
                 result.crashes += found.crashes
                 unresolved.update(found.unresolved)
                 approximated.update((str(each.path), each.function) for each in trace.approximations)
-                if (found.candidates or found.limits or found.uncut) and models.is_settled(trace, scope):
-                    continue
-                uncut.update(found.uncut)
-                result.exhausted += [(trace.name, limit) for limit in found.limits]
-                if trace is model:
-                    path = scope.file.path
-                    result.lookups += [
-                        each._replace(path=path) if trace.scope.installed else each for each in found.lookups
-                    ]
-                if found.candidates and not models.is_left_alone(trace):
-                    for candidate, finding in found.candidates:
-                        defect = finding.defect
-                        result.findings.append(finding)
-                        result.candidates.setdefault(defect, []).append(candidate)
-                        result.reached_from[defect] = target.definitions.union(result.reached_from.get(defect, ()))
+            is_telling = any(each.candidates or each.limits or each.uncut for each in examined.values())
+            if is_telling and models.is_settled(model, scope):
+                continue
+            uncut.update(examined[model].uncut)
+            result.exhausted += [(trace.name, limit) for trace, found in examined.items() for limit in found.limits]
+            for lookup in examined[model].lookups:
+                result.lookups.append(lookup._replace(path=scope.file.path) if model.scope.installed else lookup)
+            for candidate, finding in self._worth_reporting(examined, scope):
+                defect = finding.defect
+                result.findings.append(finding)
+                result.candidates.setdefault(defect, []).append(candidate)
+                result.reached_from[defect] = target.definitions.union(result.reached_from.get(defect, ()))
         uncut.update(models.unresolved_stages(scope))
         defined = models.classes_defined(scope)
         result.coverage = Coverage.of(defined, reached, unresolved, uncut, approximated)
+
+    def _examined(self, model: Trace) -> dict[Trace, Examination]:
+        return {trace: trace.derived(self._examiner.examine) for trace in _with_parts(model)}
+
+    def _worth_reporting(self, examined: dict[Trace, Examination], scope: Scope) -> list[tuple[Candidate, Finding]]:
+        """A guess does not bring back the defects of a part for which no guess is needed."""
+        models, traces = self._models, list(examined)
+        found = [each for examination in examined.values() for each in examination.candidates]
+        if not found or models.is_left_alone(traces[0]):
+            return []
+        for part in models.doubtful_parts(traces, scope):
+            own = {finding.defect for each in self._examined(part).values() for _, finding in each.candidates}
+            rest = [(candidate, finding) for candidate, finding in found if finding.defect not in own]
+            if len(rest) < len(found) and (models.is_settled(part, scope) or models.is_left_alone(part)):
+                found = rest
+        return found
 
     @property
     @answer

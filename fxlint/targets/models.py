@@ -16,6 +16,7 @@ from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.targets import records
 from fxlint.targets.builders import Builders
 from fxlint.targets.declared import Declared
@@ -95,9 +96,17 @@ class Models:
     def is_left_alone(self, trace: Trace) -> bool:
         """Whether the project uses a class only where the train pipeline does not trace it, so that fx is moot."""
         cls = _guessed_class(trace)
-        if cls is None or self._chosen or not trace.traits.runs_graph:
-            return False
-        return project_imports(self.project, cls.scope, "torchrec") and self._users.only_hold(cls)
+        return cls is not None and self._may_be_left_alone(cls, trace) and self._users.only_hold(cls)
+
+    def doubtful_parts(self, traces: Sequence[Trace], asker: Scope) -> Iterator[Trace]:
+        """For a guess under fx, the own traces of those of its parts that may be settled or left alone."""
+        model = traces[0]
+        if model.target or not model.traits.runs_graph:
+            return
+        for cls in sorted(holdings_of(traces).entered - {model.root.cls}, key=_key):
+            is_part = type(cls) is Class and cls.is_module and cls.has_forward and not cls.scope.installed
+            if is_part and (self._may_be_left_alone(cls, model) or self.discovery.settles(cls, model.traits, asker)):
+                yield self.summaries.own_trace(cls, FX)
 
     def classes_defined(self, scope: Scope) -> list[str]:
         """The models of a file, where declared targets may leave some out."""
@@ -110,7 +119,7 @@ class Models:
         if not self.project.options.targets:
             return []
         holdings = holdings_of([trace])
-        return [_key(cls) for cls in holdings.held | holdings.entered]
+        return [_key(cls) for cls in holdings.held.union(*(each.mro for each in holdings.entered))]
 
     def unresolved_stages(self, scope: Scope) -> list[tuple[str, str]]:
         """The calls of `pipeline` in a file whose models are not known, each with the reason."""
@@ -132,6 +141,14 @@ class Models:
 
     def users(self, cls: Class) -> Sequence[Trace]:
         return self._users.traces(cls)
+
+    def _may_be_left_alone(self, cls: Class, trace: Trace) -> bool:
+        is_a_guess_under_fx = self._chosen is None and trace.traits.runs_graph
+        return is_a_guess_under_fx and self._imports_torchrec(cls.scope)
+
+    @answer
+    def _imports_torchrec(self, asker: Scope) -> bool:
+        return project_imports(self.project, asker, "torchrec")
 
     def _all_pipelined(self, asker: Scope) -> Iterator[Trace]:
         for scope in scopes_where(self.project, asker, ["forward", "torchrec"], _may_have_a_model, with_tests=False):

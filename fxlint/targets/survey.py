@@ -14,7 +14,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fxlint.index.units import Index, index_of
 from fxlint.index.uses import dotted_name, inner_units, last_part, uses_of
@@ -276,10 +276,3 @@ def _kept_parameters(initializer: ast.FunctionDef) -> dict[str, str]:
 def _is_any_module(annotation: ast.expr) -> bool:
     written = annotation.value if isinstance(annotation, ast.Constant) else dotted_name(annotation)
     return isinstance(written, str) and last_part(written) == "Module"
-
-
-def survey(files: Files, top: Path) -> Any:
-    """Only until needed_files.py asks for each by itself."""
-    from types import SimpleNamespace
-
-    return SimpleNamespace(pipeline_files=pipeline_files(files, top), wrappers=wrappers(files, top))

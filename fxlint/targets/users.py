@@ -28,6 +28,7 @@ class Holdings(NamedTuple):
     unopened: frozenset[Class]
     """The held classes whose constructors did not run."""
     entered: frozenset[Class]
+    """The classes of the objects whose methods are traced, without their bases."""
 
 
 class Users:
@@ -46,7 +47,7 @@ class Users:
         try:
             for user in self._candidates(cls):
                 holdings = self._holdings(user)
-                if cls in holdings.entered:
+                if any(cls in each.mro for each in holdings.entered):
                     return False
                 is_held = is_held or self._is_among(cls, holdings)
         except Exhausted:
@@ -148,5 +149,5 @@ def holdings_of(traces: Iterable[Trace]) -> Holdings:
         for link in trace.all(Link):
             inner = {frame.owner for each in link.callee.linked() for frame in each.all(Frame)[:1]}
             owners += [actual for stand_in, actual in link.actual.items() if stand_in in inner]
-        entered.update(base for owner in owners if isinstance(owner, Instance) and owner.cls for base in owner.cls.mro)
+        entered.update(owner.cls for owner in owners if isinstance(owner, Instance) and owner.cls)
     return Holdings(frozenset(held), frozenset(unopened), frozenset(entered))
