@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeGuard
 
 from fxlint.budget import MAX_WAYS
 from fxlint.findings import least_needed
+from fxlint.queries.contexts import frames_by_function
 from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 from fxlint.trace.record import Frame, Link, Site, Trace
@@ -43,7 +44,7 @@ class Needs:
     def _way_to(self, trace: int) -> tuple[str, ...]:
         if trace not in self._ways:
             links = self._links.get(trace, [])[:MAX_WAYS]
-            ways = [self.of(place_of(caller, link.site, only_here=True)) for caller, link in links]
+            ways = [self.of(caller.derived(_LinkPlaces).of(link)) for caller, link in links]
             self._ways[trace] = reduce(least_needed, ways) if ways else ()
         return self._ways[trace]
 
@@ -56,11 +57,26 @@ class Needs:
         return found
 
 
-def place_of(trace: Trace, site: Site, *, only_here: bool = False) -> Place:
+class _LinkPlaces:
+    """The places of a trace's links, which every model that shares the trace asks for."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._places: dict[int, Place] = {}
+
+    def of(self, link: Link) -> Place:
+        if id(link) not in self._places:
+            self._places[id(link)] = Place(id(self._trace.events), _along(self._trace, link.site))
+        return self._places[id(link)]
+
+
+def place_of(trace: Trace, site: Site) -> Place:
     """A defect is reported for the first call that meets it, and another call may meet it more easily."""
     needs = _along(trace, site)
-    if needs and not only_here and _is_traced(site.frame, site.node):
-        calls = (each for each in trace.all(Frame) if each.function is site.frame.function and each is not site.frame)
+    if needs and _is_traced(site.frame, site.node):
+        function = site.frame.function
+        frames = trace.derived(frames_by_function).get(function.node, ()) if function else ()
+        calls = (each for each in frames if each.function is function and each is not site.frame)
         for frame in [each for each in calls if _is_traced(each, site.node)][:MAX_WAYS]:
             needs = least_needed(needs, _along(trace, site._replace(frame=frame)))
     return Place(id(trace.events), needs)
@@ -75,19 +91,22 @@ def _along(trace: Trace, site: Site) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def _guards(file: SourceFile, node: ast.expr | ast.stmt) -> list[_Test]:
+def _guards(file: SourceFile, node: ast.AST) -> list[_Test]:
     """The tests that lead to a node within its function, each with the answer that does, the outermost first."""
-    found: list[_Test] = []
-    inner, *around = syntax.ancestors(file, node)
-    for outer in around:
-        found[:0] = [part for test in _tests_between(outer, inner) for part in _conjuncts(*test)]
-        if isinstance(outer, (ast.FunctionDef, ast.Lambda)):
-            break
-        inner = outer
-    return found
+    known = _known_guards(file.tree)
+    if node not in known:
+        outer = syntax.parent(file, node)
+        earlier = [] if outer is None or isinstance(outer, (ast.FunctionDef, ast.Lambda)) else _guards(file, outer)
+        known[node] = earlier + [part for test in _tests_between(outer, node) for part in _conjuncts(*test)]
+    return known[node]
 
 
-def _tests_between(outer: ast.AST, inner: ast.AST) -> Iterator[_Test]:
+@syntax.remembered
+def _known_guards(tree: ast.AST) -> dict[ast.AST, list[_Test]]:
+    return {}
+
+
+def _tests_between(outer: ast.AST | None, inner: ast.AST) -> Iterator[_Test]:
     if isinstance(outer, ast.BoolOp):
         operands = takewhile(lambda each: each is not inner, outer.values)
         yield from ((each, isinstance(outer.op, ast.And)) for each in operands)
@@ -99,7 +118,8 @@ def _tests_between(outer: ast.AST, inner: ast.AST) -> Iterator[_Test]:
             # Where the other arm only raises, every model that works takes this one.
             other = outer.orelse if is_then else outer.body
             is_forced = other and isinstance(other[-1], ast.Raise) and not (is_then and _compares(outer.test, ast.Eq))
-            yield from [] if is_forced else [(outer.test, is_then)]
+            if not is_forced:
+                yield outer.test, is_then
         blocks = (getattr(outer, name, ()) for name in ("body", "orelse"))
         for earlier in (each for block in blocks if inner in block for each in block[: block.index(inner)]):
             if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], (ast.Return, ast.Continue, ast.Break)):
@@ -144,19 +164,30 @@ def _choice_of_child(frame: Frame) -> list[str]:
     choices = (guarded(value) for _, value in call.frame.seen.get(call.node.func, ()))
     kinds = ({getattr(each, "type_name", "") for _, each in choice if not is_none(each)} for choice in choices)
     is_chosen = any(len(each) > 1 and frame.owner.type_name in each for each in kinds)
-    return [f"isinstance({ast.unparse(call.node.func)}, {frame.owner.type_name})"] * is_chosen
+    return [f"isinstance({ast.unparse(call.node.func)}, {frame.owner.type_name})"] if is_chosen else []
 
 
 def _worded(tests: list[_Test]) -> Iterator[str]:
     """Of a chain of comparisons with one setting, the one that holds says it all."""
-    equal = {ast.dump(test.left) for test, answer in tests if answer and _compares(test, ast.Eq)}
+    equal = {_as_true(test.left) for test, answer in tests if answer and _compares(test, ast.Eq)}
     for test, answer in tests:
         if answer:
-            yield ast.unparse(test)
-        elif not _compares(test, *_OPPOSITES):
-            yield ast.unparse(ast.UnaryOp(ast.Not(), test))
-        elif not (isinstance(test.ops[0], ast.Eq) and ast.dump(test.left) in equal):
-            yield ast.unparse(ast.Compare(test.left, [_OPPOSITES[type(test.ops[0])]()], test.comparators))
+            yield _as_true(test)
+        elif not (_compares(test, ast.Eq) and _as_true(test.left) in equal):
+            yield _as_false(test)
+
+
+@syntax.remembered
+def _as_true(test: ast.AST) -> str:
+    return ast.unparse(test)
+
+
+@syntax.remembered
+def _as_false(test: ast.AST) -> str:
+    assert isinstance(test, ast.expr)
+    if _compares(test, *_OPPOSITES):
+        return ast.unparse(ast.Compare(test.left, [_OPPOSITES[type(test.ops[0])]()], test.comparators))
+    return ast.unparse(ast.UnaryOp(ast.Not(), test))
 
 
 def _compares(test: ast.expr, *operators: type) -> TypeGuard[ast.Compare]:

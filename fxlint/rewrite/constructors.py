@@ -41,27 +41,37 @@ def check_new_child(draft: Draft, cls: Class, traces: Sequence[Trace]) -> None:
         if host.lineage & libraries.CONTAINERS:
             raise Declined(f"`{host.name}` is a container, so a new child would become one of its members")
         others = sorted((each for each in holders if host not in each.mro), key=lambda each: each.name)
-        for walk in draft.census.walks(host, others):
-            if walk.method and walk.act is Act.WALK:
-                raise Declined(f"`{walk.method}` goes through the children, and would meet a new one")
-            draft.risks.append(f"{walk.place} goes through the model's modules, and would meet a new one")
+        draft.check(_check_walks, host, *others)
+
+
+def _check_walks(draft: Draft, host: Class, *holders: Class) -> None:
+    for walk in draft.census.walks(host, holders):
+        if walk.method and walk.act is Act.WALK:
+            raise Declined(f"`{walk.method}` goes through the children, and would meet a new one")
+        draft.risks.append(f"{walk.place} goes through the model's modules, and would meet a new one")
 
 
 def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace], *, in_subclasses: bool = False) -> None:
     """What `__init__` adds at its end must exist whenever `method` runs. Subclasses may add to it in turn."""
     assert method.owner
     for host in hosts(draft, method.owner):
-        family = draft.census.family(host)
-        if runs_during_construction(method, traces, family if in_subclasses else host.mro, family):
+        if runs_during_construction(method, traces, (), ()):
             raise Declined(f"`{method.name}` also runs during construction")
-        if skipping := skipping_subclasses(draft, host):
-            raise Declined(f"`{skipping[0].name}.__init__` does not call `{host.name}.__init__`")
-        for each in draft.census.bypasses(host):
-            draft.risks.append(f"{each.place} may use `{host.name}` without its `__init__`, or derive from it")
-        for name in (name for member in family for name in _OWN_COPYING if name in member.bindings):
-            draft.risks.append(f"`{name}` may leave a new attribute out of a copy")
-        if any("__setattr__" in member.bindings for member in family if not member.scope.installed):
-            draft.risks.append("`__setattr__` may refuse or redirect a new attribute")
+        draft.check(_check_constructors, host, method, in_subclasses)
+
+
+def _check_constructors(draft: Draft, host: Class, method: Function, in_subclasses: bool) -> None:
+    family = draft.census.family(host)
+    if runs_during_construction(method, (), family if in_subclasses else host.mro, family):
+        raise Declined(f"`{method.name}` also runs during construction")
+    if skipping := skipping_subclasses(draft, host):
+        raise Declined(f"`{skipping[0].name}.__init__` does not call `{host.name}.__init__`")
+    for each in draft.census.bypasses(host):
+        draft.risks.append(f"{each.place} may use `{host.name}` without its `__init__`, or derive from it")
+    for name in (name for member in family for name in _OWN_COPYING if name in member.bindings):
+        draft.risks.append(f"`{name}` may leave a new attribute out of a copy")
+    if any("__setattr__" in member.bindings for member in family if not member.scope.installed):
+        draft.risks.append("`__setattr__` may refuse or redirect a new attribute")
 
 
 def runs_during_construction(
@@ -207,7 +217,9 @@ def mirrored(draft: Draft, function: Function, user: Class, skip: int = 0) -> tu
         written = f"{parameter.arg}: {annotation}" if annotation else parameter.arg
         written += f"{' = ' if annotation else '='}{_literal(user, default)}" if default else ""
         by_name = parameter in signature.kwonlyargs
-        parameters += ["*"] * (by_name and "*" not in parameters) + [written]
+        if by_name and "*" not in parameters:
+            parameters.append("*")
+        parameters.append(written)
         arguments.append(f"{parameter.arg}={parameter.arg}" if by_name else parameter.arg)
     return parameters, arguments
 

@@ -6,7 +6,7 @@ import itertools
 import keyword
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from fxlint.findings import Declined, Edit, Fix, all_reasons
 from fxlint.index.search import scopes_where
@@ -26,6 +26,7 @@ from fxlint.source import syntax
 from fxlint.source.file import SourceFile
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 
 
 def snake_case(name: str) -> str:
@@ -77,6 +78,13 @@ class Draft:
         edits, claims = _written(self.symbols.project, self._definitions, self._changes)
         return Fix(message, tuple(dict.fromkeys(edits)), all_reasons(self.risks), frozenset(self.claims | claims))
 
+    def check(self, check: Callable[..., None], *args: Hashable) -> None:
+        """Call `check(draft, *args)`, which only adds risks or declines. Its outcome is kept for later fixes."""
+        risks, declined = _outcome(self.symbols, check, *args)
+        if declined:
+            raise Declined(declined)
+        self.risks += risks
+
     def may_upset(self, compiler: Compiler, function: Function, how: str) -> None:
         """A risk, if the project may compile the function. `how` goes on from the compiler's name."""
         if who := compiled_by(self.symbols, compiler, function):
@@ -91,12 +99,8 @@ class Draft:
 
     def attribute_name(self, cls: Class, candidates: Sequence[str], *, as_prefix: bool = False) -> str:
         """A name that no class of a family uses, and that nothing sets or seeks on its objects."""
-        family = self.census.family(cls)
-        used = {
-            word for member in family for word in (*member.bindings, *member.fields, *_attribute_words(member.node))
-        }
-        used |= libraries.MODULE_METHODS | {"training"}
-        heirs = dict.fromkeys([cls, *(member for member in family if cls in member.mro)])
+        used = _member_names(self.symbols, cls)
+        heirs = dict.fromkeys([cls, *(member for member in self.census.family(cls) if cls in member.mro)])
 
         def is_taken(name: str) -> bool:
             if name in used or (as_prefix and f"{name}_" in used):
@@ -214,6 +218,16 @@ class Draft:
         return written if is_ready else quoted(scope, written)
 
 
+@answer
+def _outcome(symbols: Symbols, check: Callable[..., None], *args: Hashable) -> tuple[list[str], str | None]:
+    draft = Draft(symbols)
+    try:
+        check(draft, *args)
+    except Declined as reason:
+        return [], str(reason)
+    return list(dict.fromkeys(draft.risks)), None
+
+
 def _written(project: Project, definitions: list[Definition], changes: list[Change]) -> tuple[list[Edit], set[str]]:
     """The models that reach a defect, and the findings in one statement, mostly ask for the same changes."""
     from fxlint.rewrite.editor.editor import edited
@@ -243,6 +257,15 @@ def _check_is_read_exactly(file: SourceFile, node: ast.expr | ast.stmt) -> None:
 
 def _locals_at(scope: Scope, user: ast.AST) -> set[str]:
     return dataflow.visible_locals(scope.file, user) | dataflow.scope_names(user)
+
+
+@answer
+def _member_names(symbols: Symbols, cls: Class) -> set[str]:
+    """All that a class's family may use for attributes."""
+    used = {"training", *libraries.MODULE_METHODS}
+    for member in symbols.census.family(cls):
+        used.update(member.bindings, member.fields, _attribute_words(member.node))
+    return used
 
 
 def _imports_star(unit: Unit) -> bool:

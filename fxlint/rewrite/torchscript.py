@@ -4,10 +4,11 @@ import ast
 from collections.abc import Sequence
 
 from fxlint.budget import MAX_SCRIPT_TYPE_DEPTH
+from fxlint.index.uses import LAMBDA, uses_of
 from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
-from fxlint.program.classes import decorator_names, last_name
+from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Function, Value
 from fxlint.program.usage.compilers import Compiler, compiled_by
 from fxlint.rewrite.place import Place
@@ -71,9 +72,7 @@ def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], assu
             return True
         assumed = [*assumed, node.id]
         function = place.function_of(node)
-        parts = [
-            syntax.assigned_to(place.file, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id
-        ]
+        parts = [syntax.assigned_to(place.file, name) for name in syntax.stores_to(function, node.id)]
         if any(each.arg == node.id for each in dataflow.parameters_of(function)):
             return not parts and (declared := place.declaration(node)) is not None and not declared.optional
     elif isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Tuple, ast.List)):
@@ -113,18 +112,18 @@ def _is_scriptable(place: Place) -> bool:
         return False
     if {"ignore", "unused"} & set(decorator_names(function)):
         return False
-    if any(isinstance(node, ast.Call) and last_name(node) == "is_scripting" for node in syntax.walk(function)):
+    uses = uses_of(function)
+    if uses.calls_name("is_scripting"):
         return True
-    for node in syntax.walk(function):
-        if isinstance(node, ast.Lambda):
-            return False
-        if isinstance(node, ast.Call) and _may_be_skipped(place, node):
-            continue
-        if isinstance(node, ast.Call) and place.library_name(node.func).startswith(_NEVER_SCRIPTED):
-            return False
-        if isinstance(node, ast.Call) and any(isinstance(v, Module) and not v.holder for v in place.values(node)):
-            return False
-    return True
+    calls = (node for node in syntax.walk(function) if type(node) is ast.Call)
+    return LAMBDA not in uses.defines and all(
+        _may_be_skipped(place, each) for each in calls if _is_refused(place, each)
+    )
+
+
+def _is_refused(place: Place, call: ast.Call) -> bool:
+    builds_a_module = any(isinstance(value, Module) and not value.holder for value in place.values(call))
+    return builds_a_module or place.library_name(call.func).startswith(_NEVER_SCRIPTED)
 
 
 def _may_be_skipped(place: Place, node: ast.expr) -> bool:

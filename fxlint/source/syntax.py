@@ -1,7 +1,7 @@
 """Finds what lies inside and around a syntax node."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from typing import TypeVar
 
@@ -61,6 +61,16 @@ def indent_unit(file: SourceFile) -> str:
 def has_type_comment(file: SourceFile, function: Located) -> bool:
     comments = (token.text for token in tokens(file.code(function)) if token.kind == "comment")
     return "type:" in file.code(function) and any(each.lstrip("# ").startswith("type: (") for each in comments)
+
+
+def type_parameters(file: SourceFile, definition: ast.FunctionDef | ast.ClassDef) -> set[str]:
+    """The `T` of `def f[T]`, which the tree lacks before Python 3.12."""
+    header = "\n".join(file.lines[definition.lineno - 1 : definition.body[0].lineno])
+    if "[" not in header.partition("(")[0]:
+        return set()
+    from fxlint.source.newer_syntax import type_parameter_names
+
+    return type_parameter_names(header)
 
 
 def assigned_to(file: SourceFile, target: ast.expr) -> ast.expr | None:
@@ -185,8 +195,12 @@ def top_level_statement(file: SourceFile, node: ast.AST) -> ast.stmt:
 
 def siblings(file: SourceFile, statement: ast.stmt) -> list[ast.stmt]:
     """The block that a statement is in."""
-    blocks = (getattr(parent(file, statement), name, []) for name in ("body", "orelse", "finalbody"))
-    return next((block for block in blocks if statement in block), [statement])
+    around = parent(file, statement)
+    for name in ("body", "orelse", "finalbody"):
+        block: list[ast.stmt] = getattr(around, name, [])
+        if statement in block:
+            return block
+    return [statement]
 
 
 @remembered
@@ -199,6 +213,18 @@ def reads_own_frame(function: ast.AST) -> bool:
 def encloses(outer: Located, inner: Located) -> bool:
     starts_inside = (outer.lineno, outer.col_offset) <= (inner.lineno, inner.col_offset)
     return starts_inside and (inner.end_lineno, inner.end_col_offset) <= (outer.end_lineno, outer.end_col_offset)
+
+
+def stores_to(function: ast.AST, variable: str) -> Sequence[ast.Name]:
+    return _stores(function).get(variable, ())
+
+
+@remembered
+def _stores(function: ast.AST) -> dict[str, list[ast.Name]]:
+    found: dict[str, list[ast.Name]] = {}
+    for name in names_in(function, ast.Store):
+        found.setdefault(name.id, []).append(name)
+    return found
 
 
 def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[ast.Name]:

@@ -51,7 +51,8 @@ class Layout:
 
     def flaws(self, code: str) -> int:
         """The lines that are too long, and those that should line up with a bracket and do not."""
-        if "\n" not in code and len(code) <= self.width:
+        lines = code.split("\n")
+        if max(map(len, lines)) <= self.width and not any(map(_may_go_on_after_a_bracket, lines)):
             return 0
         count, aligned_with, line_start = 0, list[int | None](), 0
         found = [token for token in tokens(code) if token.kind != "comment"]
@@ -77,8 +78,12 @@ class Layout:
 
     def tidied(self, code: str, statements: Sequence[cst.BaseStatement], indent: str, *, as_elif: bool = False) -> str:
         """The same, where `code` is what `lines` gave."""
-        if not self.flaws(code):
+        if not (flaws := self.flaws(code)):
             return code
+        first = statements[0]
+        if has_header(first) and self.flaws(header := self.header(first, indent, as_elif=as_elif)) == flaws:
+            # Mostly it is a new signature, and rendering its block again would cost as much as all else.
+            return code.replace(header, self.header(self.reflowed(first, indent), indent, as_elif=as_elif), 1)
         return self.lines([self._tidy(each, indent) for each in statements], indent, as_elif=as_elif)
 
     def _tidy(self, statement: S, indent: str) -> S:
@@ -122,6 +127,12 @@ class Layout:
             tidied = self._tidy(orelse, indent) if isinstance(orelse, cst.If) else self._tidy_blocks(orelse, indent)
             node = node.with_changes(orelse=tidied)
         return node
+
+
+def _may_go_on_after_a_bracket(line: str) -> bool:
+    """Brackets in strings may fool it, which at worst leaves a line askew."""
+    rest = line.lstrip(" \t)]}").removesuffix("(").removesuffix("[").removesuffix("{")
+    return sum(map(rest.count, "([{")) != sum(map(rest.count, ")]}"))
 
 
 @lru_cache(maxsize=256)

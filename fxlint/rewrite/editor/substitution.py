@@ -77,7 +77,7 @@ def with_children(
                 items += each if isinstance(each, list) else [each]
             if len(items) != len(old) or any(map(is_not, items, old)):
                 changed[name] = items
-        elif old is not None and isinstance(old, cst.CSTNode) and (new := change(old)) is not old:
+        elif hasattr(old, "with_changes") and (new := change(old)) is not old:
             changed[name] = new
     path.pop()
     return node.with_changes(**changed) if changed else node
@@ -93,7 +93,7 @@ def _fields_to_enter(kind: type[cst.CSTNode]) -> Sequence[str]:
 def placed(new: cst.BaseExpression, old: cst.CSTNode, path: list[cst.CSTNode]) -> cst.BaseExpression:
     """`path` leads to the parent of `old`."""
     parent = path[-1]
-    if new.lpar:
+    if new.lpar or type(new) is cst.Name:
         return new
     is_sole = isinstance(parent, cst.Arg) and not (parent.keyword or parent.star) and len(_arguments(path)) == 1
     if isinstance(new, cst.GeneratorExp) and is_sole:
@@ -139,7 +139,7 @@ def _needed(parent: cst.CSTNode, child: cst.CSTNode) -> int:
 
 def _relies_on_brackets(node: cst.BaseExpression) -> bool:
     """Whether it has a line break that only brackets around it allow."""
-    if isinstance(node, (cst.Name, cst.BaseNumber)) or "\n" not in (code := _BLANK.code_for_node(node)):
+    if "\n" not in (code := _BLANK.code_for_node(node)):
         return False
     try:
         return len(ast.parse(code).body) != 1

@@ -106,6 +106,8 @@ def _operands_left_outside(region: Region) -> list[ast.expr]:
         return [first.value] if _calls_in(first.value) else []
     if isinstance(first, ast.Assign) and any(_calls_in(target) for target in first.targets):
         return []
+    if not any(_calls_own_code(place, call) for call in _calls_in(first)):
+        return []
     staying: list[ast.expr] = []
     order = list(dataflow.in_order_of_evaluation(first))
     for call in (node for node in order if isinstance(node, ast.Call)):
@@ -146,7 +148,7 @@ def _calls_own_code(place: Place, call: ast.Call) -> bool:
 def _names_for(use: ast.expr) -> list[str]:
     if not isinstance(use, ast.Attribute):
         called = last_name(use).strip("_")
-        return [f"{called}_output"] * bool(called) + ["value", "other"]
+        return [f"{called}_output", "value", "other"] if called else ["value", "other"]
     path = [part.strip("_") for part in ast.unparse(use).removeprefix("self.").split(".")]
     return ["_".join(path[-2:]), path[-1], snake_case(ast.unparse(use))]
 
@@ -157,7 +159,9 @@ def _check_storable(place: Place, each: Input) -> None:
     if any(tree.holds_lookup(module) for module in each.modules):
         raise Declined(f"a wrapped helper would hide the lookup in {each.shown} from the pipeline")
     is_known = bool(each.values) and not any(isinstance(value, (Config, Unknown)) for value in each.values)
-    for use in () if is_known else each.uses:
+    if is_known:
+        return
+    for use in each.uses:
         around = place.parent(use)
         is_called = isinstance(around, ast.Call) and around.func is use
         if is_called or (isinstance(around, ast.Attribute) and not _is_data_attribute(around.attr)):

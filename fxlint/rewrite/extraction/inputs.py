@@ -61,12 +61,13 @@ def gather(
 ) -> list[Input]:
     """`widened` gives the expression around a read to pass in its place, if any. `operands` are passed too."""
     place, found = region.place, dict[object, Input]()
-    taken = {getattr(node, "id", None) or getattr(node, "arg", None) for node in region.walk()} | _TAKEN
     reads = (read for read in region.free_reads if not any(syntax.encloses(each, read) for each in operands))
     uses = list(dict.fromkeys([*filter(None, map(widened, reads)), *operands]))
     region.check_movable(uses)
+    taken = {*_TAKEN, *(node.id for node in region.walk() if type(node) is ast.Name)}
+    taken.update(node.arg for node in region.walk() if isinstance(node, (ast.arg, ast.keyword)) and node.arg)
     for use in uses:
-        key = use if any(isinstance(node, ast.Call) for node in syntax.walk(use)) else ast.unparse(use)
+        key = _sameness(use)
         if key not in found:
             found[key] = Input(use.id if isinstance(use, ast.Name) else first_free(names_for(use), taken.__contains__))
             taken.add(found[key].name)
@@ -78,11 +79,18 @@ def gather(
     return list(found.values())
 
 
+def _sameness(use: ast.expr) -> object:
+    """Equal for uses that one parameter can stand for."""
+    if isinstance(use, ast.Name):
+        return use.id
+    return use if any(isinstance(node, ast.Call) for node in syntax.walk(use)) else ast.unparse(use)
+
+
 def renames(place: Place, inputs: Sequence[Input]) -> dict[ast.expr, Part]:
     found: dict[ast.expr, Part] = {}
     for each in inputs:
         for use in (use for use in each.uses if not isinstance(use, ast.Name)):
-            found[use] = "self." * each.at_construction + each.name
+            found[use] = f"self.{each.name}" if each.at_construction else each.name
             place.draft.check_replaceable(Replace(place.file, use, found[use]))
     return found
 
@@ -112,8 +120,9 @@ def check_evaluable(region: Region, each: Input) -> None:
                 place.draft.risks.append(f"the property `{use.attr}` would run at another time, and only once")
         if not is_certain and not (owners and all(_has_attribute(place, owner, use.attr) for owner in owners)):
             raise Declined(f"{each.shown} may not exist whenever the moved code would be given it")
-        for owner in () if is_certain else owners:
-            _note_changes_of(place, owner, use)
+        if not is_certain:
+            for owner in owners:
+                _note_changes_of(place, owner, use)
         use = use.value
     if (
         isinstance(use, ast.Name)

@@ -11,12 +11,15 @@ from fxlint.index.search import scopes_reaching
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name, self_name
+from fxlint.program.definitions import Function
+from fxlint.program.symbols import Symbols
 from fxlint.rewrite import constructors, torchscript
 from fxlint.rewrite.changes import Accept, Code, Part, Pass
-from fxlint.rewrite.draft import first_free, quoted
+from fxlint.rewrite.draft import Draft, first_free, quoted
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
-from fxlint.trace.record import Frame, Loop, Site, Trace
+from fxlint.store import answer
+from fxlint.trace.record import Frame, Loop, Models, Site, Trace
 from fxlint.trace.values import Module
 
 Construction = Callable[[str], Part]
@@ -33,11 +36,12 @@ def owner_of(site: Site) -> Class:
 def add_child(place: Place, names: Sequence[str], construction: Construction) -> str:
     """Register a child for a place, and return the expression by which the place reaches it."""
     draft, site, owner = place.draft, place.site, owner_of(place.site)
-    traces = list(dict.fromkeys([place.trace, *place.trace.models.users(owner)]))
-    constructors.check_new_child(draft, owner, traces)
-    constructors.check_runs_first(draft, place.function, traces)
-    if _runs_repeatedly(site, traces):
-        return _passed_in(place, traces, names, construction)
+    models = place.trace.models
+    _check_can_add(draft, place.function, [place.trace])
+    draft.check(_check_users, models, place.function)
+    is_repeated = _runs_repeatedly(place.function, site.node, [place.trace])
+    if is_repeated or _users_run_it_repeatedly(draft.symbols, models, place.function, site.node):
+        return _passed_in(place, list(dict.fromkeys([place.trace, *models.users(owner)])), names, construction)
     loop, this = _loop_around(site), self_name(place.function.node)
     name = draft.attribute_name(owner, names, as_prefix=True)
     key, target, iterable = _per_pass(place, loop) if loop else ("", "", None)
@@ -53,10 +57,27 @@ def add_child(place: Place, names: Sequence[str], construction: Construction) ->
     return f"{place.builtin('getattr')}({this}, {numbered})" if loop else f"{this}.{name}"
 
 
-def _runs_repeatedly(site: Site, traces: Sequence[Trace]) -> bool:
-    """Whether the method around a site is called more than once a step on one module."""
+def _check_can_add(draft: Draft, method: Function, traces: Sequence[Trace]) -> None:
+    assert method.owner
+    constructors.check_new_child(draft, method.owner, traces)
+    constructors.check_runs_first(draft, method, traces)
+
+
+def _check_users(draft: Draft, models: Models, method: Function) -> None:
+    assert method.owner
+    _check_can_add(draft, method, models.users(method.owner))
+
+
+@answer
+def _users_run_it_repeatedly(symbols: Symbols, models: Models, method: Function, node: ast.AST) -> bool:
+    assert method.owner
+    return _runs_repeatedly(method, node, models.users(method.owner))
+
+
+def _runs_repeatedly(method: Function, node: ast.AST, traces: Sequence[Trace]) -> bool:
+    """Whether a method gets to one of its nodes in more than one call a step on one module."""
     for trace in traces:
-        calls = [(frame.owner, frame.caller) for frame in _frames(site, trace) if frame.caller]
+        calls = [(frame.owner, frame.caller) for frame in _frames(method, node, trace) if frame.caller]
         if any(a is b and trace.conditions.both(x.when, y.when) for (a, x), (b, y) in combinations(calls, 2)):
             return True
         for owner, call in calls:
@@ -66,15 +87,17 @@ def _runs_repeatedly(site: Site, traces: Sequence[Trace]) -> bool:
     return False
 
 
-def _frames(site: Site, trace: Trace) -> list[Frame]:
-    return [frame for frame in trace.all(Frame) if frame.function is site.frame.function and site.node in frame.seen]
+def _frames(method: Function, node: ast.AST, trace: Trace) -> list[Frame]:
+    return [frame for frame in trace.all(Frame) if frame.function is method and node in frame.seen]
 
 
 def _passed_in(place: Place, traces: Sequence[Trace], names: Sequence[str], construction: Construction) -> str:
     """Give a helper method a parameter for the child, and each of its callers a child to pass."""
     draft, site, method, owner = place.draft, place.site, place.function, owner_of(place.site)
     assert isinstance(method.node, ast.FunctionDef)
-    callers = {f.caller.node: (trace, f.caller) for trace in traces for f in _frames(site, trace) if f.caller}
+    callers = {
+        f.caller.node: (trace, f.caller) for trace in traces for f in _frames(method, site.node, trace) if f.caller
+    }
     # Any string may name the method, and the index does not list strings.
     scopes = scopes_reaching(draft.symbols.project, owner.scope, method.name, owner.scope, lambda _: True)
     nodes = (

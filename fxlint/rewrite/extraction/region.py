@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +11,6 @@ from fxlint.findings import Declined
 from fxlint.program import dataflow
 from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
-from fxlint.source.file import SourceFile
-from fxlint.source.newer_syntax import type_parameter_names
 from fxlint.trace.record import Site
 from fxlint.trace.values import Op, Traced
 
@@ -20,6 +18,7 @@ _TIED_TO_THE_FUNCTION = (
     *(ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Delete),
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Try, ast.Match),
 )
+_MAY_BE_TIED = frozenset({*_TIED_TO_THE_FUNCTION, ast.Name, ast.Attribute, ast.keyword, ast.Break, ast.Continue})
 _FRAME_NAMES = frozenset({"super", "__class__", "locals", "vars", "eval", "exec"})
 _OF_THE_STACK = frozenset({"stacklevel", "currentframe", "_getframe", "extract_stack"})
 
@@ -33,21 +32,30 @@ class Region:
     expression: ast.expr | None = None
     guards: tuple[ast.expr, ...] = ()
 
-    @property
+    @cached_property
     def nodes(self) -> list[Node]:
         return [*self.statements, *filter(None, [self.expression])]
 
-    @property
+    @cached_property
     def returns(self) -> list[ast.Return]:
         return [each for node in self.statements for each in dataflow.own_nodes(node) if type(each) is ast.Return]
 
     def contains(self, node: Node) -> bool:
-        around = self.place.ancestors(node)
-        return any(own in around for own in self.nodes) and not any(guard in around for guard in self.guards)
+        return node in self._inside
 
-    def walk(self, without: Sequence[ast.expr] = ()) -> list[ast.AST]:
-        staying = {node for each in (*self.guards, *without) for node in syntax.walk(each)}
-        return [node for root in self.nodes for node in syntax.walk(root) if node not in staying]
+    def walk(self, without: Sequence[ast.expr] = ()) -> Iterable[ast.AST]:
+        if not without:
+            return self._inside
+        staying = {node for each in without for node in syntax.walk(each)}
+        return [node for node in self._inside if node not in staying]
+
+    @cached_property
+    def _inside(self) -> dict[ast.AST, None]:
+        """In order, without the guards."""
+        found = dict.fromkeys(node for root in self.nodes for node in syntax.walk(root))
+        for node in (node for guard in self.guards for node in syntax.walk(guard)):
+            found.pop(node, None)
+        return found
 
     def runs(self, site: Site) -> bool:
         """Whether something happens in the region, or in a function that it calls."""
@@ -79,17 +87,19 @@ class Region:
         """The variables that it sets and that are read afterwards, with those reads."""
         if not self.statements or self.returns:
             return {}
+        # A tensor that is changed in place is handed back, so that the graph shows that its readers depend on that.
+        stores = (node for node in self.walk() if type(node) is ast.Subscript and isinstance(node.ctx, ast.Store))
+        changed = [node.value.id for node in stores if isinstance(node.value, ast.Name)]
+        function = self.place.function_of(self.statements[0])
+        own = dataflow.scope_names(function)
+        names = [name for name in (*dataflow.bound_in(self.statements), *changed) if name in own]
+        if not names:
+            return {}
         # In a loop, a read in the region itself follows the region only if it can see an earlier pass.
         later = dataflow.reads_after(self.place.file, self.statements[-1])
         later = [read for read in later if (read in self._flow[0] and not self.expression) or not self.contains(read)]
-        later += [read for read in self._flow[0] if self.expression and self._is_in_a_loop and self.contains(read)]
-        # A tensor that is changed in place is handed back, so that the graph shows that its readers depend on that.
-        stores = (node for node in self.walk() if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
-        changed = [node.value.id for node in stores if isinstance(node.value, ast.Name)]
-        function = self.place.function_of(self.statements[0])
-        names = [
-            name for name in (*dataflow.bound_in(self.statements), *changed) if name in dataflow.scope_names(function)
-        ]
+        if self.expression and self._is_in_a_loop:
+            later += filter(self.contains, self._flow[0])
         reads = {name: [read for read in later if read.id == name] for name in names}
         return {name: found for name, found in reads.items() if found or syntax.reads_own_frame(function)}
 
@@ -112,10 +122,10 @@ class Region:
         """`staying` are the parts that become arguments."""
         place = self.place
         definitions = (a for a in place.ancestors(self.nodes[0]) if isinstance(a, (ast.FunctionDef, ast.ClassDef)))
-        tied_names = _FRAME_NAMES | {name for each in definitions for name in _type_parameters(place.file, each)}
-        for node in self.walk(staying):
+        tied_names = _FRAME_NAMES.union(*(syntax.type_parameters(place.file, each) for each in definitions))
+        for node in (node for node in self.walk(staying) if type(node) in _MAY_BE_TIED):
             row, name = getattr(node, "lineno", 0), getattr(node, "id", None) or getattr(node, "attr", "")
-            if isinstance(node, _TIED_TO_THE_FUNCTION) or (isinstance(node, ast.Name) and name in tied_names):
+            if type(node) in _TIED_TO_THE_FUNCTION or (type(node) is ast.Name and name in tied_names):
                 raise Declined(f"line {row} only works in the function that it is in")
             if isinstance(node, (ast.Break, ast.Continue)):
                 loop = next(each for each in place.ancestors(node) if isinstance(each, (ast.For, ast.While)))
@@ -127,14 +137,10 @@ class Region:
                 place.draft.risks.append(f"line {row} counts the calls that lead to it, and would meet one more")
         if _shares_variables(place.function_of(self.nodes[0])):
             raise Declined("the function shares variables through `global` or `nonlocal`")
-        bound = dataflow.bound_before(place.file, self.nodes[0])
-        if unset := [name for name in self.handed_through if name not in bound]:
-            raise Declined(f"`{unset[0]}` may be unset where the moved code would return it")
+        for name in self.handed_through:
+            if name not in dataflow.bound_before(place.file, self.nodes[0]):
+                raise Declined(f"`{name}` may be unset where the moved code would return it")
         place.check_is_not_caught(self.nodes[0])
-
-
-def _type_parameters(file: SourceFile, definition: ast.FunctionDef | ast.ClassDef) -> set[str]:
-    return type_parameter_names("\n".join(file.lines[definition.lineno - 1 : definition.body[0].lineno]))
 
 
 @syntax.remembered

@@ -22,7 +22,7 @@ def parameter(place: Place, each: Input) -> str:
     function = place.function_of(each.uses[0] if each.uses else place.node)
     name = each.argument if isinstance(each.argument, str) else None
     own = next((p for p in dataflow.parameters_of(function) if p.arg == name), None)
-    is_rebound = any(stored.id == name for stored in syntax.names_in(function, ast.Store))
+    is_rebound = bool(name and syntax.stores_to(function, name))
     declared = place.declaration(each.uses[0]) if own and each.uses else None
     known = annotation(place, each.values)
     if own and declared and not (is_rebound and known and not declared.optional):

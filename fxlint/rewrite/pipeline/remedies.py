@@ -6,11 +6,14 @@ takes effect, so the defects of a route are fixed all together or not at all.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import ast
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from fxlint.budget import Exhausted
 from fxlint.findings import Declined, Fix, all_reasons
+from fxlint.program.classes import Class
+from fxlint.program.symbols import Symbols
 from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import Cause, Flaw
 from fxlint.queries.pipeline.decisions import frozen_decisions
@@ -20,7 +23,9 @@ from fxlint.rewrite.extraction import instances, postproc
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.pipeline import adjustments, containers
 from fxlint.rewrite.pipeline.choosing import regions_for
-from fxlint.trace.record import Trace
+from fxlint.source.scope import Scope
+from fxlint.store import answer
+from fxlint.trace.record import Models, Trace
 from fxlint.trace.values import Op
 
 Remedy = Callable[[Trace, Cause], Fix]
@@ -65,64 +70,69 @@ def remedy(trace: Trace, cause: Cause) -> Fix:
     fix = _own_fix(trace, cause)
     if cause.flaw in _CORRECTING:
         return fix
-    risks = [fix.unsafe_reason]
-    try:
-        occurrences = _occurrences(trace, cause)
-    except Exhausted:
-        if cause.flaw is not Flaw.POSTPROCS_OFF:
-            raise
-        occurrences = [(trace, cause)]
-        risks.append("the pipeline may get other models too, whose postprocs would then run a step early")
-    for model, own in occurrences:
-        for other in _entangled(model, own):
-            place = (other.site.in_project() or other.site).span
-            where = f"{place.path.name}:{place.start.row}"
-            try:
-                if not _own_fix(model, other).is_safe:
-                    risks.append(f"it needs the unsafe fix of the defect at {where} too")
-            except Declined:
-                raise Declined(f"the defect at {where}, on the way to the same lookup, must be fixed first") from None
-        risks += _risks_of_running_early(model, own)
-    return replace(fix, unsafe_reason=all_reasons(risks))
+    draft = Draft(trace.symbols)
+    _check_route(draft, trace, cause)
+    hosts = [site for site in cause.site.chain() if site.frame.function and site.frame.function.owner]
+    if cause.flaw is not Flaw.POSTPROCS_OFF:
+        if hosts:
+            draft.check(_check_users, trace.models, instances.owner_of(hosts[0]), cause.site.node, cause.flaw)
+    elif trace.derived(Pipeline).switched_off[cause.site.node].is_shared:
+        draft.check(_check_all_models, trace.models, trace.scope, cause.site.node)
+    return replace(fix, unsafe_reason=all_reasons([fix.unsafe_reason, *draft.risks]))
 
 
 def _own_fix(trace: Trace, cause: Cause) -> Fix:
-    fixes = trace.derived(_known_fixes)
-    if cause not in fixes:
-        build = _ENABLING.get(cause.flaw) or _CORRECTING.get(cause.flaw)
-        try:
-            if build is None or cause.site.frame.scope.installed:
-                raise Declined("there is no rewrite that keeps what the model computes")
-            fixes[cause] = build(trace, cause)
-        except Declined as reason:
-            fixes[cause] = str(reason)
-    found = fixes[cause]
+    found = _fix_or_reason(trace.symbols, trace, cause)
     if isinstance(found, str):
         raise Declined(found)
     return found
 
 
-def _known_fixes(trace: Trace) -> dict[Cause, Fix | str]:
-    return {}
+@answer
+def _fix_or_reason(symbols: Symbols, trace: Trace, cause: Cause) -> Fix | str:
+    build = _ENABLING.get(cause.flaw) or _CORRECTING.get(cause.flaw)
+    if build is None or cause.site.frame.scope.installed:
+        return "there is no rewrite that keeps what the model computes"
+    try:
+        return build(trace, cause)
+    except Declined as reason:
+        return str(reason)
 
 
-def _occurrences(trace: Trace, cause: Cause) -> list[tuple[Trace, Cause]]:
-    """The same defect in every model of the project that has it, since one edit changes them all."""
-    hosts = [site for site in cause.site.chain() if site.frame.function and site.frame.function.owner]
-    if cause.flaw is not Flaw.POSTPROCS_OFF:
-        users = trace.models.users(instances.owner_of(hosts[0])) if hosts else []
-    elif trace.derived(Pipeline).switched_off[cause.site.node].is_shared:
-        every = [each for model in trace.models.all_pipelined(trace.scope) for each in model.linked() if each.tracer]
-        if cut := next((each for each in every if each.limits), None):
-            raise Exhausted(cut.limits[0])
-        users = list(dict.fromkeys(every))
+def _check_users(draft: Draft, models: Models, owner: Class, node: ast.AST, flaw: Flaw) -> None:
+    _check_occurrences(draft, models.users(owner), node, flaw)
+
+
+def _check_all_models(draft: Draft, models: Models, scope: Scope, node: ast.AST) -> None:
+    """For a pipeline that may be given any of them."""
+    try:
+        every = [each for model in models.all_pipelined(scope) for each in model.linked() if each.traits.name]
+    except Exhausted:
+        every = None
+    if every is None or any(each.limits for each in every):
+        draft.risks.append("the pipeline may get other models too, whose postprocs would then run a step early")
     else:
-        users = []
-    others = [(model, c) for model in users if model is not trace for c in model.derived(Pipeline).causes]
-    return [
-        (trace, cause),
-        *((model, c) for model, c in others if c.site.node is cause.site.node and c.flaw is cause.flaw),
-    ]
+        _check_occurrences(draft, dict.fromkeys(every), node, Flaw.POSTPROCS_OFF)
+
+
+def _check_occurrences(draft: Draft, traces: Iterable[Trace], node: ast.AST, flaw: Flaw) -> None:
+    """The same defect in every model that has it, since one edit changes them all."""
+    for trace in traces:
+        for cause in trace.derived(Pipeline).causes:
+            if cause.site.node is node and cause.flaw is flaw:
+                _check_route(draft, trace, cause)
+
+
+def _check_route(draft: Draft, trace: Trace, cause: Cause) -> None:
+    for other in _entangled(trace, cause):
+        place = (other.site.in_project() or other.site).span
+        where = f"{place.path.name}:{place.start.row}"
+        try:
+            if not _own_fix(trace, other).is_safe:
+                draft.risks.append(f"it needs the unsafe fix of the defect at {where} too")
+        except Declined:
+            raise Declined(f"the defect at {where}, on the way to the same lookup, must be fixed first") from None
+    draft.risks += _risks_of_running_early(trace, cause)
 
 
 def _entangled(trace: Trace, cause: Cause) -> list[Cause]:

@@ -121,9 +121,7 @@ def is_shape(place: Place, node: ast.expr, depth: int = MAX_SHAPE_ALIASES) -> bo
     function = place.function_of(node)
     if not depth or node.id in (parameter.arg for parameter in dataflow.parameters_of(function)):
         return False
-    assigned = [
-        syntax.assigned_to(place.file, name) for name in syntax.names_in(function, ast.Store) if name.id == node.id
-    ]
+    assigned = [syntax.assigned_to(place.file, name) for name in syntax.stores_to(function, node.id)]
     return bool(assigned) and all(value and is_shape(place, value, depth - 1) for value in assigned)
 
 
