@@ -9,7 +9,9 @@ from fxlint.source.files import Files
 
 _MAX_BLOCKS = 3_600_000
 """For trees, summaries and traces. This many of Python's memory blocks are about 350 MB."""
-_SHARE_TO_EVICT = 0.5
+_SHARE_TO_EVICT = 0.7
+_SHARE_WORTH_KEEPING = 0.8
+"""With less room than this leaves, the next search for garbage would come too soon."""
 _COLLECTOR_THRESHOLDS = (500_000, 50, 1000)
 """Most of what the analysis makes is kept, and Python's own schedule would search it for garbage again and again."""
 
@@ -21,11 +23,16 @@ class Room:
 
     def make(self) -> None:
         """Call it between files. A project that fits is kept whole."""
-        while sys.getallocatedblocks() > self._floor + _MAX_BLOCKS:
-            has_evicted = self._files.evict(_SHARE_TO_EVICT)
+        if self._share_used() > 1:
+            self._files.evict(_SHARE_TO_EVICT)
             gc.collect()
-            if not has_evicted:  # What is left are facts.
-                self._floor = sys.getallocatedblocks()
+            if self._share_used() > _SHARE_WORTH_KEEPING:
+                self._files.evict(1)
+                gc.collect()
+                self._floor = sys.getallocatedblocks()  # What is left are facts.
+
+    def _share_used(self) -> float:
+        return (sys.getallocatedblocks() - self._floor) / _MAX_BLOCKS
 
 
 @contextmanager

@@ -3,16 +3,15 @@
 import ast
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.options import AnalysisOptions
-from fxlint.source.discovery import PACKAGING_FILES, is_test_file, repository_of
+from fxlint.source.discovery import PACKAGING_FILES, repository_of
 from fxlint.source.environment import Environment
 from fxlint.source.file import SourceError, read_source
 from fxlint.source.files import Files
-from fxlint.source.imports import ImportGraph
 from fxlint.source.scope import Scope, flattened
 from fxlint.source.search import mentions
 from fxlint.store import answer, fact
@@ -23,14 +22,6 @@ _STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
 _EXTENDING_THE_PATH = ("extend_path", "declare_namespace")
 _IMPORTS_THAT_SHOW_A_NAME = 3
 _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
-
-
-class Filter(NamedTuple):
-    """Which of the files that mention a name are worth parsing."""
-
-    test: Callable[[bytes], object] | None = None
-    only_inside: str | None = None
-    with_tests: bool = True
 
 
 class Location(NamedTuple):
@@ -89,9 +80,6 @@ class Project:
             self._environments[scope.root] = Environment(self.files, scope.root, self.options)
         return self._environments[scope.root]
 
-    def imports(self, asker: Scope) -> ImportGraph:
-        return self._graph(self.repository(asker.file.path.parent))
-
     @fact
     def repository(self, folder: Path) -> Path:
         """The top of the repository that holds a folder's files."""
@@ -139,10 +127,6 @@ class Project:
     def _scope(self, path: Path, installed_for: Path | None) -> Scope:
         file, root = self.files.source(path), installed_for or self.root_of(path)
         return Scope(file, self.module_name(path), root, installed_for is not None, self.store)
-
-    @answer
-    def _graph(self, top: Path) -> ImportGraph:
-        return ImportGraph(self.files, top)
 
     @answer
     def _own_files(self, root: Path) -> frozenset[Path]:
@@ -249,63 +233,6 @@ class Project:
         suffix = ".pyi" if str(stem).startswith(str(_OUTLINES)) else ".py"
         candidates = os.path.join(stem, f"__init__{suffix}"), f"{stem}{suffix}"
         return next((Path(each) for each in candidates if self.files.exists(each)), None)
-
-    # What follows gives way to the index.
-
-    def used_by(self, importer: Scope, path: Path) -> Scope | None:
-        return self.module_in(path)
-
-    def imports_file_with(self, importer: Scope, word: str, known: frozenset[str]) -> bool:
-        for dotted, level in importer.imported_names():
-            location = self.locate(importer, dotted, level) if level or dotted.partition(".")[0] not in known else None
-            path = self.file_of(location) if location and not location.installed else None
-            if path and word.encode() in self.files.searchable(path):
-                return True
-        return False
-
-    def scopes_mentioning(
-        self, asker: Scope, name: str, home: Scope | None = None, usage: Filter | None = None
-    ) -> Iterator[Scope]:
-        home = home or asker
-        candidates = self.files.files_with(asker.root, name) - {asker.file.path}
-        # Only a file inside the defining package, or one that names it or a package that re-exports from it, can.
-        found, searched = list(dict.fromkeys([asker, home])), set()
-        yield from (scope for scope in found if not scope.installed)
-        for scope in found:
-            top = scope.name.partition(".")[0]
-            if top not in searched and (scope is home or name in scope.bindings):
-                searched.add(top)
-                inside = f"{os.sep}{top}{os.sep}"
-                near = (candidates & self.files.files_with(asker.root, top)) | {
-                    p for p in candidates if inside in str(p)
-                }
-                candidates -= near
-                for path in self._passing(asker, set(near), usage):
-                    if (loaded := self.module_in(path)) and loaded is not home:
-                        found.append(loaded)
-                        yield loaded
-
-    def scopes_with(self, asker: Scope, words: Sequence[Sequence[str]], usage: Filter) -> Iterator[Scope]:
-        groups = [{path for word in group for path in self.files.files_with(asker.root, word)} for group in words]
-        return filter(None, map(self.module_in, self._passing(asker, set.intersection(*groups), usage)))
-
-    def own_files_with(self, asker: Scope, word: str) -> dict[Path, int]:
-        found = (path for path in sorted(self.files.files_with(asker.root, word)) if not is_test_file(path, asker.root))
-        return {path: len(self.files.searchable(path)) for path in found}
-
-    def mentions(self, asker: Scope, word: str) -> bool:
-        return bool(self.files.files_with(asker.root, word))
-
-    def _passing(self, asker: Scope, paths: set[Path], usage: Filter | None) -> list[Path]:
-        return sorted(path for path in paths if usage is None or self._passes(usage, path, asker.root))
-
-    @answer
-    def _passes(self, usage: Filter, path: Path, root: Path) -> bool:
-        if not usage.with_tests and is_test_file(path, root):
-            return False
-        if usage.test is None or (usage.only_inside and usage.only_inside not in path.parts):
-            return True
-        return bool(usage.test(self.files.searchable(path)))
 
 
 def _importer(scope: Scope) -> _Importer:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -111,18 +110,6 @@ class Scope:
                 else [self.name if statement.level else statement.module or ""]
             )
         )
-
-    def mentions(self, word: str) -> bool:
-        return self.has_word_before(word, r"(?!\w)")
-
-    def has_word_before(self, word: str, pattern: str) -> bool:
-        """Finding the word first is far faster than compiling a pattern with it, or searching for a word's start."""
-        text, start = self.file.text, -1
-        while (start := text.find(word, start + 1)) >= 0:
-            is_inside_a_word = start and (text[start - 1].isalnum() or text[start - 1] == "_")
-            if not is_inside_a_word and re.compile(pattern).match(text, start + len(word)):
-                return True
-        return False
 
 
 class PerScope(Generic[T]):
