@@ -138,13 +138,7 @@ def is_batch(value: Value) -> bool:
     )
 
 
-def deciding_inputs(nodes: Iterable[Traced]) -> list[Traced]:
-    """The inputs that would make some values Proxies for sure, if they were Proxies for sure themselves."""
-    found = dict.fromkeys(node for node in nodes if not node.certain)
-    pending = list(found)
-    for each in pending:
-        if each.op not in (Op.OPAQUE, Op.MODULE):
-            new = {source: None for source in traced_in(each.inputs) if not source.certain and source not in found}
-            pending += new
-            found |= new
-    return [node for node in found if node.op in (Op.INPUT, Op.ARGUMENT)]
+def is_in_an_input(value: Value) -> bool:
+    """Whether a value is an input or a symbolic argument, or lives inside one."""
+    owner = place_of(value)[0]
+    return isinstance(owner, Traced) and owner.op in (Op.INPUT, Op.ARGUMENT)

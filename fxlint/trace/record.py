@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from fxlint.findings import Span
+from fxlint.options import Target
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
+from fxlint.store import Answer
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Translation, Variable
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Module, Traced, options
@@ -76,15 +78,6 @@ class Frame:
         if function is None:
             return ""
         return f"{function.owner.name}.{function.name}" if function.owner else function.name
-
-
-def take_apart(frames: list[Frame], others: Iterable[object]) -> None:
-    """Break the cycles of a trace, which is far cheaper than leaving them to the collector."""
-    for frame in frames:
-        del frame.arguments, frame.caller, frame.locals, frame.owner, frame.returns, frame.seen, frame.yields
-    frames.clear()
-    for each in others:
-        vars(each).clear()
 
 
 class Loop(NamedTuple):
@@ -270,19 +263,6 @@ class PipelineBuilt(NamedTuple):
     """Whether it may be given other models than the one at hand."""
 
 
-class Target(NamedTuple):
-    """What is known of a root that the project really hands to a tracer, besides that tracer's settings."""
-
-    name: str
-    concrete: Mapping[str, Value | None] | None
-    """The arguments of `forward` that are no Proxies, with None for a default. None where they are not known."""
-    runs_graph: bool = True
-    """Whether the graph takes the model's place."""
-    traces_each_mode: bool = False
-    forward: Value | None = None
-    """What a pipeline calls with each batch, in place of the model that it has traced."""
-
-
 class Approximation(NamedTuple):
     """A function in which a limit of `budget.py` made a value less precise. It is plain data, and counts once."""
 
@@ -342,7 +322,7 @@ class Models(Protocol):
         """Every model that such a pipeline could be given. Raises Exhausted."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Trace:
     """What a tracer did with a model, or with one call that several models share. It holds no interpreter."""
 
@@ -396,6 +376,8 @@ class Trace:
     """Where a limit cost precision, here, in a constructor or in a linked trace."""
     frames: list[Frame] = field(default_factory=list)
     """Every call, those of constructors included."""
+    origin: Answer | None = None
+    """Is charged with what later questions read, so that all who share the trace depend on it."""
     _derived: dict[object, object] = field(default_factory=dict, init=False)
 
     def all(self, kind: type[T]) -> Sequence[T]:
@@ -408,7 +390,8 @@ class Trace:
     def derived(self, compute: Callable[[Trace], T]) -> T:
         """The result of a further analysis, computed once for all the rules that ask."""
         if compute not in self._derived:
-            self._derived[compute] = compute(self)
+            with self.symbols.store.reading(self.origin):
+                self._derived[compute] = compute(self)
         return cast(T, self._derived[compute])
 
     def demands(self, *needs: Need) -> list[Demand]:
@@ -446,27 +429,26 @@ class Trace:
         """The answers of this trace and of those that it links to, as far as they can happen here."""
         key = (question, "gathered")
         if key not in self._derived:
-            found: dict[T, Reach] = {}
-
-            def add(answer: T, when: Condition, call: Site | None) -> None:
-                earlier = found.get(answer, Reach(NEVER, call))
-                if earlier.when != ALWAYS and (when := self.conditions.demands(when, self.outer)):
-                    found[answer] = Reach(self.conditions.either(earlier.when, when), earlier.call)
-
-            for answer, when in question(self):
-                add(answer, when, None)
-            for link in self.all(Link):
-                for answer, inner in link.callee.under(self).gathered(question).items():
-                    if answer not in found or found[answer].when != ALWAYS:
-                        call = inner.call or next((each for each in link.site.chain() if each.frame.entered), None)
-                        add(answer, self.conditions.both(link.site.when, link.translation(inner.when)), call)
-            self._derived[key] = found
+            with self.symbols.store.reading(self.origin):
+                self._derived[key] = self._gather(question)
         return cast(dict[T, Reach], self._derived[key])
 
-    def release(self) -> None:
-        """Any later use of it fails."""
-        views = [each for each in self._derived.values() if isinstance(each, Trace)]
-        take_apart(self.frames, [*views, *self.modules, self.conditions, self])
+    def _gather(self, question: Callable[[Trace], Iterable[tuple[T, Condition]]]) -> dict[T, Reach]:
+        found: dict[T, Reach] = {}
+
+        def add(answer: T, when: Condition, call: Site | None) -> None:
+            earlier = found.get(answer, Reach(NEVER, call))
+            if earlier.when != ALWAYS and (when := self.conditions.demands(when, self.outer)):
+                found[answer] = Reach(self.conditions.either(earlier.when, when), earlier.call)
+
+        for answer, when in question(self):
+            add(answer, when, None)
+        for link in self.all(Link):
+            for answer, inner in link.callee.under(self).gathered(question).items():
+                if answer not in found or found[answer].when != ALWAYS:
+                    call = inner.call or next((each for each in link.site.chain() if each.frame.entered), None)
+                    add(answer, self.conditions.both(link.site.when, link.translation(inner.when)), call)
+        return found
 
     def linked(self) -> list[Trace]:
         """This trace, and each that it links to, directly or not."""
@@ -503,6 +485,3 @@ class Part:
             assert self.trace, "every question must be put before the trace is let go"
             self._answers[question] = self.trace.derived(question)
         return cast(T, self._answers[question])
-
-    def release(self) -> None:
-        return

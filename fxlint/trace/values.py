@@ -27,15 +27,6 @@ class Unknown(Value):
         self.reason = reason
 
 
-class Veiled(Unknown):
-    """A result of a child that was not entered, whose kind depends on how it is built or called. It is not None."""
-
-    __slots__ = ()
-
-    def __init__(self) -> None:
-        super().__init__("the child that gives it was not entered")
-
-
 class Const(Value):
     __slots__ = ("value",)
 
@@ -176,7 +167,7 @@ class Traced(Value):
 class Summarised(Traced):
     """A result of a function that was not entered. Its arguments are those of the call that it depends on."""
 
-    __slots__ = ("data_sources", "gradient_sources", "is_trained")
+    __slots__ = ("data_sources", "gradient_sources", "is_open", "is_trained")
 
     def __init__(self, name: str, args: list[Value], site: Site) -> None:
         super().__init__(Op.SUMMARY, name, args, {}, site)
@@ -184,6 +175,8 @@ class Summarised(Traced):
         self.gradient_sources: list[Traced] = []
         self.is_trained = False
         """Whether a gradient flows from it to a parameter or layer inside the function."""
+        self.is_open = False
+        """Whether it is uncertain for want of knowing the function's arguments."""
 
 
 class Entry(NamedTuple):
@@ -248,7 +241,7 @@ class Module(Instance):
         self.is_lookup = False
         self.repeated = False
         self.is_extended = False
-        """Whether code other than its constructor has given it children or methods."""
+        """Whether code other than its constructor has changed it, or a module below it."""
         self.is_inspected = False
         """Whether code outside it has read or set its attributes."""
         self.is_pending = False
@@ -361,8 +354,8 @@ def narrowed(conditions: Conditions, value: Value, path: Condition) -> Value:
     return alive[0][1] if alive else Unknown("it is not set on this path")
 
 
-def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> list[Value]:
-    """The values inside any nesting of collections and alternatives."""
+def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS, seen: set[Value] | None = None) -> list[Value]:
+    """The values inside any nesting of collections and alternatives. A nest that is held twice is read once."""
     if type(value) is Either:
         parts = [option for _, option in value.options]
     elif type(value) is Collection:
@@ -371,7 +364,11 @@ def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> list[Value]:
         return [value]
     if _NESTING.isdisjoint(map(type, parts)):
         return parts
-    return [leaf for part in parts for leaf in leaves(part, depth)]
+    seen = seen or set()
+    if value in seen:
+        return []
+    seen.add(value)
+    return [leaf for part in parts for leaf in leaves(part, depth, seen)]
 
 
 def is_none(value: Value) -> bool:

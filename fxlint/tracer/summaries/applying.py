@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from copy import copy
 from functools import reduce
-from typing import TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Value
@@ -33,31 +34,41 @@ from fxlint.trace.values import (
     options,
 )
 from fxlint.tracer import attributes, graph, hierarchy, operators, placeholders
-from fxlint.tracer.machine import Machine, Node
-from fxlint.tracer.summaries.outlines import Outliner
+from fxlint.tracer.machine import Node
 from fxlint.tracer.summaries.summary import Summary
+
+if TYPE_CHECKING:
+    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
 
 V = TypeVar("V", bound=Value)
 
 
-def applied(m: Machine, summary: Summary, outliner: Outliner, node: Node, module: Module | None = None) -> Value:
+class Actual(NamedTuple):
+    """What a summary's symbolic arguments and their conditions stand for in one call, in the same order."""
+
+    values: Sequence[Value]
+    conditions: Sequence[Condition]
+    child: Module | None = None
+    """The caller's counterpart of the receiver, where the summary has built its own."""
+
+
+def applied(m: SummarisingInterpreter, summary: Summary, actual: Actual, node: Node) -> Value:
     """The result of a call. Its effects take place, and the paths on which it raises end."""
-    application = _Application(m, summary, outliner, node)
-    if m.tracing and summary.elements_read and module is None:
+    application, trace = _Application(m, summary, actual, node), summary.trace
+    if m.tracing and summary.elements_read and not (actual.child and m.precision.follows_routes):
         application.note_reads()
     result = application.value(summary.result)
     application.take_effect()
+    m.approximations |= trace.approximations
     if m.tracing:
         for variable in sorted(summary.outer):
             application.when.variable(variable)
-        m.events.add(Link(application.call, summary.trace, application.when, application.actual, module))
-        m.attributes_summarised |= summary.reads | outliner.buffers
-        m.keywords_wanted |= summary.keywords_wanted
-        m.has_veils |= summary.has_veils
-        m.doubted += flow.traced_in(application.value(each) for each in summary.doubted)
-        m.has_stopped |= summary.trace.has_demands
-    elif summary.trace.limits:
-        m.limits += summary.trace.limits
+        m.events.add(Link(application.call, trace, application.when, application.actual, actual.child))
+        m.has_stopped |= trace.has_demands
+        m.attributes_summarised |= summary.reads
+        m.doubted += flow.traced_in(map(application.value, summary.doubted))
+    else:
+        m.limits += trace.limits
     survivors = m.conditions.both(m.path, application.when(summary.exit))
     m.path = m.blurred_path(survivors, m.path) if m.is_too_fine(survivors, m.path) else survivors
     application.when.resolve = None
@@ -65,17 +76,19 @@ def applied(m: Machine, summary: Summary, outliner: Outliner, node: Node, module
 
 
 class _Application:
-    def __init__(self, m: Machine, summary: Summary, outliner: Outliner, node: Node) -> None:
+    def __init__(self, m: SummarisingInterpreter, summary: Summary, actual: Actual, node: Node) -> None:
         self.m = m
         self.summary = summary
         self.call = m.site(node)
-        self.actual = dict(zip(summary.stand_ins, outliner.values, strict=False))
+        self.actual = dict(zip(summary.symbols, actual.values, strict=False))
         self.when = Translation(summary.conditions, m.conditions)
         self.when.resolve = self._counterpart
-        for variable, condition in zip(summary.variables, outliner.conditions, strict=False):
+        for variable, condition in zip(summary.variables, actual.conditions, strict=False):
             self.when.known[variable] = m.conditions.blurred(condition) if m.is_too_fine(condition) else condition
         self._values = dict(self.actual)
         self._frames = {summary.top: m.frame}
+        if actual.child:
+            self._values[summary.trace.root] = actual.child
 
     def take_effect(self) -> None:
         m, summary = self.m, self.summary
@@ -88,6 +101,7 @@ class _Application:
                 attributes.set_attribute(m, instance, name, m.simplified(m.join(cases)), self.call.node)
                 m.path = entry
         for module, entries in summary.new_members:
+            hierarchy.note_extended(m, self._same(module))
             members = hierarchy.members(m, self._same(module))
             born = members.site.when if members.site else ALWAYS
             now, repeats = ALWAYS if m.path == born else m.path, any(loop.repeated for loop in m.loops)
@@ -95,9 +109,9 @@ class _Application:
                 entry._replace(when=m.conditions.both(now, entry.when), repeated=entry.repeated or repeats)
                 for entry in self._entries(entries)
             ]
-        for stand_in, actual in self.actual.items():
+        for symbol, actual in self.actual.items():
             for option in options(actual):
-                self._learn(stand_in, option)
+                self._learn(symbol, option)
 
     def note_reads(self) -> None:
         read = Summarised(
@@ -110,22 +124,21 @@ class _Application:
         cases = [(self.when(when), option) for when, option in guarded(value)]
         return [(when, self.value(option)) for when, option in cases if self.m.possible(when)]
 
-    def _learn(self, stand_in: Value, actual: Value) -> None:
-        if stand_in in self.summary.changed:
+    def _learn(self, symbol: Value, actual: Value) -> None:
+        if symbol in self.summary.changed:
             self.m.settings_changed.add(actual)
-        if isinstance(stand_in, Traced) and isinstance(actual, Traced):
-            if stand_in.kind is Kind.TENSOR:
+        if isinstance(symbol, Traced) and isinstance(actual, Traced):
+            if symbol.kind is Kind.TENSOR:
                 graph.used_as_tensor(actual)
             if actual.kind is Kind.UNKNOWN:
-                actual.kind = stand_in.kind
-            actual.certain, actual.varies = actual.certain or stand_in.certain, actual.varies or stand_in.varies
-        elif isinstance(stand_in, (Module, Config, Tensor)) and isinstance(actual, (Module, Config, Tensor)):
+                actual.kind = symbol.kind
+            actual.certain, actual.varies = actual.certain or symbol.certain, actual.varies or symbol.varies
+        elif isinstance(symbol, (Module, Config, Tensor)) and isinstance(actual, (Module, Config, Tensor)):
             if actual.holder is None and not self.m.tracing:
-                actual.holder = self._holder(stand_in.holder)
-            if isinstance(stand_in, Module) and isinstance(actual, Module):
-                actual.is_extended |= stand_in.is_extended
-                actual.is_inspected |= stand_in.is_inspected
-                actual.built_by |= stand_in.built_by
+                actual.holder = self._holder(symbol.holder)
+            if isinstance(symbol, Module) and isinstance(actual, Module):
+                actual.is_inspected |= symbol.is_inspected
+                actual.built_by |= symbol.built_by
 
     def value(self, value: Value) -> Value:
         found = self._values.get(value)
@@ -200,7 +213,7 @@ class _Application:
         result.data_sources, result.gradient_sources = among(sources.data), among(sources.gradient)
         result.kind, result.certain, result.varies, result.hint = node.kind, node.certain, node.varies, node.hint
         result.follows_lookup = node.follows_lookup or any(source.follows_lookup for source in among(sources.any))
-        result.is_trained = sources.is_trained
+        result.is_trained, result.is_open = sources.is_trained, sources.is_open
         self.m.events.add(result)
         return result
 
@@ -231,7 +244,6 @@ class _Application:
         if isinstance(value, Module) and isinstance(made, Module):
             made.is_lookup, made.is_pending, made.is_extended = value.is_lookup, value.is_pending, value.is_extended
             made.is_inspected, made.built_by = value.is_inspected, set(value.built_by)
-            made.is_given_code, made.given_classes = value.is_given_code, value.given_classes
             made.repeated = value.repeated or any(loop.repeated for loop in m.loops)
             made.repeated |= bool(m.building and m.building.repeated)
             made.holder = self._holder(value.holder)

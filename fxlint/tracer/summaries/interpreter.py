@@ -10,40 +10,83 @@ from fxlint.budget import STATEMENT
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols
+from fxlint.source import syntax
 from fxlint.source.scope import Scope
+from fxlint.store import cyclic_answer
 from fxlint.trace.record import Models, Trace
-from fxlint.trace.values import Arguments, Collection, Config, Const, Module, Traced, options
+from fxlint.trace.values import Arguments, Config, Module, Traced
 from fxlint.tracer import functions
+from fxlint.tracer.coarsening import as_setting
 from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import Node, Tracer
 from fxlint.tracer.paths import Precision
-from fxlint.tracer.summaries import assumptions, calls, holders, parts, store
-from fxlint.tracer.summaries.assumptions import NO_SHARING, Sharing
+from fxlint.tracer.real.fx import FX
+from fxlint.tracer.summaries import calls, general, retries
+from fxlint.tracer.summaries.keys import Key
+from fxlint.tracer.summaries.retries import NO_SHARING, HolderCall, Sharing
+from fxlint.tracer.summaries.symbolic import Caller
+from fxlint.tracer.summaries.table import Record
+
+__all__ = ["NO_SHARING", "ChildKey", "Sharing", "Summaries", "SummarisingInterpreter"]
 
 T = TypeVar("T")
-ChildKey = tuple[Any, Any]
+ChildKey = tuple[Key, Key]
+"""The key of a child's constructor's arguments, and that of its call's."""
 
 
-class Summaries(store.Summaries):
+class Summaries:
+    """Makes the machines of one project. Unless it is `enabled`, they enter every call, and find the same."""
+
     def __init__(self, symbols: Symbols, models: Models, *, enabled: bool = True) -> None:
-        super().__init__(symbols, models, SummarisingInterpreter)
+        self.symbols = symbols
+        self.store = symbols.store
+        self.models = models
         self.enabled = enabled
+        self.steps = 0
+        """The statements that have really been run, which shows how well summaries are shared."""
+
+    def machine(self, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> SummarisingInterpreter:
+        return SummarisingInterpreter(self, scope, tracer, precision)
 
     def own_trace(self, cls: Class, tracer: Tracer) -> Trace:
-        return parts.own_trace(self, cls, tracer).trace
+        """The trace of a class as built with any arguments."""
+        m = self.machine(cls.scope, tracer)
+        m.is_outermost = True
+        found = general.of_class(m, cls) if self.enabled else None
+        return (found or m.settled(lambda attempt: general.traced(attempt, cls))).trace
+
+    @cyclic_answer
+    def setting(self, scope: Scope, expression: ast.expr) -> Config | None:
+        """What a call at the top level of a module gives, if that is only some setting, such as a logger or a flag."""
+        if any(isinstance(node, ast.Call) for node in syntax.walk(expression)):
+            m = self.machine(scope, FX)
+            m.is_outermost = True
+            with m.within_limits():
+                return as_setting(m.eval(expression))
+        return None
 
 
 class SummarisingInterpreter(Interpreter):
     def __init__(self, summaries: Summaries, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> None:
         super().__init__(summaries.symbols, summaries.models, scope, tracer, precision)
-        self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
-        """The definition that is being summarised."""
         self.summaries = summaries
         self.sharing = Sharing() if summaries.enabled else NO_SHARING
-        self.making, self.used, self.height = frozenset(), {}, 0
-        self.parts, self.holder_calls, self.doubtful_calls, self.doubted = {}, [], {}, []
-        self.has_veils = self.looked_behind_a_veil = self.exposes_inputs = self.does_bookkeeping = False
-        self.attributes_summarised, self.keywords_wanted = set(), set()
+        self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+        """The definition that is being summarised."""
+        self.making: frozenset[Function | Class] = frozenset()
+        """The functions and classes whose summaries are waiting for this machine."""
+        self.used: dict[Record, int] = {}
+        """The summaries that it has used, directly or not, with the work that each counts for."""
+        self.height = 0
+        """How deeply those are nested."""
+        self.holder_calls: list[HolderCall] = []
+        self.attributes_summarised: set[str] = set()
+        """The attributes that summarised methods have read."""
+        self.entered_in_doubt: set[tuple[object, ...]] = set()
+        # As in `Summary`, gathered from those that it has applied:
+        self.doubted: list[Traced] = []
+        self.lacks_a_stop = False
+        self.exposes_inputs = False
 
     @property
     def enters_every_call(self) -> bool:
@@ -58,57 +101,62 @@ class SummarisingInterpreter(Interpreter):
         self.conditions.budget.spend(STATEMENT)
 
     def call_function(self, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
-        call = calls.call if self.summaries.enabled and self.given_tracer.shares_summaries else functions.invoke
-        return call(self, function, arguments, node, entered=entered)
+        known = self._uses_summaries() and calls.function_call(self, function, arguments, node, entered)
+        return known or functions.invoke(self, function, arguments, node, entered=entered)
 
     def call_child(self, module: Module, arguments: Arguments, node: Node) -> Value | None:
-        shared = holders.call if self.precision.follows_routes else parts.call
-        is_shared = self.summaries.enabled and self.given_tracer.shares_summaries
-        return shared(self, module, arguments, node) if is_shared else None
+        return calls.child_call(self, module, arguments, node) if self._uses_summaries() else None
 
     def setting_of(self, scope: Scope, expression: ast.expr) -> Config | None:
         return self.summaries.setting(scope, expression)
 
     def trace(self, root: Module, arguments: Callable[[], Arguments] | None = None) -> Value | None:
-        self.holder_calls, self.attributes_summarised = [], set()
+        self.holder_calls, self.attributes_summarised, self.entered_in_doubt = [], set(), set()
         return super().trace(root, arguments)
 
     def finished(self, root: Module, output: Value | None, **fields: Any) -> Trace:
-        return super().finished(root, output, parts=tuple(self.parts), **fields)
+        with self.symbols.store.reading() as origin:
+            return super().finished(root, output, origin=origin, **fields)
 
-    def afresh(self, sharing: Sharing) -> SummarisingInterpreter:
-        m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
-        m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
-        m.target, m.staging, m.origin, m.is_outermost = self.target, self.staging, self.origin, self.is_outermost
-        m.making, m.used, m.height = self.making, self.used, self.height
-        m.concrete_args, m.custom_forward = self.concrete_args, self.custom_forward
-        return m
+    def follows_a_stop(self) -> bool:
+        """Whether tracing has stopped by now, here or in the caller of a summary."""
+        return self.has_stopped or (isinstance(self.caller, Caller) and self.caller.has_stopped())
 
-    def settled(self, attempt: Callable[[SummarisingInterpreter], T]) -> T:
-        return assumptions.settled(self, attempt)
+    def is_ordinary(self, module: Module) -> bool:
+        return general.is_ordinary(self, module)
 
     def sharing_needed(self) -> Sharing:
-        return assumptions.needed(self)
+        """The sharing that the model just traced allows. If that is not `sharing`, it has to be traced again."""
+        return retries.sharing_needed(self)
+
+    def settled(self, attempt: Callable[[SummarisingInterpreter], T]) -> T:
+        """The result of an attempt that used no summary where it should not have."""
+        m = self
+        while True:
+            result, sharing = attempt(m), m.sharing_needed()
+            if sharing == m.sharing or m.limits:
+                return result
+            m = m._afresh(sharing)
 
     def only_called(self) -> dict[Class | None, ChildKey]:
+        """The classes of the children with lookups that the model did nothing with but call."""
         called = {call.module: call.key for call in self.holder_calls if not call.module.is_inspected}
         used_otherwise = {module.cls for module in self.built if module not in called}
         return {module.cls: key for module, key in called.items() if module.cls not in used_otherwise}
 
     def interface(self, cls: Class, key: ChildKey) -> object | None:
-        summary = holders.summary_of(self, cls, key) if self.summaries.enabled else None
-        if summary is None or summary.trace.limits:
-            return None
-        places = (summary.changes, summary.lookups_read)
-        return _form(summary.result), *(frozenset((getattr(o, "name", None), s) for o, s in each) for each in places)
+        """Equal for two classes that a parent which only calls them cannot tell apart. None if it is not known."""
+        summary = calls.child_summary(self, cls, key) if self._uses_summaries() else None
+        return summary.interface if summary and not summary.trace.limits else None
 
+    def _uses_summaries(self) -> bool:
+        return self.summaries.enabled and self.given_tracer.shares_summaries
 
-def _form(result: Value) -> object:
-    return frozenset(
-        (each.type, *((_form(entry.value), entry.key and _form(entry.key), entry.repeated) for entry in each.entries))
-        if isinstance(each, Collection)
-        else (each.kind, each.certain)
-        if isinstance(each, Traced)
-        else (each.value if isinstance(each, Const) else getattr(each, "cls", type(each)))
-        for each in options(result)
-    )
+    def _afresh(self, sharing: Sharing) -> SummarisingInterpreter:
+        """A machine for a second attempt, on what is left of this one's budget."""
+        m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
+        m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
+        m.target, m.staging, m.origin, m.is_outermost = self.target, self.staging, self.origin, self.is_outermost
+        m.concrete_args, m.custom_forward = self.concrete_args, self.custom_forward
+        m.making, m.used, m.height = self.making, self.used, self.height
+        return m

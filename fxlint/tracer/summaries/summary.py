@@ -10,26 +10,35 @@ from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Variable
 from fxlint.trace import flow
 from fxlint.trace.conditions import variable_of
-from fxlint.trace.record import Frame, Trace, take_apart
-from fxlint.trace.values import Config, Const, Entry, Instance, Module, Traced
+from fxlint.trace.record import Frame, Trace
+from fxlint.trace.values import Config, Const, Entry, Instance, Module, Op, Summarised, Traced
 from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine
-from fxlint.tracer.summaries.caller import StandIns
+from fxlint.tracer.summaries.symbolic import SymbolicArguments
 
 
 class Sources(NamedTuple):
-    """The stand-ins that a node depends on, as bits by their numbers."""
+    """The symbolic arguments that a node depends on, as bits by their numbers."""
 
     any: int = 0
     data: int = 0
     gradient: int = 0
     is_trained: bool = False
+    is_open: bool = False
+    """Whether it is not sure to be a Proxy, and knowing the arguments or the constructor's might make it so."""
+
+
+class Routes(NamedTuple):
+    """The parts of the batch that some code changes in place, and those that lie on the way to its lookups."""
+
+    changed: frozenset[flow.Place]
+    read: frozenset[flow.Place]
 
 
 class Summary:
     trace: Trace
 
-    def __init__(self, m: Machine, stand_ins: StandIns, top: Frame, result: Value) -> None:
+    def __init__(self, m: Machine, symbols: SymbolicArguments, top: Frame, result: Value) -> None:
         self.result = result
         self.exit = m.path
         """The condition under which the call returns."""
@@ -39,42 +48,33 @@ class Summary:
         self.graph = m.graph
         self.questions = m.questions
         self.assumed = m.assumed
-        self.keywords_wanted = m.keywords_wanted
-        self.has_veils = m.has_veils
-        self.doubted = flow.deciding_inputs(m.doubted)
-        self.stand_ins = stand_ins.values
-        self.numbers = stand_ins.numbers
-        self.variables = stand_ins.variables
+        self.symbols = symbols.values
+        self.numbers = symbols.numbers
+        self.variables = symbols.variables
         self.writes: list[tuple[Instance, str, Value]] = []
         self.new_members: list[tuple[Module, list[Entry]]] = []
+        self.changed = m.settings_changed
+        self.reads = {name for _, name in symbols.attributes}
         self.exposes_inputs = False
         """Whether it returns a part of an argument, or hands one to a leaf. Either may lead to a change of it."""
-        self.doubts = 0
-        """How many calls deep tracing stops at a value that only the caller can show to be a Proxy, or 0."""
-        self.changes: set[flow.Place] = set()
-        self.lookups_read: set[flow.Place] = set()
-        """For a child that holds lookups, the parts of its inputs that it changes in place, and that they read."""
-        self.reads = {name for _, name in stand_ins.attributes}
+        self.doubted: list[Traced] = []
+        """The arguments and results at which tracing stops, if the caller should show them to be Proxies."""
+        self.lacks_a_stop = False
+        """Whether it has itself shown that of a value that one of its own summaries doubted."""
+        self.routes = Routes(frozenset(), frozenset())
+        self.interface: object = None
+        """For a child that holds lookups, all of it that can bear on its parent's findings."""
         self.slots: dict[Value, tuple[Config | None, object]] = {}
         """The values that the caller would have found as well: where it keeps them, in its memo or in a setting."""
-        for value in self.stand_ins:
+        for value in self.symbols:
             self._note_parts(value)
-            self._note_effects(value, stand_ins)
+            self._note_effects(value, symbols)
         for key, value in m.memo.items():
             self._note_slot(value, None, key)
-        self.filled = [
-            key[1] for key, value in m.memo.items() if isinstance(key, tuple) and value in m.settings_changed
-        ]
-        """The attributes that it took for settings and changed in place."""
-        self.changed = m.settings_changed
-        self.outer = frozenset(
-            [*self.variables, *(each for each, (subject, _) in m.questions.items() if self.is_outer(subject))]
-            + ([variable_of(m.graph)] if m.graph else [])
-        )
-
-    def release(self) -> None:
-        self.trace.release()
-        take_apart([], (each for each in self.stand_ins if isinstance(each, Instance)))
+        decided = (each for each, (subject, _) in m.questions.items() if self.is_outer(subject))
+        self.outer = frozenset([*self.variables, *decided, *([variable_of(m.graph)] if m.graph else [])])
+        """The variables of the conditions that a caller decides."""
+        self._sources: dict[Traced, Sources] = {}
 
     def is_outer(self, key: object) -> bool:
         """Whether a value, or a key made of values, has a counterpart in the caller."""
@@ -85,28 +85,28 @@ class Summary:
 
     @cached_property
     def elements_read(self) -> list[Value]:
-        """The stand-ins whose elements it looks at, whether or not that goes into its result."""
+        """The symbolic arguments whose elements it looks at, whether or not that goes into its result."""
         read = {source for node in self.trace.all(Traced) for source in flow.data_sources(node)}
-        return [stand_in for stand_in in self.stand_ins if stand_in in read]
-
-    @cached_property
-    def _sources(self) -> dict[Traced, Sources]:
-        return {}
+        return [symbol for symbol in self.symbols if symbol in read]
 
     def sources(self, node: Traced) -> Sources:
-        known, pending = self._sources, [node]
-        while pending:
-            each = pending[-1]
-            inputs = [] if each in known else list(flow.traced_in(each.inputs))
-            if missing := [source for source in inputs if source not in known and source not in pending[-50:]]:
-                pending += missing
-            elif pending.pop() not in known:
+        known, pending, opened = self._sources, [node], set()
+        while pending:  # A chain of nodes may be longer than Python's stack is deep.
+            each = pending.pop()
+            if each in known:
+                continue
+            inputs = flow.traced_in(each.inputs)
+            if each in opened:
                 known[each] = self._combined(each, inputs)
+            else:
+                opened.add(each)
+                pending += [each, *(source for source in inputs if source not in opened)]
         return known[node]
 
     def _combined(self, node: Traced, inputs: list[Traced]) -> Sources:
         if node in self.numbers:
-            return Sources(*[1 << self.numbers[node]] * 3, False)  # type: ignore[call-arg, arg-type]
+            bit = 1 << self.numbers[node]
+            return Sources(bit, bit, bit, is_open=not node.certain)
         any_, data, gradient, is_trained = 0, 0, 0, flow.is_gradient_origin(node)
         for source in inputs:
             any_ |= self._sources.get(source, Sources()).any
@@ -115,7 +115,8 @@ class Summary:
         for source in flow.gradient_sources(node):
             found = self._sources.get(source, Sources())
             gradient, is_trained = gradient | found.gradient, is_trained or found.is_trained
-        return Sources(any_, data, gradient, is_trained)
+        is_open = _calls_a_setting(node) or any(self._sources.get(source, Sources()).is_open for source in inputs)
+        return Sources(any_, data, gradient, is_trained, is_open and not node.certain)
 
     def _note_slot(self, value: Value, owner: Config | None, key: object) -> None:
         if not self.is_outer(value) and self.is_outer(key):
@@ -127,15 +128,19 @@ class Summary:
             for key, part in value.derived.items():
                 self._note_slot(part, value, key)
 
-    def _note_effects(self, value: Value, stand_ins: StandIns) -> None:
+    def _note_effects(self, value: Value, symbols: SymbolicArguments) -> None:
         if isinstance(value, Heir):
             value.detach()
         if isinstance(value, Instance):
-            old = stand_ins.attributes
+            old = symbols.attributes
             self.writes += [
                 (value, name, new) for name, new in value.attrs.items() if new is not old.get((value, name))
             ]
-        if isinstance(value, Module) and (
-            new := value.members.entries[len(stand_ins.entries.get(value.members, ())) :]
-        ):
+        if isinstance(value, Module) and (new := value.members.entries[len(symbols.entries.get(value.members, ())) :]):
             self.new_members.append((value, new))
+
+
+def _calls_a_setting(node: Traced) -> bool:
+    if isinstance(node, Summarised):
+        return node.is_open
+    return node.module.is_opaque if node.op is Op.MODULE else node.op is Op.OPAQUE and node.name == "call"

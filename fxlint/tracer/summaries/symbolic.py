@@ -1,15 +1,14 @@
-"""A summary's view of its caller: stand-ins that are built from outlines, and the questions that it may ask."""
+"""A summary's view of its caller: symbolic arguments that are built from keys, and the questions that it may ask."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Library, Value
 from fxlint.trace.conditions import ALWAYS, Condition, Variable, variable_of
-from fxlint.trace.record import Need, Obstacle
 from fxlint.trace.values import (
     FALSE,
     NONE,
@@ -32,8 +31,8 @@ from fxlint.trace.values import (
     options,
 )
 from fxlint.tracer.heirs import Heir
-from fxlint.tracer.machine import Habit, Machine, Tracer
-from fxlint.tracer.summaries.outlines import UNFIT, Outline, Outliner, Question
+from fxlint.tracer.machine import Machine
+from fxlint.tracer.summaries.keys import NO_KEY, Key, Question
 
 T = TypeVar("T")
 _CONSTANTS = {("const", type(each.value), each.value): each for each in (NONE, TRUE, FALSE)}
@@ -46,8 +45,8 @@ class GivenUp(Exception):
         self.machine = m
 
 
-class StandIns:
-    """Builds values from outlines, in the order in which the outliner numbered those that they stand for."""
+class SymbolicArguments:
+    """Builds values from keys, in the order in which the describer numbered those that they stand for."""
 
     def __init__(self, m: Machine, *, are_inputs: bool = False) -> None:
         self.m = m
@@ -61,73 +60,78 @@ class StandIns:
         self._are_inputs = are_inputs
         self._elsewhere = (Module(None, None, None), "")
 
-    def arguments(self, outline: Outline) -> Arguments:
-        positional, keywords, is_open, rest = outline
+    def arguments(self, key: Key) -> Arguments:
+        positional, keywords, is_open, rest = key
         built = [self.build(each) for each in positional]
         return Arguments(built, {name: self.build(each) for name, each in keywords}, is_open, (*self._entries(rest),))
 
-    def build(self, outline: Outline) -> Value:
-        form, m = outline[0], self.m
+    def adopt(self, value: Value) -> None:
+        """Take an input that the tracer has made for a root as a symbolic argument. It may be optional."""
+        cases = guarded(value)
+        self.variables += [variable_of(when) for when, _ in cases[:-1]]
+        self._kept(cases[-1][1])
+
+    def build(self, key: Key) -> Value:
+        form, m = key[0], self.m
         if form == "const":
-            return _CONSTANTS.get(outline) or Const(outline[2])
+            return _CONSTANTS.get(key) or Const(key[2])
         if form in ("static", "same"):
-            found: Value = outline[1] if form == "static" else self.values[outline[1]]
+            found: Value = key[1] if form == "static" else self.values[key[1]]
             return found
         if form == "library":
-            return Library(outline[1])
+            return Library(key[1])
         if form == "either":
-            shares = m.shares([self._when(is_open) for is_open in outline[1]])
-            return Either([(when, self.build(option)) for when, option in zip(shares, outline[2], strict=True)])
+            shares = m.shares([self._when(is_open) for is_open in key[1]])
+            return Either([(when, self.build(option)) for when, option in zip(shares, key[2], strict=True)])
         if form == "partial":
-            return Partial(self.build(outline[1]), self.arguments(outline[2]))
+            return Partial(self.build(key[1]), self.arguments(key[2]))
         if form == "heir":
-            return self._kept(Heir(outline[1], partial(self._about_class, len(self.values))))
+            return self._kept(Heir(key[1], partial(self._about_class, len(self.values))))
         if form in ("module", "object", "record"):
-            return self._object(outline)
+            return self._object(key)
         if form == "collection":
-            collection = Collection(outline[1], [])
+            collection = Collection(key[1], [])
             self._kept(collection)
-            collection.missing, collection.is_pooled, collection.entries = *outline[2:4], self._entries(outline[4])
+            collection.missing, collection.is_pooled, collection.entries = *key[2:4], self._entries(key[4])
             self.entries[collection] = list(collection.entries)
             return collection
-        return self._kept(self._simple(outline))
+        return self._kept(self._simple(key))
 
-    def _simple(self, outline: Outline) -> Value:
-        if outline[0] == "traced":
-            node = Traced(Op.INPUT if self._are_inputs else outline[1], outline[2], [], {}, self.m.site(self.m.origin))
-            node.kind, node.certain, node.varies, node.hint = outline[3:]
+    def _simple(self, key: Key) -> Value:
+        if key[0] == "traced":
+            node = Traced(Op.INPUT if self._are_inputs else key[1], key[2], [], {}, self.m.site(self.m.origin))
+            node.kind, node.certain, node.varies, node.hint = key[3:]
             self.m.events.add(node)
             return node
-        if outline[0] in ("parameter", "unknown"):
-            return Parameter() if outline[0] == "parameter" else Unknown(outline[1])
+        if key[0] in ("parameter", "unknown"):
+            return Parameter() if key[0] == "parameter" else Unknown(key[1])
         value: Config | Tensor
-        if outline[0] == "config":
-            value = Config(outline[1], plain=outline[2], nullable=True, volatile=outline[3])
+        if key[0] == "config":
+            value = Config(key[1], plain=key[2], nullable=True, volatile=key[3])
         else:
-            value = Tensor(None, outline[1])
-        value.holder = self._elsewhere if outline[-1] else None
+            value = Tensor(None, key[1])
+        value.holder = self._elsewhere if key[-1] else None
         return value
 
-    def _object(self, outline: Outline) -> Instance:
-        instance = (Module if outline[0] == "module" else Instance)(None, None, None)
+    def _object(self, key: Key) -> Instance:
+        instance = (Module if key[0] == "module" else Instance)(None, None, None)
         self._kept(instance)
-        if outline[0] == "record":
-            instance.cls, instance.attrs = outline[1], {name: self.build(field) for name, field in outline[2]}
+        if key[0] == "record":
+            instance.cls, instance.attrs = key[1], {name: self.build(field) for name, field in key[2]}
             self.attributes.update({(instance, name): value for name, value in instance.attrs.items()})
             return instance
-        cls: Any = outline[1] and self.build(outline[1])
-        instance.cls, instance.library, instance.is_stand_in = cls, outline[2], True
+        cls: Any = key[1] and self.build(key[1])
+        instance.cls, instance.library, instance.is_stand_in = cls, key[2], True
         if isinstance(instance, Module):
-            flags, instance.given_classes, is_held, is_building = outline[3:]
-            instance.is_lookup, instance.repeated, instance.is_extended, instance.is_given_code = flags
+            instance.is_lookup, instance.repeated, is_held, is_building = key[3:]
             instance.holder = self._elsewhere if is_held else None
             self.m.building = instance if is_building else self.m.building
         return instance
 
-    def _entries(self, outlines: Outline) -> list[Entry]:
+    def _entries(self, keys: Key) -> list[Entry]:
         entries = []
-        for is_open, key, value, repeated in outlines:
-            when, built = self._when(is_open), key and self.build(key)
+        for is_open, name, value, repeated in keys:
+            when, built = self._when(is_open), name and self.build(name)
             entries.append(Entry(self.build(value), built, when, repeated))
         return entries
 
@@ -147,28 +151,20 @@ class StandIns:
         raise GivenUp(self.m)
 
 
-class Caller(StandIns):
-    def __init__(self, m: Machine, outliner: Outliner) -> None:
+class Caller(SymbolicArguments):
+    """Symbolic arguments whose objects are filled in by questions, as the call looks into them."""
+
+    def __init__(self, m: Machine, answer: Callable[[Question], Key]) -> None:
         super().__init__(m)
-        self._outliner = outliner
+        self._answer = answer
         self._known: dict[Question, Value | None] = {}
         self._listed: set[Module] = set()
 
     def give_up(self) -> NoReturn:
         raise GivenUp(self.m)
 
-    def note_module(self) -> None:
-        """Told of each module that the call makes."""
-
-    def tracer(self) -> Tracer:
-        found: Tracer = self._ask("tracer")[0]
-        return found
-
-    def has(self, what: Habit | Need | Obstacle) -> bool:
-        return bool(self._ask("has", what)[0])
-
-    def asks(self, question: Callable[..., T], *details: str) -> T:
-        found: T = self._ask("setting", question, *details)[0]
+    def asks(self, question: Callable[..., T], *details: Hashable) -> T:
+        found: T = self._ask("tracer", question, *details)[0]
         return found
 
     def substitute(self, cls: Class) -> Class:
@@ -184,16 +180,19 @@ class Caller(StandIns):
     def holds_lookup(self, module: Module) -> bool:
         return bool(self._ask("holds", self.numbers[module])[0])
 
+    def is_ordinary(self, module: Module) -> bool:
+        return bool(self._ask("ordinary", self.numbers[module])[0])
+
     def fetch_attribute(self, instance: Instance, name: str) -> None:
         if (instance, name) in self.attributes:
             return
         self.attributes[instance, name] = None
         if answer := self._ask("attribute", self.numbers[instance], name):
             present, value = self._when(answer[0]), self.build(answer[1])
-            for option in options(value) if isinstance(instance, Module) else ():
-                if isinstance(option, (Module, Config, Tensor)) and option.holder is self._elsewhere:
-                    assert isinstance(instance, Module)
-                    option.holder = (instance, name)
+            if isinstance(instance, Module):
+                for option in options(value):
+                    if isinstance(option, (Module, Config, Tensor)) and option.holder is self._elsewhere:
+                        option.holder = (instance, name)
             if present != ALWAYS:
                 value = Either([(self.m.conditions.both(present, when), option) for when, option in guarded(value)])
             self.attributes[instance, name] = instance.attrs[name] = value
@@ -213,37 +212,14 @@ class Caller(StandIns):
             module.attrs = {name: module.attrs[name] for name in names if name in module.attrs} | module.attrs
 
     def _about_class(self, number: int, question: str, *details: object) -> Value | bool | None:
-        key = (question, number, *details)
-        if key not in self._known:
-            answer = self._ask(*key)
-            self._known[key] = self.build(answer) if answer else None
-        return self._known[key] is TRUE if question == "derives" else self._known[key]
+        asked = (question, number, *details)
+        if asked not in self._known:
+            answer = self._ask(*asked)
+            self._known[asked] = self.build(answer) if answer else None
+        return self._known[asked] is TRUE if question == "derives" else self._known[asked]
 
-    def _ask(self, *question: object) -> Outline:
-        answer = self._outliner.answer(question)
-        if answer is UNFIT:
+    def _ask(self, *question: object) -> Key:
+        answer = self._answer(question)
+        if answer is NO_KEY:
             self.give_up()
         return answer
-
-
-class BlindCaller(Caller):
-    """Asks which methods the receiver has, and no more. Its attributes are settings until the summary is applied."""
-
-    def note_module(self) -> None:
-        self.give_up()
-
-    def fetch_attribute(self, instance: Instance, name: str) -> None:
-        return
-
-    def fetch_members(self, module: Module) -> None:
-        self.entries.setdefault(module.members, [])
-
-    def fetch_children(self, module: Module) -> None:
-        self.fetch_members(module)
-
-    def _about_class(self, number: int, question: str, *details: object) -> Value | bool | None:
-        heir = self.values[number]
-        assert isinstance(heir, Heir)
-        if question == "actual":
-            return heir.base
-        return super()._about_class(number, "method" if question == "member" else question, *details)

@@ -1,0 +1,147 @@
+"""Finds a summary in the store, by its key and by the answers to its questions, or has it made.
+
+The summaries of one key form a tree. Each *fork* holds the next question, and each answer leads to another fork or to
+a *record*. So a caller is only ever asked what making its summary would have asked it.
+
+Nothing here depends on what was summarised before. A caller is charged the work of every summary that it uses,
+whether or not that had to be made now, and meets the same recursions and limits either way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+
+from fxlint.budget import MAX_CALL_DEPTH, MAX_WORK, Exhausted
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function
+from fxlint.store import Answer, Store
+from fxlint.tracer.paths import Precision
+from fxlint.tracer.summaries.keys import Describer, Key, Question, origins_in
+from fxlint.tracer.summaries.symbolic import GivenUp
+
+if TYPE_CHECKING:
+    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
+
+T = TypeVar("T")
+Subject = Function | Class
+Answering = Callable[[Question], Key]
+Make = Callable[["SummarisingInterpreter", Answering], T | None]
+"""Is given a new machine, and the function that answers its questions."""
+
+
+class Record:
+    """The outcome of one attempt to summarise. Without a `summary`, callers enter the subject instead."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.summary: object = None
+        self.used: dict[Record, int] = {}
+        """Itself and the records that it used, each with its own work."""
+        self.height = 0
+
+
+class _Fork:
+    kept: Answer
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+
+
+class _Asked(NamedTuple):
+    answer: Key
+    reads: tuple[Answer, ...]
+    """All that had been read when the question came up. It stays the next one for as long as they hold."""
+
+
+class _Recursion(Exception):
+    """The summary of `subject` needs itself. `through` are the summaries that were being made on the way."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.through: list[Subject] = []
+
+
+def find(caller: Describer, subject: Subject, key: Key, precision: Precision, make: Make[T]) -> T | None:
+    """A summary for a caller. A class has a budget of its own, and a function's work counts for its callers."""
+    m = caller.m
+    if subject in m.making:
+        raise _Recursion(subject)
+    store, root = m.symbols.store, (m.summaries, subject, key, precision)
+    found = store.recall(root)
+    while isinstance(found, _Fork):
+        found = store.recall((found, caller.answer(found.question)))
+    if found is None:
+        asked: dict[Question, _Asked] = {}
+        outside = store.current
+
+        def answer(question: Question) -> Key:
+            # What the caller reads to answer is its own affair, and no dependency of the summary.
+            inside, store.current = store.current, outside
+            try:
+                return asked.setdefault(question, _Asked(caller.answer(question), tuple(origin.reads))).answer
+            finally:
+                store.current = inside
+
+        with store.reading() as origin:
+            found = _made(m, subject, precision, lambda own: make(own, answer))
+        _keep(store, root, asked, found, origin)
+    _charge(m, found)
+    return cast("T | None", found.summary)
+
+
+def _made(
+    m: SummarisingInterpreter, subject: Subject, precision: Precision, make: Callable[[SummarisingInterpreter], object]
+) -> Record:
+    _check_depth(m, 1)
+    own = m.summaries.machine(subject.scope, m.given_tracer, precision)
+    own.making, own.origin, record = m.making | {subject}, subject.node, Record(subject)
+    budget = own.conditions.budget
+    try:
+        record.summary = make(own)
+    except GivenUp as refusal:
+        if refusal.machine is not own:
+            raise
+    except _Recursion as recursion:
+        if recursion.subject is not subject:
+            recursion.through.append(subject)
+            raise
+        own.used.update({Record(each): 0 for each in recursion.through})
+    except Exhausted as limit:
+        if limit.budget is not budget:
+            raise
+    work = MAX_WORK + 1 if budget.spent > MAX_WORK else budget.spent - sum(own.used.values())
+    record.used, record.height = {**own.used, record: work}, own.height + 1
+    if isinstance(subject, Class):
+        record.used = dict.fromkeys(record.used, 0)
+    return record
+
+
+def _keep(store: Store, root: Key, asked: dict[Question, _Asked], record: Record, origin: Answer) -> None:
+    place: Hashable = root
+    grounds = list(origins_in(root))
+    for question, (answer, reads) in asked.items():
+        fork = store.recall(place)
+        if not (isinstance(fork, _Fork) and fork.question == question):
+            fork = _Fork(question)
+            fork.kept = store.remember(place, fork, *grounds, *reads)
+        place, grounds = (fork, answer), [fork.kept, *origins_in(answer)]
+    store.remember(place, record, *grounds, origin)
+
+
+def _charge(m: SummarisingInterpreter, record: Record) -> None:
+    if record in m.used:
+        return
+    for each in record.used:
+        if each.subject in m.making:
+            raise _Recursion(each.subject)
+    _check_depth(m, record.height)
+    m.height = max(m.height, record.height)
+    new = {each: work for each, work in record.used.items() if each not in m.used}
+    m.used.update(new)
+    m.conditions.budget.spend(sum(new.values()))
+
+
+def _check_depth(m: SummarisingInterpreter, more: int) -> None:
+    if len(m.making) + more > MAX_CALL_DEPTH:
+        raise Exhausted(f"the limit of {MAX_CALL_DEPTH} nested calls")
