@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fxlint.coverage import Coverage
 from fxlint.errors import UsageError
-from fxlint.examining import Examination, Examiner
+from fxlint.examining import Examiner
 from fxlint.findings import Defect, Finding, LookupVerdict, Verdict, merge_findings
 from fxlint.options import AnalysisOptions, Definition, Target
 from fxlint.planning import Candidate, plan_for_all
@@ -166,19 +166,17 @@ class Checker:
         approximated = set[tuple[str, str]]()
         for target, model in models.models(scope, only_targets=only_targets):
             reached.update(models.classes_reached(model))
-            examined = self._examined(model)
-            for trace, found in examined.items():
-                result.crashes += found.crashes
-                unresolved.update(found.unresolved)
-                approximated.update((str(each.path), each.function) for each in trace.approximations)
-            is_telling = any(each.candidates or each.limits or each.uncut for each in examined.values())
-            if is_telling and models.is_settled(model, scope):
+            found = model.derived(self._examiner.examine)
+            result.crashes += found.crashes
+            unresolved.update(found.unresolved)
+            approximated.update((str(each.path), each.function) for each in model.approximations)
+            if (found.candidates or found.limits or found.uncut) and models.is_settled(model, scope):
                 continue
-            uncut.update(examined[model].uncut)
-            result.exhausted += [(trace.name, limit) for trace, found in examined.items() for limit in found.limits]
-            for lookup in examined[model].lookups:
+            uncut.update(found.uncut)
+            result.exhausted += [(model.name, limit) for limit in found.limits]
+            for lookup in found.lookups:
                 result.lookups.append(lookup._replace(path=scope.file.path) if model.scope.installed else lookup)
-            for candidate, finding in self._worth_reporting(examined, scope):
+            for candidate, finding in self._worth_reporting(model, scope):
                 defect = finding.defect
                 result.findings.append(finding)
                 result.candidates.setdefault(defect, []).append(candidate)
@@ -187,17 +185,13 @@ class Checker:
         defined = models.classes_defined(scope)
         result.coverage = Coverage.of(defined, reached, unresolved, uncut, approximated)
 
-    def _examined(self, model: Trace) -> dict[Trace, Examination]:
-        return {trace: trace.derived(self._examiner.examine) for trace in _with_parts(model)}
-
-    def _worth_reporting(self, examined: dict[Trace, Examination], scope: Scope) -> list[tuple[Candidate, Finding]]:
+    def _worth_reporting(self, model: Trace, scope: Scope) -> list[tuple[Candidate, Finding]]:
         """A guess does not bring back the defects of a part for which no guess is needed."""
-        models, traces = self._models, list(examined)
-        found = [each for examination in examined.values() for each in examination.candidates]
-        if not found or models.is_left_alone(traces[0]):
+        models, found = self._models, model.derived(self._examiner.examine).candidates
+        if not found or models.is_left_alone(model):
             return []
-        for part in models.doubtful_parts(traces, scope):
-            own = {finding.defect for each in self._examined(part).values() for _, finding in each.candidates}
+        for part in models.doubtful_parts([model], scope):
+            own = {finding.defect for _, finding in part.derived(self._examiner.examine).candidates}
             rest = [(candidate, finding) for candidate, finding in found if finding.defect not in own]
             if len(rest) < len(found) and (models.is_settled(part, scope) or models.is_left_alone(part)):
                 found = rest
@@ -212,15 +206,6 @@ class Checker:
     @answer
     def _whole_models(self) -> Models:
         return Models(self._project, summaries=False)
-
-
-def _with_parts(model: Trace) -> list[Trace]:
-    """A model's trace, and those of the children that it did not enter, directly or not."""
-    found = [model]
-    for trace in found:
-        parts = (getattr(part, "trace", part) for linked in trace.linked() for part in linked.parts)
-        found += dict.fromkeys(part for part in parts if part not in found)
-    return found
 
 
 def _worst(lookups: list[LookupVerdict]) -> list[LookupVerdict]:
