@@ -35,7 +35,6 @@ class Rule:
     tracers: ClassVar[tuple[str, ...]] = ("torchrec", "fx")
     fixable: ClassVar[Literal["never", "sometimes", "always"]] = "never"
     on_by_default: ClassVar[bool] = True
-    stops_tracing: ClassVar[bool] = False
 
     def check(self, trace: Trace) -> Iterable[Finding]:
         return ()

@@ -53,15 +53,17 @@ def _tested(trace: Trace) -> dict[Traced | str, Site]:
     for link in trace.all(Link):
         for stand_in, site in link.callee.derived(_tested).items():
             actual = link.actual.get(stand_in) if isinstance(stand_in, Traced) else None
-            for option in options(actual) if actual else ():
-                if isinstance(option, Traced) and option.op in _INPUTS:
-                    found.setdefault(option, site)
+            if actual:
+                for option in options(actual):
+                    if isinstance(option, Traced) and option.op in _INPUTS:
+                        found.setdefault(option, site)
     parts = {part.cls: part for part in trace.parts}
-    for call in trace.all(Traced) if parts else ():
-        if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:
-            for parameter, site in parts[call.target.cls].answer(none_tests).items():
-                if argument := _optional_input(call.kwargs.get(parameter)):
-                    found.setdefault(argument, site)
+    if parts:
+        for call in trace.all(Traced):
+            if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:
+                for parameter, site in parts[call.target.cls].answer(none_tests).items():
+                    if argument := _optional_input(call.kwargs.get(parameter)):
+                        found.setdefault(argument, site)
     return found
 
 

@@ -29,14 +29,15 @@ def tensor_changes(trace: Trace) -> list[TensorChange]:
     """Ask through `Trace.derived`."""
     found = []
     for event in trace.all(Mutation):
-        for target in options(event.target) if event.site.in_graph else ():
-            if (tensor := _owner(target)) is None:
-                continue
-            operands, accumulates = _operands(event.site)
-            values = [target, *(value for node in operands for value in event.site.frame.values(node))]
-            traced = list(flow.traced_in(values))
-            if traced or not fidelity.may_be_traced(trace, values, event):
-                found.append(TensorChange(event, tensor, traced, accumulates))
+        if event.site.in_graph:
+            for target in options(event.target):
+                if (tensor := _owner(target)) is None:
+                    continue
+                operands, accumulates = _operands(event.site)
+                values = [target, *(value for node in operands for value in event.site.frame.values(node))]
+                traced = list(flow.traced_in(values))
+                if traced or not fidelity.may_be_traced(trace, values, event):
+                    found.append(TensorChange(event, tensor, traced, accumulates))
     return found
 
 

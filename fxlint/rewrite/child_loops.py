@@ -234,11 +234,12 @@ class _Pinner:
         initializer = constructors.constructor_of(cls)
         for builtin in ("tuple", "isinstance")[: 1 + bool(classes)]:
             self.draft.builtin(cls.scope, builtin, initializer)
-        for name in syntax.names_in(classes, ast.Load) if classes else ():
-            here, there = (self.draft.symbols.lookup(scope, name.id) for scope in (cls.scope, self.owner.scope))
-            is_same = here is not None and getattr(here, "name", None) == getattr(there, "name", None)
-            if not is_same or name.id in scope_names(initializer):
-                raise Declined(f"`{name.id}` is not known in the constructor of `{cls.name}`")
+        if classes:
+            for name in syntax.names_in(classes, ast.Load):
+                here, there = (self.draft.symbols.lookup(scope, name.id) for scope in (cls.scope, self.owner.scope))
+                is_same = here is not None and getattr(here, "name", None) == getattr(there, "name", None)
+                if not is_same or name.id in scope_names(initializer):
+                    raise Declined(f"`{name.id}` is not known in the constructor of `{cls.name}`")
 
     def replace_view(self, code: Part) -> None:
         self.place.replace(self.node, Code("iter($0)", code) if self.needs_iterator else code)

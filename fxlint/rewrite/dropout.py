@@ -46,7 +46,7 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
         raise Declined(f"`{cls.name}` has no constructor that could build the layer")
     name = draft.attribute_name(cls, list(_names(written["input"], layer)))
     constructor = draft.imported(cls.scope, f"torch.nn.{layer}", constructors.constructor_of(cls))
-    arguments = ", ".join(f"{'inplace=' * (key != 'p')}${index}" for index, key in enumerate(settings))
+    arguments = ", ".join(f"${index}" if key == "p" else f"inplace=${index}" for index, key in enumerate(settings))
 
     def statement(own: str) -> Part:
         return Code(f"{own}.{name} = {constructor}({arguments})", *(place.as_of(own, s) for s in settings.values()))

@@ -70,7 +70,7 @@ class DroppedRootHook(Rule):
     tracers = ("fx",)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        sites = list(_hooks(trace)) if trace.is_model else []
+        sites = list(_hooks(trace)) if trace.is_model and trace.root.cls else []
         if sites and trace.root.cls and (trace.target or not is_part(trace.symbols, trace.root.cls)):
             for site in sites:
                 message = f"the graph of `{trace.name}` will leave out the hook that this puts on it"
@@ -80,7 +80,8 @@ class DroppedRootHook(Rule):
 
 
 def _hooks(trace: Trace) -> Iterator[Site]:
-    for cls in trace.root.cls.mro if trace.root.cls else ():
+    assert trace.root.cls
+    for cls in trace.root.cls.mro:
         initializer = cls.own_method("__init__")
         if initializer is None or cls.scope.installed:
             continue

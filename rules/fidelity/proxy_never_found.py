@@ -74,8 +74,9 @@ class ProxyNeverFound(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         advice = "Move this, with the code that depends on it, into a function marked `torch.fx.wrap`."
-        for site in _searches(trace) if trace.runs_graph else ():
-            yield self.finding(site, "a traced value is never found among these keys while tracing", advice)
+        if trace.runs_graph:
+            for site in _searches(trace):
+                yield self.finding(site, "a traced value is never found among these keys while tracing", advice)
         for node in trace.all(Traced):
             if (
                 node.op in _MISSING
@@ -118,10 +119,11 @@ def _expected(read: Traced) -> str | None:
     for inner, block in pairwise(around):
         if isinstance(block, ast.Try) and _is_all_that_a_setting_guards(site, block):
             return None
-        for handler in block.handlers if isinstance(block, ast.Try) and inner in block.body else ():
-            caught = {last_name(each) for each in getattr(handler.type, "elts", [handler.type]) if each}
-            if (errors := caught & _MISSING[read.op]) and not isinstance(handler.body[-1], ast.Raise):
-                return None if read.name in operations.TENSOR_HAS else min(errors)
+        if isinstance(block, ast.Try) and inner in block.body:
+            for handler in block.handlers:
+                caught = {last_name(each) for each in getattr(handler.type, "elts", [handler.type]) if each}
+                if (errors := caught & _MISSING[read.op]) and not isinstance(handler.body[-1], ast.Raise):
+                    return None if read.name in operations.TENSOR_HAS else min(errors)
     return None
 
 

@@ -67,8 +67,7 @@ class LookupCalledTwice(Rule):
     def check(self, trace: Trace) -> Iterator[Finding]:
         for cause in wording.causes(trace, Flaw.LOOKUP_CALLED_TWICE):
             lookup = wording.name(cause.module, cause.site)
-            message = (
-                f"the second call of {lookup} in a step will crash{', once it can be pipelined' * (not cause.active)}"
-            )
+            when = "" if cause.active else ", once it can be pipelined"
+            message = f"the second call of {lookup} in a step will crash{when}"
             advice = "Look up all the features in one call; a table can serve several feature names."
             yield wording.report(self, trace, cause, message, advice)

@@ -65,7 +65,9 @@ class StateWrittenWhilePlanning(Rule):
     tracers = ("torchrec",)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
-        for write in trace.derived(planning_writes) if trace.traits.plans_lookups else ():
+        if not trace.traits.plans_lookups:
+            return
+        for write in trace.derived(planning_writes):
             outcome = "leaves a Proxy in it" if write.keeps_proxy else "leaves it one step ahead"
             yield self.finding(
                 write.site,

@@ -77,7 +77,6 @@ class BranchOnData(StageRule):
     code = "FX501"
     name = "branch-on-data"
     fixable = "sometimes"
-    stops_tracing = True
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for stop in trace.derived(stops_of):

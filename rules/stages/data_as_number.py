@@ -73,7 +73,6 @@ class DataAsNumber(StageRule):
     code = "FX502"
     name = "data-as-number"
     fixable = "sometimes"
-    stops_tracing = True
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for stop in trace.derived(stops_of):

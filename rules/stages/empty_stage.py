@@ -68,7 +68,9 @@ class EmptyStage(StageRule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         partition = trace.derived(Partition)
-        for stage in () if partition.unread else partition.empty_stages:
+        if partition.unread:
+            return
+        for stage in partition.empty_stages:
             where = f"between {partition.name_of(stage - 1)} and" if stage else "ahead of"
             yield self.finding(
                 partition.site_of(stage),

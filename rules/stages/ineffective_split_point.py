@@ -87,31 +87,32 @@ class IneffectiveSplitPoint(StageRule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         partition, staging = trace.derived(Partition), trace.staging
-        for placed in trace.all(Placed) if trace.output else ():
-            name, firings = placed.point.name, [ways[0] for ways in partition.cuts if ways[0].point == placed.point]
-            site = placed.point.site or _definition(trace)
-            if placed.module is None and is_certainly_missing(placed):
-                hint = suggestion(placed.missing, [own for own, _ in tree.children(placed.parent)])
-                owner = f"`{placed.parent.path}`" if placed.parent is not trace.root else "the model"
-                yield self.finding(
-                    site,
-                    f"{owner} has no module `{placed.missing}`, so `pipeline` will raise",
-                    hint.strip() or "Name it as `named_modules` does.",
-                )
-            elif placed.module and not firings and not partition.may_run_unseen(placed.module):
-                yield self.finding(
-                    site,
-                    f"`{name}` is never called, so the model will not be cut there",
-                    "Name a module that `forward` calls.",
-                    fix=partial(cut_at_a_member, trace, placed),
-                )
-            elif len(firings) > 1:
-                yield self.finding(
-                    site,
-                    f"`{name}` is called {len(firings)} times, and the model will be cut at each",
-                    "Name a module that runs once, or call `pipe_split()` in `forward`.",
-                    [(each.site, "it is called here") for each in firings[:2]],
-                )
+        if trace.output:
+            for placed in trace.all(Placed):
+                name, firings = placed.point.name, [ways[0] for ways in partition.cuts if ways[0].point == placed.point]
+                site = placed.point.site or _definition(trace)
+                if placed.module is None and is_certainly_missing(placed):
+                    hint = suggestion(placed.missing, [own for own, _ in tree.children(placed.parent)])
+                    owner = f"`{placed.parent.path}`" if placed.parent is not trace.root else "the model"
+                    yield self.finding(
+                        site,
+                        f"{owner} has no module `{placed.missing}`, so `pipeline` will raise",
+                        hint.strip() or "Name it as `named_modules` does.",
+                    )
+                elif placed.module and not firings and not partition.may_run_unseen(placed.module):
+                    yield self.finding(
+                        site,
+                        f"`{name}` is never called, so the model will not be cut there",
+                        "Name a module that `forward` calls.",
+                        fix=partial(cut_at_a_member, trace, placed),
+                    )
+                elif len(firings) > 1:
+                    yield self.finding(
+                        site,
+                        f"`{name}` is called {len(firings)} times, and the model will be cut at each",
+                        "Name a module that runs once, or call `pipe_split()` in `forward`.",
+                        [(each.site, "it is called here") for each in firings[:2]],
+                    )
         if staging and staging.site and not (staging.points or partition.cuts or partition.unread):
             yield self.finding(
                 staging.site, "the model has no split point, so it will be one stage", "Pass a `split_spec`."

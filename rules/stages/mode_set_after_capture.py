@@ -84,12 +84,14 @@ class ModeSetAfterCapture(StageRule):
             if training == trace.is_for_inference
         ]
         dependent = next(_depending_on_the_mode(trace), None) if changes else None
-        for site in changes if dependent else ():
+        if dependent is None:
+            return
+        for site in changes:
             yield self.finding(
                 site,
                 f"the stages will stay in the {'eval' if trace.is_for_inference else 'training'} mode of their capture",
                 "Set the mode before calling `pipeline`.",
-                [(dependent, "this depends on the mode")] if dependent else [],
+                [(dependent, "this depends on the mode")],
             )
 
 

@@ -78,7 +78,6 @@ class NumpyOnData(StageRule):
 
     code = "FX503"
     name = "numpy-on-data"
-    stops_tracing = True
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         sites = [node.site for node in trace.all(Traced) if _needs_memory(node) and runs_python(trace, node.site)]

@@ -79,10 +79,11 @@ class UncapturableModel(StageRule):
             message = f"`{call.name}` becomes a subgraph, which `pipeline` cannot cut"
             yield self.finding(call.site, message, "Compute both sides, and choose with `torch.where`.")
         called = {node.target for node in trace.all(Traced)} | {frame.owner for frame in trace.all(Frame)}
-        for mark in trace.all(Mark) if not trace.is_for_inference else ():
-            if mark.treatment is Treatment.SPECTRAL_NORM and mark.subject in called:
-                message = "`spectral_norm` becomes a subgraph, which `pipeline` cannot cut"
-                yield self.finding(mark.site, message, "Normalise the weight after each optimizer step instead.")
+        if not trace.is_for_inference:
+            for mark in trace.all(Mark):
+                if mark.treatment is Treatment.SPECTRAL_NORM and mark.subject in called:
+                    message = "`spectral_norm` becomes a subgraph, which `pipeline` cannot cut"
+                    yield self.finding(mark.site, message, "Normalise the weight after each optimizer step instead.")
         staging, has_run = trace.staging, treated(trace, Treatment.RUN)
         for layer in (
             node.module for node in trace.all(Traced) if node.op is Op.MODULE and node.name.startswith("Lazy")

@@ -96,19 +96,20 @@ class UncuttableRegion(StageRule):
                     else "Call `.detach()` on the results instead.",
                     fix=partial(detach_results, trace, context),
                 )
-        for call in trace.all(LibraryCall) if has_gradients else ():
-            if (
-                call.name in gradients.CHECKPOINTS
-                and runs_python(trace, call.site)
-                and _is_reentrant(call)
-                and not is_switched_off(trace, call.site)
-            ):
-                yield self.finding(
-                    call.site,
-                    "a reentrant checkpoint becomes a subgraph, which `pipeline` cannot cut",
-                    "Apply checkpointing to the stage's modules after the cut.",
-                    fix=partial(stop_reentering, trace, call.site),
-                )
+        if has_gradients:
+            for call in trace.all(LibraryCall):
+                if (
+                    call.name in gradients.CHECKPOINTS
+                    and runs_python(trace, call.site)
+                    and _is_reentrant(call)
+                    and not is_switched_off(trace, call.site)
+                ):
+                    yield self.finding(
+                        call.site,
+                        "a reentrant checkpoint becomes a subgraph, which `pipeline` cannot cut",
+                        "Apply checkpointing to the stage's modules after the cut.",
+                        fix=partial(stop_reentering, trace, call.site),
+                    )
 
 
 def _is_reentrant(call: LibraryCall) -> bool:

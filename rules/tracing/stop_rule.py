@@ -20,7 +20,6 @@ _LEADS_THERE = "leads there through this call"
 
 
 class StopRule(Rule):
-    stops_tracing = True
     obstacle: ClassVar[Obstacle]
     advice: ClassVar[str]
     related: ClassVar[str] = "the error is raised here"

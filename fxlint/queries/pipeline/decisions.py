@@ -28,7 +28,7 @@ def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
 def tests_for_none(route: Route) -> Iterator[Site]:
     """The tests of a part of the batch against None, which a Proxy never is, that choose what a lookup is given."""
     for frame, branch in _around(route, True):
-        for test in syntax.walk(branch.test) if isinstance(branch, (ast.If, ast.IfExp)) else ():
+        for test in _test_of(branch):
             if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Is, ast.IsNot)):
                 tested = [each for each in frame.values(test.left) if isinstance(each, Traced)]
                 is_read = any(each.args and is_read_from_batch(each) and _is_replayed(route, each) for each in tested)
@@ -38,11 +38,16 @@ def tests_for_none(route: Route) -> Iterator[Site]:
 
 def tests_of_the_mode(route: Route, has_rivals: bool) -> Iterator[Site]:
     for frame, branch in _around(route, has_rivals):
-        for part in syntax.walk(branch.test) if isinstance(branch, (ast.If, ast.IfExp)) else ():
+        for part in _test_of(branch):
             if isinstance(part, ast.Attribute) and any(
                 getattr(v, "volatile", "") == "training" for v in frame.values(part)
             ):
                 yield route.call.site._replace(node=part, frame=frame)
+
+
+def _test_of(block: ast.AST) -> tuple[ast.AST, ...]:
+    """The nodes of a branch's test. A `with` or `try` has none."""
+    return syntax.walk(block.test) if isinstance(block, (ast.If, ast.IfExp)) else ()
 
 
 def _is_replayed(route: Route, value: Traced) -> bool:

@@ -274,11 +274,12 @@ def _changes_in_place(trace: Trace, route: Route, changes: dict[Value, list[_Cha
     owners, computed = dict.fromkeys(flow.place_of(value)[0] for value, _ in route.reads), set(route.computed)
     own_sites = {node.site.node for node in route.computed}
     for mutation, site, order, leaf in (change for owner in owners for change in changes.get(owner, ())):
-        for value, user in route.reads if leaf not in computed and site.node not in own_sites else ():
-            is_altered = order < trace.order(user) and _alters(trace, mutation, order, value, user)
-            if is_altered and trace.can_happen(site.when, value.site.when, user.site.when):
-                yield Cause(Flaw.CHANGED_IN_PLACE, site, Verdict.WRONG_RESULT, [route], route.pipelined)
-                break
+        if leaf not in computed and site.node not in own_sites:
+            for value, user in route.reads:
+                is_altered = order < trace.order(user) and _alters(trace, mutation, order, value, user)
+                if is_altered and trace.can_happen(site.when, value.site.when, user.site.when):
+                    yield Cause(Flaw.CHANGED_IN_PLACE, site, Verdict.WRONG_RESULT, [route], route.pipelined)
+                    break
 
 
 def _alters(trace: Trace, mutation: Mutation, order: int, value: Traced, user: Traced) -> bool:

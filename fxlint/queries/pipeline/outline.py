@@ -102,7 +102,8 @@ def _arguments(trace: Trace, call: Traced, depth: int, skip: int = 0) -> str:
     written: list[str] = []
     for name, value in [*(("", value) for value in call.args[skip:]), *call.kwargs.items()]:
         is_long = sum(map(len, written)) > _MAX_LENGTH
-        written.append(f"{name}=" * bool(name) + ("..." if is_long else _expression(trace, value, depth - 1)))
+        shown = "..." if is_long else _expression(trace, value, depth - 1)
+        written.append(f"{name}={shown}" if name else shown)
     return ", ".join(written)
 
 

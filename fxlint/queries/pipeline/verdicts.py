@@ -64,9 +64,10 @@ class Pipeline:
         if stop := next((site for site, needs in stops.items() if not (needs and despite_some_stops)), None):
             place = (stop.in_project() or stop).span
             return Verdict.CRASH, f"tracing stops at {place.path.name}:{place.start.row}"
-        for write in self.trace.derived(planning_writes) if not despite_some_stops else ():
-            place = (write.site.in_project() or write.site).span
-            return Verdict.WRONG_RESULT, f"planning writes `{write.name}` at {place.path.name}:{place.start.row}"
+        if not despite_some_stops:
+            for write in self.trace.derived(planning_writes):
+                place = (write.site.in_project() or write.site).span
+                return Verdict.WRONG_RESULT, f"planning writes `{write.name}` at {place.path.name}:{place.start.row}"
         return (Verdict.UNKNOWN, f"its model reached {self.trace.limits[0]}") if self.trace.limits else None
 
     def route_verdict(self, route: Route) -> tuple[Verdict, str]:

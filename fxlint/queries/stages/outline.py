@@ -32,13 +32,17 @@ def stage_outlines(trace: Trace) -> list[StageOutline]:
             is_outermost or (not partition.last and module.holder and module.holder[0] is trace.root)
         ):
             is_whole = len(active.get(module, ())) == 1 or not tree.children(module)
-            for index in sorted(active.get(module, ())) if is_whole else ():
-                stages[index].modules.append(module.path + " and any after it" * _is_last_known(module))
+            if is_whole:
+                for index in sorted(active.get(module, ())):
+                    stages[index].modules.append(
+                        f"{module.path} and any after it" if _is_last_known(module) else module.path
+                    )
     _count_parameters(trace, stages)
     for value, readers in partition.crossings():
         what = f"the input `{value.name}`" if value.op is Op.INPUT else _described(value, partition)
         for index in readers:
-            stages[index].receives += [what] * (what not in stages[index].receives)
+            if what not in stages[index].receives:
+                stages[index].receives.append(what)
     return stages
 
 
@@ -74,11 +78,13 @@ def _count_parameters(trace: Trace, stages: list[StageOutline]) -> None:
         size = weights.size_of(weight)
         for stage in (stages[index] for index in uses):
             stage.parameters = None if size is None or stage.parameters is None else stage.parameters + size
-    for stage in stages if has_unknown_depth or is_partly_unread else ():
-        stage.parameters = None
+    if has_unknown_depth or is_partly_unread:
+        for stage in stages:
+            stage.parameters = None
     counts = [stage.parameters for stage in stages if stage.parameters is not None]
-    for stage, count in zip(stages, counts, strict=True) if len(counts) == len(stages) and any(counts) else ():
-        stage.share = round(count / sum(counts), 4)
+    if len(counts) == len(stages) and any(counts):
+        for stage, count in zip(stages, counts, strict=True):
+            stage.share = round(count / sum(counts), 4)
 
 
 def _described(value: Traced, partition: Partition) -> str:

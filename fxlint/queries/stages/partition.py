@@ -72,9 +72,12 @@ class Partition:
     def crossings(self) -> Iterator[Crossing]:
         for value, every in self._trace.derived(reads).items():
             readers: dict[int, list[Read]] = {}
-            for read in every if value.op is not Op.PARAMETER else ():
-                if (stage := self.stage_of(read.reader)) > self.stage_of(value) and self._trace.can_happen(read.when):
-                    readers.setdefault(stage, []).append(read)
+            if value.op is not Op.PARAMETER:
+                for read in every:
+                    if (stage := self.stage_of(read.reader)) > self.stage_of(value) and self._trace.can_happen(
+                        read.when
+                    ):
+                        readers.setdefault(stage, []).append(read)
             if readers:
                 yield Crossing(value, dict(sorted(readers.items())))
 

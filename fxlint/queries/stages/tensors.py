@@ -59,8 +59,8 @@ def is_integer(node: Traced) -> bool:
 def _maker(node: Traced) -> str:
     example = node.target.site if node.op is Op.INPUT and isinstance(node.target, Tensor) else None
     if example and isinstance(example.node, ast.Call):
-        return last_name(example.node) * all(each.arg != "dtype" for each in example.node.keywords)
-    return flow.operation(node) * (node.op not in _OPERANDS_ONLY and "dtype" not in node.kwargs)
+        return "" if any(each.arg == "dtype" for each in example.node.keywords) else last_name(example.node)
+    return "" if node.op in _OPERANDS_ONLY or "dtype" in node.kwargs else flow.operation(node)
 
 
 def first_operand(node: Traced) -> Traced | None:

@@ -41,8 +41,9 @@ def treated(trace: Trace, treatment: Treatment) -> set[Value]:
             owner, name = subject.holder
             found |= {subject, owner}
             subject = owner if name == tree.ANY_NAME else subject
-        for module in tree.descendants(subject) if isinstance(subject, Module) else ():
-            found |= {module, *named_weights(module)}
+        if isinstance(subject, Module):
+            for module in tree.descendants(subject):
+                found |= {module, *named_weights(module)}
     return found
 
 

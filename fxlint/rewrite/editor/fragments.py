@@ -32,8 +32,9 @@ class Fragment:
         self.statements = statements
         first = syntax.top_row(statements[0])
         indent = syntax.indentation(file, statements[0])
-        lines = ["if 1:"] * bool(indent) + file.lines[first - 1 : statements[-1].end_lineno]
-        self._rows_above = first - 1 - bool(indent)
+        header = ["if 1:"] if indent else []
+        lines = header + file.lines[first - 1 : statements[-1].end_lineno]
+        self._rows_above = first - 1 - len(header)
         if _is_too_deep(statements):
             raise Unreadable(f"the code at line {first} is nested more than {MAX_DEPTH} levels deep")
         try:

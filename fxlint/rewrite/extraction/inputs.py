@@ -195,6 +195,7 @@ def _is_present_here(place: Place, owner: Instance, cls: Class, name: str) -> bo
         trace, context = trace.models.instance(cls), []
         owner = trace.root
     present = NEVER
-    for when, _ in guarded(owner.attrs[name]) if name in owner.attrs else ():
-        present = trace.conditions.either(present, when)
+    if name in owner.attrs:
+        for when, _ in guarded(owner.attrs[name]):
+            present = trace.conditions.either(present, when)
     return not trace.can_happen(*context, trace.conditions.negate(present))

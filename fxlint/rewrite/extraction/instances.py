@@ -162,7 +162,8 @@ def _per_pass(place: Place, loop: Loop) -> tuple[str, str, Construction]:
         if is_module_dict and called in ("items", "keys", ""):
             return first.id, first.id, lambda own: place.as_of(own, source)
         if called in ("range", "enumerate") and (first is node.target) == (called == "range"):
-            return first.id, first.id + ", _" * (called == "enumerate"), lambda own: place.as_of(own, whole)
+            target = f"{first.id}, _" if called == "enumerate" else first.id
+            return first.id, target, lambda own: place.as_of(own, whole)
     used = {n.id for n in syntax.walk(place.function.node) if isinstance(n, ast.Name)} | set(frame.locals)
     index, counted = first_free(["index", "position"], used.__contains__), f"{place.builtin('enumerate')}($0)"
     if place.draft.claim(place.scope, f"loop at {whole.lineno}:{whole.col_offset}"):

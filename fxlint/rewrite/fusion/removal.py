@@ -105,7 +105,9 @@ def _check_arguments(file: SourceFile, pattern: Pattern, anchor: ast.stmt) -> No
             if is_own or (isinstance(node, ast.Name) and node.id in loop_variables):
                 raise Declined(f"`{file.code(argument)}` may differ from piece to piece")
     source = pattern.cut.subject
-    for argument in [*kept, *[source] * isinstance(source, ast.Name)]:
+    if isinstance(source, ast.Name):
+        kept.append(source)
+    for argument in kept:
         later = [s for s in _between(file, syntax.statement_of(file, argument), anchor) if s not in pattern.statements]
         rebound = {name for statement in later for name in stored_names(statement)}
         if any(name.id in rebound for name in syntax.names_in(argument, ast.Load)):

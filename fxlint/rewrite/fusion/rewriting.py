@@ -28,5 +28,6 @@ def fuse(trace: Trace, fusion: Fusion) -> Fix:
         torchscript.may_reject(place, "may not let a variable take another type")
     if pattern.iterated:
         place.check_is_not_caught(place.node)
-    draft.risks += [rewrite.risk] if rewrite.risk else []
+    if rewrite.risk:
+        draft.risks.append(rewrite.risk)
     return draft.fix("Reshape the whole tensor at once")

@@ -102,11 +102,12 @@ def _chained_variable(region: Region, loop: ast.For, reference: ast.Attribute) -
 def _may_be_given_none(trace: Trace, owner: Class, attribute: str) -> bool:
     """An nn.ModuleList or nn.ModuleDict takes None for no members, which cannot be unpacked for an nn.Sequential."""
     built = trace.models.instance(owner).root.attrs.get(attribute) if owner.is_module else None
-    for container in options(built) if built else ():
-        if isinstance(container, Module) and container.arguments and container.library != libraries.SEQUENTIAL:
-            given = (option for argument in container.arguments.all for option in options(argument))
-            if not all(isinstance(value, (Collection, Module)) for value in given):
-                return True
+    if built:
+        for container in options(built):
+            if isinstance(container, Module) and container.arguments and container.library != libraries.SEQUENTIAL:
+                given = (option for argument in container.arguments.all for option in options(argument))
+                if not all(isinstance(value, (Collection, Module)) for value in given):
+                    return True
     return built is None
 
 

@@ -149,9 +149,10 @@ def _risks_of_running_early(trace: Trace, cause: Cause) -> Iterator[str]:
     routes = trace.derived(Pipeline).routes
     for route in cause.routes:
         yield from frozen_decisions(route, any(other.lookup is route.lookup for other in routes if other is not route))
-        for call in route.postprocs if cause.flaw is Flaw.POSTPROCS_OFF or not route.pipelined else ():
-            # What the project already keeps as a postproc gets the benefit of the doubt.
-            hazards = [] if call.module.is_opaque else sorted(effects.timing_hazards(effects.inside(trace, call)))
-            for hazard in hazards:
-                if not hazard.startswith(effects.UNREAD):
-                    yield f"`{call.module.path}` {hazard}, and would then run a step early"
+        if cause.flaw is Flaw.POSTPROCS_OFF or not route.pipelined:
+            for call in route.postprocs:
+                # What the project already keeps as a postproc gets the benefit of the doubt.
+                hazards = [] if call.module.is_opaque else sorted(effects.timing_hazards(effects.inside(trace, call)))
+                for hazard in hazards:
+                    if not hazard.startswith(effects.UNREAD):
+                        yield f"`{call.module.path}` {hazard}, and would then run a step early"

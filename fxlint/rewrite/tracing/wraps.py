@@ -68,7 +68,8 @@ def imported_and_wrapped(place: Place, package: str, name: str, user: Node) -> s
 
     local = first_free([name, f"{package}_{name}"], is_taken)
     if not is_that_function(local):
-        place.draft.add_import(place.scope, f"from {package} import {name}{f' as {local}' * (local != name)}", user)
+        imported = name if local == name else f"{name} as {local}"
+        place.draft.add_import(place.scope, f"from {package} import {imported}", user)
     if local not in place.symbols.wrapped_names(place.scope):
         register(place, local, user)
     return local
