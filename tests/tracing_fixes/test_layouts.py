@@ -12,17 +12,19 @@ from tracing_fixes.layouts import crowded, spread, without_docstrings
 MODEL = """\
 import torch
 from torch import nn
-from torchrec import EmbeddingBagCollection
-
-@torch.fx.wrap
-def fold(ids):
-    return ids.permute([1, 0])
 
 class Model(nn.Module):
     def __init__(self, tables=None):
         super().__init__()
         self.fc = nn.Linear(8, 8)
 {}
+"""
+SPARSE = """
+from torchrec import EmbeddingBagCollection
+
+@torch.fx.wrap
+def fold(ids):
+    return ids.permute([1, 0])
 """
 METHODS = {
     "a piece is named first": """
@@ -70,6 +72,7 @@ METHODS = {
         return self._embed(self.a, batch.a) + self._embed(self.b, batch.b)""",
 }
 SOURCES = {name: MODEL.format(methods) for name, methods in METHODS.items()}
+SOURCES["a method gains a parameter"] = "import torch" + SPARSE + SOURCES["a method gains a parameter"]
 SOURCES |= {rule.code: example(rule.code, "Before") for rule in load_rules() if rule.fixable != "never"}
 del SOURCES[next(rule.code for rule in load_rules() if rule.name == "unused-suppression")]
 
@@ -80,7 +83,9 @@ def outcome(source, folder):
     result = fxlint.fix_source(source, folder / "model.py", **options)
     assert result.warnings == []
     assert set(re.findall(r"# at \d+", source)) <= set(re.findall(r"# at \d+", result.source))
-    return {(each.code, each.fix and each.fix.is_safe) for each in findings}, without_docstrings(result.source)
+    # A list of several lines is starred, so that it keeps them.
+    fixed = re.sub(r"Sequential\(\*\[(.*)\]\)", r"Sequential(\1)", without_docstrings(result.source))
+    return {(each.code, each.fix and each.fix.is_safe) for each in findings}, fixed
 
 
 @pytest.mark.parametrize("name", SOURCES)
