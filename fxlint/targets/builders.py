@@ -17,6 +17,7 @@ from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.targets import records
 from fxlint.targets.handovers import Handover, LeafTest
 from fxlint.targets.makers import Made, Makers, copies_the_pipeline
@@ -41,9 +42,11 @@ class Builder(NamedTuple):
 
 class Builders:
     def __init__(self, summaries: Summaries, makers: Makers) -> None:
+        self.store = makers.store
         self._summaries = summaries
         self._makers = makers
 
+    @answer
     def traces(self, scope: Scope, wanted: Made) -> list[tuple[Target, Trace]]:
         """The models that say more than their classes do: those under a tracer, or with parts passed in.
 

@@ -54,6 +54,7 @@ class Guesses:
         self._project = summaries.symbols.project
         self.store = self._project.store
 
+    @answer
     def pipelined(self, cls: Class) -> list[Trace]:
         """A class and its variants under the train pipeline, as far as they hold lookups."""
         found: list[Trace] = []

@@ -71,9 +71,7 @@ class Models:
         found: list[Model] = []
         if with_pipeline:
             found += [_guess(trace) for cls in classes for trace in self._under_the_pipeline(cls)]
-        wanted = Made(0)
-        if self._makers.is_entry(scope):
-            wanted = Made.TARGET if self._chosen is None else Made.PIPELINE if with_pipeline else Made.TRACE
+        wanted = self._handed_over(scope)
         if with_pipeline and not only_targets and (found or self._is_near_torchrec(scope)):
             wanted |= Made.PIPELINE | Made.MODULE
         found += map(Model._make, self._builders.traces(scope, wanted))
@@ -153,14 +151,23 @@ class Models:
     def _all_pipelined(self, asker: Scope) -> Iterator[Trace]:
         for scope in scopes_where(self.project, asker, ["forward", "torchrec"], _may_have_a_model, with_tests=False):
             for cls in self.symbols.module_classes(scope):
-                yield from self._users.kept_traces(cls)
-                yield from self.guesses.in_any_wrapper(cls, TORCHREC)
-            yield from self._users.kept_traces(scope)
+                yield from self._under_the_pipeline(cls)
+            yield from self._pipelined(scope)
 
     def _pipelined(self, user: User) -> list[Trace]:
         if isinstance(user, Class):
             return self.guesses.pipelined(user)
-        return [trace for _, trace in self._builders.traces(user, Made.PIPELINE | Made.MODULE)]
+        # This is what the file's own check asks for, so its builders run once.
+        built = self._builders.traces(user, self._handed_over(user) | Made.PIPELINE | Made.MODULE)
+        return [trace for _, trace in built if trace.traits.plans_lookups]
+
+    def _handed_over(self, scope: Scope) -> Made:
+        """The kinds of target to look for in a file."""
+        if self.project.options.targets or not self._makers.is_entry(scope):
+            return Made(0)
+        if self._chosen is None:
+            return Made.TARGET
+        return Made.PIPELINE if self._chosen.traits.plans_lookups else Made.TRACE
 
     def _under_the_pipeline(self, cls: Class) -> list[Trace]:
         return [*self.guesses.pipelined(cls), *self.guesses.in_any_wrapper(cls, TORCHREC)]

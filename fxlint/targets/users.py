@@ -65,7 +65,7 @@ class Users:
     def _traces(self, cls: Class) -> list[Trace] | str:
         """A limit is given by its name, so that it is remembered too."""
         try:
-            models = (trace for user in self._candidates(cls) for trace in self.kept_traces(user))
+            models = (trace for user in self._candidates(cls) for trace in self._pipelined(user))
             linked = (
                 each for trace in within_work(models, f"the models that use `{cls.name}`") for each in trace.linked()
             )
@@ -73,11 +73,6 @@ class Users:
         except Exhausted as limit:
             return str(limit)
         return next((f"{trace.limits[0]}, in `{trace.name}`" for trace in found if trace.limits), found)
-
-    @answer
-    def kept_traces(self, user: User) -> Sequence[Trace]:
-        """Traces are large, so they are only kept once a fix has had to suit them."""
-        return self._pipelined(user)
 
     @answer
     def _holdings(self, user: User) -> Holdings:
