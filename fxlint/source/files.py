@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from fxlint.source.discovery import member_projects, project_file_names
 from fxlint.source.document import read_bytes
 from fxlint.source.errors import SourceError
-from fxlint.source.search import Words, searchable
+from fxlint.source.search import Words, searchable, word_hashes
 from fxlint.store import Store, answer, fact, observation
 from fxlint.store.stamps import digest, is_older_than, stamp
 
@@ -37,7 +37,6 @@ class Files:
         self._overlay = {str(path): data for path, data in overlay.items()}
         self._started_ns = time.time_ns()
         self.store.begin_revision()
-        self.store.answers.clear()  # until every cache is the store's
         if self._shelf:
             self._shelf.is_taking = not overlay
 
@@ -159,12 +158,22 @@ class Files:
 
     @answer
     def _saved_search(self, root: Path) -> Words:
-        return Words({path: searchable(path) for path in map(Path, self._saved_versions(root))})
+        names = self._saved_versions(root)
+        with self.store.unrecorded():  # The versions stand for them all, which keeps the reads of a search few.
+            found = [
+                word_hashes(searchable(Path(each))) if each in self._overlay else self._words(each) for each in names
+            ]
+        return Words(list(map(Path, names)), found)
 
     @answer
     def _unsaved_search(self, root: Path) -> Words:
         """Apart from the saved files, so that a pass of `--fix` does not search them all again."""
-        return Words({path: self.searchable(path) for path in map(Path, self._unsaved_versions(root))})
+        names = self._unsaved_versions(root)
+        return Words(list(map(Path, names)), list(map(self._words, names)))
+
+    @fact
+    def _words(self, name: str) -> bytes:
+        return word_hashes(self.searchable(Path(name)))
 
 
 _CONTENT = unwrap(Files._content)

@@ -1,19 +1,15 @@
-"""An index of what a file defines at its top level."""
+"""A module, and what it defines at its top level."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
-from weakref import WeakSet
+from typing import NamedTuple
 
-from fxlint.source.dependencies import Dependencies
 from fxlint.source.file import SourceFile
 from fxlint.store import Store
-
-T = TypeVar("T")
 
 
 class Binding(NamedTuple):
@@ -59,19 +55,13 @@ def bindings_of(body: Sequence[ast.stmt]) -> dict[str, list[Binding]]:
 class Scope:
     """One Python module. An `installed` one is read, but never reported on or rewritten."""
 
-    def __init__(self, file: SourceFile, name: str, root: Path, installed: bool, store: Any) -> None:
-        self.store: Store = store
-        self.origin = getattr(store, "current", None)
+    def __init__(self, file: SourceFile, name: str, root: Path, installed: bool, store: Store) -> None:
+        self.store = store
+        self.origin = store.current
         self.file = file
         self.name = name
         self.root = root
         self.installed = installed
-        self.dependencies = Dependencies()
-        self.imported: set[Scope] = set()
-        """The modules whose definitions its notes rest on, which stay open for as long as it does."""
-        self.notes: dict[PerScope[Any], Any] = {}
-        """See `PerScope`."""
-        self.mentioned_in: WeakSet[Mention] = WeakSet()
 
     @cached_property
     def bindings(self) -> dict[str, list[Binding]]:
@@ -110,40 +100,3 @@ class Scope:
                 else [self.name if statement.level else statement.module or ""]
             )
         )
-
-
-class PerScope(Generic[T]):
-    """Something that is worked out once for each module. The module holds it, so that both are freed together."""
-
-    def __init__(self, make: Callable[[Scope], T], release: Callable[[T], None] = lambda _: None) -> None:
-        self._make = make
-        self.release = release
-
-    def __getitem__(self, scope: Scope) -> T:
-        try:
-            found: T = scope.notes[self]
-        except KeyError:
-            found = scope.notes[self] = self._make(scope)
-        return found
-
-
-class Mention:
-    """An entry in one module's notes that refers to other modules, and that goes when any of those is closed.
-
-    It counts for as long as the entry's value holds it.
-    """
-
-    __slots__ = ("__weakref__", "_key", "_release", "_table")
-
-    def __init__(
-        self, table: dict[Any, T], key: object, scopes: Iterable[Scope], release: Callable[[T], None] = lambda _: None
-    ) -> None:
-        self._table = table
-        self._key = key
-        self._release = release
-        for scope in scopes:
-            scope.mentioned_in.add(self)
-
-    def remove(self) -> None:
-        if self._key in self._table:
-            self._release(self._table.pop(self._key))

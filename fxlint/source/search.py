@@ -2,19 +2,20 @@
 
 import re
 from array import array
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from bisect import bisect_left
+from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import normalize
+from zlib import crc32
 
 from fxlint.source.document import is_notebook, load_document, read_bytes
 from fxlint.source.errors import SourceError
 
 _SPACES_FOR_THE_REST = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
-_SCANS_WORTH_AN_INDEX = 80
-"""About as many as take the time of building one."""
-_RANGE = 2**59
+_SEARCHES_WORTH_MERGING = 400
+"""About as many as take the time of merging."""
+_HASHES = 2**32
+_RANGE = _HASHES // 32
 
 
 def searchable(path: Path, data: bytes | None = None) -> bytes:
@@ -28,53 +29,55 @@ def searchable(path: Path, data: bytes | None = None) -> bytes:
 
 
 def mentions(data: bytes, word: str) -> bool:
-    return next(occurrences(data, word.encode()), None) is not None
-
-
-def occurrences(data: bytes, word: bytes, start: int = 0) -> Iterator[tuple[int, int]]:
-    """Where a whole word starts and ends. This is far faster than compiling a pattern with it."""
-    while word and (start := data.find(word, start)) >= 0:
-        end = start + len(word)
+    """Whether a text holds a whole word. This is far faster than compiling a pattern with it."""
+    wanted, start = word.encode(errors="replace"), 0
+    while wanted and (start := data.find(wanted, start)) >= 0:
+        end = start + len(wanted)
         if not (data[max(start - 1, 0) : start] + data[end : end + 1]).translate(_SPACES_FOR_THE_REST).strip():
-            yield start, end
+            return True
         start = end
+    return False
+
+
+def word_hashes(data: bytes) -> bytes:
+    """The hashes of a text's words, in order. They can be kept without keeping the text."""
+    return array("I", sorted(map(crc32, set(data.translate(_SPACES_FOR_THE_REST).split())))).tobytes()
 
 
 class Words:
-    """Scans for the first words and then builds an index, so that many words cost little more than a few."""
+    """Looks through each file's hashes for the first words, and then merges them, so that many words cost little more.
 
-    def __init__(self, contents: dict[Path, bytes]) -> None:
-        self._contents = contents
-        self._paths = list(contents)
-        self._found: dict[str, frozenset[Path]] = {}
-        self._index: Sequence[int] = ()
-        """In order, each word's hash with the number of a file that holds it in the lowest bits."""
-        self._numbers = (1 << len(contents).bit_length()) - 1
+    Two words may share a hash, so it errs towards too many files.
+    """
+
+    def __init__(self, paths: list[Path], hashes: list[bytes]) -> None:
+        self._paths = paths
+        self._hashes = [memoryview(each).cast("I") for each in hashes]
+        self._searches = 0
+        self._merged = array("Q")
+        """In order, each hash with the number of a file that holds it in the lower half."""
 
     def files_with(self, word: str) -> frozenset[Path]:
-        if word not in self._found:
-            if len(self._found) == _SCANS_WORTH_AN_INDEX:
-                self.build_index()
-            if self._index:
-                first = hash(word.encode()) & ~self._numbers
-                found = self._index[bisect_left(self._index, first) : bisect_right(self._index, first | self._numbers)]
-                self._found[word] = frozenset(self._paths[entry & self._numbers] for entry in found)
-            else:
-                self._found[word] = frozenset(path for path, data in self._contents.items() if mentions(data, word))
-        return self._found[word]
+        wanted = crc32(word.encode(errors="replace"))
+        self._searches += 1
+        if self._searches <= _SEARCHES_WORTH_MERGING:
+            return frozenset(
+                path for path, own in zip(self._paths, self._hashes, strict=True) if _within(own, wanted, wanted + 1)
+            )
+        if not self._merged:
+            self._merge()
+        return frozenset(
+            self._paths[entry % _HASHES] for entry in _within(self._merged, wanted * _HASHES, (wanted + 1) * _HASHES)
+        )
 
-    def build_index(self) -> None:
-        if self._contents:
-            self._index = self._sorted_entries()
+    def _merge(self) -> None:
+        """One range at a time, since a list of them all would take five times the memory of the array."""
+        for low in range(0, _HASHES, _RANGE):
+            pieces = (_within(own, low, low + _RANGE) for own in self._hashes)
+            self._merged.extend(
+                sorted(each * _HASHES + number for number, piece in enumerate(pieces) for each in piece)
+            )
 
-    def _sorted_entries(self) -> Sequence[int]:
-        """Sorted one range at a time, since a list of them all would take five times the memory of the index."""
-        files, rest = [], ~self._numbers
-        for number, path in enumerate(self._paths):
-            words = set(self._contents.pop(path).translate(_SPACES_FOR_THE_REST).split())
-            files.append(array("q", sorted([hash(word) & rest | number for word in words])))
-        index = array("q")
-        for low in range(-(2**63), 2**63, _RANGE):
-            pieces = (file[bisect_left(file, low) : bisect_left(file, low + _RANGE)] for file in files)
-            index.extend(sorted(chain.from_iterable(pieces)))
-        return index
+
+def _within(numbers: Sequence[int], low: int, high: int) -> Sequence[int]:
+    return numbers[bisect_left(numbers, low) : bisect_left(numbers, high)]

@@ -99,6 +99,15 @@ class Store:
         finally:
             self.current = outer
 
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """Charge reads to nobody. The current answer must have read something that changes whenever they do."""
+        outer, self.current = self.current, Answer(self.revision)
+        try:
+            yield
+        finally:
+            self.current = outer
+
     def known(self, question: Callable[..., Any], *args: object) -> Any:
         """The value of a fact if it need not be computed, or else None."""
         key = cast(Any, question).__wrapped__, args

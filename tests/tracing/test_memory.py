@@ -74,8 +74,8 @@ def test_the_modules_in_use_outlast_the_others(project):
 
 
 def test_the_index_of_words_agrees_with_a_scan(tmp_path):
-    write(tmp_path, **{f"file{n}": f"word{n} = word{n + 1}.word{n}_longer\n" for n in range(100)})
+    write(tmp_path, **{f"file{n}": f"word{n} = word{n + 1}.word{n}_longer\n" for n in range(500)})
     search = Files()
-    for n in range(1, 100):
+    for n in range(1, 500):
         assert {path.stem for path in search.files_with(tmp_path, f"word{n}")} == {f"file{n - 1}", f"file{n}"}
     assert not search.files_with(tmp_path, "word")
