@@ -149,6 +149,7 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
         text = "".join(str(part.value) for part in parts if isinstance(part, Const))
         if len(text) < MAX_FOLDED_TEXT:
             return Const(text)
+        m.approximate("the limit on the size of a constant")
     key = tuple(part.value if isinstance(part, Const) else part for part in parts)
     return m.memo.setdefault(("text", key), Config(plain=True))
 

@@ -49,8 +49,7 @@ def invoke(
         m.building.built_by.add(function.node)
     m.events.add(frame)
     m.frames.append(frame)
-    saved, entry = (m.frame, m.floor, m.jumps, m.inlining), m.path
-    m.inlining += bypasses_a_wrap(m, function) and function.node is not m.origin
+    saved, entry = (m.frame, m.floor, m.jumps), m.path
     m.frame, m.jumps = frame, []
     try:
         _bind(m, function, arguments, missing or _default_supplier(m, function, arguments, node))
@@ -61,7 +60,7 @@ def invoke(
             m.floor = m.path
             m.run((statement,))
     finally:
-        m.frame, m.floor, m.jumps, m.inlining = saved
+        m.frame, m.floor, m.jumps = saved
     result = _result(m, frame, entry, arguments, node)
     if m.tracing and not m.probing and decorator_names(function.node):
         if arguments.open:
@@ -87,11 +86,6 @@ def _result(m: Machine, frame: Frame, entry: Condition, arguments: Arguments, no
         m.path = m.blurred_path(m.path, entry)
         return frame.yields or m.blurred(m.join(results))
     return frame.yields or m.simplified(m.join(results))
-
-
-def bypasses_a_wrap(m: Machine, function: Function) -> bool:
-    """A stop inside such a function is reported at its call, however deep it lies."""
-    return m.tracing and function.owner is None and function.name in m.symbols.wrapped_names(function.scope)
 
 
 def _apart(m: Machine, arguments: Arguments, call: Callable[[Arguments], Value]) -> Value:
@@ -142,8 +136,6 @@ def _is_empty(node: ast.AST) -> bool:
 
 def _default_supplier(m: Machine, function: Function, arguments: Arguments, node: Node) -> Missing:
     def supply(parameter: ast.arg, default: Value | None) -> Value:
-        if m.tracing and arguments.open:
-            m.keywords_wanted.add(parameter.arg)
         if m.tracing or not (arguments.open or default is None):
             return default or Unknown(f"`{parameter.arg}` comes from unpacked arguments")
         return placeholders.setting(m, read_hint(m.symbols, parameter.annotation, function.scope), default, node)

@@ -119,8 +119,6 @@ class Machine(Paths):
         """Whether Python has asked a Proxy for its value, so that what looks concrete since may not be."""
         self.memo: dict[object, Value] = {}
         """The values that must be the same each time they are asked for, such as a global or the length of a list."""
-        self.inlining = 0
-        self.keywords_wanted: set[str] = set()
 
     @abstractmethod
     def eval(self, node: ast.expr) -> Value: ...

@@ -15,7 +15,7 @@ from fxlint.budget import MAX_MODULES_WALKED, MAX_NESTED_INSTANCES
 from fxlint.knowledge import libraries, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Function, Value
+from fxlint.program.definitions import Value
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Divergence, Obstacle, Rejection, UnreadCall
@@ -30,7 +30,6 @@ from fxlint.trace.values import (
     Module,
     Op,
     Parameter,
-    Partial,
     Tensor,
     Unknown,
     guarded,
@@ -59,9 +58,7 @@ def construct(m: Machine, cls: Class | None, library: str | None, arguments: Arg
     if cls is None:
         _initialize(m, module, arguments, node)
         return module
-    given = [leaf for argument in arguments.all for leaf in leaves(argument)]
-    module.is_pending, module.is_given_code = not module.is_lookup, any(map(_is_code, given))
-    module.given_classes = tuple(value for value in given if type(value) is Class and value.is_module)
+    module.is_pending = not module.is_lookup
     return module
 
 
@@ -81,12 +78,6 @@ def ready(m: Machine, module: Module) -> Module:
             _initialize(m, module, module.arguments, site.node)
             module.built = m.path or site.when
     return module
-
-
-def _is_code(value: Value) -> bool:
-    if isinstance(value, Partial):
-        return _is_code(value.callee)
-    return isinstance(value, Module) or (isinstance(value, Function) and value.closure is not None)
 
 
 def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:

@@ -186,6 +186,8 @@ def lookup(m: Machine, collection: Collection, index: Value, node: Node, default
         passed = entries[: position + 1] if position >= 0 else entries[position:]
         if is_exact(m, passed) or (len(passed) == 1 and m.certain(passed[0].when)):
             return entries[position].value
+    if m.wrapper and m.frame.function is m.wrapper and not constants:
+        return Unknown("a decorator picks it by the signature of the function")
     if is_exact(m, entries) and isinstance(index, (Config, Either)):
         return _by_key(m, [entry._replace(key=Const(i)) for i, entry in enumerate(entries)], index, None)
     return m.typical(entries)
@@ -303,8 +305,6 @@ def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None)
     for entry in reversed(entries):
         matches = operators.equal(m, entry.key or NONE, key)
         if entry.repeated and matches != ALWAYS and not (isinstance(entry.key, Const) and isinstance(key, Const)):
-            if isinstance(entry.value, Unknown) and (name := text_of(key)):
-                m.keywords_wanted.add(name)
             matches = m.fact((entry.value, key.value if isinstance(key, Const) else key), "in")
         when = m.conditions.both(rest, m.conditions.both(matches, entry.when))
         if m.possible(when):

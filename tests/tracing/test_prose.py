@@ -71,6 +71,29 @@ def test_a_decorators_wrapper_is_read_however_long_it_is(tmp_path, statements):
     assert not really_traces(path)
 
 
+def test_a_wrapper_that_picks_an_argument_by_the_signature_is_not_blamed_for_the_others(tmp_path):
+    source = """
+        def checked(function):
+            def wrapper(*args):
+                mode = args[function.__code__.co_varnames.index("mode")]
+                if mode not in ("sum", "mean"):
+                    raise ValueError(mode)
+                return function(*args)
+            return wrapper
+
+        @checked
+        def pool(x, mode):
+            return x.sum(0) if mode == "sum" else x.mean(0)
+
+        class Model(nn.Module):
+            def forward(self, x: torch.Tensor):
+                return pool(x, "sum")
+    """
+    path = write(tmp_path, model=source)
+    assert offences(path) == []
+    assert really_traces(path)
+
+
 @pytest.mark.parametrize("docstring", ["", '"Subclasses say how."'])
 def test_a_docstring_does_not_hide_what_follows_an_abstract_method(tmp_path, docstring):
     source = f"""
