@@ -14,18 +14,10 @@ MAX_WORK_OF_USERS = 10 * MAX_WORK
 """For all the models that one fix has to suit. Past it, there is no fix."""
 MAX_CALL_DEPTH = 400
 """Calls inside one another. Past it, FX003."""
-MAX_SOURCE_OF_ALL_MODELS = 200_000
-"""Characters. In a larger project, a fix that bears on every model is unsafe."""
 MAX_SEARCHED_UNITS = 5000
 """The functions and classes that pass the test of one search of the index. Past it, FX003, or an unsafe fix."""
-MAX_SEARCHED_BYTES = 8 * 2**20
-"""The source that one search for the subclasses or users of a class may parse. Past it, FX003."""
 MAX_FOLLOWED_TOUCHES = 2000
 """The writes or reads that one question about an attribute follows to their classes. Past it, a fix is unsafe."""
-MAX_CENSUS_BYTES = 2 * 2**20
-"""The source that is parsed for one question about the whole project. Past it, a fix is unsafe."""
-MAX_ENTRY_BYTES = 2 * 2**20
-"""The source through which a model's way to a tracer is followed, beyond the files that name the tracer."""
 
 # Conditions
 
@@ -75,6 +67,11 @@ MAX_RECURSION = 2
 """How often a function is entered inside itself. The last time its numbers are unknown, so all its code is read."""
 MAX_INNER_CALLS = 7
 """The calls that the options of one callee make of one another, as wrappers do. Past it, the result is Unknown."""
+MAX_FLAGS_OF_A_CHILD = 100
+"""The optional parameters of a child's constructors and `forward`, where each class is also traced on its own.
+
+Past it, a call of the child is unread and counted. The child's defects are found in the trace of its own class.
+"""
 MAX_NESTED_INSTANCES = 3
 """Modules of one class inside one another. Past it, the class of the innermost is not known."""
 MAX_MODULES_WALKED = 40
@@ -132,8 +129,3 @@ class Budget:
         self.spent += work
         if self.spent > self.limit:
             raise Exhausted("the limit of work", self)
-
-
-def check_search(size: int, limit: int | None = None) -> None:
-    if size > (limit := limit or MAX_SEARCHED_BYTES):
-        raise Exhausted(f"the limit of {limit // 2**20} MiB of source that uses one name")

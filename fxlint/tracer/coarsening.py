@@ -16,9 +16,18 @@ collections and torch's layers are pooled too. That forgets what a test could ha
 from __future__ import annotations
 
 from functools import reduce
+from types import NoneType
 
-from fxlint.budget import MAX_NESTED_COLLECTIONS, MAX_OPTIONS, MAX_ROUTES, MAX_SETTINGS, MAX_WEIGHT_OF_DATA
+from fxlint.budget import (
+    MAX_FLAGS_OF_A_CHILD,
+    MAX_NESTED_COLLECTIONS,
+    MAX_OPTIONS,
+    MAX_ROUTES,
+    MAX_SETTINGS,
+    MAX_WEIGHT_OF_DATA,
+)
 from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.values import (
@@ -61,19 +70,25 @@ def pooled(m: Paths, found: Options) -> Options:
     return [(reduce(m.conditions.either, (when for when, _ in pool)), _one_for_all(m, pool)) for pool in pools.values()]
 
 
-def stored_coarsely(m: Paths, value: Value, *, is_blind: bool) -> Value:
+def has_too_many_flags(cls: Class) -> bool:
+    """Whether a class has so many configurations that it cannot be run again for each model that holds it."""
+    methods = (each.own_method(name) for each in cls.mro for name in ("__init__", "forward"))
+    signatures = [method.node.args for method in methods if method]
+    defaults = [default for each in signatures for default in (*each.defaults, *each.kw_defaults) if default]
+    return len(defaults) > MAX_FLAGS_OF_A_CHILD
+
+
+def stored_coarsely(m: Paths, value: Value) -> Value:
     """What a summary that ends on the current path keeps of a value that it has stored in its caller's object."""
     value = m.narrow(value) if m.certain(m.present(value)) else value
-    if is_blind and is_data(value) and not isinstance(value, (Const, Config)):
-        return Config(nullable=any(map(may_be_none, options(value))))
-    return _lightened(m, value) if is_blind or is_data(value) else value
+    return _lightened(m, value) if is_data(value) else value
 
 
 def as_setting(value: Value) -> Config | None:
     """A setting that says as much as a value does, apart from its conditions."""
     cases = options(value)
     settings = [each for each in cases if isinstance(each, Config) and not (each.hint or each.volatile)]
-    flags = [each for each in cases if isinstance(each, Const) and isinstance(each.value, bool | None)]
+    flags = [each for each in cases if isinstance(each, Const) and isinstance(each.value, (bool, NoneType))]
     if isinstance(value, Const) or len(settings) + len(flags) < len(cases):
         return None
     return Config(plain=all(each.plain for each in settings), nullable=any(map(may_be_none, cases)))

@@ -79,7 +79,7 @@ def summary_of(m: SummarisingInterpreter, symbols: SymbolicArguments, top: Frame
     if m.tracing and not is_holder and (_has_effects(m, symbols) or _needs_its_caller(m, result)):
         return None
     summary = Summary(m, symbols, top, result)
-    summary.writes = [(owner, name, stored_coarsely(m, value, is_blind=False)) for owner, name, value in summary.writes]
+    summary.writes = [(owner, name, stored_coarsely(m, value)) for owner, name, value in summary.writes]
     summary.reads |= m.attributes_summarised
     if m.root:
         # The caller does not learn from a call that the child's constructor has returned.
