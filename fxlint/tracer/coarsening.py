@@ -72,6 +72,8 @@ def pooled(m: Paths, found: Options) -> Options:
 
 def has_too_many_flags(cls: Class) -> bool:
     """Whether a class has so many configurations that it cannot be run again for each model that holds it."""
+    if cls.scope.installed:
+        return False  # It has no trace of its own, in which its defects would be found.
     methods = (each.own_method(name) for each in cls.mro for name in ("__init__", "forward"))
     signatures = [method.node.args for method in methods if method]
     defaults = [default for each in signatures for default in (*each.defaults, *each.kw_defaults) if default]
