@@ -17,6 +17,7 @@ from fxlint.trace.values import (
     Const,
     Entry,
     Instance,
+    Method,
     Module,
     Op,
     Parameter,
@@ -95,7 +96,7 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
     if libraries.is_module_class(name):
         return modules.construct(m, None, name, arguments, node)
     if libraries.is_module_class(package) and isinstance(first, Instance):  # as in nn.Module.__init__(self)
-        return modules.module_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
+        return m.call(Method(first, last), arguments._replace(positional=arguments.positional[1:]), node)
     if libraries.is_module_class(package):  # as in nn.Embedding.from_pretrained
         return Module(None, package, m.site(node))
     if name in libraries.JAGGED or package in libraries.JAGGED:
