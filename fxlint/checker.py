@@ -190,7 +190,7 @@ class Checker:
         models, found = self._models, model.derived(self._examiner.examine).candidates
         if not found or models.is_left_alone(model):
             return []
-        for part in models.doubtful_parts([model], scope):
+        for part in models.doubtful_parts(model, scope):
             own = {finding.defect for _, finding in part.derived(self._examiner.examine).candidates}
             rest = [(candidate, finding) for candidate, finding in found if finding.defect not in own]
             if len(rest) < len(found) and (models.is_settled(part, scope) or models.is_left_alone(part)):

@@ -1,4 +1,15 @@
-"""Finds the models that a file's own code builds and hands to tracers, with the very arguments that it passes."""
+"""Finds the models that a file's own code builds and hands to tracers, with the very arguments that it passes.
+
+A *builder* is a function, or a file's top-level code, that may make a model. A *skimmer* runs it and notes each
+*handover*: a call that gives a model to a tracer.
+
+    def export(path):
+        config = read(path)                                 skipped, and gives an unknown setting
+        model = Serving(Net(config, depth=2)).eval()        run, so the root and its arguments are known
+        symbolic_trace(model)                               a handover, in eval mode
+
+The root is then traced on the same interpreter.
+"""
 
 from __future__ import annotations
 
@@ -21,12 +32,12 @@ from fxlint.store import answer
 from fxlint.targets import records
 from fxlint.targets.handovers import Handover, LeafTest
 from fxlint.targets.makers import Made, Makers, copies_the_pipeline
-from fxlint.targets.skimmer import Skimmer
+from fxlint.targets.skimmer import Skimmer, given_to
 from fxlint.targets.staging import StageSkimmer
 from fxlint.trace import tree
 from fxlint.trace.record import PipelineBuilt, Site, Trace
 from fxlint.trace.staging import Staging
-from fxlint.trace.values import Const, Module, leaves
+from fxlint.trace.values import Const, Module
 from fxlint.tracer import hierarchy
 from fxlint.tracer.real.torchrec import TORCHREC
 from fxlint.tracer.summaries.interpreter import NO_SHARING, Sharing, Summaries
@@ -130,9 +141,9 @@ def _models(m: Skimmer, builder: Builder, wanted: Made) -> Iterator[Handover]:
 
 def _assembled(m: Skimmer, builder: Builder, created: list[Module]) -> Iterator[Handover]:
     """The models with lookups that a builder puts together from parts, and is not seen to hand over."""
-    taken = {part for module in created for part in _parts(module)} | {each.model for each in m.handovers}
+    taken = {part for module in created for part in given_to(module)} | {each.model for each in m.handovers}
     for module in created:
-        is_assembled = module not in taken and module.holder is None and any(_parts(module))
+        is_assembled = module not in taken and module.holder is None and any(given_to(module))
         cls = module.cls if is_assembled and not module.is_lookup else None
         if cls and cls.has_forward and takes_one_batch(m.symbols, cls) and hierarchy.holds_lookup(m, module):
             found = Handover(records.guessed(cls, TORCHREC), module, m.site(cls.node), TORCHREC)
@@ -196,7 +207,7 @@ def _top_level(builder: Builder, scope: Scope) -> frozenset[Definition]:
 
 
 def _definitions(m: Skimmer, builder: Builder, root: Module) -> frozenset[Definition]:
-    given = [each.cls if isinstance(each, Module) else each for each in _parts(root)]
+    given = [each.cls if isinstance(each, Module) else each for each in given_to(root)]
     return records.top_level(root.cls, *given) | _top_level(builder, m.scope)
 
 
@@ -227,8 +238,3 @@ def takes_one_batch(symbols: Symbols, cls: Class) -> bool:
     parameters = forward.node.args.args[1:]
     batch = read_hint(symbols, parameters[0].annotation, forward.scope) if parameters else None
     return len(parameters) - len(forward.node.args.defaults) <= 1 and not (batch and batch.is_container)
-
-
-def _parts(module: Module) -> list[Module | Class | Function]:
-    given = (leaf for argument in (module.arguments.all if module.arguments else ()) for leaf in leaves(argument))
-    return [value for value in given if isinstance(value, (Module, Class, Function))]

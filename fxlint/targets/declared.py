@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -104,7 +105,7 @@ class Declared:
         if tracer.traits.exports:
             m.staging = _staging(target)
         if tracer.traits.takes_concrete_args:
-            m.concrete_args = {name: None if given is ... else _literal(given) for name, given in target.concrete_args}
+            m.concrete_args = {name: None if given is ... else _value(given) for name, given in target.concrete_args}
         return m.settled(attempt)
 
     def _resolve(self, declared: Target, reference: str) -> Named:
@@ -184,24 +185,20 @@ def _staging(declared: Target) -> Staging:
 
 
 def _built(m: SummarisingInterpreter, variant: _Variant) -> Module:
-    root, function = variant.root, _constructor(variant.root)
+    root, function, arguments = variant.root, _constructor(variant.root), variant.declared.arguments
     annotations = {each.arg: each.annotation for each in _parameters(function)}
 
-    def value_of(given: object, takes_class: bool) -> Value:
-        if isinstance(given, Table):
-            return Collection("dict", [Entry(value_of(each, takes_class), Const(key)) for key, each in given])
-        if isinstance(given, tuple):
-            return Collection("list", [Entry(value_of(each, takes_class)) for each in given])
-        if not (isinstance(given, str) and REFERENCE.fullmatch(given)):
-            return _literal(given)
-        named = variant.named[given]
+    def value_of(takes_class: bool, text: str) -> Value:
+        if not REFERENCE.fullmatch(text):
+            return Const(text)
+        named = variant.named[text]
         return named if takes_class else m.call(named, Arguments([], {}, open=True), root.node)
 
     model = Module(None, None, None)
     with m.within_limits():
         hints = {key: function and read_hint(m.symbols, node, function.scope) for key, node in annotations.items()}
         wanting_classes = {key for key, hint in hints.items() if hint and hint.name in ("type", "Callable")}
-        keywords = {key: value_of(given, key in wanting_classes) for key, given in variant.declared.arguments}
+        keywords = {key: _value(given, partial(value_of, key in wanting_classes)) for key, given in arguments}
         if isinstance(root, Class):
             return m.instantiate(root, Arguments([], keywords, open=True))
         result = m.call(root, Arguments([], keywords, open=True), root.node)
@@ -212,9 +209,12 @@ def _built(m: SummarisingInterpreter, variant: _Variant) -> Module:
     return model
 
 
-def _literal(given: object) -> Value:
+def _value(given: object, read_text: Callable[[str], Value] = Const) -> Value:
+    """What a value of the configuration is to the tracer."""
     if isinstance(given, Table):
-        return Collection("dict", [Entry(_literal(each), Const(key)) for key, each in given])
+        return Collection("dict", [Entry(_value(each, read_text), Const(key)) for key, each in given])
     if isinstance(given, tuple):
-        return Collection("list", [Entry(_literal(each)) for each in given])
+        return Collection("list", [Entry(_value(each, read_text)) for each in given])
+    if isinstance(given, str):
+        return read_text(given)
     return NONE if given is None else Const(given)

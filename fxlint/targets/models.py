@@ -96,12 +96,11 @@ class Models:
         cls = _guessed_class(trace)
         return cls is not None and self._may_be_left_alone(cls, trace) and self._users.only_hold(cls)
 
-    def doubtful_parts(self, traces: Sequence[Trace], asker: Scope) -> Iterator[Trace]:
+    def doubtful_parts(self, model: Trace, asker: Scope) -> Iterator[Trace]:
         """For a guess under fx, the own traces of those of its parts that may be settled or left alone."""
-        model = traces[0]
         if model.target or not model.traits.runs_graph:
             return
-        for cls in sorted(holdings_of(traces).entered - {model.root.cls}, key=_key):
+        for cls in sorted(holdings_of([model]).entered - {model.root.cls}, key=_key):
             is_part = type(cls) is Class and cls.is_module and cls.has_forward and not cls.scope.installed
             if is_part and (self._may_be_left_alone(cls, model) or self.discovery.settles(cls, model.traits, asker)):
                 yield self.summaries.own_trace(cls, FX)

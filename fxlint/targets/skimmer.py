@@ -233,9 +233,14 @@ class Skimmer(SummarisingInterpreter):
         return not _names_a_module_class(self.symbols, callee)
 
 
+def given_to(module: Module) -> list[Module | Class | Function]:
+    """The parts that a module's constructor is passed, also inside containers."""
+    arguments = module.arguments.all if module.arguments else []
+    return [leaf for each in arguments for leaf in leaves(each) if isinstance(leaf, (Module, Class, Function))]
+
+
 def given_modules(module: Module) -> list[Module]:
-    given = (leaf for argument in (module.arguments.all if module.arguments else ()) for leaf in leaves(argument))
-    return [value for value in given if isinstance(value, Module)]
+    return [each for each in given_to(module) if isinstance(each, Module)]
 
 
 def _library_name(callee: Library | Class | Function) -> str:

@@ -23,6 +23,7 @@ from fxlint.options import Target
 from fxlint.source.discovery import is_test_file
 from fxlint.source.errors import SourceError
 from fxlint.source.files import Files
+from fxlint.source.imports import possible_imports
 from fxlint.source.scope import flattened
 from fxlint.store import fact
 
@@ -139,34 +140,34 @@ def _followed(files: Files, top: Path, first: dict[Path, set[str]], *, are_defin
     """The files that use some names, each given with the file that has them, or use what does so."""
     found: set[Path] = set()
     offered: set[tuple[Path, str]] = set()
-    pending = list(first.items())
-    for path, names in pending:
+    pending = [(path, names, are_defined) for path, names in first.items()]
+    for path, names, offers_all in pending:
         index = index_of(files, path)
         users = _users_in(index, names)
         if users:
             found.add(path)
         # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
         new = users - {"", *(unit.cls for unit in index.units if unit.function == "forward")}
-        imported = {each.bound for each in index.units[0].uses.imports} if index.units else set()
-        new |= names if "*" in imported or (are_defined and path in first) else names & imported
+        new |= names if offers_all else names & {each.bound for each in index.imports}
         new = {name for name in new if (path, name) not in offered}
         offered.update((path, name) for name in new)
         if new:
-            pending += [(each, _with_aliases(index_of(files, each), new)) for each in _takers(files, top, path, new)]
+            pending += [(path, new, False), *_takers(files, top, path, new)]
     return found
 
 
-def _takers(files: Files, top: Path, home: Path, names: set[str]) -> Iterator[Path]:
-    """A file, and the others that may take some names from it."""
-    yield home
+def _takers(files: Files, top: Path, home: Path, names: set[str]) -> Iterator[tuple[Path, set[str], bool]]:
+    """The files that may take some names from another, what each calls them, and whether it does so by `import *`."""
     is_package = home.stem == "__init__"
     module = home.parent.name if is_package else home.stem
-    naming = files.files_with(top, module)
-    # A package may take all names with `import *`, and its own modules reach it by dots alone.
-    for path in sorted(_own_files(files, top, names) | (naming & {each / "__init__.py" for each in home.parents})):
-        is_inside = is_package and home.parent in path.parents
-        if path != home and (is_inside or (path in naming and _uses_module(index_of(files, path), module))):
-            yield path
+    naming = _own_files(files, top, [module])
+    starred = {path for path in naming if any(name == "*" for _, _, name in possible_imports(files, path))}
+    for path in sorted((_own_files(files, top, names) | starred) - {home}):
+        is_inside = is_package and home.parent in path.parents  # It may reach its package by dots alone.
+        if is_inside or (path in naming and _uses_module(index_of(files, path), module)):
+            index = index_of(files, path)
+            takes_all = any(each.name == "*" and module in each.parts for each in index.imports)
+            yield path, _with_aliases(index, names), takes_all
 
 
 def _uses_module(index: Index, module: str) -> bool:

@@ -15,12 +15,12 @@ from fxlint.verify.executed import Change, changes, fixes_in_code_never_run, une
 from fxlint.verify.model_run import ModelRun, Version
 from fxlint.verify.options import load_options
 from fxlint.verify.progress import Progress
-from fxlint.verify.protocol import Lines, Target
+from fxlint.verify.protocol import Lines, Recipe
+from fxlint.verify.recipes import Tiers, affected_definitions, find_recipes
 from fxlint.verify.report import as_text, display_path
 from fxlint.verify.results import ModelReport
 from fxlint.verify.session import Session, import_graph, open_workers, settings_for
 from fxlint.verify.suite import Suite
-from fxlint.verify.targets import Tiers, affected_definitions, find_targets
 
 _NOT_RUN = (
     "no model or test that passed has run this code. Name tests that do with `--test-command`, record a run with "
@@ -48,7 +48,7 @@ def verified_rewrite(
     graph = import_graph(settings, after)
     files = dict.fromkeys(sorted(graph.importers_of(after)))
     affected = affected_definitions(before, after, {file: graph.tree(file) for file in files})
-    tiers = find_targets(files, graph, settings.root, options, progress.warn, affected)
+    tiers = find_recipes(files, graph, settings.root, options, progress.warn, affected)
     with open_workers(settings, options, tiers, graph) as workers:
         gate = _Gate(rewriter, Session(settings, workers, progress), progress, tiers, after)
         rewrite, reports = gate.settle()
@@ -72,8 +72,8 @@ class _Gate:
         self._changed = set(changed)
         self._original = session.version({})
         self._suite = Suite(session.workers, {}, changed)
-        self._runs: dict[Target, ModelRun] = {}
-        self._known: dict[Target, list[tuple[Version, ModelReport]]] = {}
+        self._runs: dict[Recipe, ModelRun] = {}
+        self._known: dict[Recipe, list[tuple[Version, ModelReport]]] = {}
         self.withheld: dict[FixId, tuple[Finding, str]] = {}
         self.failures: list[ModelReport] = []
         """For each fix at fault, the report that showed it."""
@@ -107,49 +107,49 @@ class _Gate:
         has_gaps = fixes_in_code_never_run(rewrite, executed) or unexecuted_changes(rewrite, executed)
         if has_gaps and not any(report.status == "failed" for report in reports):
             # A class that another model stood for may reach more of the change when it is run by itself.
-            done = {report.target for report in reports}
+            done = {report.recipe for report in reports}
             rest = [t for tier in self._tiers for t in tier if t not in done and self._may_help(t)]
             reports += [
                 report for report in self._session.run(rest, verify, quietly=True) if report.status != "skipped"
             ]
         return reports
 
-    def _may_help(self, target: Target) -> bool:
-        return target.origin == "recorded" or target.file in self._changed
+    def _may_help(self, recipe: Recipe) -> bool:
+        return recipe.origin == "recorded" or recipe.file in self._changed
 
     def _version(self, rewrite: Rewrite) -> Version:
         self._session.workers.release_versions(keep=self._original.overlay)
         return self._session.version(_by_real_path(rewrite.after))
 
-    def _verify(self, version: Version, target: Target) -> ModelReport | None:
-        for earlier, report in self._known.get(target, ()):
+    def _verify(self, version: Version, recipe: Recipe) -> ModelReport | None:
+        for earlier, report in self._known.get(recipe, ()):
             files = report.imported or self._changed
             if all(earlier.overlay.get(file) == version.overlay.get(file) for file in files):
                 return report
-        if target.origin == "tests":
-            self._known.setdefault(target, []).append((version, self._suite.compare(target, version.overlay)))
-            return self._known[target][-1][1]
-        if target not in self._runs:
-            self._runs[target] = ModelRun(target, self._session.workers, self._original)
-        run = self._runs[target]
+        if recipe.origin == "tests":
+            self._known.setdefault(recipe, []).append((version, self._suite.compare(recipe, version.overlay)))
+            return self._known[recipe][-1][1]
+        if recipe not in self._runs:
+            self._runs[recipe] = ModelRun(recipe, self._session.workers, self._original)
+        run = self._runs[recipe]
         if not run.involves(self._changed):
             return None
         if fresh := run.compare(version, holds_promises=True):
-            self._known.setdefault(target, []).append((version, fresh))
+            self._known.setdefault(recipe, []).append((version, fresh))
         return fresh
 
     def _withhold_culprit(self, failed: ModelReport) -> None:
         """Bisect for the first fix with which the model fails."""
         applied = self._rewriter(frozenset(self.withheld)).applied
         suspects = [entry for entry in applied if not failed.imported.isdisjoint(_files_of(*entry))] or applied
-        is_suite = failed.target.origin == "tests"
-        where = f"`{failed.name}`" if is_suite else f"{failed.name} in {display_path(failed.target.file)}"
+        is_suite = failed.recipe.origin == "tests"
+        where = f"`{failed.name}`" if is_suite else f"{failed.name} in {display_path(failed.recipe.file)}"
 
         @functools.cache
         def failure_with(count: int) -> ModelReport | None:
             rewrite = self._rewriter(frozenset(self.withheld) | {fix for fix, _ in suspects[count:]})
             verify = functools.partial(self._verify, self._version(rewrite))
-            reports = self._session.run([failed.target], verify, quietly=True) if rewrite.after else []
+            reports = self._session.run([failed.recipe], verify, quietly=True) if rewrite.after else []
             return next((report for report in reports if report.status == "failed"), None)
 
         if not suspects or not failure_with(len(suspects)):

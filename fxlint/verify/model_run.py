@@ -9,7 +9,7 @@ from typing import Any
 
 from fxlint.verify.blame import Evidence, judge, lookups_check, promised_lookups, promises_right_results
 from fxlint.verify.fitting import Fit, fitted
-from fxlint.verify.protocol import STAGE_CHECKS, Check, Job, Outcome, Target
+from fxlint.verify.protocol import STAGE_CHECKS, Check, Job, Outcome, Recipe
 from fxlint.verify.results import ModelReport
 from fxlint.verify.staged_run import run_stages
 from fxlint.verify.static import StaticView
@@ -29,16 +29,16 @@ class Version:
 class ModelRun:
     """Keeps what the original does, so that any number of rewrites can be compared with it."""
 
-    def __init__(self, target: Target, workers: Workers, original: Version, turn: int = 0) -> None:
+    def __init__(self, recipe: Recipe, workers: Workers, original: Version, turn: int = 0) -> None:
         """`turn` counts the ways in which the model's targets trace it."""
         self._turn = turn
         self._further: list[ModelRun] = []
         self._device, self._note = workers.device, ""
-        self._target = target
+        self._recipe = recipe
         self._workers = workers
         self._original = original
         conditions = replace(workers.options.conditions, device=workers.job_device)
-        self._job = Job(target, workers.project, conditions, tempfile.mkdtemp(dir=workers.scratch))
+        self._job = Job(recipe, workers.project, conditions, tempfile.mkdtemp(dir=workers.scratch))
         self._conditions = conditions
         self._outcomes: dict[str, Outcome | None] = {}
 
@@ -59,10 +59,13 @@ class ModelRun:
 
     def _find_a_way_to_run(self) -> None:
         """Where the original fails on the GPU: with its lengths left on the CPU, or under `auto` all of it."""
-        changes: list[dict[str, Any]] = [{"lengths_on_cpu": True}]
-        changes += [{"device": "cpu"}] * (self._workers.options.conditions.device == "auto")
         failed = self._outcomes["run"]
-        for change in changes if failed and failed.failure else ():
+        if not (failed and failed.failure):
+            return
+        changes: list[dict[str, Any]] = [{"lengths_on_cpu": True}]
+        if self._workers.options.conditions.device == "auto":
+            changes.append({"device": "cpu"})
+        for change in changes:
             job = replace(self._job, conditions=replace(self._job.conditions, **change))
             outcome = self._workers.run("run", replace(job, is_original=True), self._original.overlay)
             if outcome and not outcome.checks:
@@ -93,21 +96,22 @@ class ModelRun:
         fits = self._fits(self._original) if self._turn == 0 else []
         for turn, fit in enumerate(fits[1:], 1):
             if len(self._further) < turn:
-                self._further.append(ModelRun(self._target, self._workers, self._original, turn))
+                self._further.append(ModelRun(self._recipe, self._workers, self._original, turn))
             if report.failure or not (further := verify(self._further[turn - 1])):
                 return
             telling = (c for c in further.checks if c.name in _OF_A_TARGET or c.status in ("failed", "skipped"))
             report.checks += [replace(check, detail=f"under {fit.targets}: {check.detail}") for check in telling]
             report.departures += [each for each in further.departures if each not in report.departures]
-            for file, rows in further.executed.items() if further.status == "passed" else ():
-                report.executed = {**report.executed, file: report.executed.get(file, set()) | rows}
+            if further.status == "passed":
+                for file, rows in further.executed.items():
+                    report.executed = {**report.executed, file: report.executed.get(file, set()) | rows}
 
     def involves(self, files: Collection[str]) -> bool:
         """Whether a change to these files can reach the model. In doubt, it can."""
         first = self.original("run")
         if first is None or (first.imported and first.imported.isdisjoint(files)):
             return False
-        if first.checks or self._target.origin == "factory":
+        if first.checks or self._recipe.origin == "factory":
             return True
         # Importing one model of a package often imports them all.
         run = self._before("eager")
@@ -159,9 +163,10 @@ class ModelRun:
         report.departures += fit.departures
         if fit.pipelines:
             self._compare_pipeline(report, version, evidence, holds_promises)
-        for job in ["trace"] * fit.traces + ["split"] * fit.cuts:
-            before, after = self._before(job), self._after(job, version)
-            report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
+        for job, is_wanted in (("trace", fit.traces), ("split", fit.cuts)):
+            if is_wanted:
+                before, after = self._before(job), self._after(job, version)
+                report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
         if self._turn:
             return report
         if (timing := self._timing_job(fit)) and not any(check.fault == "worker" for check in report.checks):
@@ -221,7 +226,7 @@ class ModelRun:
         if first is None:
             return None
         report = ModelReport(
-            self._target,
+            self._recipe,
             self._device,
             note=self._note,
             classes=first.classes,
@@ -251,7 +256,7 @@ class ModelRun:
         return report
 
     def _cannot_run(self, report: ModelReport, check: Check, is_comparison: bool) -> ModelReport:
-        origin = self._target.origin
+        origin = self._recipe.origin
         if check.status == "skipped":
             report.skip_reason = f"{check.detail}. {_HOW_TO_PROVIDE}"
         elif not is_comparison and (origin == "factory" or check.fault == "worker"):

@@ -42,5 +42,5 @@ class Progress:
                 return
             self._done += 1
             self.say(
-                f"[{self._done}/{self._expected}] {display_path(report.target.file)}: {report.name} {report.status}"
+                f"[{self._done}/{self._expected}] {display_path(report.recipe.file)}: {report.name} {report.status}"
             )

@@ -19,8 +19,8 @@ Lines = dict[str, set[int]]
 
 
 @dataclass(frozen=True)
-class Target:
-    """A model to verify, and where its constructor and inputs come from."""
+class Recipe:
+    """How a worker builds a model and its inputs. How it is then traced comes from the targets that hold it."""
 
     origin: Origin
     file: str
@@ -103,7 +103,7 @@ class Launch(NamedTuple):
 class Job:
     """One piece of work on one model, in a process of its own."""
 
-    target: Target
+    recipe: Recipe
     project: Project
     conditions: Conditions
     folder: str

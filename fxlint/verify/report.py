@@ -31,9 +31,9 @@ def summary(reports: Sequence[ModelReport]) -> str:
 
 
 def _model_lines(report: ModelReport) -> Iterator[str]:
-    source = f"recorded in {os.path.basename(report.target.recording)}" if report.target.recording else None
-    where = f"{source or report.target.origin}, {report.device}"
-    yield f"{display_path(report.target.file)}: {report.name} {report.status} ({where})"
+    source = f"recorded in {os.path.basename(report.recipe.recording)}" if report.recipe.recording else None
+    where = f"{source or report.recipe.origin}, {report.device}"
+    yield f"{display_path(report.recipe.file)}: {report.name} {report.status} ({where})"
     for text in filter(None, (report.skip_reason if report.status == "skipped" else "", report.note)):
         yield f"  {text[0].upper()}{text[1:]}."
     yield from (f"  Unlike in the project, {each}." for each in report.departures)
@@ -77,19 +77,20 @@ def _model_object(report: ModelReport) -> dict[str, object]:
     failure, before = report.failure, report.lookups_before
     has_lookups = any(check.name == "lookups" for check in report.checks)
     return {
-        "filename": report.target.file,
+        "filename": report.recipe.file,
         "model": report.name,
         "status": report.status,
         "device": report.device,
-        "source": report.target.origin,
-        "recording": report.target.recording or None,
+        "source": report.recipe.origin,
+        "recording": report.recipe.recording or None,
         "reason": f"{failure.name}: {failure.detail}" if failure else report.skip_reason or None,
         "note": report.note or None,
         "departures": report.departures,
         "checks": [_check_object(check) for check in report.checks],
         "lookups": [
             {"name": name, "pipelined": is_pipelined, "pipelined_before": before.get(name) if before else None}
-            for name, is_pipelined in (report.lookups.items() if has_lookups else ())
+            for name, is_pipelined in report.lookups.items()
+            if has_lookups
         ],
         "step_ms": report.step_time and report.step_time.milliseconds,
         "step_ms_before": report.step_time_before and report.step_time_before.milliseconds,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fxlint.findings import Finding, Verdict
-from fxlint.verify.protocol import Check, Lines, StepTime, Target
+from fxlint.verify.protocol import Check, Lines, Recipe, StepTime
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -25,7 +25,7 @@ class StaticVerdict:
 
 @dataclass
 class ModelReport:
-    target: Target
+    recipe: Recipe
     device: str
     checks: list[Check] = field(default_factory=list)
     skip_reason: str = ""
@@ -52,6 +52,6 @@ class ModelReport:
 
     @property
     def name(self) -> str:
-        if self.target.name:
-            return self.target.name
-        return self.classes[0][1] if self.classes else self.target.build.rpartition(":")[2]
+        if self.recipe.name:
+            return self.recipe.name
+        return self.classes[0][1] if self.classes else self.recipe.build.rpartition(":")[2]

@@ -16,13 +16,13 @@ from fxlint.verify.model_run import ModelRun, Version
 from fxlint.verify.modules import import_location
 from fxlint.verify.options import VerifyOptions
 from fxlint.verify.progress import Progress
-from fxlint.verify.protocol import Conditions, Outcome, Project, Target
+from fxlint.verify.protocol import Conditions, Outcome, Project, Recipe
+from fxlint.verify.recipes import Tiers
 from fxlint.verify.results import ModelReport
 from fxlint.verify.static import StaticView
-from fxlint.verify.targets import Tiers
 from fxlint.verify.workers import Overlay, Workers
 
-Verify = Callable[[Target], ModelReport | None]
+Verify = Callable[[Recipe], ModelReport | None]
 
 _MOST_WORKERS = 8
 
@@ -47,7 +47,7 @@ def import_graph(settings: Settings, files: Collection[str]) -> ImportGraph:
 
 def open_workers(settings: Settings, options: VerifyOptions, tiers: Tiers, graph: ImportGraph) -> Workers:
     root = os.path.realpath(settings.root)
-    files = sorted({target.file for tier in tiers for target in tier if os.path.isfile(target.file)})
+    files = sorted({recipe.file for tier in tiers for recipe in tier if os.path.isfile(recipe.file)})
     # A plain script's folder is put on the path by the job that imports it, to keep it from the others.
     locations = [import_location(file, root) for file in files]
     roots = [folder for folder, name in locations if "." in name or not folder.startswith(root)]
@@ -76,7 +76,7 @@ class Session:
         """Some pipelines need a GPU, and would fail on every model."""
         module = "fxlint.verify.worker.plain_model"
         run = ModelRun(
-            Target("factory", "", "", f"{module}:PlainModel", f"{module}:inputs"), self.workers, self.version({})
+            Recipe("factory", "", "", f"{module}:PlainModel", f"{module}:inputs"), self.workers, self.version({})
         )
         for job in ("run", "pipeline"):
             for check in (run.original(job) or Outcome()).checks:
@@ -92,23 +92,23 @@ class Session:
         for tier in tiers:
             covered = _covered_classes(reports)
             # What is in the way of a file's factory would be in the way of its classes too.
-            broken = {r.target.file for r in reports if r.target.origin == "factory" and not r.classes}
-            tier = [target for target in tier if not (target.origin == "inferred" and target.file in broken)]
-            reports += self.run([target for target in tier if not _is_covered(target, covered)], verify)
+            broken = {r.recipe.file for r in reports if r.recipe.origin == "factory" and not r.classes}
+            tier = [recipe for recipe in tier if not (recipe.origin == "inferred" and recipe.file in broken)]
+            reports += self.run([recipe for recipe in tier if not _is_covered(recipe, covered)], verify)
         return _without_redundant_skips(reports)
 
-    def run(self, targets: Sequence[Target], verify: Verify, quietly: bool = False) -> list[ModelReport]:
-        def verify_and_tell(target: Target) -> ModelReport | None:
-            report = verify(target)
+    def run(self, recipes: Sequence[Recipe], verify: Verify, quietly: bool = False) -> list[ModelReport]:
+        def verify_and_tell(recipe: Recipe) -> ModelReport | None:
+            report = verify(recipe)
             if not quietly:
                 self._progress.finish(report)
             return report
 
         if not quietly:
-            self._progress.expect(len(targets))
+            self._progress.expect(len(recipes))
         with ThreadPoolExecutor(self._parallel_models()) as pool:
             try:
-                return [report for report in pool.map(verify_and_tell, targets) if report]
+                return [report for report in pool.map(verify_and_tell, recipes) if report]
             except BaseException:
                 self._progress.silence()
                 self.workers.interrupt()
@@ -124,12 +124,12 @@ class Session:
 
 def _covered_classes(reports: Sequence[ModelReport]) -> set[tuple[str, str]]:
     """A factory speaks for its parts even when it is skipped."""
-    speaking = (report for report in reports if report.status != "skipped" or report.target.origin == "factory")
+    speaking = (report for report in reports if report.status != "skipped" or report.recipe.origin == "factory")
     return {cls for report in speaking for cls in report.classes}
 
 
-def _is_covered(target: Target, covered: Collection[tuple[str, str]]) -> bool:
-    return target.origin != "factory" and (target.file, target.name) in covered
+def _is_covered(recipe: Recipe, covered: Collection[tuple[str, str]]) -> bool:
+    return recipe.origin != "factory" and (recipe.file, recipe.name) in covered
 
 
 def _without_redundant_skips(reports: Sequence[ModelReport]) -> list[ModelReport]:
@@ -137,10 +137,10 @@ def _without_redundant_skips(reports: Sequence[ModelReport]) -> list[ModelReport
     covered = _covered_classes(reports)
     skips: dict[object, ModelReport] = {}
     for report in reports:
-        target = report.target
-        if report.status == "skipped" and not _is_covered(target, covered):
-            key = target if target.origin == "factory" else (target.file, target.name)
-            if key not in skips or skips[key].target.origin == "inferred":
+        recipe = report.recipe
+        if report.status == "skipped" and not _is_covered(recipe, covered):
+            key = recipe if recipe.origin == "factory" else (recipe.file, recipe.name)
+            if key not in skips or skips[key].recipe.origin == "inferred":
                 skips[key] = report
     kept = [*(report for report in reports if report.status != "skipped"), *skips.values()]
-    return sorted(kept, key=lambda report: (report.target.file, report.name))
+    return sorted(kept, key=lambda report: (report.recipe.file, report.name))

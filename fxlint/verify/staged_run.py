@@ -15,8 +15,10 @@ def run_stages(workers: Workers, job: Job, overlay: Overlay) -> Outcome:
             job.conditions, world_size=count, device="cpu" if is_short_of_gpus else job.conditions.device
         )
         ranks = workers.run("schedule", replace(job, conditions=conditions, stages=tuple(outcome.stages)), overlay)
-        for check in ranks.checks if ranks else ():
-            note = "; on the CPU, for want of a GPU for each stage" * is_short_of_gpus
+        if not ranks:
+            return outcome
+        note = "; on the CPU, for want of a GPU for each stage" if is_short_of_gpus else ""
+        for check in ranks.checks:
             check = _explained(check, outcome.suspects)
             outcome.checks.insert(1, replace(check, detail=check.detail + note))
     return outcome

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from fxlint.errors import UsageError
 from fxlint.phrases import counted
-from fxlint.verify.protocol import Check, Lines, Target
+from fxlint.verify.protocol import Check, Lines, Recipe
 from fxlint.verify.results import ModelReport
 from fxlint.verify.startup_hook import hooked_environment
 from fxlint.verify.workers import Overlay, Workers
@@ -54,27 +54,27 @@ class Suite:
     def _before(self) -> _Result:
         return self._run(self._original)
 
-    def confirm(self, target: Target) -> ModelReport:
+    def confirm(self, recipe: Recipe) -> ModelReport:
         run = self._before
         if run.exit_code == 0:
-            return _report(target, Check("tests", "passed", _count(run.passed)))
-        return _report(target, Check("tests", "failed", _failing(run.failed) or f"the command {run.ending}", "error"))
+            return _report(recipe, Check("tests", "passed", _count(run.passed)))
+        return _report(recipe, Check("tests", "failed", _failing(run.failed) or f"the command {run.ending}", "error"))
 
-    def compare(self, target: Target, version: Overlay) -> ModelReport:
+    def compare(self, recipe: Recipe, version: Overlay) -> ModelReport:
         before = self._before
         if before.exit_code != 0 and not before.passed:
-            return _report(target, skip_reason=f"no test passes on the original, where the command {before.ending}")
+            return _report(recipe, skip_reason=f"no test passes on the original, where the command {before.ending}")
         after = self._run(version)
         if lost := before.passed - after.passed - self._unsteady:
             self._unsteady |= before.passed - self._run(self._original).passed
             lost -= self._unsteady
         if lost:
             detail = _failing(lost & after.failed) or f"{_count(lost, 'no longer ran')}, and the command {after.ending}"
-            return _report(target, Check("tests", "failed", detail, "error"))
+            return _report(recipe, Check("tests", "failed", detail, "error"))
         if before.exit_code == 0 and after.exit_code != 0 and not (after.failed and after.failed <= self._unsteady):
-            return _report(target, Check("tests", "failed", _failing(after.failed) or f"it {after.ending}", "error"))
-        old = f"; {_count(after.failed, 'failed')} as on the original" * bool(after.failed)
-        report = _report(target, Check("tests", "passed", _count(after.passed) + old))
+            return _report(recipe, Check("tests", "failed", _failing(after.failed) or f"it {after.ending}", "error"))
+        old = f"; {_count(after.failed, 'failed')} as on the original" if after.failed else ""
+        report = _report(recipe, Check("tests", "passed", _count(after.passed) + old))
         report.executed = after.executed
         return report
 
@@ -138,8 +138,8 @@ def _read(journals: Path, result: _Result) -> None:
                 result.executed.setdefault(file, set()).update(rows)
 
 
-def _report(target: Target, *checks: Check, skip_reason: str = "") -> ModelReport:
-    return ModelReport(target, "its own devices", list(checks), skip_reason)
+def _report(recipe: Recipe, *checks: Check, skip_reason: str = "") -> ModelReport:
+    return ModelReport(recipe, "its own devices", list(checks), skip_reason)
 
 
 def _count(tests: set[str], verb: str = "passed") -> str:

@@ -176,7 +176,7 @@ class Workers:
         if name in _ON_RANKS and launch and launch.world_size != job.conditions.world_size:
             launch = None  # Each machine then runs all the stages.
         if name in _ON_RANKS and launch:
-            meeting = f"{os.path.basename(job.target.file)}:{job.target.name}:{job.is_original}"
+            meeting = f"{os.path.basename(job.recipe.file)}:{job.recipe.name}:{job.is_original}"
             self._meetings[meeting] += 1
             ranks, rendezvous = [launch.rank], f"fxlint/{meeting}/{self._meetings[meeting]}"
         elif name in _ON_RANKS:
@@ -239,7 +239,7 @@ class Workers:
         return Outcome([Check(check, "failed", f"the worker for `{job}` {what}", "worker", place=place)])
 
     def _package_of(self, job: Job) -> str:
-        file = job.target.file
+        file = job.recipe.file
         name = import_location(file, self.project.root)[1] if os.path.isfile(file) else ""
         return name.partition(".")[0] if "." in name else ""
 

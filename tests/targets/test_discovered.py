@@ -31,6 +31,16 @@ class Exporter:
         torch.fx.symbolic_trace(self.model)
 Exporter(Net()).run()
 """
+HOLDER = """
+class Holder:
+    def __init__(self):
+        self.net = Net()
+    def unwrapped(self):
+{}        return self.net
+    def export(self):
+        torch.fx.symbolic_trace(self.unwrapped())
+Holder().export()
+"""
 PREPARE = """
 from torch.ao.quantization import QConfigMapping
 from torch.ao.quantization.fx.custom_config import PrepareCustomConfig
@@ -45,6 +55,8 @@ CASES = {
         "def export(model):\n    from torch.fx import symbolic_trace\n    symbolic_trace(model)\nexport(Net())",
     ),
     "exporter": (MODES, EXPORTER),
+    "short accessor": (GATE, HOLDER.format("")),
+    "long accessor": (GATE, HOLDER.format("        print()\n" * 9)),
     "torchrec": (GATE, "from torchrec.fx import symbolic_trace\nsymbolic_trace(Net(), leaf_modules=['Other'])"),
     "torchrec leaves": (GATE, "from torchrec.fx import symbolic_trace\nsymbolic_trace(Net(), leaf_modules=['Gate'])"),
     "torchrec tracer": (GATE, "from torchrec.fx import Tracer\nTracer(['Gate']).trace(Net())"),

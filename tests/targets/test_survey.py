@@ -40,6 +40,11 @@ def test_a_name_is_followed_through_the_package_that_offers_it(tmp_path, package
     assert tracing_files(tmp_path, sources) == {"tools/util.py", "user.py"}
 
 
+def test_a_name_is_followed_through_a_module_that_never_spells_it(tmp_path):
+    sources = {"util.py": TRACING, "common.py": "from util import *", "user.py": "from common import helper\nhelper(1)"}
+    assert tracing_files(tmp_path, sources) == {"util.py", "user.py"}
+
+
 def test_prose_makes_no_entry(tmp_path):
     prose = '"""\nfrom util import helper\nhelper(1)\n"""\n# torch.fx.symbolic_trace(net)\n'
     assert tracing_files(tmp_path, {"util.py": TRACING, "notes.py": prose}) == {"util.py"}

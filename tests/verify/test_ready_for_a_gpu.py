@@ -12,7 +12,7 @@ import pytest
 
 from fxlint.errors import UsageError
 from fxlint.verify.device_choice import chosen_device, visible_from
-from fxlint.verify.protocol import Conditions, Job, Project, Target
+from fxlint.verify.protocol import Conditions, Job, Project, Recipe
 from verify.dense_models import SMALL
 from verify.sparse_models import DATA, FIXED
 from verify.support import (
@@ -147,8 +147,8 @@ def test_results_are_kept_without_a_copy_to_the_host():
 def subject_on_meta(folder, source, origin, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     file = write_project(folder, {f"{folder.name}.py": source}).resolve() / f"{folder.name}.py"
-    target = Target(origin, str(file), "Small", f"{file}:build", f"{file}:inputs")
-    subject = Subject(Job(target, Project(str(file.parent)), replace(Conditions(), device="cpu"), str(folder)))
+    recipe = Recipe(origin, str(file), "Small", f"{file}:build", f"{file}:inputs")
+    subject = Subject(Job(recipe, Project(str(file.parent)), replace(Conditions(), device="cpu"), str(folder)))
     subject.device = META
     return subject
 
@@ -197,8 +197,8 @@ import os, sys, torch
 from fxlint.verify.protocol import *
 from fxlint.verify.worker import eager, timing
 file = os.path.realpath("fixed.py")
-target, here = Target("factory", file, "", f"{file}:build", f"{file}:inputs"), os.path.dirname(file)
-job = Job(target, Project(here), Conditions(device="cpu"), here, rendezvous=f"{here}/store")
+recipe, here = Recipe("factory", file, "", f"{file}:build", f"{file}:inputs"), os.path.dirname(file)
+job = Job(recipe, Project(here), Conditions(device="cpu"), here, rendezvous=f"{here}/store")
 eager.run_original(job, Outcome())
 sizes = sys.modules["fixed"].SIZES
 for time in (timing.time_eager, timing.time_pipeline):

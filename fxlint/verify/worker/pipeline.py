@@ -172,7 +172,9 @@ class PipelineRun:
         parameters, conditions = self._parameters, self._job.conditions
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         flags = [name for name in ("pipeline_postproc", "pipeline_preproc") if name in parameters]
-        options: dict[str, Any] = dict.fromkeys(flags or ["pipeline_postproc"] * takes_any, conditions.runs_postprocs)
+        if takes_any and not flags:
+            flags = ["pipeline_postproc"]
+        options: dict[str, Any] = dict.fromkeys(flags, conditions.runs_postprocs)
         if "start_batch" in parameters:  # By default it would still be running in step when verification ends.
             options["start_batch"] = 0
         return options | conditions.pipeline_options

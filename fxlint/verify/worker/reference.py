@@ -51,13 +51,13 @@ class Replay:
         job, pickled = self.subject.job, self.reference.pickled_calls
         if pickled is None:
             return self.subject.calls()
-        if job.target.origin == "factory":
+        if job.recipe.origin == "factory":
             own, comparison = self.subject.calls(), Comparison("", Conditions(rtol=0, atol=0))
             leaves, wanted = snapshot(flatten(own, "")), self.reference.input_leaves
             comparison.add({path: leaves[path] for path in leaves if path in wanted}, wanted, "")
             if not comparison.first_difference:
                 return own
-        elif job.target.origin == "recorded":
+        elif job.recipe.origin == "recorded":
             return self.subject.calls()
         return [Call(*call) for call in pickling.loads(pickled, job.project, self.subject.device)]
 

@@ -86,11 +86,11 @@ class Splitter:
         return map_tensors(handed.example, lambda tensor: larger[id(tensor)]) if is_rearranged else call
 
     def _chosen_split(self) -> Callable[[nn.Module, Call], Any]:
-        target, project = self.job.target, self.job.project
-        if target.split:
-            own = resolve_factory(target.split, project)
+        recipe, project = self.job.recipe, self.job.project
+        if recipe.split:
+            own = resolve_factory(recipe.split, project)
             return lambda model, call: own(model, call.args or call.kwargs)
-        recorded = target.recording and read_split(Path(target.recording))
+        recorded = recipe.recording and read_split(Path(recipe.recording))
         declared = {name: pipelining().SplitPoint[point] for name, point in self.job.conditions.split_spec or ()}
         training, options = (
             pickling.loads(recorded, project, self.device)

@@ -67,8 +67,10 @@ class _Stages:
 
     def crossings(self) -> Iterator[Check]:
         for index, (call, module) in enumerate(zip(self._calls, self._modules, strict=True)):
+            if index == 0:
+                continue
             received = (node for node in module.graph.nodes if node.op == "placeholder")
-            for sent, node in zip(call.args, received, strict=False) if index else ():
+            for sent, node in zip(call.args, received, strict=False):
                 problem = isinstance(sent, Node) and sent.op != "placeholder" and self._problem(sent, node, module)
                 if problem:
                     place = _place(node, self._project)

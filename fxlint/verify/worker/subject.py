@@ -1,4 +1,4 @@
-"""Builds a target's model and inputs, from factories, from a recording or by inference."""
+"""Builds a recipe's model and inputs, from factories, from a recording or by inference."""
 
 import contextlib
 import functools
@@ -59,7 +59,7 @@ class Subject:
 
     def call_of_size(self, size: int, draw: int = 0) -> Call:
         """Another `draw` gives other data."""
-        if self.job.target.origin == "recorded":
+        if self.job.recipe.origin == "recorded":
             first = self.calls()[0]
             return take_rows(first, random.Random(draw).choices(range(count_rows(first) or 1), k=size))
         make = self._maker
@@ -68,18 +68,18 @@ class Subject:
 
     @property
     def has_split(self) -> bool:
-        target = self.job.target
-        return bool(target.split or (target.recording and read_split(Path(target.recording))))
+        recipe = self.job.recipe
+        return bool(recipe.split or (recipe.recording and read_split(Path(recipe.recording))))
 
     @functools.cached_property
     def _maker(self) -> Any:
-        target = self.job.target
-        return resolve_factory(target.inputs, self.job.project) if target.origin == "factory" else self._inferred()
+        recipe = self.job.recipe
+        return resolve_factory(recipe.inputs, self.job.project) if recipe.origin == "factory" else self._inferred()
 
     def calls(self) -> list[Call]:
         """The inputs, on the CPU."""
-        target = self.job.target
-        if target.origin == "recorded":
+        recipe = self.job.recipe
+        if recipe.origin == "recorded":
             return _with_other_sizes([Call(*self._load(call)) for call in self._recorded()[1]])
         make = self._maker
         calls, errors = [], []
@@ -95,14 +95,14 @@ class Subject:
 
     def _constructor(self, device: torch.device) -> Callable[[], Any]:
         """Its imports are done, since they may draw random numbers."""
-        target, project = self.job.target, self.job.project
-        if target.origin == "recorded":
+        recipe, project = self.job.recipe, self.job.project
+        if recipe.origin == "recorded":
             self._load(self._recorded()[0])
             return functools.partial(self._replay_constructor, device)
-        if target.origin == "factory":
-            build: Callable[..., Any] = resolve_factory(target.build, project)
+        if recipe.origin == "factory":
+            build: Callable[..., Any] = resolve_factory(recipe.build, project)
             return functools.partial(build, device=device) if "device" in inspect.signature(build).parameters else build
-        cls = resolve(f"{target.file}:{target.name}", project)
+        cls = resolve(f"{recipe.file}:{recipe.name}", project)
         if not (isinstance(cls, type) and issubclass(cls, nn.Module)) or cls.forward is nn.Module.forward:
             raise NotAModel
         inference.require_default_constructor(cls)
@@ -112,11 +112,11 @@ class Subject:
         cls, args, kwargs = self._load(self._recorded()[0])
         args, kwargs = pickling.for_device(cls, Call(args, kwargs), device)
         model: nn.Module = cls(*args, **kwargs)
-        dtype = read_manifest(Path(self.job.target.recording)).dtype
+        dtype = read_manifest(Path(self.job.recipe.recording)).dtype
         return model.to(getattr(torch, dtype)) if dtype not in ("", "float32") else model
 
     def _recorded(self) -> tuple[bytes, list[bytes]]:
-        path = Path(self.job.target.recording)
+        path = Path(self.job.recipe.recording)
         try:
             manifest = read_manifest(path)
             if manifest.problem:

@@ -8,16 +8,16 @@ from pathlib import Path
 from fxlint.errors import UsageError
 from fxlint.verify.imports import ImportGraph, parse_or_empty
 from fxlint.verify.options import Factories, VerifyOptions, absolute_reference
-from fxlint.verify.protocol import Target
+from fxlint.verify.protocol import Recipe
 from fxlint.verify.recordings import RecordingError, read_manifest
 
-Tiers = list[list[Target]]
+Tiers = list[list[Recipe]]
 """A class in a later tier is verified only if no model of an earlier one contains it."""
 
 _MODULE_BASES = ("Module", "Sequential", "ModuleList", "ModuleDict")
 
 
-def find_targets(
+def find_recipes(
     files: Collection[str],
     graph: ImportGraph,
     root: Path,
@@ -26,27 +26,28 @@ def find_targets(
     infer_only: Collection[tuple[str, str]] | None = None,
 ) -> Tiers:
     """`infer_only` limits inference to those classes, each a file and a name."""
-    factories = [target for entry in options.models if (target := _configured(entry, files, graph, root))]
-    named = {target.build for target in factories}
+    factories = [recipe for entry in options.models if (recipe := _configured(entry, files, graph, root))]
+    named = {recipe.build for recipe in factories}
     own = (_own_factories(file, graph.tree(file)) for file in files)
-    factories += [target for target in own if target and target.build not in named]
-    factories += [Target("tests", str(root), options.test_command)] * bool(options.test_command)
+    factories += [recipe for recipe in own if recipe and recipe.build not in named]
+    if options.test_command:
+        factories.append(Recipe("tests", str(root), options.test_command))
     outermost, inner, unusable = _recorded(files, root, options.recordings, warn)
     classes = [(file, cls) for file in files for cls in _module_classes(graph.tree(file))] if options.infer else []
     classes = [(file, cls) for file, cls in classes if infer_only is None or (file, cls.name) in infer_only]
     used = {name for _, cls in classes for name in _names_in(cls) if name != cls.name}
-    parents = [Target("inferred", file, cls.name) for file, cls in classes if cls.name not in used]
-    parts = [Target("inferred", file, cls.name) for file, cls in classes if cls.name in used]
+    parents = [Recipe("inferred", file, cls.name) for file, cls in classes if cls.name not in used]
+    parts = [Recipe("inferred", file, cls.name) for file, cls in classes if cls.name in used]
     return [factories, outermost, inner, parents, parts, unusable]
 
 
-def _configured(entry: Factories, files: Collection[str], graph: ImportGraph, root: Path) -> Target | None:
+def _configured(entry: Factories, files: Collection[str], graph: ImportGraph, root: Path) -> Recipe | None:
     build, inputs, split = (each and _locate(each, graph, root) for each in (entry.build, entry.inputs, entry.split))
     file = build.rpartition(":")[0]
     if not file.endswith(".py"):  # an installed module, whose imports are not known
-        return Target("factory", str(root), entry.name, build, inputs, split=split)
+        return Recipe("factory", str(root), entry.name, build, inputs, split=split)
     is_concerned = not graph.reachable_from([file]).isdisjoint(files)
-    return Target("factory", file, entry.name, build, inputs, split=split) if is_concerned else None
+    return Recipe("factory", file, entry.name, build, inputs, split=split) if is_concerned else None
 
 
 def _locate(reference: str, graph: ImportGraph, root: Path) -> str:
@@ -58,7 +59,7 @@ def _locate(reference: str, graph: ImportGraph, root: Path) -> str:
     return f"{next(iter(files)) if len(files) == 1 else where}:{name}"
 
 
-def _own_factories(file: str, tree: ast.Module) -> Target | None:
+def _own_factories(file: str, tree: ast.Module) -> Recipe | None:
     arity: dict[str, bool] = {}
     for node in tree.body:
         if isinstance(node, ast.FunctionDef):
@@ -74,7 +75,7 @@ def _own_factories(file: str, tree: ast.Module) -> Target | None:
         return None
     # Many functions are called `split`, and one that cuts a model names the package somewhere in its file.
     has_split = arity.get("split") and any("pipelining" in ast.dump(node) for node in tree.body)
-    return Target("factory", file, "", f"{file}:build", f"{file}:inputs", split=f"{file}:split" if has_split else "")
+    return Recipe("factory", file, "", f"{file}:build", f"{file}:inputs", split=f"{file}:split" if has_split else "")
 
 
 def _names_of(signature: ast.arguments) -> list[str]:
@@ -83,10 +84,10 @@ def _names_of(signature: ast.arguments) -> list[str]:
 
 def _recorded(
     files: Collection[str], root: Path, folder: Path, warn: Callable[[str], None]
-) -> tuple[list[Target], list[Target], list[Target]]:
-    outermost: list[Target] = []
-    inner: list[Target] = []
-    unusable: list[Target] = []
+) -> tuple[list[Recipe], list[Recipe], list[Recipe]]:
+    outermost: list[Recipe] = []
+    inner: list[Recipe] = []
+    unusable: list[Recipe] = []
     for path in sorted(folder.glob("*.zip")):
         try:
             manifest = read_manifest(path)
@@ -96,7 +97,7 @@ def _recorded(
         file, *parts = (os.path.realpath(root / name) for name in (manifest.file, *manifest.parts))
         if file in files or (manifest.outermost and os.path.isfile(file) and any(part in files for part in parts)):
             tier = unusable if manifest.problem else outermost if manifest.outermost else inner
-            tier.append(Target("recorded", file, manifest.name, recording=str(path)))
+            tier.append(Recipe("recorded", file, manifest.name, recording=str(path)))
     return outermost, inner, unusable
 
 
