@@ -107,17 +107,15 @@ def test_explain_gives_verdicts_for_each_target_with_their_conditions(project):
     assert "only if `self.exports`" in project.run("explain", "shop/layers.py::Cross").out
 
 
-def test_a_run_on_one_file_of_a_large_project_says_that_it_took_a_sample(project):
+def test_a_run_on_one_file_of_a_large_project_finds_what_a_whole_run_does(project):
     write_shop(project, base=BASE.replace("return out.mean()", "return out.mean() if out.numel() else out"))
     for number in range(12):
         project.write(f"shop/heir{number}.py", HEIR.replace("Deep", f"Deep{number}") + "# padding\n" * 1000)
-    run = project.run("shop/base.py", "--output-format", "concise")
-    assert "FX201" in run.out and "sample" in run.out
-    assert "sample" not in project.run().out
+    assert [each["code"] for each in project.json("shop/base.py")] == ["FX201"]
+    assert project.json("shop/base.py") == project.json()
 
 
-def test_a_helper_that_stops_again_and_again_is_one_finding(project):
+def test_a_helper_that_stops_again_and_again_has_a_finding_for_each_stop(project):
     helper = "\n\ndef fill(x):\n" + "".join(f"    if x.shape[0] == {n}:\n        return [x]\n" for n in range(3))
     write_shop(project, layers=with_statement("fill(x)") + helper)
-    (finding,) = project.json()
-    assert [note["message"] for note in finding["notes"]].count("tracing would stop here too") == 2
+    assert [(each["code"], each["scope"]) for each in project.json()] == [("FX201", "fill")] * 3
