@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 from itertools import islice
 
-from fxlint.budget import MAX_MODULES_WALKED, MAX_NESTED_INSTANCES
+from fxlint.budget import MAX_FLAGS_OF_A_CHILD, MAX_MODULES_WALKED, MAX_NESTED_INSTANCES
 from fxlint.knowledge import libraries, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
@@ -37,6 +37,7 @@ from fxlint.trace.values import (
     text_of,
 )
 from fxlint.tracer import attributes, containers, graph, hierarchy, placeholders, rejections, sequences, transforms
+from fxlint.tracer.coarsening import has_too_many_flags
 from fxlint.tracer.machine import Habit, Machine, Node
 
 
@@ -93,6 +94,10 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     is_entered = hierarchy.is_entered(m, module)
     if not m.probing and (transform := transforms.of_module(m, module, is_entered=is_entered)):
         rejections.check_transformed(m, transform, arguments, node)
+    if is_entered and module.cls and has_too_many_flags(module.cls) and m.has(Habit.TRACES_EVERY_CLASS):
+        m.approximate(f"the limit of {MAX_FLAGS_OF_A_CHILD} optional parameters of a child")
+        m.events.add(UnreadCall(m.site(node)))
+        return graph.opaque_result(m, "forward", arguments, node)
     if is_entered:
         known = module.cls and not m.probing and m.call_child(module, arguments, node)
         return known or _forward(m, module, arguments, node, entered=True)
