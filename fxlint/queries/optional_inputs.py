@@ -10,7 +10,7 @@ from fxlint.queries import fidelity
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Link, Site, Trace
-from fxlint.trace.values import Config, Module, Op, Traced, is_none, options
+from fxlint.trace.values import Config, Op, Traced, is_none, options
 
 _INPUTS = (Op.INPUT, Op.ARGUMENT)
 
@@ -57,13 +57,6 @@ def _tested(trace: Trace) -> dict[Traced | str, Site]:
                 for option in options(actual):
                     if isinstance(option, Traced) and option.op in _INPUTS:
                         found.setdefault(option, site)
-    parts = {part.cls: part for part in trace.parts}
-    if parts:
-        for call in trace.all(Traced):
-            if call.op is Op.FUNCTION and isinstance(call.target, Module) and call.target.cls in parts:
-                for parameter, site in parts[call.target.cls].answer(none_tests).items():
-                    if argument := _optional_input(call.kwargs.get(parameter)):
-                        found.setdefault(argument, site)
     return found
 
 

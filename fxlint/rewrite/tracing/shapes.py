@@ -179,16 +179,33 @@ def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
     """Whether this function computes a value by one of these operations, or by arithmetic on such a result."""
 
     def qualifies(value: Value, depth: int = MAX_ARITHMETIC_DEPTH) -> bool:
-        if not isinstance(value, Traced) or value.site.frame.function is not place.function:
+        if not isinstance(value, Traced):
+            return False
+        if value.kind is Kind.TENSOR and _is_made_by_a_child(place, value):
+            return True
+        if value.site.frame.function is not place.function:
             return False
         if value.op is Op.OPERATOR:
             return depth > 0 and any(qualifies(operand, depth - 1) for operand in value.args)
-        holder = value.target.holder if value.op is Op.MODULE and isinstance(value.target, Module) else None
-        if holder and holder[0].cls and place.draft.census.later_writes(holder[0].cls, holder[1]):
+        if value.op is Op.MODULE and isinstance(value.target, Module) and _may_be_replaced(place, value.target):
             return False
         return value.kind is Kind.TENSOR and (value.op in ops or (value.op is Op.ATTRIBUTE and value.hint is not None))
 
     return all(qualifies(value) for value in place.values(node) if isinstance(value, Traced))
+
+
+def _is_made_by_a_child(place: Place, value: Traced) -> bool:
+    """Whether this function gets a new value from a call of a child, be that entered, summarised or a leaf."""
+    call = next((each.node for each in value.site.chain() if each.frame.function is place.function), None)
+    if not isinstance(call, ast.Call) or value not in place.values(call):
+        return False
+    callees = place.values(call.func)
+    return bool(callees) and all(isinstance(each, Module) and not _may_be_replaced(place, each) for each in callees)
+
+
+def _may_be_replaced(place: Place, child: Module) -> bool:
+    holder = child.holder
+    return bool(holder and holder[0].cls and place.draft.census.later_writes(holder[0].cls, holder[1]))
 
 
 def _is_used_as_array(place: Place, node: ast.expr) -> bool:
