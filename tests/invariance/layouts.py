@@ -3,10 +3,23 @@
 import ast
 import io
 import tokenize
+from itertools import groupby
 
 from cli.reformatting import reformatted
 
 _DEFINITIONS = (ast.Module, ast.ClassDef, ast.FunctionDef)
+_COMPOUND = (
+    ast.ClassDef,
+    ast.FunctionDef,
+    ast.AsyncFunctionDef,
+    ast.If,
+    ast.For,
+    ast.While,
+    ast.With,
+    ast.Try,
+    ast.Match,
+)
+_BLOCKS = ("body", "orelse", "finalbody")
 _TRACER_TALK = (
     "pipe_split(); pipeline(model, mb_args); from torch.distributed.pipelining import pipeline",
     "import torchrec; TrainPipelineSparseDist(model); EmbeddingBagCollection(tables); self.ebc(batch)",
@@ -64,6 +77,40 @@ def one_token_a_line(text, random):
     return "".join(pieces) + "\n"
 
 
+def fewest_lines(text, random):
+    """Simple statements are joined by semicolons, and follow the colon of a block that holds nothing else."""
+
+    def block(statements):
+        """Its lines, without indentation."""
+        lines = []
+        for is_compound, run in groupby(statements, lambda statement: isinstance(statement, _COMPOUND)):
+            if not is_compound:
+                lines.append("; ".join(map(ast.unparse, run)))
+                continue
+            for statement in run:
+                lines += compound(statement)
+        return lines
+
+    def compound(statement):
+        parts = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+        blocks = [each for part in parts for field in _BLOCKS if (each := getattr(part, field, None))]
+        originals = [list(each) for each in blocks]
+        for number, each in enumerate(blocks):
+            each[:] = [ast.Expr(ast.Name(f"BLOCK_{number}"))]
+        lines = []
+        for line in filter(None, ast.unparse(statement).splitlines()):
+            margin, mark, number = line.partition("BLOCK_")
+            if not (mark and margin.isspace()):
+                lines.append(line)
+            elif any(isinstance(each, _COMPOUND) for each in originals[int(number)]):
+                lines += [margin + each for each in block(originals[int(number)])]
+            else:
+                lines[-1] += f" {block(originals[int(number)])[0]}"
+        return lines
+
+    return "\n".join(block(ast.parse(bare(text, random)).body)) + "\n"
+
+
 def random_spacing(text, random):
     return reformatted(bare(text, random), random)
 
@@ -89,6 +136,7 @@ LAYOUTS = (
     misleading_comments,
     misleading_docstrings,
     one_token_a_line,
+    fewest_lines,
     random_spacing,
     longer_functions,
     larger_files,

@@ -26,7 +26,9 @@ def test_findings_and_tiers_stay(checked, root, name, layout):
     assert before == after, f"lost {sorted(before - after)}, new {sorted(after - before)}"
 
 
-@pytest.mark.parametrize("layout", [layouts.misleading_comments, layouts.one_token_a_line, layouts.random_spacing])
+@pytest.mark.parametrize(
+    "layout", [layouts.misleading_comments, layouts.one_token_a_line, layouts.fewest_lines, layouts.random_spacing]
+)
 def test_a_layout_changes_the_text_and_keeps_the_tree(layout):
     text = layouts.bare(PROJECTS["fixtures"]()["clicks.py"] + "label = f'{ROWS:>{3}} {{rows}}'\n", None)
     changed = layout(text, Random(SEED))

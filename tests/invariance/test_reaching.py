@@ -139,7 +139,7 @@ def test_the_search_does_without_the_tracer():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
 
 
-@pytest.mark.parametrize("layout", layouts.LAYOUTS[:5], ids=lambda layout: layout.__name__)
+@pytest.mark.parametrize("layout", layouts.LAYOUTS[:6], ids=lambda layout: layout.__name__)
 def test_the_scan_for_imports_misses_none(root, layout):
     odd = "from ..a.b import (c as d, e)\nimport f.g as h, i\nfrom . import *\nif j: from .k import m; import n\n"
     files = {name: layout(text, Random(SEED)) for name, text in PROJECTS["fixtures"]().items() if name.endswith(".py")}
