@@ -17,29 +17,33 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from fxlint.index.imports import graph_of
 from fxlint.index.units import index_of
 from fxlint.index.uses import last_part
 from fxlint.knowledge.libraries import NEVER_READ
 from fxlint.options import Definition
 from fxlint.source.files import Files
 from fxlint.store import fact
+from fxlint.targets.importers import EVERY_NAME
 
+_Pair = tuple[str, str]
 _OF_A_LIBRARY = "<library>"
-"""Stands for each class of torch and its like. None is ever replaced by an heir."""
+"""Among the bases of each class that derives from a library's. No other class can be a module."""
 
 
 class _Relations(NamedTuple):
-    """Pairs of names, each of which says something of its first."""
+    """What one file says. Each pair of names says something of its first."""
 
-    bases: frozenset[tuple[str, str]]
-    aliases: frozenset[tuple[str, str]]
+    bases: frozenset[_Pair]
+    aliases: frozenset[_Pair]
     """`B = A`, `B = Optional[A]` and `import A as B`."""
-    annotations: frozenset[tuple[str, str]]
+    annotations: frozenset[_Pair]
     """Those anywhere in a top-level definition."""
-    parameters: frozenset[tuple[str, str]]
+    parameters: frozenset[_Pair]
     """The annotations of a class's constructor."""
-    classes: frozenset[tuple[str, str]]
+    classes: frozenset[_Pair]
     """A top-level definition with each class that it is or holds."""
+    defined: frozenset[str]
 
 
 class _Kin(NamedTuple):
@@ -53,114 +57,140 @@ class _Kin(NamedTuple):
     annotators: frozenset[Definition]
 
 
+def homes(files: Files, top: Path, name: str, *, with_heirs: bool) -> set[Path]:
+    """The files that may define a name or what it is an alias of, and if asked for, its subclasses at any depth."""
+    names = _closure(files, top, {name}, lambda kin: kin.originals)
+    if with_heirs:
+        names = _closure(files, top, names, lambda kin: kin.heirs)
+    return {path for each in names for path in _kin(files, top, each).homes}
+
+
 class Relatives:
     """The relatives of the classes among some definitions."""
 
     def __init__(self, files: Files, top: Path, definitions: Iterable[Definition]) -> None:
         self._files = files
         self._top = top
-        self._bases, self._parameters = set[str](), set[str]()
+        bases, self._parameters = set[str](), set[str]()
         for path, name in definitions:
-            relations = _relations(files, path)
+            relations = _relations(files, top, path)
             for cls in _said_of(name, relations.classes):
-                self._bases |= _said_of(cls, relations.bases)
+                bases |= _said_of(cls, relations.bases)
                 self._parameters |= _said_of(cls, relations.parameters)
-        self._bases = self._ancestry(self._bases) - {_OF_A_LIBRARY}
+        self._bases = [_kin(files, top, each) for each in self._ancestry(bases)]
 
     def annotators(self) -> frozenset[Definition]:
         """The definitions in which one of the classes may stand in for its base."""
-        return frozenset(each for base in self._bases for each in self._kin(base).annotators)
+        return frozenset(each for base in self._bases for each in base.annotators)
 
     def files_of_modules(self, definitions: Iterable[Definition]) -> set[Path]:
         """The files of those of some definitions that may be a module class, or hold one."""
         found = set()
         for path, name in definitions:
-            relations = _relations(self._files, path)
+            relations = _relations(self._files, self._top, path)
             for cls in _said_of(name, relations.classes):
-                if any(map(self._may_be_module, sorted(_said_of(cls, relations.bases)))):
+                if _OF_A_LIBRARY in self._ancestry(_said_of(cls, relations.bases)):
                     found.add(path)
         return found
 
     def files_of_wrapped(self) -> set[Path]:
         """The files of the module classes that the constructor of one of the classes may be given."""
-        given = self._parameters.union(*(self._kin(base).parameters for base in self._bases))
-        heirs = self._closure(self._closure(given, lambda kin: kin.originals), lambda kin: kin.heirs)
-        return {path for name in heirs if self._may_be_module(name) for path in self._kin(name).homes}
-
-    def _may_be_module(self, name: str) -> bool:
-        """Whether some base lies outside the project."""
-        return any(not self._kin(each).homes for each in self._ancestry({name}))
+        files, top = self._files, self._top
+        given = self._parameters.union(*(base.parameters for base in self._bases))
+        heirs = _closure(files, top, _closure(files, top, given, lambda kin: kin.originals), lambda kin: kin.heirs)
+        modules = (name for name in heirs if _OF_A_LIBRARY in self._ancestry({name}))
+        return {path for name in modules for path in _kin(files, top, name).homes}
 
     def _ancestry(self, names: set[str]) -> set[str]:
-        return self._closure(names, lambda kin: kin.bases | kin.originals)
+        return _closure(self._files, self._top, names, lambda kin: kin.bases | kin.originals)
 
-    def _closure(self, names: set[str], step: Callable[[_Kin], frozenset[str]]) -> set[str]:
-        found, pending = set(names), list(names)
-        for name in pending:
-            new = step(self._kin(name)) - found
-            found |= new
-            pending += new
-        return found
 
-    def _kin(self, name: str) -> _Kin:
-        return _kin(self._files, self._top, name)
+def _closure(files: Files, top: Path, names: set[str], step: Callable[[_Kin], frozenset[str]]) -> set[str]:
+    found, pending = set(names), list(names)
+    for name in pending:
+        new = step(_kin(files, top, name)) - found
+        found |= new
+        pending += new
+    return found
 
 
 @fact
 def _kin(files: Files, top: Path, name: str) -> _Kin:
-    homes, annotators = set[Path](), set[Definition]()
+    paths, annotators = set[Path](), set[Definition]()
     bases, originals, heirs, parameters = set[str](), set[str](), set[str](), set[str]()
     for path in sorted(files.files_with(top, name)):
-        relations = _relations(files, path)
-        if _saying(name, relations.classes) or _said_of(name, relations.aliases):
-            homes.add(path)
+        relations = _relations(files, top, path)
+        if name in relations.defined:
+            paths.add(path)
         bases |= _said_of(name, relations.bases)
         originals |= _said_of(name, relations.aliases)
         parameters |= _said_of(name, relations.parameters)
         heirs |= _saying(name, relations.bases | relations.aliases)
         annotators.update((path, each) for each in _saying(name, relations.annotations | relations.aliases))
     names = map(frozenset, (bases, originals, heirs, parameters))
-    return _Kin._make((frozenset(homes), *names, frozenset(annotators)))
+    return _Kin._make((frozenset(paths), *names, frozenset(annotators)))
 
 
 @fact
-def _relations(files: Files, path: Path) -> _Relations:
-    index = index_of(files, path)
-    packages = {each.bound: each.module.partition(".")[0] for each in sorted(index.imports) if not each.level}
-
-    def last_names(names: Iterable[str], *, of_libraries: bool = False) -> set[str]:
-        found = set()
-        for name in names:
-            package = packages.get(name.partition(".")[0])
-            if package not in NEVER_READ and not hasattr(builtins, name):
-                found.add(last_part(name))
-            elif of_libraries and package and package not in sys.stdlib_module_names:
-                found.add(_OF_A_LIBRARY)
-        return found
-
-    bases, aliases, annotations, parameters, classes = (set[tuple[str, str]]() for _ in _Relations._fields)
+def _relations(files: Files, top: Path, path: Path) -> _Relations:
+    index, origins = index_of(files, path), _Origins(files, top, path)
+    bases, aliases, annotations, parameters, classes = (
+        set[_Pair](),
+        set[_Pair](),
+        set[_Pair](),
+        set[_Pair](),
+        set[_Pair](),
+    )
     for unit in index.units:
-        name, annotated = unit.top_level_name, last_names(unit.uses.annotations)
+        name, annotated = unit.top_level_name, origins.last_names(unit.uses.annotations) - {_OF_A_LIBRARY}
         annotations.update((name, each) for each in annotated)
         if unit.function == "__init__":
             parameters.update((unit.cls, each) for each in annotated)
-        if unit.cls:
-            classes.add((name, name))
         for cls, base in unit.uses.derives:
             classes.add((name, cls))
-            bases.update((cls, each) for each in last_names([base], of_libraries=True))
+            bases.update((cls, each) for each in origins.last_names([base]))
     for name, uses in index.variables.items():
         if not uses.calls:
-            aliases.update((name, each) for each in last_names(uses.reads, of_libraries=True))
-    for each in index.imports:
-        if each.name and each.alias and packages.get(each.alias) not in NEVER_READ:
-            aliases.add((each.alias, each.name))
-    return _Relations._make(map(frozenset, (bases, aliases, annotations, parameters, classes)))
+            aliases.update((name, each) for each in origins.last_names(uses.reads))
+    for statement in index.imports:
+        if statement.name and statement.alias and origins.last_names([statement.alias]) - {_OF_A_LIBRARY}:
+            aliases.add((statement.alias, statement.name))
+    defined = {*index.variables, *(unit.top_level_name for unit in index.units), *(cls for _, cls in classes)}
+    pairs = map(frozenset, (bases, aliases, annotations, parameters, classes))
+    return _Relations._make((*pairs, frozenset(defined)))
 
 
-def _said_of(name: str, pairs: frozenset[tuple[str, str]]) -> set[str]:
+class _Origins:
+    """Where a file's imported names come from."""
+
+    def __init__(self, files: Files, top: Path, path: Path) -> None:
+        graph = graph_of(files, top, ())
+        self._never_read, self._of_libraries = set[str](), set[str]()
+        for each in index_of(files, path).imports:
+            package = each.module.partition(".")[0]
+            if each.level:
+                continue
+            if package in NEVER_READ:
+                self._never_read.add(each.bound)
+            is_own = package not in NEVER_READ and graph.modules_meant(str(path.parent), 0, package)
+            if not is_own and package not in sys.stdlib_module_names:
+                self._of_libraries.add(each.bound)
+
+    def last_names(self, names: Iterable[str]) -> set[str]:
+        """Those of torch and its like are left out: no heir stands in for them, and they are in nearly every file."""
+        found = set()
+        for name in names:
+            first = name.partition(".")[0]
+            if first not in self._never_read and not hasattr(builtins, name):
+                found.add(last_part(name))
+            if first in self._of_libraries or EVERY_NAME in self._of_libraries:
+                found.add(_OF_A_LIBRARY)
+        return found
+
+
+def _said_of(name: str, pairs: frozenset[_Pair]) -> set[str]:
     return {second for first, second in pairs if first == name}
 
 
-def _saying(name: str, pairs: frozenset[tuple[str, str]]) -> set[str]:
+def _saying(name: str, pairs: frozenset[_Pair]) -> set[str]:
     return {first for first, second in pairs if second == name}

@@ -153,3 +153,21 @@ def test_the_scan_for_imports_misses_none(root, layout):
             elif isinstance(node, ast.ImportFrom):
                 expected |= {(node.level, node.module or "", alias.name) for alias in node.names}
         assert expected <= possible_imports(Files(), root / name)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "annotation"),
+    [
+        ("import torchrec.models.dlrm as dlrm\nclass Encoder(dlrm.Encoder): ...\n", "Encoder"),
+        ("from torchrec import *\nclass Encoder(DLRM): ...\nMaybe = Encoder | None\n", "Maybe"),
+        ("from torchrec import DLRM as Stock\nclass Encoder(Stock): ...\n", "'Encoder'"),
+    ],
+)
+def test_annotators_are_found_through_aliases_and_library_bases(root, encoder, annotation):
+    files = {
+        "encoder.py": encoder,
+        "sparse.py": "from encoder import Encoder as Base\nclass Sparse(Base): ...\n",
+        "training.py": f"from encoder import *\nclass Top(Encoder):\n    def __init__(self, e: {annotation}): ...\n",
+    }
+    assert checked_for(root, files, "sparse.py") == ["sparse.py", "training.py"]
+    assert "sparse.py" in checked_for(root, files, "training.py")
