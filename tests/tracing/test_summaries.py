@@ -1,0 +1,191 @@
+"""A summary is a cache: findings and tiers are the same with summaries, without them, and with one for every call."""
+
+from textwrap import dedent, indent
+
+import pytest
+from invariance import projects
+from pipeline.cases import CASES as PIPELINE_CASES
+
+from fxlint.checker import Checker
+from fxlint.options import AnalysisOptions
+from fxlint.registry import load_rules
+from fxlint.source.files import Files
+from tracing.support import RULES, really_traces, spanned, write
+
+TIERS = ["safe", "unsafe", "unfixed"]
+
+
+def all_pipeline_cases():
+    shared = {name: text for name, text in projects.PROJECTS["pipeline_cases"]().items() if name[:-3] not in PIPELINE_CASES}
+    return shared | {f"{name}.py": case.source for name, case in PIPELINE_CASES.items()}
+
+
+PROJECTS = projects.PROJECTS | {"pipeline_cases": all_pipeline_cases}
+
+
+def tiers(folder, **options):
+    """The tier of each defect in a folder. One that several files reach has the lowest, as in a run."""
+    checker, found = Checker(AnalysisOptions(), load_rules(), **options), {}
+    for path in sorted(folder.rglob("*.py")):
+        result = checker.check(path)
+        assert (result.crashes, result.exhausted) == ([], [])
+        for finding in result.findings:
+            found[finding.defect] = max(found.get(finding.defect, "safe"), projects.tier(finding), key=TIERS.index)
+    return found
+
+
+def the_same_each_way(folder, monkeypatch):
+    entered = tiers(folder, summaries=False)
+    assert tiers(folder) == entered
+    monkeypatch.setattr("fxlint.tracer.summaries.calls.STATEMENTS_WORTH_A_SUMMARY", 0)
+    assert tiers(folder) == entered
+    return entered
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_the_static_cases(tmp_path, monkeypatch, name):
+    assert the_same_each_way(projects.write(tmp_path, PROJECTS[name]()), monkeypatch)
+
+
+def module(name, forward, init="pass", arguments="", inputs="x", base="nn.Module"):
+    def body(text):
+        return indent(dedent(text).strip(), " " * 8)
+
+    return (
+        f"\nclass {name}({base}):\n    def __init__(self, {arguments}):\n        super().__init__()\n{body(init)}\n"
+        f"\n    def forward(self, {inputs}):\n{body(forward)}\n"
+    )
+
+
+def parent(forward, built="Child()"):
+    return module("Model", forward, f"self.child = {built}")
+
+
+def padding(count):
+    return "".join(f"    unused{n} = [{n}]\n" for n in range(count))
+
+
+def table_lookup(length):
+    helper = f"def pick(table, key):\n{padding(length)}    return table[key]\n"
+    return helper + module("Model", 'return x / len(pick({"list size": [1, 2], "rows": x.relu()}, "list size"))')
+
+
+def inherited_setup(length):
+    base = f"class Base(nn.Module):\n    def setup(self):\n{indent(padding(length), '    ')}"
+    base += "        self.counts = self.mode == 'rows'\n"
+    init = "self.mode = 'plain'\nself.setup()"
+    return base + module("Model", "x = x.relu()\nreturn x / len(x) if self.counts else x", init, base="Base")
+
+
+ROWS_OR_TWO = module("Child", "return x.relu(), (x.size(0) if self.measures else 2)", "self.measures = on", "on")
+COUNTING = module("Child", "return parts[0] / len(parts)", inputs="parts")
+OFF = module("Child", "x = x.relu()\nreturn x / len(x) if self.counts else x", "self.counts = False")
+ACTIVATING = module("Child", "return self.act(x)", "self.act = layer()", "layer=None")
+RANGING = "y, count = self.child(x)\nreturn y * len(range(count))"
+
+CASES = {
+    "a key with a space, in a short helper": (table_lookup(0), []),
+    "a key with a space, in a long helper": (table_lookup(8), []),
+    "a short inherited method of a constructor": (inherited_setup(8), []),
+    "a long inherited method of a constructor": (inherited_setup(150), []),
+    "a result that is a Proxy under one setting": (ROWS_OR_TWO + parent(RANGING, "Child(True)"), ["range(count)"]),
+    "a result that is no Proxy under the other": (ROWS_OR_TWO + parent(RANGING, "Child(False)"), []),
+    "an input that is known to be a tensor": (COUNTING + parent("return self.child(x.relu())"), ["len(parts)"]),
+    "an input that is shown to be a tensor later": (COUNTING + parent("return self.child(x) + x.relu()"), ["len(parts)"]),
+    "an input that is a list": (COUNTING + parent("return self.child([x, x.relu()])"), []),
+    "a result that is as certain as the input": (
+        module("Child", "return x * 2") + parent("y = self.child(x.relu())\nreturn x / len(y)"),
+        ["len(y)"],
+    ),
+    "a result that is as certain as the layer that was passed": (
+        ACTIVATING + parent("y = self.child(x)\nreturn x / len(y)", "Child(nn.ReLU)"),
+        ["len(y)"],
+    ),
+    "a flag that the parent sets": (OFF + parent("return self.child(x)", "Child()\nself.child.counts = True"), ["len(x)"]),
+    "a flag that the parent sets on a grandchild": (
+        OFF
+        + module("Middle", "return self.inner(x)", "self.inner = Child()")
+        + parent("return self.child(x)", "Middle()\nself.child.inner.counts = True"),
+        ["len(x)"],
+    ),
+    "a real tensor in the place of a Proxy": (
+        module("Child", "return x.relu() * table[: x.shape[1]]", inputs="x, table")
+        + parent("return self.child(x, self.table)", "Child()\nself.register_buffer('table', torch.rand(9))"),
+        ["table[: x.shape[1]]"],
+    ),
+    "a function that is passed to the constructor": (
+        "def count(x):\n    return x / len(x)\n"
+        + module("Child", "return self.step(x.relu())", "self.step = step", "step")
+        + parent("return self.child(x)", "Child(count)"),
+        ["len(x)"],
+    ),
+    "an attribute that the child's forward leaves behind": (
+        module("Child", "self.last = x.relu()\nreturn x", "self.last = [0]")
+        + parent("return self.child(x) / len(self.child.last)"),
+        ["len(self.child.last)"],
+    ),
+    "a forward that the constructor replaces": (
+        module("Child", "return [x]", "self.forward = torch.relu") + parent("return x / len(self.child(x))"),
+        ["len(self.child(x))"],
+    ),
+    "a helper's result that shows its argument to be a tensor": (
+        "def double(x):\n    return x * 2\n" + module("Model", "count = len(x)\nreturn double(x).relu() / count"),
+        ["len(x)"],
+    ),
+    "a helper that is called on two values in doubt": (
+        "def count(x):\n    return len(x)\n"
+        + module("Model", "y = x * x\nreturn x / count(x) + count(y) * y.relu()"),
+        ["len(x)"],
+    ),
+    "one of two constants as a key": (
+        "def pick(table, key):\n    return table[key]\n"
+        + module(
+            "Model",
+            "return x / len(pick({1: [1], 2: [2], 3: x.relu()}, 1 if self.first else 2))",
+            "self.first = first",
+            "first=True",
+        ),
+        [],
+    ),
+    "a constant of a subclass that an inherited method reads": (
+        "class Base(nn.Module):\n    def setup(self):\n        self.counts = self.SIZE > 2\n"
+        + module("Model", "x = x.relu()\nreturn x / len(x) if self.counts else x", "self.setup()", base="Base")
+        + "\n    SIZE = 1\n",
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_what_only_the_caller_knows(tmp_path, monkeypatch, name):
+    source, expected = CASES[name]
+    path = write(tmp_path, model=source)
+    stops = [spanned(span) for span, code in the_same_each_way(tmp_path, monkeypatch) if code.startswith("FX2")]
+    assert stops == expected
+    assert really_traces(path) == (not expected)
+
+
+def test_the_switch_turns_off_the_summaries_of_constructors_too(tmp_path):
+    helper = f"def setup():\n{padding(50)}    return nn.ReLU()\n"
+    path = write(tmp_path, model=helper + module("Model", "return x", "self.a, self.b, self.c = setup(), setup(), setup()"))
+
+    def steps(summaries):
+        checker = Checker(AnalysisOptions(), RULES, summaries=summaries)
+        checker.check(path)
+        return checker.steps
+
+    assert steps(False) - steps(True) >= 2 * 50
+
+
+def test_a_model_is_charged_the_same_whether_or_not_its_summaries_were_at_hand(tmp_path, monkeypatch):
+    monkeypatch.setattr("fxlint.budget.MAX_WORK", 1500)
+    helpers = "".join(f"def step{n}(x):\n{padding(100)}    return x\n" for n in range(2))
+
+    def calling(steps):
+        return "from helpers import step0, step1\n" + module("Model", f"return {steps}")
+
+    files = {"first": calling("step0(x)"), "second": calling("step1(x)"), "model": calling("step0(x), step1(x)")}
+    path = write(tmp_path, helpers=helpers, **files)
+    warm = Checker(AnalysisOptions(), RULES)
+    assert warm.check(tmp_path / "first.py").exhausted == warm.check(tmp_path / "second.py").exhausted == []
+    assert warm.check(path).exhausted == Checker(AnalysisOptions(), RULES).check(path).exhausted != []
