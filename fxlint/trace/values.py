@@ -249,9 +249,6 @@ class Module(Instance):
         self.holds_lookup: bool | None = None
         """None until the tracer has needed to know."""
         self.arguments: Arguments | None = None
-        self.is_given_code = False
-        """Whether its constructor takes a module or a closure, which a trace of its class alone cannot know."""
-        self.given_classes: tuple[Class, ...] = ()
         self.built: Condition = ALWAYS
         """The condition under which `__init__` finished."""
         self.built_by: set[ast.AST] = set()

@@ -9,14 +9,15 @@ from pipeline.cases import CASES as PIPELINE_CASES
 from fxlint.checker import Checker
 from fxlint.options import AnalysisOptions
 from fxlint.registry import load_rules
-from fxlint.source.files import Files
 from tracing.support import RULES, really_traces, spanned, write
 
 TIERS = ["safe", "unsafe", "unfixed"]
 
 
 def all_pipeline_cases():
-    shared = {name: text for name, text in projects.PROJECTS["pipeline_cases"]().items() if name[:-3] not in PIPELINE_CASES}
+    shared = {
+        name: text for name, text in projects.PROJECTS["pipeline_cases"]().items() if name[:-3] not in PIPELINE_CASES
+    }
     return shared | {f"{name}.py": case.source for name, case in PIPELINE_CASES.items()}
 
 
@@ -91,7 +92,10 @@ CASES = {
     "a result that is a Proxy under one setting": (ROWS_OR_TWO + parent(RANGING, "Child(True)"), ["range(count)"]),
     "a result that is no Proxy under the other": (ROWS_OR_TWO + parent(RANGING, "Child(False)"), []),
     "an input that is known to be a tensor": (COUNTING + parent("return self.child(x.relu())"), ["len(parts)"]),
-    "an input that is shown to be a tensor later": (COUNTING + parent("return self.child(x) + x.relu()"), ["len(parts)"]),
+    "an input that is shown to be a tensor later": (
+        COUNTING + parent("return self.child(x) + x.relu()"),
+        ["len(parts)"],
+    ),
     "an input that is a list": (COUNTING + parent("return self.child([x, x.relu()])"), []),
     "a result that is as certain as the input": (
         module("Child", "return x * 2") + parent("y = self.child(x.relu())\nreturn x / len(y)"),
@@ -101,7 +105,10 @@ CASES = {
         ACTIVATING + parent("y = self.child(x)\nreturn x / len(y)", "Child(nn.ReLU)"),
         ["len(y)"],
     ),
-    "a flag that the parent sets": (OFF + parent("return self.child(x)", "Child()\nself.child.counts = True"), ["len(x)"]),
+    "a flag that the parent sets": (
+        OFF + parent("return self.child(x)", "Child()\nself.child.counts = True"),
+        ["len(x)"],
+    ),
     "a flag that the parent sets on a grandchild": (
         OFF
         + module("Middle", "return self.inner(x)", "self.inner = Child()")
@@ -133,8 +140,7 @@ CASES = {
         ["len(x)"],
     ),
     "a helper that is called on two values in doubt": (
-        "def count(x):\n    return len(x)\n"
-        + module("Model", "y = x * x\nreturn x / count(x) + count(y) * y.relu()"),
+        "def count(x):\n    return len(x)\n" + module("Model", "y = x * x\nreturn x / count(x) + count(y) * y.relu()"),
         ["len(x)"],
     ),
     "one of two constants as a key": (
@@ -167,7 +173,9 @@ def test_what_only_the_caller_knows(tmp_path, monkeypatch, name):
 
 def test_the_switch_turns_off_the_summaries_of_constructors_too(tmp_path):
     helper = f"def setup():\n{padding(50)}    return nn.ReLU()\n"
-    path = write(tmp_path, model=helper + module("Model", "return x", "self.a, self.b, self.c = setup(), setup(), setup()"))
+    path = write(
+        tmp_path, model=helper + module("Model", "return x", "self.a, self.b, self.c = setup(), setup(), setup()")
+    )
 
     def steps(summaries):
         checker = Checker(AnalysisOptions(), RULES, summaries=summaries)

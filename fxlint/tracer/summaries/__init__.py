@@ -22,12 +22,14 @@ constructor.
 
 | File | Job |
 |---|---|
+| `machine` | The state that the rest share |
 | `keys` | The caller's side: describes values, and answers questions |
 | `symbolic` | The summary's side: builds symbolic arguments, and asks |
 | `summary`, `applying` | What is kept, and how it becomes values of a caller |
-| `table` | Finds a summary in the store, and charges its work |
-| `calls` | Makes a summary, and decides whether it is exact for a call |
-| `general` | Whether the trace of a class on its own can serve as the summary of a call |
 | `retries` | Whether a finished trace has to be made again with fewer summaries |
+| `table` | Finds a summary in the store, and charges its work |
+| `making` | Runs a call on symbolic arguments, and refuses one whose meaning depends on its caller |
+| `general` | Whether the trace of a class on its own can serve as the summary of a call |
+| `calls` | Chooses a summary for a call, if one is exact |
 | `interpreter` | The interpreter that uses all this, and the only file that other packages import |
 """

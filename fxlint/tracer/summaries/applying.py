@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Value
@@ -35,10 +35,10 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import attributes, graph, hierarchy, operators, placeholders
 from fxlint.tracer.machine import Node
+from fxlint.tracer.summaries.machine import (
+    SummarisingMachine,
+)
 from fxlint.tracer.summaries.summary import Summary
-
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
 
 V = TypeVar("V", bound=Value)
 
@@ -52,7 +52,7 @@ class Actual(NamedTuple):
     """The caller's counterpart of the receiver, where the summary has built its own."""
 
 
-def applied(m: SummarisingInterpreter, summary: Summary, actual: Actual, node: Node) -> Value:
+def applied(m: SummarisingMachine, summary: Summary, actual: Actual, node: Node) -> Value:
     """The result of a call. Its effects take place, and the paths on which it raises end."""
     application, trace = _Application(m, summary, actual, node), summary.trace
     if m.tracing and summary.elements_read and not (actual.child and m.precision.follows_routes):
@@ -76,7 +76,7 @@ def applied(m: SummarisingInterpreter, summary: Summary, actual: Actual, node: N
 
 
 class _Application:
-    def __init__(self, m: SummarisingInterpreter, summary: Summary, actual: Actual, node: Node) -> None:
+    def __init__(self, m: SummarisingMachine, summary: Summary, actual: Actual, node: Node) -> None:
         self.m = m
         self.summary = summary
         self.call = m.site(node)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
 
 from fxlint.program.classes import Class, decorator_names, last_name
 from fxlint.program.definitions import Function, Value
@@ -15,14 +14,16 @@ from fxlint.tracer import hierarchy
 from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Habit, Node
 from fxlint.tracer.paths import KINDS
-from fxlint.tracer.summaries import general, making, table
+from fxlint.tracer.summaries import general, making, retries, table
 from fxlint.tracer.summaries.applying import Actual, applied
-from fxlint.tracer.summaries.keys import Describer, Indescribable, Key
-from fxlint.tracer.summaries.retries import HolderCall
-from fxlint.tracer.summaries.summary import Routes, Summary
-
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
+from fxlint.tracer.summaries.keys import Describer, Indescribable
+from fxlint.tracer.summaries.machine import (
+    ChildKey,
+    HolderCall,
+    Routes,
+    SummarisingMachine,
+)
+from fxlint.tracer.summaries.summary import Summary
 
 STATEMENTS_WORTH_A_SUMMARY = 6
 _DEPTH_WORTH_A_SUMMARY = 4
@@ -30,7 +31,7 @@ _DEPTH_WORTH_A_SUMMARY = 4
 
 
 def function_call(
-    m: SummarisingInterpreter, function: Function, arguments: Arguments, node: Node, entered: bool
+    m: SummarisingMachine, function: Function, arguments: Arguments, node: Node, entered: bool
 ) -> Value | None:
     is_method = function.owner is not None and "staticmethod" not in decorator_names(function.node)
     receiver = arguments.positional[0] if is_method and arguments.positional else None
@@ -45,7 +46,7 @@ def function_call(
     if tracing and m.sharing.after_lookups and caller.has_objects:
         return None
 
-    def make(own: SummarisingInterpreter, answer: table.Answering) -> Summary | None:
+    def make(own: SummarisingMachine, answer: table.Answering) -> Summary | None:
         own.tracing, own.catching = tracing, catching
         return making.of_function(own, answer, function, key, entered)
 
@@ -59,7 +60,7 @@ def function_call(
     return _if_exact(caller, summary, Actual(caller.values, caller.conditions), node)
 
 
-def child_call(m: SummarisingInterpreter, module: Module, arguments: Arguments, node: Node) -> Value | None:
+def child_call(m: SummarisingMachine, module: Module, arguments: Arguments, node: Node) -> Value | None:
     cls = module.cls
     if cls is None or isinstance(cls, Heir) or not _may_be_built_apart(m, module, arguments):
         return None
@@ -86,12 +87,12 @@ def child_call(m: SummarisingInterpreter, module: Module, arguments: Arguments, 
     return result
 
 
-def child_summary(m: SummarisingInterpreter, cls: Class, key: tuple[Key, Key]) -> Summary | None:
+def child_summary(m: SummarisingMachine, cls: Class, key: ChildKey) -> Summary | None:
     if cls.scope.installed or cls.method("forward") is None:
         return None
 
-    def make(own: SummarisingInterpreter, answer: table.Answering) -> Summary | None:
-        return own.settled(lambda attempt: making.of_child(attempt, cls, key))
+    def make(own: SummarisingMachine, answer: table.Answering) -> Summary | None:
+        return retries.settled(own, lambda attempt: making.of_child(attempt, cls, key))
 
     return table.find(Describer(m), cls, (m.tracer, key), m.tracer.precision, make)
 
@@ -111,7 +112,7 @@ def _if_exact(caller: Describer, summary: Summary, actual: Actual, node: Node) -
     return applied(m, summary, actual, node)
 
 
-def _may_leave_in_doubt(m: SummarisingInterpreter, summary: Summary, actual: Actual) -> bool:
+def _may_leave_in_doubt(m: SummarisingMachine, summary: Summary, actual: Actual) -> bool:
     """Whether a summary will do, although it stops at a value that may yet turn out to be a Proxy.
 
     Only entering the call ties the stop to the caller's own value. A model does that once for the same arguments. The
@@ -127,7 +128,7 @@ def _may_leave_in_doubt(m: SummarisingInterpreter, summary: Summary, actual: Act
     return False
 
 
-def _is_worth_it(m: SummarisingInterpreter, function: Function, receiver: Value | None, entered: bool) -> bool:
+def _is_worth_it(m: SummarisingMachine, function: Function, receiver: Value | None, entered: bool) -> bool:
     if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
         return False
     if m.root and receiver is m.root and m.root.cls is function.owner:
@@ -149,7 +150,7 @@ def _size(function: ast.AST) -> tuple[int, bool]:
     return len(statements), is_long or any(isinstance(node, ast.Call) for node in syntax.walk(function))
 
 
-def _may_be_summarised(m: SummarisingInterpreter, function: Function, arguments: Arguments, node: Node) -> bool:
+def _may_be_summarised(m: SummarisingMachine, function: Function, arguments: Arguments, node: Node) -> bool:
     if not m.tracing:
         return not m.is_in_builder or m.building is not None
     if m.probing or not (m.in_graph and m.sharing.functions) or function.scope.installed:
@@ -167,7 +168,7 @@ def _holds_lists_or_tensors(value: Value) -> bool:
     return any(Collection in each and Traced in each for each in kinds)
 
 
-def _may_be_built_apart(m: SummarisingInterpreter, module: Module, arguments: Arguments) -> bool:
+def _may_be_built_apart(m: SummarisingMachine, module: Module, arguments: Arguments) -> bool:
     if not (m.in_graph and m.sharing.holders) or m.catching or module is m.root:
         return False
     if not m.precision.follows_routes:
@@ -180,12 +181,12 @@ def _may_be_built_apart(m: SummarisingInterpreter, module: Module, arguments: Ar
     return not is_derived and hierarchy.holds_lookup(m, module)
 
 
-def _is_lost_wrap(m: SummarisingInterpreter, function: Function) -> bool:
+def _is_lost_wrap(m: SummarisingMachine, function: Function) -> bool:
     """Whether a function that is entered is wrapped under some name. A stop in it is reported at its call."""
     return function.owner is None and function.name in m.symbols.wrapped_names(function.scope)
 
 
-def _is_inside_a_lost_wrap(m: SummarisingInterpreter, node: Node) -> bool:
+def _is_inside_a_lost_wrap(m: SummarisingMachine, node: Node) -> bool:
     around = (site.frame.function for site in m.site(node).chain())
     return any(each and each.node is not m.origin and _is_lost_wrap(m, each) for each in around)
 

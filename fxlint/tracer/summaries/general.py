@@ -13,7 +13,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from fxlint.program.binding import bind, parameters_by_name
 from fxlint.program.classes import Class
@@ -36,14 +36,14 @@ from fxlint.trace.values import (
     leaves,
     options,
 )
-from fxlint.tracer.summaries import making, table
+from fxlint.tracer.summaries import making, retries, table
 from fxlint.tracer.summaries.applying import Actual
 from fxlint.tracer.summaries.keys import Describer
+from fxlint.tracer.summaries.machine import (
+    SummarisingMachine,
+)
 from fxlint.tracer.summaries.summary import Summary
 from fxlint.tracer.summaries.symbolic import Caller, SymbolicArguments
-
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
 
 
 class General(NamedTuple):
@@ -54,17 +54,17 @@ class General(NamedTuple):
     """What each parameter of `forward` was given."""
 
 
-def of_class(m: SummarisingInterpreter, cls: Class) -> General | None:
+def of_class(m: SummarisingMachine, cls: Class) -> General | None:
     """None for a class that holds one of its own kind."""
 
-    def make(own: SummarisingInterpreter, answer: table.Answering) -> General:
+    def make(own: SummarisingMachine, answer: table.Answering) -> General:
         own.is_outermost = m.is_outermost and m.root is None
-        return own.settled(lambda attempt: traced(attempt, cls))
+        return retries.settled(own, lambda attempt: traced(attempt, cls))
 
     return table.find(Describer(m), cls, (m.tracer,), m.tracer.precision, make)
 
 
-def traced(m: SummarisingInterpreter, cls: Class) -> General:
+def traced(m: SummarisingMachine, cls: Class) -> General:
     root = m.instantiate(cls)
     result, forward, frames = m.trace(root), cls.method("forward"), m.events.all(Frame)
     if not (result and forward and frames) or m.limits:
@@ -80,7 +80,7 @@ def traced(m: SummarisingInterpreter, cls: Class) -> General:
     return General(trace, summary, inputs)
 
 
-def covering(m: SummarisingInterpreter, module: Module, arguments: Arguments) -> tuple[Summary, Actual] | None:
+def covering(m: SummarisingMachine, module: Module, arguments: Arguments) -> tuple[Summary, Actual] | None:
     """The general summary of a child's class, if it covers a call, with what its inputs stand for there."""
     forward = module.cls and module.cls.method("forward")
     if not (module.cls and forward) or m.precision.follows_routes or module.cls.scope.installed:
@@ -106,7 +106,7 @@ def covering(m: SummarisingInterpreter, module: Module, arguments: Arguments) ->
     return general.summary, Actual(values, conditions, module)
 
 
-def is_ordinary(m: SummarisingInterpreter, module: Module) -> bool:
+def is_ordinary(m: SummarisingMachine, module: Module) -> bool:
     """Whether a module is as its constructor left it, and that was given only settings and classes of layers."""
     if module.is_stand_in and isinstance(m.caller, Caller):
         return m.caller.is_ordinary(module)
@@ -115,7 +115,7 @@ def is_ordinary(m: SummarisingInterpreter, module: Module) -> bool:
     return not any(_is_code(m, leaf) for value in module.arguments.all for leaf in leaves(value))
 
 
-def _is_code(m: SummarisingInterpreter, value: Value) -> bool:
+def _is_code(m: SummarisingMachine, value: Value) -> bool:
     if isinstance(value, Partial):
         return _is_code(m, value.callee)
     if type(value) is Class and value.is_module and not value.scope.installed:
@@ -123,7 +123,7 @@ def _is_code(m: SummarisingInterpreter, value: Value) -> bool:
     return isinstance(value, (Instance, Class, Function))
 
 
-def _is_like_a_layer(m: SummarisingInterpreter, cls: Class) -> bool:
+def _is_like_a_layer(m: SummarisingMachine, cls: Class) -> bool:
     """Whether a class gives a Proxy however it is built and called, as torch's own layers do."""
     general = of_class(m, cls)
     return bool(

@@ -14,24 +14,19 @@ from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.store import cyclic_answer
 from fxlint.trace.record import Models, Trace
-from fxlint.trace.values import Arguments, Config, Module, Traced
+from fxlint.trace.values import Arguments, Config, Module
 from fxlint.tracer import functions
 from fxlint.tracer.coarsening import as_setting
-from fxlint.tracer.interpreter import Interpreter
 from fxlint.tracer.machine import Node, Tracer
 from fxlint.tracer.paths import Precision
 from fxlint.tracer.real.fx import FX
 from fxlint.tracer.summaries import calls, general, retries
-from fxlint.tracer.summaries.keys import Key
-from fxlint.tracer.summaries.retries import NO_SHARING, HolderCall, Sharing
+from fxlint.tracer.summaries.machine import NO_SHARING, ChildKey, Sharing, SummarisingMachine
 from fxlint.tracer.summaries.symbolic import Caller
-from fxlint.tracer.summaries.table import Record
 
 __all__ = ["NO_SHARING", "ChildKey", "Sharing", "Summaries", "SummarisingInterpreter"]
 
 T = TypeVar("T")
-ChildKey = tuple[Key, Key]
-"""The key of a child's constructor's arguments, and that of its call's."""
 
 
 class Summaries:
@@ -66,27 +61,11 @@ class Summaries:
         return None
 
 
-class SummarisingInterpreter(Interpreter):
+class SummarisingInterpreter(SummarisingMachine):
     def __init__(self, summaries: Summaries, scope: Scope, tracer: Tracer, precision: Precision | None = None) -> None:
         super().__init__(summaries.symbols, summaries.models, scope, tracer, precision)
         self.summaries = summaries
         self.sharing = Sharing() if summaries.enabled else NO_SHARING
-        self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
-        """The definition that is being summarised."""
-        self.making: frozenset[Function | Class] = frozenset()
-        """The functions and classes whose summaries are waiting for this machine."""
-        self.used: dict[Record, int] = {}
-        """The summaries that it has used, directly or not, with the work that each counts for."""
-        self.height = 0
-        """How deeply those are nested."""
-        self.holder_calls: list[HolderCall] = []
-        self.attributes_summarised: set[str] = set()
-        """The attributes that summarised methods have read."""
-        self.entered_in_doubt: set[tuple[object, ...]] = set()
-        # As in `Summary`, gathered from those that it has applied:
-        self.doubted: list[Traced] = []
-        self.lacks_a_stop = False
-        self.exposes_inputs = False
 
     @property
     def enters_every_call(self) -> bool:
@@ -118,8 +97,10 @@ class SummarisingInterpreter(Interpreter):
         with self.symbols.store.reading() as origin:
             return super().finished(root, output, origin=origin, **fields)
 
+    def another(self, scope: Scope, precision: Precision) -> SummarisingInterpreter:
+        return self.summaries.machine(scope, self.given_tracer, precision)
+
     def follows_a_stop(self) -> bool:
-        """Whether tracing has stopped by now, here or in the caller of a summary."""
         return self.has_stopped or (isinstance(self.caller, Caller) and self.caller.has_stopped())
 
     def is_ordinary(self, module: Module) -> bool:
@@ -131,12 +112,7 @@ class SummarisingInterpreter(Interpreter):
 
     def settled(self, attempt: Callable[[SummarisingInterpreter], T]) -> T:
         """The result of an attempt that used no summary where it should not have."""
-        m = self
-        while True:
-            result, sharing = attempt(m), m.sharing_needed()
-            if sharing == m.sharing or m.limits:
-                return result
-            m = m._afresh(sharing)
+        return retries.settled(self, attempt)
 
     def only_called(self) -> dict[Class | None, ChildKey]:
         """The classes of the children with lookups that the model did nothing with but call."""
@@ -151,12 +127,3 @@ class SummarisingInterpreter(Interpreter):
 
     def _uses_summaries(self) -> bool:
         return self.summaries.enabled and self.given_tracer.shares_summaries
-
-    def _afresh(self, sharing: Sharing) -> SummarisingInterpreter:
-        """A machine for a second attempt, on what is left of this one's budget."""
-        m = self.summaries.machine(self.scope, self.given_tracer, self.precision)
-        m.sharing, m.substitutes, m.conditions.budget = sharing, self.substitutes, self.conditions.budget
-        m.target, m.staging, m.origin, m.is_outermost = self.target, self.staging, self.origin, self.is_outermost
-        m.concrete_args, m.custom_forward = self.concrete_args, self.custom_forward
-        m.making, m.used, m.height = self.making, self.used, self.height
-        return m

@@ -12,7 +12,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fxlint.budget import MAX_KEY_ENTRIES, MAX_NESTED_COLLECTIONS
 from fxlint.knowledge import libraries
@@ -41,11 +41,11 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import attributes, hierarchy
 from fxlint.tracer.heirs import Ancestry, Heir
+from fxlint.tracer.summaries.machine import (
+    Key,
+    SummarisingMachine,
+)
 
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
-
-Key = tuple[Any, ...]
 Question = tuple[Any, ...]
 """The name of one of `Describer`'s `_ask_` methods, and its arguments."""
 NO_KEY: Key = ("none",)
@@ -59,7 +59,7 @@ class Indescribable(Exception):
 class Describer:
     """Makes the keys for one call."""
 
-    def __init__(self, m: SummarisingInterpreter) -> None:
+    def __init__(self, m: SummarisingMachine) -> None:
         self.m = m
         self.values: list[Value] = []
         self.conditions: list[Condition] = []

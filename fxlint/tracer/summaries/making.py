@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from fxlint.knowledge import gradients, libraries
 from fxlint.knowledge.operations import Kind
@@ -31,17 +30,19 @@ from fxlint.tracer import functions
 from fxlint.tracer.coarsening import stored_coarsely
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.summaries import retries
-from fxlint.tracer.summaries.keys import Describer, Indescribable, Key, Question
+from fxlint.tracer.summaries.keys import Describer, Indescribable, Question
+from fxlint.tracer.summaries.machine import (
+    ChildKey,
+    Key,
+    SummarisingMachine,
+)
 from fxlint.tracer.summaries.summary import Summary
 from fxlint.tracer.summaries.symbolic import Caller, SymbolicArguments
 from fxlint.tracers import OF_A_CALL
 
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
-
 
 def of_function(
-    m: SummarisingInterpreter, answer: Callable[[Question], Key], function: Function, key: Key, entered: bool
+    m: SummarisingMachine, answer: Callable[[Question], Key], function: Function, key: Key, entered: bool
 ) -> Summary | None:
     """`key` has that of the receiver, if there is one, and that of the other arguments."""
     top = m.frame
@@ -56,7 +57,7 @@ def of_function(
     return summary
 
 
-def of_child(m: SummarisingInterpreter, cls: Class, key: tuple[Key, Key]) -> Summary | None:
+def of_child(m: SummarisingMachine, cls: Class, key: ChildKey) -> Summary | None:
     """`key` has that of the constructor's arguments, and that of the call's."""
     top, symbols = m.frame, SymbolicArguments(m, are_inputs=m.precision.follows_routes)
     root = m.instantiate(cls, _arguments(symbols, cls.method("__init__"), key[0], None))
@@ -70,7 +71,7 @@ def of_child(m: SummarisingInterpreter, cls: Class, key: tuple[Key, Key]) -> Sum
     return summary
 
 
-def summary_of(m: SummarisingInterpreter, symbols: SymbolicArguments, top: Frame, result: Value) -> Summary | None:
+def summary_of(m: SummarisingMachine, symbols: SymbolicArguments, top: Frame, result: Value) -> Summary | None:
     """What a machine has just done, still without its trace. None where that would not be exact for every caller."""
     if not m.path or _changes_a_collection(symbols) or (m.root and "forward" in m.root.attrs):
         return None
@@ -122,7 +123,7 @@ def _spell_hints(m: Machine, function: Function, arguments: Arguments) -> None:
                     option.hint = written
 
 
-def _interface(m: SummarisingInterpreter, summary: Summary) -> object:
+def _interface(m: SummarisingMachine, summary: Summary) -> object:
     try:
         result = Describer(m).key(summary.result)
     except Indescribable:

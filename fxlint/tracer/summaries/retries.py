@@ -7,46 +7,44 @@ of `prepare` is summarised before it is known to feed a lookup, so the second at
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TypeVar, cast
 
 from fxlint.trace import flow
 from fxlint.trace.conditions import NEVER, Condition
-from fxlint.trace.record import Link, ModuleUse, Mutation, Site, TypeTest
+from fxlint.trace.record import Link, ModuleUse, Mutation, TypeTest
 from fxlint.trace.values import Module, Op, Tensor, Traced, options
 from fxlint.tracer.machine import Machine
-from fxlint.tracer.summaries.keys import Key
-from fxlint.tracer.summaries.summary import Routes
+from fxlint.tracer.summaries.machine import (
+    Routes,
+    Sharing,
+    SummarisingMachine,
+)
 
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
-
-
-class Sharing(NamedTuple):
-    """Which calls of a `forward` a summary may stand for. Those of constructors always may."""
-
-    functions: bool = True
-    holders: bool = True
-    """Children that the summary builds itself, such as those that hold lookups."""
-    state: frozenset[str] = frozenset()
-    """The attributes that `forward` changes, whose every read has to be seen."""
-    after_lookups: int = 0
-    """The lookups to call first, because the routes to them have to be seen node by node."""
+M = TypeVar("M", bound=SummarisingMachine)
+T = TypeVar("T")
 
 
-NO_SHARING = Sharing(functions=False, holders=False)
+def settled(m: M, attempt: Callable[[M], T]) -> T:
+    """The result of an attempt that used no summary where it should not have."""
+    while True:
+        result, sharing = attempt(m), sharing_needed(m)
+        if sharing == m.sharing or m.limits:
+            return result
+        m = _afresh(m, sharing)
 
 
-class HolderCall(NamedTuple):
-    """A summarised call of a child that holds lookups."""
+def _afresh(old: M, sharing: Sharing) -> M:
+    """A machine for a second attempt, on what is left of the first one's budget."""
+    m = old.another(old.scope, old.precision)
+    m.sharing, m.substitutes, m.conditions.budget = sharing, old.substitutes, old.conditions.budget
+    m.target, m.staging, m.origin, m.is_outermost = old.target, old.staging, old.origin, old.is_outermost
+    m.concrete_args, m.custom_forward = old.concrete_args, old.custom_forward
+    m.making, m.used, m.height = old.making, old.used, old.height
+    return cast(M, m)
 
-    module: Module
-    site: Site
-    key: tuple[Key, Key]
-    routes: Routes
 
-
-def sharing_needed(m: SummarisingInterpreter) -> Sharing:
+def sharing_needed(m: SummarisingMachine) -> Sharing:
     """The sharing that the model just traced allows."""
     sharing, mutations = m.sharing, m.events.all(Mutation)
     state = {each.part for each in mutations if each.part and isinstance(each.target, Module)}
@@ -66,7 +64,7 @@ def sharing_needed(m: SummarisingInterpreter) -> Sharing:
     return sharing
 
 
-def routes_of(m: SummarisingInterpreter) -> Routes:
+def routes_of(m: SummarisingMachine) -> Routes:
     """Those of a model with its leaves and its summarised children."""
     own, others = _own_routes(m), [call.routes for call in m.holder_calls]
     return Routes(own.changed.union(*(each.changed for each in others)), own.read.union(*(e.read for e in others)))
@@ -84,7 +82,7 @@ def _own_routes(m: Machine) -> Routes:
     return Routes(frozenset(changed), frozenset(read))
 
 
-def _disturbs_a_holder(m: SummarisingInterpreter) -> bool:
+def _disturbs_a_holder(m: SummarisingMachine) -> bool:
     """Whether a summarised child is called twice, has its input changed, or has its parts used from outside."""
     called: dict[Module, Condition] = {}
     for call in m.holder_calls:

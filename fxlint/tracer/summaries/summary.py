@@ -14,6 +14,7 @@ from fxlint.trace.record import Frame, Trace
 from fxlint.trace.values import Config, Const, Entry, Instance, Module, Op, Summarised, Traced
 from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine
+from fxlint.tracer.summaries.machine import Routes
 from fxlint.tracer.summaries.symbolic import SymbolicArguments
 
 
@@ -26,13 +27,6 @@ class Sources(NamedTuple):
     is_trained: bool = False
     is_open: bool = False
     """Whether it is not sure to be a Proxy, and knowing the arguments or the constructor's might make it so."""
-
-
-class Routes(NamedTuple):
-    """The parts of the batch that some code changes in place, and those that lie on the way to its lookups."""
-
-    changed: frozenset[flow.Place]
-    read: frozenset[flow.Place]
 
 
 class Summary:
@@ -61,7 +55,7 @@ class Summary:
         """The arguments and results at which tracing stops, if the caller should show them to be Proxies."""
         self.lacks_a_stop = False
         """Whether it has itself shown that of a value that one of its own summaries doubted."""
-        self.routes = Routes(frozenset(), frozenset())
+        self.routes = Routes()
         self.interface: object = None
         """For a child that holds lookups, all of it that can bear on its parent's findings."""
         self.slots: dict[Value, tuple[Config | None, object]] = {}

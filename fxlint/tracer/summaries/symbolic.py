@@ -32,7 +32,8 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine
-from fxlint.tracer.summaries.keys import NO_KEY, Key, Question
+from fxlint.tracer.summaries.keys import NO_KEY, Question
+from fxlint.tracer.summaries.machine import Key
 
 T = TypeVar("T")
 _CONSTANTS = {("const", type(each.value), each.value): each for each in (NONE, TRUE, FALSE)}

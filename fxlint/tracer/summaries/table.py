@@ -10,35 +10,25 @@ whether or not that had to be made now, and meets the same recursions and limits
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from fxlint.budget import MAX_CALL_DEPTH, MAX_WORK, Exhausted
 from fxlint.program.classes import Class
-from fxlint.program.definitions import Function
 from fxlint.store import Answer, Store
 from fxlint.tracer.paths import Precision
-from fxlint.tracer.summaries.keys import Describer, Key, Question, origins_in
+from fxlint.tracer.summaries.keys import Describer, Question, origins_in
+from fxlint.tracer.summaries.machine import (
+    Key,
+    Record,
+    Subject,
+    SummarisingMachine,
+)
 from fxlint.tracer.summaries.symbolic import GivenUp
 
-if TYPE_CHECKING:
-    from fxlint.tracer.summaries.interpreter import SummarisingInterpreter
-
 T = TypeVar("T")
-Subject = Function | Class
 Answering = Callable[[Question], Key]
-Make = Callable[["SummarisingInterpreter", Answering], T | None]
+Make = Callable[[SummarisingMachine, Answering], T | None]
 """Is given a new machine, and the function that answers its questions."""
-
-
-class Record:
-    """The outcome of one attempt to summarise. Without a `summary`, callers enter the subject instead."""
-
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
-        self.summary: object = None
-        self.used: dict[Record, int] = {}
-        """Itself and the records that it used, each with its own work."""
-        self.height = 0
 
 
 class _Fork:
@@ -67,7 +57,7 @@ def find(caller: Describer, subject: Subject, key: Key, precision: Precision, ma
     m = caller.m
     if subject in m.making:
         raise _Recursion(subject)
-    store, root = m.symbols.store, (m.summaries, subject, key, precision)
+    store, root = m.symbols.store, (m.models, subject, key, precision)
     found = store.recall(root)
     while isinstance(found, _Fork):
         found = store.recall((found, caller.answer(found.question)))
@@ -91,10 +81,10 @@ def find(caller: Describer, subject: Subject, key: Key, precision: Precision, ma
 
 
 def _made(
-    m: SummarisingInterpreter, subject: Subject, precision: Precision, make: Callable[[SummarisingInterpreter], object]
+    m: SummarisingMachine, subject: Subject, precision: Precision, make: Callable[[SummarisingMachine], object]
 ) -> Record:
     _check_depth(m, 1)
-    own = m.summaries.machine(subject.scope, m.given_tracer, precision)
+    own = m.another(subject.scope, precision)
     own.making, own.origin, record = m.making | {subject}, subject.node, Record(subject)
     budget = own.conditions.budget
     try:
@@ -129,7 +119,7 @@ def _keep(store: Store, root: Key, asked: dict[Question, _Asked], record: Record
     store.remember(place, record, *grounds, origin)
 
 
-def _charge(m: SummarisingInterpreter, record: Record) -> None:
+def _charge(m: SummarisingMachine, record: Record) -> None:
     if record in m.used:
         return
     for each in record.used:
@@ -142,6 +132,6 @@ def _charge(m: SummarisingInterpreter, record: Record) -> None:
     m.conditions.budget.spend(sum(new.values()))
 
 
-def _check_depth(m: SummarisingInterpreter, more: int) -> None:
+def _check_depth(m: SummarisingMachine, more: int) -> None:
     if len(m.making) + more > MAX_CALL_DEPTH:
         raise Exhausted(f"the limit of {MAX_CALL_DEPTH} nested calls")
