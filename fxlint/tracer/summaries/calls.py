@@ -131,8 +131,9 @@ def _may_leave_in_doubt(m: SummarisingMachine, summary: Summary, actual: Actual)
 def _is_worth_it(m: SummarisingMachine, function: Function, receiver: Value | None, entered: bool) -> bool:
     if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
         return False
-    if m.root and receiver is m.root and m.root.cls is function.owner:
-        return False  # nothing else reaches it in quite this way
+    is_of_the_root = m.root is not None and receiver is m.root and m.root.cls is function.owner
+    if is_of_the_root and (m.tracing or not m.making or not m.precision.follows_routes):
+        return False  # Nothing else reaches it in quite this way. A holder of lookups has been built by its parent.
     is_deep = m.frame.depth >= _DEPTH_WORTH_A_SUMMARY
     if entered and function.scope is m.frame.scope and not is_deep:
         return False  # a child that other files are unlikely to hold
