@@ -336,8 +336,6 @@ class Trace:
     models: Models
     work: int
     name: str
-    tracer: str
-    """Empty in the trace of a call, which serves every tracer that would do the same."""
     traits: Traits = OF_A_CALL
     while_tracing: Condition = ALWAYS
     facts: Mapping[tuple[object, object], Condition] = field(default_factory=dict)
@@ -364,8 +362,6 @@ class Trace:
     """The train pipelines that were seen to be built around this model."""
     modules: Sequence[Module] = ()
     """Every module that was made for the model."""
-    parts: Sequence[Part] = ()
-    """The children that were not entered, because the traces of their own classes say it all."""
     insides: Mapping[Traced, Events] = field(default_factory=dict)
     """What happens when a leaf runs, for the leaves that can bear on a lookup."""
     leaves: frozenset[Module] = frozenset()
@@ -409,6 +405,11 @@ class Trace:
         return is_own or any(link.callee.has_stops for link in self.all(Link))
 
     @property
+    def tracer(self) -> str:
+        """Its name. It is empty in the trace of a function, which serves every tracer that would do the same."""
+        return self.traits.name
+
+    @property
     def runs_graph(self) -> bool:
         """Whether the graph takes the model's place."""
         return self.traits.runs_graph or bool(self.target and self.target.runs_graph)
@@ -419,11 +420,11 @@ class Trace:
 
     def under(self, caller: Trace) -> Trace:
         """The trace of a call, as made by a caller's tracer."""
-        if caller.tracer == self.tracer and caller.traits == self.traits:
+        if caller.traits == self.traits:
             return self
-        if caller.tracer not in self._derived:
-            self._derived[caller.tracer] = replace(self, tracer=caller.tracer, traits=caller.traits)
-        return cast(Trace, self._derived[caller.tracer])
+        if caller.traits not in self._derived:
+            self._derived[caller.traits] = replace(self, traits=caller.traits)
+        return cast(Trace, self._derived[caller.traits])
 
     def gathered(self, question: Callable[[Trace], Iterable[tuple[T, Condition]]]) -> dict[T, Reach]:
         """The answers of this trace and of those that it links to, as far as they can happen here."""
@@ -466,22 +467,3 @@ class Reach(NamedTuple):
 
     when: Condition
     call: Site | None
-
-
-class Part:
-    """The trace of a class, which is let go once its questions are answered. Only the answers stay."""
-
-    def __init__(self, trace: Trace) -> None:
-        self.name = trace.name
-        self.tracer = trace.tracer
-        self.cls = trace.root.cls
-        self.varied = trace.varied
-        self.target = trace.target and trace.target.name
-        self.trace: Trace | None = trace
-        self._answers: dict[object, object] = {}
-
-    def answer(self, question: Callable[[Trace], T]) -> T:
-        if question not in self._answers:
-            assert self.trace, "every question must be put before the trace is let go"
-            self._answers[question] = self.trace.derived(question)
-        return cast(T, self._answers[question])

@@ -167,12 +167,13 @@ class Traced(Value):
 class Summarised(Traced):
     """A result of a function that was not entered. Its arguments are those of the call that it depends on."""
 
-    __slots__ = ("data_sources", "gradient_sources", "is_open", "is_trained")
+    __slots__ = ("data_sources", "gradient_sources", "is_open", "is_trained", "tensor_sources")
 
     def __init__(self, name: str, args: list[Value], site: Site) -> None:
         super().__init__(Op.SUMMARY, name, args, {}, site)
         self.data_sources: list[Traced] = []
         self.gradient_sources: list[Traced] = []
+        self.tensor_sources: list[Traced] = []
         self.is_trained = False
         """Whether a gradient flows from it to a parameter or layer inside the function."""
         self.is_open = False

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from fxlint.budget import MAX_CALL_DEPTH, MAX_INHERITED_WEIGHT, MAX_RECURSION
 from fxlint.index.uses import own_uses
+from fxlint.knowledge.operations import Kind
 from fxlint.program.binding import bind, parameters_by_name
 from fxlint.program.classes import decorator_names, last_name
 from fxlint.program.definitions import Function, Value
@@ -17,7 +18,7 @@ from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Frame, UnreadCall
 from fxlint.trace.values import NONE, Arguments, Collection, Config, Const, Entry, Module, Op, Unknown
 from fxlint.tracer import decorators, graph, placeholders
-from fxlint.tracer.machine import Machine, Node
+from fxlint.tracer.machine import Habit, Machine, Node
 
 Missing = Callable[[ast.arg, Value | None], Value]
 """Supplies a parameter that no argument is known for, given its default."""
@@ -151,6 +152,8 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
         variables[parameter.arg] = missing(parameter, _default_value(m, default) if default else None)
     if function.name == "__init__" and _imports_messages(function.scope.file.tree):
         _type_messages(m, function)
+    if m.frame.entered and m.tracing and m.has(Habit.TRACES_EVERY_CLASS):
+        _trust_tensor_annotations(m, function, bound.given)
     if not (signature.vararg or signature.kwarg):
         return
     if m.frame.entered and m.frame.depth == 1 and m.given_tracer.packs_inputs(m):
@@ -168,6 +171,14 @@ def _bind(m: Machine, function: Function, arguments: Arguments, missing: Missing
         if arguments.open:
             entries.insert(0, Entry(more, Config(plain=True), repeated=True))
         variables[signature.kwarg.arg] = Collection("dict", entries, m.frame.caller)
+
+
+def _trust_tensor_annotations(m: Machine, forward: Function, given: Mapping[str, Value]) -> None:
+    """A child's `forward` is taken at its word, as it is in the trace of its class on its own."""
+    for name, (parameter, _) in parameters_by_name(forward.node.args).items():
+        hint = read_hint(m.symbols, parameter.annotation, forward.scope) if name in given else None
+        if hint and hint.kind is Kind.TENSOR:
+            graph.used_as_tensor(m.narrow(given[name]))
 
 
 @syntax.remembered

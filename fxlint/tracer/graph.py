@@ -10,7 +10,7 @@ and no list or setting that a parent could pass. Rules report only certain nodes
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS
 from fxlint.knowledge import operations
@@ -31,6 +31,7 @@ from fxlint.trace.values import (
     Module,
     Op,
     Parameter,
+    Summarised,
     Tensor,
     Traced,
     Unknown,
@@ -181,12 +182,18 @@ def used_as_tensor(value: Value) -> None:
             and not (option.varies or (option.hint and option.hint.is_container))
         ):
             option.kind, option.certain = Kind.TENSOR, True
-            if option.op is Op.CHOICE:
-                for choice in option.args:
-                    used_as_tensor(choice)
-            operands = [each for each in option.args if not isinstance(each, (Const, Config))]
-            if option.op is Op.OPERATOR and len(operands) == 1 and _are_numbers(option.args):
-                used_as_tensor(operands[0])
+            for source in tensor_sources(option):
+                used_as_tensor(source)
+
+
+def tensor_sources(node: Traced) -> Sequence[Value]:
+    """The arguments of a node that have to be tensors, if it is one."""
+    if isinstance(node, Summarised):
+        return node.tensor_sources
+    if node.op is Op.CHOICE:
+        return node.args
+    operands = [each for each in node.args if not isinstance(each, (Const, Config))]
+    return operands if node.op is Op.OPERATOR and len(operands) == 1 and _are_numbers(node.args) else ()
 
 
 def _are_numbers(operands: list[Value]) -> bool:

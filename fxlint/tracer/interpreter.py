@@ -113,7 +113,6 @@ class Interpreter(Machine):
         self.conditions.renew()
         known = {
             "name": root.type_name,
-            "tracer": self.given_tracer.name,
             "traits": self.given_tracer.traits,
             "approximations": frozenset(self.approximations),
             "while_tracing": self.graph or ALWAYS,

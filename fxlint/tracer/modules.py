@@ -173,8 +173,10 @@ def _is_unregistered(m: Machine, module: Module) -> bool:
     if module.holder or not isinstance(module.site.node, ast.Call) or (module.arguments and module.arguments.open):
         return False
     owner = m.frame.owner
-    if not isinstance(owner, Module) or owner.is_stand_in:
+    if not isinstance(owner, Module):
         return False
+    if owner.is_stand_in and m.caller:
+        m.caller.give_up()
     held = [value for value in owner.attrs.values() if isinstance(value, Collection)]
     if module.site.frame.function and not any(module in leaves(value) for value in held):
         return False

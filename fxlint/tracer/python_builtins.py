@@ -234,7 +234,9 @@ def _shallow_copy(m: Machine, arguments: Arguments, node: Node) -> Value:
             twin = graph.typed(graph.add_node(m, Op.COPY, "copy", Arguments([value], {}), node, value.kind), value.hint)
             twin.certain, twin.assigned = value.certain, dict(value.assigned)
             return twin
-        if type(value) is Instance and not (value.is_stand_in or arguments.open):
+        if type(value) is Instance and not arguments.open:
+            if value.is_stand_in and m.caller:
+                m.caller.give_up()
             made = Instance(value.cls, value.library, m.site(node))
             made.attrs = value.attrs | arguments.keywords
             return made

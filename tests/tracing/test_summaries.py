@@ -15,10 +15,11 @@ TIERS = ["safe", "unsafe", "unfixed"]
 
 
 def all_pipeline_cases():
-    shared = {
-        name: text for name, text in projects.PROJECTS["pipeline_cases"]().items() if name[:-3] not in PIPELINE_CASES
-    }
-    return shared | {f"{name}.py": case.source for name, case in PIPELINE_CASES.items()}
+    """Each is a project of its own, so that no fix has to suit the others."""
+    batches, files = (projects.REPOSITORY / "tests/differential/batches.py").read_text(), {}
+    for name, case in PIPELINE_CASES.items():
+        files |= {f"{name}/fxlint.toml": "", f"{name}/batches.py": batches, f"{name}/model.py": case.source}
+    return files
 
 
 PROJECTS = projects.PROJECTS | {"pipeline_cases": all_pipeline_cases}
@@ -137,6 +138,10 @@ CASES = {
     ),
     "a helper's result that shows its argument to be a tensor": (
         "def double(x):\n    return x * 2\n" + module("Model", "count = len(x)\nreturn double(x).relu() / count"),
+        ["len(x)"],
+    ),
+    "an input that the child declares to be a tensor": (
+        module("Child", "return x", inputs="x: torch.Tensor") + parent("return self.child(x) / len(x)"),
         ["len(x)"],
     ),
     "a helper that is called on two values in doubt": (

@@ -211,6 +211,7 @@ class _Application:
         site = self.call._replace(when=self.m.conditions.both(self.call.when, made), in_graph=node.site.in_graph)
         result = Summarised(self.summary.trace.name, [*among(sources.any)], site)
         result.data_sources, result.gradient_sources = among(sources.data), among(sources.gradient)
+        result.tensor_sources = among(sources.tensor)
         result.kind, result.certain, result.varies, result.hint = node.kind, node.certain, node.varies, node.hint
         result.follows_lookup = node.follows_lookup or any(source.follows_lookup for source in among(sources.any))
         result.is_trained, result.is_open = sources.is_trained, sources.is_open

@@ -52,7 +52,7 @@ def of_function(
     summary = summary_of(m, caller, top, result)
     if summary:
         follows_a_stop = m.tracing and _depends_on_what_is_concrete(m) and caller.has_stopped()
-        fields = {"name": function.name, "tracer": "", "traits": OF_A_CALL, "follows_a_stop": follows_a_stop}
+        fields = {"name": function.name, "traits": OF_A_CALL, "follows_a_stop": follows_a_stop}
         summary.trace = m.finished(Module(None, None, None), result, is_model=False, outer=summary.outer, **fields)
     return summary
 

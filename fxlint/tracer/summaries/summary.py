@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Variable
 from fxlint.trace import flow
 from fxlint.trace.conditions import variable_of
 from fxlint.trace.record import Frame, Trace
-from fxlint.trace.values import Config, Const, Entry, Instance, Module, Op, Summarised, Traced
+from fxlint.trace.values import Config, Const, Entry, Instance, Module, Op, Summarised, Traced, options
+from fxlint.tracer import graph
 from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.summaries.machine import Routes
@@ -24,6 +27,7 @@ class Sources(NamedTuple):
     any: int = 0
     data: int = 0
     gradient: int = 0
+    tensor: int = 0
     is_trained: bool = False
     is_open: bool = False
     """Whether it is not sure to be a Proxy, and knowing the arguments or the constructor's might make it so."""
@@ -68,7 +72,7 @@ class Summary:
         decided = (each for each, (subject, _) in m.questions.items() if self.is_outer(subject))
         self.outer = frozenset([*self.variables, *decided, *([variable_of(m.graph)] if m.graph else [])])
         """The variables of the conditions that a caller decides."""
-        self._sources: dict[Traced, Sources] = {}
+        self._sources: dict[Value, Sources] = {}
 
     def is_outer(self, key: object) -> bool:
         """Whether a value, or a key made of values, has a counterpart in the caller."""
@@ -100,17 +104,22 @@ class Summary:
     def _combined(self, node: Traced, inputs: list[Traced]) -> Sources:
         if node in self.numbers:
             bit = 1 << self.numbers[node]
-            return Sources(bit, bit, bit, is_open=not node.certain)
-        any_, data, gradient, is_trained = 0, 0, 0, flow.is_gradient_origin(node)
-        for source in inputs:
-            any_ |= self._sources.get(source, Sources()).any
-        for source in flow.data_sources(node):
-            data |= self._sources.get(source, Sources()).data
-        for source in flow.gradient_sources(node):
-            found = self._sources.get(source, Sources())
-            gradient, is_trained = gradient | found.gradient, is_trained or found.is_trained
-        is_open = _calls_a_setting(node) or any(self._sources.get(source, Sources()).is_open for source in inputs)
-        return Sources(any_, data, gradient, is_trained, is_open and not node.certain)
+            return Sources(bit, bit, bit, bit, is_open=not node.certain)
+        any_ = data = gradient = tensor = 0
+        is_trained, is_open = flow.is_gradient_origin(node), _calls_a_setting(node)
+        for each in self._known(inputs):
+            any_, is_open = any_ | each.any, is_open or each.is_open
+        for each in self._known(flow.data_sources(node)):
+            data |= each.data
+        for each in self._known(flow.gradient_sources(node)):
+            gradient, is_trained = gradient | each.gradient, is_trained or each.is_trained
+        if node.kind is Kind.UNKNOWN:
+            for each in self._known(option for source in graph.tensor_sources(node) for option in options(source)):
+                tensor |= each.tensor
+        return Sources(any_, data, gradient, tensor, is_trained, is_open and not node.certain)
+
+    def _known(self, values: Iterable[Value]) -> list[Sources]:
+        return [self._sources[value] for value in values if value in self._sources]
 
     def _note_slot(self, value: Value, owner: Config | None, key: object) -> None:
         if not self.is_outer(value) and self.is_outer(key):
