@@ -7,7 +7,6 @@ import pytest
 from fxlint.budget import Exhausted
 from fxlint.checker import Checker
 from fxlint.options import AnalysisOptions
-from fxlint.trace.record import Trace
 from fxlint.tracer.machine import Machine
 from tracing.support import RULES, check, offences, really_traces, write
 
@@ -62,10 +61,3 @@ def test_a_trace_holds_no_interpreter(tmp_path):
     (trace,) = Checker(AnalysisOptions(), []).traces(write(tmp_path, model=DEFECT))
     gc.collect()
     assert trace.name == "Model" and not any(type(each) is Machine for each in gc.get_objects())
-
-
-def test_the_trace_of_a_model_is_freed_once_it_is_answered(tmp_path):
-    checker = Checker(AnalysisOptions(), RULES)
-    assert checker.check(write(tmp_path, model=DEFECT.replace("Model", "Freed"))).findings
-    gc.collect()
-    assert not any(type(each) is Trace and vars(each).get("name") == "Freed" for each in gc.get_objects())

@@ -83,6 +83,17 @@ ROWS_OR_TWO = module("Child", "return x.relu(), (x.size(0) if self.measures else
 COUNTING = module("Child", "return parts[0] / len(parts)", inputs="parts")
 OFF = module("Child", "x = x.relu()\nreturn x / len(x) if self.counts else x", "self.counts = False")
 ACTIVATING = module("Child", "return self.act(x)", "self.act = layer()", "layer=None")
+OUTPUT = """
+from dataclasses import dataclass
+
+class Base:
+    def __init__(self, *args, **kwargs):
+        pass
+
+@dataclass
+class Output(Base):
+    scores: object = None
+"""
 RANGING = "y, count = self.child(x)\nreturn y * len(range(count))"
 
 CASES = {
@@ -92,6 +103,11 @@ CASES = {
     "a long inherited method of a constructor": (inherited_setup(150), []),
     "a result that is a Proxy under one setting": (ROWS_OR_TWO + parent(RANGING, "Child(True)"), ["range(count)"]),
     "a result that is no Proxy under the other": (ROWS_OR_TWO + parent(RANGING, "Child(False)"), []),
+    "a result that is only handed on": (ROWS_OR_TWO + parent("return self.child(x)", "Child(True)"), []),
+    "a field of a dataclass, whose constructor replaces the one that it inherits": (
+        OUTPUT + module("Model", "return x / len(Output(scores=x.relu()).scores)"),
+        ["len(Output(scores=x.relu()).scores)"],
+    ),
     "an input that is known to be a tensor": (COUNTING + parent("return self.child(x.relu())"), ["len(parts)"]),
     "an input that is shown to be a tensor later": (
         COUNTING + parent("return self.child(x) + x.relu()"),
