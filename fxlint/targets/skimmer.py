@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 from functools import partial
 
-from fxlint.index.uses import last_part, own_members, uses_of
+from fxlint.index.uses import merged, own_members, uses_of
 from fxlint.knowledge import entry_points, libraries
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
@@ -260,9 +260,8 @@ def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
 
 def _may_return_a_module(receiver: Instance, methods: list[Function]) -> bool:
     """Whether a method, with those that it uses on `self`, takes a module from its object other than to call it."""
-    taken = {name for each in methods for name in own_members(uses_of(each.node).reads)}
-    changed = (name for each in methods for name in uses_of(each.node).calls)
-    taken |= own_members(name for name in changed if last_part(name) in libraries.MODULE_METHODS_RETURNING_SELF)
+    uses = merged([uses_of(each.node) for each in methods])
+    taken = uses.keys | own_members(uses.reads) | own_members(name.rpartition(".")[0] for name in uses.calls)
     return any(_is_module(value) for name, value in receiver.attrs.items() if name in taken)
 
 

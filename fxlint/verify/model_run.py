@@ -163,8 +163,8 @@ class ModelRun:
         report.departures += fit.departures
         if fit.pipelines:
             self._compare_pipeline(report, version, evidence, holds_promises)
-        for job, is_wanted in (("trace", fit.traces), ("split", fit.cuts)):
-            if is_wanted:
+        for job, applies in (("trace", fit.traces), ("split", fit.cuts)):
+            if applies:
                 before, after = self._before(job), self._after(job, version)
                 report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
         if self._turn:
