@@ -26,6 +26,7 @@ from fxlint.source.files import Files
 from fxlint.source.imports import possible_imports
 from fxlint.source.scope import flattened
 from fxlint.store import fact
+from fxlint.targets.relatives import homes
 
 
 class _Start(NamedTuple):
@@ -63,9 +64,9 @@ def owners(files: Files, top: Path, declared: Collection[Target]) -> tuple[Path,
     for target in declared:
         for reference in (target.root, *target.references()):
             names = reference.rpartition(":")[2].split(".")
-            found |= _definers(files, top, names[0])
+            found |= homes(files, top, names[0], with_heirs=False)
             if reference != target.root or target.with_subclasses:
-                found |= _files_of_heirs(files, top, names[-1])
+                found |= homes(files, top, names[-1], with_heirs=True)
     return tuple(sorted(found))
 
 
@@ -202,34 +203,6 @@ def _own_files(files: Files, top: Path, words: Iterable[str]) -> set[Path]:
 @fact
 def _searched(files: Files, top: Path) -> frozenset[Path]:
     return frozenset(files.project_files(top))
-
-
-@fact
-def _definers(files: Files, top: Path, name: str) -> frozenset[Path]:
-    """The files that define a name, or what is imported under it."""
-    found, names = set(), [name]
-    for each in names:
-        for path in sorted(files.files_with(top, each)):
-            for uses in (unit.uses for unit in index_of(files, path).units[:1]):
-                if each in uses.defines or each in uses.writes:
-                    found.add(path)
-                names += sorted({other.name for other in uses.imports if other.alias == each} - {"", *names})
-    return frozenset(found)
-
-
-@fact
-def _files_of_heirs(files: Files, top: Path, base: str) -> frozenset[Path]:
-    """The files that may define a subclass of a class, at any depth."""
-    found, names = set(), [base]
-    for name in names:
-        for path in sorted(_own_files(files, top, [name])):
-            index = index_of(files, path)
-            local = _with_aliases(index, [name])
-            heirs = {cls for unit in index.units for cls, each in unit.uses.derives if last_part(each) in local}
-            if heirs:
-                found.add(path)
-            names += sorted((heirs | local).difference(names))
-    return frozenset(found)
 
 
 @fact
