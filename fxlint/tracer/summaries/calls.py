@@ -67,6 +67,8 @@ def child_call(m: SummarisingMachine, module: Module, arguments: Arguments, node
     caller = Describer(m)
     if match := general.covering(m, module, arguments):
         return _if_exact(caller, *match, node)
+    if module.is_stand_in and m.caller and not m.precision.follows_routes and m.is_ordinary(module):
+        m.caller.give_up()  # The caller has the child's arguments, and so a summary that more calls share.
     if module.arguments is None or module.is_extended:
         return None
     try:

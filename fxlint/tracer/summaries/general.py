@@ -157,7 +157,8 @@ def _is_determined(summary: Summary, value: Value) -> bool:
     cases = guarded(value)
     nodes = [each for _, each in cases if isinstance(each, Traced)]
     if len(nodes) == len(cases):
-        return all(node in summary.numbers or not summary.sources(node).is_open for node in nodes)
+        is_open = any(node not in summary.numbers and summary.sources(node).is_open for node in nodes)
+        return not is_open or any(node.certain for node in nodes)
     if len(cases) > 1:
         return all(_is_outer(summary, when) and _is_determined(summary, each) for when, each in cases)
     if isinstance(value, Collection):

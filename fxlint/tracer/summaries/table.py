@@ -40,8 +40,8 @@ class _Fork:
 
 class _Asked(NamedTuple):
     answer: Key
-    reads: tuple[Answer, ...]
-    """All that had been read when the question came up. It stays the next one for as long as they hold."""
+    read: Answer
+    """All that had been read when the question came up. It stays the next one for as long as that holds."""
 
 
 class _Recursion(Exception):
@@ -69,7 +69,7 @@ def find(caller: Describer, subject: Subject, key: Key, precision: Precision, ma
             # What the caller reads to answer is its own affair, and no dependency of the summary.
             inside, store.current = store.current, outside
             try:
-                return asked.setdefault(question, _Asked(caller.answer(question), tuple(origin.reads))).answer
+                return asked.setdefault(question, _Asked(caller.answer(question), _read_so_far(origin))).answer
             finally:
                 store.current = inside
 
@@ -78,6 +78,14 @@ def find(caller: Describer, subject: Subject, key: Key, precision: Precision, ma
         _keep(store, root, asked, found, origin)
     _charge(m, found)
     return cast("T | None", found.summary)
+
+
+def _read_so_far(origin: Answer) -> Answer:
+    """One answer that stands for all that another has read until now."""
+    if len(origin.reads) != 1:
+        earlier = Answer(origin.checked)
+        earlier.reads, origin.reads = origin.reads, {earlier}
+    return next(iter(origin.reads))
 
 
 def _made(
@@ -110,11 +118,11 @@ def _made(
 def _keep(store: Store, root: Key, asked: dict[Question, _Asked], record: Record, origin: Answer) -> None:
     place: Hashable = root
     grounds = list(origins_in(root))
-    for question, (answer, reads) in asked.items():
+    for question, (answer, read) in asked.items():
         fork = store.recall(place)
         if not (isinstance(fork, _Fork) and fork.question == question):
             fork = _Fork(question)
-            fork.kept = store.remember(place, fork, *grounds, *reads)
+            fork.kept = store.remember(place, fork, *grounds, read)
         place, grounds = (fork, answer), [fork.kept, *origins_in(answer)]
     store.remember(place, record, *grounds, origin)
 
