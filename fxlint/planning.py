@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -62,11 +62,11 @@ class Candidate:
             return Plan(None, "planning it failed with an internal error", traceback.format_exc())
 
 
-def plan_for_all(candidates: Iterable[Candidate]) -> Plan:
+def plan_for_all(candidates: Sequence[Candidate]) -> Plan:
     """One edit serves every model that reaches a defect, so its fix has to suit each distinct context."""
     contexts: dict[object, Candidate] = {}
     for candidate in candidates:
-        contexts.setdefault(candidate.context(), candidate)
+        contexts.setdefault(candidate.context() if len(candidates) > 1 else None, candidate)
     fix: Fix | None = None
     for candidate in contexts.values():
         plan = candidate.plan()

@@ -1,6 +1,7 @@
 """The closing lines of a run, and the counts by rule."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
@@ -37,8 +38,9 @@ def _gaps(seen: Coverage) -> Iterator[str]:
         names = _some(each.rpartition(":")[2] for each in left_out)
         yield f"{counted(len(left_out), 'class', 'classes')} left out, which no declared target reaches: {names}."
     if seen.approximated:
-        functions, names = counted(len(seen.approximated), "function"), _some(name for _, name in seen.approximated)
-        yield f"A limit made some values unknown in {functions}, and rules are silent about those: {names}."
+        functions = sorted(f"{os.path.basename(file)}::{name}".removesuffix("::") for file, name in seen.approximated)
+        where = f"{counted(len(set(functions)), 'function')}: {_some(functions)}"
+        yield f"Rules are silent about values that a limit of precision left unknown, in {where}."
     if seen.uncut:
         yield f"The cuts of {counted(len(seen.uncut), 'model')} could not be read. `fxlint verify` runs the real ones."
         yield from (f"  {model}: {reason}." for model, reason in seen.uncut[:_MAX_NAMED])
@@ -52,7 +54,8 @@ def _gaps(seen: Coverage) -> Iterator[str]:
 
 def _some(names: Iterable[str]) -> str:
     shown = [f"`{name}`" for name in dict.fromkeys(names)]
-    return ", ".join(shown[:_MAX_NAMED]) + f" and {len(shown) - _MAX_NAMED:,} more" * (len(shown) > _MAX_NAMED)
+    first, more = ", ".join(shown[:_MAX_NAMED]), len(shown) - _MAX_NAMED
+    return f"{first} and {more:,} more" if more > 0 else first
 
 
 def _fix_hints(report: Report) -> Iterator[str]:

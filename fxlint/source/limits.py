@@ -66,6 +66,17 @@ def check_nesting(tree: ast.Module, lines: list[str]) -> None:
     raise too_deep(next((node.lineno for node in large if isinstance(node, _LOCATED)), 1))
 
 
+def _in_one_chunk(work: Callable[[], T]) -> T:
+    """CPython maps and unmaps a chunk of frames whenever a call crosses the end of one, which costs a tracer a tenth.
+
+    A huge frame makes it take a chunk of twice that size, whose spare half holds all the frames below.
+    """
+    return work()
+
+
+_in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=2**17)
+
+
 def on_deep_stack(work: Callable[[], T]) -> T:
     """Call `work` with room to recurse through any tree within the limits, in Python and in native parsers."""
     if threading.current_thread().name == _THREAD_NAME:
@@ -75,7 +86,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
 
     def run() -> None:
         try:
-            results.append(work())
+            results.append(_in_one_chunk(work))
         except BaseException as error:
             errors.append(error)
 
