@@ -10,7 +10,7 @@ from fxlint.queries import fidelity
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Link, Site, Trace
-from fxlint.trace.values import Config, Op, Traced, is_none, options
+from fxlint.trace.values import NONE, Config, Op, Traced, is_none, options
 
 _INPUTS = (Op.INPUT, Op.ARGUMENT)
 
@@ -34,29 +34,48 @@ def none_tests(trace: Trace) -> dict[str, Site]:
 def _tested(trace: Trace) -> dict[Traced | str, Site]:
     """By input, or by name for an argument that is no input of the graph."""
     found: dict[Traced | str, Site] = {}
-    settings = _optional_settings(trace) if trace.is_model else set()
-    if trace.is_model and not settings and sum(node.op is Op.INPUT for node in trace.all(Traced)) < 2:
+    settings = _optional_settings(trace)
+    if not settings and sum(node.op is Op.INPUT for node in trace.all(Traced)) < 2:
         return found
+    for argument, test in trace.derived(_tests_of_inputs):
+        if argument not in found and _branches_differ(trace, argument, test):
+            found[argument] = test
+    for node, site in fidelity.expressions(trace, ast.Compare, _compares_with_none):
+        if isinstance(node.left, ast.Name) and node.left.id in settings and site.frame is trace.all(Frame)[0]:
+            seen = site.frame.seen.get(node.left, ())
+            is_setting = any(isinstance(each, Config) and each.nullable for _, each in seen)
+            if is_setting and not fidelity.is_check(site):
+                found.setdefault(node.left.id, site)
+    return found
+
+
+def _tests_of_inputs(trace: Trace) -> list[tuple[Traced, Site]]:
+    """Each test of an optional input against None, here or in a linked trace."""
+    found: dict[tuple[Traced, ast.AST], Site] = {}
     for node, site in fidelity.expressions(trace, ast.Compare, _compares_with_none):
         for _, value in site.frame.seen.get(node.left, ()):
-            argument, test = _optional_input(value), _where_decided(site)
-            if argument and argument not in found and _branches_differ(trace, argument, test):
-                found[argument] = test
-            is_setting = isinstance(value, Config) and value.nullable and site.frame is trace.all(Frame)[0]
-            if (
-                is_setting
-                and isinstance(node.left, ast.Name)
-                and node.left.id in settings
-                and not fidelity.is_check(site)
-            ):
-                found.setdefault(node.left.id, site)
+            if argument := _optional_input(value):
+                test = _where_decided(site)
+                found.setdefault((argument, test.node), test)
     for link in trace.all(Link):
-        for stand_in, site in link.callee.derived(_tested).items():
-            actual = link.actual.get(stand_in) if isinstance(stand_in, Traced) else None
-            if actual:
-                for option in options(actual):
-                    if isinstance(option, Traced) and option.op in _INPUTS:
-                        found.setdefault(option, site)
+        for symbol, site in link.callee.derived(_tests_of_inputs):
+            test = site if site.frame.function else _where_decided(link.site)
+            for option in options(link.actual.get(symbol, NONE)):
+                if isinstance(option, Traced) and option.op in _INPUTS:
+                    found.setdefault((option, test.node), test)
+    return [(argument, test) for (argument, _), test in found.items()]
+
+
+def _needing_a_value(trace: Trace) -> set[Value]:
+    """The nodes that go into an operation which would not take None, here or in a linked trace."""
+    found: set[Value] = set()
+    for user in trace.all(Traced):
+        is_operation = user.target is None and user.op not in (Op.OPAQUE, Op.CHOICE, Op.SUMMARY)
+        if is_operation and flow.operation(user) not in operations.TAKING_NONE:
+            found.update(flow.traced_in(user.inputs))
+    for link in trace.all(Link):
+        inner = link.callee.derived(_needing_a_value)
+        found.update(flow.traced_in(actual for symbol, actual in link.actual.items() if symbol in inner))
     return found
 
 
@@ -93,13 +112,7 @@ def _optional_input(value: Value | None) -> Traced | None:
 def _branches_differ(trace: Trace, argument: Traced, site: Site) -> bool:
     if fidelity.is_check(site):
         return False
-    users = trace.derived(fidelity.readers).get(argument, [])
-    needs_a_value = any(
-        user.target is None
-        and user.op not in (Op.OPAQUE, Op.CHOICE)
-        and flow.operation(user) not in operations.TAKING_NONE
-        for user in users
-    )
+    needs_a_value = argument in trace.derived(_needing_a_value)
     # A layer's first argument is a tensor, and None will not do.
     return needs_a_value or (argument.kind is Kind.TENSOR and not argument.hint) or _has_fallback(site)
 

@@ -12,22 +12,22 @@ from fxlint.queries import fidelity
 from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
 from fxlint.trace.flow import is_read_from_batch, place_of
-from fxlint.trace.record import Frame, Site
+from fxlint.trace.record import Frame, Site, Trace
 from fxlint.trace.values import Config, Traced, is_none, leaves
 
 
-def frozen_decisions(route: Route, has_rivals: bool) -> Iterator[str]:
+def frozen_decisions(trace: Trace, route: Route, has_rivals: bool) -> Iterator[str]:
     """`has_rivals` says that the lookup is also called elsewhere, so that where it is called is a decision too."""
-    for _, node in _around(route, has_rivals):
+    for _, node in _around(trace, route, has_rivals):
         if isinstance(node, (ast.If, ast.IfExp)):
             yield f"the pipeline would decide `{ast.unparse(node.test)}` once, while tracing"
         else:
             yield f"a postproc would run outside the block at line {node.lineno}"
 
 
-def tests_for_none(route: Route) -> Iterator[Site]:
+def tests_for_none(trace: Trace, route: Route) -> Iterator[Site]:
     """The tests of a part of the batch against None, which a Proxy never is, that choose what a lookup is given."""
-    for frame, branch in _around(route, True):
+    for frame, branch in _around(trace, route, True):
         for test in _test_of(branch):
             if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Is, ast.IsNot)):
                 tested = [each for each in frame.values(test.left) if isinstance(each, Traced)]
@@ -36,8 +36,8 @@ def tests_for_none(route: Route) -> Iterator[Site]:
                     yield route.call.site._replace(node=test, frame=frame)
 
 
-def tests_of_the_mode(route: Route, has_rivals: bool) -> Iterator[Site]:
-    for frame, branch in _around(route, has_rivals):
+def tests_of_the_mode(trace: Trace, route: Route, has_rivals: bool) -> Iterator[Site]:
+    for frame, branch in _around(trace, route, has_rivals):
         for part in _test_of(branch):
             if isinstance(part, ast.Attribute) and any(
                 getattr(v, "volatile", "") == "training" for v in frame.values(part)
@@ -54,23 +54,36 @@ def _is_replayed(route: Route, value: Traced) -> bool:
     return any(place_of(read) == place_of(value) for read, _ in route.reads)
 
 
-def _around(route: Route, has_rivals: bool) -> Iterator[tuple[Frame, ast.stmt | ast.IfExp]]:
+def _around(trace: Trace, route: Route, has_rivals: bool) -> Iterator[tuple[Frame, ast.stmt | ast.IfExp]]:
     """The branches that steer a route by something that can change, and the blocks that matter to its code."""
-    nodes = [*route.computed, *route.postprocs, *[route.call] * has_rivals]
+    nodes = [*route.computed, *route.postprocs]
+    if has_rivals:
+        nodes.append(route.call)
     values: set[Value] = {*nodes, *(value for value, _ in route.reads if value.args)}
     sites = [site for node in nodes for site in node.site.chain()]
     for frame in dict.fromkeys(site.frame for site in (*sites, *route.call.site.chain())):
-        if frame.function is None or frame.scope.installed:
-            continue
         own = [site for site in sites if site.frame is frame]
-        for node in _blocks(frame.function.node):
+        for node in trace.derived(_open_blocks).get(frame, ()):
             if isinstance(node, (ast.If, ast.IfExp)):
-                if _can_change(frame, node.test) and _steers(frame, node, own, values):
+                if _steers(frame, node, own, values):
                     yield frame, node
             elif any(syntax.encloses(node, site.node) for site in own):
                 contexts = {last_name(item.context_expr) for item in getattr(node, "items", ())}
                 if getattr(node, "handlers", None) or contexts - gradients.HARMLESS_CONTEXTS:
                     yield frame, node
+
+
+def _open_blocks(trace: Trace) -> dict[Frame, list[ast.stmt | ast.IfExp]]:
+    """In each call of the project's code, the `with` and `try` blocks and the branches whose tests can change."""
+    return {
+        frame: [
+            node
+            for node in _blocks(frame.function.node)
+            if not isinstance(node, (ast.If, ast.IfExp)) or _can_change(frame, node.test)
+        ]
+        for frame in trace.all(Frame)
+        if frame.function and not frame.scope.installed
+    }
 
 
 @syntax.remembered

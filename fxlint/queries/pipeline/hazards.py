@@ -227,11 +227,11 @@ def _decisions(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     """The running model makes them anew for each batch, and the pipeline keeps the route that it traced."""
     modes = [when for (subject, _), when in trace.facts.items() if getattr(subject, "volatile", None) == "training"]
     for route in (route for route in routes if route.call.site.in_graph):
-        for test in decisions.tests_for_none(route):
+        for test in decisions.tests_for_none(trace, route):
             yield Cause(Flaw.FROZEN_DECISION, test, Verdict.CRASH, [route], route.pipelined)
         same = [other for other in routes if other.lookup is route.lookup] if modes else []
         if any(_fed(trace, same, mode) != _fed(trace, same, trace.conditions.negate(mode)) for mode in modes):
-            for test in decisions.tests_of_the_mode(route, True):
+            for test in decisions.tests_of_the_mode(trace, route, True):
                 yield Cause(Flaw.FROZEN_DECISION, test, Verdict.WRONG_RESULT, [route], route.pipelined)
 
 

@@ -148,7 +148,8 @@ def _risks_of_running_early(trace: Trace, cause: Cause) -> Iterator[str]:
     """What the fix lets the pipeline run early, or decide once, for the first time."""
     routes = trace.derived(Pipeline).routes
     for route in cause.routes:
-        yield from frozen_decisions(route, any(other.lookup is route.lookup for other in routes if other is not route))
+        has_rivals = any(other.lookup is route.lookup for other in routes if other is not route)
+        yield from frozen_decisions(trace, route, has_rivals)
         if cause.flaw is Flaw.POSTPROCS_OFF or not route.pipelined:
             for call in route.postprocs:
                 # What the project already keeps as a postproc gets the benefit of the doubt.
