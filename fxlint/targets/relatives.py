@@ -52,7 +52,9 @@ class _Kin(NamedTuple):
     homes: frozenset[Path]
     bases: frozenset[str]
     originals: frozenset[str]
+    aliases: frozenset[str]
     heirs: frozenset[str]
+    """Its subclasses and its aliases."""
     parameters: frozenset[str]
     annotators: frozenset[Definition]
 
@@ -77,11 +79,12 @@ class Relatives:
             for cls in _said_of(name, relations.classes):
                 bases |= _said_of(cls, relations.bases)
                 self._parameters |= _said_of(cls, relations.parameters)
-        self._bases = [_kin(files, top, each) for each in self._ancestry(bases)]
+        self._bases = self._ancestry(bases) - {_OF_A_LIBRARY}
 
     def annotators(self) -> frozenset[Definition]:
         """The definitions in which one of the classes may stand in for its base."""
-        return frozenset(each for base in self._bases for each in base.annotators)
+        names = _closure(self._files, self._top, self._bases, lambda kin: kin.aliases)
+        return frozenset(each for name in names for each in _kin(self._files, self._top, name).annotators)
 
     def files_of_modules(self, definitions: Iterable[Definition]) -> set[Path]:
         """The files of those of some definitions that may be a module class, or hold one."""
@@ -96,7 +99,7 @@ class Relatives:
     def files_of_wrapped(self) -> set[Path]:
         """The files of the module classes that the constructor of one of the classes may be given."""
         files, top = self._files, self._top
-        given = self._parameters.union(*(base.parameters for base in self._bases))
+        given = self._parameters.union(*(_kin(files, top, base).parameters for base in self._bases))
         heirs = _closure(files, top, _closure(files, top, given, lambda kin: kin.originals), lambda kin: kin.heirs)
         modules = (name for name in heirs if _OF_A_LIBRARY in self._ancestry({name}))
         return {path for name in modules for path in _kin(files, top, name).homes}
@@ -117,7 +120,7 @@ def _closure(files: Files, top: Path, names: set[str], step: Callable[[_Kin], fr
 @fact
 def _kin(files: Files, top: Path, name: str) -> _Kin:
     paths, annotators = set[Path](), set[Definition]()
-    bases, originals, heirs, parameters = set[str](), set[str](), set[str](), set[str]()
+    bases, originals, aliases, heirs, parameters = set[str](), set[str](), set[str](), set[str](), set[str]()
     for path in sorted(files.files_with(top, name)):
         relations = _relations(files, top, path)
         if name in relations.defined:
@@ -125,9 +128,10 @@ def _kin(files: Files, top: Path, name: str) -> _Kin:
         bases |= _said_of(name, relations.bases)
         originals |= _said_of(name, relations.aliases)
         parameters |= _said_of(name, relations.parameters)
+        aliases |= _saying(name, relations.aliases)
         heirs |= _saying(name, relations.bases | relations.aliases)
-        annotators.update((path, each) for each in _saying(name, relations.annotations | relations.aliases))
-    names = map(frozenset, (bases, originals, heirs, parameters))
+        annotators.update((path, each) for each in _saying(name, relations.annotations))
+    names = map(frozenset, (bases, originals, aliases, heirs, parameters))
     return _Kin._make((frozenset(paths), *names, frozenset(annotators)))
 
 

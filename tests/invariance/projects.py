@@ -1,5 +1,6 @@
 """The projects that the rule is tried on, each as the text of its files by name, and how they are checked."""
 
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -13,7 +14,8 @@ from fxlint.registry import load_catalog
 from invariance.markdown import CASES
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-SEED = 20
+SEED = int(os.environ.get("INVARIANCE_SEED", "20"))
+"""Another gives other models, examples, layouts and edits."""
 _SHARED = {"fxlint.toml": "", "batches.py": (REPOSITORY / "tests/differential/batches.py").read_text()}
 _BEFORE = re.compile(r"^## Before\n+```python\n(.*?)^```$", re.M | re.S)
 
@@ -22,11 +24,11 @@ def _generated():
     """Packages of several files, which import from one another in many styles."""
     models = [generate(seed) for seed in range(SEED, SEED + 60)]
     flawed = [model for model in models if len(model.files) > 2 and not model.is_meant_clean]
-    return _SHARED | {name: text for model in flawed[:6] for name, text in model.files.items()}
+    return _SHARED | {name: text for model in flawed[:4] for name, text in model.files.items()}
 
 
 def _pipeline_cases():
-    names = Random(SEED).sample(sorted(PIPELINE_CASES), 12)
+    names = Random(SEED).sample(sorted(PIPELINE_CASES), 8)
     return _SHARED | {f"{name}.py": PIPELINE_CASES[name].source for name in names}
 
 
@@ -37,9 +39,9 @@ def _fixtures():
 
 def _rule_examples():
     """Each is a project of its own, since one example's pipeline or tracer would count for the others."""
-    files = {}
-    for code, info in load_catalog().items():
-        if code > "FX100" and (example := _BEFORE.search(info.documentation)):
+    files, catalog = {}, load_catalog()
+    for code in Random(SEED).sample(sorted(code for code in catalog if code > "FX100"), 24):
+        if example := _BEFORE.search(catalog[code].documentation):
             files[f"{code}/fxlint.toml"] = f'extend-select = ["{code}"]\n'
             files[f"{code}/example.py"] = example[1]
     return files

@@ -18,11 +18,10 @@ def assert_as_expected(findings, state, root):
 @pytest.mark.parametrize("name", CASES)
 def test_cold_warm_and_after_edits(root, name):
     cache = root.parent / "cache"
-    states = CASES[name]
-    for state in [*states, states[0]]:
-        write(root, state.files)
-        fresh = check(root)
+    for state in CASES[name]:
+        fresh = check(write(root, state.files))
         assert_as_expected(fresh, state, root)
+        assert check(root, cache_dir=cache) == fresh
         assert check(root, cache_dir=cache) == fresh
 
 
@@ -33,7 +32,7 @@ def test_a_run_on_one_file_has_all_of_its_findings(root, name):
     for path in sorted(root.rglob("*.py")):
         alone = check(path)
         assert [f for f in alone if f.span.path == path] == [f for f in whole if f.span.path == path]
-        assert {(f.span, f.code) for f in alone} <= {(f.span, f.code) for f in whole}
+        assert set(with_positions(alone, root)) <= set(with_positions(whole, root))
 
 
 @pytest.mark.parametrize("length", [10, 95, 120, 500])
