@@ -370,8 +370,6 @@ class Trace:
     """The limits that tracing reached."""
     approximations: frozenset[Approximation] = frozenset()
     """Where a limit cost precision, here, in a constructor or in a linked trace."""
-    frames: list[Frame] = field(default_factory=list)
-    """Every call, those of constructors included."""
     origin: Answer | None = None
     """Is charged with what later questions read, so that all who share the trace depend on it."""
     _derived: dict[object, object] = field(default_factory=dict, init=False)

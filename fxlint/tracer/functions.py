@@ -49,7 +49,6 @@ def invoke(
     if m.building and receiver is m.building:
         m.building.built_by.add(function.node)
     m.events.add(frame)
-    m.frames.append(frame)
     saved, entry = (m.frame, m.floor, m.jumps), m.path
     m.frame, m.jumps = frame, []
     try:

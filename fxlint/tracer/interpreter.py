@@ -123,7 +123,6 @@ class Interpreter(Machine):
             "facts": self.facts,
             "has_demands": self.has_stopped,
             "modules": tuple(self.built),
-            "frames": self.frames,
             "insides": self.insides,
             "limits": tuple(dict.fromkeys(self.limits)),
         }

@@ -104,7 +104,6 @@ class Machine(Paths):
 
         # What it has found
         self.events = Log()
-        self.frames: list[Frame] = []
         self.built: list[Module] = []
         self.assumed: list[Class] = []
         """The classes that were instantiated because an annotation names them."""

@@ -287,7 +287,6 @@ class _Application:
     def _frame(self, frame: Frame) -> Frame:
         if frame.caller and frame not in self._frames:
             moved = self._frames[frame] = frame.moved(self._site(frame.caller))
-            self.m.frames.append(moved)
             moved.owner = frame.owner and self.value(frame.owner)
         return self._frames.get(frame, frame)
 
