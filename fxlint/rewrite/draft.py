@@ -6,7 +6,7 @@ import itertools
 import keyword
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from fxlint.findings import Declined, Edit, Fix, all_reasons
 from fxlint.index.search import scopes_where
@@ -78,7 +78,7 @@ class Draft:
         edits, claims = _written(self.symbols.project, self._definitions, self._changes)
         return Fix(message, tuple(dict.fromkeys(edits)), all_reasons(self.risks), frozenset(self.claims | claims))
 
-    def check(self, check: Callable[..., None], *args: Hashable) -> None:
+    def check(self, check: Callable[..., None], *args: object) -> None:
         """Call `check(draft, *args)`, which only adds risks or declines. Its outcome is kept for later fixes."""
         risks, declined = _outcome(self.symbols, check, *args)
         if declined:
@@ -219,7 +219,7 @@ class Draft:
 
 
 @answer
-def _outcome(symbols: Symbols, check: Callable[..., None], *args: Hashable) -> tuple[list[str], str | None]:
+def _outcome(symbols: Symbols, check: Callable[..., None], *args: object) -> tuple[list[str], str | None]:
     draft = Draft(symbols)
     try:
         check(draft, *args)

@@ -136,8 +136,10 @@ def test_a_fix_is_held_back_for_a_parent_in_another_file(tmp_path):
     write(
         tmp_path, {"tower.py": (WRAPPED, TOWER.format(ids="remap(kjt)")), "app.py": ("from tower import Tower", parent)}
     )
-    [finding] = findings(tmp_path, "tower.py")
-    assert finding["fix"] is None
+    assert [(each["code"], each["fix"]) for each in findings(tmp_path, "tower.py")] == [
+        ("FX114", None),
+        ("FX101", None),
+    ]
 
 
 GUARD = "class Guard(nn.Module):\n    def forward(self, x):\n        return x / 2 if x.max() > 1 else x\n"

@@ -1,4 +1,12 @@
-"""Applies the changes of a fix to LibCST's trees. Each changed node is an edit, so two fixes can share a function."""
+"""Turns the changes of a fix into edits, by way of LibCST's trees.
+
+A *change* names `ast` nodes, and has a *template* for the new code. A *fragment* is the few lines around a node, as
+LibCST parses them. An *edit* is text for a span of a file. `Replace(file, call, Code("$0.size(0)", x))` for `len(x)`
+parses the call's statement, fills the template with LibCST's node for `x`, and gives `x.size(0)` for the call's span.
+
+Each changed node is an edit of its own, so two fixes can share a function. Layout decides how the edits look, and
+never whether there are any: a shared line is broken up, and a comment that loses its place goes above its statement.
+"""
 
 from __future__ import annotations
 

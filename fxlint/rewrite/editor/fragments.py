@@ -1,4 +1,4 @@
-"""A few statements of a file as LibCST nodes, matched with their `ast` nodes. Importing this module is slow."""
+"""A few statements of a file as LibCST nodes, paired with their `ast` nodes. Importing this module is slow."""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""A piece of a function that may move out of it, and what the rest of the function needs from that piece."""
+"""A piece of a function that may move out of it, and what the rest of the function needs from that piece.
+
+    if mask is not None and x.size(1) > n:      # `mask is not None` is a *guard*: the tracer decides it, so it stays
+        x = x[:, :n]                            # `x` and `n` are *free reads*, which become parameters
+    return self.fc(x)                           # `x` is read afterwards, so it is an *output*
+
+Here `x` is also *handed through*, since the region may leave it as it was.
+"""
 
 from __future__ import annotations
 
