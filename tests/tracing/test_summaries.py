@@ -160,6 +160,56 @@ CASES = {
         module("Child", "return x", inputs="x: torch.Tensor") + parent("return self.child(x) / len(x)"),
         ["len(x)"],
     ),
+    "a size that comes from a stop in the parent": (
+        module("Child", "return x + torch.rand(rows, 1)", inputs="x, rows")
+        + parent("return self.child(x, len(x.relu()))"),
+        ["len(x.relu())"],
+    ),
+    "a counter that the parent advances after the child has read it": (
+        module("Child", "return x * self.steps", "self.steps = 1")
+        + parent("y = self.child(x)\nself.child.steps += 1\nreturn y"),
+        [],
+    ),
+    "a module in a plain list, which a method calls": (
+        "class Base(nn.Module):\n    def through(self, x):\n        return self.layers[0](x)\n"
+        + module("Model", "return self.through(x)", "self.layers = [nn.Linear(6, 6)]", base="Base"),
+        ["self.layers[0](x)"],
+    ),
+    "a test for None in a helper, and the use in its caller": (
+        "def exists(value):\n    return value is not None\n"
+        + module("Model", "return x * mask if exists(mask) else x", inputs="x, mask=None"),
+        [],
+    ),
+    "a view that a helper returns, and that is changed in place": (
+        "def head(x):\n    return x[:, :3]\n" + module("Model", "x = x.relu()\npart = head(x)\npart += 1\nreturn x"),
+        [],
+    ),
+    "a shape that a helper returns": (
+        "def sizes(x):\n    return x.shape\n" + module("Model", "return x / len(sizes(x))"),
+        ["len(sizes(x))"],
+    ),
+    "a type that a helper tests": (
+        "def is_tensor(x):\n    return isinstance(x, torch.Tensor)\n"
+        + module("Model", "x = x.relu()\nreturn x * 2 if is_tensor(x) else x"),
+        [],
+    ),
+    "an alias that a helper changes in place": (
+        "def bump(x):\n    x += 1\n    return x\n" + module("Model", "x = x.relu()\nreturn bump(x) * x"),
+        [],
+    ),
+    "an alias that a child changes in place": (
+        module("Child", "x += 1\nreturn x") + parent("x = x.relu()\nreturn self.child(x) * x"),
+        [],
+    ),
+    "a helper that runs without gradients": (
+        "def scaled(layer, x):\n    return layer(x) * 2\n"
+        + module(
+            "Model",
+            "with torch.no_grad():\n    y = scaled(self.fc, x)\nreturn y + self.fc(x)",
+            "self.fc = nn.Linear(6, 6)",
+        ),
+        [],
+    ),
     "a helper that is called on two values in doubt": (
         "def count(x):\n    return len(x)\n" + module("Model", "y = x * x\nreturn x / count(x) + count(y) * y.relu()"),
         ["len(x)"],

@@ -103,6 +103,8 @@ def _if_exact(caller: Describer, summary: Summary, actual: Actual, node: Node) -
     m = caller.m
     if not m.sharing.state.isdisjoint(summary.reads | caller.buffers):
         return None
+    if summary.minds_stops and m.follows_a_stop():
+        return None
     if summary.trace.has_stops and _is_inside_a_lost_wrap(m, node):
         return None
     for symbol, value in zip(summary.symbols, actual.values, strict=False):

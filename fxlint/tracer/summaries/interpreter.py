@@ -101,6 +101,7 @@ class SummarisingInterpreter(SummarisingMachine):
         return self.summaries.machine(scope, self.given_tracer, precision)
 
     def follows_a_stop(self) -> bool:
+        self.minds_stops = True
         return self.has_stopped or (isinstance(self.caller, Caller) and self.caller.has_stopped())
 
     def is_ordinary(self, module: Module) -> bool:

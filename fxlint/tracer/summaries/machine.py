@@ -89,6 +89,7 @@ class SummarisingMachine(Interpreter):
         self.doubted: list[Traced] = []
         self.lacks_a_stop = False
         self.exposes_inputs = False
+        self.minds_stops = False
 
     @abstractmethod
     def another(self, scope: Scope, precision: Precision) -> SummarisingMachine:

@@ -86,6 +86,7 @@ def summary_of(m: SummarisingMachine, symbols: SymbolicArguments, top: Frame, re
         # The caller does not learn from a call that the child's constructor has returned.
         returned = m.conditions.either(m.path, m.conditions.negate(m.root.built))
         summary.exit = m.conditions.demands(returned, summary.outer)
+        summary.minds_stops = m.minds_stops or _depends_on_what_is_concrete(m)
     else:
         summary.exposes_inputs = m.exposes_inputs or any(map(flow.is_in_an_input, _handed_on(m, result)))
         summary.lacks_a_stop = m.lacks_a_stop or any(node.certain for node in m.doubted)

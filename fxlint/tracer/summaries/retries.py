@@ -1,6 +1,6 @@
 """Checks what a finished trace took for granted in using summaries. If it was wrong, the model is traced again.
 
-Two things can only be told at the end. One is state: `forward` changes an attribute that a summarised method has read.
+Two things can only be told at the end. One is state: `forward` changes something that a summarised call has read.
 The other is a lookup's route from the batch, which has to be seen node by node. In `self.ebc(prepare(batch))`, the call
 of `prepare` is summarised before it is known to feed a lookup, so the second attempt enters it.
 """
@@ -52,6 +52,8 @@ def sharing_needed(m: SummarisingMachine) -> Sharing:
     state.update(target.holder[1] for target in changed if isinstance(target, Tensor) and target.holder)
     if not state.isdisjoint(m.attributes_summarised):
         sharing = sharing._replace(state=sharing.state | state)
+    if any(link.module and link.module.is_extended for link in m.events.all(Link)):
+        return sharing._replace(holders=False)  # It changed a child after calling it, which the next step will see.
     if not m.precision.follows_routes:
         return sharing
     calls = [node for node in m.events.all(Traced) if flow.is_lookup_call(node)]

@@ -59,6 +59,8 @@ class Summary:
         """The arguments and results at which tracing stops, if the caller should show them to be Proxies."""
         self.lacks_a_stop = False
         """Whether it has itself shown that of a value that one of its own summaries doubted."""
+        self.minds_stops = False
+        """For a child, whether it takes a value for concrete, which after a stop in the caller it may not be."""
         self.routes = Routes()
         self.interface: object = None
         """For a child that holds lookups, all of it that can bear on its parent's findings."""
