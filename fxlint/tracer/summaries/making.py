@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
-from fxlint.knowledge import gradients, libraries
+from fxlint.knowledge import gradients, libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.dataflow import parameters_of
@@ -77,8 +77,10 @@ def summary_of(m: SummarisingMachine, symbols: SymbolicArguments, top: Frame, re
         return None
     # What a holder of lookups changes is followed in its `routes`.
     is_holder = m.root is not None and m.precision.follows_routes
-    if m.tracing and not is_holder and (_has_effects(m, symbols) or _needs_its_caller(m, result)):
-        return None
+    if m.tracing and not is_holder:
+        gives_a_view = any(_is_a_view(node, symbols) for node in flow.traced_in([result]))
+        if gives_a_view or _has_effects(m, symbols) or _needs_its_caller(m, result):
+            return None
     summary = Summary(m, symbols, top, result)
     summary.writes = [(owner, name, stored_coarsely(m, value)) for owner, name, value in summary.writes]
     summary.reads |= m.attributes_summarised
@@ -139,6 +141,16 @@ def _changes_a_collection(symbols: SymbolicArguments) -> bool:
         collection.entries[: len(before) if collection not in symbols.numbers else None] != before
         for collection, before in symbols.entries.items()
     )
+
+
+def _is_a_view(node: Traced, symbols: SymbolicArguments) -> bool:
+    """Whether a node shares the memory of an argument, so that the caller could change one through the other."""
+    base: Value = node
+    while isinstance(base, Traced) and base.kind is Kind.TENSOR:
+        if not (base.op is Op.ITEM or (base.op is Op.METHOD and base.name in operations.VIEWS)):
+            break
+        base = base.args[0]
+    return base is not node and isinstance(base, Traced) and base.kind is Kind.TENSOR and base in symbols.numbers
 
 
 def _has_effects(m: Machine, symbols: SymbolicArguments) -> bool:
