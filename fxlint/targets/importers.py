@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.index.imports import graph_of
+from fxlint.index.imports import ImportGraph, graph_of
 from fxlint.source.files import Files
 from fxlint.source.imports import possible_imports
 from fxlint.store import fact
@@ -48,8 +48,15 @@ def importers(files: Files, top: Path, source_roots: tuple[Path, ...]) -> Import
     graph = graph_of(files, top, source_roots)
     found: Importers = {}
     for path in (*files.project_files(top), *files.notebooks(top)):
-        file, folder = str(path), str(path.parent)
         for taking in sorted({each for statement in possible_imports(files, path) for each in takings(*statement)}):
-            for module in graph.modules_meant(folder, taking.level, taking.dotted):
-                found.setdefault((module, taking.name), []).append((file, taking))
+            for module in _modules_meant(graph, path.parent, taking):
+                found.setdefault((module, taking.name), []).append((str(path), taking))
     return found
+
+
+def _modules_meant(graph: ImportGraph, folder: Path, taking: Taking) -> list[str]:
+    found = graph.modules_meant(str(folder), taking.level, taking.dotted)
+    if found or not (0 < taking.level < len(folder.parts) and taking.dotted):
+        return found
+    # Dots may also lead to a part of a namespace package that lies under another root.
+    return graph.modules_meant(str(folder), 0, f"{folder.parts[-taking.level]}.{taking.dotted}")

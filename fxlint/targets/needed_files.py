@@ -14,7 +14,7 @@ from fxlint.source.files import Files
 from fxlint.store import fact
 from fxlint.targets import survey
 from fxlint.targets.reaching import Seeds, files_defining, reaching
-from fxlint.targets.relatives import Relatives
+from fxlint.targets.relatives import Relatives, descendants
 
 
 @fact
@@ -39,12 +39,15 @@ def files_to_check(files: Files, top: Path, seeds: Seeds, options: AnalysisOptio
 
 def _may_build_a_pipeline(files: Files, top: Path, paths: set[Path]) -> bool:
     """Whether one of some files names a pipeline's class, and does not just call a function that builds one."""
-    entries = survey.pipeline_files(files, top)
-    if paths.isdisjoint(entries):
+    entries = paths.intersection(survey.pipeline_files(files, top))
+    if not entries:
         return False
     classes = {last_part(name) for name in libraries.PIPELINES}
-    classes.update(unit.cls for path in entries for unit in index_of(files, path).units)
-    return any(index_of(files, path).passes(lambda u: classes & u.uses.words) for path in paths.intersection(entries))
+    # A project's own copy of a pipeline has no base that tells.
+    for path in files.files_with(top, "ShardedModule") & files.files_with(top, "progress"):
+        classes.update(unit.cls for unit in index_of(files, path).units if unit.function == "progress")
+    classes = descendants(files, top, classes)
+    return any(index_of(files, path).passes(lambda u: classes & u.uses.words) for path in entries)
 
 
 def _stands_on(files: Files, declared: Target, reached: frozenset[Definition]) -> bool:

@@ -63,8 +63,13 @@ def homes(files: Files, top: Path, name: str, *, with_heirs: bool) -> set[Path]:
     """The files that may define a name or what it is an alias of, and if asked for, its subclasses at any depth."""
     names = _closure(files, top, {name}, lambda kin: kin.originals)
     if with_heirs:
-        names = _closure(files, top, names, lambda kin: kin.heirs)
+        names = descendants(files, top, names)
     return {path for each in names for path in _kin(files, top, each).homes}
+
+
+def descendants(files: Files, top: Path, names: set[str]) -> set[str]:
+    """Some names of classes, with those of their aliases and subclasses at any depth."""
+    return _closure(files, top, names, lambda kin: kin.heirs)
 
 
 class Relatives:
@@ -100,7 +105,7 @@ class Relatives:
         """The files of the module classes that the constructor of one of the classes may be given."""
         files, top = self._files, self._top
         given = self._parameters.union(*(_kin(files, top, base).parameters for base in self._bases))
-        heirs = _closure(files, top, _closure(files, top, given, lambda kin: kin.originals), lambda kin: kin.heirs)
+        heirs = descendants(files, top, _closure(files, top, given, lambda kin: kin.originals))
         modules = (name for name in heirs if _OF_A_LIBRARY in self._ancestry({name}))
         return {path for name in modules for path in _kin(files, top, name).homes}
 

@@ -68,3 +68,15 @@ def test_a_notebook_reaches_a_helper(root):
     cell = {"cell_type": "code", "source": lines, "metadata": {}, "outputs": [], "execution_count": None}
     write(root, files | {"net.ipynb": json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}, indent=1)})
     assert [finding.code for finding in check(root / "shop/ops/scaling.py")] == ["FX205"]
+
+
+def test_a_target_of_another_configuration_reaches_a_file(root):
+    files = CASES["a_function_that_only_the_configuration_passes_in"][0].files
+    steps = {".git/HEAD": "", "library/pyproject.toml": "", "library/steps.py": files["steps.py"]}
+    write(root, steps | {f"service/{name}": files[name] for name in ("fxlint.toml", "apply.py")})
+    assert check(root / "library/steps.py") == check(root) != []
+
+
+def test_a_model_reaches_a_file_below_a_configuration_of_its_own(root, monkeypatch):
+    monkeypatch.chdir(write(root, CASES["a_helper_behind_a_package"][0].files | {"shop/ops/fxlint.toml": ""}))
+    assert check(root / "shop/ops/scaling.py") == check(root) != []

@@ -171,3 +171,19 @@ def test_annotators_are_found_through_aliases_and_library_bases(root, encoder, a
     }
     assert checked_for(root, files, "sparse.py") == ["sparse.py", "training.py"]
     assert "sparse.py" in checked_for(root, files, "training.py")
+
+
+def test_dots_lead_to_another_part_of_a_namespace_package(root):
+    files = {"a/ns/ops.py": "def scale(x): ...\n", "b/ns/net.py": "from .ops import scale\nclass Net:\n    f = scale\n"}
+    assert reached(root, files, ("a/ns/ops.py", "scale"), source_roots=(root / "a", root / "b")) == ["Net"]
+
+
+def test_a_pipeline_under_another_name_takes_any_model_but_its_caller_does_not(root):
+    files = {
+        "compat.py": "from torchrec.distributed import TrainPipelineSparseDist as Pipeline\n",
+        "train.py": "from compat import Pipeline\ndef train(model): Pipeline(model)\n",
+        "main.py": "from train import train\ndef main(model): train(model)\n",
+        "ranker.py": "class Ranker: ...\n",
+    }
+    assert "ranker.py" in checked_for(root, files, "train.py")
+    assert checked_for(root, files, "main.py") == ["main.py"]
