@@ -6,6 +6,8 @@ from random import Random
 import pytest
 from cli.project import Project
 
+import fxlint
+from fxlint.engine.memory import Room
 from invariance.projects import SEED, check, write
 
 _SHARING_CODE = ["generated", "fixtures"]
@@ -118,3 +120,16 @@ def test_two_jobs_find_what_one_does(checked, root, name):
     assert alone
     assert project.json("--jobs", "2") == alone
     assert project.json("--jobs", "1") == alone
+
+
+@pytest.mark.parametrize("name", ["generated", "pipeline_cases"])
+def test_what_remains_after_the_passes_of_a_fix_is_what_a_fresh_run_finds(checked, root, name):
+    done = fxlint.fix_paths(write(root, checked(name).files), unsafe_fixes=True, cache_dir=root.parent / "cache")
+    assert done.fixed
+    assert done.remaining == check(root) == check(root, cache_dir=root.parent / "cache")
+
+
+def test_dropping_what_was_kept_after_each_file_changes_nothing(checked, monkeypatch):
+    project = checked("generated")
+    monkeypatch.setattr(Room, "make", lambda room: room._files.evict(0.7))
+    assert check(project.root) == project.findings
