@@ -62,7 +62,7 @@ def of_child(m: SummarisingMachine, cls: Class, key: ChildKey) -> Summary | None
     top, symbols = m.frame, SymbolicArguments(m, are_inputs=m.precision.follows_routes)
     root = m.instantiate(cls, _arguments(symbols, cls.method("__init__"), key[0], None))
     result = m.trace(root, lambda: _arguments(symbols, cls.method("forward"), key[1], root))
-    summary = result and summary_of(m, symbols, top, result)
+    summary = summary_of(m, symbols, top, result) if result else None
     if summary:
         if m.precision.follows_routes:
             summary.routes = retries.routes_of(m)

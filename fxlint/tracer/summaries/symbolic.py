@@ -31,9 +31,8 @@ from fxlint.trace.values import (
     options,
 )
 from fxlint.tracer.heirs import Heir
-from fxlint.tracer.machine import Machine
 from fxlint.tracer.summaries.keys import NO_KEY, Question
-from fxlint.tracer.summaries.machine import Key
+from fxlint.tracer.summaries.machine import Key, SummarisingMachine
 
 T = TypeVar("T")
 _CONSTANTS = {("const", type(each.value), each.value): each for each in (NONE, TRUE, FALSE)}
@@ -42,14 +41,14 @@ _CONSTANTS = {("const", type(each.value), each.value): each for each in (NONE, T
 class GivenUp(Exception):
     """The call that a machine runs cannot be summarised."""
 
-    def __init__(self, m: Machine) -> None:
+    def __init__(self, m: SummarisingMachine) -> None:
         self.machine = m
 
 
 class SymbolicArguments:
     """Builds values from keys, in the order in which the describer numbered those that they stand for."""
 
-    def __init__(self, m: Machine, *, are_inputs: bool = False) -> None:
+    def __init__(self, m: SummarisingMachine, *, are_inputs: bool = False) -> None:
         self.m = m
         self.values: list[Value] = []
         self.numbers: dict[Value, int] = {}
@@ -155,7 +154,7 @@ class SymbolicArguments:
 class Caller(SymbolicArguments):
     """Symbolic arguments whose objects are filled in by questions, as the call looks into them."""
 
-    def __init__(self, m: Machine, answer: Callable[[Question], Key]) -> None:
+    def __init__(self, m: SummarisingMachine, answer: Callable[[Question], Key]) -> None:
         super().__init__(m)
         self._answer = answer
         self._known: dict[Question, Value | None] = {}

@@ -57,7 +57,8 @@ def find(caller: Describer, subject: Subject, key: Key, precision: Precision, ma
     m = caller.m
     if subject in m.making:
         raise _Recursion(subject)
-    store, root = m.symbols.store, (m.models, subject, key, precision)
+    store = m.symbols.store
+    root: Key = (m.models, subject, key, precision)
     found = store.recall(root)
     while isinstance(found, _Fork):
         found = store.recall((found, caller.answer(found.question)))
