@@ -23,6 +23,7 @@ from fxlint.trace.values import (
     Traced,
     Unknown,
     leaves,
+    options,
 )
 from fxlint.tracer import attributes, calls, containers, operators, sequences, type_tests
 from fxlint.tracer.machine import Machine
@@ -109,7 +110,8 @@ def _boolean(m: Machine, node: ast.BoolOp, index: int = 0) -> Value:
     holds = operators.truth(m, value, node.values[index], node)
     goes_on = holds if isinstance(node.op, ast.And) else m.conditions.negate(holds)
     # An operand that has stopped the trace here is not blamed again where the result is tested.
-    decided = m.boolean(holds) if isinstance(value, Traced) and value.certain else value
+    has_stopped = all(isinstance(each, Traced) and each.certain for each in options(m.narrow(value)))
+    decided = m.boolean(holds) if has_stopped else value
     return m.branch(goes_on, lambda: _boolean(m, node, index + 1), lambda: m.narrow(decided))
 
 

@@ -27,7 +27,9 @@ class Interpreter(Machine):
     attribute = attributes.attribute
     ready = modules.ready
     pooled = coarsening.pooled
-    call_function = functions.invoke
+
+    def call_function(self, function: Function, arguments: Arguments, node: Node, *, entered: bool = False) -> Value:
+        return functions.invoke(self, function, arguments, node, entered=entered)
 
     @property
     def enters_every_call(self) -> bool:

@@ -96,9 +96,13 @@ class Machine(Paths):
         """Whether it runs the project's own code that makes models and hands them to tracers."""
         self.judges_leaves = False
         """Whether a project's `is_leaf_module` is being run, on modules of which all is known."""
+        self.first_graph: Condition | None = None
+        """What `graph` was before `trace_on` first replaced it."""
         self.last_raise: Site | None = None
         self.failed_test: TypeTest | None = None
         """The latest test that a Proxy fails and the value that it stands for would pass."""
+        self.failed_when: Condition = ALWAYS
+        """The condition under which the value that it tested is that Proxy."""
         self.discarded: ast.expr | None = None
         """The latest expression that a constructor evaluates only for its effects."""
 
@@ -224,11 +228,23 @@ class Machine(Paths):
 
     def survive_type_test(self, entry: Condition, survivors: Condition) -> None:
         """Where only the trace has raised, note it and trace on, so that later defects are found too."""
-        meet, graph = self.conditions.meet, self.graph
-        if graph and self.last_raise and survivors and meet(entry, graph) and not meet(survivors, graph):
+        if not (self.graph and self.last_raise):
+            return
+        # A value may be a Proxy under some settings only, and then the others get past its test.
+        tested = self.failed_when if self.failed_test else ALWAYS
+        if self._only_the_trace_ends(entry, survivors, ALWAYS) or self._only_the_trace_ends(entry, survivors, tested):
             if self.failed_test and not self.catching:
                 self.events.add(Raised(self.last_raise, self.failed_test))
-            self.graph = self.last_raise = self.failed_test = None
+            self.trace_on()
+
+    def _only_the_trace_ends(self, entry: Condition, survivors: Condition, among: Condition) -> bool:
+        meet, traced = self.conditions.meet, self.conditions.both(among, self.while_tracing)
+        return meet(entry, traced) and meet(survivors, among) and not meet(survivors, traced)
+
+    def trace_on(self) -> None:
+        """Tell the trace from the running model by a new condition, so that the paths that are left count as traced."""
+        self.first_graph = self.first_graph or self.graph
+        self.graph = self.last_raise = self.failed_test = None
 
     def require(self, holds: Condition, node: Node) -> Condition:
         """The paths that pass an assertion."""

@@ -6,7 +6,7 @@ from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import TypeTest
 from fxlint.trace.types import class_name, matches_when_running
-from fxlint.trace.values import Instance, Module, Traced, text_of
+from fxlint.trace.values import Instance, Module, Traced, guarded, text_of
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Habit, Machine, Node
 
@@ -19,6 +19,7 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
             m.events.add(event)
             if isinstance(option, Traced) and _would_pass(m, option, classes, matches):
                 m.failed_test = event
+                m.failed_when = next(when for when, each in guarded(value) if each is option)
         if isinstance(option, Traced) and not option.certain and not m.has(Habit.BATCH_IS_ONE_PROXY):
             option.varies = True
         key = ("isinstance", *map(class_name, classes))

@@ -1,4 +1,4 @@
-"""A summary is a cache: findings and tiers are the same with summaries, without them, and with one for every call."""
+"""A summary is a cache: findings and tiers are the same with summaries and without them."""
 
 from textwrap import dedent, indent
 
@@ -36,17 +36,15 @@ def tiers(folder, **options):
     return found
 
 
-def the_same_each_way(folder, monkeypatch):
+def the_same_both_ways(folder):
     entered = tiers(folder, summaries=False)
-    assert tiers(folder) == entered
-    monkeypatch.setattr("fxlint.tracer.summaries.calls.STATEMENTS_WORTH_A_SUMMARY", 0)
     assert tiers(folder) == entered
     return entered
 
 
 @pytest.mark.parametrize("name", PROJECTS)
-def test_the_static_cases(tmp_path, monkeypatch, name):
-    assert the_same_each_way(projects.write(tmp_path, PROJECTS[name]()), monkeypatch)
+def test_the_static_cases(tmp_path, name):
+    assert the_same_both_ways(projects.write(tmp_path, PROJECTS[name]()))
 
 
 def module(name, forward, init="pass", arguments="", inputs="x", base="nn.Module"):
@@ -210,6 +208,16 @@ CASES = {
         ),
         [],
     ),
+    "a check of a value that is a Proxy under one setting": (
+        "def checked(y):\n    if not isinstance(y, torch.Tensor):\n        raise TypeError\n    return y\n"
+        + module(
+            "Model",
+            "return x / len(checked(x.relu() if self.own else torch.ones(2)))",
+            "self.own = own",
+            "own=True",
+        ),
+        ["isinstance(y, torch.Tensor)", "len(checked(x.relu() if self.own else torch.ones(2)))"],
+    ),
     "a helper that is called on two values in doubt": (
         "def count(x):\n    return len(x)\n" + module("Model", "y = x * x\nreturn x / count(x) + count(y) * y.relu()"),
         ["len(x)"],
@@ -234,10 +242,10 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_what_only_the_caller_knows(tmp_path, monkeypatch, name):
+def test_what_only_the_caller_knows(tmp_path, name):
     source, expected = CASES[name]
     path = write(tmp_path, model=source)
-    stops = [spanned(span) for span, code in the_same_each_way(tmp_path, monkeypatch) if code.startswith("FX2")]
+    stops = [spanned(span) for span, code in the_same_both_ways(tmp_path) if code.startswith("FX2")]
     assert stops == expected
     assert really_traces(path) == (not expected)
 

@@ -85,6 +85,9 @@ class _Application:
         self.when.resolve = self._counterpart
         for variable, condition in zip(summary.variables, actual.conditions, strict=False):
             self.when.known[variable] = m.conditions.blurred(condition) if m.is_too_fine(condition) else condition
+        if summary.first_graph:
+            self.when.known[variable_of(summary.first_graph)] = m.while_tracing
+            m.trace_on()
         self._values = dict(self.actual)
         self._frames = {summary.top: m.frame}
         if actual.child:

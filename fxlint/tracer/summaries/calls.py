@@ -6,10 +6,8 @@ import ast
 
 from fxlint.program.classes import Class, decorator_names, last_name
 from fxlint.program.definitions import Function, Value
-from fxlint.source import syntax
-from fxlint.source.scope import flattened
 from fxlint.trace import flow
-from fxlint.trace.values import NONE, Arguments, Collection, Instance, Module, Traced, Unknown, leaves, options
+from fxlint.trace.values import NONE, Arguments, Collection, Module, Traced, Unknown, leaves, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Habit, Node
@@ -25,17 +23,13 @@ from fxlint.tracer.summaries.machine import (
 )
 from fxlint.tracer.summaries.summary import Summary
 
-STATEMENTS_WORTH_A_SUMMARY = 6
-_DEPTH_WORTH_A_SUMMARY = 4
-"""Short functions are entered, but not so deeply that their calls can multiply. Neither number changes a result."""
-
 
 def function_call(
     m: SummarisingMachine, function: Function, arguments: Arguments, node: Node, entered: bool
 ) -> Value | None:
     is_method = function.owner is not None and "staticmethod" not in decorator_names(function.node)
     receiver = arguments.positional[0] if is_method and arguments.positional else None
-    if not (_is_worth_it(m, function, receiver, entered) and _may_be_summarised(m, function, arguments, node)):
+    if not (_is_worth_it(m, function, receiver) and _may_be_summarised(m, function, arguments, node)):
         return None
     caller, tracing, catching = Describer(m), m.tracing, bool(m.catching and m.tracing)
     others = arguments._replace(positional=arguments.positional[1:]) if receiver else arguments
@@ -132,27 +126,14 @@ def _may_leave_in_doubt(m: SummarisingMachine, summary: Summary, actual: Actual)
     return False
 
 
-def _is_worth_it(m: SummarisingMachine, function: Function, receiver: Value | None, entered: bool) -> bool:
+def _is_worth_it(m: SummarisingMachine, function: Function, receiver: Value | None) -> bool:
+    """The length of a function never counts, so that no finding can depend on it."""
     if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
         return False
-    is_of_the_root = m.root is not None and receiver is m.root and m.root.cls is function.owner
-    if is_of_the_root and (m.tracing or not m.making or not m.precision.follows_routes):
-        return False  # Nothing else reaches it in quite this way. A holder of lookups has been built by its parent.
-    is_deep = m.frame.depth >= _DEPTH_WORTH_A_SUMMARY
-    if entered and function.scope is m.frame.scope and not is_deep:
-        return False  # a child that other files are unlikely to hold
-    size, calls = _size(function.node)
-    is_of_a_framework = type(receiver) is Instance and receiver.cls is not function.owner
-    return size >= STATEMENTS_WORTH_A_SUMMARY or (calls and (is_of_a_framework or is_deep))
-
-
-@syntax.remembered
-def _size(function: ast.AST) -> tuple[int, bool]:
-    """The statements of a function, and whether it calls anything."""
-    assert isinstance(function, ast.FunctionDef)
-    statements = [s for s in flattened(function.body) if not isinstance(getattr(s, "value", None), ast.Constant)]
-    is_long = len(statements) >= STATEMENTS_WORTH_A_SUMMARY
-    return len(statements), is_long or any(isinstance(node, ast.Call) for node in syntax.walk(function))
+    if m.root is None or receiver is not m.root or m.root.cls is not function.owner:
+        return True
+    # Nothing else reaches a root's own method in quite this way. But a holder of lookups was built by its parent too.
+    return bool(m.making) and m.precision.follows_routes and not m.tracing
 
 
 def _may_be_summarised(m: SummarisingMachine, function: Function, arguments: Arguments, node: Node) -> bool:

@@ -21,7 +21,7 @@ from fxlint.program.binding import bind, parameters_by_name
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.store import Answer
-from fxlint.trace.conditions import ALWAYS, Condition
+from fxlint.trace.conditions import ALWAYS, Condition, variable_of
 from fxlint.trace.values import (
     Arguments,
     Collection,
@@ -107,7 +107,7 @@ class Describer:
         """Options with equal keys are one, and their order says nothing."""
         m = self.m
         value = m.narrow(either, m.graph_path if m.tracing else m.path)
-        if m.failed_test and value is not either and all(isinstance(each, Const) for each in options(either)):
+        if m.failed_test and m.graph and _tells_the_trace(m, either, m.graph):
             raise Indescribable  # It may be the answer to a type test, on which the callee raises in the trace alone.
         if not isinstance(value, Either):
             return self.key(value, depth)
@@ -270,6 +270,13 @@ def origins_in(key: object) -> Iterator[Answer]:
             pending += each
         elif isinstance(each, (Class, Function)) and each.origin:
             yield each.origin
+
+
+def _tells_the_trace(m: SummarisingMachine, either: Either, graph: Condition) -> bool:
+    """Whether a value is one of some constants, which may be another for the trace than for the running model."""
+    if not all(isinstance(each, Const) for each in options(either)):
+        return False
+    return any(variable_of(graph) in m.conditions.variables(when) for when, _ in either.options)
 
 
 def _by_keyword(function: Function, arguments: Arguments, skipped: int) -> Arguments:

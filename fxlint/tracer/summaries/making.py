@@ -185,7 +185,8 @@ def _needs_its_caller(m: Machine, result: Value) -> bool:
     if any(gradients.changes_mode(name) for node in functions_run for name in decorator_names(node)):
         return True
     if m.graph and m.failed_test:
-        traced, running = (m.narrow(result, m.conditions.both(m.path, m.graph ^ side)) for side in (0, 1))
+        tested = m.conditions.both(m.path, m.failed_when)
+        traced, running = (m.narrow(result, m.conditions.both(tested, m.graph ^ side)) for side in (0, 1))
         return isinstance(traced, Const) and traced is not running
     return False
 

@@ -44,6 +44,7 @@ class Summary:
         """The frame that stands for the caller's."""
         self.conditions = m.conditions
         self.graph = m.graph
+        self.first_graph = m.first_graph
         self.questions = m.questions
         self.assumed = m.assumed
         self.symbols = symbols.values
@@ -72,7 +73,8 @@ class Summary:
         for key, value in m.memo.items():
             self._note_slot(value, None, key)
         decided = (each for each, (subject, _) in m.questions.items() if self.is_outer(subject))
-        self.outer = frozenset([*self.variables, *decided, *([variable_of(m.graph)] if m.graph else [])])
+        graphs = (variable_of(each) for each in (m.first_graph, m.graph) if each)
+        self.outer = frozenset([*self.variables, *decided, *graphs])
         """The variables of the conditions that a caller decides."""
         self._sources: dict[Value, Sources] = {}
 
