@@ -7,6 +7,7 @@ import ast
 from fxlint.program.classes import Class, decorator_names, last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.trace import flow
+from fxlint.trace.conditions import ALWAYS, variable_of
 from fxlint.trace.values import NONE, Arguments, Collection, Module, Traced, Unknown, leaves, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.heirs import Heir
@@ -97,6 +98,8 @@ def _if_exact(caller: Describer, summary: Summary, actual: Actual, node: Node) -
     m = caller.m
     if not m.sharing.state.isdisjoint(summary.reads | caller.buffers):
         return None
+    if (summary.first_graph or summary.exit != ALWAYS) and _follows_a_failed_test(m):
+        return None
     if summary.minds_stops and m.follows_a_stop():
         return None
     if summary.trace.has_stops and _is_inside_a_lost_wrap(m, node):
@@ -165,6 +168,11 @@ def _may_be_built_apart(m: SummarisingMachine, module: Module, arguments: Argume
         isinstance(each, Unknown) or (isinstance(each, Traced) and not flow.is_batch(each)) for each in given
     )
     return not is_derived and hierarchy.holds_lookup(m, module)
+
+
+def _follows_a_failed_test(m: SummarisingMachine) -> bool:
+    """Whether the trace is here because a Proxy has failed a test of its type. An error would be blamed on that."""
+    return bool(m.failed_test and m.graph and variable_of(m.graph) in m.conditions.variables(m.path))
 
 
 def _is_lost_wrap(m: SummarisingMachine, function: Function) -> bool:
