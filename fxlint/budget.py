@@ -29,6 +29,8 @@ WEIGHT_OF_ROUTES = 48
 """The same where routes from the batch are followed, since a verdict on a lookup turns on finer conditions."""
 MAX_INHERITED_WEIGHT = 40
 """The weight of the path on which a function is entered. Past it, one variable stands for that path."""
+MAX_WEIGHT_OF_UNION = 200
+"""What pooling options may add to the weight of the path. Past it, one variable stands for their union."""
 MAX_WEIGHT_OF_DATA = 4
 """The weight of a condition inside data that a summary stores. Past it, one variable stands for the condition."""
 
@@ -65,13 +67,12 @@ MAX_HINT_DEPTH = 8
 
 MAX_RECURSION = 2
 """How often a function is entered inside itself. The last time its numbers are unknown, so all its code is read."""
-MAX_INNER_CALLS = 7
-"""The calls that the options of one callee make of one another, as wrappers do. Past it, the result is Unknown."""
-MAX_FLAGS_OF_A_CHILD = 100
-"""The optional parameters of a child's constructors and `forward`, where each class is also traced on its own.
-
-Past it, a call of the child is unread and counted. The child's defects are found in the trace of its own class.
-"""
+MAX_UNPOOLED_CALLEES = 4
+"""The options of a callee. Past it, the calls that they make of one another are pooled by their arguments' kinds."""
+MAX_UNPOOLED_FLAGS = 64
+"""The optional parameters of a child's constructors and `forward`. Past it, its calls in one trace are pooled too."""
+MAX_INNER_CALLS = 8
+"""The different calls that the options of a callee make of any one of them. Past it, the result is Unknown."""
 MAX_NESTED_INSTANCES = 3
 """Modules of one class inside one another. Past it, the class of the innermost is not known."""
 MAX_MODULES_WALKED = 40

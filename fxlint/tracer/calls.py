@@ -34,6 +34,7 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import containers, functions, graph, library_calls, modules, placeholders, sequences
 from fxlint.tracer.machine import Habit, Machine, Node
+from fxlint.tracer.pooled_calls import call_each
 
 _METHOD_OF_NONE = "it is a method of None"
 
@@ -51,13 +52,13 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
     present = [option for option in options(receiver) if not is_none(option)]
     if present and all(isinstance(option, Traced) for option in present):
         return graph.traced_method(m, receiver, name, arguments, node)
-    return m.each_called(receiver, lambda option: _method_call(m, option, node, arguments))
+    return call_each(m, receiver, name, arguments, node, lambda option, given: _method_call(m, option, node, given))
 
 
 def call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if not isinstance(callee, Either):
         return _call(m, callee, arguments, node)
-    return m.each_called(callee, lambda option: _call(m, option, arguments, node))
+    return call_each(m, callee, "__call__", arguments, node, lambda option, given: _call(m, option, given, node))
 
 
 def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Arguments) -> Value:
@@ -229,10 +230,11 @@ def _arguments(m: Machine, node: ast.Call) -> Arguments:
         else:
             positional.append(m.eval(argument))
             continue
-        if rest or not sequences.is_exact(m, entries):
-            rest += entries
-        else:
-            positional += [entry.value for entry in entries]
+        for entry in entries:
+            if rest or not sequences.is_exact(m, [entry]):
+                rest.append(entry)
+            else:
+                positional.append(entry.value)
     for keyword in node.keywords:
         value = m.eval(keyword.value)
         if keyword.arg:

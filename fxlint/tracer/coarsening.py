@@ -15,19 +15,18 @@ collections and torch's layers are pooled too. That forgets what a test could ha
 
 from __future__ import annotations
 
-from functools import reduce
+from collections.abc import Iterable
 from types import NoneType
 
 from fxlint.budget import (
-    MAX_FLAGS_OF_A_CHILD,
     MAX_NESTED_COLLECTIONS,
     MAX_OPTIONS,
     MAX_ROUTES,
     MAX_SETTINGS,
     MAX_WEIGHT_OF_DATA,
+    MAX_WEIGHT_OF_UNION,
 )
 from fxlint.knowledge.operations import Kind
-from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.values import (
@@ -67,17 +66,21 @@ def pooled(m: Paths, found: Options) -> Options:
     pools: dict[object, Options] = {}
     for key, when, (_, value) in zip(keys, whens, found, strict=False):
         pools.setdefault(key, []).append((when, value))
-    return [(reduce(m.conditions.either, (when for when, _ in pool)), _one_for_all(m, pool)) for pool in pools.values()]
+    unions = _unions(m, pools.values())
+    return [(when, _one_for_all(m, pool)) for when, pool in zip(unions, pools.values(), strict=False)]
 
 
-def has_too_many_flags(cls: Class) -> bool:
-    """Whether a class has so many configurations that it cannot be run again for each model that holds it."""
-    if cls.scope.installed:
-        return False  # It has no trace of its own, in which its defects would be found.
-    methods = (each.own_method(name) for each in cls.mro for name in ("__init__", "forward"))
-    signatures = [method.node.args for method in methods if method]
-    defaults = [default for each in signatures for default in (*each.defaults, *each.kw_defaults) if default]
-    return len(defaults) > MAX_FLAGS_OF_A_CHILD
+def _unions(m: Paths, pools: Iterable[Options]) -> list[Condition]:
+    """The condition of each pool. A union of n light conditions can weigh 2**n, so it is abstracted as it grows."""
+    conditions, unions, is_exact = m.conditions, [], True
+    for pool in pools:
+        union = pool[0][0]
+        for when, _ in pool[1:]:
+            union = conditions.either(union, when)
+            if conditions.weight(union) > MAX_WEIGHT_OF_UNION + conditions.weight(m.path):
+                union, is_exact = conditions.blurred(union), False
+        unions.append(union)
+    return unions if is_exact else m.shares(map(conditions.blurred, unions))
 
 
 def stored_coarsely(m: Paths, value: Value) -> Value:

@@ -75,7 +75,7 @@ class Interpreter(Machine):
     def trace(self, root: Module, arguments: Callable[[], Arguments] | None = None) -> Value | None:
         """Run the root's `forward` on some arguments, or else on placeholders. None if a limit cut that short."""
         self.root, self.events, self.insides, self.tracing = root, Log(), {}, True
-        self.lookups_called, self.has_stopped = 0, False
+        self.lookups_called, self.has_stopped, self.child_pools = 0, False, {}
         self.path, self.loops, self.jumps, output = root.built, (), [], None
         place = root.cls.node if root.cls else root.site.node if root.site else None
         if self.limits or place is None:

@@ -19,7 +19,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from fxlint.budget import MAX_RANGE, STATEMENT
 from fxlint.options import Target
@@ -115,6 +115,10 @@ class Machine(Paths):
         """What was done to modules and parameters, mostly before there was a trace to note it in."""
         self.insides: dict[Traced, Log] = {}
         """What happens in each leaf that was probed."""
+        self.pools: dict[Value, list[Any]] = {}
+        """For each option of a callee with many, while that is being called: the pools of its inner calls."""
+        self.child_pools: dict[Module, list[Any]] = {}
+        """The pools of the calls of each child with very many flags."""
         self.approximations: set[Approximation] = set()
         self.settings_changed: set[Value] = set()
         self.lookups_called = 0

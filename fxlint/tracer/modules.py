@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 from itertools import islice
 
-from fxlint.budget import MAX_FLAGS_OF_A_CHILD, MAX_MODULES_WALKED, MAX_NESTED_INSTANCES
+from fxlint.budget import MAX_MODULES_WALKED, MAX_NESTED_INSTANCES
 from fxlint.knowledge import libraries, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
@@ -36,8 +36,17 @@ from fxlint.trace.values import (
     leaves,
     text_of,
 )
-from fxlint.tracer import attributes, containers, graph, hierarchy, placeholders, rejections, sequences, transforms
-from fxlint.tracer.coarsening import has_too_many_flags
+from fxlint.tracer import (
+    attributes,
+    containers,
+    graph,
+    hierarchy,
+    placeholders,
+    pooled_calls,
+    rejections,
+    sequences,
+    transforms,
+)
 from fxlint.tracer.machine import Habit, Machine, Node
 
 
@@ -94,13 +103,8 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     is_entered = hierarchy.is_entered(m, module)
     if not m.probing and (transform := transforms.of_module(m, module, is_entered=is_entered)):
         rejections.check_transformed(m, transform, arguments, node)
-    if is_entered and module.cls and has_too_many_flags(module.cls) and m.has(Habit.TRACES_EVERY_CLASS):
-        m.approximate(f"the limit of {MAX_FLAGS_OF_A_CHILD} optional parameters of a child")
-        m.events.add(UnreadCall(m.site(node)))
-        return graph.opaque_result(m, "forward", arguments, node)
     if is_entered:
-        known = module.cls and not m.probing and m.call_child(module, arguments, node)
-        return known or _forward(m, module, arguments, node, entered=True)
+        return pooled_calls.call_child(m, module, arguments, node, lambda given: _enter(m, module, given, node))
     m.lookups_called += module.is_lookup
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
     call.target = module
@@ -122,6 +126,11 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
             for argument in arguments.all:
                 m.events.add(Divergence(call.site, call, m.snapshot(argument, running)))
     return call
+
+
+def _enter(m: Machine, module: Module, arguments: Arguments, node: Node) -> Value:
+    known = module.cls and not m.probing and m.call_child(module, arguments, node)
+    return known or _forward(m, module, arguments, node, entered=True)
 
 
 def module_method(m: Machine, module: Instance, name: str, arguments: Arguments, node: Node) -> Value:

@@ -14,20 +14,18 @@ so two tests of one setting agree. To *abstract* a condition is to let one new v
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from itertools import count
 from typing import NamedTuple
 
 from fxlint.budget import (
-    MAX_INNER_CALLS,
     MAX_NESTED_COLLECTIONS,
     MAX_SETTINGS,
     MAX_UNROLLED,
     WEIGHT_OF_KINDS,
     WEIGHT_OF_ROUTES,
 )
-from fxlint.program.definitions import Function, Value
+from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Variable, variable_of
 from fxlint.trace.values import (
     FALSE,
@@ -37,8 +35,6 @@ from fxlint.trace.values import (
     Const,
     Either,
     Entry,
-    Instance,
-    Partial,
     Traced,
     Unknown,
     guarded,
@@ -47,8 +43,6 @@ from fxlint.trace.values import (
     narrowed,
     options,
 )
-
-_WITH_CODE = (Instance, Function, Partial)
 
 
 class Precision(NamedTuple):
@@ -79,8 +73,6 @@ class Paths(ABC):
         self.graph: Condition | None = None
         """`while_tracing`, once something has asked for it."""
         self.limits: list[str] = []
-        self._callees: list[tuple[set[Value], Iterator[int]]] = []
-        """The options of each callee that is being called, outermost first, with a counter of its inner calls."""
 
     @abstractmethod
     def pooled(self, found: list[tuple[Condition, Value]]) -> list[tuple[Condition, Value]]:
@@ -269,24 +261,6 @@ class Paths(ABC):
         self.path = self.conditions.without(entry, raised)
         self.conditions.budget.spend(len(results))
         return self.simplified(self.join(results))
-
-    def each_called(self, callee: Either, call: Callable[[Value], Value]) -> Value:
-        """Call each option of a callee, with a limit on how often the options call one another.
-
-        After `layer = Wrapper(layer) if flag else layer` for n flags, there are n + 1 options and 2**n ways to the
-        innermost. Each option is called directly. An *inner call* is one that an option then makes of the others.
-        """
-        code: set[Value] = {each for each in options(callee) if isinstance(each, _WITH_CODE)}
-        for outer, inner_calls in self._callees:
-            if not code.isdisjoint(outer):
-                if next(inner_calls) > MAX_INNER_CALLS:
-                    return self.approximate(f"the limit of {MAX_INNER_CALLS} ways through optional wrappers")
-                break
-        self._callees.append((code, count(1)))
-        try:
-            return self.each(callee, call)
-        finally:
-            self._callees.pop()
 
     def branch(self, condition: Condition, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """The result of running each arm that the path allows. The path goes on where either arm ends."""

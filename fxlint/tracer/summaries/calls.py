@@ -23,6 +23,7 @@ from fxlint.tracer.summaries.machine import (
     SummarisingMachine,
 )
 from fxlint.tracer.summaries.summary import Summary
+from fxlint.tracer.summaries.symbolic import GivenUp
 
 
 def function_call(
@@ -32,6 +33,8 @@ def function_call(
     receiver = arguments.positional[0] if is_method and arguments.positional else None
     if not (_is_worth_it(m, function, receiver) and _may_be_summarised(m, function, arguments, node)):
         return None
+    if entered and (receiver in m.pools or receiver in m.child_pools):
+        return None  # its calls are pooled, which takes one machine for all
     caller, tracing, catching = Describer(m), m.tracing, bool(m.catching and m.tracing)
     others = arguments._replace(positional=arguments.positional[1:]) if receiver else arguments
     try:
@@ -56,12 +59,18 @@ def function_call(
 
 
 def child_call(m: SummarisingMachine, module: Module, arguments: Arguments, node: Node) -> Value | None:
+    if module in m.child_pools:
+        if m.is_for_callers:
+            raise GivenUp(m)  # A pool serves all the calls of a model, and not only those of this summary.
+        return None
     cls = module.cls
     if cls is None or isinstance(cls, Heir) or not _may_be_built_apart(m, module, arguments):
         return None
     caller = Describer(m)
     if match := general.covering(m, module, arguments):
         return _if_exact(caller, *match, node)
+    if module in m.pools:
+        return None  # its pool is run once in any case
     if module.is_stand_in and m.caller and not m.precision.follows_routes and m.is_ordinary(module):
         m.caller.give_up()  # The caller has the child's arguments, and so a summary that more calls share.
     if module.arguments is None or module.is_extended:

@@ -74,6 +74,8 @@ class SummarisingMachine(Interpreter):
         self.sharing = Sharing()
         self.origin: Node = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
         """The definition that is being summarised."""
+        self.is_for_callers = False
+        """Whether it runs on symbolic arguments, and so is of use only as a summary."""
         self.making: frozenset[Subject] = frozenset()
         """The functions and classes whose summaries are waiting for this machine."""
         self.used: dict[Record, int] = {}

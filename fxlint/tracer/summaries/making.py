@@ -45,7 +45,7 @@ def of_function(
     m: SummarisingMachine, answer: Callable[[Question], Key], function: Function, key: Key, entered: bool
 ) -> Summary | None:
     """`key` has that of the receiver, if there is one, and that of the other arguments."""
-    top = m.frame
+    top, m.is_for_callers = m.frame, True
     m.caller = caller = Caller(m, answer)
     arguments = _arguments(caller, function, key[1], caller.build(key[0]) if key[0] else None)
     result = functions.invoke(m, function, arguments, function.node, entered=entered)
@@ -60,6 +60,7 @@ def of_function(
 def of_child(m: SummarisingMachine, cls: Class, key: ChildKey) -> Summary | None:
     """`key` has that of the constructor's arguments, and that of the call's."""
     top, symbols = m.frame, SymbolicArguments(m, are_inputs=m.precision.follows_routes)
+    m.is_for_callers = True
     root = m.instantiate(cls, _arguments(symbols, cls.method("__init__"), key[0], None))
     result = m.trace(root, lambda: _arguments(symbols, cls.method("forward"), key[1], root))
     summary = summary_of(m, symbols, top, result) if result else None
