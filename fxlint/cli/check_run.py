@@ -75,7 +75,7 @@ class CheckRun:
                 plans_fixes=not (flags.write_baseline or flags.add_noqa),
                 always_in_workers=True,
             )
-            state = session.state(overlay)
+            state = session.state(overlay, for_fixing=flags.diff or self._settings.fix)
             if not (files or self._stdin or flags.quiet):
                 warn("no Python files were found under the given paths.")
             if flags.write_baseline:

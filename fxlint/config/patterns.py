@@ -16,6 +16,7 @@ class Patterns:
 
     def __init__(self, globs: Iterable[tuple[Path, str]] = ()) -> None:
         self.globs = tuple(globs)
+        self._known: dict[tuple[str, str], bool] = {}
 
     def __add__(self, other: "Patterns") -> "Patterns":
         return Patterns(self.globs + other.globs)
@@ -27,8 +28,14 @@ class Patterns:
 
     def match_below(self, root: Path, path: Path) -> bool:
         """Whether the path matches, or one of the folders between `root` and it."""
-        outside = {root, *root.parents}
-        return any(self.match(str(part)) for part in (path, *path.parents) if part not in outside)
+        return self._matches_below(os.path.join(root, ""), str(path))
+
+    def _matches_below(self, root: str, path: str) -> bool:
+        if (root, path) not in self._known:
+            folder = os.path.dirname(path)
+            is_below = not root.startswith(os.path.join(path, "")) and folder != path
+            self._known[root, path] = is_below and (self.match(path) or self._matches_below(root, folder))
+        return self._known[root, path]
 
     @cached_property
     def _compiled(self) -> tuple[set[str], re.Pattern[str], re.Pattern[str]]:

@@ -60,6 +60,8 @@ class Runner:
         weakref.finalize(self, _stop, self._workers)
 
     def replace(self, overlay: Overlay) -> None:
+        if overlay == self._overlay:
+            return
         self._overlay, self._received = overlay, {}
         self.files.replace(overlay)
         for worker in self._workers:

@@ -84,26 +84,31 @@ class Session:
         for path in {path.parent: path for path in self.files}.values():
             self._profile(path, all_rules=False)
 
-    def state(self, overlay: Overlay) -> State:
+    def state(self, overlay: Overlay, *, for_fixing: bool = False) -> State:
+        """With `for_fixing`, the bystanders go without their fixes."""
         self._runner.replace(overlay)
         documents = Documents(overlay)
         is_shown = partial(self._is_shown, cache(lambda path: directives(documents[path])))
 
-        def is_surely_new(finding: Finding) -> bool:
-            return self._plans_fixes and is_shown(finding) and not self._in_baseline(finding, documents)[1]
+        def surely_needs_a_fix(finding: Finding) -> bool:
+            if not self._plans_fixes or (for_fixing and self._may_be_a_bystander(finding)):
+                return False
+            return is_shown(finding) and not self._in_baseline(finding, documents)[1]
 
         extent = self._extent(self.files, all_rules=False)
-        outcomes = extent.narrowed(self._runner.outcomes(extent.tasks, is_surely_new))
+        outcomes = extent.narrowed(self._runner.outcomes(extent.tasks, surely_needs_a_fix))
         found = _merged(outcomes.values())
         if self._use_suppressions and (unused := self._unused_suppressions(found, documents)):
             found = sorted([*found, *unused], key=lambda finding: finding.defect)
         visible = list(filter(is_shown, found))
         new = list(self._not_in_baseline(visible, documents))
-        if self._plans_fixes:
-            new = list(map(self._with_permitted_fix, self._with_fixes_for_all(new, extent, is_surely_new)))
         own = {finding.defect for path in self.files for finding in outcomes[path].findings}
-        others = (each for each in new if not (each.targets or each.defect in own or each.span.path in self._checked))
-        return State(overlay, documents, outcomes, new, len(visible) - len(new), frozenset(f.defect for f in others))
+        bystanders = frozenset(each.defect for each in new if self._may_be_a_bystander(each)) - own
+        if self._plans_fixes:
+            wanted = [each for each in new if not (for_fixing and each.defect in bystanders)]
+            planned = self._planned_for_all(wanted, extent, surely_needs_a_fix)
+            new = [self._with_permitted_fix(planned.get(each.defect, each)) for each in new]
+        return State(overlay, documents, outcomes, new, len(visible) - len(new), bystanders)
 
     def forget_changed_files(self) -> None:
         """After files were written, so that the cache does not go on quoting what they held."""
@@ -129,11 +134,11 @@ class Session:
         return self._profiles[settings, all_rules]
 
     def _extent(self, seeds: Sequence[Seed], all_rules: bool) -> Extent:
-        return Extent(self._runner.files, seeds, partial(self._profile, all_rules=all_rules), self._is_included)
+        return Extent(self._runner.files, self.settings, seeds, partial(self._profile, all_rules=all_rules))
 
-    def _with_fixes_for_all(
+    def _planned_for_all(
         self, findings: list[Finding], extent: Extent, is_planned: Callable[[Finding], bool]
-    ) -> list[Finding]:
+    ) -> dict[Defect, Finding]:
         """A fix has to suit every model that reaches its defect, also those that have nothing to do with this run."""
         unplanned = {each.defect for each in findings if not is_planned(each)}
         unsettled = (each for each in findings if each.fix or each.defect in unplanned)
@@ -141,14 +146,13 @@ class Session:
         witnesses = self._extent(sorted(seed for seed in seeds if seed[0] not in self._checked), all_rules=False).tasks
         tasks = {task.path: task for task in (*witnesses, *extent.tasks)}
         if not unplanned and len(tasks) == len(extent.tasks):
-            return findings
+            return {}
         in_order = [tasks[path] for path in sorted(tasks)]
         outcomes = self._runner.outcomes(in_order, lambda each: each.defect in unplanned or is_planned(each))
-        planned = {each.defect: each for each in _merged(outcomes.values())}
-        return [planned.get(each.defect, each) for each in findings]
+        return {each.defect: each for each in _merged(outcomes.values())}
 
-    def _is_included(self, path: Path) -> bool:
-        return not self._is_excluded(path) and self.settings.for_file(path).include.match(str(path))
+    def _may_be_a_bystander(self, finding: Finding) -> bool:
+        return not finding.targets and finding.span.path not in self._checked
 
     def _is_excluded(self, path: Path) -> bool:
         return path not in self._checked and self.settings.for_file(path).excludes(path)

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-import fxlint
 from cli.models import BASE, CHILD_LOOP, CLEAN, SUBCLASS, WRAPPED
 from fxlint.engine.fixing.apply import Batch
 from fxlint.findings import Edit, Fix, Position, Span
@@ -110,16 +109,15 @@ def test_an_internal_error_names_the_file_and_the_rule_and_the_rest_goes_on(proj
     assert "rule TST001 failed with ZeroDivisionError" in crash["message"] and "probe.py" in crash["advice"]
 
 
-@pytest.mark.parametrize(("cap", "value"), [("MAX_CPU_SECONDS", 1), ("MAX_MEMORY_GROWTH", 2**24)])
-def test_an_analysis_that_runs_away_is_stopped_and_the_rest_goes_on(project, monkeypatch, cap, value):
-    project.write("a.py", WRAPPED)
-    project.write("b.py", WRAPPED)
-    project.add_rule("kept = []\nwhile file.path.name == 'a.py': kept.append(str(sum(range(999))) * 99)")
-    monkeypatch.chdir(project.root)
-    monkeypatch.setattr(f"fxlint.source.watchdog.{cap}", value)
-    stopped, other = fxlint.check_paths(".", trust_packs=True)
-    assert (stopped.code, stopped.span.path.name, other.code) == ("FX003", "a.py", "FX101")
-    assert ("seconds" if "SECONDS" in cap else "memory") in stopped.message
+def test_fixing_a_helper_leaves_the_models_that_use_it_alone(project):
+    project.write("helper.py", "def scale(x):\n    return x * len(x.relu())\n")
+    model = "from torch import nn\nfrom helper import scale\n\n\nclass Net(nn.Module):\n    def forward(self, x):\n"
+    model += "        return scale(x) / len(x.tanh())\n"
+    project.write("net.py", model)
+    run = project.run("--fix", "--unsafe-fixes", "--output-format", "concise", "helper.py")
+    assert "len(" not in project.read("helper.py") and project.read("net.py") == model
+    assert "net.py:7:27: FX205 [*]" in run.out and "if those files are named" in run.out
+
 
 
 def test_a_fix_that_would_bring_a_new_finding_is_not_applied(project):

@@ -47,7 +47,7 @@ class FixLoop:
 
     def state_with(self, written: Mapping[Path, bytes]) -> State:
         """The findings once these files are written, and with any that others saved in the meantime."""
-        return self._session.state({**self._start.overlay, **written}) if written else self._start
+        return self._session.state({**self._start.overlay, **written})
 
     def _passes(self, left_out: frozenset[FixId], frozen: set[Path]) -> tuple[State, Rewrite, set[Path]]:
         """The last state, the rewrite that leads to it, and the files that had not settled by then."""
@@ -65,7 +65,7 @@ class FixLoop:
                 break
             applied += [(fix_id, finding) for fix_id, finding, _ in chosen]
             links += _links(chosen, state, set(self._changed(state)))
-            state = self._session.state({**state.overlay, **changes})
+            state = self._session.state({**state.overlay, **changes}, for_fixing=True)
             fingerprint = hash(frozenset(state.overlay.items()))
             if fingerprint in seen:
                 break
@@ -97,7 +97,7 @@ class FixLoop:
         contents = {path: self._start.documents[path].data for path in unread}
         recent = {path: data for path, data in contents.items() if not is_older_than(path, self._session.started_ns)}
         if recent:
-            self._start = self._session.state({**self._start.overlay, **recent})
+            self._start = self._session.state({**self._start.overlay, **recent}, for_fixing=True)
         return bool(recent)
 
     def _apply(self, candidates: list[_Candidate], state: State) -> tuple[list[_Candidate], dict[Path, bytes]]:
