@@ -119,7 +119,6 @@ def test_fixing_a_helper_leaves_the_models_that_use_it_alone(project):
     assert "net.py:7:27: FX205 [*]" in run.out and "if those files are named" in run.out
 
 
-
 def test_a_fix_that_would_bring_a_new_finding_is_not_applied(project):
     source = "import torch\n\nclass M(torch.nn.Module):\n    def forward(self, x):\n        return x + OLD\n"
     project.write("model.py", source)
