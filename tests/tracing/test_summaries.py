@@ -218,6 +218,16 @@ CASES = {
         ),
         ["isinstance(y, torch.Tensor)", "len(checked(x.relu() if self.own else torch.ones(2)))"],
     ),
+    "a helper that changes the model through a global, inside code that a fix would move": (
+        "LIVE = []\n\ndef bump():\n    for each in LIVE:\n        each.n += 1\n"
+        + module(
+            "Model",
+            "if x.size(1) > 4:\n    x = x * self.n\n    bump()\n    x = x + self.n\nreturn x",
+            "self.n = 2\nLIVE.append(self)",
+            inputs="x: torch.Tensor",
+        ),
+        ["x.size(1) > 4"],
+    ),
     "a helper that is called on two values in doubt": (
         "def count(x):\n    return len(x)\n" + module("Model", "y = x * x\nreturn x / count(x) + count(y) * y.relu()"),
         ["len(x)"],

@@ -16,12 +16,7 @@ from fxlint.tracer.paths import KINDS
 from fxlint.tracer.summaries import general, making, retries, table
 from fxlint.tracer.summaries.applying import Actual, applied
 from fxlint.tracer.summaries.keys import Describer, Indescribable
-from fxlint.tracer.summaries.machine import (
-    ChildKey,
-    HolderCall,
-    Routes,
-    SummarisingMachine,
-)
+from fxlint.tracer.summaries.machine import ChildKey, HolderCall, Routes, SummarisingMachine
 from fxlint.tracer.summaries.summary import Summary
 from fxlint.tracer.summaries.symbolic import GivenUp
 
@@ -69,10 +64,10 @@ def child_call(m: SummarisingMachine, module: Module, arguments: Arguments, node
     caller = Describer(m)
     if match := general.covering(m, module, arguments):
         return _if_exact(caller, *match, node)
-    if module in m.pools:
-        return None  # its pool is run once in any case
     if module.is_stand_in and m.caller and not m.precision.follows_routes and m.is_ordinary(module):
         m.caller.give_up()  # The caller has the child's arguments, and so a summary that more calls share.
+    if module in m.pools:
+        return None  # its pool is run once in any case
     if module.arguments is None or module.is_extended:
         return None
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterator
 
 from fxlint.knowledge import gradients, libraries, operations
@@ -23,7 +22,6 @@ from fxlint.trace.values import (
     Op,
     Tensor,
     Traced,
-    Unknown,
     options,
 )
 from fxlint.tracer import functions
@@ -31,11 +29,7 @@ from fxlint.tracer.coarsening import stored_coarsely
 from fxlint.tracer.machine import Machine
 from fxlint.tracer.summaries import retries
 from fxlint.tracer.summaries.keys import Describer, Indescribable, Question
-from fxlint.tracer.summaries.machine import (
-    ChildKey,
-    Key,
-    SummarisingMachine,
-)
+from fxlint.tracer.summaries.machine import ChildKey, Key, SummarisingMachine
 from fxlint.tracer.summaries.summary import Summary
 from fxlint.tracer.summaries.symbolic import Caller, SymbolicArguments
 from fxlint.tracers import OF_A_CALL
@@ -155,24 +149,15 @@ def _is_a_view(node: Traced, symbols: SymbolicArguments) -> bool:
 
 
 def _has_effects(m: Machine, symbols: SymbolicArguments) -> bool:
-    """Whether the call changes something that outlives it."""
-    for mutation in m.events.all(Mutation):
-        for target in options(mutation.target):
-            owner = flow.place_of(target)[0]
-            if not _is_local(m, owner, mutation) or owner in symbols.numbers:
-                return True
-    return False
+    """Whether the call changes anything that it is not known to have made. A fix in the caller has to see that."""
+    changed = (flow.place_of(target)[0] for each in m.events.all(Mutation) for target in options(each.target))
+    return any(owner in symbols.numbers or not _is_made_here(owner) for owner in changed)
 
 
-def _is_local(m: Machine, owner: Value, mutation: Mutation) -> bool:
-    if isinstance(owner, Traced):
-        return owner.op is not Op.PARAMETER
-    if isinstance(owner, Config):
-        is_declared = isinstance(mutation.site.node, (ast.Global, ast.Nonlocal))
-        return not (is_declared or owner.holder or owner in m.memo.values())
-    if isinstance(owner, (Collection, Instance, Tensor)):
-        return owner.site.in_graph if owner.site else isinstance(owner, Collection)
-    return isinstance(owner, Unknown)
+def _is_made_here(value: Value) -> bool:
+    if isinstance(value, Traced):
+        return value.op is not Op.PARAMETER
+    return isinstance(value, (Collection, Instance, Tensor)) and value.site is not None and value.site.in_graph
 
 
 def _needs_its_caller(m: Machine, result: Value) -> bool:
