@@ -225,3 +225,10 @@ class Model(nn.Module):
         return self.inner(x) + self.inner(x * 2)
 """
     assert_repaired(inner + holder, tmp_path, safe=False)
+
+
+def test_a_parameter_that_is_declared_an_array_is_no_argument_for_a_helper(tmp_path):
+    scaled = "def scaled(x, c: np.ndarray):\n    if x.size(1) > 3:\n        x = x * c[0]\n    return x"
+    top = f"import numpy as np\n\n{scaled}"
+    source = model("return scaled(x, self.c)", "self.c = np.ones(4).reshape(-1)", top)
+    assert "def _" not in fixed(source, tmp_path, unsafe=False).source.replace("def __init__", "")

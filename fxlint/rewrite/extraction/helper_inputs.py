@@ -4,6 +4,7 @@ import ast
 from functools import partial
 
 from fxlint.findings import Declined
+from fxlint.knowledge import arrays
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import last_name
@@ -154,7 +155,9 @@ def _names_for(use: ast.expr) -> list[str]:
 
 
 def _check_storable(place: Place, each: Input) -> None:
-    if any(map(place.is_self, each.uses)) or not all(is_storable(value) for value in each.values):
+    declared = place.declaration(each.uses[0]) if each.uses else None
+    is_of_numpy = declared and declared.name in arrays.KINDS and not each.is_traced
+    if is_of_numpy or any(map(place.is_self, each.uses)) or not all(map(is_storable, each.values)):
         raise Declined(f"a wrapped helper would need {each.shown}, which fx cannot store in a graph")
     if any(tree.holds_lookup(module) for module in each.modules):
         raise Declined(f"a wrapped helper would hide the lookup in {each.shown} from the pipeline")
