@@ -67,7 +67,7 @@ class Index(NamedTuple):
 @fact
 def index_of(files: Files, path: Path) -> Index:
     try:
-        return index_of_tree(files.source(path).tree)
+        return index_of_tree(files.glimpse(path))
     except SourceError:
         return Index((), {})
 

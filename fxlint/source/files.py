@@ -17,11 +17,14 @@ from fxlint.store import Store, answer, fact, observation
 from fxlint.store.stamps import digest, is_older_than, stamp
 
 if TYPE_CHECKING:
+    import ast
+
     from fxlint.source.file import SourceFile
     from fxlint.store.shelf import Shelf
 
 Overlay = Mapping[Path, bytes]
 """Bytes that stand in for what is saved: an unsaved buffer, or the result of a pass of `--fix`."""
+_BYTES_KEPT_FOR_LATER = 4 * 2**20
 
 
 class Files:
@@ -29,6 +32,7 @@ class Files:
         self.store = Store(self, shelf)
         self._shelf = shelf
         self._overlay: dict[str, bytes] = {}
+        self._bytes_glimpsed = 0
         self._started_ns = time.time_ns()
         self.replace(overlay or {})
 
@@ -46,6 +50,15 @@ class Files:
         if isinstance(found, SourceError):
             raise type(found)(str(found), found.position)
         return found
+
+    def glimpse(self, path: Path) -> ast.Module:
+        """The tree of a file, for a fact. A search of a large project would keep too many, so it may not be kept."""
+        if not self.store.holds(Files._parsed, self, str(path)):
+            data = self.read(path)
+            self._bytes_glimpsed += len(data)
+            if self._bytes_glimpsed > _BYTES_KEPT_FOR_LATER:
+                return _source_of(path, data).tree
+        return self.source(path).tree
 
     def read(self, path: Path) -> bytes:
         """Raises SourceError."""
@@ -99,7 +112,9 @@ class Files:
 
     def paths_read(self) -> frozenset[Path]:
         """The files whose contents the answer that is being computed has read itself."""
-        return frozenset(Path(each.key[1][1]) for each in self.store.facts_read() if each.key[0] is _CONTENT)
+        return frozenset(
+            Path(each.key[1][1]) for each in self.store.facts_read(self.store.current) if each.key[0] is _CONTENT
+        )
 
     def evict(self, share: float) -> int:
         """Drop the least recently used share of the trees, with all that rests on them. Returns how many."""
@@ -118,10 +133,8 @@ class Files:
 
     @answer
     def _parsed(self, name: str) -> SourceFile | SourceError:
-        from fxlint.source.file import read_source  # A run that the cache answers does without the parser.
-
         try:
-            return read_source(Path(name), self.read(Path(name)))
+            return _source_of(Path(name), self.read(Path(name)))
         except SourceError as error:
             return type(error)(str(error), error.position)  # without its traceback, which holds the text
 
@@ -177,6 +190,12 @@ class Files:
 
 
 _CONTENT = unwrap(Files._content)
+
+
+def _source_of(path: Path, data: bytes) -> SourceFile:
+    from fxlint.source.file import read_source  # A run that the cache answers does without the parser.
+
+    return read_source(path, data)
 
 
 def _digest_of(name: str, data: bytes) -> str:

@@ -45,12 +45,14 @@ class Answer:
 
 
 class Fact(Answer):
-    __slots__ = ("is_observation", "key", "mark")
+    __slots__ = ("grounds", "is_observation", "key", "mark")
 
     def __init__(self, revision: int, key: Key, is_observation: bool) -> None:
         super().__init__(revision)
         self.key = key
         self.is_observation = is_observation
+        self.grounds: tuple[Fact, ...] = ()
+        """The facts that it has read, directly or through live answers. They take the place of its reads."""
         self.mark: int | None = None
         """A hash of its key and value, once the shelf has needed one."""
 
@@ -112,7 +114,7 @@ class Store:
         """The value of a fact if it need not be computed, or else None."""
         key = cast(Any, question).__wrapped__, args
         found = self.answers.get(key)
-        if found is None or not self._reads_hold(found):
+        if not (isinstance(found, Fact) and self._grounds_hold(found)):
             found = self.shelf and self.shelf.load(self, key)
             if found is None:
                 return None
@@ -120,10 +122,15 @@ class Store:
         found.checked = self.revision
         return found.value
 
-    def facts_read(self) -> set[Fact]:
-        """Those that the current answer has read so far, directly or through live answers."""
+    def holds(self, question: Callable[..., Any], *args: object) -> bool:
+        """Whether an answer is at hand."""
+        found = self.answers.get((cast(Any, question).__wrapped__, args))
+        return found is not None and self._holds(found)
+
+    def facts_read(self, reader: Answer) -> set[Fact]:
+        """Those that an answer has read, directly or through live answers, which now count as used."""
         self._clock += 1
-        facts, pending = set[Fact](), [self.current]
+        facts, pending = set[Fact](), [reader]
         for each in pending:
             for read in each.reads:
                 if isinstance(read, Fact):
@@ -141,26 +148,21 @@ class Store:
         dropped = asked[: len(asked) - int(len(asked) * (1 - share))]
         for each in dropped:
             each.checked = _DROPPED
-        readers: dict[Answer, list[Answer]] = {}
-        live = [each for each in self.answers.values() if not isinstance(each, Fact)]
-        for each in live:
-            readers[each] = []
-        for each in live:
-            for read in each.reads:
-                if read not in readers:
-                    readers[read] = []
-                    if not isinstance(read, Fact):
-                        live.append(read)
-                readers[read].append(each)
-        pending = [each for each in readers if each.checked == _DROPPED]
-        for each in pending:
-            for reader in readers[each]:
-                if reader.checked != _DROPPED:
-                    reader.checked = _DROPPED
-                    pending.append(reader)
+        self._drop_readers_of_dropped()
         self.answers = {key: each for key, each in self.answers.items() if each.checked != _DROPPED}
         self.current.reads.clear()
         return len(dropped)
+
+    def _drop_readers_of_dropped(self) -> None:
+        live = [each for each in self.answers.values() if not isinstance(each, Fact)]
+        readers: dict[Answer, list[Answer]] = {each: [] for each in live}
+        for each in live:
+            for read in each.reads:
+                if not isinstance(read, Fact):
+                    if read not in readers:
+                        live.append(read)
+                    readers.setdefault(read, []).append(each)
+        _drop([each for each in readers if each.checked == _DROPPED], readers)
 
     def live_answer(self, key: Key, may_cycle: bool) -> Answer:
         found = self.answers.get(key)
@@ -188,7 +190,7 @@ class Store:
 
     def current_fact(self, key: Key, is_observation: bool) -> Fact:
         found = self.answers.get(key)
-        if isinstance(found, Fact) and self._reads_hold(found):
+        if isinstance(found, Fact) and self._grounds_hold(found):
             found.checked = self.revision
             return found
         shelf = self.shelf if key[1][0] is self.owner and not is_observation else None
@@ -196,9 +198,8 @@ class Store:
             return self._replaced(loaded)
         made = Fact(self.revision, key, is_observation)
         self._computed(made, key)
-        if made.reads:
-            outer, self.current = self.current, made
-            made.reads, self.current = set(self.facts_read()), outer
+        made.grounds = tuple(self.facts_read(made))
+        made.reads.clear()
         made = self._replaced(made)
         if shelf:
             shelf.add(made)
@@ -218,17 +219,15 @@ class Store:
     def _replaced(self, new: Fact) -> Fact:
         old = self.answers.get(new.key)
         if isinstance(old, Fact) and old.value == new.value:
-            old.checked, old.reads = self.revision, new.reads
+            old.checked, old.grounds = self.revision, new.grounds
             return old
         if old:
             old.checked = _DROPPED
         self.answers[new.key] = new
         return new
 
-    def _reads_hold(self, found: Answer) -> bool:
-        if found.checked == self.revision:
-            return True
-        return not (isinstance(found, Fact) and found.is_observation) and all(map(self._holds, tuple(found.reads)))
+    def _grounds_hold(self, found: Fact) -> bool:
+        return found.checked == self.revision or (not found.is_observation and all(map(self._holds, found.grounds)))
 
     def _holds(self, found: Answer) -> bool:
         if found.checked in (self.revision, _DROPPED):
@@ -256,10 +255,14 @@ class Store:
                     readers.setdefault(read, []).append(each)
         for each in unchecked:
             each.checked = _DROPPED if each.checked == _DROPPED else self.revision
-        for each in stale:
-            each.checked = _DROPPED
-            stale += readers.pop(each, ())
+        _drop(stale, readers)
         return start.checked != _DROPPED
+
+
+def _drop(stale: list[Answer], readers: dict[Answer, list[Answer]]) -> None:
+    for each in stale:
+        each.checked = _DROPPED
+        stale += readers.pop(each, ())
 
 
 def answer(compute: F) -> F:

@@ -59,15 +59,16 @@ class Shelf:
             return None
         if self._revision != store.revision:
             self._checked, self._revision = {}, store.revision
-        found = _Shelved(store.revision, key, False)
-        found.mark, found.data = row.mark, row.value
+        grounds = []
         for mark in array("q", row.reads):
             if mark not in self._checked:
                 self._checked[mark] = None
                 self._checked[mark] = self._with_mark(store, mark)
             if (read := self._checked[mark]) is None:
                 return None
-            found.reads.add(read)
+            grounds.append(read)
+        found = _Shelved(store.revision, key, False)
+        found.grounds, found.mark, found.data = tuple(grounds), row.mark, row.value
         return found
 
     def add(self, fact: Fact) -> None:
@@ -129,14 +130,13 @@ class Shelf:
 
 def _kept_among(fact: Fact, owner: object) -> list[Fact]:
     """Its reads, with those that are not for the shelf replaced by their own."""
-    kept, seen, pending = [], set(fact.reads), [] if fact.is_observation else list(fact.reads)
+    kept, seen, pending = [], set(fact.grounds), list(fact.grounds)
     for read in pending:
-        assert isinstance(read, Fact)
         if read.key[1][0] is owner:
             kept.append(read)
         else:
-            pending += read.reads - seen
-            seen |= read.reads
+            pending += [each for each in read.grounds if each not in seen]
+            seen.update(read.grounds)
     return kept
 
 
