@@ -1,10 +1,13 @@
 """A summary is a cache: findings and tiers are the same with summaries and without them."""
 
+from random import Random
 from textwrap import dedent, indent
 
 import pytest
 from invariance import projects
 from pipeline.cases import CASES as PIPELINE_CASES
+from safety.programs import Program
+from safety.traps import TRAPS
 
 from fxlint.checker import Checker
 from fxlint.options import AnalysisOptions
@@ -22,7 +25,16 @@ def all_pipeline_cases():
     return files
 
 
-PROJECTS = projects.PROJECTS | {"pipeline_cases": all_pipeline_cases}
+def safety_traps():
+    """A summary must hide nothing that makes a fix unsafe."""
+    files = {}
+    for number, (name, (family, context)) in enumerate(TRAPS.items()):
+        program = Program(name, family, [context], Random(name))
+        files |= {f"trap{number}/{file}": text for file, text in program.files().items()}
+    return files
+
+
+PROJECTS = projects.PROJECTS | {"pipeline_cases": all_pipeline_cases, "safety_traps": safety_traps}
 
 
 def tiers(folder, **options):

@@ -11,7 +11,7 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Value
 from fxlint.trace import flow
 from fxlint.trace.conditions import ALWAYS, Condition, Translation, Variable, variable_of
-from fxlint.trace.record import Frame, Link, Site
+from fxlint.trace.record import Frame, Link, Mutation, Site
 from fxlint.trace.values import (
     Arguments,
     Collection,
@@ -64,6 +64,8 @@ def applied(m: SummarisingMachine, summary: Summary, actual: Actual, node: Node)
         for variable in sorted(summary.outer):
             application.when.variable(variable)
         m.events.add(Link(application.call, trace, application.when, application.actual, actual.child))
+        if summary.changes_unknown:
+            m.events.add(Mutation(application.call, Unknown("it is changed inside the call")))
         m.has_stopped |= trace.has_demands
         m.attributes_summarised |= summary.reads
         m.doubted += flow.traced_in(map(application.value, summary.doubted))

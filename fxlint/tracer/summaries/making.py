@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator
 
 from fxlint.knowledge import gradients, libraries, operations
@@ -22,6 +23,7 @@ from fxlint.trace.values import (
     Op,
     Tensor,
     Traced,
+    Unknown,
     options,
 )
 from fxlint.tracer import functions
@@ -79,6 +81,7 @@ def summary_of(m: SummarisingMachine, symbols: SymbolicArguments, top: Frame, re
     summary = Summary(m, symbols, top, result)
     summary.writes = [(owner, name, stored_coarsely(m, value)) for owner, name, value in summary.writes]
     summary.reads |= m.attributes_summarised
+    summary.changes_unknown = not is_holder and any(isinstance(owner, (Config, Unknown)) for _, owner in _changed(m))
     if m.root:
         # The caller does not learn from a call that the child's constructor has returned.
         returned = m.conditions.either(m.path, m.conditions.negate(m.root.built))
@@ -148,16 +151,25 @@ def _is_a_view(node: Traced, symbols: SymbolicArguments) -> bool:
     return base is not node and isinstance(base, Traced) and base.kind is Kind.TENSOR and base in symbols.numbers
 
 
+def _changed(m: Machine) -> Iterator[tuple[Mutation, Value]]:
+    """Each change in place, with the object that owns what is changed."""
+    return ((each, flow.place_of(target)[0]) for each in m.events.all(Mutation) for target in options(each.target))
+
+
 def _has_effects(m: Machine, symbols: SymbolicArguments) -> bool:
-    """Whether the call changes anything that it is not known to have made. A fix in the caller has to see that."""
-    changed = (flow.place_of(target)[0] for each in m.events.all(Mutation) for target in options(each.target))
-    return any(owner in symbols.numbers or not _is_made_here(owner) for owner in changed)
+    """Whether the call changes something that other code is known to see."""
+    return any(owner in symbols.numbers or _is_shared(m, owner, mutation) for mutation, owner in _changed(m))
 
 
-def _is_made_here(value: Value) -> bool:
-    if isinstance(value, Traced):
-        return value.op is not Op.PARAMETER
-    return isinstance(value, (Collection, Instance, Tensor)) and value.site is not None and value.site.in_graph
+def _is_shared(m: Machine, owner: Value, mutation: Mutation) -> bool:
+    if isinstance(owner, Traced):
+        return owner.op is Op.PARAMETER
+    if isinstance(owner, Config):
+        is_declared = isinstance(mutation.site.node, (ast.Global, ast.Nonlocal))
+        return is_declared or owner.holder is not None or owner in m.memo.values()
+    if isinstance(owner, (Collection, Instance, Tensor)):
+        return not (owner.site and owner.site.in_graph)
+    return not isinstance(owner, Unknown)
 
 
 def _needs_its_caller(m: Machine, result: Value) -> bool:
@@ -178,7 +190,7 @@ def _needs_its_caller(m: Machine, result: Value) -> bool:
 
 
 def _depends_on_what_is_concrete(m: Machine) -> bool:
-    changed = (flow.place_of(target)[0] for each in m.events.all(Mutation) for target in options(each.target))
+    changed = (owner for _, owner in _changed(m))
     draws = (each for each in m.events.all(LibraryCall) if libraries.is_random(each.name))
     return any(isinstance(owner, Tensor) for owner in changed) or any(not isinstance(d.result, Traced) for d in draws)
 

@@ -54,6 +54,8 @@ class Summary:
         self.new_members: list[tuple[Module, list[Entry]]] = []
         self.changed = m.settings_changed
         self.reads = {name for _, name in symbols.attributes}
+        self.changes_unknown = False
+        """Whether it changes an object that may be anybody's. A fix that moves the call has to know."""
         self.exposes_inputs = False
         """Whether it returns a part of an argument, or hands one to a leaf. Either may lead to a change of it."""
         self.doubted: list[Traced] = []
