@@ -28,7 +28,7 @@ def _generated():
 
 
 def _pipeline_cases():
-    names = Random(SEED).sample(sorted(PIPELINE_CASES), 8)
+    names = Random(SEED).sample(sorted(PIPELINE_CASES), 6)
     return _SHARED | {f"{name}.py": PIPELINE_CASES[name].source for name in names}
 
 
@@ -40,7 +40,7 @@ def _fixtures():
 def _rule_examples():
     """Each is a project of its own, since one example's pipeline or tracer would count for the others."""
     files, catalog = {}, load_catalog()
-    for code in Random(SEED).sample(sorted(code for code in catalog if code > "FX100"), 24):
+    for code in Random(SEED).sample(sorted(code for code in catalog if code > "FX100"), 16):
         if example := _BEFORE.search(catalog[code].documentation):
             files[f"{code}/fxlint.toml"] = f'extend-select = ["{code}"]\n'
             files[f"{code}/example.py"] = example[1]

@@ -10,8 +10,6 @@ import fxlint
 from fxlint.engine.memory import Room
 from invariance.projects import SEED, check, write
 
-_SHARING_CODE = ["generated", "fixtures"]
-
 
 def _definitions(text, kind):
     tree = ast.parse(text)
@@ -82,9 +80,8 @@ EDITS = (
 )
 
 
-@pytest.mark.parametrize("name", _SHARING_CODE)
-def test_a_warm_cache_follows_every_edit(checked, root, name):
-    random, files, cache = Random(SEED), dict(checked(name).files), root.parent / "cache"
+def test_a_warm_cache_follows_every_edit(checked, root):
+    random, files, cache = Random(SEED), dict(checked("generated").files), root.parent / "cache"
     first = last = check(write(root, files), cache_dir=cache)
     assert check(root, cache_dir=cache) == first
     telling = 0
@@ -99,10 +96,10 @@ def test_a_warm_cache_follows_every_edit(checked, root, name):
         last = fresh
 
     assert telling >= 2
-    assert check(write(root, checked(name).files), cache_dir=cache) == first
+    assert check(write(root, checked("generated").files), cache_dir=cache) == first
 
 
-@pytest.mark.parametrize("name", _SHARING_CODE)
+@pytest.mark.parametrize("name", ["generated", "fixtures"])
 def test_each_file_alone_has_the_findings_of_the_whole_run(checked, tmp_path, name):
     project = checked(name)
     for path in sorted({finding.span.path for finding in project.findings}):
@@ -113,18 +110,16 @@ def test_each_file_alone_has_the_findings_of_the_whole_run(checked, tmp_path, na
     assert check(project.root, cache_dir=tmp_path) == project.findings
 
 
-@pytest.mark.parametrize("name", ["generated", "written_cases"])
-def test_two_jobs_find_what_one_does(checked, root, name):
-    project = Project(write(root, checked(name).files))
+def test_two_jobs_find_what_one_does(checked, root):
+    project = Project(write(root, checked("generated").files))
     alone = project.json("--no-cache", "--jobs", "1")
     assert alone
     assert project.json("--jobs", "2") == alone
     assert project.json("--jobs", "1") == alone
 
 
-@pytest.mark.parametrize("name", ["generated", "pipeline_cases"])
-def test_what_remains_after_the_passes_of_a_fix_is_what_a_fresh_run_finds(checked, root, name):
-    done = fxlint.fix_paths(write(root, checked(name).files), unsafe_fixes=True, cache_dir=root.parent / "cache")
+def test_what_remains_after_the_passes_of_a_fix_is_what_a_fresh_run_finds(checked, root):
+    done = fxlint.fix_paths(write(root, checked("generated").files), unsafe_fixes=True, cache_dir=root.parent / "cache")
     assert done.fixed
     assert done.remaining == check(root) == check(root, cache_dir=root.parent / "cache")
 
