@@ -21,7 +21,6 @@ Each step of an operation that has not been taken before is charged to the budge
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Callable, Iterator
 from functools import reduce
 
@@ -44,12 +43,9 @@ class Conditions:
 
     def __init__(self) -> None:
         self.budget = Budget()
-        # For each condition: the first variable that it tests, and what remains where that is false and true.
-        # These are arrays, and keys are packed into integers, so that Python's collector has nothing to follow.
-        self._tops = array("i", (-1, -1))
-        self._lows = array("i", (NEVER, ALWAYS))
-        self._highs = array("i", (NEVER, ALWAYS))
-        self._interned: dict[int, Condition] = {}
+        self.nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER), (-1, ALWAYS, ALWAYS)]
+        """For each condition the first variable that it tests, and what remains where that is false and true."""
+        self._interned: dict[tuple[Variable, Condition, Condition], Condition] = {}
         self._conjunctions: dict[int, Condition] = {}
         self._meetings: dict[int, bool] = {}
         self.weights = [0]
@@ -91,10 +87,6 @@ class Conditions:
         """Whether a variable is abstract."""
         return variable in self._meanings
 
-    def node(self, condition: Condition) -> tuple[Variable, Condition, Condition]:
-        """The first variable that a condition tests, and what remains where that is false and true."""
-        return self._tops[condition], self._lows[condition], self._highs[condition]
-
     def weight(self, condition: Condition) -> int:
         """The number of tests that a condition takes when written out as a tree."""
         return self.weights[condition >> 1]
@@ -115,13 +107,12 @@ class Conditions:
         if result is None:
             if not len(self._conjunctions) % _BATCH:
                 self.budget.spend(_BATCH)
-            variable, other, lows, highs = self._tops[a], self._tops[b], self._lows, self._highs
+            variable, a_low, a_high = self.nodes[a]
+            other, b_low, b_high = self.nodes[b]
             if variable < other:
-                variable, a_low, a_high, b_low, b_high = other, a, a, lows[b], highs[b]
+                variable, a_low, a_high = other, a, a
             elif other < variable:
-                a_low, a_high, b_low, b_high = lows[a], highs[a], b, b
-            else:
-                a_low, a_high, b_low, b_high = lows[a], highs[a], lows[b], highs[b]
+                b_low = b_high = b
             # A product with NEVER or ALWAYS is the conjunction, and spares a call.
             low = self.both(a_low, b_low) if a_low > ALWAYS and b_low > ALWAYS else a_low * b_low
             high = self.both(a_high, b_high) if a_high > ALWAYS and b_high > ALWAYS else a_high * b_high
@@ -139,13 +130,12 @@ class Conditions:
         if result is None:
             if not len(self._meetings) % _BATCH:
                 self.budget.spend(_BATCH)
-            variable, other, lows, highs = self._tops[a], self._tops[b], self._lows, self._highs
+            variable, a_low, a_high = self.nodes[a]
+            other, b_low, b_high = self.nodes[b]
             if variable < other:
-                a_low, a_high, b_low, b_high = a, a, lows[b], highs[b]
+                a_low = a_high = a
             elif other < variable:
-                a_low, a_high, b_low, b_high = lows[a], highs[a], b, b
-            else:
-                a_low, a_high, b_low, b_high = lows[a], highs[a], lows[b], highs[b]
+                b_low = b_high = b
             result = self._meetings[key] = (
                 (a_low == ALWAYS and b_low != NEVER)
                 or (b_low == ALWAYS and a_low != NEVER)
@@ -169,8 +159,9 @@ class Conditions:
             return then if test else otherwise
         if then <= ALWAYS and otherwise <= ALWAYS:
             return test ^ otherwise
-        variable, low, high = self.node(test)
-        if low <= ALWAYS and high <= ALWAYS and variable > max(self._tops[then], self._tops[otherwise]):
+        nodes = self.nodes
+        variable, low, high = nodes[test]
+        if low <= ALWAYS and high <= ALWAYS and variable > max(nodes[then][0], nodes[otherwise][0]):
             return self._node(variable, otherwise, then) if high else self._node(variable, then, otherwise)
         return self.either(self.both(test, then), self.both(test ^ 1, otherwise))
 
@@ -180,7 +171,7 @@ class Conditions:
         for index in pending:
             if index not in seen:
                 seen.add(index)
-                variable, low, high = self.node(2 * index)
+                variable, low, high = self.nodes[2 * index]
                 pending += (low >> 1, high >> 1)
                 yield variable
 
@@ -210,7 +201,7 @@ class Conditions:
         """A condition with all other variables quantified away."""
         if whole not in done:
             self.budget.spend(1)
-            variable, low, high = self.node(whole)
+            variable, low, high = self.nodes[whole]
             low, high = self._projected(low, variables, done), self._projected(high, variables, done)
             done[whole] = self._node(variable, low, high) if variable in variables else self.either(low, high)
         return done[whole]
@@ -219,14 +210,10 @@ class Conditions:
         if low == high:
             return low
         negated = low & 1
-        if negated:
-            low, high = low ^ 1, high ^ 1
-        new = len(self._tops)
-        found = self._interned.setdefault((variable << 32 | low) << 32 | high, new)
-        if found == new:
-            self._tops.fromlist([variable, variable])
-            self._lows.fromlist([low, low ^ 1])
-            self._highs.fromlist([high, high ^ 1])
+        node = (variable, low ^ 1, high ^ 1) if negated else (variable, low, high)
+        found = self._interned.setdefault(node, len(self.nodes))
+        if found == len(self.nodes):
+            self.nodes += node, (variable, node[1] ^ 1, node[2] ^ 1)
             self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
         return found | negated
 
@@ -251,12 +238,12 @@ class _Search:
 
     def _conflict(self, goals: list[tuple[Condition, int]], guess: int) -> int | None:
         """The guesses that rule the goals out, if any do. `guess` is the next free bit."""
-        conditions, chosen, known = self._conditions, self._chosen, -1
+        conditions, nodes, chosen, known = self._conditions, self._conditions.nodes, self._chosen, -1
         while known < len(chosen):
             known, waiting = len(chosen), []
             for goal, reasons in goals:
                 while goal > ALWAYS:
-                    variable, low, high = conditions.node(goal)
+                    variable, low, high = nodes[goal]
                     if variable not in chosen:
                         if low and high:
                             waiting.append((goal, reasons))
@@ -271,7 +258,7 @@ class _Search:
         if not goals or self._guesses >= MAX_GUESSES:
             return None
         self._guesses += 1
-        variable, low, high = conditions.node(max(goals)[0])
+        variable, low, high = conditions.nodes[max(goals)[0]]
         first, blamed = conditions.weight(high) <= conditions.weight(low), 0
         for value in (first, not first):
             found = self._conflict([*goals, *self._choose(variable, value, guess)], guess << 1)
@@ -306,7 +293,7 @@ class Translation:
         done = self._done.get(plain)
         if done is None:
             self.target.budget.spend(1)
-            variable, low, high = self.source.node(plain)
+            variable, low, high = self.source.nodes[plain]
             low, high = self(low) if low > ALWAYS else low, self(high) if high > ALWAYS else high
             done = self._done[plain] = self.target.choice(self.variable(variable), high, low)
         return done ^ (condition & 1)
