@@ -232,3 +232,10 @@ def test_a_parameter_that_is_declared_an_array_is_no_argument_for_a_helper(tmp_p
     top = f"import numpy as np\n\n{scaled}"
     source = model("return scaled(x, self.c)", "self.c = np.ones(4).reshape(-1)", top)
     assert "def _" not in fixed(source, tmp_path, unsafe=False).source.replace("def __init__", "")
+
+
+def test_a_result_that_a_caller_tests_does_not_become_a_proxy(tmp_path):
+    top = "def is_long(x):\n    if x.size(1) > 3:\n        return True\n    return False"
+    source = model("return self.fc(x) if is_long(x) else -self.fc(x)", top=top)
+    [finding] = fxlint.check_source(source, tmp_path / "model.py", isolated=True)
+    assert not (finding.fix and finding.fix.is_safe)

@@ -1,11 +1,13 @@
 """Checks that one Proxy can stand for each thing that a helper or a postproc returns."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fxlint.findings import Declined
+from fxlint.index.units import nodes_where
 from fxlint.knowledge import operations
 from fxlint.program import dataflow
+from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.queries.contexts import frames_by_function
 from fxlint.rewrite.extraction.region import Region
@@ -114,12 +116,21 @@ def _check_returns(place: Place, region: Region) -> list[Value]:
     values = [value for each in region.returns for value in (place.values(each.value) if each.value else options(NONE))]
     if any(isinstance(value, Collection) for value in values):
         place.draft.risks.append("while tracing, callers get one Proxy in place of a Python collection")
-    calls = [frame.caller for frame in place.trace.derived(frames_by_function)[place.function.node] if frame.caller]
-    users = (syntax.parent(call.frame.scope.file, call.node) for call in calls)
-    if any(isinstance(value, Const) for value in values) and any(isinstance(user, _TESTS) for user in users):
+    if any(isinstance(value, Const) for value in values) and any(isinstance(each, _TESTS) for each in _users(place)):
         raise Declined(f"a caller of `{place.function.name}` tests its result, which would become a Proxy")
     _check_result(place, values, [], "the result")
     return values
+
+
+def _users(place: Place) -> Iterator[ast.AST | None]:
+    """What takes the function's result. A summary does not know its callers, so those in its file are looked up."""
+    function = place.function
+    for frame in place.trace.derived(frames_by_function)[function.node]:
+        if frame.caller:
+            yield syntax.parent(frame.caller.frame.scope.file, frame.caller.node)
+    for node in nodes_where(place.file.tree, lambda unit: unit.uses.calls_name(function.name)):
+        if isinstance(node, ast.Call) and last_name(node) == function.name:
+            yield place.parent(node)
 
 
 def _check_result(place: Place, values: list[Value], uses: list[ast.AST], what: str) -> None:
