@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from fxlint.findings import Declined
+from fxlint.index.units import nodes_where
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
-from fxlint.program.classes import decorator_names, self_name
+from fxlint.program.classes import decorator_names, last_name, self_name
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.queries.contexts import frames_by_function
@@ -75,6 +76,12 @@ class Place:
             frames = self.trace.derived(frames_by_function).get(self.function_of(node), ())
             known[node] = list(dict.fromkeys(value for frame in frames for value in frame.values(node)))
         return known[node]
+
+    def calls_in_file(self) -> list[ast.Call]:
+        """Those that may be of the function. The trace of a summary has seen only one kind of call, and no caller."""
+        name = self.function.name
+        nodes = nodes_where(self.file.tree, lambda unit: unit.uses.calls_name(name))
+        return [node for node in nodes if isinstance(node, ast.Call) and last_name(node) == name]
 
     def is_always(self, node: ast.AST, *kinds: Kind) -> bool:
         """Whether an expression is only ever traced, and of these kinds."""

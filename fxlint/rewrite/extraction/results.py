@@ -4,10 +4,8 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from fxlint.findings import Declined
-from fxlint.index.units import nodes_where
 from fxlint.knowledge import operations
 from fxlint.program import dataflow
-from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.queries.contexts import frames_by_function
 from fxlint.rewrite.extraction.region import Region
@@ -123,14 +121,11 @@ def _check_returns(place: Place, region: Region) -> list[Value]:
 
 
 def _users(place: Place) -> Iterator[ast.AST | None]:
-    """What takes the function's result. A summary does not know its callers, so those in its file are looked up."""
-    function = place.function
-    for frame in place.trace.derived(frames_by_function)[function.node]:
+    """What takes the function's result."""
+    for frame in place.trace.derived(frames_by_function)[place.function.node]:
         if frame.caller:
             yield syntax.parent(frame.caller.frame.scope.file, frame.caller.node)
-    for node in nodes_where(place.file.tree, lambda unit: unit.uses.calls_name(function.name)):
-        if isinstance(node, ast.Call) and last_name(node) == function.name:
-            yield place.parent(node)
+    yield from map(place.parent, place.calls_in_file())
 
 
 def _check_result(place: Place, values: list[Value], uses: list[ast.AST], what: str) -> None:

@@ -8,6 +8,8 @@ from fxlint.findings import Fix
 from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
+from fxlint.program.binding import bind_call
+from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Value
 from fxlint.program.usage.compilers import Compiler
 from fxlint.rewrite import torchscript
@@ -29,7 +31,7 @@ def length(place: Place) -> Fix | None:
     if tensor and place.is_always(measured, Kind.SHAPE):
         # `ndim` and `shape` also serve a NumPy array, which another caller may pass.
         measured, query = tensor, "dim()" if _is_torch_tensor(place, tensor) else "ndim"
-    elif place.is_always(measured, Kind.TENSOR):
+    elif place.is_always(measured, Kind.TENSOR) and not _is_given_a_container(place, measured):
         query = "size(0)" if _is_torch_tensor(place, measured) else "shape[0]"
         if not _is_declared_input(place, measured) and not _is_used_as_array(place, measured):
             place.draft.risks.append(f"other callers may pass a Python container as {syntax.quoted(measured)}")
@@ -167,6 +169,16 @@ def _is_torch_tensor(place: Place, node: ast.expr) -> bool:
     """Whether a torch operation makes an expression a tensor for every caller."""
     is_parameter = any(each.arg == getattr(node, "id", None) for each in dataflow.parameters_of(place.function.node))
     return not is_parameter and _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER)
+
+
+def _is_given_a_container(place: Place, node: ast.expr) -> bool:
+    """Whether a call in the file writes out a Python container for a parameter that is then measured as it came."""
+    function = place.function
+    if not isinstance(node, ast.Name) or syntax.stores_to(function.node, node.id):
+        return False
+    skipped = 1 if function.owner and "staticmethod" not in decorator_names(function.node) else 0
+    given = (bind_call(function.node.args, call, skipped).given.get(node.id) for call in place.calls_in_file())
+    return any(isinstance(each, (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)) for each in given)
 
 
 def _is_declared_input(place: Place, node: ast.expr) -> bool:
