@@ -74,7 +74,7 @@ def parent(forward, built="Child()"):
 
 
 def padding(count):
-    return "".join(f"    unused{n} = [{n}]\n" for n in range(count))
+    return "".join(f"    unused{n} = abs({n})\n" for n in range(count))
 
 
 def table_lookup(length):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from fxlint.index.uses import uses_of
 from fxlint.program.classes import Class, decorator_names, last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.trace import flow
@@ -28,8 +29,10 @@ def function_call(
     receiver = arguments.positional[0] if is_method and arguments.positional else None
     if not (_is_worth_it(m, function, receiver) and _may_be_summarised(m, function, arguments, node)):
         return None
-    if entered and (receiver in m.pools or receiver in m.child_pools):
+    if entered and receiver in m.pools:
         return None  # its calls are pooled, which takes one machine for all
+    if m.child_pools:
+        return None  # among so many flags, keys cost more than the calls that they spare
     caller, tracing, catching = Describer(m), m.tracing, bool(m.catching and m.tracing)
     others = arguments._replace(positional=arguments.positional[1:]) if receiver else arguments
     try:
@@ -137,6 +140,8 @@ def _is_worth_it(m: SummarisingMachine, function: Function, receiver: Value | No
     """The length of a function never counts, so that no finding can depend on it."""
     if function.closure or function.node is m.origin or not isinstance(function.node, ast.FunctionDef):
         return False
+    if not uses_of(function.node).calls:
+        return False  # It cannot multiply the work. Most are helpers such as `exists(x)`, which cost less than a key.
     if m.root is None or receiver is not m.root or m.root.cls is not function.owner:
         return True
     # Nothing else reaches a root's own method in quite this way. But a holder of lookups was built by its parent too.
