@@ -16,8 +16,8 @@ MAX_CALL_DEPTH = 400
 """Calls inside one another. Past it, FX003."""
 MAX_SEARCHED_UNITS = 5000
 """The functions and classes that pass the test of one search of the index. Past it, FX003, or an unsafe fix."""
-MAX_FOLLOWED_TOUCHES = 2000
-"""The writes or reads that one question about an attribute follows to their classes. Past it, a fix is unsafe."""
+MAX_UNITS_READ = 3000
+"""The functions and classes of the files that one question about an attribute reads. Past it, a fix is unsafe."""
 
 # Conditions
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from fxlint.program.usage import census
 from fxlint.program.usage.registries import is_changed_in_place, is_used_on_import
 from fxlint.program.usage.touches import Act
 from index.support import Sample
@@ -75,7 +74,7 @@ def test_a_layer_on_an_unknown_object_is_not_said_to_be_on_the_class(tmp_path):
 
 
 def test_past_the_limit_anything_may_be_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(census, "MAX_FOLLOWED_TOUCHES", 1)
+    monkeypatch.setattr("fxlint.program.usage.receivers.MAX_UNITS_READ", 0)
     attributes, net = project_with(tmp_path, "Other().top = 2\nOther().top = 3")
     assert {each.place for each in attributes.later_writes(net, "top")} == {"code past the limit of one search"}
 

@@ -14,11 +14,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.budget import MAX_FOLLOWED_TOUCHES, Exhausted
+from fxlint.budget import Exhausted
 from fxlint.index.search import passing_paths, paths_where, scopes_where
 from fxlint.index.units import Test, Unit, nodes_where
 from fxlint.index.uses import has_part, uses_of
@@ -126,14 +126,18 @@ class Census:
 
     @fact
     def _found_by(self, root: Path, search: Search) -> list[Sighting]:
-        touches = self._touches(paths_where(self._files, root, search.words, search.may_find_in), search.may_find_in)
-        return self._followed(root, ((scope, touch) for scope, touch in touches if search.finds(touch)))
+        def touches(scope: Scope) -> Iterable[Touch]:
+            return filter(search.finds, _touches(scope, search.may_find_in))
+
+        return self._followed(root, paths_where(self._files, root, search.words, search.may_find_in), touches)
 
     @fact
     def _changes(self, root: Path) -> list[Sighting]:
+        def changes(scope: Scope) -> Iterable[Touch]:
+            return (touch for touch in _touches(scope, may_change_anything) if touch.act in _CHANGES)
+
         paths = passing_paths(self._files, self._files.project_files(root), may_change_anything)
-        touches = self._touches(paths, may_change_anything)
-        return self._followed(root, ((scope, touch) for scope, touch in touches if touch.act in _CHANGES))
+        return self._followed(root, paths, changes)
 
     @fact
     def _reads(self, root: Path, name: str, is_harmless: Harmless | None) -> list[Sighting]:
@@ -141,32 +145,24 @@ class Census:
             uses = unit.uses
             return name in uses.keys or (uses.mentions(name) and name in unit.foreign_attributes(uses.names))
 
-        def reads() -> Iterator[tuple[Scope, Touch]]:
-            for scope in self._scopes(paths_where(self._files, root, [name], may_read)):
-                for node in nodes_where(scope.file.tree, may_read):
-                    if (read := _read_of(node, name)) and not (is_harmless and is_harmless(scope, read.node)):
-                        yield scope, read
+        def reads(scope: Scope) -> Iterator[Touch]:
+            for node in nodes_where(scope.file.tree, may_read):
+                if (read := _read_of(node, name)) and not (is_harmless and is_harmless(scope, read.node)):
+                    yield read
 
-        return self._followed(root, reads())
+        return self._followed(root, paths_where(self._files, root, [name], may_read), reads)
 
-    def _scopes(self, paths: Iterable[Path]) -> Iterator[Scope]:
-        return filter(None, map(self._symbols.project.module_in, paths))
-
-    def _touches(self, paths: Iterable[Path], test: Test) -> Iterator[tuple[Scope, Touch]]:
-        for scope in self._scopes(paths):
-            yield from ((scope, touch) for touch in touches_in(scope.file, nodes_where(scope.file.tree, test)))
-
-    def _followed(self, root: Path, touches: Iterator[tuple[Scope, Touch]]) -> list[Sighting]:
-        """Those of some touches that are not of a method's own object, each with the classes of its receiver."""
+    def _followed(
+        self, root: Path, paths: Iterable[Path], touches: Callable[[Scope], Iterable[Touch]]
+    ) -> list[Sighting]:
+        """The touches in some files that are not of a method's own object, each with the classes of its receiver."""
         receivers, found = Receivers(self._symbols, root), []
         try:
-            foreign = list(islice((each for each in touches if not _own_method(*each)), MAX_FOLLOWED_TOUCHES + 1))
-            if len(foreign) > MAX_FOLLOWED_TOUCHES:
-                raise Exhausted(_TOO_MUCH)
-            for scope, touch in foreign:
-                classes = receivers.of(scope, touch.receiver)
-                keys = frozenset(map(_key, filter(None, classes)))
-                found.append(self._sighting(scope, touch)._replace(classes=keys, may_be_any=None in classes))
+            for scope in filter(None, map(self._symbols.project.module_in, receivers.within_limit(paths))):
+                for touch in (each for each in touches(scope) if not _own_method(scope, each)):
+                    classes = receivers.of(scope, touch.receiver)
+                    keys = frozenset(map(_key, filter(None, classes)))
+                    found.append(self._sighting(scope, touch)._replace(classes=keys, may_be_any=None in classes))
         except Exhausted:
             return [Sighting(act, None, _TOO_MUCH, may_be_any=True) for act in Act]
         return found
@@ -251,6 +247,10 @@ class Census:
         callee = self._symbols.resolve(user.func, scope)
         makes_class = isinstance(callee, Function) and any(type(n) is ast.ClassDef for n in syntax.walk(callee.node))
         return makes_class or (last_name(user) in ("type", "new_class") and len(user.args) > 1)
+
+
+def _touches(scope: Scope, test: Test) -> Iterable[Touch]:
+    return touches_in(scope.file, nodes_where(scope.file.tree, test))
 
 
 def _read_of(node: ast.AST, name: str) -> Touch | None:

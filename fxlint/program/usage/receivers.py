@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from fxlint.budget import MAX_RECEIVER_DEPTH
+from fxlint.budget import MAX_RECEIVER_DEPTH, MAX_UNITS_READ, Exhausted
 from fxlint.index.search import paths_where
-from fxlint.index.units import Unit, nodes_where
+from fxlint.index.units import Unit, index_of, nodes_where
 from fxlint.index.uses import uses_of
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
@@ -20,7 +21,7 @@ from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
-from fxlint.store import answer
+from fxlint.store import answer, fact
 
 Classes = frozenset[Class | None]
 """None stands for anything else. A collection counts as what it holds."""
@@ -43,6 +44,20 @@ class Receivers:
         self._known: dict[ast.AST, Classes] = {}
         self._passed: dict[ast.arg, Classes] = {}
         self._depth = 0
+        self._read: set[Path] = set()
+        self._units_read = 0
+
+    def within_limit(self, paths: Iterable[Path]) -> list[Path]:
+        """Some files that the question is about to read. Raises Exhausted before any of them is parsed again."""
+        found = []
+        for path in paths:
+            found.append(path)
+            if path not in self._read:
+                self._read.add(path)
+                self._units_read += len(index_of(self._symbols.project.files, path).units)
+                if self._units_read > MAX_UNITS_READ:
+                    raise Exhausted(f"the limit of {MAX_UNITS_READ} functions and classes to read for one question")
+        return found
 
     def of(self, scope: Scope, node: ast.expr) -> Classes:
         """Raises Exhausted."""
@@ -122,6 +137,10 @@ class Receivers:
             return _ANY
         if parameter not in self._passed:
             self._passed[parameter] = found = _ANY  # ends cycles
+            name = _called_as(scope, function)
+            if name in ("forward", "__call__"):
+                return found
+            self.within_limit(_files_calling(self._symbols, self._root, name))
             for home, call in _callers(self._symbols, self._root, scope, function):
                 bound = bind_call(function.args, call, skipped=int(is_bound))
                 found |= self._all(home, [bound.given[parameter.arg]] if parameter.arg in bound.given else bound.extra)
@@ -213,13 +232,8 @@ def _callers(
     symbols: Symbols, root: Path, scope: Scope, function: ast.FunctionDef | ast.Lambda
 ) -> list[tuple[Scope, ast.Call]]:
     """The calls that may be of a function, or of the class whose `__init__` it is."""
-    holder, name = syntax.parent(scope.file, function), getattr(function, "name", "__call__")
-    if name in ("forward", "__call__"):
-        return []
-    if isinstance(holder, ast.ClassDef) and name == "__init__":
-        name = holder.name
-    found = []
-    for home, call in _calls_of(symbols, root, name):
+    holder, found = syntax.parent(scope.file, function), []
+    for home, call in _calls_of(symbols, root, _called_as(scope, function)):
         callee = _resolved(symbols, home, call.func)
         if not isinstance(callee, (Function, Class)) or callee.node in (function, holder):
             found.append((home, call))
@@ -229,12 +243,22 @@ def _callers(
 @answer
 def _calls_of(symbols: Symbols, root: Path, name: str) -> list[tuple[Scope, ast.Call]]:
     """The project's calls of `name` or of `a.name`."""
-
-    def calls_it(unit: Unit) -> bool:
-        return unit.uses.calls_name(name)
-
-    project, found = symbols.project, []
-    for scope in filter(None, map(project.module_in, paths_where(project.files, root, [name], calls_it))):
-        calls = (node for node in nodes_where(scope.file.tree, calls_it) if type(node) is ast.Call)
+    found = []
+    for scope in filter(None, map(symbols.project.module_in, _files_calling(symbols, root, name))):
+        calls = (node for node in nodes_where(scope.file.tree, partial(_calls, name)) if type(node) is ast.Call)
         found += [(scope, call) for call in calls if last_name(call.func) == name]
     return found
+
+
+@fact
+def _files_calling(symbols: Symbols, root: Path, name: str) -> tuple[Path, ...]:
+    return tuple(paths_where(symbols.project.files, root, [name], partial(_calls, name)))
+
+
+def _calls(name: str, unit: Unit) -> bool:
+    return unit.uses.calls_name(name)
+
+
+def _called_as(scope: Scope, function: ast.FunctionDef | ast.Lambda) -> str:
+    holder, name = syntax.parent(scope.file, function), getattr(function, "name", "__call__")
+    return holder.name if isinstance(holder, ast.ClassDef) and name == "__init__" else name
