@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from fxlint.source.files import Files
 
-_MAX_BLOCKS = 4_600_000
-"""For trees, summaries and traces. This many of Python's memory blocks are about 420 MB."""
+_MAX_BLOCKS = 6_400_000
+"""For trees, summaries and traces. This many of Python's memory blocks are about 580 MB."""
 _SHARE_TO_EVICT = 0.7
 _SHARE_WORTH_KEEPING = 0.8
 """With less room than this leaves, the next search for garbage would come too soon."""

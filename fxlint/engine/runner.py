@@ -25,8 +25,8 @@ Progress = Callable[[int, int], None]
 Request = tuple[Any, ...]
 """A question, a task and further arguments."""
 
-_BYTES_WORTH_A_WORKER = 512 * 2**10
-"""Each worker parses the base classes and helpers that its files share, so a small share does not pay."""
+_BYTES_WORTH_A_WORKER = 4 * 2**20
+"""Each worker indexes the project, and summarises the bases and helpers that its files share, so a small share does not pay."""
 
 
 class _Job:
