@@ -29,14 +29,14 @@ class Candidate:
     """A finding as one trace gives it, with what it takes to plan its fix there."""
 
     def __init__(self, rule: Rule, finding: Finding, trace: Trace) -> None:
-        from fxlint.queries.needs import Place, place_of
+        from fxlint.queries.needs import SiteNeeds, site_needs
 
         self.store = trace.scope.store
         self.origin = self.store.current
         self.rule = rule
         self.finding = replace(finding.plain() if isinstance(finding, Unplanned) else finding, fix=None, declined=None)
         self.site = finding.site if isinstance(finding, Unplanned) else None
-        self.place = place_of(trace, self.site) if self.site else Place()
+        self.place = site_needs(trace, self.site) if self.site else SiteNeeds()
         self._given = finding
         self._trace = trace
 

@@ -32,7 +32,7 @@ def test_equal_truth_tables_are_equal_conditions():
 def test_an_abstract_variable_is_judged_by_its_meaning():
     conditions = Conditions()
     bias, norm = conditions.fresh(), conditions.fresh()
-    abstract = conditions.blurred(conditions.without(norm, bias))
+    abstract = conditions.abstracted(conditions.without(norm, bias))
     assert conditions.meet(abstract, bias)
     assert not conditions.is_feasible(conditions.both(abstract, bias))
     assert conditions.is_feasible(conditions.both(abstract, norm))
@@ -51,7 +51,7 @@ def test_the_search_never_refutes_a_condition_that_can_hold():
             assert not table
             refuted += condition != NEVER
         elif table:
-            known.append((table, conditions.blurred(condition)))
+            known.append((table, conditions.abstracted(condition)))
     assert refuted > 50
 
 
@@ -59,7 +59,7 @@ def test_the_search_is_charged_to_the_budget():
     conditions = Conditions()
     chain = conditions.fresh()
     for _ in range(500):
-        chain = conditions.blurred(conditions.both(chain, conditions.fresh()))
+        chain = conditions.abstracted(conditions.both(chain, conditions.fresh()))
     conditions.renew()
     conditions.budget.limit = 400
     with pytest.raises(Exhausted):

@@ -26,7 +26,7 @@ Request = tuple[Any, ...]
 """A question, a task and further arguments."""
 
 _BYTES_WORTH_A_WORKER = 4 * 2**20
-"""Each worker indexes the project, and summarises the bases and helpers that its files share, so a small share does not pay."""
+"""Each worker indexes the project and summarises its shared code, so a small share does not pay."""
 
 
 class _Job:

@@ -22,7 +22,7 @@ from fxlint.store import Answer, answer, cyclic_answer
 
 if TYPE_CHECKING:
     from fxlint.program.references import References
-    from fxlint.program.usage.census import Census
+    from fxlint.program.usage.attribute_index import AttributeIndex
 
 
 class Variable(Value):
@@ -66,10 +66,10 @@ class Symbols:
         return References(self)
 
     @cached_property
-    def census(self) -> Census:
-        from fxlint.program.usage.census import Census
+    def attribute_index(self) -> AttributeIndex:
+        from fxlint.program.usage.attribute_index import AttributeIndex
 
-        return Census(self)
+        return AttributeIndex(self)
 
     @cyclic_answer
     def lookup(self, scope: Scope, name: str) -> Value | None:

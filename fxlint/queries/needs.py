@@ -24,7 +24,7 @@ _OPPOSITES: dict[type, type[ast.cmpop]] = {
 }
 
 
-class Place(NamedTuple):
+class SiteNeeds(NamedTuple):
     """What a site needs within its own trace, which it names without keeping it alive."""
 
     trace: int = 0
@@ -38,7 +38,7 @@ class Needs:
         self._model = model
         self._ways: dict[int, tuple[str, ...]] = {id(model.events): ()}
 
-    def of(self, place: Place) -> tuple[str, ...]:
+    def of(self, place: SiteNeeds) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self._way_to(place.trace), *place.needs)))
 
     def _way_to(self, trace: int) -> tuple[str, ...]:
@@ -62,15 +62,15 @@ class _LinkPlaces:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._places: dict[int, Place] = {}
+        self._places: dict[int, SiteNeeds] = {}
 
-    def of(self, link: Link) -> Place:
+    def of(self, link: Link) -> SiteNeeds:
         if id(link) not in self._places:
-            self._places[id(link)] = Place(id(self._trace.events), _along(self._trace, link.site))
+            self._places[id(link)] = SiteNeeds(id(self._trace.events), _along(self._trace, link.site))
         return self._places[id(link)]
 
 
-def place_of(trace: Trace, site: Site) -> Place:
+def site_needs(trace: Trace, site: Site) -> SiteNeeds:
     """A defect is reported for the first call that meets it, and another call may meet it more easily."""
     needs = _along(trace, site)
     if needs and _is_traced(site.frame, site.node):
@@ -79,7 +79,7 @@ def place_of(trace: Trace, site: Site) -> Place:
         calls = (each for each in frames if each.function is function and each is not site.frame)
         for frame in [each for each in calls if _is_traced(each, site.node)][:MAX_WAYS]:
             needs = least_needed(needs, _along(trace, site._replace(frame=frame)))
-    return Place(id(trace.events), needs)
+    return SiteNeeds(id(trace.events), needs)
 
 
 def _along(trace: Trace, site: Site) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
 from fxlint.queries.contexts import feeding_lookups
-from fxlint.queries.needs import Needs, Place, place_of
+from fxlint.queries.needs import Needs, SiteNeeds, site_needs
 from fxlint.queries.stages.versions import runs_python
 from fxlint.source import syntax
 from fxlint.trace import flow
@@ -78,8 +78,8 @@ def stop_sites(trace: Trace) -> dict[Site, tuple[str, ...]]:
     return {site: needs.of(place) for site, place in trace.gathered(_sites)}
 
 
-def _sites(trace: Trace) -> Iterator[tuple[tuple[Site, Place], Condition]]:
-    return (((stop.site, place_of(trace, stop.site)), stop.when) for stop in trace.derived(stops_of))
+def _sites(trace: Trace) -> Iterator[tuple[tuple[Site, SiteNeeds], Condition]]:
+    return (((stop.site, site_needs(trace, stop.site)), stop.when) for stop in trace.derived(stops_of))
 
 
 def _stop_for(event: Demand | Rejection | Raised) -> Stop:

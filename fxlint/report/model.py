@@ -11,7 +11,7 @@ from fxlint.source.document import Documents, is_notebook
 _MAX_TARGETS_NAMED = 3
 
 
-class Place(NamedTuple):
+class CellSpan(NamedTuple):
     """A span as the user counts it: in a notebook, from the top of its cell."""
 
     cell: int | None
@@ -26,12 +26,12 @@ class Report(NamedTuple):
     unsafe_fixes: bool
     bystanders: frozenset[Defect] = frozenset()
 
-    def place(self, span: Span) -> Place:
+    def place(self, span: Span) -> CellSpan:
         if not is_notebook(span.path):
-            return Place(None, span.start, span.end)
+            return CellSpan(None, span.start, span.end)
         (cell, start), (last, end) = map(self.documents[span.path].locate, (span.start, span.end))
         rows = span.end.row - span.start.row
-        return Place(cell, start, end if last == cell else Position(start.row + rows, span.end.column))
+        return CellSpan(cell, start, end if last == cell else Position(start.row + rows, span.end.column))
 
     def where(self, span: Span) -> str:
         cell, start, _ = self.place(span)

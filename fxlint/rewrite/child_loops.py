@@ -81,7 +81,7 @@ class _Pinner:
 
     def check_children_are_settled(self) -> None:
         constructors.check_runs_first(self.draft, self.function, [self.trace], in_subclasses=True)
-        for change in (change for host in self.hosts for change in self.draft.census.later_changes(host)):
+        for change in (change for host in self.hosts for change in self.draft.attribute_index.later_changes(host)):
             who = f"`{change.method}`" if change.method else change.place
             may_matter = change.gives not in _SCALARS and (change.act is not Act.SET or self.may_be_child(change.name))
             is_added = may_matter and change.classes and not self.held(change.name)

@@ -45,7 +45,7 @@ def check_new_child(draft: Draft, cls: Class, traces: Sequence[Trace]) -> None:
 
 
 def _check_walks(draft: Draft, host: Class, *holders: Class) -> None:
-    for walk in draft.census.walks(host, holders):
+    for walk in draft.attribute_index.walks(host, holders):
         if walk.method and walk.act is Act.WALK:
             raise Declined(f"`{walk.method}` goes through the children, and would meet a new one")
         draft.risks.append(f"{walk.place} goes through the model's modules, and would meet a new one")
@@ -61,12 +61,12 @@ def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace], *,
 
 
 def _check_constructors(draft: Draft, host: Class, method: Function, in_subclasses: bool) -> None:
-    family = draft.census.family(host)
+    family = draft.attribute_index.family(host)
     if runs_during_construction(method, (), family if in_subclasses else host.mro, family):
         raise Declined(f"`{method.name}` also runs during construction")
     if skipping := skipping_subclasses(draft, host):
         raise Declined(f"`{skipping[0].name}.__init__` does not call `{host.name}.__init__`")
-    for each in draft.census.bypasses(host):
+    for each in draft.attribute_index.bypasses(host):
         draft.risks.append(f"{each.place} may use `{host.name}` without its `__init__`, or derive from it")
     for name in (name for member in family for name in _OWN_COPYING if name in member.bindings):
         draft.risks.append(f"`{name}` may leave a new attribute out of a copy")

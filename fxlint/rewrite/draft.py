@@ -53,7 +53,7 @@ def quoted(scope: Scope, text: str) -> str:
 class Draft:
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
-        self.census = symbols.census
+        self.attribute_index = symbols.attribute_index
         self.claims: set[str] = set()
         self.risks: list[str] = []
         self.new_constructors: dict[Class, list[Part]] = {}
@@ -100,7 +100,7 @@ class Draft:
     def attribute_name(self, cls: Class, candidates: Sequence[str], *, as_prefix: bool = False) -> str:
         """A name that no class of a family uses, and that nothing sets or seeks on its objects."""
         used = _member_names(self.symbols, cls)
-        heirs = dict.fromkeys([cls, *(member for member in self.census.family(cls) if cls in member.mro)])
+        heirs = dict.fromkeys([cls, *(member for member in self.attribute_index.family(cls) if cls in member.mro)])
 
         def is_taken(name: str) -> bool:
             if name in used or (as_prefix and f"{name}_" in used):
@@ -108,8 +108,8 @@ class Draft:
             # Another fix of the same pass may want the name in a subclass or a base.
             if not all(self.claim(each.scope, f"{each.name}.{name}") for each in heirs):
                 return True
-            is_read = any(each.classes for each in self.census.reads(cls, name))
-            return is_read or any(each.name == name for each in self.census.writes(cls, name))
+            is_read = any(each.classes for each in self.attribute_index.reads(cls, name))
+            return is_read or any(each.name == name for each in self.attribute_index.writes(cls, name))
 
         return first_free(candidates, is_taken)
 
@@ -263,7 +263,7 @@ def _locals_at(scope: Scope, user: ast.AST) -> set[str]:
 def _member_names(symbols: Symbols, cls: Class) -> set[str]:
     """All that a class's family may use for attributes."""
     used = {"training", *libraries.MODULE_METHODS}
-    for member in symbols.census.family(cls):
+    for member in symbols.attribute_index.family(cls):
         used.update(member.bindings, member.fields, _attribute_words(member.node))
     return used
 

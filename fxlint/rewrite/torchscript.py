@@ -90,9 +90,9 @@ def _is_held_alike(place: Place, owner: Instance, name: str, values: Sequence[Va
     cls = place.function.owner if owner is place.site.frame.owner else owner.cls
     if cls is None or name not in owner.attrs or cls.definer(name):
         return False  # The `weight` and `bias` of torch's own layers can be None.
-    given, types = {each.gives for each in place.draft.census.writes(cls, name)}, set(map(type_of, values))
+    given, types = {each.gives for each in place.draft.attribute_index.writes(cls, name)}, set(map(type_of, values))
     names = [str(each).rpartition(".")[2] for each in types]
-    for member in place.draft.census.family(cls):
+    for member in place.draft.attribute_index.family(cls):
         declared = ast.unparse(member.fields[name][0].annotation) if name in member.fields else ""
         if declared and not any(declared.endswith((each, f"Final[{each}]")) for each in names):
             return False

@@ -122,7 +122,7 @@ def _sharing_for(model: Handover, sharing: Sharing) -> Sharing:
     if model.staging or (model.pipeline and (model.target.runs_graph or model.custom_forward)):
         return NO_SHARING
     # Whether a pipeline runs postprocs concerns every route below it.
-    return sharing._replace(holders=False) if model.pipeline else sharing
+    return sharing._replace(children=False) if model.pipeline else sharing
 
 
 def _models(m: Skimmer, builder: Builder, wanted: Made) -> Iterator[Handover]:

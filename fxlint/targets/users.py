@@ -143,6 +143,6 @@ def holdings_of(traces: Iterable[Trace]) -> Holdings:
         owners = [frame.owner for frame in trace.all(Frame)]
         for link in trace.all(Link):
             inner = {frame.owner for each in link.callee.linked() for frame in each.all(Frame)[:1]}
-            owners += [actual for stand_in, actual in link.actual.items() if stand_in in inner]
+            owners += [actual for symbol, actual in link.actual.items() if symbol in inner]
         entered.update(owner.cls for owner in owners if isinstance(owner, Instance) and owner.cls)
     return Holdings(frozenset(held), frozenset(unopened), frozenset(entered))

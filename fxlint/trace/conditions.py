@@ -62,7 +62,7 @@ class Conditions:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
         return self._node(len(self.weights), NEVER, ALWAYS)
 
-    def blurred(self, exact: Condition) -> Condition:
+    def abstracted(self, exact: Condition) -> Condition:
         """The literal that abstracts a condition. It is the same each time."""
         if self.weight(exact) <= 1:
             return exact
@@ -83,7 +83,7 @@ class Conditions:
             found = self._meanings[variable] = found()
         return found
 
-    def is_blur(self, variable: Variable) -> bool:
+    def is_abstract(self, variable: Variable) -> bool:
         """Whether a variable is abstract."""
         return variable in self._meanings
 
@@ -272,7 +272,7 @@ class _Search:
     def _choose(self, variable: Variable, value: bool, reasons: int) -> list[tuple[Condition, int]]:
         """The goals that follow from giving a variable a value."""
         self._chosen[variable] = value, reasons
-        if not self._conditions.is_blur(variable):
+        if not self._conditions.is_abstract(variable):
             return []
         return [(self._conditions.meaning(variable) ^ (not value), reasons)]
 
@@ -300,7 +300,7 @@ class Translation:
 
     def variable(self, variable: Variable) -> Condition:
         if variable not in self.known:
-            if self.source.is_blur(variable):
+            if self.source.is_abstract(variable):
                 self.known[variable] = self.target.standing_for(lambda: self(self.source.meaning(variable)))
             else:
                 found = self.resolve(variable) if self.resolve else None

@@ -393,7 +393,7 @@ class Trace:
         return [d for d in self.all(Demand) if d.value.certain and (not needs or d.need in needs)]
 
     def can_happen(self, *conditions: Condition) -> bool:
-        """Whether some configuration satisfies them all, with what tracing blurred taken for what it stands for."""
+        """Whether some configuration satisfies them all, with what tracing abstracted taken for what it stands for."""
         return self.conditions.is_feasible(reduce(self.conditions.both, conditions, ALWAYS))
 
     @cached_property

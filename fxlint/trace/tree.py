@@ -92,7 +92,7 @@ def is_marked_traceable(module: Module) -> bool:
 
 
 def is_partly_unknown(module: Module) -> bool:
-    if module.is_opaque or module.is_pending or module.is_stand_in or (module.cls and not module.cls.is_fully_known):
+    if module.is_opaque or module.is_pending or module.is_symbolic or (module.cls and not module.cls.is_fully_known):
         return True
     return any(may_be_module(option) for entry in module.members.entries for option in options(entry.value))
 

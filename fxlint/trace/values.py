@@ -218,7 +218,7 @@ class Instance(Value):
         self.library = library
         self.site = site
         self.attrs: dict[str, Value] = {}
-        self.is_stand_in = False
+        self.is_symbolic = False
         """Whether it stands for an object of a summary's caller, and has only the attributes that were read."""
 
     @property
@@ -241,7 +241,7 @@ class Module(Instance):
         self.holder: tuple[Module, str] | None = None
         self.is_lookup = False
         self.repeated = False
-        self.is_extended = False
+        self.is_changed = False
         """Whether code other than its constructor has changed it, or a module below it."""
         self.is_inspected = False
         """Whether code outside it has read or set its attributes."""

@@ -5,7 +5,7 @@ A file imports only those above it in this table. `pyproject.toml` has the exact
 | Files | Job |
 |---|---|
 | `paths`, `coarsening` | Conditions, and the values that depend on them |
-| `stand_ins`, `heirs`, `machine` | The interfaces through which a file reaches those below it here |
+| `callers`, `heirs`, `machine` | The interfaces through which a file reaches those below it here |
 | `hierarchy`, `placeholders`, `rejections`, `graph` | The tree of modules, values that the source lacks, and nodes |
 | `operators`, `sequences`, `containers`, `type_tests`, `attributes` | What Python does with values |
 | `transforms`, `decorators`, `functions`, `modules`, `*_builtins`, `library_calls`, `calls` | Calls |

@@ -197,7 +197,7 @@ def current(m: Machine, instance: Instance, name: str) -> Value | None:
     if held is None:
         return None
     value = m.narrow(held)
-    if not (m.tracing and isinstance(instance, Module) and instance.cls) or instance.is_stand_in:
+    if not (m.tracing and isinstance(instance, Module) and instance.cls) or instance.is_symbolic:
         return value
     # A model that is cut has been followed from its constructor to that call.
     writers = () if m.staging and m.staging.site else instance.cls.later_writers.get(name, ())

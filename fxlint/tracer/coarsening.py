@@ -61,8 +61,8 @@ def pooled(m: Paths, found: Options) -> Options:
     if count == len(found):
         return found
     whens = [when for when, _ in found]
-    if len(found) > 2 and any(m.is_too_fine(when, m.path) for when in whens):
-        whens = m.shares(map(m.conditions.blurred, whens))
+    if len(found) > 2 and any(m.is_too_heavy(when, m.path) for when in whens):
+        whens = m.shares(map(m.conditions.abstracted, whens))
     pools: dict[object, Options] = {}
     for key, when, (_, value) in zip(keys, whens, found, strict=False):
         pools.setdefault(key, []).append((when, value))
@@ -78,9 +78,9 @@ def _unions(m: Paths, pools: Iterable[Options]) -> list[Condition]:
         for when, _ in pool[1:]:
             union = conditions.either(union, when)
             if conditions.weight(union) > MAX_WEIGHT_OF_UNION + conditions.weight(m.path):
-                union, is_exact = conditions.blurred(union), False
+                union, is_exact = conditions.abstracted(union), False
         unions.append(union)
-    return unions if is_exact else m.shares(map(conditions.blurred, unions))
+    return unions if is_exact else m.shares(map(conditions.abstracted, unions))
 
 
 def stored_coarsely(m: Paths, value: Value) -> Value:
@@ -105,7 +105,7 @@ def _lightened(m: Paths, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> V
         value.entries = [
             entry._replace(
                 value=_lightened(m, entry.value, depth - 1),
-                when=conditions.blurred(entry.when)
+                when=conditions.abstracted(entry.when)
                 if conditions.weight(entry.when) > MAX_WEIGHT_OF_DATA
                 else entry.when,
             )
@@ -115,7 +115,7 @@ def _lightened(m: Paths, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> V
         return value
     whens = [when for when, _ in value.options]
     if max(map(conditions.weight, whens)) > MAX_WEIGHT_OF_DATA:
-        whens = m.shares(map(conditions.blurred, whens))
+        whens = m.shares(map(conditions.abstracted, whens))
     return Either(
         [(when, _lightened(m, each, depth)) for when, each in zip(whens, options(value), strict=False) if when]
     )
@@ -136,7 +136,7 @@ def _likeness(value: Value, count: int, keeps_routes: bool) -> object:
     if isinstance(value, (Const, Config)):
         return Config
     if isinstance(value, Module) and (value.library or "").startswith("torch.") and not value.members.entries:
-        return None if value.is_stand_in else (value.library, value.holder and value.holder[0])
+        return None if value.is_symbolic else (value.library, value.holder and value.holder[0])
     if isinstance(value, Collection) and value.view_of is None:
         return value.type, value.missing
     return Unknown if isinstance(value, Unknown) else None

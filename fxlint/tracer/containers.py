@@ -95,7 +95,7 @@ def collection_method(m: Machine, collection: Collection, name: str, arguments: 
         update(m, collection, [*(pairs(m, first, node) if first else []), *named], node)
     elif name in ("reverse", "sort", "remove", "clear"):
         sequences.note_change(m, collection, node)
-        _blur(m, collection)
+        _forget_order(m, collection)
     else:
         return Config(plain=True)
     return NONE
@@ -129,7 +129,7 @@ def _pop(m: Machine, collection: Collection, key: Value | None, default: Value |
     elif unconditional and position in (0, -1) and collection.entries and sequences.is_exact(m, collection.entries):
         collection.entries.pop(-1 if position else 0)
     else:
-        _blur(m, collection)
+        _forget_order(m, collection)
     return found
 
 
@@ -137,10 +137,10 @@ def _move_last(m: Machine, collection: Collection, position: Value) -> None:
     if isinstance(position, Const) and isinstance(position.value, int):
         collection.entries.insert(position.value, collection.entries.pop())
     else:
-        _blur(m, collection)
+        _forget_order(m, collection)
 
 
-def _blur(m: Machine, collection: Collection) -> None:
+def _forget_order(m: Machine, collection: Collection) -> None:
     """Forget the order and number of the entries."""
     if collection.entries and collection.type != "dict":
         collection.entries = [Entry(m.typical(collection.entries), repeated=True)]

@@ -82,9 +82,9 @@ def _result(m: Machine, frame: Frame, entry: Condition, arguments: Arguments, no
         m.path = entry
         m.events.add(UnreadCall(m.site(node)))
         return graph.opaque_result(m, function.name, arguments, node)
-    if m.is_too_fine(m.path, entry):
-        m.path = m.blurred_path(m.path, entry)
-        return frame.yields or m.blurred(m.join(results))
+    if m.is_too_heavy(m.path, entry):
+        m.path = m.abstracted_path(m.path, entry)
+        return frame.yields or m.abstracted(m.join(results))
     return frame.yields or m.simplified(m.join(results))
 
 
@@ -92,10 +92,10 @@ def _apart(m: Machine, arguments: Arguments, call: Callable[[Arguments], Value])
     """Make a call under a simple condition in place of the caller's, which every step inside would pay for."""
 
     def detached(value: Value) -> Value:
-        return m.blurred(m.narrow(value, m.graph_path or m.path))
+        return m.abstracted(m.narrow(value, m.graph_path or m.path))
 
     given, entry = arguments.mapped(detached), m.path
-    m.path = m.blurred_path(entry)
+    m.path = m.abstracted_path(entry)
     result = detached(call(given))
     m.path = entry if m.path else NEVER
     return result

@@ -1,7 +1,7 @@
 """Looks into modules while tracing, which may run their constructors or ask a summary's caller.
 
 A *lookup* is one of TorchRec's embedding modules. A module's *holder* is the parent and name that it is first found
-under. A *stand-in* is an object of a summary's caller, which is given each attribute only when that is read.
+under. A *symbolic* object is one of a summary's caller, which is given each attribute only when that is read.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _ENTERED_LIBRARY_CLASSES = (
 
 def stored(m: Machine, instance: Instance, name: str) -> Value | None:
     """What has been assigned to an attribute of an object."""
-    if instance.is_stand_in and m.caller:
+    if instance.is_symbolic and m.caller:
         m.caller.fetch_attribute(instance, name)
     elif isinstance(instance, Module):
         m.ready(instance)
@@ -30,13 +30,13 @@ def stored(m: Machine, instance: Instance, name: str) -> Value | None:
 
 
 def members(m: Machine, module: Module) -> Collection:
-    if module.is_stand_in and m.caller:
+    if module.is_symbolic and m.caller:
         m.caller.fetch_members(module)
     return m.ready(module).members
 
 
 def with_children(m: Machine, module: Module) -> Module:
-    if module.is_stand_in and m.caller:
+    if module.is_symbolic and m.caller:
         m.caller.fetch_children(module)
     return m.ready(module)
 
@@ -55,12 +55,12 @@ def note_extended(m: Machine, changed: Module) -> None:
     module: Module | None = changed
     while module and module is not m.building and module not in seen:
         seen.add(module)
-        module.is_extended = True
+        module.is_changed = True
         module = module.holder[0] if module.holder else None
 
 
 def holds_lookup(m: Machine, module: Module) -> bool:
-    if module.holds_lookup is None and module.is_stand_in and m.caller:
+    if module.holds_lookup is None and module.is_symbolic and m.caller:
         module.holds_lookup = m.caller.holds_lookup(module)
     if module.holds_lookup is None:
         module.holds_lookup = False  # a module may hold its own ancestor
@@ -81,7 +81,7 @@ def is_entered(m: Machine, module: Module) -> bool:
         return False
     if m.probing:
         return module.cls is not None or module.library == libraries.SEQUENTIAL
-    if module.is_stand_in and m.caller:
+    if module.is_symbolic and m.caller:
         return m.caller.is_entered(module)
     return not m.tracer.is_leaf(m, module)
 

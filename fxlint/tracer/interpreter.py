@@ -84,7 +84,7 @@ class Interpreter(Machine):
         caller = self.staging.site if self.staging else None
         self.frame = self.frame if arguments else Frame(self._home_of(root), None, caller)
         with self.within_limits():
-            self.path = self.floor = self.blurred_path(self.path) if self.is_too_fine(self.path) else self.path
+            self.path = self.floor = self.abstracted_path(self.path) if self.is_too_heavy(self.path) else self.path
             self.given_tracer.begin(self, root)
             if self.precision.follows_routes:
                 hierarchy.name_tree(self, root, whole=self.enters_every_child)

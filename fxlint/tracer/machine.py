@@ -43,8 +43,8 @@ from fxlint.trace.record import (
 )
 from fxlint.trace.staging import Mark, Staging
 from fxlint.trace.values import Arguments, Config, Method, Module, Op, Traced, Unknown, guarded
+from fxlint.tracer.callers import Caller
 from fxlint.tracer.paths import Paths, Precision
-from fxlint.tracer.stand_ins import Caller
 from fxlint.tracers import Traits
 
 T = TypeVar("T")

@@ -184,7 +184,7 @@ def _is_unregistered(m: Machine, module: Module) -> bool:
     owner = m.frame.owner
     if not isinstance(owner, Module):
         return False
-    if owner.is_stand_in and m.caller:
+    if owner.is_symbolic and m.caller:
         m.caller.give_up()
     held = [value for value in owner.attrs.values() if isinstance(value, Collection)]
     if module.site.frame.function and not any(module in leaves(value) for value in held):
@@ -310,7 +310,7 @@ def _all_modules(m: Machine, root: Module) -> list[Entry]:
     """The tree is mostly walked to set weights or flags, which is not worth building every module for."""
     if not (m.tracing or m.precision.follows_routes):
         return _any_modules()
-    if m.caller and root.is_stand_in:
+    if m.caller and root.is_symbolic:
         m.caller.give_up()
     is_exact = m.tracing and m.precision.follows_routes
     below = list(islice(hierarchy.descendants(m, root), None if is_exact else MAX_MODULES_WALKED + 1))

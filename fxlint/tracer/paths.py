@@ -188,7 +188,7 @@ class Paths(ABC):
             not self.precision.follows_routes and len(entries) > MAX_SETTINGS and not isinstance(key, (Const, Traced))
         )
 
-    def is_too_fine(self, condition: Condition, context: Condition = ALWAYS) -> bool:
+    def is_too_heavy(self, condition: Condition, context: Condition = ALWAYS) -> bool:
         """Whether a condition outweighs the one that it was built on by enough to be abstracted."""
         weights = self.conditions.weights
         return weights[condition >> 1] > self.precision.weight + weights[context >> 1]
@@ -199,7 +199,9 @@ class Paths(ABC):
             return a or b
         result = self.conditions.either(a, b)
         return (
-            self.conditions.blurred(result) if self.is_too_fine(result, self.path) and self._is_open(result) else result
+            self.conditions.abstracted(result)
+            if self.is_too_heavy(result, self.path) and self._is_open(result)
+            else result
         )
 
     def _is_open(self, condition: Condition) -> bool:
@@ -215,20 +217,20 @@ class Paths(ABC):
 
     def simplified(self, value: Value) -> Value:
         """A value whose conditions are abstracted, if they had grown too intricate."""
-        if isinstance(value, Either) and any(self.is_too_fine(when, self.path) for when, _ in value.options):
-            return self.blurred(value)
+        if isinstance(value, Either) and any(self.is_too_heavy(when, self.path) for when, _ in value.options):
+            return self.abstracted(value)
         return value
 
-    def blurred(self, value: Value) -> Value:
+    def abstracted(self, value: Value) -> Value:
         """A value with the condition of each option abstracted."""
         if not isinstance(value, Either):
             return value
-        shares = self.shares(self.conditions.blurred(when) for when, _ in value.options[:-1])
+        shares = self.shares(self.conditions.abstracted(when) for when, _ in value.options[:-1])
         return self.join(zip(shares, options(value), strict=True))
 
-    def blurred_path(self, path: Condition, within: Condition = ALWAYS) -> Condition:
+    def abstracted_path(self, path: Condition, within: Condition = ALWAYS) -> Condition:
         """A simple condition for a path, that still tells the trace from the running model."""
-        simple = self.conditions.both(within, self.conditions.blurred(path))
+        simple = self.conditions.both(within, self.conditions.abstracted(path))
         only_running = self.graph is not None and not self.conditions.meet(path, self.graph)
         return self.conditions.without(simple, self.while_tracing) if only_running else simple
 
@@ -271,8 +273,8 @@ class Paths(ABC):
         if taken == NEVER:
             return otherwise()
         skipped = self.conditions.without(entry, condition)
-        if self.is_too_fine(taken, entry) or self.is_too_fine(skipped, entry):
-            condition = self.conditions.blurred(condition)
+        if self.is_too_heavy(taken, entry) or self.is_too_heavy(skipped, entry):
+            condition = self.conditions.abstracted(condition)
             taken, skipped = self.conditions.both(entry, condition), self.conditions.without(entry, condition)
         self.path = taken
         first = then()

@@ -117,7 +117,7 @@ class _Union:
         self.cases: list[tuple[Condition, Condition]] = []
 
         def meaning() -> Condition:
-            cases = (conditions.blurred(conditions.both(path, when)) for path, when in self.cases)
+            cases = (conditions.abstracted(conditions.both(path, when)) for path, when in self.cases)
             return reduce(conditions.either, cases, NEVER)
 
         self.literal = conditions.standing_for(meaning)
@@ -164,7 +164,7 @@ class Pool:
         values, count = [self._any_in(slots) for slots in self._slots], len(arguments.positional)
         keywords = dict(zip(arguments.keywords, values[count:], strict=True))
         result = call(arguments._replace(positional=values[:count], keywords=keywords))
-        self._result, self._returns = m.blurred(m.narrow(result)), m.path != NEVER
+        self._result, self._returns = m.abstracted(m.narrow(result)), m.path != NEVER
         m.path = entry if self._returns else NEVER
         return self._result
 

@@ -235,7 +235,7 @@ def _shallow_copy(m: Machine, arguments: Arguments, node: Node) -> Value:
             twin.certain, twin.assigned = value.certain, dict(value.assigned)
             return twin
         if type(value) is Instance and not arguments.open:
-            if value.is_stand_in and m.caller:
+            if value.is_symbolic and m.caller:
                 m.caller.give_up()
             made = Instance(value.cls, value.library, m.site(node))
             made.attrs = value.attrs | arguments.keywords
@@ -254,7 +254,7 @@ def _shallow_copy(m: Machine, arguments: Arguments, node: Node) -> Value:
 def _copy(m: Machine, arguments: Arguments, node: Node) -> Value:
     def copied(value: Value) -> Value:
         if isinstance(value, Module):
-            if value.is_stand_in and m.caller:
+            if value.is_symbolic and m.caller:
                 m.caller.give_up()
             given = value.arguments or Arguments([], {})
             below = given._replace(positional=[copied(argument) for argument in given.positional])

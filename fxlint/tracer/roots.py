@@ -28,7 +28,7 @@ def is_whole_model(m: Machine) -> bool:
     root = m.frame.owner
     if m.target and root is m.root:
         return True
-    cls = root.cls if isinstance(root, Module) and not root.is_stand_in else None
+    cls = root.cls if isinstance(root, Module) and not root.is_symbolic else None
     return cls is not None and is_root(m.symbols, cls)
 
 

@@ -83,8 +83,8 @@ def loop(
     outer, broken = m.loops, NEVER
     for entry in entries:
         before, when = m.path, entry.when
-        if m.is_too_fine(m.conditions.without(before, when), before) and m.possible(when):
-            when = m.conditions.blurred(when)
+        if m.is_too_heavy(m.conditions.without(before, when), before) and m.possible(when):
+            when = m.conditions.abstracted(when)
         skipped = m.conditions.without(before, when)
         m.path = m.conditions.both(before, when)
         if m.path:
@@ -310,7 +310,7 @@ def _by_key(m: Machine, entries: list[Entry], key: Value, default: Value | None)
         if m.possible(when):
             results.append((when, entry.value))
             rest = m.conditions.without(rest, when)
-            if m.is_too_fine(rest, m.path) and m.possible(rest) and not isinstance(key, Const):
+            if m.is_too_heavy(rest, m.path) and m.possible(rest) and not isinstance(key, Const):
                 return m.typical([*entries, *([Entry(default)] if default else [])])
     if default is None and results:
         results[-1] = (m.conditions.either(results[-1][0], rest), results[-1][1])  # a missing key would raise

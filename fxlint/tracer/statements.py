@@ -44,23 +44,23 @@ def run(m: Machine, body: Sequence[ast.stmt]) -> None:
         if runner:
             entry, returns, jumps = m.path, len(m.frame.returns), m.jumps[-1].copy() if m.jumps else []
             runner(m, statement)
-            if m.path != entry and m.is_too_fine(m.path, entry):
-                _blur_exits(m, entry, returns, jumps)
+            if m.path != entry and m.is_too_heavy(m.path, entry):
+                _abstract_exits(m, entry, returns, jumps)
 
 
-def _blur_exits(m: Machine, entry: Condition, earlier_returns: int, earlier_jumps: list[Condition]) -> None:
-    """Blur when a statement returns, jumps or goes on."""
+def _abstract_exits(m: Machine, entry: Condition, earlier_returns: int, earlier_jumps: list[Condition]) -> None:
+    """Abstract when a statement returns, jumps or goes on."""
     rest = entry
 
     def share(exact: Condition) -> Condition:
         nonlocal rest
-        taken = m.blurred_path(exact, rest) if exact else NEVER
+        taken = m.abstracted_path(exact, rest) if exact else NEVER
         rest = m.conditions.without(rest, taken)
         return taken
 
     m.path = share(m.path)
     returned = m.frame.returns[earlier_returns:]
-    m.frame.returns[earlier_returns:] = [(share(when), m.blurred(value)) for when, value in returned]
+    m.frame.returns[earlier_returns:] = [(share(when), m.abstracted(value)) for when, value in returned]
     for slot, earlier in enumerate(earlier_jumps):
         if m.jumps[-1][slot] != earlier:
             m.jumps[-1][slot] = m.conditions.either(earlier, share(m.jumps[-1][slot]))

@@ -19,7 +19,7 @@ class Other(nn.Module):
 
 def project_with(tmp_path, code):
     sample = Sample(tmp_path, {"model.py": MODEL, "train.py": f"from model import *\nmodel = Net()\n{code}\n"})
-    return sample.symbols.census, sample.find("Net")
+    return sample.symbols.attribute_index, sample.find("Net")
 
 
 @pytest.mark.parametrize(

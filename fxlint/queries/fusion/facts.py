@@ -30,7 +30,7 @@ def last_size(trace: Trace, source: Value, frame: Frame) -> int | None:
         return None
     layer = source.module
     assert layer.site and layer.holder and frame.function and frame.function.owner
-    if trace.symbols.census.writes(frame.function.owner, layer.holder[1], [Act.ALTER]):
+    if trace.symbols.attribute_index.writes(frame.function.owner, layer.holder[1], [Act.ALTER]):
         return None
     if not isinstance(call := layer.site.node, ast.Call) or any(isinstance(a, ast.Starred) for a in call.args):
         return None
@@ -84,7 +84,7 @@ def _operation(trace: Trace, node: Traced) -> str:
         is_own and is_the_only_one and cls and isinstance(callee, ast.Attribute) and last_name(callee.value) == "self"
     ):
         return ""
-    return node.name if len(trace.symbols.census.writes(cls, callee.attr)) == 1 else ""
+    return node.name if len(trace.symbols.attribute_index.writes(cls, callee.attr)) == 1 else ""
 
 
 def _escapes(value: Traced, frame: Frame, split: ast.Call | None) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fxlint.findings import Verdict
 from fxlint.phrases import only_if
-from fxlint.queries.needs import place_of
+from fxlint.queries.needs import site_needs
 from fxlint.queries.pipeline.causes import Cause, Flaw, causes_of
 from fxlint.queries.pipeline.hazards import hazards
 from fxlint.queries.pipeline.planning_state import planning_writes
@@ -82,7 +82,7 @@ class Pipeline:
             worst = max(felt, key=lambda cause: cause.effect.severity)
             place = (worst.site.in_project() or worst.site).span
             code = worst.site.code.splitlines()[0]
-            needs = place_of(self.trace, worst.site).needs
+            needs = site_needs(self.trace, worst.site).needs
             return worst.effect, f"`{code}` at {place.path.name}:{place.start.row}{only_if(needs)}"
         if not route.pipelined:
             return Verdict.NOT_PIPELINED, "its input cannot be rebuilt from the batch"

@@ -82,8 +82,8 @@ class Fragment:
         found = self._counterpart(wanted)
         if not isinstance(wanted, ast.expr):
             return found
-        is_stand_in = found is self._counterpart(syntax.parent(self.file, wanted))
-        return found if isinstance(found, (cst.BaseExpression, cst.Slice)) and not is_stand_in else None
+        is_symbolic = found is self._counterpart(syntax.parent(self.file, wanted))
+        return found if isinstance(found, (cst.BaseExpression, cst.Slice)) and not is_symbolic else None
 
     def line_of(self, statement: ast.stmt) -> cst.BaseStatement | None:
         """A compound statement, or the line that a simple one has to itself."""

@@ -75,7 +75,9 @@ def _call_through(region: Region, function: Function, consumer: str) -> bool:
         return False
     parameters, arguments = mirror
     has_defaults = any("=" in each for each in parameters)
-    if has_defaults and any(each.name for each in draft.census.writes(owner, function.name) if not each.method):
+    if has_defaults and any(
+        each.name for each in draft.attribute_index.writes(owner, function.name) if not each.method
+    ):
         return False  # What replaces the function may have other defaults.
     declared = [each.arg for each in syntax.walk(function.node.args) if isinstance(each, ast.arg) and each.annotation]
     is_lost = any(f"{name}:" not in "".join(parameters) for name in declared)

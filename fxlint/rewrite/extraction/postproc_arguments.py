@@ -8,7 +8,7 @@ import re
 from fxlint.findings import Declined
 from fxlint.knowledge.train_pipeline import FLAT_COLLECTIONS_SINCE
 from fxlint.program.definitions import Library, Value
-from fxlint.program.usage.census import WRITES
+from fxlint.program.usage.attribute_index import WRITES
 from fxlint.program.usage.touches import Act
 from fxlint.queries.pipeline.routes import holds_nodes
 from fxlint.queries.pipeline.verdicts import Pipeline
@@ -57,7 +57,7 @@ def check_never_changed(place: Place, setting: ast.expr) -> None:
         held_by = [each.cls for each in values_of(place, setting.value) if isinstance(each, Instance)]
         owner = (None if place.is_self(setting.value) else next(filter(None, held_by), None)) or place.function.owner
         if isinstance(setting, ast.Attribute) and owner:
-            for each in place.draft.census.later_writes(owner, setting.attr, (*WRITES, Act.FILL)):
+            for each in place.draft.attribute_index.later_writes(owner, setting.attr, (*WRITES, Act.FILL)):
                 if not each.method.endswith(".__init__") or not place.is_self(setting.value):
                     who = f"`{each.method}`" if each.method else each.place
                     place.draft.risks.append(

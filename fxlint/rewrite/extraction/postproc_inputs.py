@@ -108,7 +108,9 @@ class Inputs:
         is_overridden = any(node.attr in each.bindings for each in draft.symbols.subclasses(owner, owner.scope))
         if is_overridden or draft.symbols.lookup(place.scope, owner.name) is not owner:
             raise Declined(f"`{node.attr}` may be overridden")
-        draft.risks += [f"{each.place} may replace `{node.attr}`" for each in draft.census.writes(owner, node.attr)]
+        draft.risks += [
+            f"{each.place} may replace `{node.attr}`" for each in draft.attribute_index.writes(owner, node.attr)
+        ]
         self.renames[node.value] = owner.name
         return True
 
@@ -166,7 +168,7 @@ class Inputs:
             if all(isinstance(leaf, Config) for leaf in unfit):
                 place.draft.risks.append(f"the type of {each.shown} is unknown, and fx may not be able to pass it")
             return False
-        writers = [write.method for write in place.draft.census.later_writes(owner, root.attr) if write.method]
+        writers = [write.method for write in place.draft.attribute_index.later_writes(owner, root.attr) if write.method]
         if writers or root.attr not in self._trace.models.instance(owner).root.attrs:
             raise Declined(f"{syntax.quoted(root)} is not fixed by the end of `{owner.name}.__init__`")
         if not constructors.is_always_set(owner, root.attr):

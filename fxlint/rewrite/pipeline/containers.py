@@ -7,7 +7,7 @@ import ast
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name
-from fxlint.program.usage.census import WRITES, Sighting
+from fxlint.program.usage.attribute_index import WRITES, AttributeUse
 from fxlint.queries.pipeline.causes import Cause
 from fxlint.rewrite import constructors, torchscript
 from fxlint.rewrite.changes import Code, Part, Pass, Replace, Restate
@@ -67,15 +67,15 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
 
 def _note_other_users(place: Place, owner: Class, name: str) -> None:
     """What stands under the name must stay callable, and will run its hooks."""
-    census = place.draft.census
-    for each in census.later_writes(owner, name, WRITES):
+    attribute_index = place.draft.attribute_index
+    for each in attribute_index.later_writes(owner, name, WRITES):
         place.draft.risks.append(f"{each.place} may replace `{name}` with something that cannot be called")
-    for each in census.walks(owner, []):
+    for each in attribute_index.walks(owner, []):
         place.draft.risks.append(f"{each.place} goes through the model's modules, and `{name}` changes")
-    _note_readers(place, census.reads(owner, name, _works_on_any_sequence), name)
+    _note_readers(place, attribute_index.reads(owner, name, _works_on_any_sequence), name)
 
 
-def _note_readers(place: Place, readers: list[Sighting], name: str) -> None:
+def _note_readers(place: Place, readers: list[AttributeUse], name: str) -> None:
     place.draft.risks += [f"{each.place} may use `{name}` as the container that it is now" for each in readers]
 
 
@@ -122,7 +122,7 @@ def _make_sequential(place: Place, owner: Class, container: Module, attribute: s
     if not (made and isinstance(call := made.node, ast.Call) and made.frame.function):
         return False
     statement, is_dict = syntax.parent(file, call), container.library == libraries.MODULE_DICT
-    nodes = ((cls, node) for cls in place.draft.census.family(owner) for node in syntax.walk(cls.node))
+    nodes = ((cls, node) for cls in place.draft.attribute_index.family(owner) for node in syntax.walk(cls.node))
     uses = [(cls, node) for cls, node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
     if (
         made.frame.function.owner is not owner
@@ -133,7 +133,7 @@ def _make_sequential(place: Place, owner: Class, container: Module, attribute: s
     if sum(isinstance(use.ctx, ast.Store) for _, use in uses) > 1 or (is_dict and (len(uses) > 2 or not call.args)):
         return False
     if is_dict:
-        _note_readers(place, draft.census.reads(owner, attribute), attribute)
+        _note_readers(place, draft.attribute_index.reads(owner, attribute), attribute)
     for cls, use in ((cls, use) for cls, use in uses if isinstance(use.ctx, ast.Load) and use not in syntax.walk(loop)):
         is_filled = getattr(syntax.parent(cls.scope.file, use), "attr", "") in ("append", "extend")
         if not is_filled and not _works_on_any_sequence(cls.scope, use):
@@ -167,13 +167,13 @@ def _wrap(place: Place, loop: ast.For, container: Module, reference: ast.Attribu
     ]
     if region is None or calls:
         raise Declined("the loop also calls other modules; make each postproc a direct child instead")
-    for cls in place.draft.census.family(owner):
+    for cls in place.draft.attribute_index.family(owner):
         for method in cls.methods:
             mentions = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == name]
             runs_earlier = method.name == "__init__" and cls in owner.mro
             if not runs_earlier and any(cls is not owner or not region.contains(node) for node in mentions):
                 raise Declined(f"`{cls.name}.{method.name}` also uses the container")
-    _note_readers(place, draft.census.reads(owner, name), name)
+    _note_readers(place, draft.attribute_index.reads(owner, name), name)
     constructors.check_runs_first(draft, place.function, [trace])
     results.check_of_postproc(region)
     inputs = Inputs(region, owned=reference)

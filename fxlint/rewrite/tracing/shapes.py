@@ -217,7 +217,7 @@ def _is_made_by_a_child(place: Place, value: Traced) -> bool:
 
 def _may_be_replaced(place: Place, child: Module) -> bool:
     holder = child.holder
-    return bool(holder and holder[0].cls and place.draft.census.later_writes(holder[0].cls, holder[1]))
+    return bool(holder and holder[0].cls and place.draft.attribute_index.later_writes(holder[0].cls, holder[1]))
 
 
 def _is_used_as_array(place: Place, node: ast.expr) -> bool:

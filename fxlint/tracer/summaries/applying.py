@@ -72,7 +72,7 @@ def applied(m: SummarisingMachine, summary: Summary, actual: Actual, node: Node)
     else:
         m.limits += trace.limits
     survivors = m.conditions.both(m.path, application.when(summary.exit))
-    m.path = m.blurred_path(survivors, m.path) if m.is_too_fine(survivors, m.path) else survivors
+    m.path = m.abstracted_path(survivors, m.path) if m.is_too_heavy(survivors, m.path) else survivors
     application.when.resolve = None
     return m.simplified(m.narrow(result))
 
@@ -86,7 +86,7 @@ class _Application:
         self.when = Translation(summary.conditions, m.conditions)
         self.when.resolve = self._counterpart
         for variable, condition in zip(summary.variables, actual.conditions, strict=False):
-            self.when.known[variable] = m.conditions.blurred(condition) if m.is_too_fine(condition) else condition
+            self.when.known[variable] = m.conditions.abstracted(condition) if m.is_too_heavy(condition) else condition
         if summary.first_graph:
             self.when.known[variable_of(summary.first_graph)] = m.while_tracing
             m.trace_on()
@@ -248,7 +248,7 @@ class _Application:
         made = self._values[value] = type(value)(value.cls, value.library, None)
         made.site = self._site(value.site)
         if isinstance(value, Module) and isinstance(made, Module):
-            made.is_lookup, made.is_pending, made.is_extended = value.is_lookup, value.is_pending, value.is_extended
+            made.is_lookup, made.is_pending, made.is_changed = value.is_lookup, value.is_pending, value.is_changed
             made.is_inspected, made.built_by = value.is_inspected, set(value.built_by)
             made.repeated = value.repeated or any(loop.repeated for loop in m.loops)
             made.repeated |= bool(m.building and m.building.repeated)

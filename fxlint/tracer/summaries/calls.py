@@ -67,11 +67,11 @@ def child_call(m: SummarisingMachine, module: Module, arguments: Arguments, node
     caller = Describer(m)
     if match := general.covering(m, module, arguments):
         return _if_exact(caller, *match, node)
-    if module.is_stand_in and m.caller and not m.precision.follows_routes and m.is_ordinary(module):
+    if module.is_symbolic and m.caller and not m.precision.follows_routes and m.is_ordinary(module):
         m.caller.give_up()  # The caller has the child's arguments, and so a summary that more calls share.
     if module in m.pools:
         return None  # its pool is run once in any case
-    if module.arguments is None or module.is_extended:
+    if module.arguments is None or module.is_changed:
         return None
     try:
         caller.is_for_constructor = True
@@ -167,7 +167,7 @@ def _holds_lists_or_tensors(value: Value) -> bool:
 
 
 def _may_be_built_apart(m: SummarisingMachine, module: Module, arguments: Arguments) -> bool:
-    if not (m.in_graph and m.sharing.holders) or m.catching or module is m.root:
+    if not (m.in_graph and m.sharing.children) or m.catching or module is m.root:
         return False
     if not m.precision.follows_routes:
         return m.has(Habit.TRACES_EVERY_CLASS)

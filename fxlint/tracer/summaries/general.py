@@ -108,9 +108,9 @@ def covering(m: SummarisingMachine, module: Module, arguments: Arguments) -> tup
 
 def is_ordinary(m: SummarisingMachine, module: Module) -> bool:
     """Whether a module is as its constructor left it, and that was given only settings and classes of layers."""
-    if module.is_stand_in and isinstance(m.caller, Caller):
+    if module.is_symbolic and isinstance(m.caller, Caller):
         return m.caller.is_ordinary(module)
-    if module.is_extended or module.arguments is None:
+    if module.is_changed or module.arguments is None:
         return False
     return not any(_is_code(m, leaf) for value in module.arguments.all for leaf in leaves(value))
 

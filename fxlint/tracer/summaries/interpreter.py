@@ -73,7 +73,7 @@ class SummarisingInterpreter(SummarisingMachine):
 
     @property
     def enters_every_child(self) -> bool:
-        return not self.sharing.holders
+        return not self.sharing.children
 
     def step(self) -> None:
         self.summaries.steps += 1

@@ -218,7 +218,7 @@ class Describer:
                 present = ALWAYS  # Where it is missing, the constructor raised.
             return self._when(present), self.key(value)
         cls = instance.cls
-        if cls and not instance.is_stand_in and name in cls.fields and not cls.definer(name):
+        if cls and not instance.is_symbolic and name in cls.fields and not cls.definer(name):
             # Only its annotation tells of it, which may be that of a subclass.
             return False, self.key(attributes.declared(m, instance, name, cls.node))
         return ()

@@ -28,7 +28,7 @@ class Sharing(NamedTuple):
     """Which calls of a `forward` a summary may stand for. Those of constructors always may."""
 
     functions: bool = True
-    holders: bool = True
+    children: bool = True
     """Children that the summary builds itself, such as those that hold lookups."""
     state: frozenset[str] = frozenset()
     """The attributes that `forward` changes, whose every read has to be seen."""
@@ -36,7 +36,7 @@ class Sharing(NamedTuple):
     """The lookups to call first, because the routes to them have to be seen node by node."""
 
 
-NO_SHARING = Sharing(functions=False, holders=False)
+NO_SHARING = Sharing(functions=False, children=False)
 
 
 class Routes(NamedTuple):

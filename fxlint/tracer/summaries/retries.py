@@ -52,14 +52,14 @@ def sharing_needed(m: SummarisingMachine) -> Sharing:
     state.update(target.holder[1] for target in changed if isinstance(target, Tensor) and target.holder)
     if not state.isdisjoint(m.attributes_summarised):
         sharing = sharing._replace(state=sharing.state | state)
-    if any(link.module and link.module.is_extended for link in m.events.all(Link)):
-        return sharing._replace(holders=False)  # It changed a child after calling it, which the next step will see.
+    if any(link.module and link.module.is_changed for link in m.events.all(Link)):
+        return sharing._replace(children=False)  # It changed a child after calling it, which the next step will see.
     if not m.precision.follows_routes:
         return sharing
     calls = [node for node in m.events.all(Traced) if flow.is_lookup_call(node)]
     upstream = flow.upstream(calls)
     if m.holder_calls and (any(node.op is Op.SUMMARY for node in upstream) or _disturbs_a_holder(m)):
-        return sharing._replace(holders=False)
+        return sharing._replace(children=False)
     has_steps = not all(node.op is Op.INPUT or flow.is_step(node) for node in upstream)
     if has_steps and sharing.functions and any(link.module is None for link in m.events.all(Link)):
         return sharing._replace(after_lookups=max(sharing.after_lookups, len(calls)))

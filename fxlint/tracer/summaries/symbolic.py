@@ -121,7 +121,7 @@ class SymbolicArguments:
             self.attributes.update({(instance, name): value for name, value in instance.attrs.items()})
             return instance
         cls: Any = key[1] and self.build(key[1])
-        instance.cls, instance.library, instance.is_stand_in = cls, key[2], True
+        instance.cls, instance.library, instance.is_symbolic = cls, key[2], True
         if isinstance(instance, Module):
             instance.is_lookup, instance.repeated, is_held, is_building = key[3:]
             instance.holder = self._elsewhere if is_held else None

@@ -1,6 +1,6 @@
 """The one answer to "who writes this attribute, or changes these children?", for the whole project.
 
-A *touch* is a piece of code that acts on an object, its *receiver*. A *sighting* is a touch with the classes that its
+A *touch* is a piece of code that acts on an object, its *receiver*. A *use* is a touch with the classes that its
 receiver can be followed to. A class's *family* is the class, its subclasses and all their bases. To ask who writes
 `top` on a `Net`, the index picks the functions to read, and they give:
 
@@ -40,7 +40,7 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Harmless = Callable[[Scope, ast.expr], bool]
 
 
-class Sighting(NamedTuple):
+class AttributeUse(NamedTuple):
     """A touch, in data that keep no module open."""
 
     act: Act
@@ -54,7 +54,7 @@ class Sighting(NamedTuple):
     """`Class.method`, where a method touches its own object."""
 
 
-class Census:
+class AttributeIndex:
     def __init__(self, symbols: Symbols) -> None:
         self.store = symbols.store
         self._symbols = symbols
@@ -66,7 +66,7 @@ class Census:
         below = self._symbols.subclasses(cls, cls.scope)
         return list(dict.fromkeys(member for each in (cls, *below) for member in each.mro))
 
-    def writes(self, cls: Class, name: str, acts: Sequence[Act] = WRITES) -> list[Sighting]:
+    def writes(self, cls: Class, name: str, acts: Sequence[Act] = WRITES) -> list[AttributeUse]:
         """Everything that may set or delete an attribute, constructors included."""
         named = self._found_by(cls.scope.root, Search(tuple(acts), name))
         found = [each for each in named if each.may_be_any or self._concerns(each, cls)] + self._own(cls)
@@ -74,11 +74,11 @@ class Census:
             found += self._concerning(cls, Search(WRITES))
         return [each for each in found if each.act in acts and each.name in (name, None)]
 
-    def later_writes(self, cls: Class, name: str, acts: Sequence[Act] = WRITES) -> list[Sighting]:
+    def later_writes(self, cls: Class, name: str, acts: Sequence[Act] = WRITES) -> list[AttributeUse]:
         """Those that may come after the end of `cls.__init__`."""
         return self._after_construction(cls, self.writes(cls, name, acts))
 
-    def later_changes(self, cls: Class) -> list[Sighting]:
+    def later_changes(self, cls: Class) -> list[AttributeUse]:
         """What may change any attribute or member of an object after its constructors have run."""
         found, root = [], cls.scope.root
         # The narrower search may stay within its limit where the other does not.
@@ -91,7 +91,7 @@ class Census:
         own = self._after_construction(cls, self._own(cls), of_subclasses=True)
         return found + [each for each in own if each.act in _CHANGES]
 
-    def walks(self, cls: Class, holders: Iterable[Class]) -> list[Sighting]:
+    def walks(self, cls: Class, holders: Iterable[Class]) -> list[AttributeUse]:
         """What could be upset by a child that is added at the end of `cls.__init__`."""
         outside = self._found_by(cls.scope.root, Search(_WALKS))
         found = [each for each in outside if self._concerns(each, cls)] + self._after_construction(cls, self._own(cls))
@@ -102,37 +102,37 @@ class Census:
         hooks = self._found_by(cls.scope.root, Search((Act.HOOK_ALL,)))
         return [each for each in found if each.act in _WALKS] + hooks
 
-    def reads(self, cls: Class, name: str, is_harmless: Harmless | None = None) -> list[Sighting]:
+    def reads(self, cls: Class, name: str, is_harmless: Harmless | None = None) -> list[AttributeUse]:
         """Where code outside the class's family reads an attribute. The answer is kept for each `is_harmless`."""
         found = self._reads(cls.scope.root, name, is_harmless)
         return [each for each in found if each.may_be_any or self._concerns(each, cls)]
 
-    def bypasses(self, cls: Class) -> list[Sighting]:
+    def bypasses(self, cls: Class) -> list[AttributeUse]:
         """Where an object may come to run the class's methods without having run its `__init__`."""
         own = [each for each in self._own(cls) if each.act is Act.BYPASS and not each.method.endswith(".__new__")]
         return self._concerning(cls, Search((Act.BYPASS,))) + own + self._borrowings(cls)
 
-    def _concerns(self, sighting: Sighting, cls: Class) -> bool:
-        if sighting.place == _TOO_MUCH:
+    def _concerns(self, use: AttributeUse, cls: Class) -> bool:
+        if use.place == _TOO_MUCH:
             return True
-        return bool(sighting.classes) and not sighting.classes.isdisjoint(self._keys_of_family(cls))
+        return bool(use.classes) and not use.classes.isdisjoint(self._keys_of_family(cls))
 
     @answer
     def _keys_of_family(self, cls: Class) -> frozenset[tuple[Path, str]]:
         return frozenset(map(_key, self.family(cls)))
 
-    def _concerning(self, cls: Class, search: Search) -> list[Sighting]:
+    def _concerning(self, cls: Class, search: Search) -> list[AttributeUse]:
         return [each for each in self._found_by(cls.scope.root, search) if self._concerns(each, cls)]
 
     @fact
-    def _found_by(self, root: Path, search: Search) -> list[Sighting]:
+    def _found_by(self, root: Path, search: Search) -> list[AttributeUse]:
         def touches(scope: Scope) -> Iterable[Touch]:
             return filter(search.finds, _touches(scope, search.may_find_in))
 
         return self._followed(root, paths_where(self._files, root, search.words, search.may_find_in), touches)
 
     @fact
-    def _changes(self, root: Path) -> list[Sighting]:
+    def _changes(self, root: Path) -> list[AttributeUse]:
         def changes(scope: Scope) -> Iterable[Touch]:
             return (touch for touch in _touches(scope, may_change_anything) if touch.act in _CHANGES)
 
@@ -140,7 +140,7 @@ class Census:
         return self._followed(root, paths, changes)
 
     @fact
-    def _reads(self, root: Path, name: str, is_harmless: Harmless | None) -> list[Sighting]:
+    def _reads(self, root: Path, name: str, is_harmless: Harmless | None) -> list[AttributeUse]:
         def may_read(unit: Unit) -> bool:
             uses = unit.uses
             return name in uses.keys or (uses.mentions(name) and name in unit.foreign_attributes(uses.names))
@@ -154,7 +154,7 @@ class Census:
 
     def _followed(
         self, root: Path, paths: Iterable[Path], touches: Callable[[Scope], Iterable[Touch]]
-    ) -> list[Sighting]:
+    ) -> list[AttributeUse]:
         """The touches in some files that are not of a method's own object, each with the classes of its receiver."""
         receivers, found = Receivers(self._symbols, root), []
         try:
@@ -162,25 +162,25 @@ class Census:
                 for touch in (each for each in touches(scope) if not _own_method(scope, each)):
                     classes = receivers.of(scope, touch.receiver)
                     keys = frozenset(map(_key, filter(None, classes)))
-                    found.append(self._sighting(scope, touch)._replace(classes=keys, may_be_any=None in classes))
+                    found.append(self._use(scope, touch)._replace(classes=keys, may_be_any=None in classes))
         except Exhausted:
-            return [Sighting(act, None, _TOO_MUCH, may_be_any=True) for act in Act]
+            return [AttributeUse(act, None, _TOO_MUCH, may_be_any=True) for act in Act]
         return found
 
     @answer
-    def _own(self, cls: Class) -> list[Sighting]:
+    def _own(self, cls: Class) -> list[AttributeUse]:
         return [each for member in self.family(cls) for each in self._of_class(member)]
 
     @answer
-    def _of_class(self, cls: Class) -> list[Sighting]:
+    def _of_class(self, cls: Class) -> list[AttributeUse]:
         """What its methods do to their own object."""
         found = []
         for touch in touches_in(cls.scope.file, syntax.walk(cls.node)):
             if (method := _own_method(cls.scope, touch)) and method in cls.methods:
-                found.append(self._sighting(cls.scope, touch)._replace(method=f"{cls.name}.{method.name}"))
+                found.append(self._use(cls.scope, touch)._replace(method=f"{cls.name}.{method.name}"))
         return found
 
-    def _sighting(self, scope: Scope, touch: Touch) -> Sighting:
+    def _use(self, scope: Scope, touch: Touch) -> AttributeUse:
         value, gives = touch.value, ""
         value = value.operand if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub) else value
         if isinstance(value, ast.Constant):
@@ -191,9 +191,11 @@ class Census:
             made = self._symbols.resolve(value.func, scope)
             is_layer = isinstance(made, Library) and libraries.is_module_class(made.name)
             gives = "module" if is_layer or (isinstance(made, Class) and made.is_module) else ""
-        return Sighting(touch.act, touch.name, f"{scope.file.path.name}:{touch.node.lineno}", gives=gives)
+        return AttributeUse(touch.act, touch.name, f"{scope.file.path.name}:{touch.node.lineno}", gives=gives)
 
-    def _after_construction(self, cls: Class, found: list[Sighting], *, of_subclasses: bool = False) -> list[Sighting]:
+    def _after_construction(
+        self, cls: Class, found: list[AttributeUse], *, of_subclasses: bool = False
+    ) -> list[AttributeUse]:
         """Without what only constructors do: those of the class and its bases, or those of its subclasses too."""
         members = self.family(cls) if of_subclasses else cls.mro
         methods = {each.method for each in found if each.method.partition(".")[0] in {m.name for m in members}}
@@ -215,7 +217,7 @@ class Census:
         return bool(users) and is_early and not self.reads(cls, name)
 
     @answer
-    def _borrowings(self, cls: Class) -> list[Sighting]:
+    def _borrowings(self, cls: Class) -> list[AttributeUse]:
         """`forward = Model.forward` in another class, and a class that a function derives from."""
 
         def may_borrow(unit: Unit) -> bool:
@@ -228,9 +230,9 @@ class Census:
                 for node in nodes_where(scope.file.tree, may_borrow):
                     is_named = isinstance(node, (ast.Name, ast.Attribute)) and last_name(node) == cls.name
                     if isinstance(node, ast.expr) and is_named and self._is_borrowed(scope, node, cls):
-                        found.append(Sighting(Act.BYPASS, None, f"{scope.file.path.name}:{node.lineno}"))
+                        found.append(AttributeUse(Act.BYPASS, None, f"{scope.file.path.name}:{node.lineno}"))
         except Exhausted:
-            return [Sighting(Act.BYPASS, None, _TOO_MUCH)]
+            return [AttributeUse(Act.BYPASS, None, _TOO_MUCH)]
         return found
 
     def _is_borrowed(self, scope: Scope, node: ast.expr, cls: Class) -> bool:
