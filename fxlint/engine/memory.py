@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,10 +10,12 @@ from fxlint.source.files import Files
 
 _MAX_BLOCKS = 6_400_000
 """For trees, summaries and traces. This many of Python's memory blocks are about 580 MB."""
-_SHARE_TO_EVICT = 0.7
+_SHARE_TO_EVICT = 0.9
 _SHARE_WORTH_KEEPING = 0.8
 """With less room than this leaves, the next search for garbage would come too soon."""
-_COLLECTOR_THRESHOLDS = (500_000, 50, 1000)
+_SECONDS_BETWEEN_LOOKS = 0.2
+"""Counting the blocks takes a millisecond or two."""
+_COLLECTOR_THRESHOLDS = (2_000_000, 50, 1000)
 """Most of what the analysis makes is kept, and Python's own schedule would search it for garbage again and again."""
 
 
@@ -20,9 +23,13 @@ class Room:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._floor = sys.getallocatedblocks()
+        self._next_look = 0.0
 
     def make(self) -> None:
         """Call it between files. A project that fits is kept whole."""
+        if time.process_time() < self._next_look:
+            return
+        self._next_look = time.process_time() + _SECONDS_BETWEEN_LOOKS
         if self._share_used() > 1:
             self._files.evict(_SHARE_TO_EVICT)
             gc.collect()

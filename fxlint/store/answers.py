@@ -128,7 +128,7 @@ class Store:
         return found is not None and self._holds(found)
 
     def facts_read(self, reader: Answer) -> set[Fact]:
-        """Those that an answer has read, directly or through live answers, which now count as used."""
+        """Those that a fact has read so far. They replace the live answers on the way, which count as used."""
         self._clock += 1
         facts, pending = set[Fact](), [reader]
         for each in pending:
@@ -138,6 +138,7 @@ class Store:
                 elif read.last_use != self._clock:
                     read.last_use = self._clock
                     pending.append(read)
+        reader.reads = set(facts)
         return facts
 
     def evict(self, question: Callable[..., Any], share: float) -> int:
