@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, cast
 
 import libcst as cst
@@ -33,6 +34,7 @@ class Visit(cst.CSTVisitor):
         for original, node in fragment.pairs():
             originals.setdefault(node, []).append(original)
         facts = {node: NodeFacts(trace, self._function_of(found[0]), found) for node, found in originals.items()}
+        self._facts = facts
         self.wrapper = MetadataWrapper(fragment.module, unsafe_skip_copy=True, cache={TraceProvider: facts})
 
     def run(self) -> None:
@@ -40,15 +42,15 @@ class Visit(cst.CSTVisitor):
             statement.visit(self)
 
     def on_visit(self, node: cst.CSTNode) -> bool:
-        answers = [getattr(self._rule, name)(node) for name in _methods(self._rule, "visit", type(node))]
+        answers = [getattr(self._rule, name)(node) for name in _methods(type(self._rule), "visit", type(node))]
         return False not in answers
 
     def on_leave(self, original_node: cst.CSTNode) -> None:
-        for name in _methods(self._rule, "leave", type(original_node)):
+        for name in _methods(type(self._rule), "leave", type(original_node)):
             getattr(self._rule, name)(original_node)
 
     def facts(self, node: cst.CSTNode) -> NodeFacts:
-        return self.wrapper.resolve(TraceProvider).get(node) or NodeFacts(self._trace)
+        return self._facts.get(node) or NodeFacts(self._trace)
 
     def holder_of(self, node: cst.CSTNode) -> cst.CSTNode:
         """The node itself, or the nearest expression or statement around it."""
@@ -105,6 +107,7 @@ def fragments_at(sites: Sequence[Site]) -> Iterator[Fragment]:
         raise Exhausted(failures[0])
 
 
-def _methods(rule: CSTRule, stage: str, kind: type) -> list[str]:
+@cache
+def _methods(rule: type[CSTRule], stage: str, kind: type) -> list[str]:
     """A method for a base class, such as `visit_BaseExpression`, is called too."""
     return [name for each in kind.__mro__ if hasattr(rule, name := f"{stage}_{each.__name__}")]
