@@ -105,7 +105,7 @@ class Project:
     def load(self, importer: Scope, location: Location) -> Scope | None:
         """The module at a location, unless it is a bare folder or does not parse."""
         path = self.file_of(location)
-        return path and self.module_in(path, importer.root if location.installed else None)
+        return self.module_in(path, importer.root if location.installed else None) if path else None
 
     def load_if_starred(self, importer: Scope, location: Location) -> Scope | None:
         """Like `load`, without parsing a module that cannot have an `import *`."""

@@ -115,10 +115,10 @@ class Store:
         key = cast(Any, question).__wrapped__, args
         found = self.answers.get(key)
         if not (isinstance(found, Fact) and self._grounds_hold(found)):
-            found = self.shelf and self.shelf.load(self, key)
-            if found is None:
+            loaded = self.shelf.load(self, key) if self.shelf else None
+            if loaded is None:
                 return None
-            found = self._replaced(found)
+            found = self._replaced(loaded)
         found.checked = self.revision
         return found.value
 

@@ -35,6 +35,7 @@ class Visit(cst.CSTVisitor):
             originals.setdefault(node, []).append(original)
         facts = {node: NodeFacts(trace, self._function_of(found[0]), found) for node, found in originals.items()}
         self._facts = facts
+        self._kind: type = type(rule)
         self.wrapper = MetadataWrapper(fragment.module, unsafe_skip_copy=True, cache={TraceProvider: facts})
 
     def run(self) -> None:
@@ -42,11 +43,11 @@ class Visit(cst.CSTVisitor):
             statement.visit(self)
 
     def on_visit(self, node: cst.CSTNode) -> bool:
-        answers = [getattr(self._rule, name)(node) for name in _methods(type(self._rule), "visit", type(node))]
+        answers = [getattr(self._rule, name)(node) for name in _methods(self._kind, "visit", type(node))]
         return False not in answers
 
     def on_leave(self, original_node: cst.CSTNode) -> None:
-        for name in _methods(type(self._rule), "leave", type(original_node)):
+        for name in _methods(self._kind, "leave", type(original_node)):
             getattr(self._rule, name)(original_node)
 
     def facts(self, node: cst.CSTNode) -> NodeFacts:
@@ -108,6 +109,6 @@ def fragments_at(sites: Sequence[Site]) -> Iterator[Fragment]:
 
 
 @cache
-def _methods(rule: type[CSTRule], stage: str, kind: type) -> list[str]:
+def _methods(rule: type, stage: str, kind: type) -> list[str]:
     """A method for a base class, such as `visit_BaseExpression`, is called too."""
     return [name for each in kind.__mro__ if hasattr(rule, name := f"{stage}_{each.__name__}")]

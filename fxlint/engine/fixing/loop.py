@@ -175,6 +175,6 @@ def _is_harm(before: Verdict, after: Verdict) -> bool:
     return before is Verdict.NOT_PIPELINED and after in (Verdict.WRONG_RESULT, Verdict.CRASH)
 
 
-def _first_to_blame(model_file: Path, read: Iterable[set[Path]], changed: set[Path]) -> set[Path]:
+def _first_to_blame(model_file: Path, read: Iterable[frozenset[Path]], changed: set[Path]) -> set[Path]:
     """The model's own file, so that fixes in what it imports are given up only if that is not enough."""
     return {model_file} if model_file in changed else changed & set().union(*read)
