@@ -83,7 +83,7 @@ def any_traced(m: Machine, values: Iterable[Value]) -> Condition:
 
 
 def without_proxies(m: Machine, value: Value) -> Value:
-    """A value as it is where it holds no Proxy. A abstracted path may fail to tell that."""
+    """A value as it is where it holds no Proxy. An abstracted path may fail to tell that."""
     if not any(isinstance(leaf, Traced) for leaf in leaves(value)):
         return value
     if isinstance(value, Collection):

@@ -170,9 +170,10 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
     if m.tracing and (graph.changes_in_place(last) or "out" in arguments.keywords):
         m.events.add(Mutation(m.site(node), arguments.keywords.get("out", first)))
     kind = graph.result_kind(last, len(arguments.all) - 1)
-    result = graph.record(
-        m, Op.FUNCTION, name, arguments, node, kind, tensor=not last.startswith(operations.NOT_TENSORS)
-    )
+    # A list that is filled with Proxies holds none only where it is empty, and joining that gives no real tensor.
+    joins_proxies = name in operations.JOINING and any(isinstance(leaf, Traced) for leaf in leaves(first))
+    is_tensor = None if joins_proxies else not last.startswith(operations.NOT_TENSORS)
+    result = graph.record(m, Op.FUNCTION, name, arguments, node, kind, tensor=is_tensor)
     if last != "_assert":
         return result
     if all(isinstance(option, Const) for option in options(first)):

@@ -255,3 +255,21 @@ def test_a_module_of_unknown_class_may_have_children(tmp_path):
                 return x
     """
     assert offences(write(tmp_path, model=source)) == [("FX205", "len(x)")]
+
+
+def test_a_list_that_is_filled_with_proxies_is_never_joined_into_a_real_tensor(tmp_path):
+    source = """
+    class Model(nn.Module):
+        def __init__(self, wanted=(1, 0, 1)):
+            super().__init__()
+            self.wanted = wanted
+
+        def forward(self, x: torch.Tensor):
+            pieces = []
+            for each in self.wanted:
+                if each:
+                    pieces.append(x.relu())
+            return torch.cat(pieces)[: x.size(0)]
+    """
+    path = write(tmp_path, model=source)
+    assert really_traces(path) and offences(path) == []
