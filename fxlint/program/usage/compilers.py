@@ -111,10 +111,11 @@ def _uses(symbols: Symbols, compiler: Compiler, root: Path) -> list[_Use]:
     """Up to the first that may be given anything."""
     signs, files = _SIGNS[compiler], symbols.project.files
     candidates = files_with_any(files, root, {"jit", *signs.last_names}) & files_with_any(files, root, signs.packages)
-    paths = (path for path in candidates if index_of(files, path).passes(lambda unit: unit.uses.words & signs.packages))
+    showing = passing_paths(files, candidates, signs.may_show_in)  # Lazily, since the first use often settles it.
+    paths = (path for path in showing if index_of(files, path).passes(lambda unit: unit.uses.words & signs.packages))
     found: list[_Use] = []
     try:
-        for scope in filter(None, map(symbols.project.module_in, passing_paths(files, paths, signs.may_show_in))):
+        for scope in filter(None, map(symbols.project.module_in, paths)):
             for use in _uses_in(symbols, signs, scope, Receivers(symbols, None)):
                 found.append(use)
                 if use.file is None:
