@@ -117,7 +117,7 @@ def _offer_baseline(settings: Settings, is_wanted: bool | None) -> None:
 
     if is_wanted is False or (is_wanted is None and settings.baseline.exists()):
         return
-    session = Session(discover([settings.root], settings), settings, use_baseline=False)
+    session = Session(discover([settings.root], settings), settings, use_baseline=False, plans_fixes=False)
     state = session.state({})
     _say(f"`fxlint` now gives {counted(len(state.findings), 'finding')}.")
     hint = "`fxlint init --baseline` accepts them, so that only new ones fail."

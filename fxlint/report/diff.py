@@ -26,7 +26,8 @@ def lines(rewrite: Rewrite) -> list[Line]:
 def _patch_lines(rewrite: Rewrite) -> Iterator[bytes]:
     for path, after in rewrite.after.items():
         name = _as_git_quotes(os.fsencode(shown(path)))
-        name += b"\t" * (b" " in name)  # Without the tab, patch ends the name at its first space.
+        if b" " in name:
+            name += b"\t"  # Without the tab, patch ends the name at its first space.
         old, new = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (rewrite.before[path], after))
         for line in difflib.diff_bytes(difflib.unified_diff, old, new, name, name):
             yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

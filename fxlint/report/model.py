@@ -62,4 +62,5 @@ def remedies(finding: Finding) -> list[tuple[str, str]]:
 
 def listed_targets(finding: Finding) -> str:
     more = len(finding.targets) - _MAX_TARGETS_NAMED
-    return "; ".join(finding.targets[:_MAX_TARGETS_NAMED]) + f"; and {more:,} more" * (more > 0)
+    named = "; ".join(finding.targets[:_MAX_TARGETS_NAMED])
+    return f"{named}; and {more:,} more" if more > 0 else named

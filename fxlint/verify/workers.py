@@ -92,7 +92,7 @@ class Workers:
                 started.close()
                 problem = str(error)
         if self.device == "cpu" or self.options.conditions.device != "auto":
-            advice = " Use `--device cpu` to run on the CPU." * (self.device != "cpu")
+            advice = "" if self.device == "cpu" else " Use `--device cpu` to run on the CPU."
             raise UsageError(f"{self.device} cannot be used: {problem}.{advice}")
         self.device, self.gpu_problem = "cpu", problem
         self._start()

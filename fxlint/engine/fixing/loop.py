@@ -162,7 +162,7 @@ class FixLoop:
 
 def _links(chosen: list[_Candidate], state: State, changed: set[Path]) -> list[set[Path]]:
     links = {finding.defect: fix.paths for _, finding, fix in chosen}
-    for outcome in state.outcomes.values() if changed else ():
+    for outcome in state.outcomes.values():
         for finding in outcome.findings:
             if finding.defect in links:
                 links[finding.defect] |= changed & outcome.files

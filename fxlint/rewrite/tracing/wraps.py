@@ -88,7 +88,9 @@ def wrap_function(place: Place) -> Fix | None:
         if hazards.feeds_lookup(place, [function]):
             return None
         given = [option for value in frame.arguments for option in options(value)]
-        results = [option for _, value in frame.returns for option in options(value)] + [NONE] * frame.falls_through
+        results = [option for _, value in frame.returns for option in options(value)]
+        if frame.falls_through:
+            results.append(NONE)
         if frame.yields:
             return None
         if not all(map(_is_plain_argument, given)) or any(is_none(v) or not is_storable(v) for v in results):

@@ -87,7 +87,7 @@ class _Stages:
             return "is not contiguous"
         if value.is_floating_point() and len(self._readers(sent)) > 1:
             return "another stage reads too, and a gradient comes back from only one"
-        return "it changes in place" * (value.is_floating_point() and _is_written(received, module))
+        return "it changes in place" if value.is_floating_point() and _is_written(received, module) else ""
 
     def outputs(self, output: Any) -> Iterator[Check]:
         for number, node in enumerate(self._nodes[-1].all_input_nodes):
