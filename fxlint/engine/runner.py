@@ -132,8 +132,9 @@ class Runner:
             for connection in wait([worker.connection for worker, _ in busy.values()]):
                 worker, job = busy.pop(connection)
                 job.answer(worker.outcome())
-                done += job.request is None
-                self._report(done, len(jobs))
+                if job.request is None:
+                    done += 1
+                    self._report(done, len(jobs))
                 if not worker.is_alive:
                     if (successor := self._start()) is None:
                         continue
