@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Overlay = Mapping[Path, bytes]
 """Bytes that stand in for what is saved: an unsaved buffer, or the result of a pass of `--fix`."""
-_BYTES_KEPT_FOR_LATER = 4 * 2**20
+_BYTES_KEPT_FOR_LATER = 6 * 2**20
 
 
 class Files:
