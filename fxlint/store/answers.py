@@ -20,9 +20,9 @@ answer that made it, counts as read.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from functools import wraps
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 Key = tuple[Callable[..., Any], tuple[Any, ...]]
 _DROPPED = -1
+_READS = attrgetter("reads")
 
 
 class Answer:
@@ -55,6 +56,22 @@ class Fact(Answer):
         """The facts that it has read, directly or through live answers. They take the place of its reads."""
         self.mark: int | None = None
         """A hash of its key and value, once the shelf has needed one."""
+
+
+class _Reading:
+    """Makes an answer the current one for a block. A generator would cost three times as much."""
+
+    __slots__ = ("_other", "_store")
+
+    def __init__(self, store: Store, reader: Answer) -> None:
+        self._store, self._other = store, reader
+
+    def __enter__(self) -> Answer:
+        self._store.current, self._other = self._other, self._store.current
+        return self._store.current
+
+    def __exit__(self, *_: object) -> None:
+        self._store.current = self._other
 
 
 class Store:
@@ -91,24 +108,15 @@ class Store:
         self.current.reads.add(kept)
         return kept
 
-    @contextmanager
-    def reading(self, reader: Answer | None = None) -> Iterator[Answer]:
+    def reading(self, reader: Answer | None = None) -> _Reading:
         """Charge what is read to a new answer, or to the origin of an object that works out a part of itself late."""
-        outer, self.current = self.current, reader or Answer(self.revision)
-        outer.reads.add(self.current)
-        try:
-            yield self.current
-        finally:
-            self.current = outer
+        reader = reader or Answer(self.revision)
+        self.current.reads.add(reader)
+        return _Reading(self, reader)
 
-    @contextmanager
-    def unrecorded(self) -> Iterator[None]:
+    def unrecorded(self) -> _Reading:
         """Charge reads to nobody. The current answer must have read something that changes whenever they do."""
-        outer, self.current = self.current, Answer(self.revision)
-        try:
-            yield
-        finally:
-            self.current = outer
+        return _Reading(self, Answer(self.revision))
 
     def known(self, question: Callable[..., Any], *args: object) -> Any:
         """The value of a fact if it need not be computed, or else None."""
@@ -130,14 +138,15 @@ class Store:
     def facts_read(self, reader: Answer) -> set[Fact]:
         """Those that a fact has read so far. They replace the live answers on the way, which count as used."""
         self._clock += 1
-        facts, pending = set[Fact](), [reader]
-        for each in pending:
-            for read in each.reads:
-                if isinstance(read, Fact):
-                    facts.add(read)
-                elif read.last_use != self._clock:
-                    read.last_use = self._clock
-                    pending.append(read)
+        found, new = set(reader.reads), reader.reads
+        while new:  # A level at a time, so that no step of Python's is taken for each read.
+            new = set[Answer]().union(*map(_READS, new)) - found
+            found |= new
+        facts = set[Fact]()
+        for each in found:
+            each.last_use = self._clock
+            if isinstance(each, Fact):
+                facts.add(each)
         reader.reads = set(facts)
         return facts
 
@@ -170,7 +179,9 @@ class Store:
         if found is not None and self._holds(found):
             return found
         found, depth = Answer(self.revision), len(self._unfinished)
-        found.reads.update(origin for each in key[1] if (origin := getattr(each, "origin", None)))
+        for argument in key[1]:
+            if origin := getattr(argument, "origin", None):
+                found.reads.add(origin)
         if not may_cycle:
             self.answers[key] = self._computed(found, key)
             return found

@@ -60,7 +60,10 @@ class Conditions:
 
     def fresh(self) -> Condition:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
-        return self._node(len(self.weights), NEVER, ALWAYS)
+        variable = len(self.weights)
+        self.nodes += (variable, NEVER, ALWAYS), (variable, ALWAYS, NEVER)
+        self.weights.append(1)
+        return 2 * variable
 
     def abstracted(self, exact: Condition) -> Condition:
         """The literal that abstracts a condition. It is the same each time."""
@@ -209,6 +212,8 @@ class Conditions:
     def _node(self, variable: Variable, low: Condition, high: Condition) -> Condition:
         if low == high:
             return low
+        if low + high == ALWAYS:
+            return 2 * variable + low  # A variable has the number of its own node.
         negated = low & 1
         node = (variable, low ^ 1, high ^ 1) if negated else (variable, low, high)
         found = self._interned.setdefault(node, len(self.nodes))

@@ -29,7 +29,8 @@ class TrainPipeline(ProxyTracer):
         calls = [node for node in nodes if flow.is_lookup_call(node)]
         upstream = flow.upstream(calls)
         has_steps = not all(node.op is Op.INPUT or flow.is_step(node) for node in upstream)
-        last = max(map(m.events.order, (*calls, *m.events.all(Link))), default=0)
+        holders = (link for link in m.events.all(Link) if link.module)
+        last = max(map(m.events.order, (*calls, *holders)), default=0)
         for leaf in nodes:
             if leaf.op is Op.MODULE and leaf in upstream:
                 list(hierarchy.descendants(m, leaf.module))
