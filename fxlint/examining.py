@@ -38,6 +38,7 @@ class Examiner:
 
     def __init__(self, rules: Sequence[type[Rule]]) -> None:
         self._rules = [rule() for rule in rules]
+        self._judges: dict[object, list[Rule]] = {}
 
     def examine(self, trace: Trace) -> Examination:
         found, needs = Examination(), Needs(trace)
@@ -63,7 +64,10 @@ class Examiner:
         return found
 
     def _ask_rules(self, trace: Trace) -> Iterator[tuple[Candidate | _Failure | str, Condition]]:
-        for rule in (rule for rule in self._rules if trace.is_judged_by(rule.tracers)):
+        kind = trace.traits, trace.runs_graph
+        if kind not in self._judges:
+            self._judges[kind] = [rule for rule in self._rules if trace.is_judged_by(rule.tracers)]
+        for rule in self._judges[kind]:
             try:
                 for finding in rule.check(trace):
                     if not _is_in_installed_code(finding, trace):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fxlint.source import syntax
@@ -69,7 +70,7 @@ class Uses(NamedTuple):
 
     @property
     def bases(self) -> frozenset[str]:
-        return frozenset(base for _, base in self.derives)
+        return frozenset(base for _, base in self.derives) if self.derives else _NOTHING
 
     @property
     def names(self) -> frozenset[str]:
@@ -85,7 +86,7 @@ class Uses(NamedTuple):
 
     def mentions(self, word: str) -> bool:
         """Whether a word is a part of any dotted name."""
-        return has_part(self.names, word)
+        return has_part(chain(self.reads, self.calls, self.writes, self.deletes, self.annotations, self.bases), word)
 
     def calls_name(self, word: str) -> bool:
         """Whether it calls `word` or `a.word`."""

@@ -1,7 +1,8 @@
 """Which local variables a piece of a function reads, binds and leaves for the code after it."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 
 from fxlint.knowledge import gradients
 from fxlint.program.classes import last_name
@@ -11,6 +12,7 @@ from fxlint.source.file import SourceFile
 _SCOPES = (ast.FunctionDef, ast.Lambda, *syntax.COMPREHENSIONS)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _NAMED = (*_DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)
+_BINDING_NOTHING = frozenset({ast.Constant, ast.Attribute, ast.Call, ast.keyword, ast.BinOp, ast.Subscript})
 _WITH_NOTHING_OF_OURS = frozenset({*_DEFINITIONS, ast.Lambda, ast.Name, ast.Constant})
 
 
@@ -35,22 +37,33 @@ def _own_nodes_below(node: ast.AST) -> list[ast.AST]:
     return found[1:]
 
 
-def in_order_of_evaluation(node: ast.AST) -> Iterator[ast.AST]:
+def in_order_of_evaluation(node: ast.AST) -> list[ast.AST]:
     """The nodes of `own_nodes`, each after its parts."""
-    parts = [] if type(node) in _WITH_NOTHING_OF_OURS else syntax.children(node)
-    early = [getattr(node, "iter", None), getattr(node, "test", None), *getattr(node, "generators", ())]
-    if isinstance(node, (ast.Assign, ast.AnnAssign)):
-        early.append(node.value)
+    found, pending = [], [node]
+    while pending:
+        found.append(each := pending.pop())
+        if type(each) not in _WITH_NOTHING_OF_OURS:
+            pending += _parts_in_order(each)
+    return found[::-1]
+
+
+def _parts_in_order(node: ast.AST) -> list[ast.AST]:
     if isinstance(node, ast.Dict):
-        parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part]
-    for part in sorted(parts, key=lambda part: part not in early):
-        yield from in_order_of_evaluation(part)
-    yield node
+        return [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part]
+    if isinstance(node, (ast.Assign, ast.AnnAssign)):
+        early: Sequence[ast.AST | None] = [node.value]
+    elif isinstance(node, (ast.For, ast.AsyncFor, ast.comprehension)):
+        early = [node.iter]
+    elif isinstance(node, syntax.COMPREHENSIONS):
+        early = node.generators
+    else:
+        return syntax.children(node)
+    return sorted(syntax.children(node), key=lambda part: part not in early)
 
 
 def bound_in(nodes: Sequence[ast.AST]) -> list[str]:
     """The variables of the surrounding function that some code may bind, in order."""
-    return list(dict.fromkeys(name for node in nodes for name in _bound_by(node)))
+    return list(dict.fromkeys(chain.from_iterable(map(_bound_by, nodes))))
 
 
 @syntax.remembered
@@ -65,7 +78,7 @@ def scope_names(node: ast.AST) -> frozenset[str]:
 
 
 def visible_locals(file: SourceFile, node: ast.AST) -> set[str]:
-    return {name for around in syntax.ancestors(file, node)[1:] for name in scope_names(around)}
+    return set[str]().union(*[scope_names(each) for each in syntax.ancestors(file, node)[1:] if type(each) in _SCOPES])
 
 
 def reads(node: ast.AST) -> Sequence[ast.Name]:
@@ -224,6 +237,8 @@ def _bound_by(node: ast.AST) -> tuple[str, ...]:
         if type(each) is ast.Name:
             if type(each.ctx) is not ast.Load and each not in private:
                 names.append(each.id)
+        elif type(each) in _BINDING_NOTHING:
+            continue
         elif isinstance(each, _NAMED) and each.name:
             names.append(each.name)
         elif isinstance(each, ast.alias):

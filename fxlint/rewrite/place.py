@@ -38,6 +38,7 @@ class Place:
         self.scope = site.frame.scope
         self.file = self.scope.file
         self.symbols = trace.symbols
+        self._values = trace.derived(_known_values)
         self.draft = draft or Draft(self.symbols)
         if obstacle and syntax.reads_own_frame(self.function.node):
             self.draft.risks.append("the function may read any of its variables through `locals`, `vars` or `eval`")
@@ -52,10 +53,12 @@ class Place:
         return Place(self.trace, site, self.obstacle, self.draft)
 
     def is_self(self, node: ast.AST) -> bool:
-        methods = [each for each in self.ancestors(node) if isinstance(each, ast.FunctionDef)]
-        is_method = bool(methods) and isinstance(self.parent(methods[-1]), ast.ClassDef)
-        is_method = is_method and "staticmethod" not in decorator_names(methods[-1])
-        return is_method and isinstance(node, ast.Name) and node.id == self_name(methods[-1])
+        if not isinstance(node, ast.Name):
+            return False
+        method = next((each for each in reversed(self.ancestors(node)) if type(each) is ast.FunctionDef), None)
+        if method is None or node.id != self_name(method):
+            return False
+        return isinstance(self.parent(method), ast.ClassDef) and "staticmethod" not in decorator_names(method)
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         return syntax.parent(self.file, node)
@@ -71,7 +74,7 @@ class Place:
 
     def values(self, node: ast.AST) -> list[Value]:
         """What an expression gave in every call of its function, since a rewrite serves them all."""
-        known = self.trace.derived(_known_values)
+        known = self._values
         if node not in known:
             frames = self.trace.derived(frames_by_function).get(self.function_of(node), ())
             known[node] = list(dict.fromkeys(value for frame in frames for value in frame.values(node)))

@@ -84,5 +84,6 @@ def walk(top: str, filter_in: Callable[[str], Filter], respect_gitignore: bool) 
 
 
 def is_test_file(path: Path, root: Path) -> bool:
-    folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else ()
-    return path.stem.startswith("test_") or path.stem.endswith("_test") or not {"test", "tests"}.isdisjoint(folders)
+    parts, above, stem = path.parts, root.parts, path.stem
+    folders = parts[len(above) : -1] if parts[: len(above)] == above else ()
+    return stem.startswith("test_") or stem.endswith("_test") or "test" in folders or "tests" in folders

@@ -23,11 +23,14 @@ class SourceFile:
         self.path = path
         self.text = text
         self.tree, self.inexact_rows = parsed
-        self.lines = text.split("\n")
         self.parents: dict[ast.AST, ast.AST] = {}
         self.indexed: set[ast.AST] = set()
         self.lineages: dict[ast.AST, tuple[ast.AST, ...]] = {}
         """These are filled on demand, by `syntax.parent` and `syntax.ancestors`."""
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
 
     @cached_property
     def width(self) -> int:

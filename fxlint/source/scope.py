@@ -11,6 +11,9 @@ from typing import NamedTuple
 from fxlint.source.file import SourceFile
 from fxlint.store import Store
 
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+_COMPOUND = frozenset({ast.If, ast.Try, ast.With, ast.For})
+
 
 class Binding(NamedTuple):
     statement: ast.stmt
@@ -24,6 +27,8 @@ def flattened(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     """
     for statement in body:
         yield statement
+        if type(statement) not in _COMPOUND:
+            continue
         if isinstance(statement, ast.If):
             yield from flattened([*statement.orelse, *statement.body])
         elif isinstance(statement, ast.Try):
@@ -76,7 +81,10 @@ class Scope:
         """Names that some function declares `global`."""
         if not self.file.holds_word("global"):
             return frozenset()
-        return frozenset(name for node in ast.walk(self.file.tree) if type(node) is ast.Global for name in node.names)
+        nodes: list[ast.AST] = [self.file.tree]
+        for node in nodes:
+            nodes += (each for field in _BLOCKS for each in getattr(node, field, ()))
+        return frozenset(name for node in nodes if type(node) is ast.Global for name in node.names)
 
     def imported_names(self) -> Iterator[tuple[str, int]]:
         """Each dotted name that may be a module that is imported, with the number of its leading dots."""

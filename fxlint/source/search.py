@@ -4,6 +4,7 @@ import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
 from unicodedata import normalize
 from zlib import crc32
@@ -61,9 +62,8 @@ class Words:
         wanted = crc32(word.encode(errors="replace"))
         self._searches += 1
         if self._searches <= _SEARCHES_WORTH_MERGING:
-            return frozenset(
-                path for path, own in zip(self._paths, self._hashes, strict=True) if _within(own, wanted, wanted + 1)
-            )
+            places = zip(self._paths, self._hashes, map(bisect_left, self._hashes, repeat(wanted)), strict=True)
+            return frozenset(path for path, own, place in places if place < len(own) and own[place] == wanted)
         if not self._merged:
             self._merge()
         return frozenset(

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fxlint.source.file import Located, SourceFile
 from fxlint.source.tokens import tokens
@@ -11,9 +11,22 @@ from fxlint.source.tokens import tokens
 T = TypeVar("T")
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _MAX_QUOTED = 48
-_PLAIN_FIELDS = frozenset({"ctx", "id", "attr", "arg", "type_comment", "lineno", "is_async", "conversion", "kind"})
+_PLAIN_FIELDS = frozenset({"ctx", "op", "arg", "type_comment", "lineno", "is_async", "conversion"})
 _MIXED_LISTS = frozenset({"keys", "kw_defaults", "names", "kwd_attrs"})
 """These may hold None or strings."""
+_CHILDREN: dict[type, Callable[[Any], list[ast.AST]]] = {
+    **dict.fromkeys((ast.Name, ast.Constant), lambda node: []),
+    **dict.fromkeys((ast.Attribute, ast.keyword, ast.Expr), lambda node: [node.value]),
+    **dict.fromkeys((ast.Tuple, ast.List), lambda node: [*node.elts]),
+    ast.Call: lambda node: [node.func, *node.args, *node.keywords],
+    ast.Assign: lambda node: [*node.targets, node.value],
+    ast.Subscript: lambda node: [node.value, node.slice],
+    ast.BinOp: lambda node: [node.left, node.right],
+    ast.UnaryOp: lambda node: [node.operand],
+    ast.Compare: lambda node: [node.left, *node.comparators],
+    ast.If: lambda node: [node.test, *node.body, *node.orelse],
+}
+"""For the commonest nodes."""
 
 
 def remembered(question: Callable[[ast.AST], T]) -> Callable[[ast.AST], T]:
@@ -103,13 +116,9 @@ def quoted(node: ast.AST) -> str:
 
 
 def children(node: ast.AST) -> list[ast.AST]:
-    """Like `ast.iter_child_nodes`, several times faster, and without the Load and Store markers."""
-    if type(node) is ast.Name or type(node) is ast.Constant:
-        return []
-    if type(node) is ast.Attribute or type(node) is ast.keyword:
-        return [node.value]
-    if type(node) is ast.Call:
-        return [node.func, *node.args, *node.keywords]
+    """Like `ast.iter_child_nodes`, several times faster, and without operators and the Load and Store markers."""
+    if listed := _CHILDREN.get(type(node)):
+        return listed(node)
     found: list[ast.AST] = []
     for name in _inner_fields(node._fields):
         value = getattr(node, name, None)

@@ -8,27 +8,35 @@ from fxlint.budget import MAX_STORED_DEPTH
 from fxlint.knowledge import arrays, libraries, operations, proxies
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.trace.values import Collection, Config, Instance, Module, Op, Partial, Traced, options
+from fxlint.trace.values import Collection, Config, Const, Either, Instance, Module, Op, Partial, Traced, options
 
 _DTYPES = frozenset({"bfloat16", "bool", "double", "float", "half", "int", "long"})
 
 
 def unstorable(value: Value, depth: int = MAX_STORED_DEPTH) -> str | None:
     """What is certain to be refused in a value, as a noun phrase."""
-    for option in options(value):
-        if found := _itself(option):
-            return found
-        is_record = isinstance(option, Traced) and option.op is Op.CONSTRUCT and option.target
-        parts = option.inputs if is_record and isinstance(option, Traced) else []
-        parts = [entry.value for entry in option.entries] if isinstance(option, Collection) else parts
-        if depth and (found := next(filter(None, (unstorable(part, depth - 1) for part in parts)), None)):
-            return found
+    if type(value) is Const:
+        return None
+    if isinstance(value, Traced):
+        parts, depth = value.inputs if value.op is Op.CONSTRUCT and value.target else [], depth - 1
+    elif type(value) is Either:
+        parts = options(value)
+    elif (found := _itself(value)) or type(value) is not Collection:
+        return found
+    else:
+        parts, depth = [entry.value for entry in value.entries], depth - 1
+    if depth >= 0:
+        for part in parts:
+            if found := unstorable(part, depth):
+                return found
     return None
 
 
 def numpy_kind(value: Value) -> str | None:
-    hints = (each.hint for each in options(value) if isinstance(each, Config) and each.hint)
-    return next((hint.name for hint in hints if hint.name in arrays.KINDS), None)
+    for each in options(value):
+        if type(each) is Config and each.hint and each.hint.name in arrays.KINDS:
+            return each.hint.name
+    return None
 
 
 def _itself(value: Value) -> str | None:

@@ -216,8 +216,9 @@ class Conditions:
             return 2 * variable + low  # A variable has the number of its own node.
         negated = low & 1
         node = (variable, low ^ 1, high ^ 1) if negated else (variable, low, high)
-        found = self._interned.setdefault(node, len(self.nodes))
-        if found == len(self.nodes):
+        count = len(self.nodes)
+        found = self._interned.setdefault(node, count)
+        if found == count:
             self.nodes += node, (variable, node[1] ^ 1, node[2] ^ 1)
             self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
         return found | negated

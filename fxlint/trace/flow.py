@@ -7,10 +7,23 @@ from collections.abc import Iterable
 from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
-from fxlint.trace.values import Instance, Module, Op, Summarised, Tensor, Traced, is_none, leaves, options
+from fxlint.trace.values import (
+    Collection,
+    Either,
+    Instance,
+    Module,
+    Op,
+    Summarised,
+    Tensor,
+    Traced,
+    is_none,
+    leaves,
+    options,
+)
 
 Place = tuple[Value, tuple[object, ...]]
 """An object, and the attributes and keys that lead from it to a value. None stands for any key."""
+_HOLDERS = frozenset({Either, Collection, Instance})
 
 
 def place_of(value: Value) -> Place:
@@ -38,11 +51,14 @@ def traced_in(values: Iterable[Value]) -> list[Traced]:
     """The graph nodes among some values, inside collections and plain objects too."""
     found: list[Traced] = []
     for value in values:
-        for leaf in (value,) if type(value) is Traced else leaves(value):
-            if isinstance(leaf, Traced):
-                found.append(leaf)
-            elif type(leaf) is Instance:
-                found += [part for field in leaf.attrs.values() for part in leaves(field) if isinstance(part, Traced)]
+        if isinstance(value, Traced):
+            found.append(value)
+        elif type(value) in _HOLDERS:
+            for leaf in leaves(value):
+                if isinstance(leaf, Traced):
+                    found.append(leaf)
+                elif type(leaf) is Instance:
+                    found += [part for each in leaf.attrs.values() for part in leaves(each) if isinstance(part, Traced)]
     return found
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, reduce
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
@@ -131,6 +132,8 @@ class Site(NamedTuple):
 class Need(Enum):
     """What Python asked of a value that only the running model could answer."""
 
+    __hash__ = object.__hash__
+
     TRUTH = "truth"
     ITERATION = "iteration"
     STAR = "star"
@@ -154,6 +157,8 @@ class Demand(NamedTuple):
 
 class Obstacle(Enum):
     """Why tracing stops."""
+
+    __hash__ = object.__hash__
 
     BRANCH = auto()
     ASSERT = auto()
@@ -288,13 +293,17 @@ class Link(NamedTuple):
 class Events:
     def __init__(self) -> None:
         self._by_type: dict[type, list[Any]] = {}
+        self._in_order: list[object] = []
         self._order: dict[int, int] = {}
+        """Few traces are asked, so it is filled on demand."""
 
     def all(self, kind: type[T]) -> Sequence[T]:
         """The events of one type, in order. `Traced` gives the nodes of the graph, `Frame` the calls."""
         return self._by_type.get(kind, ())
 
     def order(self, event: object) -> int:
+        if (known := len(self._order)) < len(self._in_order):
+            self._order.update(zip(map(id, self._in_order[known:]), count(known)))
         return self._order.get(id(event), -1)
 
 
@@ -302,8 +311,12 @@ class Log(Events):
     """The events of a trace that is still being made."""
 
     def add(self, event: object) -> None:
-        self._by_type.setdefault(Traced if isinstance(event, Traced) else type(event), []).append(event)
-        self._order[id(event)] = len(self._order)
+        kind = Traced if isinstance(event, Traced) else type(event)
+        if kind in self._by_type:
+            self._by_type[kind].append(event)
+        else:
+            self._by_type[kind] = [event]
+        self._in_order.append(event)
 
 
 class Models(Protocol):
@@ -372,7 +385,7 @@ class Trace:
     """Where a limit cost precision, here, in a constructor or in a linked trace."""
     origin: Answer | None = None
     """Is charged with what later questions read, so that all who share the trace depend on it."""
-    _derived: dict[object, object] = field(default_factory=dict, init=False)
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     def all(self, kind: type[T]) -> Sequence[T]:
         """The events of one type, in order. `Traced` gives the nodes of the graph, `Frame` the calls."""
@@ -386,7 +399,8 @@ class Trace:
         if compute not in self._derived:
             with self.symbols.store.reading(self.origin):
                 self._derived[compute] = compute(self)
-        return cast(T, self._derived[compute])
+        found: T = self._derived[compute]
+        return found
 
     def demands(self, *needs: Need) -> list[Demand]:
         """The places where tracing is certain to stop, for the given reasons or for any."""
@@ -436,9 +450,9 @@ class Trace:
         found: dict[T, Reach] = {}
 
         def add(answer: T, when: Condition, call: Site | None) -> None:
-            earlier = found.get(answer, Reach(NEVER, call))
-            if earlier.when != ALWAYS and (when := self.conditions.demands(when, self.outer)):
-                found[answer] = Reach(self.conditions.either(earlier.when, when), earlier.call)
+            earlier, call = found.get(answer) or (NEVER, call)
+            if earlier != ALWAYS and (when := self.conditions.demands(when, self.outer)):
+                found[answer] = Reach(self.conditions.either(earlier, when), call)
 
         for answer, when in question(self):
             add(answer, when, None)
@@ -451,13 +465,13 @@ class Trace:
 
     def linked(self) -> list[Trace]:
         """This trace, and each that it links to, directly or not."""
-        found = dict.fromkeys([self])
-        pending = [self]
-        for trace in pending:
-            new = [link.callee for link in trace.all(Link) if link.callee not in found]
-            pending += dict.fromkeys(new)
-            found.update(dict.fromkeys(new))
-        return pending
+        found, seen = [self], {self}
+        for trace in found:
+            for link in trace.events.all(Link):
+                if link.callee not in seen:
+                    seen.add(link.callee)
+                    found.append(link.callee)
+        return found
 
 
 class Reach(NamedTuple):

@@ -15,6 +15,7 @@ from fxlint.trace.values import (
     Collection,
     Config,
     Const,
+    Either,
     Entry,
     Module,
     Parameter,
@@ -41,8 +42,13 @@ def child_table(conditions: Conditions, module: Module) -> Collection:
 
 def children(module: Module) -> list[tuple[str, Module]]:
     members = [(text_of(entry.key) or ANY_NAME, entry.value) for entry in module.members.entries]
-    held = (*members, *module.attrs.items())
-    return [(name, option) for name, value in held for option in options(value) if isinstance(option, Module)]
+    found = []
+    for name, value in (*members, *module.attrs.items()):
+        if type(value) is Module:
+            found.append((name, value))
+        elif type(value) is Either:
+            found += [(name, option) for _, option in value.options if type(option) is Module]
+    return found
 
 
 def descendants(root: Module, ready: Ready | None = None) -> Iterator[Module]:

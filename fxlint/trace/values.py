@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from enum import Enum
+from operator import itemgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fxlint.budget import MAX_NESTED_COLLECTIONS
@@ -156,7 +157,7 @@ class Traced(Value):
 
     @property
     def inputs(self) -> list[Value]:
-        return [*self.args, *self.kwargs.values()]
+        return [*self.args, *self.kwargs.values()] if self.kwargs else self.args
 
     @property
     def module(self) -> Module:
@@ -330,11 +331,12 @@ class Super(Value):
         self.after = after
 
 
+_SECOND = itemgetter(1)
 _NESTING = frozenset({Either, Collection})
 
 
 def options(value: Value) -> list[Value]:
-    return [option for _, option in value.options] if isinstance(value, Either) else [value]
+    return [*map(_SECOND, value.options)] if type(value) is Either else [value]
 
 
 def guarded(value: Value) -> list[tuple[Condition, Value]]:
@@ -345,8 +347,10 @@ def narrowed(conditions: Conditions, value: Value, path: Condition) -> Value:
     """A value without the options that a path rules out."""
     if not isinstance(value, Either):
         return value
-    meet = conditions.meet
-    alive = [option for option in value.options if meet(path, option[0])]
+    alive = []
+    for option in value.options:
+        if conditions.meet(path, option[0]):
+            alive.append(option)
     if len(alive) > 1:
         return value if len(alive) == len(value.options) else Either(alive)
     return alive[0][1] if alive else Unknown("it is not set on this path")
@@ -355,7 +359,7 @@ def narrowed(conditions: Conditions, value: Value, path: Condition) -> Value:
 def leaves(value: Value, depth: int = MAX_NESTED_COLLECTIONS, seen: set[Value] | None = None) -> list[Value]:
     """The values inside any nesting of collections and alternatives. A nest that is held twice is read once."""
     if type(value) is Either:
-        parts = [option for _, option in value.options]
+        parts = [*map(_SECOND, value.options)]
     elif type(value) is Collection:
         parts, depth = [entry.value for entry in value.entries] if depth else [], depth - 1
     else:

@@ -51,7 +51,11 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         evaluator = _EVALUATORS.get(type(node))
         value = evaluator(m, node) if evaluator else Unknown("its syntax is not modelled")
     if m.tracing:
-        m.frame.seen.setdefault(node, []).append((m.path, value))
+        seen = m.frame.seen
+        if node in seen:
+            seen[node].append((m.path, value))
+        else:
+            seen[node] = [(m.path, value)]
     return value
 
 

@@ -260,6 +260,8 @@ class Machine(Paths):
 
 
 class Habit(Enum):
+    __hash__ = object.__hash__
+
     BATCH_IS_ONE_PROXY = auto()
     """The root's argument is a Proxy whatever its class. Without this, only a tensor is sure to become one."""
     TRACES_EVERY_CLASS = auto()

@@ -21,6 +21,7 @@ from fxlint.trace.values import (
     Const,
     Instance,
     Module,
+    Op,
     Parameter,
     Tensor,
     Traced,
@@ -44,6 +45,8 @@ def inputs_of(region: Region) -> list[Input]:
 
 def is_storable(value: Value) -> bool:
     """Whether fx can keep a value as the argument of a node. A finding needs a sure refusal, and a fix no doubt."""
+    if type(value) is Const or (type(value) is Traced and value.op is not Op.CONSTRUCT):
+        return True
     return not unstorable(value) and all(map(_is_data, leaves(value)))
 
 
@@ -66,7 +69,7 @@ def _with_attributes(region: Region, name: ast.Name) -> ast.expr:
     """`self.width` for `self`: fx stores an attribute where it cannot store the object."""
     place = region.place
     use: ast.expr = name
-    if name.id in dataflow.bound_in(region.nodes):
+    if name.id in region.bound:
         return use
     while isinstance(around := place.parent(use), ast.Attribute) and isinstance(around.ctx, ast.Load):
         values = [value for value in values_of(place, use) if not is_none(value)]
@@ -110,7 +113,7 @@ def _operands_left_outside(region: Region) -> list[ast.expr]:
     if not any(_calls_own_code(place, call) for call in _calls_in(first)):
         return []
     staying: list[ast.expr] = []
-    order = list(dataflow.in_order_of_evaluation(first))
+    order = dataflow.in_order_of_evaluation(first)
     for call in (node for node in order if isinstance(node, ast.Call)):
         if can_stay(call) and region.always_evaluates(call):
             staying = [each for each in staying if not syntax.encloses(call, each)] + [call]

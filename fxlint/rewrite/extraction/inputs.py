@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from fxlint.findings import Declined
 from fxlint.knowledge import libraries
-from fxlint.program import dataflow
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Value
 from fxlint.program.usage.attribute_index import WRITES
@@ -111,8 +110,10 @@ def values_of(place: Place, use: ast.expr) -> list[Value]:
 
 def check_evaluable(region: Region, each: Input) -> None:
     """An argument is evaluated once and first, where the moved code may have read it later, often or never."""
-    place, is_certain = region.place, any(map(region.always_evaluates, each.uses))
     use = each.uses[0] if each.uses else None
+    if isinstance(use, ast.Name) and use.id in region.bound_before:
+        return
+    place, is_certain = region.place, any(map(region.always_evaluates, each.uses))
     while isinstance(use, ast.Attribute):
         owners = values_of(place, use.value)
         for cls in dict.fromkeys(owner.cls for owner in owners if isinstance(owner, Instance) and owner.cls):
@@ -124,11 +125,7 @@ def check_evaluable(region: Region, each: Input) -> None:
             for owner in owners:
                 _note_changes_of(place, owner, use)
         use = use.value
-    if (
-        isinstance(use, ast.Name)
-        and not is_certain
-        and use.id not in dataflow.bound_before(place.file, region.nodes[0])
-    ):
+    if isinstance(use, ast.Name) and not is_certain and use.id not in region.bound_before:
         raise Declined(f"`{use.id}` may be unset where the moved code would be given it")
 
 

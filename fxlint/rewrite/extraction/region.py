@@ -13,6 +13,7 @@ import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from fxlint.findings import Declined
 from fxlint.program import dataflow
@@ -47,19 +48,29 @@ class Region:
     def returns(self) -> list[ast.Return]:
         return [each for node in self.statements for each in dataflow.own_nodes(node) if type(each) is ast.Return]
 
+    @cached_property
+    def bound(self) -> list[str]:
+        """The variables that it may bind."""
+        return dataflow.bound_in(self.nodes)
+
+    @cached_property
+    def bound_before(self) -> set[str]:
+        """The variables that are sure to have a value where it starts."""
+        return dataflow.bound_before(self.place.file, self.nodes[0])
+
     def contains(self, node: Node) -> bool:
         return node in self._inside
 
     def walk(self, without: Sequence[ast.expr] = ()) -> Iterable[ast.AST]:
         if not without:
             return self._inside
-        staying = {node for each in without for node in syntax.walk(each)}
+        staying = set[ast.AST]().union(*map(syntax.walk, without))
         return [node for node in self._inside if node not in staying]
 
     @cached_property
     def _inside(self) -> dict[ast.AST, None]:
         """In order, without the guards."""
-        found = dict.fromkeys(node for root in self.nodes for node in syntax.walk(root))
+        found = dict.fromkeys(chain.from_iterable(map(syntax.walk, self.nodes)))
         for node in (node for guard in self.guards for node in syntax.walk(guard)):
             found.pop(node, None)
         return found
@@ -130,7 +141,14 @@ class Region:
         place = self.place
         definitions = (a for a in place.ancestors(self.nodes[0]) if isinstance(a, (ast.FunctionDef, ast.ClassDef)))
         tied_names = _FRAME_NAMES.union(*(syntax.type_parameters(place.file, each) for each in definitions))
-        for node in (node for node in self.walk(staying) if type(node) in _MAY_BE_TIED):
+        for node in [node for node in self.walk(staying) if type(node) in _MAY_BE_TIED]:
+            if (
+                type(node) is ast.Name
+                and node.id not in tied_names
+                and node.id[0] != "_"
+                and node.id not in _OF_THE_STACK
+            ):
+                continue  # most are
             row, name = getattr(node, "lineno", 0), getattr(node, "id", None) or getattr(node, "attr", "")
             if type(node) in _TIED_TO_THE_FUNCTION or (type(node) is ast.Name and name in tied_names):
                 raise Declined(f"line {row} only works in the function that it is in")
@@ -145,7 +163,7 @@ class Region:
         if _shares_variables(place.function_of(self.nodes[0])):
             raise Declined("the function shares variables through `global` or `nonlocal`")
         for name in self.handed_through:
-            if name not in dataflow.bound_before(place.file, self.nodes[0]):
+            if name not in self.bound_before:
                 raise Declined(f"`{name}` may be unset where the moved code would return it")
         place.check_is_not_caught(self.nodes[0])
 

@@ -24,14 +24,14 @@ def parameter(place: Place, each: Input) -> str:
     own = next((p for p in dataflow.parameters_of(function) if p.arg == name), None)
     is_rebound = bool(name and syntax.stores_to(function, name))
     declared = place.declaration(each.uses[0]) if own and each.uses else None
-    known = annotation(place, each.values)
-    if own and declared and not (is_rebound and known and not declared.optional):
+    if own and declared and not (is_rebound and not declared.optional and annotation(place, each.values)):
         written = place.draft.annotation(place.scope, declared, place.node)
         # TorchScript goes by the annotation, unless a test or an assignment has narrowed it.
         is_proven = written is not None and not (declared.optional or declared.name == "union" or is_rebound)
     elif own and not own.annotation and not is_rebound:
         written, is_proven = None, not syntax.has_type_comment(place.file, function)
     else:
+        known = annotation(place, each.values)
         is_plain = {type_of(value) for value in each.values} == {TENSOR} and not is_annotated(place)
         written = None if is_plain else known
         is_proven = not torchscript.may_compile(place) or (
@@ -61,7 +61,8 @@ def returns(place: Place, values: Sequence[Value], *, is_final: bool = False) ->
 
 
 def annotation(place: Place, values: Sequence[Value]) -> str | None:
-    written = {_annotation(place, value) for value in values}
+    alike = {type_of(value) or value: value for value in values}
+    written = {_annotation(place, value) for value in alike.values()}
     return written.pop() if len(written) == 1 else None
 
 

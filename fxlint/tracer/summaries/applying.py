@@ -91,6 +91,7 @@ class _Application:
             self.when.known[variable_of(summary.first_graph)] = m.while_tracing
             m.trace_on()
         self._values = dict(self.actual)
+        self._nodes: dict[int, list[Traced]] = {}
         self._frames = {summary.top: m.frame}
         if actual.child:
             self._values[summary.trace.root] = actual.child
@@ -208,10 +209,7 @@ class _Application:
     def _node(self, node: Traced) -> Traced:
         sources = self.summary.sources(node)
 
-        def among(bits: int) -> list[Traced]:
-            chosen = (actual for number, actual in enumerate(self.actual.values()) if bits >> number & 1)
-            return [option for actual in chosen for option in options(actual) if isinstance(option, Traced)]
-
+        among = self._among
         made = ALWAYS if node.op is Op.CHOICE else self.when(node.site.when)
         site = self.call._replace(when=self.m.conditions.both(self.call.when, made), in_graph=node.site.in_graph)
         result = Summarised(self.summary.trace.name, [*among(sources.any)], site)
@@ -222,6 +220,13 @@ class _Application:
         result.is_trained, result.is_open = sources.is_trained, sources.is_open
         self.m.events.add(result)
         return result
+
+    def _among(self, bits: int) -> list[Traced]:
+        """The nodes that some of the symbolic arguments stand for."""
+        if bits not in self._nodes:
+            chosen = (actual for number, actual in enumerate(self.actual.values()) if bits >> number & 1)
+            self._nodes[bits] = [each for actual in chosen for each in options(actual) if isinstance(each, Traced)]
+        return self._nodes[bits]
 
     def _collection(self, value: Collection, made: Collection) -> Collection:
         self._values[value] = made

@@ -12,6 +12,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import reduce
+from types import NoneType
 from typing import Any
 
 from fxlint.budget import MAX_KEY_ENTRIES, MAX_NESTED_COLLECTIONS
@@ -49,6 +50,7 @@ from fxlint.tracer.summaries.machine import (
 Question = tuple[Any, ...]
 """The name of one of `Describer`'s `_ask_` methods, and its arguments."""
 NO_KEY: Key = ("none",)
+_PLAIN = frozenset({str, bool, int, NoneType})
 _BINDING_DECORATORS = frozenset({"staticmethod", "classmethod", "property"})
 
 
@@ -266,6 +268,8 @@ def origins_in(key: object) -> Iterator[Answer]:
     """The answers of the store that made the classes and functions in a key."""
     pending = [key]
     for each in pending:
+        if type(each) in _PLAIN:
+            continue
         if isinstance(each, tuple):
             pending += each
         elif isinstance(each, (Class, Function)) and each.origin:

@@ -67,10 +67,13 @@ def find(caller: Describer, subject: Subject, key: Key, precision: Precision, ma
         outside = store.current
 
         def answer(question: Question) -> Key:
+            if question in asked:
+                return asked[question].answer
             # What the caller reads to answer is its own affair, and no dependency of the summary.
             inside, store.current = store.current, outside
             try:
-                return asked.setdefault(question, _Asked(caller.answer(question), _read_so_far(origin))).answer
+                asked[question] = _Asked(caller.answer(question), _read_so_far(origin))
+                return asked[question].answer
             finally:
                 store.current = inside
 
