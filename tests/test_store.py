@@ -75,7 +75,8 @@ def test_a_fact_that_comes_out_equal_disturbs_nothing_above_it():
 def test_a_fact_outlives_the_answers_that_it_came_from():
     sheet = Sheet(a=1, b="a")
     sheet.label("b")
-    assert sheet.store.evict(Sheet.total, 1) == 2
+    sheet.store.evict(Sheet.total, spares_shared=False)
+    assert not sheet.store.holds(Sheet.total, sheet, "a")
     sheet.edit()
     assert (sheet.label("b"), sheet.computed) == ("odd", [])
     sheet.edit(a=2)
@@ -110,4 +111,5 @@ def test_answers_equal_fresh_ones_under_random_edits_and_evictions(seed):
         if rng.random() < 0.3:
             sheet.edit(**{name: content(name)})
         if rng.random() < 0.1:
-            sheet.store.evict(Sheet.total, rng.random())
+            sheet.store.evict(Sheet.total, spares_shared=rng.random() < 0.7)
+        sheet.store.begin_turn()

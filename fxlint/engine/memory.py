@@ -10,8 +10,7 @@ from fxlint.source.files import Files
 
 _MAX_BLOCKS = 6_400_000
 """For trees, summaries and traces. This many of Python's memory blocks are about 580 MB."""
-_SHARE_TO_EVICT = 0.9
-_SHARE_WORTH_KEEPING = 0.8
+_SHARE_WORTH_KEEPING = 0.7
 """With less room than this leaves, the next search for garbage would come too soon."""
 _SECONDS_BETWEEN_LOOKS = 0.2
 """Counting the blocks takes a millisecond or two."""
@@ -26,17 +25,20 @@ class Room:
         self._next_look = 0.0
 
     def make(self) -> None:
-        """Call it between files. A project that fits is kept whole."""
+        """Call it between files. A project that fits is kept whole. Of a larger one, what several files have used stays."""
+        self._files.store.begin_turn()
         if time.process_time() < self._next_look:
             return
         self._next_look = time.process_time() + _SECONDS_BETWEEN_LOOKS
         if self._share_used() > 1:
-            self._files.evict(_SHARE_TO_EVICT)
+            self._files.evict(spares_shared=True)
             gc.collect()
             if self._share_used() > _SHARE_WORTH_KEEPING:
-                self._files.evict(1)
+                self._files.evict(spares_shared=False)
+                gc.unfreeze()
                 gc.collect()
                 self._floor = sys.getallocatedblocks()  # What is left are facts.
+            gc.freeze()  # What has stayed is likely to stay, so the next search passes over it.
 
     def _share_used(self) -> float:
         return (sys.getallocatedblocks() - self._floor) / _MAX_BLOCKS
@@ -50,3 +52,4 @@ def patient_collector() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*thresholds)
+        gc.unfreeze()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any, NamedTuple
@@ -198,7 +199,9 @@ class _Walk:
         self._run()
         used = self._reads, self._calls, self._writes, self._deletes, self._annotations
         others = self._derives, self._defines, self._keywords, self._keys, self._imports
-        return Uses._make(frozenset(each) if each else _NOTHING for each in (*used, *others))
+        # A large project has the same dotted names in thousands of functions.
+        shared = [frozenset(map(sys.intern, each)) if each else _NOTHING for each in used]
+        return Uses._make([*shared, *(frozenset(each) if each else _NOTHING for each in others)])
 
     def _run(self) -> None:
         pending = self._pending

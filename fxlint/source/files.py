@@ -116,9 +116,9 @@ class Files:
             Path(each.key[1][1]) for each in self.store.facts_read(self.store.current) if each.key[0] is _CONTENT
         )
 
-    def evict(self, share: float) -> int:
-        """Drop the least recently used share of the trees, with all that rests on them. Returns how many."""
-        return self.store.evict(Files._parsed, share)
+    def evict(self, *, spares_shared: bool) -> None:
+        """Drop the trees, with all that rests on them."""
+        self.store.evict(Files._parsed, spares_shared=spares_shared)
 
     def save(self) -> None:
         if self._shelf:

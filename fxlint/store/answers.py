@@ -20,7 +20,7 @@ answer that made it, counts as read.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from functools import wraps
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -35,13 +35,14 @@ _READS = attrgetter("reads")
 
 
 class Answer:
-    __slots__ = ("checked", "last_use", "reads", "value")
+    __slots__ = ("checked", "last_turn", "reads", "turns", "value")
     value: Any
 
     def __init__(self, revision: int) -> None:
         self.checked = revision
         """The last revision in which it was known to hold."""
-        self.last_use = 0
+        self.turns = self.last_turn = 0
+        """How many turns have used it, and the latest."""
         self.reads: set[Answer] = set()
 
 
@@ -86,7 +87,7 @@ class Store:
         """The answer that is being computed, which is the `origin` of the objects that are made now."""
         self._unfinished: list[Hashable] = []
         self._cycle_start: int | None = None
-        self._clock = 0
+        self._turn = 1
 
     def begin_revision(self) -> None:
         self.revision += 1
@@ -135,44 +136,38 @@ class Store:
         found = self.answers.get((cast(Any, question).__wrapped__, args))
         return found is not None and self._holds(found)
 
+    def begin_turn(self) -> None:
+        """An answer that is used in several turns is *shared*."""
+        self._turn += 1
+
     def facts_read(self, reader: Answer) -> set[Fact]:
         """Those that a fact has read so far. They replace the live answers on the way, which count as used."""
-        self._clock += 1
-        found, new = set(reader.reads), reader.reads
-        while new:  # A level at a time, so that no step of Python's is taken for each read.
-            new = set[Answer]().union(*map(_READS, new)) - found
-            found |= new
-        facts = set[Fact]()
-        for each in found:
-            each.last_use = self._clock
+        facts, turn = set[Fact](), self._turn
+        for each in _below(reader.reads):
             if isinstance(each, Fact):
                 facts.add(each)
+            elif each.last_turn != turn:
+                each.last_turn, each.turns = turn, each.turns + 1
         reader.reads = set(facts)
         return facts
 
-    def evict(self, question: Callable[..., Any], share: float) -> int:
-        """Drop the least recently used share of the answers to a question, and what rests on them. Returns how many."""
+    def evict(self, question: Callable[..., Any], *, spares_shared: bool) -> None:
+        """Drop the answers to a question, and the live ones that rest on them.
+
+        One that is spared has to be used again to be spared the next time.
+        """
         compute = cast(Any, question).__wrapped__
+        live = _below({each for each in self.answers.values() if not isinstance(each, Fact)})
+        spared = _below({each for each in live if each.turns > 1 and spares_shared})
+        readers: dict[Answer, list[Answer]] = {}
+        for each in live:
+            each.turns = min(each.turns, 1)
+            for read in each.reads:
+                readers.setdefault(read, []).append(each)
         asked = [each for key, each in self.answers.items() if type(key) is tuple and key[0] is compute]
-        asked.sort(key=lambda each: each.last_use)
-        dropped = asked[: len(asked) - int(len(asked) * (1 - share))]
-        for each in dropped:
-            each.checked = _DROPPED
-        self._drop_readers_of_dropped()
+        _drop(asked, readers, spared)
         self.answers = {key: each for key, each in self.answers.items() if each.checked != _DROPPED}
         self.current.reads.clear()
-        return len(dropped)
-
-    def _drop_readers_of_dropped(self) -> None:
-        live = [each for each in self.answers.values() if not isinstance(each, Fact)]
-        readers: dict[Answer, list[Answer]] = {each: [] for each in live}
-        for each in live:
-            for read in each.reads:
-                if not isinstance(read, Fact):
-                    if read not in readers:
-                        live.append(read)
-                    readers.setdefault(read, []).append(each)
-        _drop([each for each in readers if each.checked == _DROPPED], readers)
 
     def live_answer(self, key: Key, may_cycle: bool) -> Answer:
         found = self.answers.get(key)
@@ -271,9 +266,19 @@ class Store:
         return start.checked != _DROPPED
 
 
-def _drop(stale: list[Answer], readers: dict[Answer, list[Answer]]) -> None:
+def _below(answers: set[Answer]) -> set[Answer]:
+    """Some answers, and what they have read at any depth. Sets do the work, since there are very many reads."""
+    found, new = set(answers), answers
+    while new:
+        new = set[Answer]().union(*map(_READS, new)) - found
+        found |= new
+    return found
+
+
+def _drop(stale: list[Answer], readers: dict[Answer, list[Answer]], spared: Container[Answer] = ()) -> None:
     for each in stale:
-        each.checked = _DROPPED
+        if each not in spared:
+            each.checked = _DROPPED
         stale += readers.pop(each, ())
 
 

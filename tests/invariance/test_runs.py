@@ -124,7 +124,13 @@ def test_what_remains_after_the_passes_of_a_fix_is_what_a_fresh_run_finds(checke
     assert done.remaining == check(root) == check(root, cache_dir=root.parent / "cache")
 
 
-def test_dropping_what_was_kept_after_each_file_changes_nothing(checked, monkeypatch):
-    project = checked("generated")
-    monkeypatch.setattr(Room, "make", lambda room: room._files.evict(0.7))
+def test_dropping_what_was_kept_after_some_files_changes_nothing(checked, monkeypatch):
+    project, rng = checked("generated"), Random(0)
+
+    def make(room):
+        room._files.store.begin_turn()
+        if rng.random() < 0.5:
+            room._files.evict(spares_shared=rng.random() < 0.7)
+
+    monkeypatch.setattr(Room, "make", make)
     assert check(project.root) == project.findings

@@ -37,14 +37,18 @@ def project(tmp_path):
     return sorted(tmp_path.rglob("*.py"))
 
 
-@pytest.mark.parametrize("shares", [(1,), (0.1, 0, 0.5)])
-def test_evicting_modules_changes_no_result(project, shares):
+@pytest.mark.parametrize("spares_shared", [False, True])
+def test_evicting_modules_changes_no_result(project, spares_shared):
     files = Files()
     keeping, forgetting = Checker(AnalysisOptions(), load_rules()), Checker(AnalysisOptions(), load_rules(), files)
     codes = set()
     for number, path in enumerate(project * 2):
-        kept, result = keeping.check(path), forgetting.check(path)
-        files.evict(shares[number % len(shares)])
+        files.store.begin_turn()
+        with files.store.reading() as used:
+            kept, result = keeping.check(path), forgetting.check(path)
+        files.store.facts_read(used)
+        if number % 3 == 0:
+            files.evict(spares_shared=spares_shared)
         assert (result.findings, result.lookups, result.crashes) == (kept.findings, kept.lookups, [])
         codes |= {finding.code for finding in result.findings}
     assert codes >= {"FX101", "FX205", "FX301"}
@@ -57,20 +61,22 @@ def test_an_evicted_module_is_freed(project):
     for path in project:
         checker.check(path)
     trees = [weakref.ref(node) for path in project for node in checker.source(path).tree.body]
-    files.evict(1)
+    files.evict(spares_shared=False)
     gc.collect()
     assert trees and not any(tree() for tree in trees)
 
 
-def test_the_modules_in_use_outlast_the_others(project):
+def test_a_module_that_several_files_use_stays_for_as_long_as_they_do(project):
     files = Files()
     heirs = [path for path in project if path.stem.startswith("heir")]
     for path in heirs:
+        files.store.begin_turn()
         findings_of(files, Task(path, Profile(AnalysisOptions(), Packs((), ""), ("FX205",))))
-    first, last, base = (files.source(path) for path in (heirs[0], heirs[-1], heirs[0].with_name("base.py")))
-    while files.source(first.path) is first:
-        files.evict(0.01)
-    assert files.source(last.path) is last and files.source(base.path) is base
+    own, base = files.source(heirs[0]), files.source(heirs[0].with_name("base.py"))
+    files.evict(spares_shared=True)
+    assert files.source(own.path) is not own and files.source(base.path) is base
+    files.evict(spares_shared=True)
+    assert files.source(base.path) is not base
 
 
 def test_the_index_of_words_agrees_with_a_scan(tmp_path):

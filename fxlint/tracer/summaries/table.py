@@ -112,6 +112,7 @@ def _made(
     except Exhausted as limit:
         if limit.budget is not budget:
             raise
+    own.caller = None  # They hold each other, and would wait for the collector.
     work = MAX_WORK + 1 if budget.spent > MAX_WORK else budget.spent - sum(own.used.values())
     record.used, record.height = {**own.used, record: work}, own.height + 1
     if isinstance(subject, Class):
