@@ -21,6 +21,7 @@ Each step of an operation that has not been taken before is charged to the budge
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Iterator
 from functools import reduce
 
@@ -43,9 +44,13 @@ class Conditions:
 
     def __init__(self) -> None:
         self.budget = Budget()
-        self.nodes: list[tuple[Variable, Condition, Condition]] = [(-1, NEVER, NEVER), (-1, ALWAYS, ALWAYS)]
+        self.tests, self.lows, self.highs = (
+            array("i", (-1, -1)),
+            array("i", (NEVER, ALWAYS)),
+            array("i", (NEVER, ALWAYS)),
+        )
         """For each condition the first variable that it tests, and what remains where that is false and true."""
-        self._interned: dict[tuple[Variable, Condition, Condition], Condition] = {}
+        self._interned: dict[int, Condition] = {}
         self._conjunctions: dict[int, Condition] = {}
         self._meetings: dict[int, bool] = {}
         self.weights = [0]
@@ -61,8 +66,7 @@ class Conditions:
     def fresh(self) -> Condition:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
         variable = len(self.weights)
-        self.nodes += (variable, NEVER, ALWAYS), (variable, ALWAYS, NEVER)
-        self.weights.append(1)
+        self._add(variable, NEVER, ALWAYS)
         return 2 * variable
 
     def abstracted(self, exact: Condition) -> Condition:
@@ -90,6 +94,9 @@ class Conditions:
         """Whether a variable is abstract."""
         return variable in self._meanings
 
+    def node(self, condition: Condition) -> tuple[Variable, Condition, Condition]:
+        return self.tests[condition], self.lows[condition], self.highs[condition]
+
     def weight(self, condition: Condition) -> int:
         """The number of tests that a condition takes when written out as a tree."""
         return self.weights[condition >> 1]
@@ -110,12 +117,13 @@ class Conditions:
         if result is None:
             if not len(self._conjunctions) % _BATCH:
                 self.budget.spend(_BATCH)
-            variable, a_low, a_high = self.nodes[a]
-            other, b_low, b_high = self.nodes[b]
+            variable, other = self.tests[a], self.tests[b]
             if variable < other:
-                variable, a_low, a_high = other, a, a
+                variable, a_low, a_high, b_low, b_high = other, a, a, self.lows[b], self.highs[b]
             elif other < variable:
-                b_low = b_high = b
+                a_low, a_high, b_low, b_high = self.lows[a], self.highs[a], b, b
+            else:
+                a_low, a_high, b_low, b_high = self.lows[a], self.highs[a], self.lows[b], self.highs[b]
             # A product with NEVER or ALWAYS is the conjunction, and spares a call.
             low = self.both(a_low, b_low) if a_low > ALWAYS and b_low > ALWAYS else a_low * b_low
             high = self.both(a_high, b_high) if a_high > ALWAYS and b_high > ALWAYS else a_high * b_high
@@ -133,12 +141,9 @@ class Conditions:
         if result is None:
             if not len(self._meetings) % _BATCH:
                 self.budget.spend(_BATCH)
-            variable, a_low, a_high = self.nodes[a]
-            other, b_low, b_high = self.nodes[b]
-            if variable < other:
-                a_low = a_high = a
-            elif other < variable:
-                b_low = b_high = b
+            ahead = self.tests[a] - self.tests[b]
+            a_low, a_high = (a, a) if ahead < 0 else (self.lows[a], self.highs[a])
+            b_low, b_high = (b, b) if ahead > 0 else (self.lows[b], self.highs[b])
             result = self._meetings[key] = (
                 (a_low == ALWAYS and b_low != NEVER)
                 or (b_low == ALWAYS and a_low != NEVER)
@@ -162,10 +167,9 @@ class Conditions:
             return then if test else otherwise
         if then <= ALWAYS and otherwise <= ALWAYS:
             return test ^ otherwise
-        nodes = self.nodes
-        variable, low, high = nodes[test]
-        if low <= ALWAYS and high <= ALWAYS and variable > max(nodes[then][0], nodes[otherwise][0]):
-            return self._node(variable, otherwise, then) if high else self._node(variable, then, otherwise)
+        variable = self.tests[test]
+        if variable == test >> 1 and self.tests[then] < variable > self.tests[otherwise]:
+            return self._node(variable, then, otherwise) if test & 1 else self._node(variable, otherwise, then)
         return self.either(self.both(test, then), self.both(test ^ 1, otherwise))
 
     def variables(self, condition: Condition) -> Iterator[Variable]:
@@ -174,9 +178,8 @@ class Conditions:
         for index in pending:
             if index not in seen:
                 seen.add(index)
-                variable, low, high = self.nodes[2 * index]
-                pending += (low >> 1, high >> 1)
-                yield variable
+                pending += (self.lows[2 * index] >> 1, self.highs[2 * index] >> 1)
+                yield self.tests[2 * index]
 
     def is_feasible(self, condition: Condition) -> bool:
         """Whether a condition can hold, with each abstract variable taken for its meaning."""
@@ -204,7 +207,7 @@ class Conditions:
         """A condition with all other variables quantified away."""
         if whole not in done:
             self.budget.spend(1)
-            variable, low, high = self.nodes[whole]
+            variable, low, high = self.node(whole)
             low, high = self._projected(low, variables, done), self._projected(high, variables, done)
             done[whole] = self._node(variable, low, high) if variable in variables else self.either(low, high)
         return done[whole]
@@ -214,14 +217,19 @@ class Conditions:
             return low
         if low + high == ALWAYS:
             return 2 * variable + low  # A variable has the number of its own node.
-        negated = low & 1
-        node = (variable, low ^ 1, high ^ 1) if negated else (variable, low, high)
-        count = len(self.nodes)
-        found = self._interned.setdefault(node, count)
+        if negated := low & 1:
+            low, high = low ^ 1, high ^ 1
+        count = len(self.tests)
+        found = self._interned.setdefault((variable << 30 | low) << 30 | high, count)
         if found == count:
-            self.nodes += node, (variable, node[1] ^ 1, node[2] ^ 1)
-            self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
+            self._add(variable, low, high)
         return found | negated
+
+    def _add(self, variable: Variable, low: Condition, high: Condition) -> None:
+        self.tests.fromlist([variable, variable])
+        self.lows.fromlist([low, low ^ 1])
+        self.highs.fromlist([high, high ^ 1])
+        self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
 
 
 class _Search:
@@ -244,12 +252,12 @@ class _Search:
 
     def _conflict(self, goals: list[tuple[Condition, int]], guess: int) -> int | None:
         """The guesses that rule the goals out, if any do. `guess` is the next free bit."""
-        conditions, nodes, chosen, known = self._conditions, self._conditions.nodes, self._chosen, -1
+        conditions, chosen, known = self._conditions, self._chosen, -1
         while known < len(chosen):
             known, waiting = len(chosen), []
             for goal, reasons in goals:
                 while goal > ALWAYS:
-                    variable, low, high = nodes[goal]
+                    variable, low, high = conditions.node(goal)
                     if variable not in chosen:
                         if low and high:
                             waiting.append((goal, reasons))
@@ -264,7 +272,7 @@ class _Search:
         if not goals or self._guesses >= MAX_GUESSES:
             return None
         self._guesses += 1
-        variable, low, high = conditions.nodes[max(goals)[0]]
+        variable, low, high = conditions.node(max(goals)[0])
         first, blamed = conditions.weight(high) <= conditions.weight(low), 0
         for value in (first, not first):
             found = self._conflict([*goals, *self._choose(variable, value, guess)], guess << 1)
@@ -299,7 +307,7 @@ class Translation:
         done = self._done.get(plain)
         if done is None:
             self.target.budget.spend(1)
-            variable, low, high = self.source.nodes[plain]
+            variable, low, high = self.source.node(plain)
             low, high = self(low) if low > ALWAYS else low, self(high) if high > ALWAYS else high
             done = self._done[plain] = self.target.choice(self.variable(variable), high, low)
         return done ^ (condition & 1)
