@@ -4,6 +4,10 @@
 def main() -> None:
     import gc
 
+    from fxlint.engine.memory import COLLECTOR_THRESHOLDS
+
+    gc.set_threshold(*COLLECTOR_THRESHOLDS)
+
     from fxlint.cli.root import run
 
     try:

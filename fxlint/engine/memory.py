@@ -1,12 +1,16 @@
 """Keeps the store within bounds. No result depends on it: what was dropped is computed again."""
 
+from __future__ import annotations
+
 import gc
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from fxlint.source.files import Files
+if TYPE_CHECKING:
+    from fxlint.source.files import Files
 
 _MAX_BLOCKS = 6_400_000
 """For trees, summaries and traces. This many of Python's memory blocks are about 580 MB."""
@@ -14,7 +18,7 @@ _SHARE_WORTH_KEEPING = 0.7
 """With less room than this leaves, the next search for garbage would come too soon."""
 _SECONDS_BETWEEN_LOOKS = 0.2
 """Counting the blocks takes a millisecond or two."""
-_COLLECTOR_THRESHOLDS = (4_000_000, 50, 1000)
+COLLECTOR_THRESHOLDS = (4_000_000, 50, 1000)
 """Most of what the analysis makes is kept, and Python's own schedule would search it for garbage again and again."""
 
 
@@ -25,7 +29,7 @@ class Room:
         self._next_look = 0.0
 
     def make(self) -> None:
-        """Call it between files. A project that fits is kept whole. Of a larger one, what several files have used stays."""
+        """Call it between files. Of a project that does not fit, what several files have used stays."""
         self._files.store.begin_turn()
         if time.process_time() < self._next_look:
             return
@@ -46,10 +50,12 @@ class Room:
 
 @contextmanager
 def patient_collector() -> Iterator[None]:
+    """For a process that is not fxlint's own, and gets its collector back as it was."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
+    gc.set_threshold(*COLLECTOR_THRESHOLDS)
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
-        gc.unfreeze()
+        if thresholds != COLLECTOR_THRESHOLDS:
+            gc.set_threshold(*thresholds)
+            gc.unfreeze()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fxlint.engine.cache import open_files
-from fxlint.engine.memory import Room, patient_collector
+from fxlint.engine.memory import Room
 from fxlint.engine.questions import Outcome, Task, ask, findings_of, fixes_of
 from fxlint.findings import Finding
 from fxlint.source.files import Overlay
@@ -74,13 +74,12 @@ class Runner:
     def outcomes(self, tasks: Sequence[Task], wants_fix: Callable[[Finding], bool]) -> dict[Task, Outcome]:
         """Raises UsageError."""
         found = dict.fromkeys(tasks, Outcome())
-        with patient_collector():
-            jobs = on_deep_stack(lambda: [_Job(task, self._steps(task, wants_fix, found)) for task in tasks])
-            self.files.save()
-            pending = [job for job in jobs if job.request]
-            if pending and self._jobs != 0:
-                self._in_workers(pending)
-            on_deep_stack(lambda: self._in_this_process([job for job in pending if job.request]))
+        jobs = on_deep_stack(lambda: [_Job(task, self._steps(task, wants_fix, found)) for task in tasks])
+        self.files.save()
+        pending = [job for job in jobs if job.request]
+        if pending and self._jobs != 0:
+            self._in_workers(pending)
+        on_deep_stack(lambda: self._in_this_process([job for job in pending if job.request]))
         self.files.save()
         return found
 

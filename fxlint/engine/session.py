@@ -14,6 +14,7 @@ from fxlint.coverage import Coverage
 from fxlint.engine.baseline import Entry, entry_for, read_baseline
 from fxlint.engine.cache import versioned
 from fxlint.engine.extent import Extent, Seed
+from fxlint.engine.memory import patient_collector
 from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
 from fxlint.engine.questions import Outcome, Profile, catalog_of
 from fxlint.engine.runner import Progress, Runner
@@ -84,6 +85,7 @@ class Session:
         for path in {path.parent: path for path in self.files}.values():
             self._profile(path, all_rules=False)
 
+    @patient_collector()
     def state(self, overlay: Overlay, *, for_fixing: bool = False) -> State:
         """With `for_fixing`, the bystanders go without their fixes."""
         self._runner.replace(overlay)

@@ -6,6 +6,7 @@ import ast
 import os
 
 from fxlint.index.imports import graph_around
+from fxlint.index.uses import dotted_name
 from fxlint.knowledge import libraries
 from fxlint.source import syntax
 from fxlint.source.project import Project
@@ -26,7 +27,7 @@ def unresolved_calls(trace: Trace) -> list[tuple[str, str]]:
         if not (function and missing):
             continue
         for call in (node for node in syntax.walk(function.node) if isinstance(node, ast.Call)):
-            if module := missing.get(ast.unparse(call.func).partition(".")[0]):
+            if module := missing.get(dotted_name(call.func).partition(".")[0]):
                 found.append((module, f"{function.scope.file.path}:{call.lineno}:{call.col_offset}"))
     return found
 

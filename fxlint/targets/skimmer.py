@@ -13,6 +13,7 @@ from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.targets import handovers, pipelines
 from fxlint.targets.handovers import Handover, Leaves
 from fxlint.targets.makers import Makers, copies_the_pipeline, through_self
@@ -230,7 +231,7 @@ class Skimmer(SummarisingInterpreter):
                 return False
         if takes_module and (node is not self.discarded or uses_of(callee.node).calls_name("eval")):
             return False
-        return not _names_a_module_class(self.symbols, callee)
+        return not _names_a_module_class(self.symbols, callee.node, callee.scope)
 
 
 def given_to(module: Module) -> list[Module | Class | Function]:
@@ -252,10 +253,11 @@ def _library_name(callee: Library | Class | Function) -> str:
     return libraries.canonical(f"{callee.scope.name}.{callee.name}")
 
 
-def _names_a_module_class(symbols: Symbols, function: Function) -> bool:
+@answer
+def _names_a_module_class(symbols: Symbols, function: ast.AST, scope: Scope) -> bool:
     """Whether a function may be a factory of library modules, such as lookups."""
-    calls = (node for node in syntax.walk(function.node) if isinstance(node, ast.Call))
-    return any(libraries.is_module_class(symbols.library_name(call.func, function.scope) or "") for call in calls)
+    calls = (node for node in syntax.walk(function) if isinstance(node, ast.Call))
+    return any(libraries.is_module_class(symbols.library_name(call.func, scope) or "") for call in calls)
 
 
 def _may_return_a_module(receiver: Instance, methods: list[Function]) -> bool:

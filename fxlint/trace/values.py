@@ -287,7 +287,7 @@ class Arguments(NamedTuple):
 
     def mapped(self, change: Callable[[Value], Value]) -> Arguments:
         keywords = {name: change(value) for name, value in self.keywords.items()}
-        return self._replace(positional=[change(value) for value in self.positional], keywords=keywords)
+        return Arguments([*map(change, self.positional)], keywords, self.open, self.rest)
 
     def get(self, index: int, name: str) -> Value | None:
         return self.positional[index] if index < len(self.positional) else self.keywords.get(name)

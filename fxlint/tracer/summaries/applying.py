@@ -92,6 +92,7 @@ class _Application:
             m.trace_on()
         self._values = dict(self.actual)
         self._nodes: dict[int, list[Traced]] = {}
+        self._repeats = any(loop.repeated for loop in m.loops)
         self._frames = {summary.top: m.frame}
         if actual.child:
             self._values[summary.trace.root] = actual.child
@@ -110,9 +111,9 @@ class _Application:
             hierarchy.note_extended(m, self._same(module))
             members = hierarchy.members(m, self._same(module))
             born = members.site.when if members.site else ALWAYS
-            now, repeats = ALWAYS if m.path == born else m.path, any(loop.repeated for loop in m.loops)
+            now = ALWAYS if m.path == born else m.path
             members.entries += [
-                entry._replace(when=m.conditions.both(now, entry.when), repeated=entry.repeated or repeats)
+                entry._replace(when=m.conditions.both(now, entry.when), repeated=entry.repeated or self._repeats)
                 for entry in self._entries(entries)
             ]
         for symbol, actual in self.actual.items():
@@ -255,14 +256,16 @@ class _Application:
         if isinstance(value, Module) and isinstance(made, Module):
             made.is_lookup, made.is_pending, made.is_changed = value.is_lookup, value.is_pending, value.is_changed
             made.is_inspected, made.built_by = value.is_inspected, set(value.built_by)
-            made.repeated = value.repeated or any(loop.repeated for loop in m.loops)
-            made.repeated |= bool(m.building and m.building.repeated)
+            made.repeated = value.repeated or self._repeats or bool(m.building and m.building.repeated)
             made.holder = self._holder(value.holder)
             made.arguments = value.arguments and self._arguments(value.arguments)
             made.built = ALWAYS if value.built == ALWAYS and value.is_pending else self._under_the_call(value.built)
             self._collection(value.members, made.members)
             m.built.append(made)
         for name, held in value.attrs.items():
+            if type(held) is not Either and type(own := self.value(held)) is not Either:
+                made.attrs[name] = own
+                continue
             cases = [(self.when(when), option) for when, option in guarded(held)]
             cases = [case for outer, option in cases if outer for case in self._cases(outer, option)]
             if cases:
