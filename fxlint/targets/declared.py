@@ -18,7 +18,9 @@ from fxlint.program.definitions import Function, Namespace, Value
 from fxlint.program.hints import read_hint
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.targets import records
+from fxlint.targets.skimmer import given_modules
 from fxlint.trace.record import Trace
 from fxlint.trace.staging import SplitPoint, Staging
 from fxlint.trace.values import NONE, Arguments, Collection, Const, Entry, Module, options
@@ -41,13 +43,15 @@ class _Variant(NamedTuple):
 
 class Declared:
     def __init__(self, summaries: Summaries) -> None:
+        self.store = summaries.store
         self._summaries = summaries
         self._symbols = summaries.symbols
         self.targets = self._symbols.project.options.targets
 
-    def traces(self, scope: Scope) -> Iterator[tuple[Target, Trace]]:
+    @answer
+    def traces(self, scope: Scope) -> list[tuple[Target, Trace]]:
         """The variants that a file owns: those in which one of its classes is varied, or else is the root."""
-        choice = self._symbols.project.options.tracer
+        choice, found = self._symbols.project.options.tracer, []
         for declared in self.targets:
             names = [declared.tracer] if declared.tracer else [TORCHREC.traits.name, TORCHREC_FX.traits.name]
             tracers = [records.tracer_for(declared, name) for name in names if choice in (AUTO, name)]
@@ -55,8 +59,14 @@ class Declared:
                 for tracer in tracers:
                     target = _record(variant, tracer)
                     if trace := self._trace(variant, target, tracer, scope):
-                        yield target, trace
+                        found.append((target, trace))
                         break
+        return found
+
+    def pipelined(self, cls: Class) -> list[Trace]:
+        """Those under the train pipeline whose root is given a class, which is then built with any arguments."""
+        traces = (trace for _, trace in self.traces(cls.scope) if trace.traits.plans_lookups)
+        return [each for each in traces if any(part.cls is cls for part in given_modules(each.root))]
 
     def taking(self, cls: Class) -> Iterator[Target]:
         """The targets that a class is an argument of, and those that build it, with that class as their root."""

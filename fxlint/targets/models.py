@@ -150,12 +150,12 @@ class Models:
     def _all_pipelined(self, asker: Scope) -> Iterator[Trace]:
         for scope in scopes_where(self.project, asker, ["forward", "torchrec"], _may_have_a_model, with_tests=False):
             for cls in self.symbols.module_classes(scope):
-                yield from self._under_the_pipeline(cls)
+                yield from self.declared.pipelined(cls) or self._under_the_pipeline(cls)
             yield from self._pipelined(scope)
 
     def _pipelined(self, user: User) -> list[Trace]:
         if isinstance(user, Class):
-            return self.guesses.pipelined(user)
+            return self.declared.pipelined(user) or self.guesses.pipelined(user)
         # This is what the file's own check asks for, so its builders run once.
         built = self._builders.traces(user, self._handed_over(user) | Made.PIPELINE | Made.MODULE)
         return [trace for _, trace in built if trace.traits.plans_lookups]

@@ -317,6 +317,10 @@ class Tracer(ABC):
     def names_leaf(self, dotted: str) -> bool:
         return fits(dotted, self.leaf_names)
 
+    def picks_modules(self) -> bool:
+        """Whether some of its leaves are single modules, which a copy of them would not be."""
+        return bool(self.leaves)
+
     def mode(self) -> bool | None:
         return self.training
 

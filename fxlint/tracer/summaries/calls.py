@@ -12,7 +12,7 @@ from fxlint.trace.conditions import ALWAYS, variable_of
 from fxlint.trace.values import NONE, Arguments, Collection, Module, Traced, Unknown, leaves, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.heirs import Heir
-from fxlint.tracer.machine import Habit, Node
+from fxlint.tracer.machine import Habit, Node, Tracer
 from fxlint.tracer.paths import KINDS
 from fxlint.tracer.summaries import general, making, retries, table
 from fxlint.tracer.summaries.applying import Actual, applied
@@ -29,8 +29,8 @@ def function_call(
     receiver = arguments.positional[0] if is_method and arguments.positional else None
     if not (_is_worth_it(m, function, receiver) and _may_be_summarised(m, function, arguments, node)):
         return None
-    if entered and receiver in m.pools:
-        return None  # its calls are pooled, which takes one machine for all
+    if entered and isinstance(receiver, Module) and receiver in m.pools and not m.is_ordinary(receiver):
+        return None  # it may call another option of the callee, and a pool takes one machine for all
     if m.child_pools:
         return None  # among so many flags, keys cost more than the calls that they spare
     caller, tracing, catching = Describer(m), m.tracing, bool(m.catching and m.tracing)
@@ -67,7 +67,7 @@ def child_call(m: SummarisingMachine, module: Module, arguments: Arguments, node
     caller = Describer(m)
     if match := general.covering(m, module, arguments):
         return _if_exact(caller, *match, node)
-    if module.is_symbolic and m.caller and not m.precision.follows_routes and m.is_ordinary(module):
+    if module.is_symbolic and m.caller and m.has(Habit.TRACES_EVERY_CLASS) and m.is_ordinary(module):
         m.caller.give_up()  # The caller has the child's arguments, and so a summary that more calls share.
     if module in m.pools:
         return None  # its pool is run once in any case
@@ -170,7 +170,7 @@ def _may_be_built_apart(m: SummarisingMachine, module: Module, arguments: Argume
     if not (m.in_graph and m.sharing.children) or m.catching or module is m.root:
         return False
     if not m.precision.follows_routes:
-        return m.has(Habit.TRACES_EVERY_CLASS)
+        return not m.asks(Tracer.picks_modules)
     # A child that is given plain reads of the batch has the same routes in any parent.
     given = (leaf for value in arguments.all for leaf in leaves(value))
     is_derived = any(

@@ -36,6 +36,7 @@ from fxlint.trace.values import (
     leaves,
     options,
 )
+from fxlint.tracer.machine import Habit
 from fxlint.tracer.summaries import making, retries, table
 from fxlint.tracer.summaries.applying import Actual
 from fxlint.tracer.summaries.keys import Describer
@@ -85,6 +86,8 @@ def covering(m: SummarisingMachine, module: Module, arguments: Arguments) -> tup
     forward = module.cls and module.cls.method("forward")
     if not (module.cls and forward) or m.precision.follows_routes or module.cls.scope.installed:
         return None
+    if not m.has(Habit.TRACES_EVERY_CLASS):
+        return None
     bound = bind(forward.node.args, arguments.positional, arguments.keywords, 1)
     if bound.extra or bound.extra_keywords or arguments.rest or not is_ordinary(m, module):
         return None
@@ -125,7 +128,7 @@ def _is_code(m: SummarisingMachine, value: Value) -> bool:
 
 def _is_like_a_layer(m: SummarisingMachine, cls: Class) -> bool:
     """Whether a class gives a Proxy however it is built and called, as torch's own layers do."""
-    general = of_class(m, cls)
+    general = of_class(m, cls) if m.has(Habit.TRACES_EVERY_CLASS) else None
     return bool(
         general and general.summary and all(isinstance(each, Traced) for each in options(general.summary.result))
     )
