@@ -1,4 +1,4 @@
-"""The two facts that a run asks for about each file: its findings, and the fixes for some of them.
+"""The facts that a run asks for about each file: its findings, the fixes for some of them, and what they rest on.
 
 Every failure becomes a finding. The analysis is imported only when one of these has to be computed.
 """
@@ -6,6 +6,7 @@ Every failure becomes a finding. The analysis is imported only when one of these
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from traceback import format_exc
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -55,7 +56,7 @@ class Outcome(NamedTuple):
     reached_from: Mapping[Defect, frozenset[Definition]] = {}
     """For each finding of a rule, the definitions that its models stand on."""
     files: frozenset[Path] = frozenset()
-    """Some of the files that the findings and lookups rest on. It only decides which fixes are written together."""
+    """Only `files_of` gives them."""
 
 
 class _UnrepeatableError(Exception):
@@ -99,8 +100,7 @@ def findings_of(files: Files, task: Task) -> Outcome:
     findings = list(result.findings)
     if result.exhausted:
         findings.append(problems.exhaustion(task.path, result.exhausted))
-    read = files.paths_read() if findings or result.lookups else frozenset()
-    outcome = Outcome(tuple(findings), tuple(result.lookups), result.coverage, result.reached_from, read)
+    outcome = Outcome(tuple(findings), tuple(result.lookups), result.coverage, result.reached_from)
     return _unless_crashed(outcome, task, result.crashes)
 
 
@@ -109,6 +109,14 @@ def fixes_of(files: Files, task: Task, defects: tuple[Defect, ...]) -> Outcome:
     """Some of a file's findings, each with its fix or the reason why it has none."""
     findings, crashes = _checker(files, task.profile).with_fixes(task.path, task.only_targets, defects)
     return _unless_crashed(Outcome(tuple(findings)), task, crashes)
+
+
+@fact
+def files_of(files: Files, task: Task) -> Outcome:
+    """The files that were read for a file's findings and lookups. They decide which fixes are written together."""
+    with suppress(SourceError):
+        _checker(files, task.profile).examine(task.path, task.only_targets)
+    return Outcome(files=files.paths_read())
 
 
 @answer

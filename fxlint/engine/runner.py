@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from fxlint.engine.cache import open_files
 from fxlint.engine.memory import Room
-from fxlint.engine.questions import Outcome, Task, ask, findings_of, fixes_of
+from fxlint.engine.questions import Outcome, Task, ask, files_of, findings_of, fixes_of
 from fxlint.findings import Finding
 from fxlint.source.files import Overlay
 from fxlint.source.limits import on_deep_stack, usable_cores
@@ -24,6 +24,7 @@ Progress = Callable[[int, int], None]
 """Called with the number of files that are done, and the number to do."""
 Request = tuple[Any, ...]
 """A question, a task and further arguments."""
+Steps = Generator[Request, Outcome, None]
 
 _BYTES_WORTH_A_WORKER = 4 * 2**20
 """Each worker indexes the project and summarises its shared code, so a small share does not pay."""
@@ -32,7 +33,7 @@ _BYTES_WORTH_A_WORKER = 4 * 2**20
 class _Job:
     """The requests for one file. They go to one worker in a row, since the second needs the first's traces."""
 
-    def __init__(self, task: Task, steps: Generator[Request, Outcome, None]) -> None:
+    def __init__(self, task: Task, steps: Steps) -> None:
         self.task = task
         self._steps = steps
         self.request = next(steps, None)
@@ -74,18 +75,28 @@ class Runner:
     def outcomes(self, tasks: Sequence[Task], wants_fix: Callable[[Finding], bool]) -> dict[Task, Outcome]:
         """Raises UsageError."""
         found = dict.fromkeys(tasks, Outcome())
-        jobs = on_deep_stack(lambda: [_Job(task, self._steps(task, wants_fix, found)) for task in tasks])
+        self._run(tasks, lambda task: self._steps(task, wants_fix, found))
+        return found
+
+    def files_read(self, tasks: Sequence[Task]) -> dict[Task, frozenset[Path]]:
+        found = dict.fromkeys(tasks, frozenset[Path]())
+
+        def steps(task: Task) -> Steps:
+            found[task] = (yield from self._asked(files_of, task)).files
+
+        self._run(tasks, steps)
+        return found
+
+    def _run(self, tasks: Sequence[Task], steps: Callable[[Task], Steps]) -> None:
+        jobs = on_deep_stack(lambda: [_Job(task, steps(task)) for task in tasks])
         self.files.save()
         pending = [job for job in jobs if job.request]
         if pending and self._jobs != 0:
             self._in_workers(pending)
         on_deep_stack(lambda: self._in_this_process([job for job in pending if job.request]))
         self.files.save()
-        return found
 
-    def _steps(
-        self, task: Task, wants_fix: Callable[[Finding], bool], found: dict[Task, Outcome]
-    ) -> Generator[Request, Outcome, None]:
+    def _steps(self, task: Task, wants_fix: Callable[[Finding], bool], found: dict[Task, Outcome]) -> Steps:
         outcome = yield from self._asked(findings_of, task)
         wanted = tuple(
             each.defect for each in outcome.findings if each.defect in outcome.reached_from and wants_fix(each)

@@ -16,7 +16,7 @@ from fxlint.engine.cache import versioned
 from fxlint.engine.extent import Extent, Seed
 from fxlint.engine.memory import patient_collector
 from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
-from fxlint.engine.questions import Outcome, Profile, catalog_of
+from fxlint.engine.questions import Outcome, Profile, Task, catalog_of
 from fxlint.engine.runner import Progress, Runner
 from fxlint.engine.suppression import Directive, directives
 from fxlint.findings import Defect, Finding, LookupVerdict, merge_findings
@@ -31,6 +31,7 @@ class State:
 
     overlay: Overlay
     documents: Documents
+    tasks: dict[Path, Task]
     outcomes: dict[Path, Outcome]
     findings: list[Finding]
     baselined: int
@@ -110,7 +111,15 @@ class Session:
             wanted = [each for each in new if not (for_fixing and each.defect in bystanders)]
             planned = self._planned_for_all(wanted, extent, surely_needs_a_fix)
             new = [self._with_permitted_fix(planned.get(each.defect, each)) for each in new]
-        return State(overlay, documents, outcomes, new, len(visible) - len(new), bystanders)
+        tasks = {task.path: task for task in extent.tasks}
+        return State(overlay, documents, tasks, outcomes, new, len(visible) - len(new), bystanders)
+
+    @patient_collector()
+    def files_read(self, state: State, paths: Iterable[Path]) -> dict[Path, frozenset[Path]]:
+        """For some of a state's outcomes, the files that they rest on."""
+        self._runner.replace(state.overlay)
+        found = self._runner.files_read([state.tasks[path] for path in paths])
+        return {task.path: read for task, read in found.items()}
 
     def forget_changed_files(self) -> None:
         """After files were written, so that the cache does not go on quoting what they held."""

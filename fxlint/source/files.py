@@ -112,9 +112,7 @@ class Files:
 
     def paths_read(self) -> frozenset[Path]:
         """The files whose contents the answer that is being computed has read itself."""
-        return frozenset(
-            Path(each.key[1][1]) for each in self.store.facts_read(self.store.current) if each.key[0] is _CONTENT
-        )
+        return frozenset(Path(each.key[1][1]) for each in self.store.facts_read() if each.key[0] is _CONTENT)
 
     def evict(self, *, spares_shared: bool) -> None:
         """Drop the trees, with all that rests on them."""

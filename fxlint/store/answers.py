@@ -88,8 +88,11 @@ class Store:
         self._unfinished: list[Hashable] = []
         self._cycle_start: int | None = None
         self._turn = 1
+        self._unsettled: list[tuple[Fact, int]] = []
+        """The facts whose grounds nothing has needed yet, each with its turn."""
 
     def begin_revision(self) -> None:
+        self._settle()
         self.revision += 1
         self.current.reads.clear()
 
@@ -140,22 +143,28 @@ class Store:
         """An answer that is used in several turns is *shared*."""
         self._turn += 1
 
-    def facts_read(self, reader: Answer) -> set[Fact]:
-        """Those that a fact has read so far. They replace the live answers on the way, which count as used."""
-        facts, turn = set[Fact](), self._turn
-        for each in _below(reader.reads):
-            if isinstance(each, Fact):
-                facts.add(each)
-            elif each.last_turn != turn:
-                each.last_turn, each.turns = turn, each.turns + 1
-        reader.reads = set(facts)
-        return facts
+    def facts_read(self) -> list[Fact]:
+        """Those that the current answer has read so far, itself or through live answers."""
+        self._settle()
+        return [each for each in _below(self.current.reads) if isinstance(each, Fact)]
+
+    def _settle(self) -> None:
+        """Give facts their grounds, in place of the live answers on the way. Those count as used."""
+        for fact, turn in self._unsettled:
+            below = _below(fact.reads)
+            fact.grounds = tuple([each for each in below if isinstance(each, Fact)])
+            fact.reads.clear()
+            for each in below.difference(fact.grounds):
+                if each.last_turn != turn:
+                    each.last_turn, each.turns = turn, each.turns + 1
+        self._unsettled.clear()
 
     def evict(self, question: Callable[..., Any], *, spares_shared: bool) -> None:
         """Drop the answers to a question, and the live ones that rest on them.
 
         One that is spared has to be used again to be spared the next time.
         """
+        self._settle()
         compute = cast(Any, question).__wrapped__
         live = _below({each for each in self.answers.values() if not isinstance(each, Fact)})
         spared = _below({each for each in live if each.turns > 1 and spares_shared})
@@ -205,8 +214,9 @@ class Store:
             return self._replaced(loaded)
         made = Fact(self.revision, key, is_observation)
         self._computed(made, key)
-        made.grounds = tuple(self.facts_read(made))
-        made.reads.clear()
+        self._unsettled.append((made, self._turn))
+        if found or self.shelf:
+            self._settle()
         made = self._replaced(made)
         if shelf:
             shelf.add(made)

@@ -12,6 +12,7 @@ from fxlint.engine.questions import Packs, Profile, Task, findings_of
 from fxlint.options import AnalysisOptions
 from fxlint.registry import load_rules
 from fxlint.source.files import Files
+from fxlint.store import fact
 from tracing.support import write
 from tracing.test_effort import BOTTOM, GROUP, HOLDER_OF_GROUP, LONG_METHOD
 
@@ -37,6 +38,12 @@ def project(tmp_path):
     return sorted(tmp_path.rglob("*.py"))
 
 
+@fact
+def as_a_fact(files, checker, path, attempt):
+    """Only what a fact reads counts as used."""
+    return checker.check(path)
+
+
 @pytest.mark.parametrize("spares_shared", [False, True])
 def test_evicting_modules_changes_no_result(project, spares_shared):
     files = Files()
@@ -44,9 +51,7 @@ def test_evicting_modules_changes_no_result(project, spares_shared):
     codes = set()
     for number, path in enumerate(project * 2):
         files.store.begin_turn()
-        with files.store.reading() as used:
-            kept, result = keeping.check(path), forgetting.check(path)
-        files.store.facts_read(used)
+        kept, result = keeping.check(path), as_a_fact(files, forgetting, path, number)
         if number % 3 == 0:
             files.evict(spares_shared=spares_shared)
         assert (result.findings, result.lookups, result.crashes) == (kept.findings, kept.lookups, [])

@@ -64,7 +64,7 @@ class FixLoop:
             if not changes:
                 break
             applied += [(fix_id, finding) for fix_id, finding, _ in chosen]
-            links += _links(chosen, state, set(self._changed(state)))
+            links += self._links(chosen, state)
             state = self._session.state({**state.overlay, **changes}, for_fixing=True)
             fingerprint = hash(frozenset(state.overlay.items()))
             if fingerprint in seen:
@@ -155,18 +155,23 @@ class FixLoop:
                     f"after its fixes, `{before.name}` of `{before.model}` "
                     f"would go from {before.verdict.value} to {after.value}"
                 )
-                read = (o.files for o in self._start.outcomes.values() if before in o.lookups)
+                owners = (path for path, each in self._start.outcomes.items() if before in each.lookups)
+                read = self._session.files_read(self._start, owners).values()
                 objections.update(dict.fromkeys(_first_to_blame(before.path, read, changed), reason))
         return objections
 
-
-def _links(chosen: list[_Candidate], state: State, changed: set[Path]) -> list[set[Path]]:
-    links = {finding.defect: fix.paths for _, finding, fix in chosen}
-    for outcome in state.outcomes.values():
-        for finding in outcome.findings:
-            if finding.defect in links:
-                links[finding.defect] |= changed & outcome.files
-    return list(links.values())
+    def _links(self, chosen: list[_Candidate], state: State) -> list[set[Path]]:
+        """For each fix its files, with those that earlier passes have changed and that its finding rests on."""
+        links = {finding.defect: fix.paths for _, finding, fix in chosen}
+        if changed := set(self._changed(state)):
+            reached = {
+                path: [each.defect for each in outcome.findings if each.defect in links]
+                for path, outcome in state.outcomes.items()
+            }
+            for path, read in self._session.files_read(state, filter(reached.get, reached)).items():
+                for defect in reached[path]:
+                    links[defect] |= changed & read
+        return list(links.values())
 
 
 def _is_harm(before: Verdict, after: Verdict) -> bool:

@@ -116,8 +116,7 @@ class Receivers:
         return frozenset([value]) if isinstance(value, Class) else frozenset() if isinstance(value, Function) else _ANY
 
     def _assigned(self, scope: Scope, binder: ast.AST, name: str) -> Classes:
-        targets = [each for each in syntax.names_in(binder, ast.Store) if each.id == name]
-        return frozenset().union(*(self._given_to(scope, target) for target in targets))
+        return frozenset().union(*(self._given_to(scope, target) for target in syntax.stores_to(binder, name)))
 
     def _given_to(self, scope: Scope, target: ast.expr) -> Classes:
         around = next(a for a in syntax.ancestors(scope.file, target)[1:] if type(a) not in (ast.Tuple, ast.List))
