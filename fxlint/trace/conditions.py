@@ -308,6 +308,9 @@ class Translation:
         if done is None:
             self.target.budget.spend(1)
             variable, low, high = self.source.node(plain)
+            if variable == plain >> 1:  # Most are literals.
+                done = self._done[plain] = self.variable(variable)
+                return done ^ (condition & 1)
             low, high = self(low) if low > ALWAYS else low, self(high) if high > ALWAYS else high
             done = self._done[plain] = self.target.choice(self.variable(variable), high, low)
         return done ^ (condition & 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -241,23 +242,27 @@ def _callers(
 
 @answer
 def _calls_of(symbols: Symbols, root: Path, name: str) -> list[tuple[Scope, ast.Call]]:
-    """The project's calls of `name` or of `a.name`."""
+    """The project's calls of `name` or of `a.name`. With a dot before the name, only the latter."""
     found = []
     for scope in filter(None, map(symbols.project.module_in, _files_calling(symbols, root, name))):
         calls = (node for node in nodes_where(scope.file.tree, partial(_calls, name)) if type(node) is ast.Call)
-        found += [(scope, call) for call in calls if last_name(call.func) == name]
+        named = (call for call in calls if last_name(call.func) == name.lstrip("."))
+        found += [(scope, call) for call in named if name[0] != "." or not isinstance(call.func, ast.Name)]
     return found
 
 
 @fact
 def _files_calling(symbols: Symbols, root: Path, name: str) -> tuple[Path, ...]:
-    return tuple(paths_where(symbols.project.files, root, [name], partial(_calls, name)))
+    return tuple(paths_where(symbols.project.files, root, [name.lstrip(".")], partial(_calls, name)))
 
 
 def _calls(name: str, unit: Unit) -> bool:
-    return unit.uses.calls_name(name)
+    return any(each.endswith(name) for each in unit.uses.calls) if name[0] == "." else unit.uses.calls_name(name)
 
 
 def _called_as(scope: Scope, function: ast.FunctionDef | ast.Lambda) -> str:
     holder, name = syntax.parent(scope.file, function), getattr(function, "name", "__call__")
-    return holder.name if isinstance(holder, ast.ClassDef) and name == "__init__" else name
+    if not isinstance(holder, ast.ClassDef):
+        return name
+    # A bare `enumerate(...)` is no call of a method with that name.
+    return holder.name if name == "__init__" else f".{name}" if name in vars(builtins) else name
