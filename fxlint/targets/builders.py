@@ -63,8 +63,8 @@ class Builders:
 
         A test assembles and traces models for all kinds of purposes, so there only a pipeline counts.
         """
-        if is_test_file(scope.file.path, scope.root):
-            wanted &= Made.PIPELINE
+        if wanted and is_test_file(scope.file.path, scope.root):
+            wanted &= Made.PIPELINE if self._makers.may_test_a_pipeline(scope) else Made(0)
         return [each for builder in self.builders(scope, wanted) for each in self._run(builder, scope, wanted)]
 
     def builders(self, scope: Scope, wanted: Made) -> list[Builder]:

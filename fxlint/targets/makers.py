@@ -12,6 +12,7 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
+from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
 from fxlint.store import answer
 from fxlint.targets import survey
@@ -34,6 +35,13 @@ class Makers:
         """Whether a file may hand a model to a tracer."""
         project, path = self._symbols.project, scope.file.path
         return not scope.installed and survey.is_entry(project.files, project.repository(path.parent), path)
+
+    def may_test_a_pipeline(self, test: Scope) -> bool:
+        """A notebook may, and so may any other file that the search does not take for one of the project's tests."""
+        project, path = self._symbols.project, test.file.path
+        top = project.repository(path.parent)
+        is_surveyed = is_test_file(path, top) and path in survey.searched(project.files, top)
+        return not is_surveyed or path in survey.pipeline_tests(project.files, top)
 
     @answer
     def made_by(self, node: ast.stmt | ast.expr, scope: Scope) -> Made:

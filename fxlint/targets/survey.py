@@ -16,8 +16,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from fxlint.index.search import files_with_any
 from fxlint.index.units import Index, index_of
-from fxlint.index.uses import dotted_name, inner_units, last_part, uses_of
+from fxlint.index.uses import Uses, dotted_name, inner_units, last_part, uses_of
 from fxlint.knowledge import entry_points, libraries, pipelining
 from fxlint.options import Target
 from fxlint.source.discovery import is_test_file
@@ -43,6 +44,18 @@ _TRACERS = (
     _Start(frozenset(map(last_part, entry_points.TRACERS)), ("fx", "torchrec")),
     _Start(frozenset({last_part(pipelining.PIPELINE)}), ("pipelining",)),
 )
+
+
+class _Area(NamedTuple):
+    """The files that are searched."""
+
+    files: Files
+    top: Path
+    with_tests: bool = False
+
+    def files_with(self, words: Iterable[str]) -> set[Path]:
+        found = files_with_any(self.files, self.top, words)
+        return {path for path in found if self.with_tests or not is_test_file(path, self.top)}
 
 
 class Wrapper(NamedTuple):
@@ -73,18 +86,28 @@ def owners(files: Files, top: Path, declared: Collection[Target]) -> tuple[Path,
 @fact
 def pipeline_files(files: Files, top: Path) -> tuple[Path, ...]:
     """The entries that may hand a model to a train pipeline, or to the project's own copy of one."""
-    found = _entries(files, top, _PIPELINES)
-    for path in _own_files(files, top, ["ShardedModule"]) & files.files_with(top, "progress"):
+    return _pipeline_users(_Area(files, top))
+
+
+@fact
+def pipeline_tests(files: Files, top: Path) -> tuple[Path, ...]:
+    """The tests that may."""
+    return tuple(path for path in _pipeline_users(_Area(files, top, with_tests=True)) if is_test_file(path, top))
+
+
+def _pipeline_users(area: _Area) -> tuple[Path, ...]:
+    files, found = area.files, _entries(area, _PIPELINES)
+    for path in area.files_with(["ShardedModule"]) & area.files_with(["progress"]):
         index = index_of(files, path)
         if index.passes(lambda unit: unit.function == "progress") and _has_word(index, "ShardedModule"):
-            found |= _followed(files, top, {path: {unit.cls for unit in index.units if unit.cls}}, are_defined=True)
+            found |= _followed(area, {path: {unit.cls for unit in index.units if unit.cls}}, are_defined=True)
     return tuple(sorted(found))
 
 
 @fact
 def tracing_files(files: Files, top: Path) -> tuple[Path, ...]:
     """The entries that may hand a model to an fx tracer, or cut one into stages."""
-    return tuple(sorted({path for start in _TRACERS for path in _entries(files, top, start)}))
+    return tuple(sorted({path for start in _TRACERS for path in _entries(_Area(files, top), start)}))
 
 
 @fact
@@ -92,7 +115,7 @@ def is_entry(files: Files, top: Path, path: Path) -> bool:
     """A notebook, or another file that no search of the project finds, is one if it names a tracer itself."""
     if path in pipeline_files(files, top) or path in tracing_files(files, top):
         return True
-    if path in _searched(files, top) or is_test_file(path, top):
+    if path in searched(files, top) or is_test_file(path, top):
         return False
     index = index_of(files, path)
     return any(_users_in(index, _local_names(index, start)) for start in (_PIPELINES, *_TRACERS))
@@ -100,9 +123,8 @@ def is_entry(files: Files, top: Path, path: Path) -> bool:
 
 @fact
 def uses_torchrec(files: Files, top: Path) -> bool:
-    return any(
-        index_of(files, path).imports_package("torchrec") for path in sorted(_own_files(files, top, ["torchrec"]))
-    )
+    naming = _Area(files, top).files_with(["torchrec"])
+    return any(index_of(files, path).imports_package("torchrec") for path in sorted(naming))
 
 
 @fact
@@ -114,7 +136,7 @@ def wrappers(files: Files, top: Path) -> tuple[Wrapper, ...]:
     if not (takes_all or tracing):
         return ()
     found = []
-    for path in sorted(_own_files(files, top, ["forward"])):
+    for path in sorted(_Area(files, top).files_with(["forward"])):
         if takes_all or path in tracing or path.stem in named:
             for wrapper in _wrappers_in(files, path):
                 is_traced = any(_users_in(index_of(files, each), {wrapper.name}) for each in tracing)
@@ -123,11 +145,11 @@ def wrappers(files: Files, top: Path) -> tuple[Wrapper, ...]:
     return tuple(found)
 
 
-def _entries(files: Files, top: Path, start: _Start) -> set[Path]:
-    near = _own_files(files, top, start.names)
+def _entries(area: _Area, start: _Start) -> set[Path]:
+    near = area.files_with(start.names)
     if start.packages:
-        near &= _own_files(files, top, start.packages)
-    return _followed(files, top, {path: _local_names(index_of(files, path), start) for path in near})
+        near &= area.files_with(start.packages)
+    return _followed(area, {path: _local_names(index_of(area.files, path), start) for path in near})
 
 
 def _local_names(index: Index, start: _Start) -> set[str]:
@@ -137,13 +159,13 @@ def _local_names(index: Index, start: _Start) -> set[str]:
     return _with_aliases(index, start.names)
 
 
-def _followed(files: Files, top: Path, first: dict[Path, set[str]], *, are_defined: bool = False) -> set[Path]:
+def _followed(area: _Area, first: dict[Path, set[str]], *, are_defined: bool = False) -> set[Path]:
     """The files that use some names, each given with the file that has them, or use what does so."""
     found: set[Path] = set()
     offered: set[tuple[Path, str]] = set()
     pending = [(path, names, are_defined) for path, names in first.items()]
     for path, names, offers_all in pending:
-        index = index_of(files, path)
+        index = index_of(area.files, path)
         users = _users_in(index, names)
         if users:
             found.add(path)
@@ -153,17 +175,17 @@ def _followed(files: Files, top: Path, first: dict[Path, set[str]], *, are_defin
         new = {name for name in new if (path, name) not in offered}
         offered.update((path, name) for name in new)
         if new:
-            pending += [(path, new, False), *_takers(files, top, path, new)]
+            pending += [(path, new, False), *_takers(area, path, new)]
     return found
 
 
-def _takers(files: Files, top: Path, home: Path, names: set[str]) -> Iterator[tuple[Path, set[str], bool]]:
+def _takers(area: _Area, home: Path, names: set[str]) -> Iterator[tuple[Path, set[str], bool]]:
     """The files that may take some names from another, what each calls them, and whether it does so by `import *`."""
     is_package = home.stem == "__init__"
     module = home.parent.name if is_package else home.stem
-    naming = _own_files(files, top, [module])
+    files, naming = area.files, area.files_with([module])
     starred = {path for path in naming if any(name == "*" for _, _, name in possible_imports(files, path))}
-    for path in sorted((_own_files(files, top, names) | starred) - {home}):
+    for path in sorted((area.files_with(names) | starred) - {home}):
         is_inside = is_package and home.parent in path.parents  # It may reach its package by dots alone.
         if is_inside or (path in naming and _uses_module(index_of(files, path), module)):
             index = index_of(files, path)
@@ -183,8 +205,11 @@ def _users_in(index: Index, names: Collection[str]) -> set[str]:
         head, _, last = dotted.removesuffix("()").rpartition(".")
         return (last in names and "(" not in head) or last_part(head) in names
 
-    units = (each for each in index.units if any(map(is_wanted, each.uses.reads | each.uses.calls | each.uses.bases)))
-    return {unit.top_level_name for unit in units}
+    def is_user(uses: Uses) -> bool:
+        used = (*uses.reads, *uses.calls, *uses.bases)
+        return any(map(" ".join(used).__contains__, names)) and any(map(is_wanted, used))
+
+    return {unit.top_level_name for unit in index.units if is_user(unit.uses)}
 
 
 def _with_aliases(index: Index, names: Collection[str]) -> set[str]:
@@ -195,13 +220,8 @@ def _has_word(index: Index, word: str) -> bool:
     return index.passes(lambda unit: unit.uses.mentions(word)) or any(word in each.parts for each in index.imports)
 
 
-def _own_files(files: Files, top: Path, words: Iterable[str]) -> set[Path]:
-    """The files that hold one of some words, and are no tests."""
-    return {path for word in words for path in files.files_with(top, word) if not is_test_file(path, top)}
-
-
 @fact
-def _searched(files: Files, top: Path) -> frozenset[Path]:
+def searched(files: Files, top: Path) -> frozenset[Path]:
     return frozenset(files.project_files(top))
 
 
