@@ -21,7 +21,7 @@ MAX_UNITS_READ = 3000
 
 # Conditions
 
-MAX_GUESSES = 4
+MAX_GUESSES = 16
 """In one search for a configuration that meets a condition. Past it, the condition counts as possible."""
 WEIGHT_OF_KINDS = 16
 """What one construct may add to the weight of a condition. Past it, one variable stands for the condition."""

@@ -53,6 +53,10 @@ class Index(NamedTuple):
     def imports_package(self, package: str) -> bool:
         return any(unit.uses.imports_package(package) for unit in self.units)
 
+    def defines(self, name: str) -> bool:
+        """Whether it has a top-level function or class of a name."""
+        return any(unit.top_level_name == name for unit in self.units)
+
     def passes(self, test: Test) -> bool:
         return any(map(test, self.units))
 

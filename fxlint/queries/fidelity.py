@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any, TypeVar
 
 from fxlint.program.classes import last_name
@@ -31,6 +31,16 @@ def readers(trace: Trace) -> dict[Traced, list[Traced]]:
     for node in trace.all(Traced):
         for source in flow.traced_in(node.inputs):
             found.setdefault(source, []).append(node)
+    return found
+
+
+def nodes_by_frame(trace: Trace) -> dict[Frame, list[Traced]]:
+    """For each call, the nodes that it or its callees made. Ask through `Trace.derived`."""
+    found: dict[Frame, list[Traced]] = defaultdict(list)
+    for _, nodes in groupby(trace.all(Traced), lambda node: node.site.frame):
+        made = list(nodes)
+        for each in dict.fromkeys(site.frame for site in made[0].site.chain()):
+            found[each] += made
     return found
 
 

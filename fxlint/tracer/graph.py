@@ -42,7 +42,7 @@ from fxlint.trace.values import (
 from fxlint.tracer import rejections
 from fxlint.tracer.machine import Habit, Machine, Node
 
-_ATOMS = frozenset({Traced, Const, Config, Tensor})
+_ATOMS = frozenset({Traced, Summarised, Const, Config, Tensor, Unknown})
 
 
 def changes_in_place(name: str) -> bool:
@@ -110,7 +110,7 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
     given = (
         [*arguments.positional, *(entry.value for entry in arguments.rest)] if arguments.rest else arguments.positional
     )
-    args = [value if type(value) in _ATOMS else _as_argument(m, value) for value in given]
+    args = [_as_argument(m, value) for value in given]
     kwargs = {key: _as_argument(m, value) for key, value in arguments.keywords.items()} if arguments.keywords else {}
     if arguments.open and not arguments.rest:
         kwargs["**"] = Unknown("arguments are unpacked from something that could not be read")
@@ -130,7 +130,7 @@ def parameter_node(m: Machine, name: str, node: Node) -> Traced:
 
 
 def _is_plainly_storable(value: Value) -> bool:
-    return type(value) is Const or (type(value) is Traced and value.op is not Op.CONSTRUCT)
+    return type(value) is Const or (isinstance(value, Traced) and value.op is not Op.CONSTRUCT)
 
 
 def record(
@@ -275,6 +275,8 @@ def _read_attribute(m: Machine, base: Traced, name: str, node: Node) -> Traced:
 
 def _as_argument(m: Machine, value: Value) -> Value:
     """fx turns a dataclass or named tuple among the arguments into a node that builds it."""
+    if type(value) in _ATOMS:
+        return value
     path = m.graph_path or m.path
     value = m.snapshot(value, path)
     if isinstance(value, Instance) and not isinstance(value, Module) and value.cls and value.cls.is_record:

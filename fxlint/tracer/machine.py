@@ -243,7 +243,14 @@ class Machine(Paths):
 
     def _only_the_trace_ends(self, entry: Condition, survivors: Condition, among: Condition) -> bool:
         meet, traced = self.conditions.meet, self.conditions.both(among, self.while_tracing)
-        return meet(entry, traced) and meet(survivors, among) and not meet(survivors, traced)
+        if not (meet(entry, traced) and meet(survivors, among)):
+            return False
+        # The test of a value with many options is abstracted, which hides that no Proxy passes it. A search sees
+        # through that, but would fix the meanings of the pools that calls may still join.
+        test, error = self.failed_test, self.last_raise
+        if test and error and test.site.frame is error.frame is self.frame and not (self.pools or self.child_pools):
+            return not self.conditions.is_feasible(self.conditions.both(survivors, traced))
+        return not meet(survivors, traced)
 
     def trace_on(self) -> None:
         """Tell the trace from the running model by a new condition, so that the paths that are left count as traced."""

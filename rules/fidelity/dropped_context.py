@@ -75,7 +75,8 @@ class DroppedContext(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         for site, name, body, _ in (each for each in contexts(trace) if each.is_on):
-            nodes = [node for node in trace.all(Traced) if fidelity.inside(node.site, site.frame, body)]
+            made = trace.derived(fidelity.nodes_by_frame).get(site.frame, ())
+            nodes = [node for node in made if fidelity.inside(node.site, site.frame, body)]
             if name == "autocast":
                 links = [link for link in trace.all(Link) if fidelity.inside(link.site, site.frame, body)]
                 nodes += [node for link in links for each in link.callee.linked() for node in each.all(Traced)]

@@ -272,6 +272,38 @@ def test_what_only_the_caller_knows(tmp_path, name):
     assert really_traces(path) == (not expected)
 
 
+def test_a_fix_in_a_summary_suits_the_calls_of_other_files(tmp_path):
+    counting = "from helpers import count\n"
+    write(
+        tmp_path,
+        helpers="def count(x: torch.Tensor):\n    return len(x)\n",
+        lists=counting + "def pairs():\n    return count([1, 2])\n",
+        model=counting + module("Model", "return x / count(x.relu())"),
+    )
+    (finding,) = Checker(AnalysisOptions(), RULES).check(tmp_path / "model.py").findings
+    assert (finding.fix.message, finding.fix.is_safe) == ("Move this into a wrapped helper", True)
+
+
+def test_a_type_check_of_a_value_with_many_options_is_found(tmp_path):
+    source = """
+    def checked(center):
+        if not isinstance(center, torch.Tensor):
+            raise TypeError("no tensor")
+        return center.relu()
+
+    class Model(nn.Module):
+        def __init__(self, a=False, b=False, c=False, d=True, e=True, given=None):
+            super().__init__()
+            self.a, self.b, self.c, self.d, self.e, self.given = a, b, c, d, e, given
+
+        def forward(self, x: torch.Tensor, y):
+            center = self.given if self.a ^ self.b else torch.zeros(2) if self.b or self.c else y
+            return checked(x.tanh() if (self.d and not self.a) or (self.e and self.c) else center)
+    """
+    path = write(tmp_path, model=source)
+    assert [code for _, code in the_same_both_ways(tmp_path)] == ["FX209"]
+
+
 def test_the_switch_turns_off_the_summaries_of_constructors_too(tmp_path):
     helper = f"def setup():\n{padding(50)}    return nn.ReLU()\n"
     path = write(

@@ -172,12 +172,12 @@ def _is_torch_tensor(place: Place, node: ast.expr) -> bool:
 
 
 def _is_given_a_container(place: Place, node: ast.expr) -> bool:
-    """Whether a call in the file writes out a Python container for a parameter that is then measured as it came."""
+    """Whether a call writes out a Python container for a parameter that is then measured as it came."""
     function = place.function
     if not isinstance(node, ast.Name) or syntax.stores_to(function.node, node.id):
         return False
     skipped = 1 if function.owner and "staticmethod" not in decorator_names(function.node) else 0
-    given = (bind_call(function.node.args, call, skipped).given.get(node.id) for call in place.calls_in_file())
+    given = (bind_call(function.node.args, call, skipped).given.get(node.id) for _, call in place.calls())
     return any(isinstance(each, (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)) for each in given)
 
 

@@ -13,6 +13,8 @@ from fxlint.rewrite.extraction import hazards
 from fxlint.rewrite.extraction.helper_inputs import is_storable
 from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
+from fxlint.source.scope import Scope
+from fxlint.store import answer
 from fxlint.trace.values import NONE, Collection, Module, Traced, is_none, leaves, options
 
 # Not `len`: once wrapped, it gives a Proxy for every Python list that holds one.
@@ -27,7 +29,7 @@ def wrap_builtin(place: Place) -> Fix | None:
     if name in place.scope.bindings or not _is_traced_on(place, call) or hazards.feeds_lookup(place, [call]):
         return None
     # While tracing, the name is a function in this whole file: `isinstance(size, int)` would raise.
-    for use in _uses_in_functions(place, name):
+    for use in _uses_in_functions(place.scope, name):
         around = place.parent(use)
         if not (isinstance(around, ast.Call) and around.func is use) or (around.keywords and name in ("max", "min")):
             return None
@@ -153,7 +155,7 @@ def _is_traced_on(place: Place, call: ast.Call) -> bool:
 
 def _suits_every_call(place: Place, name: str) -> bool:
     """The wrap holds for the whole file, so no call there may pass a function, and a class may only be called."""
-    uses = _uses_in_functions(place, name)
+    uses = _uses_in_functions(place.scope, name)
     calls = [place.parent(use) for use in uses]
     if name[0].isupper() and any(getattr(call, "func", None) is not use for call, use in zip(calls, uses, strict=True)):
         return False
@@ -164,15 +166,16 @@ def _suits_every_call(place: Place, name: str) -> bool:
     )
 
 
-def _uses_in_functions(place: Place, name: str) -> list[ast.Name]:
+@answer
+def _uses_in_functions(scope: Scope, name: str) -> list[ast.Name]:
     """The reads of a global that can run during a trace. Annotations are only ever looked at, or not even that."""
 
     def runs(node: ast.AST) -> bool:
-        chain = list(place.ancestors(node))
+        chain = syntax.ancestors(scope.file, node)
         annotations = {getattr(each, field, None) for each in chain for field in ("annotation", "returns")}
         return annotations.isdisjoint(chain) and any(isinstance(e, (ast.FunctionDef, ast.Lambda)) for e in chain)
 
-    return [use for use in _names_by_id(place.file.tree).get(name, ()) if runs(use)]
+    return [use for use in _names_by_id(scope.file.tree).get(name, ()) if runs(use)]
 
 
 @syntax.remembered
