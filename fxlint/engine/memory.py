@@ -18,7 +18,7 @@ _SHARE_WORTH_KEEPING = 0.7
 """With less room than this leaves, the next search for garbage would come too soon."""
 _SECONDS_BETWEEN_LOOKS = 0.2
 """Counting the blocks takes a millisecond or two."""
-COLLECTOR_THRESHOLDS = (4_000_000, 50, 1000)
+COLLECTOR_THRESHOLDS = (5_000_000, 50, 1000)
 """Most of what the analysis makes is kept, and Python's own schedule would search it for garbage again and again."""
 
 
