@@ -307,7 +307,8 @@ class Symbols:
 
 def fits(dotted: str, patterns: tuple[str, ...]) -> bool:
     """Whether a glob pattern matches a name, with its module or without."""
-    return any(fnmatchcase(name, pattern) for pattern in patterns for name in (dotted, dotted.rpartition(".")[2]))
+    names = (dotted, dotted.rpartition(".")[2]) if patterns else ()
+    return bool(names) and any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 
 def _classes_below(body: list[ast.stmt]) -> Iterator[ast.ClassDef]:

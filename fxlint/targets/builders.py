@@ -59,13 +59,15 @@ class Builders:
 
     @answer
     def traces(self, scope: Scope, wanted: Made) -> list[tuple[Target, Trace]]:
-        """The models that say more than their classes do: those under a tracer, or with parts passed in.
-
-        A test assembles and traces models for all kinds of purposes, so there only a pipeline counts.
-        """
-        if wanted and is_test_file(scope.file.path, scope.root):
-            wanted &= Made.PIPELINE if self._makers.may_test_a_pipeline(scope) else Made(0)
+        """The models that say more than their classes do: those under a tracer, or with parts passed in."""
+        wanted = self.looked_for(scope, wanted)
         return [each for builder in self.builders(scope, wanted) for each in self._run(builder, scope, wanted)]
+
+    def looked_for(self, scope: Scope, wanted: Made) -> Made:
+        """A test assembles and traces models for all kinds of purposes, so there only a pipeline counts."""
+        if wanted and is_test_file(scope.file.path, scope.root):
+            return wanted & Made.PIPELINE if self._makers.may_test_a_pipeline(scope) else Made(0)
+        return wanted
 
     def builders(self, scope: Scope, wanted: Made) -> list[Builder]:
         if not wanted:

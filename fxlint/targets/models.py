@@ -72,7 +72,8 @@ class Models:
         if with_pipeline:
             found += [_guess(trace) for cls in classes for trace in self._under_the_pipeline(cls)]
         wanted = self._handed_over(scope)
-        if with_pipeline and not only_targets and (found or self._is_near_torchrec(scope)):
+        may_assemble = with_pipeline and not only_targets and self._builders.looked_for(scope, Made.PIPELINE)
+        if may_assemble and (found or self._is_near_torchrec(scope)):
             wanted |= Made.PIPELINE | Made.MODULE
         found += map(Model._make, self._builders.traces(scope, wanted))
         yield from found

@@ -44,12 +44,8 @@ class Conditions:
 
     def __init__(self) -> None:
         self.budget = Budget()
-        self.tests, self.lows, self.highs = (
-            array("i", (-1, -1)),
-            array("i", (NEVER, ALWAYS)),
-            array("i", (NEVER, ALWAYS)),
-        )
-        """For each condition the first variable that it tests, and what remains where that is false and true."""
+        self._cells = array("i", (-1, NEVER, NEVER, -1, ALWAYS, ALWAYS))
+        """Three for each condition: the first variable that it tests, and what remains where that is false and true."""
         self._interned: dict[int, Condition] = {}
         self._conjunctions: dict[int, Condition] = {}
         self._meetings: dict[int, bool] = {}
@@ -66,7 +62,8 @@ class Conditions:
     def fresh(self) -> Condition:
         """A condition independent of all others. It goes on top of the diagram, where it is cheapest."""
         variable = len(self.weights)
-        self._add(variable, NEVER, ALWAYS)
+        self._cells.fromlist([variable, NEVER, ALWAYS, variable, ALWAYS, NEVER])
+        self.weights.append(1)
         return 2 * variable
 
     def abstracted(self, exact: Condition) -> Condition:
@@ -95,7 +92,8 @@ class Conditions:
         return variable in self._meanings
 
     def node(self, condition: Condition) -> tuple[Variable, Condition, Condition]:
-        return self.tests[condition], self.lows[condition], self.highs[condition]
+        cells, at = self._cells, 3 * condition
+        return cells[at], cells[at + 1], cells[at + 2]
 
     def weight(self, condition: Condition) -> int:
         """The number of tests that a condition takes when written out as a tree."""
@@ -117,13 +115,14 @@ class Conditions:
         if result is None:
             if not len(self._conjunctions) % _BATCH:
                 self.budget.spend(_BATCH)
-            variable, other = self.tests[a], self.tests[b]
+            cells, i, j = self._cells, 3 * a, 3 * b
+            variable, other = cells[i], cells[j]
             if variable < other:
-                variable, a_low, a_high, b_low, b_high = other, a, a, self.lows[b], self.highs[b]
+                variable, a_low, a_high, b_low, b_high = other, a, a, cells[j + 1], cells[j + 2]
             elif other < variable:
-                a_low, a_high, b_low, b_high = self.lows[a], self.highs[a], b, b
+                a_low, a_high, b_low, b_high = cells[i + 1], cells[i + 2], b, b
             else:
-                a_low, a_high, b_low, b_high = self.lows[a], self.highs[a], self.lows[b], self.highs[b]
+                a_low, a_high, b_low, b_high = cells[i + 1], cells[i + 2], cells[j + 1], cells[j + 2]
             # A product with NEVER or ALWAYS is the conjunction, and spares a call.
             low = self.both(a_low, b_low) if a_low > ALWAYS and b_low > ALWAYS else a_low * b_low
             high = self.both(a_high, b_high) if a_high > ALWAYS and b_high > ALWAYS else a_high * b_high
@@ -141,14 +140,16 @@ class Conditions:
         if result is None:
             if not len(self._meetings) % _BATCH:
                 self.budget.spend(_BATCH)
-            ahead = self.tests[a] - self.tests[b]
-            a_low, a_high = (a, a) if ahead < 0 else (self.lows[a], self.highs[a])
-            b_low, b_high = (b, b) if ahead > 0 else (self.lows[b], self.highs[b])
-            result = self._meetings[key] = (
-                (a_low == ALWAYS and b_low != NEVER)
-                or (b_low == ALWAYS and a_low != NEVER)
-                or self.meet(a_high, b_high)
-                or self.meet(a_low, b_low)
+            cells, i, j = self._cells, 3 * a, 3 * b
+            ahead = cells[i] - cells[j]
+            a_low, a_high = (a, a) if ahead < 0 else (cells[i + 1], cells[i + 2])
+            b_low, b_high = (b, b) if ahead > 0 else (cells[j + 1], cells[j + 2])
+            # A product is 0 with NEVER, and is one of its factors with ALWAYS. Both spare a call.
+            low, high = a_low * b_low, a_high * b_high
+            result = self._meetings[key] = bool(
+                (low and low in (a_low, b_low))
+                or (high and (high in (a_high, b_high) or self.meet(a_high, b_high)))
+                or (low and self.meet(a_low, b_low))
             )
         return result
 
@@ -167,8 +168,8 @@ class Conditions:
             return then if test else otherwise
         if then <= ALWAYS and otherwise <= ALWAYS:
             return test ^ otherwise
-        variable = self.tests[test]
-        if variable == test >> 1 and self.tests[then] < variable > self.tests[otherwise]:
+        variable = self._cells[3 * test]
+        if variable == test >> 1 and self._cells[3 * then] < variable > self._cells[3 * otherwise]:
             return self._node(variable, then, otherwise) if test & 1 else self._node(variable, otherwise, then)
         return self.either(self.both(test, then), self.both(test ^ 1, otherwise))
 
@@ -178,8 +179,9 @@ class Conditions:
         for index in pending:
             if index not in seen:
                 seen.add(index)
-                pending += (self.lows[2 * index] >> 1, self.highs[2 * index] >> 1)
-                yield self.tests[2 * index]
+                variable, low, high = self.node(2 * index)
+                pending += (low >> 1, high >> 1)
+                yield variable
 
     def is_feasible(self, condition: Condition) -> bool:
         """Whether a condition can hold, with each abstract variable taken for its meaning."""
@@ -219,17 +221,13 @@ class Conditions:
             return 2 * variable + low  # A variable has the number of its own node.
         if negated := low & 1:
             low, high = low ^ 1, high ^ 1
-        count = len(self.tests)
+        weights = self.weights
+        count = 2 * len(weights)
         found = self._interned.setdefault((variable << 30 | low) << 30 | high, count)
         if found == count:
-            self._add(variable, low, high)
+            self._cells.fromlist([variable, low, high, variable, low ^ 1, high ^ 1])
+            weights.append(1 + weights[low >> 1] + weights[high >> 1])
         return found | negated
-
-    def _add(self, variable: Variable, low: Condition, high: Condition) -> None:
-        self.tests.fromlist([variable, variable])
-        self.lows.fromlist([low, low ^ 1])
-        self.highs.fromlist([high, high ^ 1])
-        self.weights.append(1 + self.weights[low >> 1] + self.weights[high >> 1])
 
 
 class _Search:

@@ -201,7 +201,11 @@ def current(m: Machine, instance: Instance, name: str) -> Value | None:
         return value
     # A model that is cut has been followed from its constructor to that call.
     writers = () if m.staging and m.staging.site else instance.cls.later_writers.get(name, ())
-    if any(w not in instance.built_by for w in writers) and all(isinstance(v, (Const, Config)) for v in options(value)):
+    if (
+        writers
+        and not instance.built_by.issuperset(writers)
+        and all(isinstance(v, (Const, Config)) for v in options(value))
+    ):
         # Another method may have changed it since construction.
         plain = all(v.plain if isinstance(v, Config) else v is not NONE for v in options(value))
         changed = Config(plain=plain, nullable=True, volatile=name)

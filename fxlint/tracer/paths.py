@@ -94,7 +94,7 @@ class Paths(ABC):
         return self.conditions.both(self.path, self.graph) if self.graph else self.path
 
     def possible(self, condition: Condition) -> bool:
-        return self.conditions.meet(self.path, condition)
+        return bool(self.path) if condition == ALWAYS else self.conditions.meet(self.path, condition)
 
     def certain(self, condition: Condition) -> bool:
         return self.conditions.implies(self.path, condition)
@@ -127,7 +127,7 @@ class Paths(ABC):
 
     def narrow(self, value: Value, path: Condition | None = None) -> Value:
         """A value without the options that the current path rules out."""
-        if not isinstance(value, Either):
+        if type(value) is not Either:
             return value
         return narrowed(self.conditions, value, self.path if path is None else path)
 
@@ -217,8 +217,10 @@ class Paths(ABC):
 
     def simplified(self, value: Value) -> Value:
         """A value whose conditions are abstracted, if they had grown too intricate."""
-        if isinstance(value, Either) and any(self.is_too_heavy(when, self.path) for when, _ in value.options):
-            return self.abstracted(value)
+        if isinstance(value, Either):
+            for when, _ in value.options:
+                if self.is_too_heavy(when, self.path):
+                    return self.abstracted(value)
         return value
 
     def abstracted(self, value: Value) -> Value:
@@ -241,17 +243,21 @@ class Paths(ABC):
         answers = [(when, test(option)) for when, option in value.options if self.possible(when)]
         if len({answer for _, answer in answers}) == 1:
             return answers[0][1]
-        return reduce(self.some, (self.conditions.both(when, answer) for when, answer in answers), NEVER)
+        result = NEVER
+        for when, answer in answers:
+            if answer:
+                result = self.some(result, self.conditions.both(when, answer))
+        return result
 
     def present(self, value: Value) -> Condition:
         """The condition under which an attribute has been assigned any of its options."""
-        return reduce(self.some, (when for when, _ in guarded(value) if self.possible(when)), NEVER)
+        if not isinstance(value, Either):
+            return ALWAYS if self.path else NEVER
+        return reduce(self.some, (when for when, _ in value.options if self.possible(when)), NEVER)
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Act on each option of a value under its condition. An option of None would raise, and is skipped."""
-        if isinstance(value, Either):
-            value = self.simplified(self.narrow(value))
-        if not isinstance(value, Either):
+        if type(value) is not Either or type(value := self.simplified(self.narrow(value))) is not Either:
             return action(value)
         entry, raised, results = self.path, NEVER, []
         for when, option in value.options:

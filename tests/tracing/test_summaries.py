@@ -300,7 +300,7 @@ def test_a_type_check_of_a_value_with_many_options_is_found(tmp_path):
             center = self.given if self.a ^ self.b else torch.zeros(2) if self.b or self.c else y
             return checked(x.tanh() if (self.d and not self.a) or (self.e and self.c) else center)
     """
-    path = write(tmp_path, model=source)
+    write(tmp_path, model=source)
     assert [code for _, code in the_same_both_ways(tmp_path)] == ["FX209"]
 
 

@@ -117,8 +117,9 @@ class _Application:
                 for entry in self._entries(entries)
             ]
         for symbol, actual in self.actual.items():
-            for option in options(actual):
-                self._learn(symbol, option)
+            if type(symbol) is not Config or symbol.holder or symbol in summary.changed:
+                for option in options(actual):
+                    self._learn(symbol, option)
 
     def note_reads(self) -> None:
         read = Summarised(
@@ -329,7 +330,9 @@ class _Application:
         if variable not in summary.outer and not isinstance(subject, Config):
             return None
         subject = self._key(subject)
-        if not isinstance(subject, Value) or any(isinstance(option, Traced) for option in options(subject)):
+        if not isinstance(subject, Value) or (
+            type(subject) is not Config and any(isinstance(option, Traced) for option in options(subject))
+        ):
             return m.fact(subject, self._key(predicate))
         if isinstance(predicate, tuple) and predicate[0] == "==":
             is_open = isinstance(subject, (Config, Unknown)) and predicate[1] is not None

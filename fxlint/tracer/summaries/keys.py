@@ -213,8 +213,8 @@ class Describer:
 
     def _ask_attribute(self, number: int, name: str) -> Key:
         m, instance = self.m, self._value(number)
-        held, value = hierarchy.stored(m, instance, name), attributes.current(m, instance, name)
-        if held and value:
+        held = hierarchy.stored(m, instance, name)
+        if held and (value := attributes.current(m, instance, name)):
             present = m.present(held)
             if m.tracing and isinstance(instance, Module) and m.conditions.implies(instance.built, present):
                 present = ALWAYS  # Where it is missing, the constructor raised.
