@@ -74,10 +74,11 @@ def test_an_evicted_module_is_freed(project):
 def test_a_module_that_several_files_use_stays_for_as_long_as_they_do(project):
     files = Files()
     heirs = [path for path in project if path.stem.startswith("heir")]
-    for path in heirs:
+    alone = write(heirs[0].parent, model="size = 2\n")
+    for path in (*heirs, alone):
         files.store.begin_turn()
         findings_of(files, Task(path, Profile(AnalysisOptions(), Packs((), ""), ("FX205",))))
-    own, base = files.source(heirs[0]), files.source(heirs[0].with_name("base.py"))
+    own, base = files.source(alone), files.source(heirs[0].with_name("base.py"))
     files.evict(spares_shared=True)
     assert files.source(own.path) is not own and files.source(base.path) is base
     files.evict(spares_shared=True)
