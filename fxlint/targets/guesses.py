@@ -88,7 +88,7 @@ class Guesses:
         if is_test_file(cls.scope.file.path, cls.scope.root):
             return
         for found in self.wrappers(cls.scope):
-            if not (is_pipeline or found.is_traced) or not all(map(cls.method, found.methods)):
+            if not (is_pipeline or found.is_traced) or not _has_methods(cls, found.methods):
                 continue
             if (is_pipeline and not self._may_hold_lookup(cls)) or self._is_a_part(cls):
                 return
@@ -217,3 +217,9 @@ class Guesses:
             return roles.is_part(self._symbols, cls)
         except Exhausted:  # So much code uses it that it is no whole model.
             return True
+
+
+def _has_methods(cls: Class, names: tuple[str, ...]) -> bool:
+    """Whether it has them all, and not only from a library, whose classes may well have a `predict` of their own."""
+    methods = [cls.method(name) for name in names]
+    return all(methods) and any(each and not each.scope.installed for each in methods)

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fxlint.budget import Exhausted
-from fxlint.index.search import imports_importer_of, project_imports, scopes_where
-from fxlint.index.units import Unit
+from fxlint.index.search import imports_importer_of, project_imports
 from fxlint.index.uses import uses_of
 from fxlint.knowledge import libraries
 from fxlint.options import AUTO, Target
@@ -149,10 +148,13 @@ class Models:
         return project_imports(self.project, asker, "torchrec")
 
     def _all_pipelined(self, asker: Scope) -> Iterator[Trace]:
-        for scope in scopes_where(self.project, asker, ["forward", "torchrec"], _may_have_a_model, with_tests=False):
-            for cls in self.symbols.module_classes(scope):
-                yield from self.declared.pipelined(cls) or self._under_the_pipeline(cls)
-            yield from self._pipelined(scope)
+        paths = (path for path in self.project.files.project_files(asker.root) if not is_test_file(path, asker.root))
+        for scope in filter(None, map(self.project.module_in, paths)):
+            classes = self.symbols.module_classes(scope)
+            found = [each for cls in classes for each in self.declared.pipelined(cls) or self._under_the_pipeline(cls)]
+            yield from found
+            if found or self._handed_over(scope) or self._is_near_torchrec(scope):
+                yield from self._pipelined(scope)
 
     def _pipelined(self, user: User) -> list[Trace]:
         if isinstance(user, Class):
@@ -205,10 +207,6 @@ def _guessed_class(trace: Trace) -> Class | None:
 
 def _marks_its_cuts(cls: Class) -> bool:
     return cls.scope.file.holds_word("pipe_split") and uses_of(cls.node).calls_name("pipe_split") and cls.has_forward
-
-
-def _may_have_a_model(unit: Unit) -> bool:
-    return unit.function == "forward" or "forward" in unit.uses.defines or unit.uses.imports_package("torchrec")
 
 
 def _key(cls: Class) -> str:

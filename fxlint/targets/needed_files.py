@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from fxlint.index.imports import module_of
+from fxlint.index.search import files_with_any
 from fxlint.index.units import index_of
 from fxlint.index.uses import last_part
 from fxlint.knowledge import libraries
@@ -14,7 +15,7 @@ from fxlint.source.files import Files
 from fxlint.store import fact
 from fxlint.targets import survey
 from fxlint.targets.reaching import Seeds, files_defining, reaching
-from fxlint.targets.relatives import Relatives, descendants
+from fxlint.targets.relatives import Relatives, descendants, homes
 
 
 @fact
@@ -28,8 +29,13 @@ def files_to_check(files: Files, top: Path, seeds: Seeds, options: AnalysisOptio
     if options.targets:
         affected = tuple(each for each in options.targets if takes_any_model or _stands_on(files, each, reached))
         return frozenset(found.union(survey.owners(files, top, affected)) if affected else found)
-    if takes_any_model or any((each.file, each.name) in reached for each in survey.wrappers(files, top)):
-        return frozenset(found.union(files.project_files(top), files.notebooks(top)))
+    wrappers = [each for each in survey.wrappers(files, top) if (each.file, each.name) in reached]
+    if takes_any_model or wrappers:
+        found.update(files.notebooks(top))
+    # The plan for a fix at such a pipeline goes through the other files' models itself, so a definition needs none.
+    if _may_build_a_pipeline(files, top, {seed for seed in seeds if isinstance(seed, Path)}):
+        return frozenset(found.union(files.project_files(top)))
+    found.update(path for each in wrappers for path in _files_with_methods(files, top, each.methods))
     if survey.uses_torchrec(files, top):  # Only the train pipeline's models are tried with heirs.
         relatives = Relatives(files, top, reached)
         found |= relatives.files_of_modules(reaching(files, top, relatives.annotators(), options))
@@ -48,6 +54,18 @@ def _may_build_a_pipeline(files: Files, top: Path, paths: set[Path]) -> bool:
         classes.update(unit.cls for unit in index_of(files, path).units if unit.function == "progress")
     classes = descendants(files, top, classes)
     return any(index_of(files, path).passes(lambda u: classes & u.uses.words) for path in entries)
+
+
+def _files_with_methods(files: Files, top: Path, methods: tuple[str, ...]) -> set[Path]:
+    """The files of the classes that may have one of some methods from the project's own code."""
+    classes = set[str]()
+    for path in files_with_any(files, top, methods):
+        for unit in index_of(files, path).units:
+            if unit.cls and unit.function in methods:
+                classes.add(unit.cls)
+            elif (unit.function or not unit.cls) and not unit.uses.defines.isdisjoint(methods):
+                classes |= unit.uses.defines  # It may hold a class.
+    return {path for name in classes for path in homes(files, top, name, with_heirs=True)}
 
 
 def _stands_on(files: Files, declared: Target, reached: frozenset[Definition]) -> bool:

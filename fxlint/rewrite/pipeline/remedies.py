@@ -23,6 +23,7 @@ from fxlint.rewrite.extraction import instances, postproc
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.pipeline import adjustments, containers
 from fxlint.rewrite.pipeline.choosing import regions_for
+from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
 from fxlint.store import answer
 from fxlint.trace.record import Models, Trace
@@ -71,12 +72,15 @@ def remedy(trace: Trace, cause: Cause) -> Fix:
     if cause.flaw in _CORRECTING:
         return fix
     draft = Draft(trace.symbols)
-    _check_route(draft, trace, cause)
+    is_shared = cause.flaw is Flaw.POSTPROCS_OFF and trace.derived(Pipeline).switched_off[cause.site.node].is_shared
+    model = trace.varied.scope if trace.varied else trace.scope
+    if not (is_shared and is_test_file(model.file.path, model.root)):  # A test's model is none of the pipeline's.
+        _check_route(draft, trace, cause)
     hosts = [site for site in cause.site.chain() if site.frame.function and site.frame.function.owner]
     if cause.flaw is not Flaw.POSTPROCS_OFF:
         if hosts:
             draft.check(_check_users, trace.models, instances.owner_of(hosts[0]), cause.site.node, cause.flaw)
-    elif trace.derived(Pipeline).switched_off[cause.site.node].is_shared:
+    elif is_shared:
         draft.check(_check_all_models, trace.models, trace.scope, cause.site.node)
     return replace(fix, unsafe_reason=all_reasons([fix.unsafe_reason, *draft.risks]))
 
