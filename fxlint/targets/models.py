@@ -148,8 +148,10 @@ class Models:
         return project_imports(self.project, asker, "torchrec")
 
     def _all_pipelined(self, asker: Scope) -> Iterator[Trace]:
-        paths = (path for path in self.project.files.project_files(asker.root) if not is_test_file(path, asker.root))
-        for scope in filter(None, map(self.project.module_in, paths)):
+        project = self.project
+        paths = project.files.project_files(project.repository(asker.file.path.parent))
+        own = (path for path in paths if not is_test_file(path, project.root_of(path)))
+        for scope in filter(None, map(project.module_in, own)):
             classes = self.symbols.module_classes(scope)
             found = [each for cls in classes for each in self.declared.pipelined(cls) or self._under_the_pipeline(cls)]
             yield from found
