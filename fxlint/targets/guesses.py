@@ -82,8 +82,12 @@ class Guesses:
         root = m.instantiate(cls)
         return m.finished(root, m.trace(root))
 
-    def in_any_wrapper(self, cls: Class, tracer: Tracer) -> Iterator[Trace]:
+    @answer
+    def in_any_wrapper(self, cls: Class, tracer: Tracer) -> list[Trace]:
         """A class inside each wrapper that takes any module, and calls methods that this one has."""
+        return list(self._in_any_wrapper(cls, tracer))
+
+    def _in_any_wrapper(self, cls: Class, tracer: Tracer) -> Iterator[Trace]:
         is_pipeline = tracer.traits.plans_lookups
         if is_test_file(cls.scope.file.path, cls.scope.root):
             return
