@@ -123,8 +123,8 @@ class Builders:
 def _sharing_for(model: Handover, sharing: Sharing) -> Sharing:
     if model.staging or (model.pipeline and (model.target.runs_graph or model.custom_forward)):
         return NO_SHARING
-    # Whether a pipeline runs postprocs concerns every route below it.
-    return sharing._replace(children=False) if model.pipeline else sharing
+    # Whether a pipeline runs postprocs concerns every route below it, and a fix has to know that a child is specific.
+    return sharing if model.target.provenance is Provenance.GUESSED else sharing._replace(children=False)
 
 
 def _models(m: Skimmer, builder: Builder, wanted: Made) -> Iterator[Handover]:

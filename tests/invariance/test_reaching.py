@@ -125,6 +125,14 @@ def test_a_subclass_brings_in_the_annotator_of_its_base_and_no_other_subclass(ro
     assert checked_for(root, files, "training.py") == ["dense.py", "encoder.py", "sparse.py", "training.py"]
 
 
+def test_a_wrapper_brings_in_only_the_classes_that_have_the_methods_it_calls(root):
+    files = CASES["a_wrapper_that_takes_any_module"][0].files | {
+        "heir.py": "from ranker import Ranker\nclass Heir(Ranker): ...\n",
+        "apart.py": "from torch import nn\nclass Apart(nn.Module):\n    def forward(self, x): ...\n",
+    }
+    assert checked_for(root, files, "losses.py") == ["heir.py", "losses.py", "ranker.py", "training.py"]
+
+
 def test_a_declared_root_brings_in_the_owners_of_its_own_variants(root):
     files = CASES["a_declared_wrapper_with_a_defect_that_one_subclass_brings_out"][0].files
     files = files | {"apart.py": "class Apart: ...\n"}

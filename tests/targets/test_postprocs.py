@@ -74,6 +74,17 @@ def test_the_flag_is_not_turned_on_safely_where_another_model_would_change(proje
     assert [each["fix"]["applicability"] for each in project.json("ranker.py")] == ["unsafe"]
 
 
+@pytest.mark.parametrize(("name", "tier"), [("heir.py", "unsafe"), ("heir_test.py", "safe")])
+def test_the_flag_has_one_tier_whichever_files_are_named(project, name, tier):
+    write(project, "tp.TrainPipelineSparseDist(load(name), opt, dev)", "from registry import load")
+    project.write("noise.py", RANKER.partition("class Ranker")[0].replace("+ 1", "+ torch.randint(9, ())"))
+    building = "    def __init__(self):\n        super().__init__()\n        self.shift = Shift()\n"
+    project.write(name, f"from noise import Shift\nfrom ranker import Ranker\n\nclass Heir(Ranker):\n{building}")
+    project.write("other.py", RANKER.replace("Ranker", "Other"))
+    for named in (".", "other.py"):
+        assert [each["fix"]["applicability"] for each in project.json(named)] == [tier]
+
+
 @pytest.mark.parametrize(("setting", "count"), [("true", 0), ("false", 1)])
 def test_a_declared_target_says_whether_the_flag_is_on(project, setting, count):
     project.write("ranker.py", RANKER)

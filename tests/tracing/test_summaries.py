@@ -10,7 +10,7 @@ from safety.programs import Program
 from safety.traps import TRAPS
 
 from fxlint.checker import Checker
-from fxlint.options import AnalysisOptions
+from fxlint.options import AnalysisOptions, Provenance, Target
 from fxlint.registry import load_rules
 from tracing.support import RULES, really_traces, spanned, write
 
@@ -37,9 +37,9 @@ def safety_traps():
 PROJECTS = projects.PROJECTS | {"pipeline_cases": all_pipeline_cases, "safety_traps": safety_traps}
 
 
-def tiers(folder, **options):
+def tiers(folder, targets=(), **options):
     """The tier of each defect in a folder. One that several files reach has the lowest, as in a run."""
-    checker, found = Checker(AnalysisOptions(), load_rules(), **options), {}
+    checker, found = Checker(AnalysisOptions(targets=targets), load_rules(), **options), {}
     for path in sorted(folder.rglob("*.py")):
         result = checker.check(path)
         assert (result.crashes, result.exhausted) == ([], [])
@@ -48,9 +48,9 @@ def tiers(folder, **options):
     return found
 
 
-def the_same_both_ways(folder):
-    entered = tiers(folder, summaries=False)
-    assert tiers(folder) == entered
+def the_same_both_ways(folder, targets=()):
+    entered = tiers(folder, targets, summaries=False)
+    assert tiers(folder, targets) == entered
     return entered
 
 
@@ -270,6 +270,14 @@ def test_what_only_the_caller_knows(tmp_path, name):
     stops = [spanned(span) for span, code in the_same_both_ways(tmp_path) if code.startswith("FX2")]
     assert stops == expected
     assert really_traces(path) == (not expected)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_same_under_a_declared_target(tmp_path, name):
+    source, expected = CASES[name]
+    write(tmp_path, model=source)
+    declared = Target(Provenance.DECLARED, tmp_path / "pyproject.toml", "model:Model", tracer="fx")
+    assert len(the_same_both_ways(tmp_path, (declared,))) >= len(expected)
 
 
 def test_a_fix_in_a_summary_suits_the_calls_of_other_files(tmp_path):
