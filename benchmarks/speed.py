@@ -36,7 +36,8 @@ COLD_OPTIONS = {
     "ruff": ["check", "--isolated", "--no-cache"],
 }
 TIMES_LESS_CPU_THAN_TORCHFIX = {"torchrec": 30, "timm": 15}
-FILE_WITHOUT_MODEL = {"torchrec": "torchrec/streamable.py", "timm": "timm/utils/misc.py"}
+FILE_WITHOUT_MODEL = {"torchrec": "torchrec/datasets/movielens.py", "timm": "timm/utils/misc.py"}
+"""No model reaches these. A run on a file that one does reach traces that model."""
 COPIES = 10
 MEGABYTES_OF_COPIES = 500
 
