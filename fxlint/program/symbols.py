@@ -307,8 +307,9 @@ class Symbols:
 
 def fits(dotted: str, patterns: tuple[str, ...]) -> bool:
     """Whether a glob pattern matches a name, with its module or without."""
-    names = (dotted, dotted.rpartition(".")[2]) if patterns else ()
-    return bool(names) and any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+    if not patterns:
+        return False
+    return any(fnmatchcase(name, pattern) for pattern in patterns for name in (dotted, dotted.rpartition(".")[2]))
 
 
 def _classes_below(body: list[ast.stmt]) -> Iterator[ast.ClassDef]:

@@ -33,7 +33,7 @@ def files_to_check(files: Files, top: Path, seeds: Seeds, options: AnalysisOptio
     if takes_any_model or wrappers:
         found.update(files.notebooks(top))
     # The plan for a fix at such a pipeline goes through the other files' models itself, so a definition needs none.
-    if _may_build_a_pipeline(files, top, {seed for seed in seeds if isinstance(seed, Path)}):
+    if takes_any_model and _may_build_a_pipeline(files, top, {seed for seed in seeds if isinstance(seed, Path)}):
         return frozenset(found.union(files.project_files(top)))
     found.update(path for each in wrappers for path in _files_with_methods(files, top, each.methods))
     if survey.uses_torchrec(files, top):  # Only the train pipeline's models are tried with heirs.

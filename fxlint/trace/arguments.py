@@ -13,6 +13,10 @@ from fxlint.trace.values import Collection, Config, Const, Either, Instance, Mod
 _DTYPES = frozenset({"bfloat16", "bool", "double", "float", "half", "int", "long"})
 
 
+def is_plainly_storable(value: Value) -> bool:
+    return type(value) is Const or (isinstance(value, Traced) and value.op is not Op.CONSTRUCT)
+
+
 def unstorable(value: Value, depth: int = MAX_STORED_DEPTH) -> str | None:
     """What is certain to be refused in a value, as a noun phrase."""
     if type(value) is Const:

@@ -18,7 +18,7 @@ from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, field_hint
 from fxlint.trace import flow
-from fxlint.trace.arguments import numpy_kind
+from fxlint.trace.arguments import is_plainly_storable, numpy_kind
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import Mutation
 from fxlint.trace.values import (
@@ -120,17 +120,13 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
         traced.follows_lookup = any(source.follows_lookup for source in flow.traced_in(args))
     m.given_tracer.note_node(traced)
     m.events.add(traced)
-    if op not in (Op.MODULE, Op.ATTRIBUTE) and not all(map(_is_plainly_storable, traced.inputs if kwargs else args)):
+    if op not in (Op.MODULE, Op.ATTRIBUTE) and not all(map(is_plainly_storable, traced.inputs if kwargs else args)):
         rejections.check_arguments(m, traced)
     return traced
 
 
 def parameter_node(m: Machine, name: str, node: Node) -> Traced:
     return add_node(m, Op.PARAMETER, name, Arguments([], {}), node, Kind.TENSOR)
-
-
-def _is_plainly_storable(value: Value) -> bool:
-    return type(value) is Const or (isinstance(value, Traced) and value.op is not Op.CONSTRUCT)
 
 
 def record(

@@ -15,13 +15,12 @@ from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace import tree
-from fxlint.trace.arguments import numpy_kind, unstorable
+from fxlint.trace.arguments import is_plainly_storable, numpy_kind, unstorable
 from fxlint.trace.values import (
     Config,
     Const,
     Instance,
     Module,
-    Op,
     Parameter,
     Tensor,
     Traced,
@@ -45,7 +44,7 @@ def inputs_of(region: Region) -> list[Input]:
 
 def is_storable(value: Value) -> bool:
     """Whether fx can keep a value as the argument of a node. A finding needs a sure refusal, and a fix no doubt."""
-    if type(value) is Const or (type(value) is Traced and value.op is not Op.CONSTRUCT):
+    if is_plainly_storable(value):
         return True
     return not unstorable(value) and all(map(_is_data, leaves(value)))
 

@@ -209,9 +209,7 @@ class _Application:
         return copy(value) if isinstance(value, (Parameter, Unknown)) else value
 
     def _node(self, node: Traced) -> Traced:
-        sources = self.summary.sources(node)
-
-        among = self._among
+        sources, among = self.summary.sources(node), self._among
         made = ALWAYS if node.op is Op.CHOICE else self.when(node.site.when)
         site = self.call._replace(when=self.m.conditions.both(self.call.when, made), in_graph=node.site.in_graph)
         result = Summarised(self.summary.trace.name, [*among(sources.any)], site)
