@@ -87,6 +87,10 @@ DECLINED = {
     ),
     "may not exist": model("if x.size(1) > 9:\n    x = x * self.k\nreturn self.fc(x)", "if width > 8:\n    self.k = 2"),
     "keep as a constant": model("if x.size(1) > 3:\n    self.table.add_(1)\nreturn self.fc(x) + self.table[0]", BUFFER),
+    "changed in place": model(  # The trace does not get to the `+=`, so only its syntax tells.
+        "parts = [x]\nsame = parts\nif x.size(1) > 3:\n    if x.dtype is torch.float32:\n        parts += [x]\n"
+        "return self.fc(torch.cat(same, 1))"
+    ),
     "is assigned": model("if x.size(1) > 3:\n    self.last = x.size(1)\nreturn self.fc(x)"),
     "cannot leave a helper": model(
         "for _ in range(3):\n    if x.sum() > 0:\n        break\n    x = self.fc(x)\nreturn x"

@@ -38,11 +38,11 @@ def check_no_collection_changes(place: Place, inputs: Sequence[Input]) -> None:
             while isinstance(around, ast.Subscript) and around.value is use and isinstance(around.ctx, ast.Load):
                 use, around = around, place.parent(around)
             is_stored = isinstance(around, ast.Subscript) and around.value is use
-            is_changed = isinstance(around, ast.AugAssign) and around.target is use
-            is_changed = is_changed and any(isinstance(v, Collection) and v.type != "tuple" for v in each.values)
+            is_extended = isinstance(around, ast.AugAssign) and around.target is use
+            is_extended &= any(isinstance(v, Collection) and v.type != "tuple" for v in each.values)
             is_changed = isinstance(around, ast.Attribute) and around.attr in operations.ALL_CHANGING_METHODS
             is_changed &= not any(isinstance(value, Traced) for value in place.values(use))
-            if is_stored or is_changed or is_changed:
+            if is_stored or is_extended or is_changed:
                 raise Declined(f"{each.shown} is changed in place, and the graph would keep it as it was")
 
 
