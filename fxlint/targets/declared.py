@@ -48,25 +48,16 @@ class Declared:
         self._symbols = summaries.symbols
         self.targets = self._symbols.project.options.targets
 
-    @answer
     def traces(self, scope: Scope) -> list[tuple[Target, Trace]]:
         """The variants that a file owns: those in which one of its classes is varied, or else is the root."""
-        choice, found = self._symbols.project.options.tracer, []
-        for declared in self.targets:
-            names = [declared.tracer] if declared.tracer else [TORCHREC.traits.name, TORCHREC_FX.traits.name]
-            tracers = [records.tracer_for(declared, name) for name in names if choice in (AUTO, name)]
-            for variant in self._variants(declared, scope):
-                for tracer in tracers:
-                    target = _record(variant, tracer)
-                    if trace := self._trace(variant, target, tracer, scope):
-                        found.append((target, trace))
-                        break
-        return found
+        return [each for declared in self.targets for each in self._traces_of(declared, scope)]
 
     def pipelined(self, cls: Class) -> list[Trace]:
         """Those under the train pipeline whose root is given a class, which is then built with any arguments."""
-        traces = (trace for _, trace in self.traces(cls.scope) if trace.traits.plans_lookups)
-        return [each for each in traces if any(part.cls is cls for part in given_modules(each.root))]
+        wanted = (each for each in self.targets if any(tracer.traits.plans_lookups for tracer in self._tracers(each)))
+        traces = (trace for declared in wanted for _, trace in self._traces_of(declared, cls.scope))
+        pipelined = (each for each in traces if each.traits.plans_lookups)
+        return [each for each in pipelined if any(part.cls is cls for part in given_modules(each.root))]
 
     def taking(self, cls: Class) -> Iterator[Target]:
         """The targets that a class is an argument of, and those that build it, with that class as their root."""
@@ -80,6 +71,23 @@ class Declared:
                     yield replace(named, root=records.reference(cls))
             elif any(self._resolve(declared, each) in cls.mro for each in declared.references()):
                 yield replace(named, root=records.reference(root))
+
+    @answer
+    def _traces_of(self, declared: Target, scope: Scope) -> list[tuple[Target, Trace]]:
+        found = []
+        for variant in self._variants(declared, scope):
+            for tracer in self._tracers(declared):
+                target = _record(variant, tracer)
+                if trace := self._trace(variant, target, tracer, scope):
+                    found.append((target, trace))
+                    break
+        return found
+
+    def _tracers(self, declared: Target) -> list[Tracer]:
+        """In the order in which they are tried."""
+        names = [declared.tracer] if declared.tracer else [TORCHREC.traits.name, TORCHREC_FX.traits.name]
+        choice = self._symbols.project.options.tracer
+        return [records.tracer_for(declared, name) for name in names if choice in (AUTO, name)]
 
     def _variants(self, declared: Target, scope: Scope) -> Iterator[_Variant]:
         root = self._resolve(declared, declared.root)
