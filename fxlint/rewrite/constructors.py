@@ -1,6 +1,7 @@
 """Adds statements to the end of a class's `__init__`, and checks that every object will have run them."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from fxlint.findings import Declined
@@ -118,6 +119,9 @@ def _constructors_called(built: Class, cls: Class, body: list[ast.stmt]) -> list
 def _run_by_constructors(constructed: Sequence[Class], family: Sequence[Class]) -> set[str]:
     """The methods that constructors may call on `self`, whichever class of the family defines them."""
     pending = [method for cls in constructed for method in cls.methods if method.name.endswith("init__")]
+    by_name = defaultdict[str, list[ast.FunctionDef]](list)
+    for method in (method for cls in family for method in cls.methods):
+        by_name[method.name].append(method)
     names: set[str] = set()
     for method in pending:
         this = self_name(method)
@@ -126,7 +130,7 @@ def _run_by_constructors(constructed: Sequence[Class], family: Sequence[Class]) 
         called |= {e.attr for e in callees if isinstance(e, ast.Attribute) and last_name(e.value) in (this, "super")}
         new = {"forward" if name == "__call__" else name for name in called} - names - {"__init__"}
         names |= new
-        pending += [each for cls in family for each in cls.methods if each.name in new]
+        pending += [each for name in new for each in by_name[name]]
     return names
 
 

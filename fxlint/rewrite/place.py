@@ -2,22 +2,20 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from fxlint.findings import Declined
-from fxlint.index.search import paths_where
-from fxlint.index.units import Unit, index_of, nodes_where
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
-from fxlint.program.classes import decorator_names, last_name, self_name
+from fxlint.program.classes import decorator_names, self_name
 from fxlint.program.definitions import Value
 from fxlint.program.hints import Hint, read_hint
+from fxlint.program.usage.calls import Call, Callee, calls_of
 from fxlint.queries.contexts import frames_by_function
 from fxlint.rewrite.changes import Moved, Part, Replace
 from fxlint.rewrite.draft import Draft
 from fxlint.source import syntax
-from fxlint.source.file import SourceFile
 from fxlint.trace.record import Demand, Obstacle, Site, Trace
 from fxlint.trace.values import Traced, is_none
 
@@ -82,21 +80,15 @@ class Place:
             known[node] = list(dict.fromkeys(value for frame in frames for value in frame.values(node)))
         return known[node]
 
-    def calls(self) -> Iterator[tuple[SourceFile, ast.Call]]:
+    def calls(self) -> list[Call]:
         """Those that may be of the function. The trace of a summary has seen only one kind of call, and no caller.
 
-        A method's are only looked for in its own file, since its name says little elsewhere. Raises Exhausted.
+        Raises Exhausted.
         """
-        name, project = self.function.name, self.symbols.project
-
-        def calls_it(unit: Unit) -> bool:
-            return unit.uses.calls_name(name)
-
-        paths = [] if self.function.owner else paths_where(project.files, self.scope.root, [name], calls_it)
-        others = (path for path in paths if not index_of(project.files, path).defines(name))
-        for scope in dict.fromkeys([self.scope, *filter(None, map(project.module_in, others))]):
-            nodes = nodes_where(scope.file.tree, calls_it)
-            yield from ((scope.file, node) for node in nodes if isinstance(node, ast.Call) and last_name(node) == name)
+        callee = Callee.of(self.scope, self.function.node)
+        if callee.is_implicit:
+            return callee.calls_in(self.scope)
+        return calls_of(self.symbols, self.scope.root, self.scope, self.function.node)
 
     def is_always(self, node: ast.AST, *kinds: Kind) -> bool:
         """Whether an expression is only ever traced, and of these kinds."""

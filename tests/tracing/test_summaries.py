@@ -292,6 +292,18 @@ def test_a_fix_in_a_summary_suits_the_calls_of_other_files(tmp_path):
     assert (finding.fix.message, finding.fix.is_safe) == ("Move this into a wrapped helper", True)
 
 
+def test_a_fix_in_the_summary_of_a_method_suits_the_calls_of_other_files(tmp_path):
+    counting = "from helpers import Counting\n"
+    write(
+        tmp_path,
+        helpers="class Counting(nn.Module):\n    def count(self, x: torch.Tensor):\n        return len(x)\n",
+        lists=counting + "def pairs():\n    return Counting().count([1, 2])\n",
+        model=counting + "class Model(Counting):\n    def forward(self, x):\n        return x / self.count(x.relu())\n",
+    )
+    (finding,) = Checker(AnalysisOptions(), RULES).check(tmp_path / "model.py").findings
+    assert (finding.fix.message, finding.fix.is_safe) == ("Move this into a wrapped helper", True)
+
+
 def test_a_type_check_of_a_value_with_many_options_is_found(tmp_path):
     source = """
     def checked(center):

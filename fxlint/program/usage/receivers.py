@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import ast
-import builtins
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from fxlint.budget import MAX_RECEIVER_DEPTH, MAX_UNITS_READ, Exhausted
-from fxlint.index.search import paths_where
-from fxlint.index.units import Unit, index_of, nodes_where
-from fxlint.index.uses import uses_of
+from fxlint.index.units import index_of
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.binding import bind_call
@@ -20,9 +16,9 @@ from fxlint.program.classes import Class, decorator_names, last_name, self_name
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
+from fxlint.program.usage.calls import Callee, calls_of, defined_locally, files_calling, resolved
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
-from fxlint.store import answer, fact
 
 Classes = frozenset[Class | None]
 """None stands for anything else. A collection counts as what it holds."""
@@ -94,7 +90,7 @@ class Receivers:
             test = branch.test if isinstance(branch, ast.If) and inner in branch.body else None
             if isinstance(test, ast.Call) and last_name(test) == "isinstance" and last_name(test.args[0]) == name.id:
                 tested = [
-                    _resolved(self._symbols, scope, each) for each in getattr(test.args[-1], "elts", test.args[1:])
+                    resolved(self._symbols, scope, each) for each in getattr(test.args[-1], "elts", test.args[1:])
                 ]
                 if all(isinstance(each, Class) for each in tested):
                     return frozenset(each for each in tested if isinstance(each, Class))
@@ -103,8 +99,8 @@ class Receivers:
     def _of_name(self, scope: Scope, name: ast.Name) -> Classes:
         binders = (each for each in syntax.ancestors(scope.file, name) if name.id in dataflow.scope_names(each))
         binder = next(binders, None)
-        if binder is None or _imported(self._symbols, scope, name):
-            return self._of_definition(_resolved(self._symbols, scope, name))
+        if binder is None or defined_locally(self._symbols, scope, name):
+            return self._of_definition(resolved(self._symbols, scope, name))
         found = self._assigned(scope, binder, name.id)
         if isinstance(binder, (ast.FunctionDef, ast.Lambda)):
             for parameter in (each for each in dataflow.parameters_of(binder) if each.arg == name.id):
@@ -137,18 +133,18 @@ class Receivers:
             return _ANY
         if parameter not in self._passed:
             self._passed[parameter] = found = _ANY  # ends cycles
-            name = _called_as(scope, function)
-            if name in ("forward", "__call__"):
+            callee = Callee.of(scope, function)
+            if callee.is_implicit:
                 return found
-            self.within_limit(_files_calling(self._symbols, self._root, name))
-            for home, call in _callers(self._symbols, self._root, scope, function):
+            self.within_limit(files_calling(self._symbols, self._root, callee))
+            for home, call in calls_of(self._symbols, self._root, scope, function):
                 bound = bind_call(function.args, call, skipped=int(is_bound))
                 found |= self._all(home, [bound.given[parameter.arg]] if parameter.arg in bound.given else bound.extra)
             self._passed[parameter] = found
         return self._passed[parameter]
 
     def _of_attribute(self, scope: Scope, node: ast.Attribute) -> Classes:
-        if isinstance(value := _resolved(self._symbols, scope, node), (Class, Variable)):
+        if isinstance(value := resolved(self._symbols, scope, node), (Class, Variable)):
             return self._of_definition(value)
         owners = self.of(scope, node.value)
         if node.attr in ("module", "__class__", "_orig_mod"):
@@ -165,10 +161,8 @@ class Receivers:
         return found | _ANY if None in owners or not found else found
 
     def _of_call(self, scope: Scope, call: ast.Call) -> Classes:
-        callee, given = (
-            _resolved(self._symbols, scope, call.func),
-            [*call.args, *(each.value for each in call.keywords)],
-        )
+        callee = resolved(self._symbols, scope, call.func)
+        given = [*call.args, *(each.value for each in call.keywords)]
         if isinstance(callee, Class):
             return frozenset([callee])
         if isinstance(callee, Function):
@@ -195,74 +189,6 @@ class Receivers:
         return self._all(function.scope, [n.value for n in nodes if isinstance(n, (ast.Return, ast.Yield))])
 
 
-def _resolved(symbols: Symbols, scope: Scope, node: ast.expr) -> Value | None:
-    """Like `Symbols.resolve`, from inside a function."""
-    if isinstance(node, ast.Attribute):
-        base = _resolved(symbols, scope, node.value)
-        return symbols.member(base, node.attr) if base else None
-    if not isinstance(node, ast.Name):
-        return None
-    is_local = node.id in dataflow.visible_locals(scope.file, node)
-    return _imported(symbols, scope, node) if is_local else symbols.lookup(scope, node.id)
-
-
-def _imported(symbols: Symbols, scope: Scope, name: ast.Name) -> Value | None:
-    """What a function around a name imports or defines under it."""
-    for function in (each for each in syntax.ancestors(scope.file, name) if isinstance(each, ast.FunctionDef)):
-        uses = uses_of(function)
-        if imports := [each for each in uses.imports if each.bound == name.id]:
-            return symbols.bound_by(min(imports), scope)
-        if name.id not in uses.defines:
-            continue
-        for node in syntax.walk(function)[1:]:
-            if isinstance(node, ast.ClassDef) and node.name == name.id:
-                return symbols.class_of(node, scope)
-            if isinstance(node, ast.FunctionDef) and node.name == name.id:
-                return Function(node, scope)
-    return None
-
-
 def _classes_in(hint: Hint | None) -> Iterator[Class]:
     if hint:
         yield from [hint.cls] if hint.cls else (cls for each in hint.args for cls in _classes_in(each))
-
-
-@answer
-def _callers(
-    symbols: Symbols, root: Path, scope: Scope, function: ast.FunctionDef | ast.Lambda
-) -> list[tuple[Scope, ast.Call]]:
-    """The calls that may be of a function, or of the class whose `__init__` it is."""
-    holder, found = syntax.parent(scope.file, function), []
-    for home, call in _calls_of(symbols, root, _called_as(scope, function)):
-        callee = _resolved(symbols, home, call.func)
-        if not isinstance(callee, (Function, Class)) or callee.node in (function, holder):
-            found.append((home, call))
-    return found
-
-
-@answer
-def _calls_of(symbols: Symbols, root: Path, name: str) -> list[tuple[Scope, ast.Call]]:
-    """The project's calls of `name` or of `a.name`. With a dot before the name, only the latter."""
-    found = []
-    for scope in filter(None, map(symbols.project.module_in, _files_calling(symbols, root, name))):
-        calls = (node for node in nodes_where(scope.file.tree, partial(_calls, name)) if type(node) is ast.Call)
-        named = (call for call in calls if last_name(call.func) == name.lstrip("."))
-        found += [(scope, call) for call in named if name[0] != "." or not isinstance(call.func, ast.Name)]
-    return found
-
-
-@fact
-def _files_calling(symbols: Symbols, root: Path, name: str) -> tuple[Path, ...]:
-    return tuple(paths_where(symbols.project.files, root, [name.lstrip(".")], partial(_calls, name)))
-
-
-def _calls(name: str, unit: Unit) -> bool:
-    return any(each.endswith(name) for each in unit.uses.calls) if name[0] == "." else unit.uses.calls_name(name)
-
-
-def _called_as(scope: Scope, function: ast.FunctionDef | ast.Lambda) -> str:
-    holder, name = syntax.parent(scope.file, function), getattr(function, "name", "__call__")
-    if not isinstance(holder, ast.ClassDef):
-        return name
-    # A bare `enumerate(...)` is no call of a method with that name.
-    return holder.name if name == "__init__" else f".{name}" if name in vars(builtins) else name

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from itertools import starmap
 
 from fxlint.findings import Declined
 from fxlint.knowledge import operations
@@ -126,7 +125,7 @@ def _users(place: Place) -> Iterator[ast.AST | None]:
     for frame in place.trace.derived(frames_by_function)[place.function.node]:
         if frame.caller:
             yield syntax.parent(frame.caller.frame.scope.file, frame.caller.node)
-    yield from starmap(syntax.parent, place.calls())
+    yield from (syntax.parent(scope.file, call) for scope, call in place.calls())
 
 
 def _check_result(place: Place, values: list[Value], uses: list[ast.AST], what: str) -> None:
