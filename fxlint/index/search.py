@@ -56,20 +56,26 @@ def scopes_reaching(
     The asker and `home` come first, without a test. By default, the test is that a unit mentions or imports the name.
     """
 
+    return filter(None, map(project.module_in, paths_reaching(project, asker, name, home, test, with_tests=with_tests)))
+
+
+def paths_reaching(
+    project: Project, asker: Scope, name: str, home: Scope, test: Test | None = None, *, with_tests: bool = True
+) -> Iterator[Path]:
+    """The files of `scopes_reaching`."""
+
     def names_it(unit: Unit) -> bool:
         return unit.uses.mentions(name) or any(each.name == name for each in unit.uses.imports)
 
     first = list(dict.fromkeys([asker, home]))
-    yield from (scope for scope in first if not scope.installed)
+    yield from (scope.file.path for scope in first if not scope.installed)
     packages = tuple(scope.name.partition(".")[0] for scope in first if scope is home or name in scope.bindings)
-    paths = _paths_reaching(project, asker.root, name, packages, with_tests) - {scope.file.path for scope in first}
-    yield from filter(None, map(project.module_in, passing_paths(project.files, paths, test or names_it)))
+    paths = _paths_near(project, asker.root, name, packages, with_tests) - {scope.file.path for scope in first}
+    yield from passing_paths(project.files, paths, test or names_it)
 
 
 @fact
-def _paths_reaching(
-    project: Project, root: Path, name: str, homes: tuple[str, ...], with_tests: bool
-) -> frozenset[Path]:
+def _paths_near(project: Project, root: Path, name: str, homes: tuple[str, ...], with_tests: bool) -> frozenset[Path]:
     """The files with a word that lie in some packages, or import from those or from a package that hands it on."""
     files, packages = project.files, list(dict.fromkeys(homes))
     candidates = {path for path in files.files_with(root, name) if with_tests or not is_test_file(path, root)}

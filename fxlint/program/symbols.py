@@ -7,10 +7,12 @@ import builtins
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fxlint.index.search import scopes_reaching
-from fxlint.index.units import Unit
+from fxlint.budget import MAX_UNITS_OF_HEIRS, Exhausted
+from fxlint.index.search import paths_reaching
+from fxlint.index.units import Unit, index_of
 from fxlint.index.uses import Import, ends_in
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
@@ -134,18 +136,26 @@ class Symbols:
 
     def subclasses(self, base: Class, asker: Scope) -> list[Class]:
         """The project's classes that derive from `base`, at any depth. Raises Exhausted."""
-        return self._subclasses(base, base.scope if base.scope.root == asker.root else asker)
+        found = self._subclasses(base, base.scope if base.scope.root == asker.root else asker)
+        if isinstance(found, str):
+            raise Exhausted(found)
+        return found
 
     @answer
-    def _subclasses(self, base: Class, asker: Scope) -> list[Class]:
-        found, read = [base], set()
+    def _subclasses(self, base: Class, asker: Scope) -> list[Class] | str:
+        """A limit is given by its name, so that it is remembered too."""
+        project, found, read, units = self.project, [base], set[Path](), 0
         for known in found:
-            for scope in scopes_reaching(
-                self.project, asker, known.name, known.scope, partial(_may_derive, known.name)
-            ):
-                if scope not in read:
-                    read.add(scope)
-                    found += [cls for cls in self.classes_in(scope) if cls is not base and base in cls.mro]
+            deriving = paths_reaching(project, asker, known.name, known.scope, partial(_may_derive, known.name))
+            new = []
+            for path in (each for each in deriving if each not in read):
+                new.append(path)
+                units += len(index_of(project.files, path).units)
+                if units > MAX_UNITS_OF_HEIRS:
+                    return f"the limit of {MAX_UNITS_OF_HEIRS} functions and classes beside the subclasses of one class"
+            read.update(new)
+            for scope in filter(None, map(project.module_in, new)):
+                found += [cls for cls in self.classes_in(scope) if cls is not base and base in cls.mro]
         return found[1:]
 
     def imported(self, statement: ast.Import | ast.ImportFrom, alias: ast.alias, scope: Scope) -> Value | None:

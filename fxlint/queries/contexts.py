@@ -7,7 +7,7 @@ import ast
 from fxlint.program.definitions import Value
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Trace
-from fxlint.trace.values import Collection, Config, Instance, Traced, options
+from fxlint.trace.values import Collection, Config, Instance, Traced
 
 
 def context_of(trace: Trace, frame: Frame) -> int:
@@ -19,9 +19,8 @@ def context_of(trace: Trace, frame: Frame) -> int:
         kinds = {
             (node, _kind(option), option in feeding)
             for call in calls
-            for node, values in call.seen.items()
-            for _, value in values
-            for option in options(value)
+            for node in call.seen
+            for option in call.values(node)
         }
         known[frame.function] = hash(frozenset(kinds))
     return known[frame.function]

@@ -153,7 +153,7 @@ def trained_by_output(trace: Trace) -> set[Traced]:
 
 def _while_tracing(trace: Trace, evaluated: Iterable[tuple[N, Frame]]) -> Iterator[tuple[N, Site]]:
     for node, frame in evaluated:
-        traced = (when for when, _ in frame.seen[node] if trace.conditions.meet(when, trace.while_tracing))
+        traced = (when for when, _ in frame.evaluations(node) if trace.conditions.meet(when, trace.while_tracing))
         if when := next(traced, NEVER):
             yield node, Site(node, frame, when, (), True)
 

@@ -139,7 +139,7 @@ def _is_open(trace: Trace, frame: Frame, test: ast.expr) -> bool:
     if isinstance(test, ast.UnaryOp):
         return _is_open(trace, frame, test.operand)
     answers: set[bool] = set()
-    for path, value in frame.seen.get(test, ()):
+    for path, value in frame.evaluations(test):
         for when, option in guarded(value):
             if not trace.conditions.meet(trace.conditions.both(path, trace.while_tracing), when):
                 continue
@@ -148,7 +148,7 @@ def _is_open(trace: Trace, frame: Frame, test: ast.expr) -> bool:
             is_unsure = isinstance(option, Config) or (isinstance(option, Collection) and _may_be_empty(option))
             answers |= {True, False} if is_unsure else {not isinstance(option, Const) or bool(option.value)}
     # In a loop that is unrolled, a test may be settled one way in one pass and the other way in the next.
-    is_settled_each_time = all(isinstance(value, Const) for _, value in frame.seen.get(test, ()))
+    is_settled_each_time = all(isinstance(value, Const) for _, value in frame.evaluations(test))
     return len(answers) > 1 and not is_settled_each_time
 
 
@@ -161,7 +161,7 @@ def _choice_of_child(frame: Frame) -> list[str]:
     call = frame.caller
     if not (frame.entered and call and isinstance(call.node, ast.Call) and isinstance(frame.owner, Module)):
         return []
-    choices = (guarded(value) for _, value in call.frame.seen.get(call.node.func, ()))
+    choices = (guarded(value) for _, value in call.frame.evaluations(call.node.func))
     kinds = ({getattr(each, "type_name", "") for _, each in choice if not is_none(each)} for choice in choices)
     is_chosen = any(len(each) > 1 and frame.owner.type_name in each for each in kinds)
     return [f"isinstance({ast.unparse(call.node.func)}, {frame.owner.type_name})"] if is_chosen else []
@@ -195,4 +195,4 @@ def _compares(test: ast.expr, *operators: type) -> TypeGuard[ast.Compare]:
 
 
 def _is_traced(frame: Frame, node: ast.AST) -> bool:
-    return any(isinstance(leaf, Traced) for _, value in frame.seen.get(node, ()) for leaf in leaves(value))
+    return any(isinstance(leaf, Traced) for _, value in frame.evaluations(node) for leaf in leaves(value))

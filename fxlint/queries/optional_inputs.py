@@ -42,7 +42,7 @@ def _tested(trace: Trace) -> dict[Traced | str, Site]:
             found[argument] = test
     for node, site in fidelity.expressions(trace, ast.Compare, _compares_with_none):
         if isinstance(node.left, ast.Name) and node.left.id in settings and site.frame is trace.all(Frame)[0]:
-            seen = site.frame.seen.get(node.left, ())
+            seen = site.frame.evaluations(node.left)
             is_setting = any(isinstance(each, Config) and each.nullable for _, each in seen)
             if is_setting and not fidelity.is_check(site):
                 found.setdefault(node.left.id, site)
@@ -53,7 +53,7 @@ def _tests_of_inputs(trace: Trace) -> list[tuple[Traced, Site]]:
     """Each test of an optional input against None, here or in a linked trace."""
     found: dict[tuple[Traced, ast.AST], Site] = {}
     for node, site in fidelity.expressions(trace, ast.Compare, _compares_with_none):
-        for _, value in site.frame.seen.get(node.left, ()):
+        for _, value in site.frame.evaluations(node.left):
             if argument := _optional_input(value):
                 test = _where_decided(site)
                 found.setdefault((argument, test.node), test)

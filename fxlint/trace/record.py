@@ -61,8 +61,8 @@ class Frame:
         self.returns: list[tuple[Condition, Value]] = []
         self.falls_through = False
         self.yields: Value | None = None
-        self.seen: dict[ast.AST, list[tuple[Condition, Value]]] = {}
-        """Every value that each expression took while tracing, with the condition under which it did."""
+        self.seen: dict[ast.AST, list[Any]] = {}
+        """The `evaluations` of each expression, laid end to end. As pairs they would take twice the memory."""
 
     def moved(self, caller: Site | None) -> Frame:
         """The same call, as made from another place."""
@@ -70,8 +70,19 @@ class Frame:
         frame.entered, frame.locals, frame.seen = self.entered, self.locals, self.seen
         return frame
 
+    def note(self, node: ast.AST, when: Condition, value: Value) -> None:
+        if node in self.seen:
+            self.seen[node] += when, value
+        else:
+            self.seen[node] = [when, value]
+
+    def evaluations(self, node: ast.AST) -> Iterator[tuple[Condition, Value]]:
+        """Every value that an expression took while tracing, with the condition under which it did."""
+        flat = iter(self.seen.get(node, ()))
+        return zip(flat, flat, strict=True)
+
     def values(self, node: ast.AST) -> list[Value]:
-        return [option for _, value in self.seen.get(node, ()) for option in options(value)]
+        return [option for value in self.seen.get(node, ())[1::2] for option in options(value)]
 
     @property
     def qualified_name(self) -> str:

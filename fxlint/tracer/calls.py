@@ -80,7 +80,7 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
         return graph.opaque_result(m, name, arguments, node)
     callee = m.attribute(receiver, name, node.func)
     if m.tracing:
-        m.frame.seen.setdefault(node.func, []).append((m.path, callee))
+        m.frame.note(node.func, m.path, callee)
     if name == "forward" and isinstance(receiver, Module):
         return m.given_tracer.around_forward(m, receiver, node, lambda: call(m, callee, arguments, node))
     return call(m, callee, arguments, node)

@@ -51,11 +51,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         evaluator = _EVALUATORS.get(type(node))
         value = evaluator(m, node) if evaluator else Unknown("its syntax is not modelled")
     if m.tracing:
-        seen = m.frame.seen
-        if node in seen:
-            seen[node].append((m.path, value))
-        else:
-            seen[node] = [(m.path, value)]
+        m.frame.note(node, m.path, value)
     return value
 
 

@@ -42,7 +42,7 @@ class NodeFacts:
         )
         found = []
         for frame in frames:
-            seen = next((frame.seen[part] for part in syntax.walk(self.nodes[0]) if part in frame.seen), ())
+            seen = next((frame.evaluations(part) for part in syntax.walk(self.nodes[0]) if part in frame.seen), ())
             if when := reduce(self._trace.conditions.either, (condition for condition, _ in seen), NEVER):
                 found.append(Site(self.nodes[0], frame, when, (), True))
         return found

@@ -82,7 +82,7 @@ def _is_tensor(trace: Trace, value: Traced) -> bool:
 
 
 def _is_certain_target(event: Mutation, name: ast.Name) -> bool:
-    return any(value is event.target for _, value in event.site.frame.seen.get(name, ()))
+    return any(value is event.target for _, value in event.site.frame.evaluations(name))
 
 
 def _aliases(tensor: Traced) -> Iterator[Traced]:

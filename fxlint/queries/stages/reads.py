@@ -78,7 +78,7 @@ def returned(trace: Trace) -> Iterator[tuple[Site, Value]]:
         return
     for statement in syntax.walk(frame.function.node):
         if isinstance(statement, ast.Return) and statement.value:
-            for path, value in frame.seen.get(statement.value, ()):
+            for path, value in frame.evaluations(statement.value):
                 for guard, option in guarded(value):
                     if trace.can_happen(path, guard):
                         yield Site(statement.value, frame, trace.conditions.both(path, guard), (), True), option
