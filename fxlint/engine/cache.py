@@ -29,6 +29,7 @@ def open_files(cache_dir: Path | None) -> Files:
     for entry in (*cache_dir.glob(_LOOSE_ENTRIES), *cache_dir.glob(f"fxlint-*/{_LOOSE_ENTRIES}")):
         with suppress(OSError):
             entry.unlink()
+    # Nobody can foresee these stamps, so a cache that comes with a clone cannot pass for one's own.
     tools = [stamp(spec.origin or "") for spec in map(find_spec, _SHAPING_THE_EDITS) if spec]
     environment = [os.environ.get(name) for name in _ENVIRONMENT_VARIABLES]
     reader = ascii([sys.version, sys.prefix, tools, environment, _code_digest(("fxlint", BUILT_IN_PACK))])

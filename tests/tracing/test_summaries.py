@@ -304,6 +304,26 @@ def test_a_fix_in_the_summary_of_a_method_suits_the_calls_of_other_files(tmp_pat
     assert (finding.fix.message, finding.fix.is_safe) == ("Move this into a wrapped helper", True)
 
 
+def test_a_summary_knows_that_a_setting_was_not_computed_from_an_earlier_stop(tmp_path):
+    source = """
+    class Spreading(nn.Module):
+        def __init__(self, size: int = 4):
+            super().__init__()
+            self.size = size
+
+        def spread(self, x):
+            total = torch.zeros(self.size)
+            total += x.relu()
+            return total
+
+    class Model(Spreading):
+        def forward(self, x: torch.Tensor):
+            return len(x) * self.spread(x)
+    """
+    write(tmp_path, model=source)
+    assert sorted(code for _, code in the_same_both_ways(tmp_path)) == ["FX205", "FX304"]
+
+
 def test_a_type_check_of_a_value_with_many_options_is_found(tmp_path):
     source = """
     def checked(center):

@@ -139,7 +139,7 @@ class Describer:
             return self._traced(value)
         if isinstance(value, Config):
             # Its symbol may always be None. That is settled, like every test of it, when the summary is applied.
-            is_held = value.holder is not None and not (self.is_for_constructor or value.plain)
+            is_held = value.holder is not None and not self.is_for_constructor
             return "config", value.hint and value.hint.unwritten, value.plain, value.volatile, is_held
         if isinstance(value, Tensor):
             if value.holder:
