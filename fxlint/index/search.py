@@ -18,9 +18,10 @@ from fxlint.source.scope import Scope
 from fxlint.store import fact
 
 
-def files_with_any(files: Files, root: Path, words: Iterable[str]) -> set[Path]:
+def files_with_any(files: Files, root: Path, words: Iterable[str], *, with_tests: bool = True) -> set[Path]:
     """The files that are worth indexing for some words."""
-    return {path for word in words for path in files.files_with(root, word)}
+    found = {path for word in words for path in files.files_with(root, word)}
+    return found if with_tests else {path for path in found if not is_test_file(path, root)}
 
 
 def passing_paths(files: Files, paths: Iterable[Path], test: Test) -> Iterator[Path]:
@@ -36,8 +37,7 @@ def paths_where(
     files: Files, root: Path, words: Iterable[str], test: Test, *, with_tests: bool = True
 ) -> Iterator[Path]:
     """The files of a project that hold one of some words, and have a unit that passes a test. Raises Exhausted."""
-    paths = (path for path in files_with_any(files, root, words) if with_tests or not is_test_file(path, root))
-    return passing_paths(files, paths, test)
+    return passing_paths(files, files_with_any(files, root, words, with_tests=with_tests), test)
 
 
 def scopes_where(
@@ -78,7 +78,7 @@ def paths_reaching(
 def _paths_near(project: Project, root: Path, name: str, homes: tuple[str, ...], with_tests: bool) -> frozenset[Path]:
     """The files with a word that lie in some packages, or import from those or from a package that hands it on."""
     files, packages = project.files, list(dict.fromkeys(homes))
-    candidates = {path for path in files.files_with(root, name) if with_tests or not is_test_file(path, root)}
+    candidates = files_with_any(files, root, [name], with_tests=with_tests)
     unreached = set(candidates)
     for package in packages:
         unreached = {path for path in unreached if package not in path.parent.parts}
@@ -101,7 +101,7 @@ def project_imports(project: Project, asker: Scope, package: str, *, with_tests:
 
 @fact
 def _any_imports(files: Files, root: Path, package: str, with_tests: bool) -> bool:
-    paths = (path for path in sorted(files.files_with(root, package)) if with_tests or not is_test_file(path, root))
+    paths = sorted(files_with_any(files, root, [package], with_tests=with_tests))
     return any(index_of(files, path).imports_package(package) for path in paths)
 
 

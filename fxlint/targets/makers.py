@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Flag, auto
 
 from fxlint.index.uses import own_members, parts_of, uses_of
 from fxlint.knowledge import entry_points, libraries, pipelining
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.program.symbols import Symbols
+from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
@@ -68,18 +68,23 @@ class Makers:
     @answer
     def _directly(self, node: ast.stmt | ast.expr, scope: Scope) -> tuple[Made, list[Function]]:
         made, called = Made(0), []
-        for callee in self._callees(node, scope):
+        uses = uses_of(node)
+        for callee in self._resolved(uses.calls | uses.bases, node, scope):
             made |= _made_by_calling(callee)
             if isinstance(callee, Class):
                 called += self._methods(callee)
             elif isinstance(callee, Function) and not callee.scope.installed:
                 called.append(callee)
+            elif isinstance(callee, Variable) and (held := callee.expression) and not callee.scope.installed:
+                # A `partial` of a pipeline, or a table of them.
+                for each in self._resolved(uses_of(held).reads, held, callee.scope):
+                    made |= _made_by_calling(each) & Made.TARGET
         return made, called
 
-    def _callees(self, node: ast.stmt | ast.expr, scope: Scope) -> Iterator[Value | None]:
-        uses = uses_of(node)
-        inner = _imports_in(node) if uses.imports else {}
-        for name in sorted(uses.calls | uses.bases):
+    def _resolved(self, names: Iterable[str], node: ast.stmt | ast.expr, scope: Scope) -> Iterator[Value | None]:
+        """What some dotted names of a piece of code stand for. An item counts as its table."""
+        inner = _imports_in(node) if uses_of(node).imports else {}
+        for name in sorted(each.removesuffix("[]") for each in names):
             head, *rest = name.split(".")
             if "(" in name or "[" in name:
                 continue

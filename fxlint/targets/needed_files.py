@@ -53,6 +53,9 @@ def _may_build_a_pipeline(files: Files, top: Path, paths: set[Path]) -> bool:
     for path in files.files_with(top, "ShardedModule") & files.files_with(top, "progress"):
         classes.update(unit.cls for unit in index_of(files, path).units if unit.function == "progress")
     classes = descendants(files, top, classes)
+    for path in survey.pipeline_files(files, top):  # A `partial` of one builds it where it is called.
+        variables = index_of(files, path).variables
+        classes |= {name for name, uses in variables.items() if not classes.isdisjoint(map(last_part, uses.reads))}
     return any(index_of(files, path).passes(lambda u: classes & u.uses.words) for path in entries)
 
 

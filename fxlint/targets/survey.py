@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from fxlint.index.search import files_with_any
 from fxlint.index.units import Index, index_of
-from fxlint.index.uses import Uses, dotted_name, inner_units, last_part, uses_of
+from fxlint.index.uses import dotted_name, inner_units, last_part, uses_of
 from fxlint.knowledge import entry_points, libraries, pipelining
 from fxlint.options import Target
 from fxlint.source.discovery import is_test_file
@@ -54,8 +54,7 @@ class _Area(NamedTuple):
     with_tests: bool = False
 
     def files_with(self, words: Iterable[str]) -> set[Path]:
-        found = files_with_any(self.files, self.top, words)
-        return {path for path in found if self.with_tests or not is_test_file(path, self.top)}
+        return files_with_any(self.files, self.top, words, with_tests=self.with_tests)
 
 
 class Wrapper(NamedTuple):
@@ -171,6 +170,7 @@ def _followed(area: _Area, first: dict[Path, set[str]], *, are_defined: bool = F
             found.add(path)
         # A model is built lazily, so a tracer in its constructor is no reason to run its builders.
         new = users - {"", *(unit.cls for unit in index.units if unit.function == "forward")}
+        new.update(name for name, uses in index.variables.items() if _names_any(uses.reads, names))
         new |= names if offers_all else names & {each.bound for each in index.imports}
         new = {name for name in new if (path, name) not in offered}
         offered.update((path, name) for name in new)
@@ -200,16 +200,18 @@ def _uses_module(index: Index, module: str) -> bool:
 
 def _users_in(index: Index, names: Collection[str]) -> set[str]:
     """The top-level definitions of a file that call one of some names, derive from it or pass it on."""
+    used = ((unit, (*unit.uses.reads, *unit.uses.calls, *unit.uses.bases)) for unit in index.units)
+    return {unit.top_level_name for unit, own in used if _names_any(own, names)}
+
+
+def _names_any(used: Collection[str], names: Collection[str]) -> bool:
+    """Whether one of some dotted names stands for one of `names`, or for a member of it."""
 
     def is_wanted(dotted: str) -> bool:
-        head, _, last = dotted.removesuffix("()").rpartition(".")
+        head, _, last = dotted.removesuffix("()").removesuffix("[]").rpartition(".")
         return (last in names and "(" not in head) or last_part(head) in names
 
-    def is_user(uses: Uses) -> bool:
-        used = (*uses.reads, *uses.calls, *uses.bases)
-        return any(map(" ".join(used).__contains__, names)) and any(map(is_wanted, used))
-
-    return {unit.top_level_name for unit in index.units if is_user(unit.uses)}
+    return any(map(" ".join(used).__contains__, names)) and any(map(is_wanted, used))
 
 
 def _with_aliases(index: Index, names: Collection[str]) -> set[str]:

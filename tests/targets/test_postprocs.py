@@ -68,6 +68,24 @@ def test_the_flag_is_reported_beside_a_defect_of_a_model_that_comes_by_name(proj
     assert "pipeline_postproc=True" in project.read("train.py")
 
 
+@pytest.mark.parametrize(
+    ("held", "callee", "tier"),
+    [
+        ("tp.TrainPipelineSparseDist", "Pipe", "safe"),
+        ("partial(tp.TrainPipelineSparseDist, apply_jit=False)", "Pipe", "unsafe"),
+        ("{'fast': tp.TrainPipelineSparseDist, 'plain': tp.TrainPipelineBase}", "Pipe[name]", "unsafe"),
+        ("tp.TrainPipelineSparseDist if FAST else tp.TrainPipelineBase", "Pipe", "unsafe"),
+    ],
+)
+@pytest.mark.parametrize("model", ["Ranker()", "load(name)"])
+def test_a_pipeline_that_a_variable_of_another_file_holds(project, held, callee, tier, model):
+    imports = "from functools import partial\nfrom torchrec.distributed import train_pipeline as tp\n"
+    project.write("pipes.py", f"{imports}from settings import FAST\n\nPipe = {held}\n")
+    write(project, f"{callee}({model}, opt, dev)", "from pipes import Pipe\nfrom registry import load")
+    for named in (".", "train.py", "ranker.py"):
+        assert [(each["code"], each["fix"]["applicability"]) for each in project.json(named)] == [("FX116", tier)]
+
+
 def test_the_flag_is_not_turned_on_safely_where_another_model_would_change(project):
     write(project, "tp.TrainPipelineSparseDist(load(name), opt, dev)", "from registry import load")
     project.write("noisy.py", RANKER.replace("Ranker", "Noisy").replace("+ 1", "+ torch.randint(9, ())"))

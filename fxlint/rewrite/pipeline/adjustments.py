@@ -6,7 +6,9 @@ import ast
 
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
-from fxlint.program.classes import last_name
+from fxlint.program.classes import Class, last_name
+from fxlint.program.definitions import Library
+from fxlint.program.usage.calls import resolved
 from fxlint.queries.pipeline.causes import Cause
 from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rewrite import constructors
@@ -133,6 +135,8 @@ def switch_postprocs_on(trace: Trace, cause: Cause) -> Fix:
     if not isinstance(call, ast.Call) or not (call.args or call.keywords):
         raise Declined("the pipeline's arguments are not written out here")
     draft = Draft(trace.symbols)
+    if not isinstance(resolved(trace.symbols, cause.site.frame.scope, call.func), (Class, Library)):
+        draft.risks.append(f"{syntax.quoted(call.func)} may also stand for a class that takes no `{switch}`")
     draft.add(Pass(file, call, Code(f"_({switch}=True)")))
     return draft.fix(f"Pass `{switch}=True`")
 
