@@ -17,7 +17,7 @@ MAX_CALL_DEPTH = 400
 MAX_SEARCHED_UNITS = 5000
 """The functions and classes that pass the test of one search of the index. Past it, FX003, or an unsafe fix."""
 MAX_UNITS_READ = 3000
-"""The functions and classes of the files that one question about an attribute reads. Past it, a fix is unsafe."""
+"""Those of the files that one question about an attribute or a call reads. Past it, a fix is unsafe."""
 MAX_UNITS_OF_HEIRS = 10_000
 """Those of the files that derive from one class, which are all kept open. Past it, FX003, or no fix."""
 

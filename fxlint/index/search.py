@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fxlint.budget import MAX_SEARCHED_UNITS, Exhausted
+from fxlint.budget import MAX_SEARCHED_UNITS, MAX_UNITS_READ, Exhausted
 from fxlint.index.units import Index, Test, Unit, index_of
 from fxlint.source.discovery import is_test_file
 from fxlint.source.files import Files
@@ -115,6 +115,12 @@ def imports_importer_of(project: Project, importer: Scope, package: str, known: 
         if scope and index_of(project.files, scope.file.path).imports_package(package):
             return True
     return False
+
+
+def check_units_read(units: int) -> None:
+    """For the files that one question is about to parse. Raises Exhausted."""
+    if units > MAX_UNITS_READ:
+        raise Exhausted(f"the limit of {MAX_UNITS_READ} functions and classes to read for one question")
 
 
 def _binds(index: Index, name: str) -> bool:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
+from fxlint.budget import Exhausted
 from fxlint.findings import Declined
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
@@ -81,14 +82,14 @@ class Place:
         return known[node]
 
     def calls(self) -> list[Call]:
-        """Those that may be of the function. The trace of a summary has seen only one kind of call, and no caller.
-
-        Raises Exhausted.
-        """
+        """Those that may be of the function. The trace of a summary has seen only one kind of call, and no caller."""
         callee = Callee.of(self.scope, self.function.node)
-        if callee.is_implicit:
-            return callee.calls_in(self.scope)
-        return calls_of(self.symbols, self.scope.root, self.scope, self.function.node)
+        if not callee.is_implicit:
+            try:
+                return calls_of(self.symbols, self.scope.root, self.scope, self.function.node)
+            except Exhausted:
+                self.draft.risks.append(f"`{callee.name}` is called in more code than one search reads")
+        return callee.calls_in(self.scope)
 
     def is_always(self, node: ast.AST, *kinds: Kind) -> bool:
         """Whether an expression is only ever traced, and of these kinds."""

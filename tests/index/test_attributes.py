@@ -74,7 +74,7 @@ def test_a_layer_on_an_unknown_object_is_not_said_to_be_on_the_class(tmp_path):
 
 
 def test_past_the_limit_anything_may_be_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("fxlint.program.usage.receivers.MAX_UNITS_READ", 0)
+    monkeypatch.setattr("fxlint.index.search.MAX_UNITS_READ", 0)
     attributes, net = project_with(tmp_path, "Other().top = 2\nOther().top = 3")
     assert {each.place for each in attributes.later_writes(net, "top")} == {"code past the limit of one search"}
 

@@ -304,6 +304,31 @@ def test_a_fix_in_the_summary_of_a_method_suits_the_calls_of_other_files(tmp_pat
     assert (finding.fix.message, finding.fix.is_safe) == ("Move this into a wrapped helper", True)
 
 
+@pytest.mark.parametrize(("own", "is_past"), [("from helpers import count", True), ("def count(x): ...", False)])
+def test_a_fix_is_unsafe_where_the_calls_are_too_many_to_read(tmp_path, monkeypatch, own, is_past):
+    monkeypatch.setattr("fxlint.index.search.MAX_UNITS_READ", 10)
+    write(
+        tmp_path,
+        helpers="def count(x: torch.Tensor):\n    return len(x)\n",
+        others=own + "".join(f"\ndef use{number}(x): return count(x)" for number in range(10)),
+        model="from helpers import count\n" + module("Model", "return x / count(x.relu())"),
+    )
+    (finding,) = Checker(AnalysisOptions(), RULES).check(tmp_path / "model.py").findings
+    assert ("more code than one search reads" in finding.fix.unsafe_reason) == is_past
+
+
+def test_the_subclasses_of_a_base_are_not_read_past_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("fxlint.program.symbols.MAX_UNITS_OF_HEIRS", 10)
+    write(
+        tmp_path,
+        heirs="from model import Model\n" + "".join(f"class Heir{number}(Model): ...\n" for number in range(10)),
+        model=module("Model", "if x.sum() > 0:\n    x = x * self.gain\nreturn x", "self.gain = 2"),
+    )
+    (finding,) = Checker(AnalysisOptions(), RULES).check(tmp_path / "model.py").findings
+    assert finding.fix is None
+    assert "subclasses of one class" in finding.declined
+
+
 def test_a_summary_knows_that_a_setting_was_not_computed_from_an_earlier_stop(tmp_path):
     source = """
     class Spreading(nn.Module):

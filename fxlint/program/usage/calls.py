@@ -7,8 +7,8 @@ import builtins
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.index.search import paths_where
-from fxlint.index.units import Unit, nodes_where
+from fxlint.index.search import check_units_read, paths_where
+from fxlint.index.units import Index, Unit, index_of, nodes_where
 from fxlint.index.uses import uses_of
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
@@ -45,6 +45,12 @@ class Callee(NamedTuple):
             return any(each.endswith(f".{self.name}") for each in unit.uses.calls)
         return unit.uses.calls_name(self.name)
 
+    def stays_within(self, index: Index) -> bool:
+        """Whether a file defines the name, and calls nothing else by it."""
+        if not index.defines(self.name) or any(each.bound == self.name for each in index.imports):
+            return False
+        return not index.passes(self._replace(needs_receiver=True).is_called_in)
+
     def calls_in(self, scope: Scope) -> list[Call]:
         calls = (node for node in nodes_where(scope.file.tree, self.is_called_in) if type(node) is ast.Call)
         named = (call for call in calls if last_name(call.func) == self.name)
@@ -54,8 +60,10 @@ class Callee(NamedTuple):
 @answer
 def calls_of(symbols: Symbols, root: Path, scope: Scope, function: ast.FunctionDef | ast.Lambda) -> list[Call]:
     """The calls that may be of a function, or of the class whose `__init__` it is. Raises Exhausted."""
+    wanted = Callee.of(scope, function)
+    others = (each for each in _calls_by_name(symbols, root, wanted) if each[0] is not scope)
     holder, found = syntax.parent(scope.file, function), []
-    for home, call in _calls_by_name(symbols, root, Callee.of(scope, function)):
+    for home, call in (*wanted.calls_in(scope), *others):
         callee = resolved(symbols, home, call.func)
         if not isinstance(callee, (Function, Class)) or callee.node in (function, holder):
             found.append((home, call))
@@ -64,13 +72,17 @@ def calls_of(symbols: Symbols, root: Path, scope: Scope, function: ast.FunctionD
 
 @fact
 def files_calling(symbols: Symbols, root: Path, callee: Callee) -> tuple[Path, ...]:
-    return tuple(paths_where(symbols.project.files, root, [callee.name], callee.is_called_in))
+    """Without those that only call a definition of their own. A helper may be copied into hundreds of files."""
+    files = symbols.project.files
+    paths = paths_where(files, root, [callee.name], callee.is_called_in)
+    return tuple(path for path in paths if not callee.stays_within(index_of(files, path)))
 
 
 @answer
 def _calls_by_name(symbols: Symbols, root: Path, callee: Callee) -> list[Call]:
-    scopes = filter(None, map(symbols.project.module_in, files_calling(symbols, root, callee)))
-    return [call for scope in scopes for call in callee.calls_in(scope)]
+    project, paths = symbols.project, files_calling(symbols, root, callee)
+    check_units_read(sum(len(index_of(project.files, path).units) for path in paths))
+    return [call for scope in filter(None, map(project.module_in, paths)) for call in callee.calls_in(scope)]
 
 
 def resolved(symbols: Symbols, scope: Scope, node: ast.expr) -> Value | None:

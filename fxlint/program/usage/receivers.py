@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from fxlint.budget import MAX_RECEIVER_DEPTH, MAX_UNITS_READ, Exhausted
+from fxlint.budget import MAX_RECEIVER_DEPTH
+from fxlint.index.search import check_units_read
 from fxlint.index.units import index_of
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
@@ -52,8 +53,7 @@ class Receivers:
             if path not in self._read:
                 self._read.add(path)
                 self._units_read += len(index_of(self._symbols.project.files, path).units)
-                if self._units_read > MAX_UNITS_READ:
-                    raise Exhausted(f"the limit of {MAX_UNITS_READ} functions and classes to read for one question")
+                check_units_read(self._units_read)
         return found
 
     def of(self, scope: Scope, node: ast.expr) -> Classes:

@@ -79,6 +79,8 @@ class Search(NamedTuple):
 
     def may_find_in(self, unit: Unit) -> bool:
         uses = unit.uses
+        if self.name and self.acts == (Act.DELETE,):  # Every moved attribute is asked about, and few are deleted.
+            return self.name in uses.keys or ends_in(uses.deletes, self.name)
         if self.name:
             return self.name in uses.keys or (uses.mentions(self.name) and self.name in _attributes_changed(unit))
         if Act.BYPASS in self.acts:
