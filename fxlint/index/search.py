@@ -55,7 +55,6 @@ def scopes_reaching(
 
     The asker and `home` come first, without a test. By default, the test is that a unit mentions or imports the name.
     """
-
     return filter(None, map(project.module_in, paths_reaching(project, asker, name, home, test, with_tests=with_tests)))
 
 
