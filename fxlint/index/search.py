@@ -18,6 +18,29 @@ from fxlint.source.scope import Scope
 from fxlint.store import fact
 
 
+class Allowance:
+    """Counts the units of the files that one question reads, so that it stops before it has parsed too many."""
+
+    def __init__(self, files: Files, limit: int | None = None, purpose: str = "to read for one question") -> None:
+        self.paths: set[Path] = set()
+        self._files = files
+        self._limit = MAX_UNITS_READ if limit is None else limit
+        self._purpose = purpose
+        self._units = 0
+
+    def admitted(self, paths: Iterable[Path]) -> list[Path]:
+        """Some files that are about to be parsed. Each counts once. Raises Exhausted."""
+        found = []
+        for path in paths:
+            found.append(path)
+            if path not in self.paths:
+                self.paths.add(path)
+                self._units += len(index_of(self._files, path).units)
+                if self._units > self._limit:
+                    raise Exhausted(f"the limit of {self._limit} functions and classes {self._purpose}")
+        return found
+
+
 def files_with_any(files: Files, root: Path, words: Iterable[str], *, with_tests: bool = True) -> set[Path]:
     """The files that are worth indexing for some words."""
     found = {path for word in words for path in files.files_with(root, word)}
@@ -114,12 +137,6 @@ def imports_importer_of(project: Project, importer: Scope, package: str, known: 
         if scope and index_of(project.files, scope.file.path).imports_package(package):
             return True
     return False
-
-
-def check_units_read(units: int) -> None:
-    """For the files that one question is about to parse. Raises Exhausted."""
-    if units > MAX_UNITS_READ:
-        raise Exhausted(f"the limit of {MAX_UNITS_READ} functions and classes to read for one question")
 
 
 def _binds(index: Index, name: str) -> bool:

@@ -7,12 +7,11 @@ import builtins
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fxlint.budget import MAX_UNITS_OF_HEIRS, Exhausted
-from fxlint.index.search import paths_reaching
-from fxlint.index.units import Unit, index_of
+from fxlint.index.search import Allowance, paths_reaching
+from fxlint.index.units import Unit
 from fxlint.index.uses import Import, ends_in
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, decorator_names, last_name, named_tuple_definition
@@ -144,16 +143,14 @@ class Symbols:
     @answer
     def _subclasses(self, base: Class, asker: Scope) -> list[Class] | str:
         """A limit is given by its name, so that it is remembered too."""
-        project, found, read, units = self.project, [base], set[Path](), 0
+        project, found = self.project, [base]
+        allowance = Allowance(project.files, MAX_UNITS_OF_HEIRS, "beside the subclasses of one class")
         for known in found:
             deriving = paths_reaching(project, asker, known.name, known.scope, partial(_may_derive, known.name))
-            new = []
-            for path in (each for each in deriving if each not in read):
-                new.append(path)
-                units += len(index_of(project.files, path).units)
-                if units > MAX_UNITS_OF_HEIRS:
-                    return f"the limit of {MAX_UNITS_OF_HEIRS} functions and classes beside the subclasses of one class"
-            read.update(new)
+            try:
+                new = allowance.admitted(path for path in deriving if path not in allowance.paths)
+            except Exhausted as limit:
+                return str(limit)
             for scope in filter(None, map(project.module_in, new)):
                 found += [cls for cls in self.classes_in(scope) if cls is not base and base in cls.mro]
         return found[1:]

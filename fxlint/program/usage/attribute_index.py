@@ -158,7 +158,7 @@ class AttributeIndex:
         """The touches in some files that are not of a method's own object, each with the classes of its receiver."""
         receivers, found = Receivers(self._symbols, root), []
         try:
-            for scope in filter(None, map(self._symbols.project.module_in, receivers.within_limit(paths))):
+            for scope in filter(None, map(self._symbols.project.module_in, receivers.allowance.admitted(paths))):
                 for touch in (each for each in touches(scope) if not _own_method(scope, each)):
                     classes = receivers.of(scope, touch.receiver)
                     keys = frozenset(map(_key, filter(None, classes)))

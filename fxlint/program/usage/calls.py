@@ -7,7 +7,7 @@ import builtins
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.index.search import check_units_read, paths_where
+from fxlint.index.search import Allowance, paths_where
 from fxlint.index.units import Index, Unit, index_of, nodes_where
 from fxlint.index.uses import uses_of
 from fxlint.program import dataflow
@@ -80,8 +80,8 @@ def files_calling(symbols: Symbols, root: Path, callee: Callee) -> tuple[Path, .
 
 @answer
 def _calls_by_name(symbols: Symbols, root: Path, callee: Callee) -> list[Call]:
-    project, paths = symbols.project, files_calling(symbols, root, callee)
-    check_units_read(sum(len(index_of(project.files, path).units) for path in paths))
+    project = symbols.project
+    paths = Allowance(project.files).admitted(files_calling(symbols, root, callee))
     return [call for scope in filter(None, map(project.module_in, paths)) for call in callee.calls_in(scope)]
 
 

@@ -8,8 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from fxlint.budget import MAX_RECEIVER_DEPTH
-from fxlint.index.search import check_units_read
-from fxlint.index.units import index_of
+from fxlint.index.search import Allowance
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.binding import bind_call
@@ -42,19 +41,7 @@ class Receivers:
         self._known: dict[ast.AST, Classes] = {}
         self._passed: dict[ast.arg, Classes] = {}
         self._depth = 0
-        self._read: set[Path] = set()
-        self._units_read = 0
-
-    def within_limit(self, paths: Iterable[Path]) -> list[Path]:
-        """Some files that the question is about to read. Raises Exhausted before any of them is parsed again."""
-        found = []
-        for path in paths:
-            found.append(path)
-            if path not in self._read:
-                self._read.add(path)
-                self._units_read += len(index_of(self._symbols.project.files, path).units)
-                check_units_read(self._units_read)
-        return found
+        self.allowance = Allowance(symbols.project.files)
 
     def of(self, scope: Scope, node: ast.expr) -> Classes:
         """Raises Exhausted."""
@@ -136,7 +123,7 @@ class Receivers:
             callee = Callee.of(scope, function)
             if callee.is_implicit:
                 return found
-            self.within_limit(files_calling(self._symbols, self._root, callee))
+            self.allowance.admitted(files_calling(self._symbols, self._root, callee))
             for home, call in calls_of(self._symbols, self._root, scope, function):
                 bound = bind_call(function.args, call, skipped=int(is_bound))
                 found |= self._all(home, [bound.given[parameter.arg]] if parameter.arg in bound.given else bound.extra)
