@@ -55,19 +55,21 @@ class Program:
     def files(self):
         imports = IMPORTS + SPARSE * self.family.is_sparse
         definitions = self._all("definitions")
-        functions = [f"def build():\n{_block('model = Model()', *self._all('build'), 'return model')}"]
+        functions = [f"def build():\n{block('model = Model()', *self._all('build'), 'return model')}"]
         for name, context in self.observers.items():
-            functions.append(f"def {name}_on(model, inputs):\n{_block(context.observe)}")
+            functions.append(f"def {name}_on(model, inputs):\n{block(context.observe)}")
             functions.append(f"def {name}(inputs):\n    return {name}_on(build(), inputs)")
         here = self.rng.randrange(3)
         own = [*definitions * (here > 0), *functions * (here > 1)]
         others = [*definitions * (here < 1), *functions * (here < 2)]
         return {
             "pyproject.toml": "[tool.fxlint]\n",
-            "tools.py": _file(TOOLS, *self._all("tools")),
+            "tools.py": file_of(TOOLS, *self._all("tools")),
             "recdata.py": DATA + (SPARSE_DATA if self.family.is_sparse else "    return (x,)\n"),
-            "network.py": _file(imports + "\nimport recdata", *self._all("top"), self.family.top, self._model(), *own),
-            "use.py": _file(imports + "\nimport recdata\nfrom tools import *\nfrom network import *", *others),
+            "network.py": file_of(
+                imports + "\nimport recdata", *self._all("top"), self.family.top, self._model(), *own
+            ),
+            "use.py": file_of(imports + "\nimport recdata\nfrom tools import *\nfrom network import *", *others),
         }
 
     def _model(self):
@@ -75,8 +77,8 @@ class Program:
         for around in self._all("around"):
             body = re.sub(r"( *)BODY", lambda match, inner=body: indent(inner, match[1]), around)
         parameters = self.rng.choice(["x", "x: torch.Tensor"]) + ", kjt: KeyedJaggedTensor" * family.is_sparse
-        init = _block(INIT.format(self.rng.choice(["n", "n", "int(n)", "2"])), LOOKUP * family.is_sparse, family.init)
-        forward = "\n".join([*self._all("decorator"), f"def forward(self, {parameters}):", _block(body, "return y")])
+        init = block(INIT.format(self.rng.choice(["n", "n", "int(n)", "2"])), LOOKUP * family.is_sparse, family.init)
+        forward = "\n".join([*self._all("decorator"), f"def forward(self, {parameters}):", block(body, "return y")])
         members = [
             f"def __init__(self, n: int = 2, flag=False):\n{init}",
             forward,
@@ -89,9 +91,9 @@ class Program:
         return [getattr(each, field) for each in self.contexts if getattr(each, field)]
 
 
-def _block(*parts):
+def block(*parts):
     return indent("\n".join(filter(None, parts)), "    ")
 
 
-def _file(*parts):
+def file_of(*parts):
     return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
