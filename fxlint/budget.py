@@ -95,8 +95,12 @@ MAX_HIDDEN_CHANGE_DEPTH = 3
 
 # Fixes
 
-MAX_RECEIVER_DEPTH = 24
-"""The assignments that are followed to find the class of a receiver. Past it, it may be of any class."""
+MAX_FOLLOWED = 6000
+"""The places to which the escape analysis follows one subject. Past it, the subject escapes."""
+MAX_WAY_STEPS = 5
+"""The collections and functions that may lie around a subject. Past it, the subject escapes."""
+MAX_CALLEE_DEPTH = 24
+"""The assignments and calls that are followed to find what a callee or a model is. Past it, it may be anything."""
 MAX_SCRIPT_TYPE_DEPTH = 8
 """The steps that are followed to find a value's type in TorchScript. Past it, the type is not known."""
 MAX_SHAPE_ALIASES = 4

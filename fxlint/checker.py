@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from fxlint.budget import Exhausted
 from fxlint.coverage import Coverage
 from fxlint.errors import UsageError
 from fxlint.examining import Examiner
@@ -16,6 +18,7 @@ from fxlint.options import AnalysisOptions, Definition, Target
 from fxlint.planning import Candidate, plan_for_all
 from fxlint.queries.doubts import is_abstract
 from fxlint.rule import Rule
+from fxlint.soundness import blind_spots_in, feeders, routes_in
 from fxlint.source.file import SourceFile
 from fxlint.source.files import Files
 from fxlint.source.limits import on_deep_stack
@@ -158,6 +161,21 @@ class Checker:
             if plan.crash:
                 crashes.append((finding.code, plan.crash))
         return findings, crashes
+
+    def soundness(self, path: Path, only_targets: bool) -> tuple[list[Finding], list[LookupVerdict]]:
+        """A file's findings with its blind spots, and the verdicts on its routes. It needs a deep stack."""
+        scope, result, routes = self._project.scope(path), self.examine(path, only_targets), list[LookupVerdict]()
+        spots = []
+        for finding in result.findings:
+            sites = filter(None, (each.site for each in result.candidates[finding.defect][:1]))
+            spots.append(replace(finding, fed_by=tuple(each for site in sites for each in feeders(site))))
+        for model in self._models.models(scope, only_targets=only_targets):
+            with suppress(Exhausted):
+                model.trace.conditions.renew()
+                routes += routes_in(model.trace)
+                if model.stand_in or not self._models.is_settled(model.trace, scope):
+                    spots += blind_spots_in(model.trace)
+        return list(dict.fromkeys(spots)), list(dict.fromkeys(routes))
 
     @answer
     def examine(self, path: Path, only_targets: bool) -> FileResult:

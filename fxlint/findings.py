@@ -29,6 +29,12 @@ Defect = tuple[Span, str]
 """A place and a code. Many models may reach one defect, which is reported once."""
 
 
+LookupKey = tuple[Path, str, str]
+"""The file and function in which a lookup is called, and its name."""
+BLIND_SPOT = "blind spot"
+"""The code of a finding that no rule makes and no user sees. It serves to judge fixes."""
+
+
 class Edit(NamedTuple):
     """Replaces a span, or inserts at an empty one. `content` ends its lines with a line feed."""
 
@@ -49,6 +55,8 @@ class Fix:
     edits: tuple[Edit, ...]
     unsafe_reason: str | None = None
     claims: frozenset[str] = frozenset()
+    lookups: frozenset[LookupKey] = frozenset()
+    """Those that have to be pipelined afterwards."""
 
     @property
     def paths(self) -> set[Path]:
@@ -95,6 +103,9 @@ class Finding:
     """The settings, optional arguments and modes under which alone it arises."""
     guessed_for: tuple[str, ...] = ()
     """The calls whose models are not known, and for which one that reaches it stands in. None if a target does."""
+
+    fed_by: tuple[tuple[Path, str], ...] = ()
+    """The functions that make the traced values in it. Only set for judging fixes."""
 
     @property
     def defect(self) -> Defect:

@@ -70,7 +70,7 @@ Question = Callable[..., Outcome]
 
 
 def ask(files: Files, room: Room, question: Question, task: Task, *args: Any) -> Outcome:
-    if question is findings_of:  # Planning comes right after, and needs the traces.
+    if question in (findings_of, soundness_of):  # Planning comes right after, and needs the traces.
         room.make()
     try:
         return question(files, task, *args)
@@ -117,6 +117,15 @@ def files_of(files: Files, task: Task) -> Outcome:
     with suppress(SourceError):
         _checker(files, task.profile).examine(task.path, task.only_targets)
     return Outcome(files=files.paths_read())
+
+
+@fact
+def soundness_of(files: Files, task: Task) -> Outcome:
+    """What a fix is judged by: a file's findings with its blind spots, and the verdicts on its routes."""
+    with suppress(SourceError):
+        findings, routes = _checker(files, task.profile).soundness(task.path, task.only_targets)
+        return Outcome(tuple(findings), tuple(routes))
+    return Outcome()
 
 
 @answer

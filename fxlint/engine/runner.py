@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from fxlint.engine.cache import open_files
 from fxlint.engine.memory import Room
-from fxlint.engine.questions import Outcome, Task, ask, files_of, findings_of, fixes_of
+from fxlint.engine.questions import Outcome, Question, Task, ask, findings_of, fixes_of
 from fxlint.findings import Finding
 from fxlint.source.files import Overlay
 from fxlint.source.limits import on_deep_stack, usable_cores
@@ -78,11 +78,11 @@ class Runner:
         self._run(tasks, lambda task: self._steps(task, wants_fix, found))
         return found
 
-    def files_read(self, tasks: Sequence[Task]) -> dict[Task, frozenset[Path]]:
-        found = dict.fromkeys(tasks, frozenset[Path]())
+    def answers(self, question: Question, tasks: Sequence[Task]) -> dict[Path, Outcome]:
+        found = {task.path: Outcome() for task in tasks}
 
         def steps(task: Task) -> Steps:
-            found[task] = (yield from self._asked(files_of, task)).files
+            found[task.path] = yield from self._asked(question, task)
 
         self._run(tasks, steps)
         return found

@@ -16,7 +16,7 @@ from fxlint.engine.cache import versioned
 from fxlint.engine.extent import Extent, Seed
 from fxlint.engine.memory import patient_collector
 from fxlint.engine.problems import UNCHECKED_CODES, UNUSED_SUPPRESSION
-from fxlint.engine.questions import Outcome, Profile, Task, catalog_of
+from fxlint.engine.questions import Outcome, Profile, Task, catalog_of, files_of, soundness_of
 from fxlint.engine.runner import Progress, Runner
 from fxlint.engine.suppression import Directive, directives
 from fxlint.findings import Defect, Finding, LookupVerdict, merge_findings
@@ -123,8 +123,18 @@ class Session:
     def files_read(self, state: State, paths: Iterable[Path]) -> dict[Path, frozenset[Path]]:
         """For some of a state's outcomes, the files that they rest on."""
         self._runner.replace(state.overlay)
-        found = self._runner.files_read([state.tasks[path] for path in paths])
-        return {task.path: read for task, read in found.items()}
+        found = self._runner.answers(files_of, [state.tasks[path] for path in paths])
+        return {path: each.files for path, each in found.items()}
+
+    @patient_collector()
+    def soundness(self, state: State, paths: Iterable[Path]) -> dict[Path, Outcome]:
+        """What `soundness_of` gives for some of a state's files, with the default rules besides those of the run."""
+        self._runner.replace(state.overlay)
+        usual, tasks = {code for code, rule in self.catalog.items() if rule.on_by_default}, []
+        for task in (state.tasks[path] for path in paths):
+            codes = tuple(sorted(usual.union(task.profile.codes) - {UNUSED_SUPPRESSION.code}))
+            tasks.append(task._replace(profile=task.profile._replace(codes=codes)))
+        return self._runner.answers(soundness_of, tasks)
 
     def forget_changed_files(self) -> None:
         """After files were written, so that the cache does not go on quoting what they held."""

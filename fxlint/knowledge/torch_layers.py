@@ -29,6 +29,23 @@ OF_DROPOUT_FUNCTION = {
     "torch.nn.functional.feature_alpha_dropout": "FeatureAlphaDropout",
     "torch.dropout": "Dropout",
 }
+POSITION_OF_INPLACE = {"ReLU": 0, "ReLU6": 0, "SiLU": 0, "SELU": 0, "Mish": 0, "LeakyReLU": 1, "ELU": 1, "Dropout": 1}
 DROPOUT_PARAMETERS = ("input", "p", "training", "inplace")
 READING_THE_MODE = ("Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "RReLU")
 """The ends of the names of those whose `forward` traces, and passes on `self.training`."""
+
+ATTRIBUTES = {
+    "Linear": "in_features out_features weight bias",
+    "Conv": "in_channels out_channels kernel_size stride padding dilation groups padding_mode weight bias",
+    "Embedding": "num_embeddings embedding_dim padding_idx weight",
+    "LayerNorm": "normalized_shape eps weight bias",
+    "BatchNorm": "num_features eps momentum weight bias running_mean running_var",
+    "GroupNorm": "num_groups num_channels eps weight bias",
+    "Dropout": "p inplace",
+    "MultiheadAttention": "embed_dim num_heads head_dim batch_first",
+}
+"""By the start of a layer's name, some that it always has."""
+
+
+def has_attribute(layer: str, name: str) -> bool:
+    return any(layer.startswith(f"torch.nn.{start}") and name in own.split() for start, own in ATTRIBUTES.items())

@@ -23,7 +23,6 @@ from fxlint.store import Answer, answer, cyclic_answer
 
 if TYPE_CHECKING:
     from fxlint.program.references import References
-    from fxlint.program.usage.attribute_index import AttributeIndex
 
 
 class Variable(Value):
@@ -65,12 +64,6 @@ class Symbols:
         from fxlint.program.references import References
 
         return References(self)
-
-    @cached_property
-    def attribute_index(self) -> AttributeIndex:
-        from fxlint.program.usage.attribute_index import AttributeIndex
-
-        return AttributeIndex(self)
 
     @cyclic_answer
     def lookup(self, scope: Scope, name: str) -> Value | None:
@@ -139,6 +132,11 @@ class Symbols:
         if isinstance(found, str):
             raise Exhausted(found)
         return found
+
+    @answer
+    def family(self, cls: Class) -> list[Class]:
+        """A class, its subclasses in the project, and the bases of all of them. Raises Exhausted."""
+        return list(dict.fromkeys(member for each in (cls, *self.subclasses(cls, cls.scope)) for member in each.mro))
 
     @answer
     def _subclasses(self, base: Class, asker: Scope) -> list[Class] | str:

@@ -8,14 +8,18 @@ from collections.abc import Callable, Iterator
 
 from fxlint.knowledge import libraries, operations
 from fxlint.program.definitions import Value
+from fxlint.source import syntax
 from fxlint.trace.flow import place_of
 from fxlint.trace.record import Events, Frame, LibraryCall, Log, Mutation, Site, Trace, UnreadCall
 from fxlint.trace.values import Collection, Config, Instance, Op, Tensor, Traced, options
 
-_OUTSIDE_WORLD = re.compile(r"(time|datetime|os|torch\.distributed)\..*|builtins\.(open|input|next)")
+_TIMELESS = re.compile(
+    r"(torch(?!\.(distributed|cuda|load|save))|torchrec|fbgemm_gpu|numpy(?!\.(load|save|fromfile))|einops|math|bisect"
+    r"|builtins(?!\.(open|input|next|eval|exec|globals))|collections|copy|dataclasses|functools|hashlib|itertools"
+    r"|logging|operator|re|typing|warnings|zlib)\..*"
+)
+"""The library calls whose result depends on their arguments alone, unless they draw random numbers."""
 _LOGGING = ("debug", "info", "warning", "error", "exception")
-
-UNREAD = "calls code that could not be read"
 
 
 def inside(trace: Trace, leaf: Traced) -> Events:
@@ -32,7 +36,7 @@ def timing_hazards(events: Events, within: Callable[[Site], bool] = lambda _: Tr
     for call in events.all(LibraryCall):
         if within(call.site) and libraries.is_random(call.name):
             yield f"draws random numbers (`{call.name}`)"
-        elif within(call.site) and _OUTSIDE_WORLD.fullmatch(call.name):
+        elif within(call.site) and not _TIMELESS.fullmatch(call.name):
             yield f"calls `{call.name.removeprefix('builtins.')}`"
     made_here = {node for node in events.all(Traced) if within(node.site)}
     for node in made_here:
@@ -45,11 +49,18 @@ def timing_hazards(events: Events, within: Callable[[Site], bool] = lambda _: Tr
             yield f"changes state in place (`{mutation.site.code.splitlines()[0]}`)"
     for unread in events.all(UnreadCall):
         if within(unread.site) and not _is_harmless(unread.site):
-            yield f"{UNREAD} (`{unread.site.code.splitlines()[0].partition('(')[0]}`)"
+            yield f"calls code that could not be read (`{unread.site.code.splitlines()[0].partition('(')[0]}`)"
     for frame in events.all(Frame):
         if frame.caller and within(frame.caller):
             seen = (option for node in frame.seen for option in frame.values(node))
             yield from (f"reads `{v.volatile}`, which can change" for v in seen if isinstance(v, Config) and v.volatile)
+            if frame.function and frame.function.name != "__init__" and not frame.scope.installed:
+                yield from raising(frame.function.node)
+
+
+def raising(code: ast.AST) -> Iterator[str]:
+    rows = [each.lineno for each in syntax.walk(code) if isinstance(each, (ast.Raise, ast.Assert))]
+    yield from (f"may raise an error (line {row})" for row in sorted(rows)[:1])
 
 
 def _is_harmless(unread: Site) -> bool:

@@ -112,13 +112,20 @@ class Accept(NamedTuple):
     parameter: str
 
 
+class Unbind(NamedTuple):
+    """A method loses its first parameter."""
+
+    file: SourceFile
+    function: ast.FunctionDef
+
+
 class Decorate(NamedTuple):
     file: SourceFile
     function: ast.FunctionDef
     decorator: str
 
 
-Change = Replace | Restate | Insert | Append | Pass | Accept | Decorate
+Change = Replace | Restate | Insert | Append | Pass | Accept | Unbind | Decorate
 
 
 def frozen(part: object) -> Hashable:

@@ -10,8 +10,8 @@ from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name, self_name
 from fxlint.program.dataflow import reads_after, scope_names
 from fxlint.program.definitions import Value
-from fxlint.program.usage.touches import Act
-from fxlint.rewrite import constructors, torchscript
+from fxlint.program.escapes.touches import CHANGES, Act, Touch
+from fxlint.rewrite import constructors, proofs, torchscript
 from fxlint.rewrite.changes import Code, Moved, Part, Restate, tuple_of
 from fxlint.rewrite.child_views import needs_iterator
 from fxlint.rewrite.draft import first_free, quoted, snake_case
@@ -24,6 +24,7 @@ from fxlint.trace.types import matches_when_running
 from fxlint.trace.values import Module, is_none, options, text_of
 
 _BACK_DOORS = ("_modules", "__dict__", "__delattr__", "__setattr__")
+_OF_CHILDREN = libraries.CHILD_VIEWS | {"__getattribute__"}
 _SCALARS = ("int", "float", "bool", "str")
 
 
@@ -81,16 +82,24 @@ class _Pinner:
 
     def check_children_are_settled(self) -> None:
         constructors.check_runs_first(self.draft, self.function, [self.trace], in_subclasses=True)
-        for change in (change for host in self.hosts for change in self.draft.attribute_index.later_changes(host)):
-            who = f"`{change.method}`" if change.method else change.place
-            may_matter = change.gives not in _SCALARS and (change.act is not Act.SET or self.may_be_child(change.name))
-            is_added = may_matter and change.classes and not self.held(change.name)
-            if is_added or (change.name is None and change.method):
-                raise Declined(f"{who} changes the children after construction")
-            if may_matter:
-                self.draft.risks.append(
-                    f"{who} changes `{change.name or '...'}` after construction, which may be a child"
-                )
+        for member in (each for host in self.hosts for each in self.draft.symbols.family(host)):
+            if own := sorted(_OF_CHILDREN.intersection(member.bindings)):
+                raise Declined(f"`{member.name}.{own[0]}` decides which children there are")
+        for host in self.hosts:
+            usage = self.draft.objects(host)
+            for change in usage.after_construction(usage.of(*CHANGES), self.draft.symbols.family(host)):
+                self.check_is_no_child(change)
+
+    def check_is_no_child(self, change: Touch) -> None:
+        if torchscript.type_of_literal(change.value) in _SCALARS or (
+            change.act is Act.SET and not self.may_be_child(change.name)
+        ):
+            return
+        if not self.held(change.name) and (change.name or change.method):
+            raise Declined(f"{proofs.who(change)} changes the children after construction")
+        self.draft.risks.append(
+            f"{proofs.who(change)} changes `{change.name or '...'}` after construction, which may be a child"
+        )
 
     def held(self, name: str | None) -> list[Value]:
         held = [self.trace.models.instance(cls).root.attrs.get(name or "") for cls in self.classes]

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from fxlint.findings import Declined
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
-from fxlint.program.classes import Class, last_name, self_name
+from fxlint.program.binding import parameters_by_name
+from fxlint.program.classes import Class, decorator_names, last_name, self_name
 from fxlint.program.definitions import Function
 from fxlint.program.hints import read_hint
-from fxlint.program.usage.touches import Act
+from fxlint.rewrite import proofs
 from fxlint.rewrite.changes import Append, Code, Insert, Part
 from fxlint.rewrite.draft import Draft, quoted
 from fxlint.source import syntax
 from fxlint.trace.record import ChildLoop, Trace
 
 _PLAIN_BASES = libraries.PLAIN_BASES | {libraries.MODULE}
-_OWN_COPYING = ("__getstate__", "__reduce__", "__reduce_ex__")
 
 
 def hosts(draft: Draft, cls: Class) -> list[Class]:
@@ -37,19 +37,10 @@ def check_new_child(draft: Draft, cls: Class, traces: Sequence[Trace]) -> None:
         if loop.module.cls and cls in loop.module.cls.mro:
             row = loop.site.span.start.row
             raise Declined(f"the loop over the children at line {row} would visit a new one; pin that loop first")
-    holders = {module.cls for trace in traces for module in trace.modules if module.cls and module.holds_lookup}
     for host in hosts(draft, cls):
         if host.lineage & libraries.CONTAINERS:
             raise Declined(f"`{host.name}` is a container, so a new child would become one of its members")
-        others = sorted((each for each in holders if host not in each.mro), key=lambda each: each.name)
-        draft.check(_check_walks, host, *others)
-
-
-def _check_walks(draft: Draft, host: Class, *holders: Class) -> None:
-    for walk in draft.attribute_index.walks(host, holders):
-        if walk.method and walk.act is Act.WALK:
-            raise Declined(f"`{walk.method}` goes through the children, and would meet a new one")
-        draft.risks.append(f"{walk.place} goes through the model's modules, and would meet a new one")
+        draft.check(proofs.adds_child, host)
 
 
 def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace], *, in_subclasses: bool = False) -> None:
@@ -62,17 +53,11 @@ def check_runs_first(draft: Draft, method: Function, traces: Sequence[Trace], *,
 
 
 def _check_constructors(draft: Draft, host: Class, method: Function, in_subclasses: bool) -> None:
-    family = draft.attribute_index.family(host)
+    family = draft.symbols.family(host)
     if runs_during_construction(method, (), family if in_subclasses else host.mro, family):
         raise Declined(f"`{method.name}` also runs during construction")
     if skipping := skipping_subclasses(draft, host):
         raise Declined(f"`{skipping[0].name}.__init__` does not call `{host.name}.__init__`")
-    for each in draft.attribute_index.bypasses(host):
-        draft.risks.append(f"{each.place} may use `{host.name}` without its `__init__`, or derive from it")
-    for name in (name for member in family for name in _OWN_COPYING if name in member.bindings):
-        draft.risks.append(f"`{name}` may leave a new attribute out of a copy")
-    if any("__setattr__" in member.bindings for member in family if not member.scope.installed):
-        draft.risks.append("`__setattr__` may refuse or redirect a new attribute")
 
 
 def runs_during_construction(
@@ -165,6 +150,7 @@ def append_to_init(draft: Draft, cls: Class, statements: Callable[[str], Part]) 
     """`statements` is given the name of `self`."""
     if cls.scope.installed:
         raise Declined(f"`{cls.name}` belongs to an installed package")
+    draft.check(proofs.adds_attribute, cls)
     initializer = cls.own_method("__init__")
     if initializer is None:
         (draft.new_constructors.get(cls) or _write_init(draft, cls)).append(statements("self"))
@@ -198,34 +184,44 @@ def _inherited_signature(draft: Draft, cls: Class) -> tuple[list[str], list[str]
     if inherited is None:
         return ([], []) if cls.is_fully_known and cls.lineage <= _PLAIN_BASES else catch_all
     is_decorated = inherited.owner and inherited.owner.node.decorator_list
-    return (None if is_decorated else mirrored(draft, inherited, cls, skip=1)) or catch_all
+    return (None if is_decorated else _mirrored(draft, inherited, cls)) or catch_all
 
 
-def mirrored(draft: Draft, function: Function, user: Class, skip: int = 0) -> tuple[list[str], list[str]] | None:
-    """A function's parameters as they can be written beside `user`, and the arguments that hand them on."""
-    signature = function.node.args
-    positional = (signature.posonlyargs + signature.args)[skip:]
-    defaults = [*[None] * len(positional), *signature.defaults][-len(positional) :] if positional else []
+def _mirrored(draft: Draft, constructor: Function, user: Class) -> tuple[list[str], list[str]] | None:
+    """Its parameters as they can be written in `user`, and the arguments that hand them on."""
+    signature = constructor.node.args
+    own = list(parameters_by_name(signature).values())[1:]
+    written = parameters_for(draft, constructor, user, [each.node.arg for each in own])
     # A decorator may supply arguments of its own in place of the defaults.
-    decorators = (draft.symbols.library_name(d, function.scope) for d in getattr(function.node, "decorator_list", ()))
-    if signature.vararg or signature.kwarg or function.scope.installed or set(decorators) - {"torch.fx.wrap"}:
+    if (
+        written is None
+        or signature.vararg
+        or signature.kwarg
+        or constructor.scope.installed
+        or decorator_names(constructor.node)
+    ):
         return None
     parameters, arguments = [], []
-    for parameter, default in zip(positional + signature.kwonlyargs, defaults + signature.kw_defaults, strict=True):
-        literal = default.operand if isinstance(default, ast.UnaryOp) else default
-        # In a class, a name with two leading underscores is another name.
-        if parameter.arg == "self" or parameter.arg.startswith("__") or not isinstance(literal, ast.Constant | None):
+    for (parameter, default), text in zip(own, written, strict=True):
+        if not isinstance(default.operand if isinstance(default, ast.UnaryOp) else default, ast.Constant | None):
             return None
-        hint = read_hint(draft.symbols, parameter.annotation, function.scope)
-        annotation = draft.annotation(user.scope, hint, user.node)
-        written = f"{parameter.arg}: {annotation}" if annotation else parameter.arg
-        written += f"{' = ' if annotation else '='}{_literal(user, default)}" if default else ""
         by_name = parameter in signature.kwonlyargs
         if by_name and "*" not in parameters:
             parameters.append("*")
-        parameters.append(written)
+        parameters.append(f"{text}{' = ' if ':' in text else '='}{_literal(user, default)}" if default else text)
         arguments.append(f"{parameter.arg}={parameter.arg}" if by_name else parameter.arg)
     return parameters, arguments
+
+
+def parameters_for(draft: Draft, function: Function, user: Class, names: Sequence[str]) -> list[str] | None:
+    """Some of a function's parameters as they can be written in a method beside `user`, without their defaults."""
+    # In a class, a name with two leading underscores is another name.
+    if any(name == "self" or name.startswith("__") for name in names):
+        return None
+    own = parameters_by_name(function.node.args)
+    hints = (read_hint(draft.symbols, own[name].node.annotation, function.scope) for name in names)
+    annotations = (draft.annotation(user.scope, hint, user.node) for hint in hints)
+    return [f"{name}: {each}" if each else name for name, each in zip(names, annotations, strict=True)]
 
 
 def _literal(user: Class, node: ast.expr) -> str:

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
+from fxlint.budget import Exhausted
 from fxlint.findings import Declined, Edit, Fix, all_reasons
 from fxlint.index.search import scopes_where
 from fxlint.index.units import Unit
@@ -16,10 +17,12 @@ from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library
+from fxlint.program.escapes import questions, reflection
+from fxlint.program.escapes.questions import Usage
+from fxlint.program.escapes.touches import WRITES, Act, Subject, Touch
 from fxlint.program.hints import Hint
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.compilers import Compiler, compiled_by
-from fxlint.program.usage.reflection import row_that_lists_globals
 from fxlint.rewrite.changes import Change, Code, Definition, Insert, Part, Pass, Replace, Restate, frozen
 from fxlint.rewrite.editor.style import prefers_double_quotes
 from fxlint.source import syntax
@@ -27,6 +30,8 @@ from fxlint.source.file import SourceFile
 from fxlint.source.project import Project
 from fxlint.source.scope import Scope
 from fxlint.store import answer
+
+_THE_OBJECTS = Subject()
 
 
 def snake_case(name: str) -> str:
@@ -53,7 +58,6 @@ def quoted(scope: Scope, text: str) -> str:
 class Draft:
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
-        self.attribute_index = symbols.attribute_index
         self.claims: set[str] = set()
         self.risks: list[str] = []
         self.new_constructors: dict[Class, list[Part]] = {}
@@ -85,6 +89,27 @@ class Draft:
             raise Declined(declined)
         self.risks += risks
 
+    def objects(self, cls: Class, subject: Subject = _THE_OBJECTS) -> Usage:
+        """What the project does with those of a class. The fix rests on it, so an escape is a risk."""
+        usage = questions.of_objects(self.symbols, cls, subject)
+        self.note_escapes(usage, f"`{cls.name}`")
+        return usage
+
+    def note_escapes(self, usage: Usage, owner: str) -> None:
+        for each in usage.escapes:
+            subject = f"a part of {owner}" if each.way.depth else f"what holds {owner}" if each.way.is_holder else owner
+            self.risks.append(f"at {each.place}, {subject} {each.name}")
+
+    def writes(self, cls: Class, name: str, acts: Sequence[Act] = WRITES) -> list[Touch]:
+        """Everything that may set or delete an attribute, constructors included."""
+        found = self.objects(cls).of(*acts, name=name)
+        return found + questions.stray_writes(self.symbols, cls.scope.root, name) if Act.SET in acts else found
+
+    def later_writes(self, cls: Class, name: str, *, of_subclasses: bool = False) -> list[Touch]:
+        """Those that may come after the end of `cls.__init__`, or after that of its subclasses too."""
+        classes = self.symbols.family(cls) if of_subclasses else cls.mro
+        return self.objects(cls).after_construction(self.writes(cls, name), classes)
+
     def may_upset(self, compiler: Compiler, function: Function, how: str) -> None:
         """A risk, if the project may compile the function. `how` goes on from the compiler's name."""
         if who := compiled_by(self.symbols, compiler, function):
@@ -100,7 +125,7 @@ class Draft:
     def attribute_name(self, cls: Class, candidates: Sequence[str], *, as_prefix: bool = False) -> str:
         """A name that no class of a family uses, and that nothing sets or seeks on its objects."""
         used = _member_names(self.symbols, cls)
-        heirs = dict.fromkeys([cls, *(member for member in self.attribute_index.family(cls) if cls in member.mro)])
+        heirs = dict.fromkeys([cls, *(member for member in self.symbols.family(cls) if cls in member.mro)])
 
         def is_taken(name: str) -> bool:
             if name in used or (as_prefix and f"{name}_" in used):
@@ -108,21 +133,19 @@ class Draft:
             # Another fix of the same pass may want the name in a subclass or a base.
             if not all(self.claim(each.scope, f"{each.name}.{name}") for each in heirs):
                 return True
-            is_read = any(each.classes for each in self.attribute_index.reads(cls, name))
-            return is_read or any(each.name == name for each in self.attribute_index.writes(cls, name))
+            return any(each.name == name for each in self.objects(cls).of(Act.READ, *WRITES))
 
         return first_free(candidates, is_taken)
 
     def define(
         self, scope: Scope, user: ast.AST, names: Sequence[str], code: Code, importers: Sequence[Scope] = ()
     ) -> Definition:
-        """Put a class or function above the top-level statement around `user`, unless the file has its like.
+        """Put a class or function above the top-level statement around `user`, unless its like has one of the names.
 
         Its name is private, so that `import *` takes it nowhere.
         """
         above = syntax.top_level_statement(scope.file, user)
-        if row := row_that_lists_globals(scope.file):
-            self.risks.append(f"line {row} goes through the names of the file, and would meet a new one")
+        self.check(_check_adds_global, scope)
         free: list[str] = []
 
         def is_taken(name: str) -> bool:
@@ -135,6 +158,8 @@ class Draft:
         earlier = [] if importers else scope.file.tree.body[: scope.file.tree.body.index(above)]
         private = [s for s in earlier if isinstance(s, (ast.FunctionDef, ast.ClassDef)) and s.name.startswith("_")]
         reusable = [s for s in private if len(scope.bindings[s.name]) == 1 and s.name not in shadowed]
+        fitting = {f"_{name}".rstrip("_0123456789") for name in names}
+        reusable = [s for s in reusable if s.name.rstrip("_0123456789") in fitting]
         definition = Definition(scope, above, free, code, reusable)
         self._definitions.append(definition)
         return definition
@@ -228,6 +253,15 @@ def _outcome(symbols: Symbols, check: Callable[..., None], *args: object) -> tup
     return list(dict.fromkeys(draft.risks)), None
 
 
+def _check_adds_global(draft: Draft, scope: Scope) -> None:
+    try:
+        for each in reflection.listings_of(draft.symbols, scope):
+            place = f"{each.scope.file.path.name}:{each.node.lineno}"
+            draft.risks.append(f"{place} goes through the names of the file, and would meet a new one")
+    except Exhausted as limit:
+        draft.risks.append(f"the search for code that lists the file's names reached {limit}")
+
+
 def _written(project: Project, definitions: list[Definition], changes: list[Change]) -> tuple[list[Edit], set[str]]:
     """The models that reach a defect, and the findings in one statement, mostly ask for the same changes."""
     from fxlint.rewrite.editor.editor import edited
@@ -263,7 +297,7 @@ def _locals_at(scope: Scope, user: ast.AST) -> set[str]:
 def _member_names(symbols: Symbols, cls: Class) -> set[str]:
     """All that a class's family may use for attributes."""
     used = {"training", *libraries.MODULE_METHODS}
-    for member in symbols.attribute_index.family(cls):
+    for member in symbols.family(cls):
         used.update(member.bindings, member.fields, _attribute_words(member.node))
     return used
 

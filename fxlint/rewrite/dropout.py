@@ -58,12 +58,8 @@ def dropout_layer(trace: Trace, call: LibraryCall, flag: ast.Attribute) -> Fix:
 
 def _check_mode_is_inherited(place: Place, cls: Class) -> None:
     """A new layer starts in training mode, and leaves it only through `train()` and `eval()`."""
-    setters = [
-        each.method.partition(".")[0]
-        for each in place.draft.attribute_index.writes(cls, "training")
-        if each.method and each.name
-    ]
-    for member in place.draft.attribute_index.family(cls):
+    setters = [each.method[0].name for each in place.draft.writes(cls, "training") if each.method and each.name]
+    for member in place.draft.symbols.family(cls):
         initializer = member.own_method("__init__")
         calls = (node for node in syntax.walk(initializer.node) if isinstance(node, ast.Call)) if initializer else ()
         setters += [member.name for call in calls if ast.unparse(call.func) in ("self.eval", "self.train")]
@@ -92,12 +88,12 @@ def _check_fixed_at_construction(place: Place, cls: Class, setting: ast.expr) ->
         return
     if not (isinstance(setting, ast.Attribute) and place.is_self(setting.value)):
         raise Declined(f"{code} may change from call to call")
-    writes = place.draft.attribute_index.later_writes(cls, setting.attr)
+    writes = place.draft.later_writes(cls, setting.attr)
     if writes or any(isinstance(value, Config) and value.volatile for value in values):
         raise Declined(
             f"{code} is changed after `{cls.name}.__init__`" + "".join(f", at {w.place}" for w in writes[:1])
         )
-    is_shared = any(setting.attr in member.bindings for member in place.draft.attribute_index.family(cls))
+    is_shared = any(setting.attr in member.bindings for member in place.draft.symbols.family(cls))
     if is_shared or not constructors.is_always_set(cls, setting.attr):
         raise Declined(f"`{cls.name}.__init__` does not always set {code}")
     if site.frame.caller is None or site.frame.caller.when != site.when:

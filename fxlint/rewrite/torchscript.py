@@ -8,7 +8,7 @@ from fxlint.index.uses import LAMBDA, uses_of
 from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
-from fxlint.program.classes import decorator_names
+from fxlint.program.classes import decorator_names, last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.program.usage.compilers import Compiler, compiled_by
 from fxlint.rewrite.place import Place
@@ -56,6 +56,15 @@ def type_of(value: Value, depth: int = MAX_SCRIPT_TYPE_DEPTH) -> str | None:
     return {Kind.TENSOR: TENSOR, Kind.SHAPE: "list[int]"}.get(value.kind)
 
 
+def type_of_literal(node: ast.expr | None) -> str:
+    """That of a literal or a cast, and nothing for any other expression."""
+    node = node.operand if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) else node
+    if isinstance(node, ast.Constant):
+        return type(node.value).__name__
+    called = last_name(node) if isinstance(node, ast.Call) else ""
+    return called.replace("len", "int") if called in ("int", "float", "bool", "str", "len") else ""
+
+
 def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], assumed: Sequence[str] = ()) -> bool:
     """Whether an expression has its type in every model. A setting's is that of its value, whatever the hints say."""
     if isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)):
@@ -90,9 +99,9 @@ def _is_held_alike(place: Place, owner: Instance, name: str, values: Sequence[Va
     cls = place.function.owner if owner is place.site.frame.owner else owner.cls
     if cls is None or name not in owner.attrs or cls.definer(name):
         return False  # The `weight` and `bias` of torch's own layers can be None.
-    given, types = {each.gives for each in place.draft.attribute_index.writes(cls, name)}, set(map(type_of, values))
+    given, types = {type_of_literal(each.value) for each in place.draft.writes(cls, name)}, set(map(type_of, values))
     names = [str(each).rpartition(".")[2] for each in types]
-    for member in place.draft.attribute_index.family(cls):
+    for member in place.draft.symbols.family(cls):
         declared = ast.unparse(member.fields[name][0].annotation) if name in member.fields else ""
         if declared and not any(declared.endswith((each, f"Final[{each}]")) for each in names):
             return False

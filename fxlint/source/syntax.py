@@ -238,3 +238,12 @@ def _stores(function: ast.AST) -> dict[str, list[ast.Name]]:
 
 def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[ast.Name]:
     return [each for each in walk(node) if type(each) is ast.Name and type(each.ctx) is context]
+
+
+@remembered
+def names_by_id(node: ast.AST) -> dict[str, list[ast.Name]]:
+    found: dict[str, list[ast.Name]] = {}
+    for each in _below(node):
+        if type(each) is ast.Name:
+            found.setdefault(each.id, []).append(each)
+    return found

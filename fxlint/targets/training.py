@@ -67,6 +67,7 @@ class TrainerSkimmer(Watcher):
         self._hooks: dict[Value, tuple[Value, Entry]] = {}
         """By its handle, each hook with the module that it is on."""
         self._cpus: set[Value] = set()
+        self._fed_at: list[ast.AST] = []
         self._fed: tuple[list[Value], list[tuple[Site, list[Deed]]]] | None = None
         """While a `custom_model_fwd` is run: the layers of the model, and each call of one."""
 
@@ -266,7 +267,11 @@ class TrainerSkimmer(Watcher):
         root = found.model if isinstance(found.model, Module) else None
         has_lookups = bool(root and hierarchy.holds_lookup(self, root))
         is_object = isinstance(found.custom_forward, Instance)
-        built = found.pipeline._replace(deeds=tuple(done), root=root.cls if root else None, has_lookups=has_lookups)
+        seen = (e for e in self.log if e.act is Act.CALL and (isinstance(e.subject, Module) or e.subject in layers))
+        calls = frozenset([*(each.site.node for each in seen), *self._fed_at])
+        built = found.pipeline._replace(
+            deeds=tuple(done), calls=calls, root=root.cls if root else None, has_lookups=has_lookups
+        )
         return found._replace(
             pipeline=built, custom_forward=None if fed is not None or is_object else found.custom_forward
         )
@@ -293,6 +298,7 @@ class TrainerSkimmer(Watcher):
         layers, calls = self._fed
         if called not in layers or not given.all:
             return None
+        self._fed_at.append(node)
         calls.append((self.site(node), feeding.deeds(self, given.all[:1], self.site(node))))
         return Unknown("it is the model's output")
 

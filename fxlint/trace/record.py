@@ -317,6 +317,8 @@ class PipelineBuilt(NamedTuple):
     traces: bool = True
     """False for a project's own pipeline that sends each lookup a fixed part of the batch."""
     deeds: tuple[Deed, ...] = ()
+    calls: frozenset[ast.AST] = frozenset()
+    """The calls of a model that its trainer was seen to make, whether or not they are deeds."""
     root: Class | None = None
     """The class of its model, where that is known."""
     has_lookups: bool = False

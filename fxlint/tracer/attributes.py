@@ -9,11 +9,12 @@ from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import TENSOR_ATTRIBUTES, Kind
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Function, Library, Namespace, Value
-from fxlint.program.hints import read_hint
+from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Variable
 from fxlint.program.usage import registries
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
+from fxlint.trace.arguments import numpy_kind
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, ModuleUse, Mutation, Obstacle
 from fxlint.trace.values import (
@@ -208,7 +209,8 @@ def current(m: Machine, instance: Instance, name: str) -> Value | None:
     ):
         # Another method may have changed it since construction.
         plain = all(v.plain if isinstance(v, Config) else v is not NONE for v in options(value))
-        changed = Config(plain=plain, nullable=True, volatile=name)
+        kind = numpy_kind(value)  # It has this type for as long as that method has not run.
+        changed = Config(Hint(kind, None) if kind else None, plain=plain and not kind, nullable=True, volatile=name)
         changed.holder = (instance, name)
         return m.memo.setdefault((instance, name), changed)
     return value

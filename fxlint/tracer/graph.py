@@ -110,8 +110,10 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
     given = (
         [*arguments.positional, *(entry.value for entry in arguments.rest)] if arguments.rest else arguments.positional
     )
-    args = [_as_argument(m, value) for value in given]
-    kwargs = {key: _as_argument(m, value) for key, value in arguments.keywords.items()} if arguments.keywords else {}
+    args = [_as_argument(m, value, node) for value in given]
+    kwargs = (
+        {key: _as_argument(m, value, node) for key, value in arguments.keywords.items()} if arguments.keywords else {}
+    )
     if arguments.open and not arguments.rest:
         kwargs["**"] = Unknown("arguments are unpacked from something that could not be read")
     traced = Traced(op, name, args, kwargs, m.site(node))
@@ -123,6 +125,12 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
     if op not in (Op.MODULE, Op.ATTRIBUTE) and not all(map(is_plainly_storable, traced.inputs if kwargs else args)):
         rejections.check_arguments(m, traced)
     return traced
+
+
+def note_inplace(m: Machine, flag: Value | None, given: Value, node: Node) -> None:
+    """A layer or function with `inplace=True` changes its input, which matters where that is a part of the batch."""
+    if m.tracing and m.precision.follows_routes and isinstance(flag, Const) and flag.value is True:
+        m.events.add(Mutation(m.site(node), given))
 
 
 def parameter_node(m: Machine, name: str, node: Node) -> Traced:
@@ -269,9 +277,17 @@ def _read_attribute(m: Machine, base: Traced, name: str, node: Node) -> Traced:
     return typed(read, hint)
 
 
-def _as_argument(m: Machine, value: Value) -> Value:
+def _as_argument(m: Machine, value: Value, node: Node) -> Value:
     """fx turns a dataclass or named tuple among the arguments into a node that builds it."""
     if type(value) in _ATOMS:
+        if (
+            type(value) is Config
+            and m.precision.follows_routes
+            and value.hint
+            and (cls := value.hint.cls)
+            and cls.is_record
+        ):
+            return Traced(Op.CONSTRUCT, cls.name, [], {}, m.site(node)._replace(in_graph=False))
         return value
     path = m.graph_path or m.path
     value = m.snapshot(value, path)

@@ -173,6 +173,7 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
         graph.used_as_tensor(first)
     if m.tracing and (graph.changes_in_place(last) or "out" in arguments.keywords):
         m.events.add(Mutation(m.site(node), arguments.keywords.get("out", first)))
+    graph.note_inplace(m, arguments.keywords.get("inplace"), first, node)
     kind = graph.result_kind(last, len(arguments.all) - 1)
     # A list that is filled with Proxies holds none only where it is empty, and joining that gives no real tensor.
     joins_proxies = name in operations.JOINING and any(isinstance(leaf, Traced) for leaf in leaves(first))

@@ -116,6 +116,9 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     call.target = module
     call.follows_lookup |= module.is_lookup
     rejections.check_arguments(m, call)
+    if module.library and module.arguments and arguments.all:
+        position = torch_layers.POSITION_OF_INPLACE.get(module.type_name, len(module.arguments.positional))
+        graph.note_inplace(m, module.arguments.get(position, "inplace"), arguments.all[0], node)
     if (
         module.library
         and module.library.startswith("torch.")

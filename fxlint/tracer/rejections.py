@@ -110,6 +110,13 @@ def _check_known_function(m: Machine, name: str, arguments: Arguments, node: Nod
             reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, [size]), node)
     elif name in ("torch.nn.utils.rnn.pad_sequence", "dataclasses.replace", "dataclasses.asdict"):
         reject(m, Obstacle.LIBRARY_CALL, name, first, node)
+    elif name == "torch.nn.utils.rnn.pad_packed_sequence":
+        if (length := arguments.get(3, "total_length")) and length is not NONE:
+            reject(m, Obstacle.LIBRARY_CALL, name, first, node)
+    elif package.startswith("torch.distributions") and last == "kl_divergence":  # It goes by their classes.
+        reject(
+            m, Obstacle.LIBRARY_CALL, name, (v for v in _inside(m, given) if getattr(v, "op", None) is Op.WRAPPED), node
+        )
     elif package.partition(".")[0] == "einops" and last in proxies.EINOPS:
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, given[:1]), node)
     elif package == "numpy" and last in proxies.NUMPY_CALLING_METHODS:

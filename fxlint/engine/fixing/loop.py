@@ -1,16 +1,16 @@
 """Applies fixes in memory, pass after pass, until none is left."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fxlint.engine.fixing.apply import Batch
+from fxlint.engine.fixing.cure import Cure
 from fxlint.engine.fixing.rewrite import FixId, Rewrite
 from fxlint.engine.session import Session, State
 from fxlint.findings import Finding, Fix, Verdict
 from fxlint.phrases import shown
 from fxlint.source.errors import EditError
-from fxlint.source.tokens import squeezed
 from fxlint.store.stamps import is_older_than
 
 MAX_PASSES = 300
@@ -27,27 +27,42 @@ class FixLoop:
         self._unsafe = unsafe
         self._only = only
         self._broken: dict[FixId, str] = {}
+        self._cure = Cure(session)
+        self._withdrawn: dict[FixId, str] = {}
 
     def rewrite(self, left_out: frozenset[FixId] = frozenset()) -> Rewrite:
         frozen: set[Path] = set()
         warnings: list[str] = []
+        self._withdrawn = {}
         while True:
             end, rewrite, unsettled = self._passes(left_out, frozen)
-            if culprits := self._causing_new_findings(end, rewrite):
-                left_out |= culprits.keys()
-                warnings += culprits.values()
+            if not unsettled and (failures := self._cure.failures(self._start, end, rewrite) if rewrite.after else {}):
+                left_out |= failures.keys()
+                self._withdrawn |= failures
+                for fix_id, each in dict(reversed(rewrite.applied)).items():
+                    if fix_id in failures and each.scope:
+                        where = f"{shown(each.span.path)}, in `{each.scope}`"
+                        warnings.append(f"{where}: the fix for {each.code} was withdrawn: {failures[fix_id]}.")
                 continue
             objections = dict.fromkeys(unsettled, "its fixes keep calling for more fixes")
             objections = objections or self._harm(end, set(rewrite.after))
             if not objections:
-                rewrite.warnings = [*self._broken.values(), *warnings]
+                rewrite.warnings = [*self._broken.values(), *sorted(set(warnings))]
+                rewrite.remaining = self._without_withdrawn(end).findings
                 return rewrite
             frozen.update(objections)
             warnings += [f"{shown(path)} was left as it is: {reason}." for path, reason in sorted(objections.items())]
 
     def state_with(self, written: Mapping[Path, bytes]) -> State:
         """The findings once these files are written, and with any that others saved in the meantime."""
-        return self._session.state({**self._start.overlay, **written})
+        return self._without_withdrawn(self._session.state({**self._start.overlay, **written}))
+
+    def _without_withdrawn(self, state: State) -> State:
+        def judged(finding: Finding) -> Finding:
+            reason = self._withdrawn.get(_id_of(finding, state)) if finding.fix and self._withdrawn else None
+            return replace(finding, fix=None, declined=reason) if reason else finding
+
+        return replace(state, findings=list(map(judged, state.findings)))
 
     def _passes(self, left_out: frozenset[FixId], frozen: set[Path]) -> tuple[State, Rewrite, set[Path]]:
         """The last state, the rewrite that leads to it, and the files that had not settled by then."""
@@ -63,6 +78,8 @@ class FixLoop:
             chosen, changes = self._apply(candidates, state)
             if not changes:
                 break
+            if state is self._start:
+                self._cure.note_start(state, set(changes))
             applied += [(fix_id, finding) for fix_id, finding, _ in chosen]
             links += self._links(chosen, state)
             state = self._session.state({**state.overlay, **changes}, for_fixing=True)
@@ -85,8 +102,7 @@ class FixLoop:
                 continue
             if finding.defect in state.bystanders:
                 continue
-            flagged_code = " ".join(state.documents.code(finding.span).split())
-            fix_id = FixId(finding.code, finding.span.path, finding.scope, flagged_code)
+            fix_id = _id_of(finding, state)
             if fix_id not in left_out and (self._only is None or fix.paths == {self._only}):
                 candidates.append((fix_id, finding, fix))
         return candidates
@@ -124,26 +140,6 @@ class FixLoop:
         self._broken.update(broken)
         return [] if broken else suspects[1:]
 
-    def _causing_new_findings(self, end: State, rewrite: Rewrite) -> dict[FixId, str]:
-        """The fixes that only traded their finding for one in the code that they wrote, each with a warning."""
-        counts = Counter((each.code, each.span.path) for each in end.findings)
-        counts.subtract((each.code, each.span.path) for each in self._start.findings)
-        culprits = {}
-        for new in (each for each in end.findings if each.span.path in rewrite.after):
-            flagged = squeezed(end.documents.code(new.span))
-            is_pending = new.fix is not None and (new.fix.is_safe or self._unsafe)
-            if counts[new.code, new.span.path] <= 0 or is_pending or flagged in self._original(new.span.path):
-                continue
-            for fix_id, old in rewrite.applied:
-                edits = (edit for edit in old.fix.edits if edit.span.path == new.span.path) if old.fix else ()
-                if any(flagged in squeezed(edit.content) for edit in edits):
-                    where = f"{shown(old.span.path)}:{old.span.start.row}"
-                    culprits[fix_id] = f"{where}: the fix for {old.code} was not applied: it would cause {new.code}."
-        return culprits
-
-    def _original(self, path: Path) -> str:
-        return squeezed(self._start.documents[path].text)
-
     def _harm(self, end: State, changed: set[Path]) -> dict[Path, str]:
         """The changed files to blame for each lookup that is worse off than before."""
         objections = {}
@@ -172,6 +168,10 @@ class FixLoop:
                 for defect in reached[path]:
                     links[defect] |= changed & read
         return list(links.values())
+
+
+def _id_of(finding: Finding, state: State) -> FixId:
+    return FixId(finding.code, finding.span.path, finding.scope, " ".join(state.documents.code(finding.span).split()))
 
 
 def _is_harm(before: Verdict, after: Verdict) -> bool:

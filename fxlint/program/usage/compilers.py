@@ -17,11 +17,14 @@ from fxlint.index.units import Unit, index_of, nodes_where
 from fxlint.index.uses import attributes_in
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function
+from fxlint.program.escapes import questions
+from fxlint.program.escapes.meanings import Meanings
+from fxlint.program.escapes.touches import Act, Subject
 from fxlint.program.symbols import Symbols
-from fxlint.program.usage.receivers import Receivers
+from fxlint.program.usage.calls import calls_of
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
-from fxlint.store import fact
+from fxlint.store import answer, fact
 
 
 class Compiler(Enum):
@@ -82,7 +85,7 @@ _SIGNS = {
 class _Use(NamedTuple):
     place: str
     file: str | None = None
-    """Where it is given something known, which then lies in this file or in what that imports."""
+    """Where it is given something known. That lies in this file or in what it imports, but for the parts passed in."""
     only_functions: bool = False
     is_mark: bool = False
     """Then what imports the file may be compiled too."""
@@ -93,12 +96,38 @@ def compiled_by(symbols: Symbols, compiler: Compiler, function: Function) -> str
     scope, title = function.scope, _SIGNS[compiler].title
     if compiler.value in symbols.project.options.compilers:
         return f"{title}, which the configuration names,"
-    for use in _uses(symbols, compiler, scope.root):
+    uses = _uses(symbols, compiler, scope.root)
+    for use in uses:
         if use.only_functions and function.owner and function.owner.is_module:
             continue
         if use.file is None or _reaches(symbols, use.file, use.is_mark, scope):
             return f"{title} (used at {use.place})"
-    return None
+    call = next((each for each in uses if not (each.is_mark or each.only_functions)), None)
+    return (
+        f"{title} (used at {call.place})" if call and _may_be_a_part(symbols, compiler, scope, function.node) else None
+    )
+
+
+@answer
+def _may_be_a_part(symbols: Symbols, compiler: Compiler, scope: Scope, function: ast.FunctionDef | ast.Lambda) -> bool:
+    """Whether an object whose methods run a function gets into a compiler, or escapes."""
+    pending: list[tuple[Scope, ast.AST]] = [(scope, function)]
+    try:
+        for home, node in pending:
+            top = syntax.top_level_statement(home.file, node)
+            if isinstance(top, ast.FunctionDef):
+                callers = (
+                    (s, syntax.top_level_statement(s.file, c)) for s, c in calls_of(symbols, scope.root, home, top)
+                )
+                pending += [each for each in dict.fromkeys(callers) if each not in pending]
+            elif isinstance(top, ast.ClassDef):
+                usage = questions.of_objects(symbols, symbols.class_of(top, home), Subject())
+                names = (each.name or "" for each in usage.of(Act.COMPILE, holders=True))
+                if usage.escapes or any(name.endswith(_SIGNS[compiler].calls) for name in names):
+                    return True
+    except Exhausted:
+        return True
+    return False
 
 
 def _reaches(symbols: Symbols, file: str, is_mark: bool, scope: Scope) -> bool:
@@ -116,7 +145,7 @@ def _uses(symbols: Symbols, compiler: Compiler, root: Path) -> list[_Use]:
     found: list[_Use] = []
     try:
         for scope in filter(None, map(symbols.project.module_in, paths)):
-            for use in _uses_in(symbols, signs, scope, Receivers(symbols, None)):
+            for use in _uses_in(symbols, signs, scope, Meanings(symbols, root)):
                 found.append(use)
                 if use.file is None:
                     return found
@@ -125,7 +154,7 @@ def _uses(symbols: Symbols, compiler: Compiler, root: Path) -> list[_Use]:
     return found
 
 
-def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, receivers: Receivers) -> Iterator[_Use]:
+def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, meanings: Meanings) -> Iterator[_Use]:
     file, last_names = scope.file, signs.last_names
     for node in nodes_where(file.tree, signs.may_show_in):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("torch"):
@@ -143,10 +172,10 @@ def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, receivers: Receivers
             if name.endswith(signs.marks):
                 yield _Use(place, str(file.path), is_mark=True)
             elif name.endswith(signs.calls):
-                yield from _call(scope, node, place, receivers, is_method=library is None and node.attr in _METHODS)
+                yield from _call(scope, node, place, meanings, is_method=library is None and node.attr in _METHODS)
 
 
-def _call(scope: Scope, callee: ast.Attribute, place: str, receivers: Receivers, is_method: bool) -> Iterator[_Use]:
+def _call(scope: Scope, callee: ast.Attribute, place: str, meanings: Meanings, is_method: bool) -> Iterator[_Use]:
     file = scope.file
     call = syntax.parent(file, callee)
     call = call if isinstance(call, ast.Call) and call.func is callee else None
@@ -157,5 +186,5 @@ def _call(scope: Scope, callee: ast.Attribute, place: str, receivers: Receivers,
         yield _Use(place, str(file.path), is_plain and not takes_modules)
         return
     given = [callee.value] if is_method else [*call.args, *(k.value for k in call.keywords)][:1] if call else []
-    is_known = bool(given) and None not in receivers.of(scope, given[0])
+    is_known = bool(given) and all(each and not str(each).startswith(".") for each in meanings.of(scope, given[0]))
     yield _Use(place, str(file.path) if is_known else None)

@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fxlint.budget import Exhausted
-from fxlint.index.search import scopes_where
+from fxlint.index.search import Allowance, scopes_where
 from fxlint.index.uses import uses_of
 from fxlint.knowledge import entry_points, libraries
 from fxlint.program.binding import bind_call
@@ -102,9 +102,10 @@ def missing_base(symbols: Symbols, cls: Class) -> str:
 
 class _Search(Receivers):
     def __init__(self, symbols: Symbols, callers: Callers) -> None:
-        super().__init__(symbols, None)
+        super().__init__(symbols)
         self.origin = Origin()
         self._callers = dict(callers)
+        self._allowance = Allowance(symbols.project.files)
         self._read: set[object] = set()
         self._is_indirect = False
         """Whether it follows an argument of a library's function, which may or may not be what that returns."""
@@ -240,7 +241,7 @@ class _Search(Receivers):
         if location is None or location.installed:
             return _NOTHING
         paths = (each for each in project.files.project_files(scope.root) if each.is_relative_to(location.stem))
-        scopes = map(project.module_in, self.allowance.admitted([*paths, *filter(None, [project.file_of(location)])]))
+        scopes = map(project.module_in, self._allowance.admitted([*paths, *filter(None, [project.file_of(location)])]))
         return frozenset(cls for each in scopes if each for cls in self._symbols.module_classes(each))
 
     def _registered(self, table: Variable) -> Iterator[tuple[Scope, Value | ast.expr]]:
@@ -287,7 +288,7 @@ def _is_own_model(cls: Class) -> bool:
 
 
 def _made_by(symbols: Symbols, function: Function) -> Classes:
-    return frozenset(filter(None, Receivers(symbols, None).returned_by(function)))
+    return frozenset(filter(None, Receivers(symbols).returned_by(function)))
 
 
 def _writes(definition: ast.AST, table: str) -> bool:

@@ -5,18 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from pathlib import Path
 
-from fxlint.budget import MAX_RECEIVER_DEPTH
-from fxlint.index.search import Allowance
+from fxlint.budget import MAX_CALLEE_DEPTH
 from fxlint.knowledge import libraries
 from fxlint.program import dataflow
-from fxlint.program.binding import bind_call
 from fxlint.program.classes import Class, decorator_names, last_name, self_name
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.hints import Hint, read_hint
 from fxlint.program.symbols import Symbols, Variable
-from fxlint.program.usage.calls import Callee, calls_of, defined_locally, files_calling, resolved
+from fxlint.program.usage.calls import defined_locally, resolved
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
@@ -29,24 +26,17 @@ _WRAPPERS = ("Parallel", "ModuleList", "ModuleDict", "Sequential")
 
 
 class Receivers:
-    """It serves one question, since what it keeps is not in the store.
+    """It serves one question, since what it keeps is not in the store. A parameter may be anything."""
 
-    A parameter may be anything, and also whatever the callers in the project at `root` pass. Without a root, they are
-    not looked for.
-    """
-
-    def __init__(self, symbols: Symbols, root: Path | None) -> None:
+    def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
-        self._root = root
         self._known: dict[ast.AST, Classes] = {}
-        self._passed: dict[ast.arg, Classes] = {}
         self._depth = 0
-        self.allowance = Allowance(symbols.project.files)
 
     def of(self, scope: Scope, node: ast.expr) -> Classes:
         """Raises Exhausted."""
         if node not in self._known:
-            if self._depth >= MAX_RECEIVER_DEPTH:
+            if self._depth >= MAX_CALLEE_DEPTH:
                 return _ANY
             self._known[node] = frozenset()  # ends cycles
             self._depth += 1
@@ -114,21 +104,7 @@ class Receivers:
         is_bound = isinstance(holder, ast.ClassDef) and "staticmethod" not in decorator_names(function)
         if isinstance(holder, ast.ClassDef) and is_bound and parameter.arg == self_name(function):
             return frozenset([self._symbols.class_of(holder, scope)])
-        if declared := frozenset(classes_in(read_hint(self._symbols, parameter.annotation, scope))):
-            return declared
-        if self._root is None:
-            return _ANY
-        if parameter not in self._passed:
-            self._passed[parameter] = found = _ANY  # ends cycles
-            callee = Callee.of(scope, function)
-            if callee.is_implicit:
-                return found
-            self.allowance.admitted(files_calling(self._symbols, self._root, callee))
-            for home, call in calls_of(self._symbols, self._root, scope, function):
-                bound = bind_call(function.args, call, skipped=int(is_bound))
-                found |= self._all(home, [bound.given[parameter.arg]] if parameter.arg in bound.given else bound.extra)
-            self._passed[parameter] = found
-        return self._passed[parameter]
+        return frozenset(classes_in(read_hint(self._symbols, parameter.annotation, scope))) or _ANY
 
     def _of_attribute(self, scope: Scope, node: ast.Attribute) -> Classes:
         if isinstance(value := resolved(self._symbols, scope, node), (Class, Variable)):

@@ -7,7 +7,8 @@ import ast
 from fxlint.knowledge import operations
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
-from fxlint.program.usage.touches import Act
+from fxlint.program.escapes.questions import of_objects
+from fxlint.program.escapes.touches import WRITES, Act, Subject
 from fxlint.queries import fidelity
 from fxlint.queries.fusion.patterns import integer
 from fxlint.source import syntax
@@ -30,7 +31,8 @@ def last_size(trace: Trace, source: Value, frame: Frame) -> int | None:
         return None
     layer = source.module
     assert layer.site and layer.holder and frame.function and frame.function.owner
-    if trace.symbols.attribute_index.writes(frame.function.owner, layer.holder[1], [Act.ALTER]):
+    usage = of_objects(trace.symbols, frame.function.owner, Subject((layer.holder[1],), 1, layer.library))
+    if usage.escapes or usage.of(*WRITES, Act.HOOK, depth=1):
         return None
     if not isinstance(call := layer.site.node, ast.Call) or any(isinstance(a, ast.Starred) for a in call.args):
         return None
@@ -84,7 +86,8 @@ def _operation(trace: Trace, node: Traced) -> str:
         is_own and is_the_only_one and cls and isinstance(callee, ast.Attribute) and last_name(callee.value) == "self"
     ):
         return ""
-    return node.name if len(trace.symbols.attribute_index.writes(cls, callee.attr)) == 1 else ""
+    usage = of_objects(trace.symbols, cls, Subject())
+    return node.name if len(usage.of(*WRITES, name=callee.attr)) == 1 and not usage.escapes else ""
 
 
 def _escapes(value: Traced, frame: Frame, split: ast.Call | None) -> bool:

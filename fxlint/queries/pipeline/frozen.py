@@ -10,27 +10,59 @@ The walk goes backwards through the source of the traced calls, from the lookup'
 from __future__ import annotations
 
 import ast
+from typing import NamedTuple
 
 from fxlint.program.binding import bind_call
 from fxlint.program.classes import Class, self_name
 from fxlint.program.definitions import Namespace
 from fxlint.program.symbols import Variable
+from fxlint.queries import effects
 from fxlint.queries.needs import guards
 from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
 from fxlint.trace import tree
 from fxlint.trace.record import MODEL, Address, Frame, Trace
-from fxlint.trace.values import Const, Module
+from fxlint.trace.values import Const, Module, Op
+
+
+class Setting(NamedTuple):
+    anchor: Module | Variable | Class
+    address: Address
+    """The attributes and keys that lead on from the anchor."""
+    is_plain: bool = False
+    """Whether it is declared a number or a string, or is a part of something else."""
+    first_row: int = 0
+    """Of a global: the row of the code that reads it, if that lies in the same file."""
 
 
 def frozen_settings(trace: Trace, route: Route) -> set[Address]:
+    found = _walked(trace, route).found
+    return {
+        (*(address_of(a) if isinstance(a, Module) else (str(a.scope.file.path), a.name)), *rest)
+        for a, rest, _, _ in found
+    }
+
+
+def settings_read_early(trace: Trace, route: Route) -> list[Setting]:
+    """Those that are frozen, and all that is read inside the wrapped functions and postprocs on the way."""
+    walk = _walked(trace, route)
+    for leaf in (*route.postprocs, *(each for each in route.computed if each.op is Op.WRAPPED)):
+        events = effects.inside(trace, leaf)
+        for frame in events.all(Frame):
+            body = frame.function.node.body if frame.function and frame.function.name != "__init__" else []
+            for statement in body if isinstance(body, list) else [body]:
+                walk.visit(frame, statement, ())
+    return [each for each in walk.found if each.address != ("training",)]
+
+
+def _walked(trace: Trace, route: Route) -> _Walk:
     walk, (call, frame) = _Walk(trace), route.call.site[:2]
     if isinstance(call, ast.Call):
         for argument in (*call.args, *call.keywords):
             walk.visit(frame, argument, ())
         if frame.function and any(_is_rival(call, each) for each in syntax.walk(frame.function.node)):
             walk.visit_tests(frame, call, None)
-    return walk.found
+    return walk
 
 
 def _is_rival(call: ast.Call, node: ast.AST) -> bool:
@@ -42,7 +74,7 @@ class _Walk:
     """`rest` is what the user of an expression goes on to take from its value."""
 
     def __init__(self, trace: Trace) -> None:
-        self.found: set[Address] = set()
+        self.found: dict[Setting, None] = {}
         self._trace = trace
         self._seen: set[tuple[Frame, ast.AST, Address]] = set()
 
@@ -60,7 +92,10 @@ class _Walk:
             if not modules:
                 self.visit(frame, node.value, (node.attr, *rest))
             elif not any(isinstance(each, Module) for each in frame.values(node)):
-                self.found.update((*address_of(each), node.attr, *rest) for each in modules)
+                is_plain = bool(rest) or all(
+                    isinstance(v, Const) or getattr(v, "plain", False) for v in frame.values(node)
+                )
+                self.found.update((Setting(each, (node.attr, *rest), is_plain), None) for each in modules)
         elif item := _as_item(node):
             keys = [str(each.value) if isinstance(each, Const) else tree.ANY_NAME for each in frame.values(item[1])]
             self.visit(frame, item[1], ())
@@ -109,7 +144,8 @@ class _Walk:
             while isinstance(found, Namespace) and rest:
                 found, rest = self._trace.symbols.member(found, rest[0]), rest[1:]
             if isinstance(found, (Variable, Class)):
-                self.found.add((str(found.scope.file.path), found.name, *rest))
+                is_plain = bool(rest) or all(isinstance(each, Const) for each in frame.values(name))
+                self.found[Setting(found, rest, is_plain, name.lineno if found.scope is frame.scope else 0)] = None
 
     def _argument(self, frame: Frame, parameter: str, rest: Address) -> None:
         if not (frame.function and frame.caller and isinstance(call := frame.caller.node, ast.Call)):

@@ -47,6 +47,7 @@ def hazards(trace: Trace, routes: list[Route]) -> Iterator[Cause]:
     changes = _changes_by_owner(trace, routes)
     for route in routes:
         yield from _changes_in_place(trace, route, changes)
+        route.doubts += _changes_made_early(trace, route)
 
 
 def recipe(value: Value, depth: int = MAX_RECIPE_DEPTH) -> object:
@@ -288,6 +289,22 @@ def _changes_in_place(trace: Trace, route: Route, changes: dict[Value, list[_Cha
                 if is_altered and trace.can_happen(site.when, value.site.when, user.site.when):
                     yield Cause(Flaw.CHANGED_IN_PLACE, site, Verdict.WRONG_RESULT, [route], route.pipelined)
                     break
+
+
+def _changes_made_early(trace: Trace, route: Route) -> Iterator[str]:
+    """A postproc that changes the batch does so before `forward` starts, and so before any code above its call."""
+    replayed = flow.upstream([route.call])
+    for call in route.postprocs:
+        for mutation in effects.inside(trace, call).all(Mutation):
+            for owner, changed in map(flow.place_of, options(mutation.target)):
+                changed += (mutation.part,) if mutation.part else ()
+                if isinstance(owner, Traced) and owner.op is Op.INPUT:
+                    earlier = (n for n in trace.all(Traced) if trace.order(n) < trace.order(call) and n not in replayed)
+                    places = (
+                        flow.place_of(each) for n in earlier if not is_step(n) for each in flow.traced_in(n.inputs)
+                    )
+                    if any(source is owner and steps and _overlap(steps, changed) for source, steps in places):
+                        yield f"`{call.module.path}` changes a part of the batch that is also read above its call"
 
 
 def _alters(trace: Trace, mutation: Mutation, order: int, value: Traced, user: Traced) -> bool:

@@ -10,7 +10,7 @@ import ast
 from dataclasses import dataclass, field
 from enum import Enum
 
-from fxlint.findings import Verdict
+from fxlint.findings import LookupKey, Verdict
 from fxlint.knowledge import train_pipeline
 from fxlint.program.definitions import Value
 from fxlint.source.environment import Version
@@ -75,6 +75,12 @@ class Route:
     @property
     def lookup(self) -> Module:
         return self.call.module
+
+    @property
+    def key(self) -> LookupKey:
+        """It stays the same when the code is rewritten."""
+        frame, names = self.call.site.frame, [each for each in self.lookup.path.split(".") if each.isidentifier()]
+        return frame.scope.file.path, frame.qualified_name, "".join(names[-1:])
 
     @property
     def has_postprocs(self) -> bool:

@@ -75,10 +75,10 @@ class Pipeline:
                 return Verdict.WRONG_RESULT, f"planning writes `{write.name}` at {place.path.name}:{place.start.row}"
         return (Verdict.UNKNOWN, f"its model reached {self.trace.limits[0]}") if self.trace.limits else None
 
-    def route_verdict(self, route: Route) -> tuple[Verdict, str]:
+    def route_verdict(self, route: Route, *, despite_the_switch: bool = False) -> tuple[Verdict, str]:
         found = [self._blame(cause) for cause in self.trainer.causes if route in cause.routes]
         if not self.trace.is_never_made:
-            found.append(self._by_the_model(route))
+            found.append(self._by_the_model(route, despite_the_switch))
         return max(found, key=lambda verdict: verdict[0].severity, default=_unless_doubted(route))
 
     def _blame(self, cause: Cause) -> tuple[Verdict, str]:
@@ -86,9 +86,9 @@ class Pipeline:
         needs = site_needs(self.trace, cause.site).needs
         return cause.effect, f"`{code}` at {place.path.name}:{place.start.row}{only_if(needs)}"
 
-    def _by_the_model(self, route: Route) -> tuple[Verdict, str]:
+    def _by_the_model(self, route: Route, despite_the_switch: bool) -> tuple[Verdict, str]:
         causes = [cause for cause in self._causes_of[route] if cause.active]
-        if any(cause.flaw is Flaw.POSTPROCS_OFF for cause in causes) and route.has_postprocs:
+        if any(cause.flaw is Flaw.POSTPROCS_OFF for cause in causes) and route.has_postprocs and not despite_the_switch:
             return Verdict.NOT_PIPELINED, f"the pipeline is built without `{self.switch}=True`"
         causes = [cause for cause in causes if cause.flaw is not Flaw.POSTPROCS_OFF]
         if stranded := self._stranded(route):

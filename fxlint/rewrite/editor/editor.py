@@ -20,7 +20,7 @@ import libcst as cst
 
 from fxlint.findings import Declined, Edit, Position, Span
 from fxlint.rewrite import sharing
-from fxlint.rewrite.changes import Accept, Append, Change, Decorate, Definition, Insert, Pass, Replace, Restate
+from fxlint.rewrite.changes import Accept, Append, Change, Decorate, Definition, Insert, Pass, Replace, Restate, Unbind
 from fxlint.rewrite.editor import items, lines, substitution
 from fxlint.rewrite.editor.fragments import Fragment, Unreadable
 from fxlint.rewrite.editor.layout import Layout, has_header, head_of
@@ -61,7 +61,7 @@ class _Editor:
 
     def edits(self, definitions: Sequence[Definition], changes: Sequence[Change]) -> Iterator[Edit]:
         defining = [edit for each in definitions for edit in self._define(each)]
-        within = defaultdict[tuple[SourceFile, ast.stmt], list[Replace | Pass | Accept]](list)
+        within = defaultdict[tuple[SourceFile, ast.stmt], list[Replace | Pass | Accept | Unbind]](list)
         appended = defaultdict[tuple[SourceFile, ast.FunctionDef], list[cst.BaseStatement]](list)
         for change in changes:
             if isinstance(change, Insert):
@@ -118,13 +118,17 @@ class _Editor:
             self.claims |= {claim, f"{file.path}:{name}"}
             yield self._inserted(Insert(file, definition.user, "", gap=2), partial(layout.tidied, code, [statement]))
 
-    def _changed(self, fragment: Fragment, statement: ast.stmt, changes: list[Replace | Pass | Accept]) -> list[Edit]:
+    def _changed(
+        self, fragment: Fragment, statement: ast.stmt, changes: list[Replace | Pass | Accept | Unbind]
+    ) -> list[Edit]:
         file, layout = fragment.file, Layout(fragment.file)
         indent, line = syntax.indentation(file, statement), fragment.line_of(statement)
         old = head_of(line) if line and has_header(line) else line or fragment.node(statement)
         steps = defaultdict[cst.CSTNode, list[substitution.Change]](list)
         for change in changes:
-            steps[old if isinstance(change, Accept) else fragment.node(change[1])].append(self._step(fragment, change))
+            steps[old if isinstance(change, (Accept, Unbind)) else fragment.node(change[1])].append(
+                self._step(fragment, change)
+            )
         transformer = substitution.Substitution({node: partial(_in_turn, each) for node, each in steps.items()})
         new = transformer.applied(old)
         if isinstance(old, cst.BaseStatement) and isinstance(new, cst.BaseStatement) and has_header(old):
@@ -140,11 +144,13 @@ class _Editor:
             return [Edit(span, layout.header(new.with_changes(body=cst.IndentedBlock([])), indent))]
         if not transformer.results:
             raise Declined("it lies in a decorator")
-        changed = {fragment.node(each[1]): each[1] for each in changes if not isinstance(each, Accept)}
+        changed = {fragment.node(each[1]): each[1] for each in changes if not isinstance(each, (Accept, Unbind))}
         results = transformer.results.items()
         return [Edit(fragment.span(changed[node]), layout.inline(each, indent)) for node, each in results]
 
-    def _step(self, fragment: Fragment, change: Replace | Pass | Accept) -> substitution.Change:
+    def _step(self, fragment: Fragment, change: Replace | Pass | Accept | Unbind) -> substitution.Change:
+        if isinstance(change, Unbind):
+            return items.without_first_parameter
         if isinstance(change, Accept):
             (function,) = self._templates.statements(change.file, f"def _({change.parameter}): pass")
             return partial(items.with_parameter, cst.ensure_type(function, cst.FunctionDef).params.params[0])

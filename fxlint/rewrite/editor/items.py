@@ -66,3 +66,8 @@ def _bare(space: cst.BaseParenthesizableWhitespace) -> cst.BaseParenthesizableWh
     if isinstance(space, cst.ParenthesizedWhitespace):
         return space.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=[])
     return _SPACE
+
+
+def without_first_parameter(node: cst.CSTNode) -> cst.CSTNode:
+    function = cst.ensure_type(node, cst.FunctionDef)
+    return function.with_changes(params=function.params.with_changes(params=function.params.params[1:]))

@@ -54,10 +54,6 @@ def check_effects(region: Region, inputs: Sequence[Input]) -> None:
         if isinstance(node, ast.Attribute) and _is_foreign_object(place, node) and not _is_passed(node, inputs):
             raise Declined(f"{syntax.quoted(node)} belongs to an object that fx may not be able to store in a graph")
     for each in inputs:
-        if each.modules:
-            place.draft.risks.insert(
-                0, f"{each.shown} runs inside the helper, where neither graph passes nor TorchScript can follow"
-            )
         if any(isinstance(value, Config) and value.volatile for value in each.values):
             place.draft.risks.append(f"the graph keeps the value that {each.shown} has while tracing")
     parameters = {parameter.arg for parameter in dataflow.parameters_of(place.function.node)}

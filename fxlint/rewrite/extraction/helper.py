@@ -4,9 +4,9 @@ import ast
 from dataclasses import replace
 
 from fxlint.findings import Declined
-from fxlint.rewrite.changes import Code
+from fxlint.rewrite.changes import Code, Part
 from fxlint.rewrite.draft import Draft
-from fxlint.rewrite.extraction import hazards, results, signature
+from fxlint.rewrite.extraction import graph_uses, hazards, own_methods, results, signature
 from fxlint.rewrite.extraction.helper_inputs import inputs_of
 from fxlint.rewrite.extraction.helper_names import names_for
 from fxlint.rewrite.extraction.inputs import renames
@@ -18,12 +18,19 @@ def drafted(region: Region, *, with_layers: bool) -> Draft:
     """The draft of the region's place, with the helper and its call. Raises Declined."""
     place, draft = region.place, region.place.draft
     hazards.check_sets_no_attribute(region)
-    inputs = inputs_of(region)
+    receivers = dict[ast.expr, Part](
+        (each, name) for each in region.free_reads if (name := own_methods.through_the_class(place, each))
+    )
+    inputs = inputs_of(region, receivers)
     returned = results.of_helper(region)
     if not any(each.is_traced for each in inputs if each.uses):
         raise Declined("a wrapped helper would get no traced argument, so the tracer would go into it")
-    if not with_layers and any(each.modules for each in inputs):
-        raise Declined("a wrapped helper would hide layers from the graph")
+    if layer := graph_uses.hidden_layer(region, inputs):
+        if not with_layers:
+            raise Declined("a wrapped helper would hide layers from the graph")
+        graph_uses.check_layer_may_move(place, layer)
+    uses = [region.expression] if region.expression else [read for reads in region.outputs.values() for read in reads]
+    graph_uses.check_can_be_observed(place, [value for each in inputs for value in each.values], returned, uses)
     hazards.check_effects(region, inputs)
     if hazards.feeds_lookup(place, region.nodes, returned):
         hazards.check_can_become_postproc(place, inputs)
@@ -36,9 +43,16 @@ def drafted(region: Region, *, with_layers: bool) -> Draft:
         arrow = " -> None" if signature.is_annotated(place) and not region.outputs else ""
     if _binds_one_name(region):
         region = replace(region, statements=(), expression=getattr(region.statements[0], "value", None))
-    header = f"@{draft.imported(place.scope, 'torch.fx.wrap', place.node)}\ndef _({', '.join(parameters)}){arrow}:"
+    decorators = ["torch.fx.wrap"]
+    if not (region.expression or region.returns or region.outputs):
+        decorators.append("torch.fx.has_side_effect")  # Otherwise graph passes remove the call as dead code.
+    header = "".join(f"@{draft.imported(place.scope, each, place.node)}\n" for each in decorators)
+    header += f"def _({', '.join(parameters)}){arrow}:"
     helper = draft.define(
-        place.scope, place.node, names, Code(f"{header}\n\t$0", body_of(region, renames(place, inputs)))
+        place.scope,
+        place.node,
+        names,
+        Code(f"{header}\n\t$0", body_of(region, {**renames(place, inputs), **receivers})),
     )
     put_call(region, Code("$0($1)", helper, [each.argument for each in inputs]))
     return draft

@@ -1,7 +1,7 @@
 """Chooses the parameters of a helper, and checks that fx can store each argument in a graph."""
 
 import ast
-from functools import partial
+from collections.abc import Container
 
 from fxlint.findings import Declined
 from fxlint.knowledge import arrays
@@ -32,10 +32,12 @@ from fxlint.trace.values import (
 _DATA_METHODS = frozenset({"items", "keys", "values", "get", "index", "count"})
 
 
-def inputs_of(region: Region) -> list[Input]:
+def inputs_of(region: Region, renamed: Container[ast.expr]) -> list[Input]:
     """Tensors and traced ones come first. Operands keep their order of evaluation."""
     operands = _operands_left_outside(region)
-    inputs = gather(region, partial(_with_attributes, region), _names_for, operands)
+    inputs = gather(
+        region, lambda name: None if name in renamed else _with_attributes(region, name), _names_for, operands
+    )
     for each in inputs:
         _check_storable(region.place, each)
         check_evaluable(region, each)

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fxlint.findings import Declined
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, torch_layers
 from fxlint.program.classes import Class, decorator_names
 from fxlint.program.definitions import Value
-from fxlint.program.usage.attribute_index import WRITES
-from fxlint.program.usage.touches import Act
-from fxlint.rewrite import constructors
+from fxlint.program.escapes.touches import WRITES, Act, Subject
+from fxlint.rewrite import constructors, proofs
 from fxlint.rewrite.changes import Code, Part, Replace
 from fxlint.rewrite.draft import first_free
 from fxlint.rewrite.extraction.region import Region
@@ -133,16 +132,32 @@ def _note_changes_of(place: Place, owner: Value, use: ast.Attribute) -> None:
     """An attribute that is read on every call must be there from the first, on the object that `__init__` made."""
     draft, cls, doubts = place.draft, place.function.owner, []
     if cls and place.is_self(use.value):
-        family = draft.attribute_index.family(cls)
+        family = draft.symbols.family(cls)
         if constructors.runs_during_construction(place.function, [place.trace], family, family):
             doubts.append(f"`{place.function.name}` runs during construction")
     elif isinstance(use.value, ast.Attribute):
         holders = (each.cls for each in values_of(place, use.value.value) if isinstance(each, Instance) and each.cls)
-        acts = (*WRITES, Act.ALTER) if isinstance(owner, Module) else WRITES
         for holder in dict.fromkeys([cls] if cls and place.is_self(use.value.value) else holders):
-            changes = draft.attribute_index.later_writes(holder, use.value.attr, acts)
+            changes = draft.later_writes(holder, use.value.attr)
+            if isinstance(owner, Module):
+                usage = draft.objects(holder, Subject((use.value.attr,), 1, owner.cls or owner.library))
+                changes += usage.of(*WRITES, name=use.attr, depth=1)
+                _check_child_has(place, holder, use.value.attr, use.attr)
             doubts += [f"{each.place} may change `{use.value.attr}`" for each in changes]
     draft.risks += [f"{doubt}, and {syntax.quoted(use)} would now be read on every call" for doubt in doubts]
+
+
+def _check_child_has(place: Place, holder: Class, child: str, name: str) -> None:
+    """Whatever stands under a child's name must have an attribute. An annotation does not show what that is."""
+    for value in proofs.settled_values(place.draft, place.trace.models, holder, child) or ():
+        is_made_here = isinstance(value, Module) and value.arguments is not None
+        if not (is_made_here and isinstance(value, Module) and _is_given_to(value, name)):
+            place.draft.risks.append(f"`{child}` may have no `{name}`, which would now be read on every call")
+
+
+def _is_given_to(layer: Module, name: str) -> bool:
+    is_own = layer.cls is not None and _is_given(layer.cls, name)
+    return is_own or name == "training" or any(torch_layers.has_attribute(each, name) for each in layer.lineage)
 
 
 def _is_busy_property(cls: Class, name: str) -> bool:
@@ -171,7 +186,7 @@ def _has_attribute(place: Place, owner: Value, name: str) -> bool:
         heirs = (each for each in draft.symbols.subclasses(base, base.scope) if cls not in each.mro)
         lacking += [each for each in heirs if not _is_given(each, name) and each not in cls.mro]
     doubts = [f"`{each.name}` may not set" for each in lacking if not _is_given(each, name, only_own=True)]
-    doubts += [f"{each.place} may delete" for each in draft.attribute_index.writes(base, name, [Act.DELETE])]
+    doubts += [f"{each.place} may delete" for each in draft.writes(base, name, [Act.DELETE])]
     draft.risks += [f"{doubt} `{name}`, which would now be read on every call" for doubt in doubts]
     return True
 
@@ -186,7 +201,7 @@ def _is_present_here(place: Place, owner: Instance, cls: Class, name: str) -> bo
     """Whether every way of building the class that leads to the place sets an attribute."""
     if name not in owner.attrs:
         is_inherited = isinstance(owner, Module) and any(base != libraries.MODULE for base in owner.lineage)
-        return is_inherited and not any(each.name for each in place.draft.attribute_index.writes(cls, name))
+        return is_inherited and not any(each.name for each in place.draft.writes(cls, name))
     trace, context = place.trace, [place.site.when, owner.built if isinstance(owner, Module) else ALWAYS]
     if trace.is_specific and cls.is_module:
         trace, context = trace.models.instance(cls), []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from fxlint.findings import Declined
+from fxlint.program.binding import bind_call
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Library
 from fxlint.program.hints import read_hint
@@ -37,6 +38,7 @@ def extract(region: Region, consumer: str) -> None:
 def note_timing_risks(region: Region) -> None:
     trace = region.place.trace
     hazards = list(effects.timing_hazards(trace.events, region.runs))
+    hazards += [each for node in region.nodes for each in effects.raising(node)]
     for node in trace.all(Traced):
         if node.op is Op.WRAPPED and region.runs(node.site):
             hazards += effects.timing_hazards(effects.inside(trace, node))
@@ -66,20 +68,22 @@ def _called_function(region: Region, inputs: Inputs) -> Function | None:
 
 
 def _call_through(region: Region, function: Function, consumer: str) -> bool:
-    """Write a module that has the function's own signature, so that only the callee changes at the call."""
+    """Write a module that hands the call's arguments on as they come, so that only the callee changes."""
     place, draft, call = region.place, region.place.draft, region.expression
     assert isinstance(call, ast.Call)
     owner = instances.owner_of(place.site)
-    mirror, callee = constructors.mirrored(draft, function, owner), ast.unparse(call.func)
-    if mirror is None or callee.partition(".")[0] in {each.partition("=")[0] for each in mirror[1]}:
+    callee, bound = ast.unparse(call.func), bind_call(function.node.args, call)
+    if bound.extra or bound.extra_keywords or callee.partition(".")[0] in bound.given:
         return False
-    parameters, arguments = mirror
-    has_defaults = any("=" in each for each in parameters)
-    if has_defaults and any(
-        each.name for each in draft.attribute_index.writes(owner, function.name) if not each.method
-    ):
-        return False  # What replaces the function may have other defaults.
-    declared = [each.arg for each in syntax.walk(function.node.args) if isinstance(each, ast.arg) and each.annotation]
+    if (parameters := constructors.parameters_for(draft, function, owner, list(bound.given))) is None:
+        return False
+    by_name = [each.arg for each in call.keywords]
+    arguments = [f"{name}={name}" if name in by_name else name for name in bound.given]
+    declared = [
+        each.arg
+        for each in syntax.walk(function.node.args)
+        if isinstance(each, ast.arg) and each.annotation and each.arg in bound.given
+    ]
     is_lost = any(f"{name}:" not in "".join(parameters) for name in declared)
     if is_lost or syntax.has_type_comment(function.scope.file, function.node):
         torchscript.may_reject(place, f"may need types of `{callee}` that cannot be written here")

@@ -8,15 +8,12 @@ import re
 from fxlint.findings import Declined
 from fxlint.knowledge.train_pipeline import FLAT_COLLECTIONS_SINCE
 from fxlint.program.definitions import Library, Value
-from fxlint.program.usage.attribute_index import WRITES
-from fxlint.program.usage.touches import Act
 from fxlint.queries.pipeline.routes import holds_nodes
 from fxlint.queries.pipeline.verdicts import Pipeline
-from fxlint.rewrite.extraction.inputs import Input, values_of
+from fxlint.rewrite.extraction.inputs import Input
 from fxlint.rewrite.extraction.region import Region
-from fxlint.rewrite.place import Place
 from fxlint.trace.record import Mutation, Trace
-from fxlint.trace.values import Collection, Config, Const, Instance, Op, Tensor, Traced, Unknown, leaves, options
+from fxlint.trace.values import Collection, Config, Const, Op, Tensor, Traced, Unknown, leaves, options
 
 _DTYPE = re.compile(r"torch\.(b?float\d*|u?int\d*|long|short|half|double|bool)")
 
@@ -40,8 +37,6 @@ def check_argument(region: Region, each: Input) -> None:
                 draft.risks.append(f"{written} could not be analysed")
             elif not isinstance(leaf, (Traced, Config)) and not is_literal(leaf):
                 raise Declined(f"{written} is not a value that the pipeline can hand to a postproc")
-        if not holds_nodes(value) and each.uses:
-            check_never_changed(region.place, each.uses[0])
 
 
 def is_literal(value: Value) -> bool:
@@ -49,21 +44,6 @@ def is_literal(value: Value) -> bool:
     if isinstance(value, Library):
         return _DTYPE.fullmatch(value.name) is not None
     return isinstance(value, Const) or (isinstance(value, Config) and value.plain and not value.volatile)
-
-
-def check_never_changed(place: Place, setting: ast.expr) -> None:
-    """The pipeline freezes a setting when it starts, and a postproc's constructor even earlier."""
-    while isinstance(setting, (ast.Attribute, ast.Subscript)):
-        held_by = [each.cls for each in values_of(place, setting.value) if isinstance(each, Instance)]
-        owner = (None if place.is_self(setting.value) else next(filter(None, held_by), None)) or place.function.owner
-        if isinstance(setting, ast.Attribute) and owner:
-            for each in place.draft.attribute_index.later_writes(owner, setting.attr, (*WRITES, Act.FILL)):
-                if not each.method.endswith(".__init__") or not place.is_self(setting.value):
-                    who = f"`{each.method}`" if each.method else each.place
-                    place.draft.risks.append(
-                        f"{who} changes `{setting.attr}`, and the pipeline freezes its first value"
-                    )
-        setting = setting.value
 
 
 def _can_be_rebuilt(trace: Trace, collection: Collection) -> bool:

@@ -14,7 +14,7 @@ from fxlint.rewrite import constructors
 from fxlint.rewrite.changes import Part
 from fxlint.rewrite.draft import snake_case
 from fxlint.rewrite.extraction.inputs import Input, check_evaluable, gather, renames
-from fxlint.rewrite.extraction.postproc_arguments import check_argument, check_never_changed
+from fxlint.rewrite.extraction.postproc_arguments import check_argument
 from fxlint.rewrite.extraction.region import Region
 from fxlint.source import syntax
 from fxlint.trace.flow import is_step
@@ -108,9 +108,7 @@ class Inputs:
         is_overridden = any(node.attr in each.bindings for each in draft.symbols.subclasses(owner, owner.scope))
         if is_overridden or draft.symbols.lookup(place.scope, owner.name) is not owner:
             raise Declined(f"`{node.attr}` may be overridden")
-        draft.risks += [
-            f"{each.place} may replace `{node.attr}`" for each in draft.attribute_index.writes(owner, node.attr)
-        ]
+        draft.risks += [f"{each.place} may replace `{node.attr}`" for each in draft.writes(owner, node.attr)]
         self.renames[node.value] = owner.name
         return True
 
@@ -158,6 +156,7 @@ class Inputs:
             for value in each.values
             for leaf in leaves(value)
             if (isinstance(leaf, Config) and not (leaf.plain or leaf.volatile or leaf in operands))
+            or (isinstance(leaf, Config) and leaf.hint and leaf.hint.cls)
             or (isinstance(leaf, Tensor) and not leaf.is_buffer)
             or (isinstance(leaf, Instance) and not isinstance(leaf, Module))
             or (isinstance(leaf, Function) and leaf.owner is None and leaf.closure is None)
@@ -168,14 +167,13 @@ class Inputs:
             if all(isinstance(leaf, Config) for leaf in unfit):
                 place.draft.risks.append(f"the type of {each.shown} is unknown, and fx may not be able to pass it")
             return False
-        writers = [write.method for write in place.draft.attribute_index.later_writes(owner, root.attr) if write.method]
+        writers = [write.method for write in place.draft.later_writes(owner, root.attr) if write.method]
         if writers or root.attr not in self._trace.models.instance(owner).root.attrs:
             raise Declined(f"{syntax.quoted(root)} is not fixed by the end of `{owner.name}.__init__`")
         if not constructors.is_always_set(owner, root.attr):
             place.draft.risks.append(
                 f"`{owner.name}.__init__` would read {syntax.quoted(root)}, and may not have set it"
             )
-        check_never_changed(place, each.uses[0])
         return True
 
 

@@ -61,7 +61,7 @@ def take_out_of_container(trace: Trace, cause: Cause) -> Fix:
     attribute, owner, key = _own_attribute(item.value), instances.owner_of(site), item.slice.value
     if container.library != libraries.MODULE_DICT or tree.has_state(container) is not False:
         raise Declined("moving the member could renumber the others, or rename `state_dict` keys")
-    for cls in draft.attribute_index.family(owner):
+    for cls in draft.symbols.family(owner):
         for method in cls.methods:
             if any(isinstance(n, ast.Attribute) and n.attr == "get_submodule" for n in syntax.walk(method)):
                 raise Declined(f"`{cls.name}.{method.name}` finds modules by their paths, and this one's would change")

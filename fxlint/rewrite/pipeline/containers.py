@@ -7,18 +7,18 @@ import ast
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name
-from fxlint.program.usage.attribute_index import WRITES, AttributeUse
+from fxlint.program.escapes.touches import Act, Subject
 from fxlint.queries.pipeline.causes import Cause
-from fxlint.rewrite import constructors, torchscript
+from fxlint.rewrite import constructors, proofs, torchscript
 from fxlint.rewrite.changes import Code, Part, Pass, Replace, Restate
 from fxlint.rewrite.draft import camel_case
 from fxlint.rewrite.extraction import instances, moving, postproc, postproc_class, results, signature
 from fxlint.rewrite.extraction.postproc_inputs import Inputs
 from fxlint.rewrite.extraction.region import Region
+from fxlint.rewrite.pipeline import early
 from fxlint.rewrite.pipeline.choosing import with_its_collections
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
-from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.record import ModuleUse, Trace
 from fxlint.trace.values import Collection, Module, Op, Traced, options
@@ -54,36 +54,35 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
             if node.op is Op.PARAMETER:
                 raise Declined("the computation uses a parameter, and a postproc may have none")
     postproc.note_timing_risks(region)
-    _note_other_users(place, owner, reference.attr)
+    early.swaps(place.draft, trace, container)
     variable = _chained_variable(region, loop, reference)
     is_chain = variable and not _may_be_given_none(trace, owner, reference.attr)
-    if is_chain and _make_sequential(place, owner, container, reference.attr, loop):
+    is_sequence = bool(is_chain) and _make_sequential(place, owner, container, reference.attr, loop)
+    if not (is_sequence and container.library == libraries.SEQUENTIAL):
+        by_a_sequence = is_sequence and container.library != libraries.MODULE_DICT
+        proofs.replaces_container(
+            place.draft,
+            owner,
+            reference.attr,
+            container,
+            lambda each: each.node in syntax.walk(loop),
+            by_a_sequence=by_a_sequence,
+        )
+    else:
+        hooks = place.draft.objects(owner, Subject((reference.attr,), 1, container.library)).of(Act.HOOK, depth=1)
+        place.draft.risks += [
+            f"the hook at {each.place} would run, once `{reference.attr}` is called" for each in hooks
+        ]
+        writes = place.draft.later_writes(owner, reference.attr)
+        place.draft.risks += [
+            f"{each.place} may replace `{reference.attr}` with something that cannot be called" for each in writes
+        ]
+    if is_sequence:
         torchscript.may_reject(place, "takes the input of an nn.Sequential for a tensor")
         place.draft.add(Restate(place.file, [loop], Code(f"{variable} = $0({variable})", reference)))
     else:
         _wrap(place, loop, container, reference)
     return place.draft.fix(f"Call `self.{reference.attr}` whole")
-
-
-def _note_other_users(place: Place, owner: Class, name: str) -> None:
-    """What stands under the name must stay callable, and will run its hooks."""
-    attribute_index = place.draft.attribute_index
-    for each in attribute_index.later_writes(owner, name, WRITES):
-        place.draft.risks.append(f"{each.place} may replace `{name}` with something that cannot be called")
-    for each in attribute_index.walks(owner, []):
-        place.draft.risks.append(f"{each.place} goes through the model's modules, and `{name}` changes")
-    _note_readers(place, attribute_index.reads(owner, name, _works_on_any_sequence), name)
-
-
-def _note_readers(place: Place, readers: list[AttributeUse], name: str) -> None:
-    place.draft.risks += [f"{each.place} may use `{name}` as the container that it is now" for each in readers]
-
-
-def _works_on_any_sequence(scope: Scope, node: ast.expr) -> bool:
-    user = syntax.parent(scope.file, node)
-    is_counted = isinstance(user, ast.Call) and last_name(user) in ("len", "enumerate", "list")
-    is_indexed = isinstance(user, ast.Subscript) and isinstance(getattr(user.slice, "value", None), int)
-    return is_counted or is_indexed or isinstance(user, (ast.For, ast.comprehension))
 
 
 def _chained_variable(region: Region, loop: ast.For, reference: ast.Attribute) -> str | None:
@@ -122,7 +121,7 @@ def _make_sequential(place: Place, owner: Class, container: Module, attribute: s
     if not (made and isinstance(call := made.node, ast.Call) and made.frame.function):
         return False
     statement, is_dict = syntax.parent(file, call), container.library == libraries.MODULE_DICT
-    nodes = ((cls, node) for cls in place.draft.attribute_index.family(owner) for node in syntax.walk(cls.node))
+    nodes = ((cls, node) for cls in place.draft.symbols.family(owner) for node in syntax.walk(cls.node))
     uses = [(cls, node) for cls, node in nodes if isinstance(node, ast.Attribute) and node.attr == attribute]
     if (
         made.frame.function.owner is not owner
@@ -132,12 +131,6 @@ def _make_sequential(place: Place, owner: Class, container: Module, attribute: s
         return False
     if sum(isinstance(use.ctx, ast.Store) for _, use in uses) > 1 or (is_dict and (len(uses) > 2 or not call.args)):
         return False
-    if is_dict:
-        _note_readers(place, draft.attribute_index.reads(owner, attribute), attribute)
-    for cls, use in ((cls, use) for cls, use in uses if isinstance(use.ctx, ast.Load) and use not in syntax.walk(loop)):
-        is_filled = getattr(syntax.parent(cls.scope.file, use), "attr", "") in ("append", "extend")
-        if not is_filled and not _works_on_any_sequence(cls.scope, use):
-            draft.risks.append(f"`{cls.name}` may use `{attribute}` as the container that it is now")
     sequential = draft.imported(owner.scope, libraries.SEQUENTIAL, call)
     draft.add(Replace(file, call.func, sequential))
     if isinstance(statement, ast.AnnAssign):
@@ -167,13 +160,12 @@ def _wrap(place: Place, loop: ast.For, container: Module, reference: ast.Attribu
     ]
     if region is None or calls:
         raise Declined("the loop also calls other modules; make each postproc a direct child instead")
-    for cls in place.draft.attribute_index.family(owner):
+    for cls in place.draft.symbols.family(owner):
         for method in cls.methods:
             mentions = [n for n in syntax.walk(method) if isinstance(n, ast.Attribute) and n.attr == name]
             runs_earlier = method.name == "__init__" and cls in owner.mro
             if not runs_earlier and any(cls is not owner or not region.contains(node) for node in mentions):
                 raise Declined(f"`{cls.name}.{method.name}` also uses the container")
-    _note_readers(place, draft.attribute_index.reads(owner, name), name)
     constructors.check_runs_first(draft, place.function, [trace])
     results.check_of_postproc(region)
     inputs = Inputs(region, owned=reference)

@@ -7,21 +7,19 @@ takes effect, so the defects of a route are fixed all together or not at all.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from fxlint.budget import Exhausted
 from fxlint.findings import Declined, Fix, all_reasons
 from fxlint.program.classes import Class
 from fxlint.program.symbols import Symbols
-from fxlint.queries import effects
 from fxlint.queries.pipeline.causes import Cause, Flaw
-from fxlint.queries.pipeline.decisions import frozen_decisions
 from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rewrite.draft import Draft, snake_case
 from fxlint.rewrite.extraction import instances, postproc
 from fxlint.rewrite.extraction.region import Region
-from fxlint.rewrite.pipeline import adjustments, containers
+from fxlint.rewrite.pipeline import adjustments, containers, early, members
 from fxlint.rewrite.pipeline.choosing import regions_for
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
@@ -49,12 +47,22 @@ def move_into_postprocs(trace: Trace, cause: Cause) -> Fix:
     return draft.fix("Move the computation into a postproc module")
 
 
+def unloop(trace: Trace, cause: Cause) -> Fix:
+    try:
+        return containers.call_whole(trace, cause)
+    except Declined as reason:
+        try:
+            return members.register_each(trace, cause)
+        except Declined:
+            raise reason from None
+
+
 _ENABLING: dict[Flaw, Remedy] = {
     **dict.fromkeys(
         (Flaw.WRAPPED, Flaw.DERIVED_ARGUMENT, Flaw.COMPUTED, Flaw.JAGGED_OPERATION, Flaw.GET_WITH_DEFAULT),
         move_into_postprocs,
     ),
-    Flaw.LOOPED_POSTPROCS: containers.call_whole,
+    Flaw.LOOPED_POSTPROCS: unloop,
     Flaw.METHOD_CALL: adjustments.call_the_module,
     Flaw.FROM_CONTAINER: adjustments.take_out_of_container,
     Flaw.MARKED_TRACEABLE: adjustments.drop_traceable_flag,
@@ -82,7 +90,8 @@ def remedy(trace: Trace, cause: Cause) -> Fix:
             draft.check(_check_users, trace.models, instances.owner_of(hosts[0]), cause.site.node, cause.flaw)
     elif is_shared:
         draft.check(_check_all_models, trace.models, trace.scope, cause.site.node)
-    return replace(fix, unsafe_reason=all_reasons([fix.unsafe_reason, *draft.risks]))
+    lookups = frozenset(route.key for route in cause.routes if cause.flaw is not Flaw.POSTPROCS_OFF)
+    return replace(fix, unsafe_reason=all_reasons([fix.unsafe_reason, *draft.risks]), lookups=lookups)
 
 
 def _own_fix(trace: Trace, cause: Cause) -> Fix:
@@ -136,7 +145,15 @@ def _check_route(draft: Draft, trace: Trace, cause: Cause) -> None:
                 draft.risks.append(f"it needs the unsafe fix of the defect at {where} too")
         except Declined:
             raise Declined(f"the defect at {where}, on the way to the same lookup, must be fixed first") from None
-    draft.risks += _risks_of_running_early(trace, cause)
+    for route in cause.routes:
+        is_new = cause.flaw is Flaw.POSTPROCS_OFF or not route.pipelined
+        early.pipelines(draft, trace, route, for_the_first_time=is_new, trusts_unknown=_is_built_somewhere(trace))
+
+
+def _is_built_somewhere(trace: Trace) -> bool:
+    """Whether a class was traced with any arguments, and the project's own show what those are."""
+    cls = None if trace.is_specific else trace.root.cls
+    return cls is not None and any(each.is_specific for each in trace.models.users(cls))
 
 
 def _entangled(trace: Trace, cause: Cause) -> list[Cause]:
@@ -146,20 +163,3 @@ def _entangled(trace: Trace, cause: Cause) -> list[Cause]:
     for known in found:
         found += [each for each in causes if each not in found and set(each.routes) & set(known.routes)]
     return found[1:]
-
-
-def _risks_of_running_early(trace: Trace, cause: Cause) -> Iterator[str]:
-    """What the fix lets the pipeline run early, or decide once, for the first time."""
-    routes = trace.derived(Pipeline).routes
-    for route in cause.routes:
-        has_rivals = any(other.lookup is route.lookup for other in routes if other is not route)
-        yield from frozen_decisions(trace, route, has_rivals)
-        for place in (each.site.span for each in trace.derived(Pipeline).trainer.dormant if route in each.routes):
-            yield f"the trainer needs the lookup not to be pipelined, at {place.path.name}:{place.start.row}"
-        if cause.flaw is Flaw.POSTPROCS_OFF or not route.pipelined:
-            for call in route.postprocs:
-                # What the project already keeps as a postproc gets the benefit of the doubt.
-                hazards = [] if call.module.is_opaque else sorted(effects.timing_hazards(effects.inside(trace, call)))
-                for hazard in hazards:
-                    if not hazard.startswith(effects.UNREAD):
-                        yield f"`{call.module.path}` {hazard}, and would then run a step early"

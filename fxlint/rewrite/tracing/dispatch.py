@@ -6,7 +6,7 @@ from functools import partial
 
 from fxlint.findings import Declined, Fix
 from fxlint.rewrite.place import Place
-from fxlint.rewrite.tracing import checks, layers, numbers, regions, shapes, unpacking, wraps
+from fxlint.rewrite.tracing import checks, layers, numbers, pieces, regions, shapes, unpacking, wraps
 from fxlint.trace.record import Obstacle, Site, Trace
 
 Repair = Callable[[Place], Fix | None]
@@ -19,6 +19,7 @@ _OF_SEQUENCES: tuple[Repair, ...] = (
     partial(unpacking.unpack_known_count, exact=True),
     regions.extract_without_layers,
     partial(unpacking.unpack_known_count, exact=False),
+    pieces.index_the_pieces,
     wraps.wrap_function,
     regions.extract,
 )

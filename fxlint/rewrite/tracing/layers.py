@@ -127,8 +127,4 @@ def _is_fixed(place: Place, call: ast.Call) -> bool:
 
 def _is_settled(place: Place, name: str) -> bool:
     cls = place.function.owner
-    return (
-        cls is not None
-        and constructors.is_always_set(cls, name)
-        and not place.draft.attribute_index.later_writes(cls, name)
-    )
+    return cls is not None and constructors.is_always_set(cls, name) and not place.draft.later_writes(cls, name)

@@ -11,12 +11,18 @@ from fxlint.program import dataflow
 from fxlint.program.binding import bind_call
 from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Value
+from fxlint.program.escapes.meanings import Meanings
+from fxlint.program.escapes.mentions import binder_of
+from fxlint.program.escapes.touches import Act
+from fxlint.program.hints import read_hint
+from fxlint.program.symbols import Symbols
 from fxlint.program.usage.compilers import Compiler
-from fxlint.rewrite import torchscript
+from fxlint.rewrite import proofs, torchscript
 from fxlint.rewrite.changes import Code, Part, Pass, joined, tuple_of
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
-from fxlint.trace.values import Collection, Config, Const, Module, Op, Tensor, Traced, options
+from fxlint.source.scope import Scope
+from fxlint.trace.values import Collection, Config, Const, Module, Op, Tensor, Traced, is_none, options
 
 _LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(str))
 
@@ -33,7 +39,9 @@ def length(place: Place) -> Fix | None:
         measured, query = tensor, "dim()" if _is_torch_tensor(place, tensor) else "ndim"
     elif place.is_always(measured, Kind.TENSOR) and not _is_given_a_container(place, measured):
         query = "size(0)" if _is_torch_tensor(place, measured) else "shape[0]"
-        if not _is_declared_input(place, measured) and not _is_used_as_array(place, measured):
+        if not (
+            _is_used_as_array(place, measured) or _is_always_made(place, measured) or _is_always_given(place, measured)
+        ):
             place.draft.risks.append(f"other callers may pass a Python container as {syntax.quoted(measured)}")
         if place.may_be_caught():
             place.draft.risks.append("a tensor without dimensions now raises IndexError, and not TypeError")
@@ -181,10 +189,62 @@ def _is_given_a_container(place: Place, node: ast.expr) -> bool:
     return any(isinstance(each, (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)) for each in given)
 
 
-def _is_declared_input(place: Place, node: ast.expr) -> bool:
-    """Only `forward` is taken at its word: a plain function that asks for a tensor is often given a list."""
-    declared = place.declaration(node)
-    return declared is not None and declared.name == torchscript.TENSOR and place.function.name == "forward"
+def _is_always_given(place: Place, node: ast.expr) -> bool:
+    """Whether `forward` asks for a tensor, and each call in the project is shown to pass one."""
+    declared, cls = place.declaration(node), place.function.owner
+    if not (cls and declared and declared.name == torchscript.TENSOR and place.function.name == "forward"):
+        return False
+    for touch in place.draft.objects(cls).of(Act.CALL):
+        bound = bind_call(place.function.node.args, touch.node, 1) if isinstance(touch.node, ast.Call) else None
+        given = bound.given.get(getattr(node, "id", "")) if bound else None
+        if given is None or not _is_a_tensor_in(place.symbols, touch.scope, given):
+            return False
+    return True
+
+
+def _is_a_tensor_in(symbols: Symbols, scope: Scope, node: ast.expr) -> bool:
+    """Whether torch makes it, or it is the input of another `forward` that asks for a tensor."""
+    if isinstance(node, ast.BinOp):
+        return any(_is_a_tensor_in(symbols, scope, each) for each in (node.left, node.right))
+    binder = binder_of(scope, node, node.id) if isinstance(node, ast.Name) else None
+    if isinstance(binder, ast.FunctionDef) and binder.name == "forward":
+        own = [each for each in dataflow.parameters_of(binder) if each.arg == getattr(node, "id", "")]
+        if any(
+            (hint := read_hint(symbols, each.annotation, scope)) and hint.name == torchscript.TENSOR for each in own
+        ):
+            return True
+    makers = Meanings(symbols, scope.root).of(scope, node)
+    is_of_torch = (isinstance(each, str) and each.startswith("torch.") for each in makers)
+    return (
+        bool(makers) and all(is_of_torch) and not any(str(e).rpartition(".")[2] in operations.SPLITTING for e in makers)
+    )
+
+
+def _is_always_made(place: Place, node: ast.expr) -> bool:
+    """Whether a child makes it, and no object of the class has another kind of child there."""
+    children = [child for value in place.values(node) if isinstance(value, Traced) for child in _makers(place, value)]
+    if not (children and _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER, Op.METHOD)):
+        return False
+    for child in children:
+        while child.holder and child.holder[0].cls is None:
+            child = child.holder[0]
+        if not (child.holder and (cls := child.holder[0].cls)):
+            return False
+        cls = place.function.owner if child.holder[0] is place.site.frame.owner and place.function.owner else cls
+        held = proofs.settled_values(place.draft, place.trace.models, cls, child.holder[1]) or [Config()]
+        kinds = {(e.cls, e.library) if isinstance(e, Module) and e.arguments else None for e in held if not is_none(e)}
+        if kinds != {(child.cls, child.library)}:
+            return False
+    return True
+
+
+def _makers(place: Place, value: Traced, depth: int = MAX_ARITHMETIC_DEPTH) -> list[Module]:
+    """The children whose calls in this function give a value, or an operand of it."""
+    call = next((each.node for each in value.site.chain() if each.frame.function is place.function), None)
+    if isinstance(call, ast.Call) and value in place.values(call):
+        return [each for each in place.values(call.func) if isinstance(each, Module)]
+    operands = [each for each in value.args if isinstance(each, Traced)] if value.op is Op.OPERATOR and depth else []
+    return [child for each in operands for child in _makers(place, each, depth - 1)]
 
 
 def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
@@ -193,37 +253,21 @@ def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
     def qualifies(value: Value, depth: int = MAX_ARITHMETIC_DEPTH) -> bool:
         if not isinstance(value, Traced):
             return False
-        if value.kind is Kind.TENSOR and _is_made_by_a_child(place, value):
-            return True
+        if value.kind is Kind.TENSOR and _makers(place, value, 0):
+            return Op.MODULE in ops
         if value.site.frame.function is not place.function:
             return False
         if value.op is Op.OPERATOR:
             return depth > 0 and any(qualifies(operand, depth - 1) for operand in value.args)
-        if value.op is Op.MODULE and isinstance(value.target, Module) and _may_be_replaced(place, value.target):
-            return False
         return value.kind is Kind.TENSOR and (value.op in ops or (value.op is Op.ATTRIBUTE and value.hint is not None))
 
     return all(qualifies(value) for value in place.values(node) if isinstance(value, Traced))
 
 
-def _is_made_by_a_child(place: Place, value: Traced) -> bool:
-    """Whether this function gets a new value from a call of a child, be that entered, summarised or a leaf."""
-    call = next((each.node for each in value.site.chain() if each.frame.function is place.function), None)
-    if not isinstance(call, ast.Call) or value not in place.values(call):
-        return False
-    callees = place.values(call.func)
-    return bool(callees) and all(isinstance(each, Module) and not _may_be_replaced(place, each) for each in callees)
-
-
-def _may_be_replaced(place: Place, child: Module) -> bool:
-    holder = child.holder
-    return bool(holder and holder[0].cls and place.draft.attribute_index.later_writes(holder[0].cls, holder[1]))
-
-
 def _is_used_as_array(place: Place, node: ast.expr) -> bool:
     """Whether the function always does something with a variable that no Python container allows."""
     function = place.function.node
-    if _is_made_here(place, node, Op.MODULE, Op.FUNCTION, Op.PARAMETER, Op.METHOD):
+    if _is_made_here(place, node, Op.FUNCTION, Op.PARAMETER, Op.METHOD):
         return True
     if not isinstance(node, ast.Name) or not isinstance(function, ast.FunctionDef):
         return False

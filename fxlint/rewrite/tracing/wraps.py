@@ -9,8 +9,9 @@ from fxlint.program.definitions import Function, Value
 from fxlint.queries.contexts import frames_by_function
 from fxlint.rewrite.changes import Decorate, Insert
 from fxlint.rewrite.draft import first_free, quoted
-from fxlint.rewrite.extraction import hazards
+from fxlint.rewrite.extraction import graph_uses, hazards
 from fxlint.rewrite.extraction.helper_inputs import is_storable
+from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Node, Place
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
@@ -28,6 +29,9 @@ def wrap_builtin(place: Place) -> Fix | None:
     name = call.func.id
     if name in place.scope.bindings or not _is_traced_on(place, call) or hazards.feeds_lookup(place, [call]):
         return None
+    graph_uses.check_can_be_observed(
+        place, [v for each in call.args for v in place.values(each)], place.values(call), [call]
+    )
     # While tracing, the name is a function in this whole file: `isinstance(size, int)` would raise.
     for use in _uses_in_functions(place.scope, name):
         around = place.parent(use)
@@ -65,7 +69,7 @@ def imported_and_wrapped(place: Place, package: str, name: str, user: Node) -> s
     def is_taken(local: str) -> bool:
         if is_that_function(local):
             return not _is_always_imported(place, local) or local in dataflow.visible_locals(place.file, user)
-        is_used = local in _names_by_id(place.file.tree) or local in place.scope.bindings
+        is_used = local in syntax.names_by_id(place.file.tree) or local in place.scope.bindings
         return is_used or place.draft.would_leak(place.scope, local, f"{package}.{name}")
 
     local = first_free([name, f"{package}_{name}"], is_taken)
@@ -99,6 +103,9 @@ def wrap_function(place: Place) -> Fix | None:
             return None
         if any(isinstance(result, Collection) and result.type != "tuple" for result in results):
             return None
+        graph_uses.check_can_be_observed(place, given, results, [])
+    if layer := graph_uses.hidden_layer(Region(place, tuple(function.body)), []):
+        graph_uses.check_layer_may_move(place, layer)
     hazards.check_mutations(place, [function])
     decorator = place.draft.imported(place.scope, "torch.fx.wrap", function)
     place.draft.add(Decorate(place.file, function, decorator))
@@ -175,12 +182,4 @@ def _uses_in_functions(scope: Scope, name: str) -> list[ast.Name]:
         annotations = {getattr(each, field, None) for each in chain for field in ("annotation", "returns")}
         return annotations.isdisjoint(chain) and any(isinstance(e, (ast.FunctionDef, ast.Lambda)) for e in chain)
 
-    return [use for use in _names_by_id(scope.file.tree).get(name, ()) if runs(use)]
-
-
-@syntax.remembered
-def _names_by_id(tree: ast.AST) -> dict[str, list[ast.Name]]:
-    names: dict[str, list[ast.Name]] = {}
-    for name in syntax.names_in(tree, ast.Load):
-        names.setdefault(name.id, []).append(name)
-    return names
+    return [use for use in syntax.names_by_id(scope.file.tree).get(name, ()) if type(use.ctx) is ast.Load and runs(use)]

@@ -1,5 +1,6 @@
 """The tracer with which TorchRec's train pipeline plans its lookups."""
 
+from fxlint.knowledge import libraries
 from fxlint.trace import flow, tree
 from fxlint.trace.record import Frame, Link, Log
 from fxlint.trace.values import Arguments, Module, Op, Traced
@@ -38,7 +39,9 @@ class TrainPipeline(ProxyTracer):
             if leaf.op is Op.MODULE and leaf in upstream:
                 list(hierarchy.descendants(m, leaf.module))
             is_child = leaf.op is Op.MODULE and not leaf.module.is_lookup
-            is_readable = leaf.op is Op.WRAPPED or (is_child and leaf.module.cls)
+            is_readable = leaf.op is Op.WRAPPED or (
+                is_child and (leaf.module.cls or leaf.module.library == libraries.SEQUENTIAL)
+            )
             if is_readable and (is_part or m.events.order(leaf) < last):
                 owners = (flow.place_of(value)[0] for value in flow.traced_in(leaf.inputs))
                 takes_a_source = any(owner in upstream or getattr(owner, "op", None) is Op.INPUT for owner in owners)

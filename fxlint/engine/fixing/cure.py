@@ -1,0 +1,105 @@
+"""Compares the traces before and after some fixes, and tells which of those have not cured their findings.
+
+A fix is a cure if tracing then gets past its place with nothing new in the way, or if its lookup is then pipelined.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from fxlint.engine.fixing.rewrite import FixId, Rewrite
+from fxlint.engine.questions import Outcome
+from fxlint.engine.session import Session, State
+from fxlint.findings import BLIND_SPOT, Finding, LookupKey, LookupVerdict, Verdict
+from fxlint.source.document import Documents
+from fxlint.source.tokens import squeezed
+
+_Applied = Sequence[tuple[FixId, Finding]]
+_Kind = tuple[str, Path, str]
+"""A code, and the function in which it is found."""
+_MAX_QUOTED = 40
+
+
+class Cure:
+    """It asks every default rule, whichever the run has selected or suppressed."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._before: dict[Path, Outcome] = {}
+
+    def note_start(self, start: State, edited: set[Path]) -> None:
+        """Asking while the first traces are at hand saves making them again."""
+        missing = [path for path in _concerned(start, edited) if path not in self._before]
+        self._before |= self._session.soundness(start, missing) if missing else {}
+
+    def failures(self, start: State, end: State, rewrite: Rewrite) -> dict[FixId, str]:
+        """Each fix that has to be withdrawn, with the reason as a clause."""
+        paths = [path for path in _concerned(start, set(rewrite.after)) if path in end.tasks]
+        after = self._session.soundness(end, paths)
+        self.note_start(start, set(rewrite.after))
+        found = dict(_not_pipelined(rewrite.applied, after.values()))
+        old = _by_kind([self._before[path] for path in paths], start.documents)
+        for kind, now in _by_kind(list(after.values()), end.documents).items():
+            fixed = {squeezed(fix_id.flagged_code) for fix_id, each in rewrite.applied if _kind(each) == kind}
+            # A finding whose code another fix has reworded is still the same finding.
+            reworded = old.get(kind, {}).keys() - now.keys() - fixed
+            new = [(code, each) for code, each in now.items() if code not in old.get(kind, ())]
+            for code, finding in new if len(new) > len(reworded) else ():
+                for fix_id in _to_blame(finding, code, rewrite.applied):
+                    found.setdefault(fix_id, _reason(finding, end.documents))
+        alike = {each.fix.edits: found[fix_id] for fix_id, each in rewrite.applied if each.fix and fix_id in found}
+        return {
+            fix_id: alike[each.fix.edits] for fix_id, each in rewrite.applied if each.fix and each.fix.edits in alike
+        }
+
+
+def _concerned(state: State, edited: set[Path]) -> list[Path]:
+    outcomes = state.outcomes.items()
+    return [path for path, each in outcomes if path in edited or any(f.span.path in edited for f in each.findings)]
+
+
+def _kind(finding: Finding) -> _Kind:
+    return finding.code, finding.span.path, finding.scope
+
+
+def _by_kind(outcomes: Sequence[Outcome], documents: Documents) -> dict[_Kind, dict[str, Finding]]:
+    found = defaultdict[_Kind, dict[str, Finding]](dict)
+    for finding in (each for outcome in outcomes for each in outcome.findings if not each.code.startswith("FX0")):
+        found[_kind(finding)].setdefault(squeezed(documents.code(finding.span)), finding)
+    return found
+
+
+def _not_pipelined(applied: _Applied, outcomes: Iterable[Outcome]) -> Iterator[tuple[FixId, str]]:
+    """Shared code may serve a model of which too little is known, so one that shows the cure is enough."""
+    verdicts = defaultdict[LookupKey, list[LookupVerdict]](list)
+    for lookup in (each for outcome in outcomes for each in outcome.lookups):
+        verdicts[lookup[:3]].append(lookup)
+    for fix_id, finding in applied:
+        for found in (verdicts[key] for key in sorted(finding.fix.lookups if finding.fix else ())):
+            ranked = sorted(found, key=lambda each: each.verdict.severity)
+            if not ranked:
+                yield fix_id, "the call of the lookup would no longer be found"
+            elif (
+                ranked[0].verdict is not Verdict.PIPELINED
+                or ranked[-1].verdict.severity > Verdict.NOT_PIPELINED.severity
+            ):
+                yield fix_id, f"`{ranked[-1].name}` would then be: {ranked[-1].verdict.value} ({ranked[-1].reason})"
+
+
+def _to_blame(new: Finding, code: str, applied: _Applied) -> list[FixId]:
+    """The fixes that wrote its code, or else those in its function, or else those in a function that it is tied to."""
+    here = [(fix_id, each) for fix_id, each in applied if each.span.path == new.span.path]
+    own = [(fix_id, each) for fix_id, each in here if each.scope == new.scope]
+    writers = [i for i, each in own or here if each.fix and any(code in squeezed(e.content) for e in each.fix.edits)]
+    if own or writers:
+        return writers or [fix_id for fix_id, _ in own]
+    tied = (fix_id for fix_id, each in applied if (each.span.path, each.scope) in new.fed_by)
+    return list(tied)
+
+
+def _reason(new: Finding, documents: Documents) -> str:
+    code = " ".join(documents.code(new.span).split())
+    code = code if len(code) <= _MAX_QUOTED else f"{code[: _MAX_QUOTED - 3]}..."
+    if new.code == BLIND_SPOT:
+        return f"`{code}` would then get a Proxy, and what becomes of that is not known"
+    return f"it would cause {new.code} at `{code}`"

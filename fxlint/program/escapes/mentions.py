@@ -1,0 +1,106 @@
+"""Finds the places that name a variable, a function or a class."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+
+from fxlint.index.search import Allowance, paths_reaching
+from fxlint.index.units import Index, Unit, index_of
+from fxlint.index.uses import parts_of
+from fxlint.program import dataflow
+from fxlint.program.classes import Class
+from fxlint.program.definitions import Function, Value
+from fxlint.program.symbols import Symbols, Variable
+from fxlint.program.usage.calls import resolved
+from fxlint.source import syntax
+from fxlint.source.scope import Scope
+from fxlint.store import answer
+
+Mention = tuple[Scope, ast.expr]
+_BINDERS = (ast.FunctionDef, ast.Lambda, *syntax.COMPREHENSIONS)
+
+
+def binder_of(scope: Scope, node: ast.AST, name: str) -> ast.AST:
+    """The function, comprehension or module that a name belongs to, as seen from a node."""
+    for each in syntax.ancestors(scope.file, node)[1:]:
+        if isinstance(each, _BINDERS) and name in dataflow.scope_names(each):
+            declared = _declared(each).get(name)
+            if declared is None:
+                return each
+            if declared is ast.Global:
+                break
+    return scope.file.tree
+
+
+def local_mentions(scope: Scope, binder: ast.AST, name: str) -> list[ast.Name]:
+    """Those of a variable within its own file, in any context."""
+    named = syntax.names_by_id(binder).get(name, ())
+    return [each for each in named if binder_of(scope, each, name) is binder or _is_first_iterable(scope, each)]
+
+
+@answer
+def mentions(symbols: Symbols, home: Scope, name: str) -> list[Mention]:
+    """Those of a global, in the whole project. Raises Exhausted."""
+    project, meant = symbols.project, symbols.lookup(home, name)
+    found: list[Mention] = [(home, each) for each in local_mentions(home, home.file.tree, name)]
+    allowance, spellings = Allowance(project.files), [(name, home)]
+    for word, origin in spellings:
+        paths = (each for each in paths_reaching(project, home, word, origin, partial(_names, word)))
+        taking = (p for p in paths if p != origin.file.path and _may_take(index_of(project.files, p), word))
+        for scope in filter(None, map(project.module_in, allowance.admitted(taking))):
+            aliases = {e.alias for e in index_of(project.files, scope.file.path).imports if e.name == word and e.alias}
+            spellings += [each for alias in sorted(aliases) if (each := (alias, scope)) not in spellings]
+            names = (
+                node for each in (word, *sorted(aliases)) for node in syntax.names_by_id(scope.file.tree).get(each, ())
+            )
+            for node in (*names, *_attributes_by_name(scope.file.tree).get(word, ())):
+                if is_same(resolved(symbols, scope, node), meant):
+                    found.append((scope, node))
+    return list(dict.fromkeys(found))
+
+
+def is_same(one: Value | None, other: Value | None) -> bool:
+    if isinstance(one, Variable) and isinstance(other, Variable):
+        return (one.scope, one.name) == (other.scope, other.name)
+    return isinstance(one, (Class, Function)) and one.node is getattr(other, "node", None)
+
+
+def _names(word: str, unit: Unit) -> bool:
+    return unit.uses.mentions(word) or any(each.name == word for each in unit.uses.imports)
+
+
+def _may_take(index: Index, word: str) -> bool:
+    """Whether a file imports a name, or takes it from something that it imports."""
+    imports = index.imports
+    if any(each.name in (word, "*") for each in imports):
+        return True
+    bound = {each.bound for each in imports}
+    dotted = (name for unit in index.units for name in unit.uses.names if f".{word}" in name)
+    return any((parts := parts_of(name))[0] in bound and word in parts[1:] for name in dotted)
+
+
+def _is_first_iterable(scope: Scope, name: ast.Name) -> bool:
+    """In `[x for x in x]`, the last belongs to the code around."""
+    loops = (each for each in syntax.ancestors(scope.file, name) if isinstance(each, ast.comprehension))
+    return any(syntax.encloses(each.iter, name) for each in loops)
+
+
+@syntax.remembered
+def _declared(function: ast.AST) -> dict[str, type]:
+    nodes = (node for statement in getattr(function, "body", ()) for node in dataflow.own_nodes(statement))
+    shared = (
+        [each for each in nodes if isinstance(each, (ast.Global, ast.Nonlocal))]
+        if type(function) is ast.FunctionDef
+        else []
+    )
+    return {name: type(each) for each in shared for name in each.names}
+
+
+@syntax.remembered
+def _attributes_by_name(tree: ast.AST) -> dict[str, list[ast.Attribute]]:
+    found: dict[str, list[ast.Attribute]] = {}
+    for node in syntax.walk(tree):
+        if type(node) is ast.Attribute:
+            found.setdefault(node.attr, []).append(node)
+    return found

@@ -1,0 +1,224 @@
+"""What the project does with the objects of a class, with a global, or with one value."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from fxlint.budget import MAX_FOLLOWED, Exhausted
+from fxlint.index.search import Allowance, paths_where
+from fxlint.index.units import Unit, nodes_where
+from fxlint.knowledge import handling
+from fxlint.program import dataflow
+from fxlint.program.classes import Class, last_name
+from fxlint.program.escapes import definitions, expressions, reflection
+from fxlint.program.escapes.follower import Follower, Node
+from fxlint.program.escapes.meanings import arguments_for, class_of_receiver, value_given_to
+from fxlint.program.escapes.mentions import Mention, binder_of, local_mentions, mentions
+from fxlint.program.escapes.touches import ITEM, Act, Subject, Touch, Way
+from fxlint.program.symbols import Symbols, Variable
+from fxlint.source import syntax
+from fxlint.source.scope import Scope
+from fxlint.store import answer
+
+_CONSTRUCTORS = ("__init__", "__post_init__")
+
+
+class Usage:
+    """All the touches of a subject, unless it has `escapes`: the analysis stops soon after the first."""
+
+    def __init__(self, follower: Follower) -> None:
+        self.touches = [each for each in follower.touches if each.act is not Act.ESCAPE]
+        self.escapes = [each for each in follower.touches if each.act is Act.ESCAPE][:1]
+        self._handed_over = follower.handed_over
+
+    def of(self, *acts: Act, name: str | None = None, depth: int | None = 0, holders: bool = False) -> list[Touch]:
+        """With a name, those that do not write theirs out count too."""
+        return [
+            each
+            for each in self.touches
+            if each.act in acts
+            and (name is None or each.name in (name, None))
+            and depth in (None, each.way.depth)
+            and (holders or not each.way.is_holder)
+        ]
+
+    def after_construction(self, touches: Iterable[Touch], classes: Sequence[Class]) -> list[Touch]:
+        """Without what only the constructors of some classes do, or what is done to their arguments beforehand."""
+        nodes = {cls.node for cls in classes}
+        return [each for each in touches if not (self._only_builds(each, nodes, ()) or self._is_preparation(each))]
+
+    def _only_builds(self, touch: Touch, classes: set[ast.ClassDef], seen: tuple[str, ...]) -> bool:
+        if not (touch.method and touch.method[0] in classes):
+            return False
+        name = touch.method[1].name
+        if name in (*_CONSTRUCTORS, *seen):
+            return True
+        callers = self._reads.get(name, ())
+        is_called = all(
+            getattr(syntax.parent(each.scope.file, each.node), "func", None) is each.node for each in callers
+        )
+        return bool(callers) and is_called and all(self._only_builds(each, classes, (*seen, name)) for each in callers)
+
+    def _is_preparation(self, touch: Touch) -> bool:
+        """Whether it fills a local variable that is only handed over further down."""
+        root = next((each for each in syntax.walk(touch.node) if isinstance(each, ast.Name)), None)
+        if root is None or not touch.way.depth:
+            return False
+        file, function = touch.scope.file, touch.function
+        if binder_of(touch.scope, root, root.id) is not (function or file.tree):
+            return False
+        stores = [
+            e for e in local_mentions(touch.scope, function or file.tree, root.id) if isinstance(e.ctx, ast.Store)
+        ]
+        values = [value_given_to(touch.scope, each) for each in stores]
+        if not values or any(
+            each is None or isinstance(each, (ast.Name, ast.Attribute, ast.Subscript)) for each in values
+        ):
+            return False
+        handed = [
+            node
+            for scope, node in self._handed_over
+            if scope is touch.scope and touch._replace(node=node).function is function
+        ]
+        loops = [each for each in syntax.ancestors(file, touch.node) if isinstance(each, (ast.For, ast.While))]
+        return bool(handed) and all(
+            node.lineno > touch.node.lineno and not any(syntax.encloses(loop, node) for loop in loops)
+            for node in handed
+        )
+
+    @cached_property
+    def _reads(self) -> dict[str | None, list[Touch]]:
+        found: dict[str | None, list[Touch]] = {}
+        for each in self.of(Act.READ):
+            found.setdefault(each.name, []).append(each)
+        return found
+
+
+@answer
+def of_objects(symbols: Symbols, cls: Class, subject: Subject) -> Usage:
+    """Those of its subclasses too. Raises Exhausted if these cannot be listed."""
+    root = cls.scope.root
+    follower = Follower(symbols, root, subject, [cls, *symbols.subclasses(cls, cls.scope)])
+
+    def start() -> None:
+        follower.objects(cls, Way())
+        if subject.modules < 0:
+            return
+        for scope, call in reflection.calls_named(symbols, root, handling.SEEING_EVERY_MODULE):
+            follower.escape(scope, call, Way(), f"is seen by `{last_name(call)}`, as every module is")
+        for scope, call, way in _whole_models_loaded(symbols, root):
+            follower.touch(Act.SAVE, None, scope, call, Way())
+            follower.reach(scope, call, way)
+
+    return _finished(follower, (cls.scope, cls.node), start)
+
+
+@answer
+def of_global(symbols: Symbols, home: Scope, name: str, subject: Subject) -> Usage:
+    """A rebinding is a touch at the depth -1."""
+    follower, variable = Follower(symbols, home.root, subject), Variable(name, home)
+    first = home.bindings[name][0].statement
+
+    def start() -> None:
+        for scope, node in mentions(symbols, home, name):
+            if (
+                not isinstance(getattr(node, "ctx", None), ast.Load)
+                and syntax.statement_of(scope.file, node) is not first
+            ):
+                follower.touch(Act.SET, name, scope, node, Way(depth=-1))
+        if not isinstance(variable.expression, ast.Constant):
+            follower.alias(home, next(each for each in syntax.names_in(first, ast.Store) if each.id == name), Way())
+
+    return _finished(follower, (home, first), start)
+
+
+@answer
+def of_model(symbols: Symbols, scope: Scope, model: ast.expr) -> Usage:
+    """The one that an expression gives, and those inside its wrappers. Other objects of its class do not count."""
+    follower = Follower(symbols, scope.root, Subject(watched=-1))
+
+    def start() -> None:
+        pending: list[Mention] = [(scope, model)]
+        for home, node in pending:
+            if not follower.is_new("wrapped", node):
+                continue
+            follower.alias(home, node, Way())
+            if isinstance(node, ast.Call):
+                given = [
+                    getattr(node.func, "value", None),
+                    *node.args[:1],
+                    *(k.value for k in node.keywords if k.arg == "module"),
+                ]
+                pending += [(home, each) for each in given if each]
+            elif isinstance(node, ast.Name):
+                binder = binder_of(home, node, node.id)
+                values = (value_given_to(home, each) for each in local_mentions(home, binder, node.id))
+                pending += [(home, each) for each in values if each and each is not node]
+                if isinstance(binder, ast.FunctionDef) and not class_of_receiver(symbols, home, binder, node.id):
+                    pending += arguments_for(symbols, scope.root, home, binder, node.id)[0]
+
+    return _finished(follower, (scope, model), start)
+
+
+@answer
+def stray_writes(symbols: Symbols, root: Path, name: str) -> list[Touch]:
+    """Those to an attribute of a parameter, in functions that only a framework calls. Raises Exhausted."""
+
+    def may_write(unit: Unit) -> bool:
+        return any(each.endswith(f".{name}") and each != f"{unit.receiver}.{name}" for each in unit.uses.writes)
+
+    project, found = symbols.project, []
+    paths = Allowance(project.files).admitted(paths_where(project.files, root, [name], may_write))
+    for scope in filter(None, map(project.module_in, paths)):
+        for node in nodes_where(scope.file.tree, may_write):
+            if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Store):
+                touch = Touch(Act.SET, name, scope, node, value=value_given_to(scope, node))
+                function, variable = touch.function, next(iter(dataflow.reads(node)), None)
+                if (
+                    isinstance(function, ast.FunctionDef)
+                    and variable
+                    and not class_of_receiver(symbols, scope, function, variable.id)
+                ):
+                    is_parameter = any(each.arg == variable.id for each in dataflow.parameters_of(function))
+                    if is_parameter and not arguments_for(symbols, root, scope, function, variable.id)[0]:
+                        found.append(touch)
+    return found
+
+
+@answer
+def _whole_models_loaded(symbols: Symbols, root: Path) -> list[tuple[Scope, ast.Call, Way]]:
+    """A file may hold a model of any class. That it holds one shows in what is done with it."""
+    found = []
+    for scope, call in reflection.calls_named(symbols, root, handling.LOADING):
+        if any(each.arg == "weights_only" and getattr(each.value, "value", None) is True for each in call.keywords):
+            continue
+        for way in (Way(), Way((ITEM,))):
+            follower = Follower(symbols, root, Subject(watched=-1))
+            follower.reach(scope, call, way)
+            usage = _finished(follower, (scope, call), lambda: None)
+            if usage.of(Act.CALL, Act.COMPILE) or any(
+                each.name in handling.ONLY_OF_MODULES for each in usage.of(Act.READ)
+            ):
+                found.append((scope, call, way))
+    return found
+
+
+def _finished(follower: Follower, origin: tuple[Scope, Node], start: Callable[[], None]) -> Usage:
+    scope, node = origin
+    try:
+        start()
+        first, count = len(follower.pending), 0
+        while follower.pending and not (follower.has_escaped and count >= first):
+            scope, node, way = follower.pending.popleft()
+            if (count := count + 1) > MAX_FOLLOWED:
+                raise Exhausted(f"the limit of {MAX_FOLLOWED} places")
+            if isinstance(node, ast.expr):
+                expressions.follow(follower, scope, node, way)
+            elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+                definitions.follow(follower, scope, node, way)
+    except Exhausted as limit:
+        follower.touch(Act.ESCAPE, f"goes past {limit}", scope, node, Way())
+    return Usage(follower)

@@ -1,0 +1,128 @@
+"""What pipelining a lookup changes: its route runs a step early, is decided once, and ignores later calls."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from fxlint.index.uses import own_members, uses_of
+from fxlint.knowledge import libraries
+from fxlint.program.classes import Class, last_name
+from fxlint.program.escapes import questions
+from fxlint.program.escapes.touches import Act, Subject, Touch
+from fxlint.queries import effects
+from fxlint.queries.pipeline.decisions import frozen_decisions
+from fxlint.queries.pipeline.frozen import Setting, settings_read_early
+from fxlint.queries.pipeline.routes import Route
+from fxlint.queries.pipeline.verdicts import Pipeline
+from fxlint.rewrite import proofs
+from fxlint.rewrite.draft import Draft
+from fxlint.source import syntax
+from fxlint.trace import tree
+from fxlint.trace.record import Frame, Trace, pipelines_of
+from fxlint.trace.values import Module
+
+
+def pipelines(draft: Draft, trace: Trace, route: Route, *, for_the_first_time: bool, trusts_unknown: bool) -> None:
+    """With `trusts_unknown`, a postproc of no known class is left to the models that show which it is."""
+    pipeline = trace.derived(Pipeline)
+    has_rivals = any(other.lookup is route.lookup for other in pipeline.routes if other is not route)
+    draft.risks += frozen_decisions(trace, route, has_rivals)
+    for place in (each.site.span for each in pipeline.trainer.dormant if route in each.routes):
+        draft.risks.append(f"the trainer needs the lookup not to be pipelined, at {place.path.name}:{place.start.row}")
+    for setting in settings_read_early(trace, route):
+        freezes(draft, setting)
+    if not for_the_first_time:
+        return
+    for call in route.postprocs:
+        if not (call.module.is_opaque and trusts_unknown):
+            for hazard in sorted(effects.timing_hazards(effects.inside(trace, call))):
+                draft.risks.append(f"`{call.module.path}` {hazard}, and would then run a step early")
+        swaps(draft, trace, call.module)
+    holder, name = route.lookup.holder or (None, "")
+    while holder and holder.cls is None and holder.holder:
+        holder, name = holder.holder
+    if holder and holder.cls:
+        draft.check(_check_hooks, holder.cls, name)
+        draft.risks += _unjudged_uses(draft, trace, route, holder.cls)
+
+
+def freezes(draft: Draft, setting: Setting) -> None:
+    anchor, address = setting.anchor, setting.address
+    cls = anchor.cls if isinstance(anchor, Module) else anchor
+    if cls is None or cls.scope.installed or (isinstance(cls, Class) and not address):
+        return
+    modules = 0 if isinstance(cls, Class) and cls.is_module else -1
+    # What is declared a number is still followed, but no library is expected to change it.
+    watched = len(address) - 1 if setting.is_plain else None
+    draft.check(proofs.freezes, cls, Subject(address, modules, watched=watched), setting.first_row)
+
+
+def swaps(draft: Draft, trace: Trace, postproc: Module) -> None:
+    """What the traced code does with it is for the rules to judge."""
+    if not (postproc.holder and (cls := postproc.holder[0].cls)):
+        return
+    traced = {frame.function.node for frame in trace.all(Frame) if frame.function and frame.function.name != "__init__"}
+    proofs.swaps_child(draft, cls, postproc.holder[1], postproc, lambda touch: touch.function in traced)
+    usage = draft.objects(cls)
+    if tree.has_state(postproc) is not False and usage.of(Act.PIPELINE, holders=True):
+        for each in (each for each in usage.of(Act.READ, holders=True) if each.name == "load_state_dict"):
+            draft.risks.append(f"{each.place} may load the state of `{postproc.holder[1]}` while it runs a step early")
+
+
+def _check_hooks(draft: Draft, host: Class, lookup: str) -> None:
+    usage = draft.objects(host, Subject((lookup,), 1))
+    for hook in (each for each in usage.of(Act.HOOK, depth=None, holders=True) if each.name == libraries.ADD_PRE_HOOK):
+        draft.risks.append(f"the hook at {hook.place} may change the ids, which the lookup would no longer see")
+    for step in (each for each in usage.of(Act.READ, holders=True) if each.name == "progress"):
+        if _is_caught(step):
+            draft.risks.append(f"{step.place} handles the errors of a step, and some would come a step early")
+
+
+def _is_caught(step: Touch) -> bool:
+    handlers = [h for each in syntax.ancestors(step.scope.file, step.node) for h in getattr(each, "handlers", ())]
+    caught = (name for each in handlers for name in map(last_name, getattr(each.type, "elts", [each.type])))
+    return any(name not in ("StopIteration", "KeyboardInterrupt") for name in caught)
+
+
+def _unjudged_uses(draft: Draft, trace: Trace, route: Route, host: Class) -> Iterator[str]:
+    """The rules about the trainer judge the calls that they have seen. Any other may come between two steps."""
+    judged = {call for built in trace.derived(pipelines_of) for call in built.calls}
+    leading = _names_leading_to(route)
+    for handover in draft.objects(host).of(Act.PIPELINE, holders=True):
+        assert isinstance(handover.node, ast.expr)
+        usage = questions.of_model(draft.symbols, handover.scope, handover.node)
+        draft.note_escapes(usage, "the pipeline's model")
+        calls = [(each, each.node) for each in usage.of(Act.CALL, holders=True)]
+        reads = (each for each in usage.of(Act.READ, holders=True) if each.name in leading)
+        calls += [(each, call) for each in reads if (call := _call_through(each))]
+        for touch, node in calls:
+            if node not in judged and not _is_part_of_a_step(touch):
+                yield f"{touch.place} may call the model between two steps, when a pipelined lookup ignores its input"
+
+
+def _names_leading_to(route: Route) -> set[str]:
+    """The children and methods by which a caller gets to a lookup."""
+    names, module = set(route.lookup.path.split(".")), route.lookup
+    while module.holder:
+        module = module.holder[0]
+        methods = [method for base in module.cls.mro for method in base.methods] if module.cls else []
+        for _ in range(2):
+            callers = (
+                m for m in methods if "self" in (calls := uses_of(m).calls) or own_members(calls) & {"forward", *names}
+            )
+            names |= {method.name for method in callers}
+    return names - {"forward", "__init__"}
+
+
+def _call_through(read: Touch) -> ast.expr | None:
+    user = syntax.parent(read.scope.file, read.node)
+    return user if isinstance(user, ast.Call) and user.func is read.node else None
+
+
+def _is_part_of_a_step(touch: Touch) -> bool:
+    """Whether a wrapper's `forward` makes a call, or a pipeline of the project's own does for its current batch."""
+    function = touch.function
+    if getattr(function, "name", "") == "forward":
+        return True
+    return function is not None and touch.method is not None and uses_of(function).mentions("batches")
