@@ -8,7 +8,6 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
-from fxlint.budget import Exhausted
 from fxlint.findings import Declined, Edit, Fix, all_reasons
 from fxlint.index.search import scopes_where
 from fxlint.index.units import Unit
@@ -17,7 +16,7 @@ from fxlint.knowledge import libraries
 from fxlint.program import dataflow
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library
-from fxlint.program.escapes import questions, reflection
+from fxlint.program.escapes import questions
 from fxlint.program.escapes.questions import Usage
 from fxlint.program.escapes.touches import WRITES, Act, Subject, Touch
 from fxlint.program.hints import Hint
@@ -145,7 +144,8 @@ class Draft:
         Its name is private, so that `import *` takes it nowhere.
         """
         above = syntax.top_level_statement(scope.file, user)
-        self.check(_check_adds_global, scope)
+        for each in questions.listings_of(self.symbols, scope):
+            self.risks.append(f"{each.place} may go through the names of the file, and would meet a new one")
         free: list[str] = []
 
         def is_taken(name: str) -> bool:
@@ -251,15 +251,6 @@ def _outcome(symbols: Symbols, check: Callable[..., None], *args: object) -> tup
     except Declined as reason:
         return [], str(reason)
     return list(dict.fromkeys(draft.risks)), None
-
-
-def _check_adds_global(draft: Draft, scope: Scope) -> None:
-    try:
-        for each in reflection.listings_of(draft.symbols, scope):
-            place = f"{each.scope.file.path.name}:{each.node.lineno}"
-            draft.risks.append(f"{place} goes through the names of the file, and would meet a new one")
-    except Exhausted as limit:
-        draft.risks.append(f"the search for code that lists the file's names reached {limit}")
 
 
 def _written(project: Project, definitions: list[Definition], changes: list[Change]) -> tuple[list[Edit], set[str]]:

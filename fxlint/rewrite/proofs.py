@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable
 
 from fxlint.findings import Declined
 from fxlint.knowledge import libraries, train_pipeline
-from fxlint.program.classes import Class
+from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
 from fxlint.program.escapes import questions, walks
-from fxlint.program.escapes.touches import CHANGES, Act, Subject, Touch
+from fxlint.program.escapes.touches import CHANGES, WRITES, Act, Subject, Touch
 from fxlint.program.symbols import Variable
 from fxlint.rewrite.draft import Draft
 from fxlint.source import syntax
@@ -93,7 +93,8 @@ def replaces_container(
     if not by_a_sequence:
         uses = usage.after_construction(uses, cls.mro)
     for each in (each for each in uses if not is_rewritten(each)):
-        if not (by_a_sequence and each.act is Act.READ and each.name in _OF_ANY_SEQUENCE):
+        how = last_name(each.node) if each.act is Act.FILL and isinstance(each.node, ast.Call) else each.name
+        if not (by_a_sequence and each.act in (Act.READ, Act.FILL) and how in _OF_ANY_SEQUENCE):
             draft.risks.append(f"{each.place} may use `{name}` as the container that it is now")
 
 
@@ -101,21 +102,28 @@ def freezes(draft: Draft, anchor: Class | Variable, subject: Subject, first_row:
     """A value is read once or early, and not when `forward` gets there. Top-level code above a row has run by then."""
     if isinstance(anchor, Class):
         usage = draft.objects(anchor, subject)
-        found = [*usage.after_construction(usage.of(*CHANGES, depth=None), anchor.mro)]
-        found += draft.later_writes(anchor, subject.address[0]) if subject.modules >= 0 else []
-        shown = ".".join(subject.address)
+        found = usage.after_construction(usage.of(*CHANGES, depth=None), draft.symbols.family(anchor))
+        found += questions.stray_writes(draft.symbols, anchor.scope.root, subject.address[0])
     else:
-        usage = questions.of_global(draft.symbols, anchor.scope, anchor.name, subject)
-        draft.note_escapes(usage, f"`{anchor.name}`")
+        usage = questions.of_globals(draft.symbols, anchor.scope, subject)
+        draft.note_escapes(usage, f"the module of `{anchor.name}`")
         found = [
             e
             for e in usage.of(*CHANGES, depth=None)
             if e.function or e.scope is not anchor.scope or 0 < first_row < e.node.lineno
         ]
-        shown = ".".join((anchor.name, *subject.address))
+    shown = ".".join(subject.address).removesuffix(".*")
     draft.risks += [
         f"{who(each)} may change `{shown}`, which the pipeline would read once or a step early" for each in found
     ]
+
+
+def copies(draft: Draft, cls: Class, address: tuple[str, ...]) -> None:
+    """What an attribute holds at the end of `__init__` is kept elsewhere, before that of a subclass goes on."""
+    usage = draft.objects(cls, Subject(address))
+    writes = (each for each in usage.of(*WRITES, depth=None) if each.way.depth < len(address))
+    for each in usage.after_construction(writes, cls.mro):
+        draft.risks.append(f"{who(each)} may change `{'.'.join(address)}`, of which the postproc keeps the first value")
 
 
 def settled_values(draft: Draft, models: Models, cls: Class, name: str) -> list[Value] | None:

@@ -97,6 +97,12 @@ def is_marked_traceable(module: Module) -> bool:
     return flag is not None and any(isinstance(option, Const) and option.value for option in options(flag))
 
 
+def is_built(value: Value) -> bool:
+    """Whether a call was seen to make a module. One that only an annotation tells of may be of any class."""
+    given = value.arguments if isinstance(value, Module) else None
+    return given is not None and (not given.open or bool(given.all))
+
+
 def is_partly_unknown(module: Module) -> bool:
     if module.is_opaque or module.is_pending or module.is_symbolic or (module.cls and not module.cls.is_fully_known):
         return True

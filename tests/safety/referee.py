@@ -41,7 +41,7 @@ def verdict(program, folder):
     for root in (before, after):
         write(files, root)
     result = fxlint.fix_paths(after, config=after / "pyproject.toml")
-    withdrawals = [each for each in result.warnings if "was not applied" in each]
+    withdrawals = [each for each in result.warnings if "was withdrawn" in each]
     faults = [each.message for each in result.remaining if each.code == "FX004"]
     faults += [each for each in result.warnings if each not in withdrawals]
     if faults or not result.changed:

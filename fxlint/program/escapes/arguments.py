@@ -13,7 +13,7 @@ from fxlint.program.escapes import members
 from fxlint.program.escapes.follower import Follower
 from fxlint.program.escapes.meanings import Code, Meaning, inherited
 from fxlint.program.escapes.mentions import binder_of
-from fxlint.program.escapes.touches import CALL, ITEM, Act, Way, pattern_of, text_in
+from fxlint.program.escapes.touches import ANY_NAME, CALL, ITEM, Act, Way, pattern_of, text_in
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
@@ -42,7 +42,7 @@ def given_to(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way:
         if single := f.part(way) if is_unpacked else way:
             _library(f, scope, call, argument, single, callee)
     else:
-        f.escape(scope, call, way, f"is given to {syntax.quoted(call.func)}, which is not known")
+        f.escape(scope, call, way, f"is given to {syntax.quoted(call.func)}, which cannot be followed")
 
 
 def _only_hands_on(scope: Scope, call: ast.Call, argument: Argument) -> bool:
@@ -75,6 +75,7 @@ def _construction(f: Follower, scope: Scope, call: ast.Call, argument: Argument,
     constructor = None if cls.takes_its_fields else cls.method("__init__")
     if constructor and not constructor.scope.installed:
         given_to(f, scope, call, argument, way, Code(constructor.scope, constructor.node, 1))
+        f.reach(scope, call, way.holder if f.is_of_one_origin and cls in f.holders else None)
     elif cls.takes_its_fields:
         position = next((index for index, each in enumerate(call.args) if each is argument), None)
         is_exact = position is not None and not any(isinstance(each, ast.Starred) for each in call.args)
@@ -108,7 +109,7 @@ def _library(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way:
     elif not f.is_module(way):
         _data(f, scope, call, argument, way, name)
     elif how is None:
-        f.escape(scope, call, way, f"is given to {syntax.quoted(call.func)}, which is not known")
+        f.escape(scope, call, way, f"is given to {syntax.quoted(call.func)}, which cannot be followed")
     else:
         _module(f, scope, call, argument, way, name, how)
 
@@ -120,7 +121,7 @@ def _data(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way: Wa
     elif name in ("torch.as_tensor", "torch.from_numpy", "numpy.asarray", "torch.nn.Buffer", "torch.nn.Parameter"):
         f.reach(scope, call, way if is_first else None)
     elif not (handling.only_computes(name) or handling.of_modules(name) is Handling.LOOKS):
-        f.escape(scope, call, way, f"is given to {syntax.quoted(call.func)}, which is not known")
+        f.escape(scope, call, way, f"is given to {syntax.quoted(call.func)}, which cannot be followed")
 
 
 def _module(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way: Way, name: str, how: Handling) -> None:
@@ -134,6 +135,7 @@ def _module(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way: 
         f.field(way.steps[0] if way.steps and isinstance(way.steps[0], str) and way.steps[0] != ITEM else "*", member)
     elif how in (Handling.WRAPS, Handling.PIPELINES) and not way.steps:
         results = [way.holder, *[way] * (last_name(call) == "convert_sync_batchnorm")]
+        f.touch(Act.READ, "parameters", scope, call, way)
         for field in handling.INSIDE_A_WRAPPER:
             f.field(field, way)
         if how is Handling.PIPELINES:
@@ -167,6 +169,7 @@ def _gives(f: Follower, scope: Scope, call: ast.Call, way: Way) -> None:
 def _is_reflection(f: Follower, scope: Scope, call: ast.Call, position: int | None, way: Way, name: str) -> bool:
     """The builtins that stand for a piece of syntax."""
     function = name.removeprefix("builtins.").removeprefix("object.").strip("_") if name.startswith("builtins.") else ""
+    function = "setattr" if name.endswith((".setattr", "patch.object")) else function
     key, rest = call.args[1] if len(call.args) > 1 else None, call.args[2:]
     if function in ("getattr", "setattr") and position == 2:
         if function == "setattr":
@@ -185,7 +188,14 @@ def _is_reflection(f: Follower, scope: Scope, call: ast.Call, position: int | No
             f.touch(Act.READ, text_in(key) if key else "__len__", scope, call, way)
     elif function == "type" and len(call.args) == 1:
         f.reach(scope, call, None if way.steps else way.behind(CALL))
-    elif function == "vars" and not way.is_collection:
+    elif name in ("builtins.vars", "builtins.dir", "inspect.getmembers") and way.is_collection:
+        listed = way.rest.behind(ITEM, 1) if name == "inspect.getmembers" else way
+        f.reach(scope, call, None if function == "dir" else listed)
+    elif name in ("builtins.dir", "inspect.getmembers") and not position:
+        f.touch(Act.WALK, "__dict__", scope, call, way.rest)
+        if name == "inspect.getmembers":
+            f.read_field(ANY_NAME, scope, call, ITEM, 1)
+    elif function == "vars":
         members.table(f, scope, call, "__dict__", way.rest)
     elif name.endswith(".__new__") and way.steps == (CALL,):
         f.reach(scope, call, way.rest)

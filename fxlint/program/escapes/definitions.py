@@ -26,8 +26,7 @@ def follow(f: Follower, scope: Scope, node: Definition, way: Way) -> None:
         return
     f.name(scope, node, node.name, way)
     if f.is_module(way):
-        for found in reflection.lookups_of(f.symbols, scope, node):
-            f.reach(found.scope, found.node, way.behind(*found.steps) if found.steps is not None else way.rest)
+        _by_reflection(f, scope, node, way)
     for decorator in node.decorator_list:
         _decorator(f, scope, node, decorator, way)
     if isinstance(node, ast.ClassDef):
@@ -46,6 +45,21 @@ def derived(f: Follower, cls: Class, way: Way) -> None:
         f.escape(cls.scope, cls.node, way, f"becomes a base of `{cls.name}` by another name")
     else:
         f.objects(cls, way.rest)
+
+
+def _by_reflection(f: Follower, home: Scope, node: Definition, way: Way) -> None:
+    cls = f.symbols.class_of(node, home) if isinstance(node, ast.ClassDef) else None
+    is_global = getattr(f.symbols.lookup(home, node.name), "node", None) is node
+    for scope, call in reflection.found_by_a_string(f.symbols, home, node.name, cls):
+        if last_name(call) == "__subclasses__":
+            f.reach(scope, call, way.behind(ITEM))
+        elif is_global:
+            f.reach(scope, call, way.rest if last_name(call) in handling.BUILDING_BY_NAME else way)
+    for module in reflection.exporters(f.symbols, home, node.name) if is_global else ():
+        for call in (each for each in reflection.tables_of_globals(module) if last_name(each) == "globals"):
+            f.reach(module, call, way.behind(node.name))
+        for scope, mention in reflection.module_as_a_value(f.symbols, module):
+            f.reach(scope, mention, way.behind(node.name))
 
 
 def _method(f: Follower, cls: Class, method: ast.FunctionDef | ast.AsyncFunctionDef, way: Way) -> None:
@@ -85,7 +99,7 @@ def _metaclass(f: Follower, scope: Scope, written: ast.expr, way: Way) -> None:
     for meaning in f.meanings.of(scope, written) or [None]:
         if not isinstance(meaning, Class):
             if not (isinstance(meaning, str) and handling.only_computes(meaning)):
-                f.escape(scope, written, way, f"has the metaclass {syntax.quoted(written)}, which is not known")
+                f.escape(scope, written, way, f"has the metaclass {syntax.quoted(written)}, which cannot be followed")
             continue
         for cls in (each for each in meaning.mro if not each.scope.installed):
             for method in cls.methods:

@@ -60,6 +60,7 @@ def _call(f: Follower, scope: Scope, call: ast.Call, way: Way) -> None:
         f.touch(Act.CALL, None, scope, call, way.holder if way.steps else way)
     elif way.steps[0] == CALL:
         f.reach(scope, call, way.rest)
+        f.origins.append((scope, call, way.rest))
         if way == Way((CALL,)) and last_name(call) != "super":
             f.construction(scope, call)
 

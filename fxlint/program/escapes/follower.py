@@ -48,10 +48,16 @@ class Follower:
         self.has_escaped = False
         self.handed_over: list[Mention] = []
         """The arguments that the subject was made from."""
+        self.origins: list[tuple[Scope, ast.expr, Way]] = []
+        """The calls that give the subject or a holder."""
+        self.holders: set[Class] = set()
+        self.is_of_one_origin = False
+        """Whether a class leads only to its methods, and not to every place that makes its objects."""
+        self.function_of_origin: ast.AST | None = None
         self._seen: set[object] = set()
-        self._fields: dict[str, list[Way]] = {}
+        self.fields: dict[str, list[Way]] = {}
         """By a pattern for its name, what each attribute of a holder may be."""
-        self._field_reads: dict[str, list[Mention]] = {}
+        self._field_reads: dict[str, list[tuple[Scope, ast.expr, tuple[Step, ...]]]] = {}
         self._constructions: list[tuple[Scope, ast.Call]] = []
         self._constructor_parameters: list[tuple[ast.FunctionDef, str, Way]] = []
 
@@ -178,7 +184,8 @@ class Follower:
         heirs = [cls, *self.symbols.subclasses(cls, cls.scope)]
         family = dict.fromkeys(base for each in heirs for base in each.mro)
         self.receivers(family, way)
-        for each in heirs:
+        self.holders.update(heirs)
+        for each in () if self.is_of_one_origin else heirs:
             self.reach(each.scope, each.node, way.behind(CALL))
         for each in family:
             if not each.scope.installed and not all(map(_is_known_base, each.bases)):
@@ -194,16 +201,17 @@ class Follower:
 
     def field(self, pattern: str, way: Way) -> None:
         if self.is_new("field", pattern, way):
-            self._fields.setdefault(pattern, []).append(way)
+            self.fields.setdefault(pattern, []).append(way)
             for name in self._field_reads:
-                for scope, node in self._field_reads[name] if _may_match(name, pattern) else ():
-                    self.reach(scope, node, way)
+                for scope, node, steps in self._field_reads[name] if _may_match(name, pattern) else ():
+                    self.reach(scope, node, way.behind(*steps))
 
-    def read_field(self, name: str, scope: Scope, node: ast.expr) -> None:
+    def read_field(self, name: str, scope: Scope, node: ast.expr, *steps: Step) -> None:
+        """An expression leads to an attribute of a holder, by some steps."""
         if self.is_new("read", name, node):
-            self._field_reads.setdefault(name, []).append((scope, node))
-            for way in [way for each, ways in self._fields.items() if _may_match(name, each) for way in ways]:
-                self.reach(scope, node, way)
+            self._field_reads.setdefault(name, []).append((scope, node, steps))
+            for way in [way for each, ways in self.fields.items() if _may_match(name, each) for way in ways]:
+                self.reach(scope, node, way.behind(*steps))
 
     # Backwards
 

@@ -14,7 +14,7 @@ from fxlint.program import dataflow
 from fxlint.program.binding import bind_call, parameters_by_name
 from fxlint.program.classes import Class, decorator_names, last_name, self_name
 from fxlint.program.definitions import Function, Library, Namespace, Value
-from fxlint.program.escapes.mentions import Mention, binder_of, local_mentions
+from fxlint.program.escapes.mentions import Mention, binder_of, local_mentions, mentions
 from fxlint.program.escapes.touches import class_around
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.program.usage.calls import Callee, calls_of, resolved
@@ -40,6 +40,9 @@ class Code(NamedTuple):
 Meaning = Class | Object | Code | str | None
 """A string is a library's name for it, or for what made it. None is anything."""
 _LITERALS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Constant, ast.JoinedStr, *syntax.COMPREHENSIONS)
+
+
+_READING = (ast.Subscript, ast.For, ast.comprehension, ast.Compare, ast.If)
 
 
 class Meanings:
@@ -92,6 +95,8 @@ class Meanings:
             return self._of_call(scope, node)
         if isinstance(node, (ast.IfExp, ast.BoolOp)):
             return self._all((scope, each) for each in alternatives(node))
+        if isinstance(node, ast.Subscript):
+            return self._elements(scope, node.value)
         if isinstance(node, ast.Lambda):
             return [Code(scope, node)]
         if isinstance(node, ast.Constant) and node.value is None:
@@ -111,16 +116,71 @@ class Meanings:
     def _of_variable(self, scope: Scope, binder: ast.AST, name: str) -> Iterator[Meaning]:
         stores = [each for each in local_mentions(scope, binder, name) if isinstance(each.ctx, ast.Store)]
         for store in stores:
-            value = value_given_to(scope, store)
-            yield from self.of(scope, value) if value else [None]
+            loop, value = syntax.parent(scope.file, store), value_given_to(scope, store)
+            if isinstance(loop, (ast.For, ast.comprehension)):
+                yield from self._elements(scope, loop.iter)
+            else:
+                yield from self.of(scope, value) if value else [None]
         if not isinstance(binder, (ast.FunctionDef, ast.Lambda)):
             yield from [None] * (not stores)
         elif cls := class_of_receiver(self._symbols, scope, binder, name):
             yield cls if "classmethod" in decorator_names(binder) else Object(cls)
         elif any(each.arg == name for each in dataflow.parameters_of(binder)):
             given, is_complete = arguments_for(self._symbols, self._root, scope, binder, name)
-            yield from self._all(given)
-            yield from [None] * (not is_complete)
+            decorated = list(self._decorated_by(scope, binder, name))
+            yield from (*self._all(given), *decorated)
+            yield from [None] * (not is_complete and bool(given or not decorated))
+
+    def _decorated_by(self, scope: Scope, function: ast.FunctionDef | ast.Lambda, parameter: str) -> Iterator[Meaning]:
+        """The definitions that a parameter gets because its function, or the one that returns that, is a decorator."""
+        top = syntax.top_level_statement(scope.file, function)
+        if not isinstance(top, ast.FunctionDef) or self_name(function) != parameter:
+            return
+        for home, node in mentions(self._symbols, scope, top.name):
+            decorator = node if top is function else syntax.parent(home.file, node)
+            definition = syntax.parent(home.file, decorator) if decorator else None
+            if isinstance(definition, ast.ClassDef) and decorator in definition.decorator_list:
+                yield self._symbols.class_of(definition, home)
+            elif isinstance(definition, ast.FunctionDef):
+                yield Code(home, definition) if class_around(home, definition) is None else None
+
+    def _elements(self, scope: Scope, node: ast.expr) -> Iterator[Meaning]:
+        """What a list or a registry holds, if it is written out or is a variable that nothing else gets hold of."""
+        if isinstance(node, (ast.List, ast.Tuple, ast.Dict, ast.ListComp)):
+            parts = (
+                [node.elt]
+                if isinstance(node, ast.ListComp)
+                else node.values
+                if isinstance(node, ast.Dict)
+                else node.elts
+            )
+            yield from self._all((scope, each) for each in parts)
+            return
+        value = resolved(self._symbols, scope, node)
+        binder = binder_of(scope, node, node.id) if isinstance(node, ast.Name) else None
+        if isinstance(value, Variable):
+            named = mentions(self._symbols, value.scope, value.name)
+        elif (
+            isinstance(node, ast.Name)
+            and isinstance(binder, ast.FunctionDef)
+            and node.id not in parameters_by_name(binder.args)
+        ):
+            named = [(scope, each) for each in local_mentions(scope, binder, node.id)]
+        else:
+            named = []
+        yield from [None] * (not any(isinstance(getattr(each, "ctx", None), ast.Store) for _, each in named))
+        for home, each in named:
+            user = syntax.parent(home.file, each)
+            call = syntax.parent(home.file, user) if isinstance(user, ast.Attribute) else None
+            if isinstance(getattr(each, "ctx", None), ast.Store):
+                given = value_given_to(home, each)
+                yield from self._elements(home, given) if isinstance(given, _LITERALS) else [None]
+            elif isinstance(user, ast.Subscript) and isinstance(user.ctx, ast.Store):
+                yield from self.of(home, given) if (given := value_given_to(home, user)) else [None]
+            elif isinstance(call, ast.Call) and last_name(call) == "append" and call.args:
+                yield from self.of(home, call.args[0])
+            elif not (isinstance(user, _READING) or getattr(user, "attr", "") in ("get", "keys", "values", "items")):
+                yield None
 
     def _of_attribute(self, scope: Scope, node: ast.Attribute) -> Iterator[Meaning]:
         if isinstance(node.value, ast.Call) and last_name(node.value) == "super":
@@ -155,7 +215,7 @@ class Meanings:
             if isinstance(callee, Code):
                 yield from self._all((callee.scope, each) for each in results_of(callee.node))
             elif callee == "functools.partial":
-                yield from self.of(scope, call.args[0]) if len(call.args) == 1 else [None]
+                yield from (_with_given(each, len(call.args) - 1) for each in self.called(scope, call.args[0]))
             elif last_name(call) in libraries.MODULE_METHODS_RETURNING_SELF and isinstance(call.func, ast.Attribute):
                 yield from self.of(scope, call.func.value)
             elif isinstance(callee, str):
@@ -222,6 +282,11 @@ def arguments_for(
         found += [(home, bound.given[name])] if name in bound.given else []
         is_complete &= name in bound.given or not bound.extra
     return found, is_complete
+
+
+def _with_given(callee: Meaning, count: int) -> Meaning:
+    """What is left of a callee once `partial` has given it some arguments."""
+    return callee._replace(skipped=callee.skipped + count) if isinstance(callee, Code) else None if count else callee
 
 
 def _is_property(meaning: Meaning) -> bool:

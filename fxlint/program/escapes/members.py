@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from fnmatch import fnmatchcase
 
 from fxlint.knowledge import handling, libraries, operations
 from fxlint.program.classes import last_name, self_name
@@ -86,6 +87,8 @@ def table(f: Follower, scope: Scope, node: ast.expr, name: str, way: Way) -> Non
         f.touch(Act.WALK, name, scope, call or node, way)
         for each in _modules_below(f, way, is_deep=False) if name == "_modules" else ():
             f.reach(scope, node, each.behind(ITEM))
+        if name == "__dict__":
+            f.read_field(ANY_NAME, scope, node, ITEM)
         is_read_here = call or isinstance(user, (ast.For, ast.comprehension, ast.keyword, ast.Call))
         if not (is_read_here or way.is_holder):
             f.escape(scope, node, way, f"hands out its `{name}`")
@@ -105,7 +108,7 @@ def callback(f: Follower, scope: Scope, function: ast.expr, way: Way) -> None:
             for parameter in first or filter(None, [signature.vararg]):
                 f.parameter(callee, parameter.arg, way if first else way.behind(ITEM))
         elif not (isinstance(callee, str) and callee.startswith(("builtins.", "."))):
-            f.escape(scope, function, way, f"is given to {syntax.quoted(function)}, which is not known")
+            f.escape(scope, function, way, f"is given to {syntax.quoted(function)}, which cannot be followed")
 
 
 def _target(f: Follower, scope: Scope, node: ast.expr, name: str | None, way: Way) -> None:
@@ -116,7 +119,12 @@ def _target(f: Follower, scope: Scope, node: ast.expr, name: str | None, way: Wa
 
 
 def _of_collection(f: Follower, scope: Scope, node: ast.expr, name: str, way: Way) -> None:
-    call = call_of(scope, node)
+    """A Python module counts as a dict of its globals."""
+    call, step = call_of(scope, node), way.steps[0]
+    if isinstance(step, str) and step != ITEM and (name == "__dict__" or fnmatchcase(step, name)):
+        f.reach(scope, node, way if name == "__dict__" else way.rest)
+    if ANY_NAME in name and step != ITEM:
+        return
     if call is None or not (hasattr(dict, name) or hasattr(list, name) or name == "popleft"):
         f.read_field(name, scope, node)  # A named tuple or a container module has attributes too.
         return

@@ -88,12 +88,9 @@ def _is_first_iterable(scope: Scope, name: ast.Name) -> bool:
 
 @syntax.remembered
 def _declared(function: ast.AST) -> dict[str, type]:
-    nodes = (node for statement in getattr(function, "body", ()) for node in dataflow.own_nodes(statement))
-    shared = (
-        [each for each in nodes if isinstance(each, (ast.Global, ast.Nonlocal))]
-        if type(function) is ast.FunctionDef
-        else []
-    )
+    body = function.body if isinstance(function, ast.FunctionDef) else []
+    nodes = (node for statement in body for node in dataflow.own_nodes(statement))
+    shared = [each for each in nodes if isinstance(each, (ast.Global, ast.Nonlocal))]
     return {name: type(each) for each in shared for name in each.names}
 
 

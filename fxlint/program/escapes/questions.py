@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from fxlint.budget import MAX_FOLLOWED, Exhausted
@@ -13,11 +13,11 @@ from fxlint.index.units import Unit, nodes_where
 from fxlint.knowledge import handling
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
-from fxlint.program.escapes import definitions, expressions, reflection
+from fxlint.program.escapes import definitions, expressions, members, reflection
 from fxlint.program.escapes.follower import Follower, Node
 from fxlint.program.escapes.meanings import arguments_for, class_of_receiver, value_given_to
-from fxlint.program.escapes.mentions import Mention, binder_of, local_mentions, mentions
-from fxlint.program.escapes.touches import ITEM, Act, Subject, Touch, Way
+from fxlint.program.escapes.mentions import binder_of, local_mentions, mentions
+from fxlint.program.escapes.touches import ITEM, Act, Subject, Touch, Way, text_in
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
@@ -32,6 +32,7 @@ class Usage:
     def __init__(self, follower: Follower) -> None:
         self.touches = [each for each in follower.touches if each.act is not Act.ESCAPE]
         self.escapes = [each for each in follower.touches if each.act is Act.ESCAPE][:1]
+        self.origins, self.fields, self.holders = follower.origins, follower.fields, follower.holders
         self._handed_over = follower.handed_over
 
     def of(self, *acts: Act, name: str | None = None, depth: int | None = 0, holders: bool = False) -> list[Touch]:
@@ -51,9 +52,11 @@ class Usage:
         return [each for each in touches if not (self._only_builds(each, nodes, ()) or self._is_preparation(each))]
 
     def _only_builds(self, touch: Touch, classes: set[ast.ClassDef], seen: tuple[str, ...]) -> bool:
-        if not (touch.method and touch.method[0] in classes):
+        if not touch.method:
             return False
         name = touch.method[1].name
+        if touch.method[0] not in classes:  # A part is built before it is handed over.
+            return name in _CONSTRUCTORS and touch.way.depth > 0 and touch._replace(way=Way()).method is not None
         if name in (*_CONSTRUCTORS, *seen):
             return True
         callers = self._reads.get(name, ())
@@ -112,14 +115,15 @@ def of_objects(symbols: Symbols, cls: Class, subject: Subject) -> Usage:
         for scope, call, way in _whole_models_loaded(symbols, root):
             follower.touch(Act.SAVE, None, scope, call, Way())
             follower.reach(scope, call, way)
+            follower.origins.append((scope, call, way))
 
     return _finished(follower, (cls.scope, cls.node), start)
 
 
 @answer
-def of_global(symbols: Symbols, home: Scope, name: str, subject: Subject) -> Usage:
-    """A rebinding is a touch at the depth -1."""
-    follower, variable = Follower(symbols, home.root, subject), Variable(name, home)
+def of_globals(symbols: Symbols, home: Scope, subject: Subject) -> Usage:
+    """The module is at the depth 0, and the address starts with the name of a variable."""
+    follower, name = Follower(symbols, home.root, subject), subject.address[0]
     first = home.bindings[name][0].statement
 
     def start() -> None:
@@ -128,39 +132,51 @@ def of_global(symbols: Symbols, home: Scope, name: str, subject: Subject) -> Usa
                 not isinstance(getattr(node, "ctx", None), ast.Load)
                 and syntax.statement_of(scope.file, node) is not first
             ):
-                follower.touch(Act.SET, name, scope, node, Way(depth=-1))
-        if not isinstance(variable.expression, ast.Constant):
-            follower.alias(home, next(each for each in syntax.names_in(first, ast.Store) if each.id == name), Way())
+                follower.touch(Act.SET, name, scope, node, Way())
+        if not isinstance(Variable(name, home).expression, ast.Constant):
+            follower.alias(
+                home, next(each for each in syntax.names_in(first, ast.Store) if each.id == name), Way(depth=1)
+            )
+        for scope, node in (
+            *reflection.module_as_a_value(symbols, home),
+            *((home, e) for e in reflection.tables_of_globals(home)),
+        ):
+            follower.reach(scope, node, Way())
 
     return _finished(follower, (home, first), start)
 
 
 @answer
-def of_model(symbols: Symbols, scope: Scope, model: ast.expr) -> Usage:
-    """The one that an expression gives, and those inside its wrappers. Other objects of its class do not count."""
-    follower = Follower(symbols, scope.root, Subject(watched=-1))
+def listings_of(symbols: Symbols, home: Scope) -> list[Touch]:
+    """Where a module's names are gone through. Code that tests for an underscore is taken to leave private ones out."""
+    follower = Follower(symbols, home.root, Subject(watched=-1))
 
     def start() -> None:
-        pending: list[Mention] = [(scope, model)]
-        for home, node in pending:
-            if not follower.is_new("wrapped", node):
-                continue
-            follower.alias(home, node, Way())
-            if isinstance(node, ast.Call):
-                given = [
-                    getattr(node.func, "value", None),
-                    *node.args[:1],
-                    *(k.value for k in node.keywords if k.arg == "module"),
-                ]
-                pending += [(home, each) for each in given if each]
-            elif isinstance(node, ast.Name):
-                binder = binder_of(home, node, node.id)
-                values = (value_given_to(home, each) for each in local_mentions(home, binder, node.id))
-                pending += [(home, each) for each in values if each and each is not node]
-                if isinstance(binder, ast.FunctionDef) and not class_of_receiver(symbols, home, binder, node.id):
-                    pending += arguments_for(symbols, scope.root, home, binder, node.id)[0]
+        for call in reflection.tables_of_globals(home):
+            members.table(follower, home, call, "__dict__", Way())
+        for scope, node in reflection.module_as_a_value(symbols, home):
+            follower.reach(scope, node, Way())
 
-    return _finished(follower, (scope, model), start)
+    usage = _finished(follower, (home, home.file.tree.body[0]), start)
+    listed = ((each, syntax.statement_of(each.scope.file, each.node)) for each in usage.of(Act.WALK, name="__dict__"))
+    return [*usage.escapes, *(each for each, code in listed if "_" not in map(text_in, syntax.walk(code)))]
+
+
+@answer
+def of_pipelined(symbols: Symbols, cls: Class) -> list[Usage]:
+    """One for each place that makes an object of a class, or a holder of one, which may get into a train pipeline."""
+    whole, found = of_objects(symbols, cls, Subject()), []
+    for scope, call, way in whole.origins:
+        follower = Follower(symbols, cls.scope.root, Subject(), [cls, *symbols.subclasses(cls, cls.scope)])
+        follower.is_of_one_origin, follower.holders = True, set(whole.holders)
+        follower.fields = {name: list(ways) for name, ways in whole.fields.items()}
+        # The callers of its function are origins too.
+        follower.function_of_origin = Touch(Act.CALL, None, scope, call).function
+        usage = _finished(follower, (scope, call), partial(follower.reach, scope, call, way))
+        steps = (each for each in usage.of(Act.READ, holders=True) if each.name == "progress")
+        if usage.of(Act.PIPELINE, holders=True) or usage.escapes or any(steps):
+            found.append(usage)
+    return found
 
 
 @answer
@@ -197,8 +213,7 @@ def _whole_models_loaded(symbols: Symbols, root: Path) -> list[tuple[Scope, ast.
             continue
         for way in (Way(), Way((ITEM,))):
             follower = Follower(symbols, root, Subject(watched=-1))
-            follower.reach(scope, call, way)
-            usage = _finished(follower, (scope, call), lambda: None)
+            usage = _finished(follower, (scope, call), partial(follower.reach, scope, call, way))
             if usage.of(Act.CALL, Act.COMPILE) or any(
                 each.name in handling.ONLY_OF_MODULES for each in usage.of(Act.READ)
             ):
@@ -217,7 +232,7 @@ def _finished(follower: Follower, origin: tuple[Scope, Node], start: Callable[[]
                 raise Exhausted(f"the limit of {MAX_FOLLOWED} places")
             if isinstance(node, ast.expr):
                 expressions.follow(follower, scope, node, way)
-            elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            elif isinstance(node, definitions.Definition) and node is not follower.function_of_origin:
                 definitions.follow(follower, scope, node, way)
     except Exhausted as limit:
         follower.touch(Act.ESCAPE, f"goes past {limit}", scope, node, Way())

@@ -6,6 +6,7 @@ import ast
 from enum import Enum, auto
 from typing import NamedTuple
 
+from fxlint.index.uses import TABLES_OF_ATTRIBUTES, dotted_name, parts_of
 from fxlint.program.classes import Class, decorator_names, self_name
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
@@ -14,6 +15,7 @@ ITEM, CALL = "[]", "()"
 Step = int | str
 """`ITEM` is any element. A number is a position in a tuple, and any other string a key."""
 ANY_NAME = "*"
+_TAKING_THE_OBJECT = ("getattr", "setattr", "delattr", "hasattr", "vars", "len", "object.__setattr__")
 
 
 class Way(NamedTuple):
@@ -101,8 +103,15 @@ class Touch(NamedTuple):
         cls = class_around(self.scope, function) if function else None
         if not (cls and isinstance(function, ast.FunctionDef)) or "staticmethod" in decorator_names(function):
             return None
-        names = {each.id for each in syntax.walk(self.node) if type(each) is ast.Name}
-        return (cls, function) if self.way.depth or not names.isdisjoint([self_name(function), "super"]) else None
+        node = self.node
+        if isinstance(node, ast.Call) and node.args and dotted_name(node.func) in _TAKING_THE_OBJECT:
+            node = node.args[0]
+        parts = parts_of(dotted_name(node)) if isinstance(node, ast.expr) else []
+        is_shallow = len(parts) < 3 or parts[1] in TABLES_OF_ATTRIBUTES
+        is_own = parts[:1] in ([self_name(function)], ["super"]) and (
+            is_shallow and (node is self.node or len(parts) < 2)
+        )
+        return (cls, function) if self.way.depth or is_own else None
 
 
 def class_around(scope: Scope, node: ast.AST) -> ast.ClassDef | None:

@@ -206,7 +206,10 @@ class _Editor:
     def _decorated(self, change: Decorate) -> Edit:
         decorator = cst.Decorator(self._templates.expression(change.file, change.decorator))
         start = Position(change.function.lineno, 1)
-        return Edit(Span(change.file.path, start, start), cst.Module([]).code_for_node(decorator))
+        return Edit(
+            Span(change.file.path, start, start),
+            syntax.indentation(change.file, change.function) + cst.Module([]).code_for_node(decorator),
+        )
 
     def _inserted(self, change: Insert, written: Callable[[str], str]) -> Edit:
         """`written` gives the new lines for an indentation."""

@@ -15,6 +15,7 @@ from fxlint.rewrite.draft import first_free
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
+from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS, NEVER
 from fxlint.trace.values import Instance, Module, Traced, guarded, leaves
 
@@ -150,8 +151,7 @@ def _note_changes_of(place: Place, owner: Value, use: ast.Attribute) -> None:
 def _check_child_has(place: Place, holder: Class, child: str, name: str) -> None:
     """Whatever stands under a child's name must have an attribute. An annotation does not show what that is."""
     for value in proofs.settled_values(place.draft, place.trace.models, holder, child) or ():
-        is_made_here = isinstance(value, Module) and value.arguments is not None
-        if not (is_made_here and isinstance(value, Module) and _is_given_to(value, name)):
+        if not (tree.is_built(value) and isinstance(value, Module) and _is_given_to(value, name)):
             place.draft.risks.append(f"`{child}` may have no `{name}`, which would now be read on every call")
 
 

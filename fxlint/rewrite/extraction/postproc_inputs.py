@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 
 from fxlint.findings import Declined
+from fxlint.index.uses import dotted_name, parts_of
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Function
 from fxlint.queries.pipeline.causes import is_host
-from fxlint.rewrite import constructors
+from fxlint.rewrite import constructors, proofs
 from fxlint.rewrite.changes import Part
 from fxlint.rewrite.draft import snake_case
 from fxlint.rewrite.extraction.inputs import Input, check_evaluable, gather, renames
@@ -174,6 +175,7 @@ class Inputs:
             place.draft.risks.append(
                 f"`{owner.name}.__init__` would read {syntax.quoted(root)}, and may not have set it"
             )
+        proofs.copies(place.draft, owner, tuple(parts_of(dotted_name(each.uses[0]))[1:]))
         return True
 
 

@@ -9,6 +9,7 @@ from fxlint.index.uses import own_members, uses_of
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name
 from fxlint.program.escapes import questions
+from fxlint.program.escapes.questions import Usage
 from fxlint.program.escapes.touches import Act, Subject, Touch
 from fxlint.queries import effects
 from fxlint.queries.pipeline.decisions import frozen_decisions
@@ -52,6 +53,7 @@ def freezes(draft: Draft, setting: Setting) -> None:
     cls = anchor.cls if isinstance(anchor, Module) else anchor
     if cls is None or cls.scope.installed or (isinstance(cls, Class) and not address):
         return
+    address = address if isinstance(cls, Class) else (cls.name, *address)
     modules = 0 if isinstance(cls, Class) and cls.is_module else -1
     # What is declared a number is still followed, but no library is expected to change it.
     watched = len(address) - 1 if setting.is_plain else None
@@ -62,7 +64,7 @@ def swaps(draft: Draft, trace: Trace, postproc: Module) -> None:
     """What the traced code does with it is for the rules to judge."""
     if not (postproc.holder and (cls := postproc.holder[0].cls)):
         return
-    traced = {frame.function.node for frame in trace.all(Frame) if frame.function and frame.function.name != "__init__"}
+    traced = _traced_functions(trace)
     proofs.swaps_child(draft, cls, postproc.holder[1], postproc, lambda touch: touch.function in traced)
     usage = draft.objects(cls)
     if tree.has_state(postproc) is not False and usage.of(Act.PIPELINE, holders=True):
@@ -89,16 +91,25 @@ def _unjudged_uses(draft: Draft, trace: Trace, route: Route, host: Class) -> Ite
     """The rules about the trainer judge the calls that they have seen. Any other may come between two steps."""
     judged = {call for built in trace.derived(pipelines_of) for call in built.calls}
     leading = _names_leading_to(route)
-    for handover in draft.objects(host).of(Act.PIPELINE, holders=True):
-        assert isinstance(handover.node, ast.expr)
-        usage = questions.of_model(draft.symbols, handover.scope, handover.node)
-        draft.note_escapes(usage, "the pipeline's model")
+
+    def unjudged(usage: Usage) -> list[Touch]:
         calls = [(each, each.node) for each in usage.of(Act.CALL, holders=True)]
         reads = (each for each in usage.of(Act.READ, holders=True) if each.name in leading)
         calls += [(each, call) for each in reads if (call := _call_through(each))]
-        for touch, node in calls:
-            if node not in judged and not _is_part_of_a_step(touch):
-                yield f"{touch.place} may call the model between two steps, when a pipelined lookup ignores its input"
+        return [
+            each for each, node in calls if not (node in judged or each.function in traced or _is_part_of_a_step(each))
+        ]
+
+    traced, whole = _traced_functions(trace), draft.objects(host)
+    if whole.of(Act.PIPELINE, holders=True) and unjudged(whole) and not whole.escapes:
+        for usage in questions.of_pipelined(draft.symbols, host):
+            draft.note_escapes(usage, "the pipeline's model")
+            for each in unjudged(usage):
+                yield f"{each.place} may call the model between two steps, when a pipelined lookup ignores its input"
+
+
+def _traced_functions(trace: Trace) -> set[ast.AST]:
+    return {each.function.node for each in trace.all(Frame) if each.function and each.function.name != "__init__"}
 
 
 def _names_leading_to(route: Route) -> set[str]:

@@ -22,6 +22,7 @@ from fxlint.rewrite.changes import Code, Part, Pass, joined, tuple_of
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
+from fxlint.trace import tree
 from fxlint.trace.values import Collection, Config, Const, Module, Op, Tensor, Traced, is_none, options
 
 _LIST_ATTRIBUTES = frozenset(dir(list)) | frozenset(dir(dict)) | frozenset(dir(str))
@@ -232,7 +233,9 @@ def _is_always_made(place: Place, node: ast.expr) -> bool:
             return False
         cls = place.function.owner if child.holder[0] is place.site.frame.owner and place.function.owner else cls
         held = proofs.settled_values(place.draft, place.trace.models, cls, child.holder[1]) or [Config()]
-        kinds = {(e.cls, e.library) if isinstance(e, Module) and e.arguments else None for e in held if not is_none(e)}
+        kinds = {
+            (e.cls, e.library) if isinstance(e, Module) and tree.is_built(e) else None for e in held if not is_none(e)
+        }
         if kinds != {(child.cls, child.library)}:
             return False
     return True
