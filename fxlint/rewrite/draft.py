@@ -102,7 +102,7 @@ class Draft:
     def writes(self, cls: Class, name: str, acts: Sequence[Act] = WRITES) -> list[Touch]:
         """Everything that may set or delete an attribute, constructors included."""
         found = self.objects(cls).of(*acts, name=name)
-        return found + questions.stray_writes(self.symbols, cls.scope.root, name) if Act.SET in acts else found
+        return found + questions.stray_writes(self.symbols, cls, name) if Act.SET in acts else found
 
     def later_writes(self, cls: Class, name: str, *, of_subclasses: bool = False) -> list[Touch]:
         """Those that may come after the end of `cls.__init__`, or after that of its subclasses too."""

@@ -103,7 +103,7 @@ def freezes(draft: Draft, anchor: Class | Variable, subject: Subject, first_row:
     if isinstance(anchor, Class):
         usage = draft.objects(anchor, subject)
         found = usage.after_construction(usage.of(*CHANGES, depth=None), draft.symbols.family(anchor))
-        found += questions.stray_writes(draft.symbols, anchor.scope.root, subject.address[0])
+        found += questions.stray_writes(draft.symbols, anchor, subject.address[0])
     else:
         usage = questions.of_globals(draft.symbols, anchor.scope, subject)
         draft.note_escapes(usage, f"the module of `{anchor.name}`")

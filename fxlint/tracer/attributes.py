@@ -42,7 +42,7 @@ from fxlint.tracer import graph, hierarchy, placeholders, rejections, sequences
 from fxlint.tracer.heirs import Heir
 from fxlint.tracer.machine import Machine, Node, Tracer
 
-CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "items", "keys", "values"})
+CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "items", "keys", "values", "pop"})
 _LAYER_WEIGHTS = re.compile(r"(in_proj_)?(weight|bias)(_\w+)?")
 
 

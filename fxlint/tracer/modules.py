@@ -177,11 +177,25 @@ def module_method(m: Machine, module: Instance, name: str, arguments: Arguments,
         buffer = Tensor(m.site(node), is_buffer=True)
         held = m.join((when, option if option is NONE else buffer) for when, option in guarded(value))
         attributes.set_attribute(m, module, text_of(key) or tree.ANY_NAME, held, node)
+    elif name == "pop" and (member := _popped(m, module, key)):
+        return member
     elif name == "get_submodule":
         return _submodule(m, module, key, node)
     else:
         return graph.opaque_result(m, name, arguments, node)
     return NONE
+
+
+def _popped(m: Machine, container: Module, key: Value) -> Module | None:
+    """A member that is certain to be there under a name leaves its container."""
+    members = hierarchy.members(m, container)
+    entry = next((each for each in members.entries if text_of(key) and text_of(each.key) == text_of(key)), None)
+    if not (entry and isinstance(entry.value, Module) and m.certain(entry.when)):
+        return None
+    members.entries.remove(entry)
+    hierarchy.note_extended(m, container)
+    entry.value.holder = None
+    return entry.value
 
 
 def _is_unregistered(m: Machine, module: Module) -> bool:

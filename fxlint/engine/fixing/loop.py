@@ -40,8 +40,8 @@ class FixLoop:
                 left_out |= failures.keys()
                 self._withdrawn |= failures
                 for fix_id, each in dict(reversed(rewrite.applied)).items():
-                    if fix_id in failures and each.scope:
-                        where = f"{shown(each.span.path)}, in `{each.scope}`"
+                    if fix_id in failures:
+                        where = f"{shown(each.span.path)}:{each.span.start.row}"
                         warnings.append(f"{where}: the fix for {each.code} was withdrawn: {failures[fix_id]}.")
                 continue
             objections = dict.fromkeys(unsettled, "its fixes keep calling for more fixes")

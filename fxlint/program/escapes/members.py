@@ -219,7 +219,7 @@ def _module_method(f: Follower, scope: Scope, call: ast.Call, name: str, way: Wa
     elif name == "get_submodule":
         if (path := text_in(first)) and "." not in path:
             _of_object(f, scope, call, path, way)
-        for each in () if path and "." not in path else _modules_below(f, way, is_deep=True):
+        for each in () if path and "." not in path and not way.is_holder else _modules_below(f, way, is_deep=True):
             f.reach(scope, call, each)
     elif name == "set_submodule":
         for each in _modules_below(f, way, is_deep=True):

@@ -179,10 +179,19 @@ def of_pipelined(symbols: Symbols, cls: Class) -> list[Usage]:
     return found
 
 
-@answer
-def stray_writes(symbols: Symbols, root: Path, name: str) -> list[Touch]:
-    """Those to an attribute of a parameter, in functions that only a framework calls. Raises Exhausted."""
+def stray_writes(symbols: Symbols, cls: Class, name: str) -> list[Touch]:
+    """Those to an attribute of a parameter, in functions that only a framework calls. Raises Exhausted.
 
+    In another file that has a class with such an attribute, they are taken to be meant for that.
+    """
+    found = _stray_writes(symbols, cls.scope.root, name)
+    return [
+        e for e in found if e.scope is cls.scope or not any(name in c.members_used for c in symbols.classes_in(e.scope))
+    ]
+
+
+@answer
+def _stray_writes(symbols: Symbols, root: Path, name: str) -> list[Touch]:
     def may_write(unit: Unit) -> bool:
         return any(each.endswith(f".{name}") and each != f"{unit.receiver}.{name}" for each in unit.uses.writes)
 

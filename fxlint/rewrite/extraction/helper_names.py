@@ -35,7 +35,8 @@ def names_for(region: Region, inputs: Sequence[Input]) -> list[str]:
         kinds = set(map(type, region.walk()))
         is_check = bool(kinds & {ast.Assert, ast.Raise}) or not kinds & {ast.Assign, ast.AugAssign}
         measured = [_MEASURES[n.attr] for n in region.walk() if isinstance(n, ast.Attribute) and n.attr in _MEASURES]
-        stem = f"check_{'_'.join([subjects[0], *measured[:1]])}" if is_check else f"update_{subjects[0]}"
+        checked = measured[:1] if measured and len(subjects[0]) == 1 else [subjects[0], *measured[:1]]
+        stem = f"check_{'_'.join(checked)}" if is_check else f"update_{subjects[0]}"
     else:
         stem = _operation_name(first, subjects[0], inputs)
     words, owner = snake_case(stem).split("_"), place.function.owner
