@@ -101,6 +101,11 @@ MAX_WAY_STEPS = 5
 """The collections and functions that may lie around a subject. Past it, the subject escapes."""
 MAX_CALLEE_DEPTH = 24
 """The assignments and calls that are followed to find what a callee or a model is. Past it, it may be anything."""
+MAX_FEEDERS = 60
+"""The nodes that are searched for the fix that caused a new finding. Past it, none is withdrawn for that finding."""
+MAX_HELPER_PARAMETERS = 6
+MAX_HELPER_STATEMENTS = 12
+"""Past either, a helper is too hard to read, and there is no such fix."""
 MAX_SCRIPT_TYPE_DEPTH = 8
 """The steps that are followed to find a value's type in TorchScript. Past it, the type is not known."""
 MAX_SHAPE_ALIASES = 4

@@ -105,7 +105,7 @@ class Finding:
     """The calls whose models are not known, and for which one that reaches it stands in. None if a target does."""
 
     fed_by: tuple[tuple[Path, str], ...] = ()
-    """The functions that make the traced values in it. Only set for judging fixes."""
+    """The file and code of what its Proxies come from. Only set for judging fixes."""
 
     @property
     def defect(self) -> Defect:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from fxlint.budget import MAX_FEEDERS
 from fxlint.findings import BLIND_SPOT, Finding, LookupVerdict
+from fxlint.knowledge.operations import Kind
 from fxlint.queries.blind_spots import blind_spots
 from fxlint.source import syntax
+from fxlint.source.tokens import squeezed
 from fxlint.trace import flow
 from fxlint.trace.record import Site, Trace
 from fxlint.trace.values import Op
@@ -19,12 +22,18 @@ def blind_spots_in(model: Trace) -> Iterable[Finding]:
 
 
 def feeders(site: Site) -> tuple[tuple[Path, str], ...]:
-    """The functions in which the nodes were made that some code gets, where those are not inputs."""
-    given = flow.traced_in(value for node in syntax.walk(site.node) for value in site.frame.values(node))
-    sources = [*given, *(source for each in given for source in flow.traced_in(each.inputs))]
-    frames = (each.site.frame for each in sources if each.op is not Op.INPUT)
-    called = ((frame.scope.file.path, frame.qualified_name) for frame in frames)
-    return tuple(sorted(set(called)))
+    """The wrapped calls and the sizes that some code is computed from, the nearest first. A fix makes such Proxies."""
+    found = dict.fromkeys(flow.traced_in(value for node in syntax.walk(site.node) for value in site.frame.values(node)))
+    nodes = list(found)
+    for node in nodes:
+        for source in flow.traced_in(node.inputs) if len(nodes) < MAX_FEEDERS else ():
+            if source not in found:
+                found[source] = None
+                nodes.append(source)
+    made = (
+        each.site for each in nodes if each.op in (Op.WRAPPED, Op.SUMMARY) or each.kind in (Kind.NUMBER, Kind.SHAPE)
+    )
+    return tuple(dict.fromkeys((each.frame.scope.file.path, squeezed(each.code)) for each in made))
 
 
 def routes_in(model: Trace) -> Iterable[LookupVerdict]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from fxlint.knowledge import proxies
+from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
 from fxlint.source import syntax
 from fxlint.trace import flow
@@ -39,7 +41,10 @@ def blind_spots(trace: Trace) -> Iterator[tuple[Site, Condition]]:
 def _is_traced_through(node: Traced) -> bool:
     """Whether one of torch's utilities gets a Proxy from a wrapped function, where it may need an object."""
     is_utility = node.op is Op.FUNCTION and node.name.startswith("torch.") and node.name.count(".") > 1
-    is_given_one = any(each.op is Op.WRAPPED for each in flow.traced_in(node.inputs))
+    is_given_one = any(
+        each.op is Op.WRAPPED and each.kind is Kind.UNKNOWN and flow.operation(each) not in proxies.EINOPS
+        for each in flow.traced_in(node.inputs)
+    )
     return is_utility and is_given_one and not node.name.startswith(_RECORDING)
 
 

@@ -3,6 +3,7 @@
 A fix is a cure if tracing then gets past its place with nothing new in the way, or if its lookup is then pipelined.
 """
 
+import builtins
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -87,14 +88,33 @@ def _not_pipelined(applied: _Applied, outcomes: Iterable[Outcome]) -> Iterator[t
 
 
 def _to_blame(new: Finding, code: str, applied: _Applied) -> list[FixId]:
-    """The fixes that wrote its code, or else those in its function, or else those in a function that it is tied to."""
-    here = [(fix_id, each) for fix_id, each in applied if each.span.path == new.span.path]
-    own = [(fix_id, each) for fix_id, each in here if each.scope == new.scope]
-    writers = [i for i, each in own or here if each.fix and any(code in squeezed(e.content) for e in each.fix.edits)]
-    if own or writers:
-        return writers or [fix_id for fix_id, _ in own]
-    tied = (fix_id for fix_id, each in applied if (each.span.path, each.scope) in new.fed_by)
-    return list(tied)
+    """The fixes that wrote its code, or else those that made the nearest of its Proxies.
+
+    With neither, the finding has only come to light, and the fixes stay.
+    """
+    for path, text in ((new.span.path, code), *new.fed_by):
+        here = [(fix_id, each) for fix_id, each in applied if each.span.path == path and each.fix]
+        own = [(fix_id, each) for fix_id, each in here if each.scope == new.scope]
+        for candidates in (own, here):
+            if found := [fix_id for fix_id, each in candidates if _has_made(fix_id, each, text)]:
+                return found
+        if text is code and (found := [fix_id for fix_id, each in here if _has_defined(each, new.scope)]):
+            return found
+    return []
+
+
+def _has_defined(fixed: Finding, scope: str) -> bool:
+    name = scope.partition(".")[0]
+    return bool(fixed.fix and name and any(claim.endswith(f":{name}") for claim in fixed.fix.claims))
+
+
+def _has_made(fix_id: FixId, fixed: Finding, text: str) -> bool:
+    """Whether a fix wrote some code or a part of it, or wrapped the builtin that it calls."""
+    assert fixed.fix
+    written = [squeezed(each.content) for each in fixed.fix.edits if each.span.start != each.span.end]
+    if not written:
+        return text == squeezed(fix_id.flagged_code) and hasattr(builtins, text.partition("(")[0])
+    return any(each and (each in text or text in each) for each in written)
 
 
 def _reason(new: Finding, documents: Documents) -> str:

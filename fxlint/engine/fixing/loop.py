@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from fxlint.engine.fixing.apply import Batch
+from fxlint.engine.fixing.apply import Batch, linked_files
 from fxlint.engine.fixing.cure import Cure
 from fxlint.engine.fixing.rewrite import FixId, Rewrite
 from fxlint.engine.session import Session, State
@@ -32,26 +32,30 @@ class FixLoop:
 
     def rewrite(self, left_out: frozenset[FixId] = frozenset()) -> Rewrite:
         frozen: set[Path] = set()
-        warnings: list[str] = []
+        warnings: set[str] = set()
+        kept = Rewrite({}, {}, [], [])
         self._withdrawn = {}
         while True:
-            end, rewrite, unsettled = self._passes(left_out, frozen)
-            if not unsettled and (failures := self._cure.failures(self._start, end, rewrite) if rewrite.after else {}):
+            end, rewrite, unsettled = self._passes(left_out, frozen, kept)
+            failures = self._cure.failures(self._start, end, rewrite) if rewrite.after and not unsettled else {}
+            if failures:
                 left_out |= failures.keys()
                 self._withdrawn |= failures
-                for fix_id, each in dict(reversed(rewrite.applied)).items():
-                    if fix_id in failures:
-                        where = f"{shown(each.span.path)}:{each.span.start.row}"
-                        warnings.append(f"{where}: the fix for {each.code} was withdrawn: {failures[fix_id]}.")
+                failed = {fix_id: each for fix_id, each in reversed(rewrite.applied) if fix_id in failures}
+                for fix_id, each in failed.items():
+                    where = f"{shown(each.span.path)}:{each.span.start.row}"
+                    warnings.add(f"{where}: the fix for {each.code} was withdrawn: {failures[fix_id]}.")
+                kept = _apart_from(rewrite, {path for each in failed.values() if each.fix for path in each.fix.paths})
                 continue
             objections = dict.fromkeys(unsettled, "its fixes keep calling for more fixes")
             objections = objections or self._harm(end, set(rewrite.after))
             if not objections:
-                rewrite.warnings = [*self._broken.values(), *sorted(set(warnings))]
+                rewrite.warnings = [*self._broken.values(), *sorted(warnings)]
                 rewrite.remaining = self._without_withdrawn(end).findings
                 return rewrite
             frozen.update(objections)
-            warnings += [f"{shown(path)} was left as it is: {reason}." for path, reason in sorted(objections.items())]
+            warnings.update(f"{shown(path)} was left as it is: {reason}." for path, reason in objections.items())
+            kept = _apart_from(rewrite, set(objections))
 
     def state_with(self, written: Mapping[Path, bytes]) -> State:
         """The findings once these files are written, and with any that others saved in the meantime."""
@@ -64,17 +68,18 @@ class FixLoop:
 
         return replace(state, findings=list(map(judged, state.findings)))
 
-    def _passes(self, left_out: frozenset[FixId], frozen: set[Path]) -> tuple[State, Rewrite, set[Path]]:
-        """The last state, the rewrite that leads to it, and the files that had not settled by then."""
-        state = self._start
-        applied: list[tuple[FixId, Finding]] = []
-        links: list[set[Path]] = []
+    def _passes(self, left_out: frozenset[FixId], frozen: set[Path], kept: Rewrite) -> tuple[State, Rewrite, set[Path]]:
+        """Goes on from `kept`. Gives the last state, the rewrite that leads to it, and the files yet to settle."""
+        state = (
+            self._session.state({**self._start.overlay, **kept.after}, for_fixing=True) if kept.after else self._start
+        )
+        applied, links = list(kept.applied), list(kept.links)
         seen: set[int] = set()
         changes: dict[Path, bytes] = {}
         for _ in range(MAX_PASSES):
             candidates = self._candidates(state, left_out, frozen)
             if self._pin_recent_changes(candidates, state):
-                return self._passes(left_out, frozen)
+                return self._passes(left_out, frozen, kept)
             chosen, changes = self._apply(candidates, state)
             if not changes:
                 break
@@ -168,6 +173,14 @@ class FixLoop:
                 for defect in reached[path]:
                     links[defect] |= changed & read
         return list(links.values())
+
+
+def _apart_from(rewrite: Rewrite, paths: set[Path]) -> Rewrite:
+    """The part that does not rest on some files, so that only the others have to be fixed again."""
+    undone = paths.union(*(group for group in linked_files(rewrite.links) if group & paths))
+    after = {path: data for path, data in rewrite.after.items() if path not in undone}
+    applied = [(fix_id, each) for fix_id, each in rewrite.applied if each.fix and undone.isdisjoint(each.fix.paths)]
+    return Rewrite({}, after, applied, [], links=[each for each in rewrite.links if undone.isdisjoint(each)])
 
 
 def _id_of(finding: Finding, state: State) -> FixId:

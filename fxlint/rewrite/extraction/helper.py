@@ -3,6 +3,7 @@
 import ast
 from dataclasses import replace
 
+from fxlint.budget import MAX_HELPER_PARAMETERS, MAX_HELPER_STATEMENTS
 from fxlint.findings import Declined
 from fxlint.rewrite.changes import Code, Part
 from fxlint.rewrite.draft import Draft
@@ -32,6 +33,7 @@ def drafted(region: Region, *, with_layers: bool) -> Draft:
     uses = [region.expression] if region.expression else [read for reads in region.outputs.values() for read in reads]
     graph_uses.check_can_be_observed(place, [value for each in inputs for value in each.values], returned, uses)
     hazards.check_effects(region, inputs)
+    _check_is_readable(region, len(inputs))
     if hazards.feeds_lookup(place, region.nodes, returned):
         hazards.check_can_become_postproc(place, inputs)
     signature.check_finds_globals(place)
@@ -56,6 +58,15 @@ def drafted(region: Region, *, with_layers: bool) -> Draft:
     )
     put_call(region, Code("$0($1)", helper, [each.argument for each in inputs]))
     return draft
+
+
+def _check_is_readable(region: Region, parameters: int) -> None:
+    statements = sum(isinstance(each, ast.stmt) for each in region.walk())
+    if parameters > MAX_HELPER_PARAMETERS or statements > MAX_HELPER_STATEMENTS:
+        size = f"{parameters} parameters" if parameters > MAX_HELPER_PARAMETERS else f"{statements} statements"
+        raise Declined(
+            f"a wrapped helper would have {size}; split the code, so that only the part that needs values moves"
+        )
 
 
 def _binds_one_name(region: Region) -> bool:
