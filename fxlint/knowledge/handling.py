@@ -1,10 +1,11 @@
 """What library code does with an object that it is given. Whatever is not here is an escape."""
 
+import re
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import cache
 
-from fxlint.knowledge import entry_points, libraries
+from fxlint.knowledge import entry_points, libraries, operations
 
 
 class Handling(Enum):
@@ -31,7 +32,7 @@ _PATTERNS = {
         "builtins.isinstance builtins.issubclass builtins.id builtins.print builtins.repr builtins.str builtins.format "
         "builtins.hash builtins.bool builtins.callable builtins.any builtins.all builtins.*Error logging.* warnings.* "
         "torch.is_tensor torch.jit.isinstance inspect.isclass inspect.isfunction inspect.isabstract abc.* "
-        "unittest.TestCase.assert[!CLSD]* *.load_state_dict *.debug *.info *.warning *.error *.format "
+        "unittest.TestCase.assert[!CLSD]* *.load_state_dict *.debug *.info *.warning *.error "
         "torch.fx.wrap torch.fx.GraphModule torch*Tracer.trace torchrec.*.plan torchrec.*.collective_plan "
         "torchrec.*.construct_module_sharding_plan torch.distributed.checkpoint.state_dict.* "
         + " ".join(sorted(entry_points.TAKING_A_MODEL))
@@ -42,7 +43,7 @@ _PATTERNS = {
     ),
     Handling.COLLECTS: (
         "builtins.list builtins.tuple builtins.set builtins.frozenset builtins.sorted builtins.reversed builtins.iter "
-        "collections.deque itertools.chain itertools.islice itertools.cycle"
+        "collections.deque itertools.chain itertools.islice itertools.cycle itertools.pairwise"
     ),
     Handling.PICKS: "builtins.next builtins.min builtins.max random.choice",
     Handling.CONTAINS: " ".join(sorted(libraries.CONTAINERS)),
@@ -77,8 +78,30 @@ ONLY_OF_MODULES = frozenset(
 )
 """A loaded file that is asked for one of these held a model, and not its weights."""
 SHARING_MEMORY = frozenset({"view", "reshape", "flatten", "detach", "numpy", "to", "cpu", "cuda", "contiguous"})
+VIEWING_THEIR_ARGUMENT = (
+    "torch.as_tensor",
+    "torch.from_numpy",
+    "numpy.asarray",
+    "torch.nn.Buffer",
+    "torch.nn.Parameter",
+)
 TRANSPARENT_DECORATORS = ("builtins.", "abc.", "functools.", "contextlib.", "typing.", "torch.", "unittest.")
-_COMPUTING = libraries.NEVER_READ | {"torchrec", "builtins"}
+_COMPUTING = re.compile(
+    r"(torch(?!\.(optim|multiprocessing|utils\.data))|torchrec|fbgemm_gpu|numpy(?!\.random)|einops|math|builtins|copy"
+    r"|bisect|collections|dataclasses|hashlib|itertools|json|os\.path|pathlib|pprint|re|statistics|time|typing)\..*"
+)
+_OF_DATA = {
+    *dir(dict),
+    *dir(list),
+    *dir(str),
+    *dir(float),
+    *dir(set),
+    "lengths",
+    "offsets",
+    "weights",
+    "astype",
+    "to_dict",
+}
 _CHANGING_DATA = ("random.shuffle", "numpy.copyto", "numpy.put", "bisect.insort", "heapq.heappush", "heapq.heappop")
 _IN_PLACE_COLLECTIVES = ("broadcast", "broadcast_object_list", "all_reduce", "reduce", "recv")
 
@@ -91,7 +114,16 @@ def of_modules(name: str) -> Handling | None:
 
 def only_computes(name: str) -> bool:
     """Whether it keeps no hold on the numbers, tensors and collections that it is given."""
-    return name.partition(".")[0] in _COMPUTING or name.startswith(".")
+    return is_method_of_data(name[1:]) if name.startswith(".") else _COMPUTING.fullmatch(name) is not None
+
+
+def is_method_of_data(name: str) -> bool:
+    """Whether tensors, jagged tensors or Python's own types have it, so that what it does is known."""
+    return name in _OF_DATA or name.rstrip("_") in operations.TENSOR_METHODS or name in operations.JAGGED_RESULTS
+
+
+def is_known_base(name: str) -> bool:
+    return name.partition(".")[0] in (*libraries.NEVER_READ, "torchrec") or libraries.is_known_by_name(name)
 
 
 def changes_first_argument(name: str) -> bool:

@@ -95,7 +95,8 @@ class _Pinner:
             change.act is Act.SET and not self.may_be_child(change.name)
         ):
             return
-        if not self.held(change.name) and (change.name or change.method):
+        is_layer = isinstance(change.value, ast.Call) and last_name(change.value)[:1].isupper()
+        if not self.held(change.name) and (is_layer or change.method):
             raise Declined(f"{proofs.who(change)} changes the children after construction")
         self.draft.risks.append(
             f"{proofs.who(change)} changes `{change.name or '...'}` after construction, which may be a child"

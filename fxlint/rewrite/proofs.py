@@ -118,12 +118,11 @@ def freezes(draft: Draft, anchor: Class | Variable, subject: Subject, first_row:
     ]
 
 
-def copies(draft: Draft, cls: Class, address: tuple[str, ...]) -> None:
-    """What an attribute holds at the end of `__init__` is kept elsewhere, before that of a subclass goes on."""
-    usage = draft.objects(cls, Subject(address))
+def rebindings(draft: Draft, cls: Class, address: tuple[str, ...]) -> list[Touch]:
+    """Where an attribute, or one on the way to it, may be assigned after the end of `cls.__init__`."""
+    usage = draft.objects(cls, Subject(address, watched=len(address) - 1))
     writes = (each for each in usage.of(*WRITES, depth=None) if each.way.depth < len(address))
-    for each in usage.after_construction(writes, cls.mro):
-        draft.risks.append(f"{who(each)} may change `{'.'.join(address)}`, of which the postproc keeps the first value")
+    return usage.after_construction(writes, cls.mro)
 
 
 def settled_values(draft: Draft, models: Models, cls: Class, name: str) -> list[Value] | None:

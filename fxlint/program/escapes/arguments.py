@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from fxlint.knowledge import handling, libraries
@@ -21,6 +22,7 @@ Argument = ast.expr | ast.keyword
 _STORING_ONE = ("append", "appendleft", "insert", "setdefault", "add", "put", "__setitem__")
 _STORING_BY_NAME = ("add_module", "register_module", "register_buffer", "register_parameter", "set_submodule")
 _FINDING = ("remove", "index", "count", "discard", "get", "pop")
+_TAKING_A_FIELD = re.compile(r"\{[^}:]*[.\[]")
 _MAPPINGS = ("builtins.dict", "collections.OrderedDict")
 
 
@@ -99,7 +101,8 @@ def _library(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way:
         name = name.removesuffix(".__init__")
         if name in (libraries.MODULE, *libraries.PLAIN_BASES):
             return
-    how = handling.of_modules(name)
+    template = text_in(getattr(call.func, "value", None)) if name.endswith(".format") else None
+    how = Handling.LOOKS if template and not _TAKING_A_FIELD.search(template) else handling.of_modules(name)
     if how in (Handling.COLLECTS, Handling.PICKS):
         members.note_iteration(f, scope, call, way)
     if how is Handling.COLLECTS:
@@ -118,7 +121,7 @@ def _data(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way: Wa
     is_first = call.args[:1] == [argument]
     if getattr(argument, "arg", "") == "out" or (is_first and handling.changes_first_argument(name)):
         members.write(f, Act.FILL, None, scope, call, way, None)
-    elif name in ("torch.as_tensor", "torch.from_numpy", "numpy.asarray", "torch.nn.Buffer", "torch.nn.Parameter"):
+    elif name in handling.VIEWING_THEIR_ARGUMENT:
         f.reach(scope, call, way if is_first else None)
     elif not (handling.only_computes(name) or handling.of_modules(name) is Handling.LOOKS):
         f.escape(scope, call, way, f"is given to {syntax.quoted(call.func)}, which cannot be followed")

@@ -98,7 +98,7 @@ def _metaclass(f: Follower, scope: Scope, written: ast.expr, way: Way) -> None:
     """Its `cls` is the class, and so is what its `__new__` makes."""
     for meaning in f.meanings.of(scope, written) or [None]:
         if not isinstance(meaning, Class):
-            if not (isinstance(meaning, str) and handling.only_computes(meaning)):
+            if not (isinstance(meaning, str) and handling.is_known_base(meaning)):
                 f.escape(scope, written, way, f"has the metaclass {syntax.quoted(written)}, which cannot be followed")
             continue
         for cls in (each for each in meaning.mro if not each.scope.installed):

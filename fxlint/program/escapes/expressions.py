@@ -87,6 +87,8 @@ def _is_stored(f: Follower, scope: Scope, user: ast.AST | None, node: ast.expr, 
         if isinstance(user, ast.NamedExpr):
             f.reach(scope, user, way)
     elif isinstance(user, ast.AugAssign):
+        if f.is_module(way) and not way.steps:
+            return False
         if elements := way.is_collection and f.elements(way):
             f.alias(scope, user.target, elements)
     elif isinstance(user, ast.withitem):
@@ -116,6 +118,8 @@ def _is_handed_on(f: Follower, scope: Scope, user: ast.AST | None, node: ast.exp
     elif isinstance(user, (ast.IfExp, ast.BoolOp, ast.Await)):
         f.reach(scope, user, None if node is getattr(user, "test", None) else way)
     elif isinstance(user, ast.BinOp):
+        if f.is_module(way) and not way.steps and not isinstance(user.left, ast.Constant):
+            return False  # The other operand may run any code with it.
         is_joined = way.is_collection and isinstance(user.op, (ast.Add, ast.Mult, ast.BitOr))
         f.reach(scope, user, f.elements(way) if is_joined else None)
     elif isinstance(user, ast.Tuple) and not any(isinstance(each, ast.Starred) for each in user.elts):

@@ -9,13 +9,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fxlint.budget import MAX_WAY_STEPS
-from fxlint.knowledge import handling, libraries
+from fxlint.knowledge import handling
+from fxlint.knowledge.handling import Handling
 from fxlint.program import dataflow
 from fxlint.program.binding import bind_call
 from fxlint.program.classes import Class, decorator_names, last_name, self_name
 from fxlint.program.escapes.meanings import (
     Code,
     Meanings,
+    Object,
     alternatives,
     arguments_for,
     class_of_receiver,
@@ -169,6 +171,7 @@ class Follower:
             for node in (each for each in syntax.walk(cls.node) if isinstance(each, ast.AsyncFunctionDef)):
                 for each in syntax.names_by_id(node).get(node.args.args[0].arg, ()) if node.args.args else ():
                     self.reach(cls.scope, each, way)
+            self._descriptors(cls, way)
             for method in cls.methods:
                 decorators, this = decorator_names(method), self_name(method)
                 if this and "staticmethod" not in decorators:
@@ -176,6 +179,19 @@ class Follower:
                     self.parameter(Code(cls.scope, method), this, way.behind(CALL) if is_class else way)
                     for name in syntax.names_by_id(method).get("super", ()):
                         self.reach(cls.scope, name, way.behind(CALL, CALL) if is_class else way.behind(CALL))
+
+    def _descriptors(self, cls: Class, way: Way) -> None:
+        values = (
+            getattr(each, "value", None) for each in cls.node.body if isinstance(each, (ast.Assign, ast.AnnAssign))
+        )
+        for made in (
+            each for value in values if isinstance(value, ast.Call) for each in self.meanings.of(cls.scope, value)
+        ):
+            for method in (
+                filter(None, map(made.cls.method, ("__get__", "__set__"))) if isinstance(made, Object) else ()
+            ):
+                for instance in dataflow.parameters_of(method.node)[1:2]:
+                    self.parameter(Code(method.scope, method.node), instance.arg, way)
 
     def objects(self, cls: Class, way: Way) -> None:
         """All the objects of a class have a way."""
@@ -287,12 +303,22 @@ class Follower:
 
     def _alias_result(self, scope: Scope, call: ast.Call, way: Way) -> None:
         """What a function returns is taken to be new, unless it is a part of something."""
+        library = getattr(resolved(self.symbols, scope, call.func), "name", "")
+        is_copy = handling.of_modules(library) is Handling.COLLECTS
         if isinstance(call.func, ast.Attribute) and call.func.attr in _TAKING_A_PART:
             self.alias(scope, call.func.value, way if call.func.attr.endswith("s") else way.behind(ITEM))
+        elif isinstance(call.func, ast.Attribute) and call.func.attr in handling.SHARING_MEMORY:
+            self.alias(scope, call.func.value, way)
+        elif call.args and (library in handling.VIEWING_THEIR_ARGUMENT or (way.is_collection and is_copy)):
+            self.alias(scope, call.args[0], way)
         elif last_name(call) == "getattr" and len(call.args) > 1:
             self.field(text_in(call.args[1]) or ANY_NAME, way)
             self.alias(scope, call.args[0], way.holder)
-        elif not (way.steps or way.is_holder or self.is_module(way)):
+        elif way.is_holder and not way.steps:
+            for callee in self.meanings.of(scope, call):
+                if isinstance(callee, Object):
+                    self.receivers(callee.cls.mro, way)
+        elif not (way.steps or self.is_module(way)):
             for callee in self.meanings.of(scope, call.func):
                 if isinstance(callee, Class):
                     self.receivers(callee.mro, way)
@@ -327,4 +353,4 @@ def _is_known_base(base: object) -> bool:
     if isinstance(base, Class):
         return not base.scope.installed or base.scope.name.startswith("torchrec.")
     name = getattr(base, "name", "") if not isinstance(base, Variable) else ""
-    return bool(name) and (handling.only_computes(name) or libraries.is_known_by_name(name))
+    return handling.is_known_base(name)

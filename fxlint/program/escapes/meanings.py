@@ -294,12 +294,17 @@ def _is_property(meaning: Meaning) -> bool:
 
 
 @answer
+def classes_with(symbols: Symbols, root: Path, method: str) -> list[Class]:
+    """The project's classes that define a method of a name. Raises Exhausted."""
+    project = symbols.project
+    paths = paths_where(project.files, root, [method], lambda unit: unit.cls and unit.function == method)
+    scopes = filter(None, map(project.module_in, Allowance(project.files).admitted(paths)))
+    return [cls for scope in scopes for cls in symbols.classes_in(scope) if method in cls.bindings]
+
+
 def _methods_named(symbols: Symbols, root: Path, name: str) -> list[Meaning]:
     """Those that a call on an unknown object may run. Every module and container has some names, which are left out."""
     if name in libraries.MODULE_METHODS or hasattr(dict, name) or hasattr(list, name):
         return []
-    project = symbols.project
-    paths = paths_where(project.files, root, [name], lambda unit: unit.cls and unit.function == name)
-    scopes = filter(None, map(project.module_in, Allowance(project.files).admitted(paths)))
-    methods = (cls.own_method(name) for scope in scopes for cls in symbols.classes_in(scope))
+    methods = (cls.own_method(name) for cls in classes_with(symbols, root, name))
     return [Code(m.scope, m.node, int("staticmethod" not in decorator_names(m.node))) for m in methods if m]

@@ -62,6 +62,12 @@ def note_iteration(f: Follower, scope: Scope, node: ast.expr, way: Way) -> None:
 def write(
     f: Follower, act: Act, name: str | None, scope: Scope, node: ast.expr, way: Way, value: ast.expr | None
 ) -> None:
+    if (
+        way == Way((CALL,))
+        and value
+        and (last_name(value) == "property" or not (name or isinstance(value, ast.Constant)))
+    ):
+        f.escape(scope, node, way, "is given a member that may run code")
     way = way.rest if way.steps == (CALL,) else way
     if way.steps or way.is_holder or not f.concerns(way, name):
         return
@@ -127,6 +133,10 @@ def _of_collection(f: Follower, scope: Scope, node: ast.expr, name: str, way: Wa
         return
     if call is None or not (hasattr(dict, name) or hasattr(list, name) or name == "popleft"):
         f.read_field(name, scope, node)  # A named tuple or a container module has attributes too.
+        if name in (*_GIVING_ONE, "values", "items"):
+            f.escape(scope, node, way, f"lies in a collection that hands out its method `{name}`")
+        elif call and step == ITEM and name not in libraries.MODULE_METHODS:
+            f.reach(scope, call, way.rest)
         return
     key: Step | None = text_in(call.args[0]) if call.args else None
     element = f.part(way, key if name in _GIVING_ONE else None)
@@ -181,12 +191,17 @@ def _of_object(f: Follower, scope: Scope, node: ast.expr, name: str, way: Way) -
             f.touch(Act.CALL, None, scope, node, way)
     elif call and not way.is_holder and (_changes(name) or hasattr(dict, name) or name in handling.SHARING_MEMORY):
         _data_method(f, scope, call, name, way)
+    elif call is None and name in operations.ALL_CHANGING_METHODS and not (way.is_holder or f.is_module(way)):
+        f.escape(scope, node, way, f"hands out its method `{name}`")
     elif call is None or way.depth < f.subject.modules:
         f.reach(scope, node, f.part(way, None if is_computed else name))
     elif not (way.is_holder or f.is_module(way)):
-        for callee in f.meanings.of(scope, node):
-            if isinstance(callee, Code) and callee.skipped:
-                f.parameter(callee, self_name(callee.node) or "", way)
+        methods = [each for each in f.meanings.of(scope, node) if isinstance(each, Code)]
+        for callee in (each for each in methods if each.skipped):
+            f.parameter(callee, self_name(callee.node) or "", way)
+        is_own = way.depth == 0 and f.heirs
+        if not (methods or is_own or handling.is_method_of_data(name)):
+            f.escape(scope, call, way, f"runs `{name}`, which cannot be followed")
 
 
 def _changes(method: str) -> bool:
@@ -195,6 +210,8 @@ def _changes(method: str) -> bool:
 
 def _data_method(f: Follower, scope: Scope, call: ast.Call, name: str, way: Way) -> None:
     key = text_in(call.args[0]) if call.args else None
+    if name == "values" and way.depth >= len(f.subject.address):  # Those of a jagged tensor.
+        f.reach(scope, call, f.part(way))
     if name in handling.SHARING_MEMORY:
         f.reach(scope, call, way)
     elif _changes(name) and f.concerns(way, key if name in ("pop", "setdefault") else None):

@@ -59,7 +59,7 @@ class Usage:
             return name in _CONSTRUCTORS and touch.way.depth > 0 and touch._replace(way=Way()).method is not None
         if name in (*_CONSTRUCTORS, *seen):
             return True
-        callers = self._reads.get(name, ())
+        callers = [each for each in self._reads.get(name, ()) if getattr(each.function, "name", "") != name]
         is_called = all(
             getattr(syntax.parent(each.scope.file, each.node), "func", None) is each.node for each in callers
         )
@@ -112,6 +112,8 @@ def of_objects(symbols: Symbols, cls: Class, subject: Subject) -> Usage:
             return
         for scope, call in reflection.calls_named(symbols, root, handling.SEEING_EVERY_MODULE):
             follower.escape(scope, call, Way(), f"is seen by `{last_name(call)}`, as every module is")
+        for scope, node in reflection.owners_of_methods(symbols, root):
+            follower.reach(scope, node, Way())
         for scope, call, way in _whole_models_loaded(symbols, root):
             follower.touch(Act.SAVE, None, scope, call, Way())
             follower.reach(scope, call, way)
@@ -158,7 +160,8 @@ def listings_of(symbols: Symbols, home: Scope) -> list[Touch]:
             follower.reach(scope, node, Way())
 
     usage = _finished(follower, (home, home.file.tree.body[0]), start)
-    listed = ((each, syntax.statement_of(each.scope.file, each.node)) for each in usage.of(Act.WALK, name="__dict__"))
+    walks = usage.of(Act.WALK, name="__dict__")
+    listed = ((each, each.function or syntax.statement_of(each.scope.file, each.node)) for each in walks)
     return [*usage.escapes, *(each for each, code in listed if "_" not in map(text_in, syntax.walk(code)))]
 
 
@@ -177,6 +180,13 @@ def of_pipelined(symbols: Symbols, cls: Class) -> list[Usage]:
         if usage.of(Act.PIPELINE, holders=True) or usage.escapes or any(steps):
             found.append(usage)
     return found
+
+
+@answer
+def of_batches(symbols: Symbols, scope: Scope, iterator: ast.expr) -> Usage:
+    """Those that an iterator gives, as far as the project keeps them under other names."""
+    follower = Follower(symbols, scope.root, Subject(modules=-1, watched=-1))
+    return _finished(follower, (scope, iterator), partial(follower.alias, scope, iterator, Way((ITEM,))))
 
 
 def stray_writes(symbols: Symbols, cls: Class, name: str) -> list[Touch]:

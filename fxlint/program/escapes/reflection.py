@@ -11,10 +11,12 @@ from fxlint.index.search import Allowance, paths_where
 from fxlint.index.units import Index, Test, Unit, index_of, nodes_where
 from fxlint.index.uses import dotted_name, ends_in, last_part
 from fxlint.knowledge import handling
+from fxlint.program.binding import parameters_by_name
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Library, Namespace
-from fxlint.program.escapes.mentions import Mention, is_same
-from fxlint.program.escapes.touches import pattern_of
+from fxlint.program.escapes.meanings import arguments_for, attribute_stores, class_of_receiver, value_given_to
+from fxlint.program.escapes.mentions import Mention, binder_of, is_same, local_mentions
+from fxlint.program.escapes.touches import pattern_of, text_in
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.calls import resolved
 from fxlint.source import syntax
@@ -48,12 +50,42 @@ def module_as_a_value(symbols: Symbols, home: Scope) -> list[Mention]:
                 value = resolved(symbols, scope, node)
                 if isinstance(value, Namespace) and project.load(scope, value.location) is home:
                     found.append((scope, node))
-    for scope, node in _dynamic(symbols, home.root):
+    imports = _dynamic_imports(symbols, home.root)
+    return found + [each for pattern, each in imports if fnmatchcase(f".{home.name}", f"*.{pattern.lstrip('.')}")]
+
+
+@answer
+def _dynamic_imports(symbols: Symbols, root: Path) -> list[tuple[str, Mention]]:
+    """Each with a pattern for the name of the module."""
+    found: list[tuple[str, Mention]] = []
+    for scope, node in _dynamic(symbols, root):
         named = node.slice if isinstance(node, ast.Subscript) else node.args[0] if node.args else None
         if named and (isinstance(node, ast.Subscript) or last_name(node) in handling.IMPORTING):
-            pattern = scope.name if dotted_name(named) == "__name__" else pattern_of(named)
-            found += [(scope, node)] * fnmatchcase(f".{home.name}", f"*.{pattern.lstrip('.')}")
+            found += [(each, (scope, node)) for each in dict.fromkeys(_patterns(symbols, scope, named))]
     return found
+
+
+def _patterns(symbols: Symbols, scope: Scope, node: ast.expr | None, depth: int = 3) -> Iterator[str]:
+    """For the strings that a variable, a parameter or an attribute of `self` may hold."""
+    sources: list[tuple[Scope, ast.expr | None]] = []
+    root = node.value if isinstance(node, ast.Attribute) else node
+    if isinstance(root, ast.Name) and depth:
+        binder = binder_of(scope, root, root.id)
+        if isinstance(node, ast.Attribute):
+            cls = class_of_receiver(symbols, scope, binder, root.id)
+            sources = (
+                [(home, value_given_to(home, each)) for home, each in attribute_stores(cls, node.attr)] if cls else []
+            )
+        else:
+            stores = (each for each in local_mentions(scope, binder, root.id) if isinstance(each.ctx, ast.Store))
+            sources = [(scope, value_given_to(scope, each)) for each in stores]
+            if isinstance(binder, ast.FunctionDef) and root.id in parameters_by_name(binder.args):
+                given, is_complete = arguments_for(symbols, scope.root, scope, binder, root.id)
+                sources += given if is_complete else [(scope, None)]
+    for home, each in sources:
+        yield from _patterns(symbols, home, each, depth - 1)
+    if not sources:
+        yield scope.name if getattr(node, "id", "") == "__name__" else pattern_of(node)
 
 
 def tables_of_globals(home: Scope) -> list[ast.Call]:
@@ -80,6 +112,18 @@ def found_by_a_string(symbols: Symbols, home: Scope, name: str, cls: Class | Non
             is_found = how in handling.BUILDING_BY_NAME
         if is_found:
             yield scope, call
+
+
+@answer
+def owners_of_methods(symbols: Symbols, root: Path) -> list[Mention]:
+    """The reads of `__self__`, which may give any object that has handed out a method. Raises Exhausted."""
+    nodes = _nodes(symbols, root, ["__self__"], lambda unit: "__self__" in unit.uses.words)
+    found: list[Mention] = []
+    for scope, node in nodes:
+        is_asked = isinstance(node, ast.Call) and last_name(node) == "getattr" and "__self__" in map(text_in, node.args)
+        if isinstance(node, ast.expr) and (is_asked or getattr(node, "attr", "") == "__self__"):
+            found.append((scope, node))
+    return found
 
 
 @answer

@@ -12,7 +12,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from fxlint.program.binding import bind_call
+from fxlint.program.binding import bind_call, parameters_by_name
 from fxlint.program.classes import Class, self_name
 from fxlint.program.definitions import Namespace
 from fxlint.program.symbols import Variable
@@ -139,6 +139,8 @@ class _Walk:
                     return
         if function and name.id in frame.parameters:
             self._argument(frame, name.id, rest)
+            if (declared := parameters_by_name(function.node.args).get(name.id)) and declared.default:
+                self.visit(Frame(frame.scope), declared.default, rest)
         elif not stores:
             found = self._trace.symbols.lookup(frame.scope, name.id)
             while isinstance(found, Namespace) and rest:

@@ -175,7 +175,8 @@ class Inputs:
             place.draft.risks.append(
                 f"`{owner.name}.__init__` would read {syntax.quoted(root)}, and may not have set it"
             )
-        proofs.copies(place.draft, owner, tuple(parts_of(dotted_name(each.uses[0]))[1:]))
+        for write in proofs.rebindings(place.draft, owner, tuple(parts_of(dotted_name(each.uses[0]))[1:])):
+            place.draft.risks.append(f"{proofs.who(write)} may change {each.shown}, and the postproc keeps the first")
         return True
 
 

@@ -9,8 +9,11 @@ from fxlint.index.uses import own_members, uses_of
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name
 from fxlint.program.escapes import questions
+from fxlint.program.escapes.meanings import Code, Meanings, Object, results_of
 from fxlint.program.escapes.questions import Usage
-from fxlint.program.escapes.touches import Act, Subject, Touch
+from fxlint.program.escapes.touches import CHANGES, Act, Subject, Touch
+from fxlint.program.symbols import Symbols
+from fxlint.program.usage.calls import calls_of
 from fxlint.queries import effects
 from fxlint.queries.pipeline.decisions import frozen_decisions
 from fxlint.queries.pipeline.frozen import Setting, settings_read_early
@@ -19,9 +22,12 @@ from fxlint.queries.pipeline.verdicts import Pipeline
 from fxlint.rewrite import proofs
 from fxlint.rewrite.draft import Draft
 from fxlint.source import syntax
+from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.record import Frame, Trace, pipelines_of
 from fxlint.trace.values import Module
+
+_ENDING_A_LOOP = ("StopIteration", "KeyboardInterrupt")
 
 
 def pipelines(draft: Draft, trace: Trace, route: Route, *, for_the_first_time: bool, trusts_unknown: bool) -> None:
@@ -44,7 +50,7 @@ def pipelines(draft: Draft, trace: Trace, route: Route, *, for_the_first_time: b
     while holder and holder.cls is None and holder.holder:
         holder, name = holder.holder
     if holder and holder.cls:
-        draft.check(_check_hooks, holder.cls, name)
+        draft.check(_check_trainers, holder.cls, name)
         draft.risks += _unjudged_uses(draft, trace, route, holder.cls)
 
 
@@ -72,19 +78,50 @@ def swaps(draft: Draft, trace: Trace, postproc: Module) -> None:
             draft.risks.append(f"{each.place} may load the state of `{postproc.holder[1]}` while it runs a step early")
 
 
-def _check_hooks(draft: Draft, host: Class, lookup: str) -> None:
+def _check_trainers(draft: Draft, host: Class, lookup: str) -> None:
     usage = draft.objects(host, Subject((lookup,), 1))
     for hook in (each for each in usage.of(Act.HOOK, depth=None, holders=True) if each.name == libraries.ADD_PRE_HOOK):
         draft.risks.append(f"the hook at {hook.place} may change the ids, which the lookup would no longer see")
     for step in (each for each in usage.of(Act.READ, holders=True) if each.name == "progress"):
-        if _is_caught(step):
-            draft.risks.append(f"{step.place} handles the errors of a step, and some would come a step early")
+        if _is_caught(draft.symbols, step.scope, step.node):
+            draft.risks.append(f"the errors of the step at {step.place} are handled, and some would come a step early")
+        for iterator in getattr(_call_through(step), "args", ())[:1]:
+            batches = questions.of_batches(draft.symbols, step.scope, iterator)
+            for each in batches.of(*CHANGES, depth=None):
+                draft.risks.append(f"{each.place} changes a batch, whose ids the pipeline may have read by then")
 
 
-def _is_caught(step: Touch) -> bool:
-    handlers = [h for each in syntax.ancestors(step.scope.file, step.node) for h in getattr(each, "handlers", ())]
+def _is_caught(symbols: Symbols, scope: Scope, node: ast.AST, callers: int = 2) -> bool:
+    """Whether the program can go on after an error at a node, in its own function or in those that call that."""
+    for each in syntax.ancestors(scope.file, node):
+        if _handles_errors(each):
+            return True
+        for item in each.items if isinstance(each, ast.With) else ():
+            if _may_swallow(symbols, scope, item.context_expr):
+                return True
+        if isinstance(each, ast.FunctionDef) and callers:
+            calls = calls_of(symbols, scope.root, scope, each)
+            return any(_is_caught(symbols, home, call, callers - 1) for home, call in calls)
+    return False
+
+
+def _handles_errors(node: ast.AST) -> bool:
+    handlers = [each for each in getattr(node, "handlers", ()) if not isinstance(each.body[-1], ast.Raise)]
     caught = (name for each in handlers for name in map(last_name, getattr(each.type, "elts", [each.type])))
-    return any(name not in ("StopIteration", "KeyboardInterrupt") for name in caught)
+    return any(name not in _ENDING_A_LOOP for name in caught)
+
+
+def _may_swallow(symbols: Symbols, scope: Scope, context: ast.expr) -> bool:
+    if isinstance(context, ast.Call) and last_name(context) == "suppress":
+        return any(last_name(each) not in _ENDING_A_LOOP for each in context.args)
+    for meaning in Meanings(symbols, scope.root).of(scope, getattr(context, "func", context)):
+        cls = meaning.cls if isinstance(meaning, Object) else meaning
+        leaving = cls.method("__exit__") if isinstance(cls, Class) else None
+        if leaving and any(getattr(each, "value", True) for each in results_of(leaving.node)):
+            return True
+        if isinstance(meaning, Code) and any(map(_handles_errors, syntax.walk(meaning.node))):
+            return True
+    return False
 
 
 def _unjudged_uses(draft: Draft, trace: Trace, route: Route, host: Class) -> Iterator[str]:

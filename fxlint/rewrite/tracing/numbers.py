@@ -3,6 +3,7 @@
 import ast
 
 from fxlint.findings import Declined, Fix
+from fxlint.index.uses import dotted_name, parts_of
 from fxlint.knowledge import arrays
 from fxlint.program import dataflow
 from fxlint.rewrite import proofs
@@ -49,6 +50,10 @@ def _check_stays_a_number(place: Place, node: ast.expr, seen: set[str]) -> None:
             _check_stays_a_number(place, value, seen)
     elif isinstance(node, ast.Attribute) and not place.library_name(node):
         draft.risks.append(f"{syntax.quoted(node)} may also be a tensor")
-    elif not isinstance(node, ast.Call):
+    elif isinstance(node, ast.Call):
+        for read in (each for each in node.args if dotted_name(each).startswith("self.")):
+            for each in proofs.rebindings(draft, cls, tuple(parts_of(dotted_name(read))[1:])) if cls else ():
+                draft.risks.append(f"{proofs.who(each)} may make {syntax.quoted(read)} several numbers")
+    else:
         for part in (each for each in syntax.children(node) if isinstance(each, ast.expr)):
             _check_stays_a_number(place, part, seen)

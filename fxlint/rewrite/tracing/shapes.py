@@ -11,9 +11,9 @@ from fxlint.program import dataflow
 from fxlint.program.binding import bind_call
 from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Value
-from fxlint.program.escapes.meanings import Meanings
+from fxlint.program.escapes.meanings import Meanings, classes_with
 from fxlint.program.escapes.mentions import binder_of
-from fxlint.program.escapes.touches import Act
+from fxlint.program.escapes.touches import Act, Subject
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.compilers import Compiler
@@ -236,7 +236,8 @@ def _is_always_made(place: Place, node: ast.expr) -> bool:
         kinds = {
             (e.cls, e.library) if isinstance(e, Module) and tree.is_built(e) else None for e in held if not is_none(e)
         }
-        if kinds != {(child.cls, child.library)}:
+        usage = place.draft.objects(cls, Subject((child.holder[1],), 1, child.cls or child.library))
+        if kinds != {(child.cls, child.library)} or usage.of(Act.HOOK, depth=1):
             return False
     return True
 
@@ -267,6 +268,14 @@ def _is_made_here(place: Place, node: ast.expr, *ops: Op) -> bool:
     return all(qualifies(value) for value in place.values(node) if isinstance(value, Traced))
 
 
+def _is_only_of_arrays(place: Place, attribute: str) -> bool:
+    if attribute in ("shape", "size") or attribute in _LIST_ATTRIBUTES:
+        return attribute not in _LIST_ATTRIBUTES
+    return all(
+        cls.is_module or cls.definer("shape") for cls in classes_with(place.symbols, place.scope.root, attribute)
+    )
+
+
 def _is_used_as_array(place: Place, node: ast.expr) -> bool:
     """Whether the function always does something with a variable that no Python container allows."""
     function = place.function.node
@@ -277,7 +286,7 @@ def _is_used_as_array(place: Place, node: ast.expr) -> bool:
     for statement in function.body:
         for use in (name for name in dataflow.reads(statement) if name.id == node.id):
             around = place.parent(use)
-            is_attribute = isinstance(around, ast.Attribute) and around.attr not in _LIST_ATTRIBUTES
+            is_attribute = isinstance(around, ast.Attribute) and _is_only_of_arrays(place, around.attr)
             is_layer_input = isinstance(around, ast.Call) and any(
                 isinstance(result, Traced) and result.target and result.kind is Kind.TENSOR
                 for result in place.values(around)
