@@ -95,7 +95,7 @@ MAX_HIDDEN_CHANGE_DEPTH = 3
 
 # Fixes
 
-MAX_FOLLOWED = 6000
+MAX_FOLLOWED = 4000
 """The places to which the escape analysis follows one subject. Past it, the subject escapes."""
 MAX_WAY_STEPS = 5
 """The collections and functions that may lie around a subject. Past it, the subject escapes."""

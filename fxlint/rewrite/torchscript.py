@@ -10,6 +10,7 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import decorator_names, last_name
 from fxlint.program.definitions import Function, Value
+from fxlint.program.escapes.meanings import attribute_stores, value_given_to
 from fxlint.program.usage.compilers import Compiler, compiled_by
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
@@ -99,7 +100,7 @@ def _is_held_alike(place: Place, owner: Instance, name: str, values: Sequence[Va
     cls = place.function.owner if owner is place.site.frame.owner else owner.cls
     if cls is None or name not in owner.attrs or cls.definer(name):
         return False  # The `weight` and `bias` of torch's own layers can be None.
-    given, types = {type_of_literal(each.value) for each in place.draft.writes(cls, name)}, set(map(type_of, values))
+    types = set(map(type_of, values))
     names = [str(each).rpartition(".")[2] for each in types]
     for member in place.draft.symbols.family(cls):
         declared = ast.unparse(member.fields[name][0].annotation) if name in member.fields else ""
@@ -108,7 +109,10 @@ def _is_held_alike(place: Place, owner: Instance, name: str, values: Sequence[Va
         # A branch on a constant is not compiled, and one on a parameter is.
         if types == {"bool"} and ("__constants__" in member.bindings or "Final" in declared):
             return False
-    return given == ({""} if types == {TENSOR} else types)
+    wanted = {""} if types == {TENSOR} else types
+    own = {type_of_literal(value_given_to(scope, each)) for scope, each in attribute_stores(cls, name)}
+    # Its own constructor mostly settles it, without a search of the project.
+    return own <= wanted and {type_of_literal(each.value) for each in place.draft.writes(cls, name)} == wanted
 
 
 def _known_answers(trace: Trace) -> dict[Function, bool]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Collection, Iterator
 from functools import partial
 
 from fxlint.index.search import Allowance, paths_reaching
-from fxlint.index.units import Index, Unit, index_of
+from fxlint.index.units import Index, Unit, index_of, nodes_where
 from fxlint.index.uses import parts_of
 from fxlint.program import dataflow
-from fxlint.program.classes import Class
+from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.program.usage.calls import resolved
@@ -35,8 +36,11 @@ def binder_of(scope: Scope, node: ast.AST, name: str) -> ast.AST:
 
 def local_mentions(scope: Scope, binder: ast.AST, name: str) -> list[ast.Name]:
     """Those of a variable within its own file, in any context."""
-    named = syntax.names_by_id(binder).get(name, ())
-    return [each for each in named if binder_of(scope, each, name) is binder or _is_first_iterable(scope, each)]
+    if binder is scope.file.tree:  # Going through a whole file would keep a list of all its nodes.
+        found = [each for each in named(scope, [name]) if isinstance(each, ast.Name)]
+    else:
+        found = syntax.names_by_id(binder).get(name, [])
+    return [each for each in found if binder_of(scope, each, name) is binder or _is_first_iterable(scope, each)]
 
 
 @answer
@@ -51,13 +55,16 @@ def mentions(symbols: Symbols, home: Scope, name: str) -> list[Mention]:
         for scope in filter(None, map(project.module_in, allowance.admitted(taking))):
             aliases = {e.alias for e in index_of(project.files, scope.file.path).imports if e.name == word and e.alias}
             spellings += [each for alias in sorted(aliases) if (each := (alias, scope)) not in spellings]
-            names = (
-                node for each in (word, *sorted(aliases)) for node in syntax.names_by_id(scope.file.tree).get(each, ())
-            )
-            for node in (*names, *_attributes_by_name(scope.file.tree).get(word, ())):
+            for node in named(scope, {word, *aliases}):
                 if is_same(resolved(symbols, scope, node), meant):
                     found.append((scope, node))
     return list(dict.fromkeys(found))
+
+
+def named(scope: Scope, words: Collection[str]) -> Iterator[ast.Name | ast.Attribute]:
+    """The variables and attributes of a file that have one of some names."""
+    nodes = nodes_where(scope.file.tree, lambda unit: any(map(unit.uses.mentions, words)))
+    return (each for each in nodes if isinstance(each, (ast.Name, ast.Attribute)) and last_name(each) in words)
 
 
 def is_same(one: Value | None, other: Value | None) -> bool:
@@ -92,12 +99,3 @@ def _declared(function: ast.AST) -> dict[str, type]:
     nodes = (node for statement in body for node in dataflow.own_nodes(statement))
     shared = [each for each in nodes if isinstance(each, (ast.Global, ast.Nonlocal))]
     return {name: type(each) for each in shared for name in each.names}
-
-
-@syntax.remembered
-def _attributes_by_name(tree: ast.AST) -> dict[str, list[ast.Attribute]]:
-    found: dict[str, list[ast.Attribute]] = {}
-    for node in syntax.walk(tree):
-        if type(node) is ast.Attribute:
-            found.setdefault(node.attr, []).append(node)
-    return found

@@ -15,7 +15,7 @@ from fxlint.program.binding import parameters_by_name
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Library, Namespace
 from fxlint.program.escapes.meanings import arguments_for, attribute_stores, class_of_receiver, value_given_to
-from fxlint.program.escapes.mentions import Mention, binder_of, is_same, local_mentions
+from fxlint.program.escapes.mentions import Mention, binder_of, is_same, local_mentions, named
 from fxlint.program.escapes.touches import pattern_of, text_in
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.calls import resolved
@@ -45,11 +45,10 @@ def module_as_a_value(symbols: Symbols, home: Scope) -> list[Mention]:
     found: list[Mention] = []
     for path in Allowance(project.files).admitted(p for p in paths if _read_whole(index_of(project.files, p), word)):
         scope, spelled = project.scope(path), _read_whole(index_of(project.files, path), word)
-        for node in syntax.walk(scope.file.tree):
-            if isinstance(node, (ast.Name, ast.Attribute)) and last_name(node) in spelled:
-                value = resolved(symbols, scope, node)
-                if isinstance(value, Namespace) and project.load(scope, value.location) is home:
-                    found.append((scope, node))
+        for node in named(scope, spelled):
+            value = resolved(symbols, scope, node)
+            if isinstance(value, Namespace) and project.load(scope, value.location) is home:
+                found.append((scope, node))
     imports = _dynamic_imports(symbols, home.root)
     return found + [each for pattern, each in imports if fnmatchcase(f".{home.name}", f"*.{pattern.lstrip('.')}")]
 
@@ -59,9 +58,9 @@ def _dynamic_imports(symbols: Symbols, root: Path) -> list[tuple[str, Mention]]:
     """Each with a pattern for the name of the module."""
     found: list[tuple[str, Mention]] = []
     for scope, node in _dynamic(symbols, root):
-        named = node.slice if isinstance(node, ast.Subscript) else node.args[0] if node.args else None
-        if named and (isinstance(node, ast.Subscript) or last_name(node) in handling.IMPORTING):
-            found += [(each, (scope, node)) for each in dict.fromkeys(_patterns(symbols, scope, named))]
+        text = node.slice if isinstance(node, ast.Subscript) else node.args[0] if node.args else None
+        if text and (isinstance(node, ast.Subscript) or last_name(node) in handling.IMPORTING):
+            found += [(each, (scope, node)) for each in dict.fromkeys(_patterns(symbols, scope, text))]
     return found
 
 
@@ -90,7 +89,7 @@ def _patterns(symbols: Symbols, scope: Scope, node: ast.expr | None, depth: int 
 
 def tables_of_globals(home: Scope) -> list[ast.Call]:
     """The file's own calls of `globals()` and `dir()`."""
-    names = (name for each in ("globals", "dir") for name in syntax.names_by_id(home.file.tree).get(each, ()))
+    names = (each for each in named(home, ("globals", "dir")) if isinstance(each, ast.Name))
     calls = ((name, syntax.parent(home.file, name)) for name in names)
     return [call for name, call in calls if isinstance(call, ast.Call) and call.func is name and not call.args]
 
@@ -137,8 +136,8 @@ def calls_named(symbols: Symbols, root: Path, names: tuple[str, ...]) -> list[tu
         return any(ends_in(unit.uses.calls, each) for each in spellings) or not words.isdisjoint(unit.uses.calls)
 
     nodes = _nodes(symbols, root, words, may_call)
-    named = ((scope, node) for scope, node in nodes if isinstance(node, ast.Call) and last_name(node) in words)
-    return [(s, call) for s, call in named if f".{getattr(resolved(symbols, s, call.func), 'name', '')}".endswith(ends)]
+    calls = ((scope, node) for scope, node in nodes if isinstance(node, ast.Call) and last_name(node) in words)
+    return [(s, call) for s, call in calls if f".{getattr(resolved(symbols, s, call.func), 'name', '')}".endswith(ends)]
 
 
 def _nodes(symbols: Symbols, root: Path, words: Iterable[str], test: Test) -> Iterator[tuple[Scope, ast.AST]]:

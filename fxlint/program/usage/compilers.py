@@ -15,10 +15,12 @@ from fxlint.index.imports import graph_around
 from fxlint.index.search import files_with_any, passing_paths
 from fxlint.index.units import Unit, index_of, nodes_where
 from fxlint.index.uses import attributes_in
+from fxlint.program.binding import parameters_by_name
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function
 from fxlint.program.escapes import questions
-from fxlint.program.escapes.meanings import Meanings
+from fxlint.program.escapes.meanings import value_given_to
+from fxlint.program.escapes.mentions import binder_of, local_mentions
 from fxlint.program.escapes.touches import Act, Subject
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.calls import calls_of
@@ -145,7 +147,7 @@ def _uses(symbols: Symbols, compiler: Compiler, root: Path) -> list[_Use]:
     found: list[_Use] = []
     try:
         for scope in filter(None, map(symbols.project.module_in, paths)):
-            for use in _uses_in(symbols, signs, scope, Meanings(symbols, root)):
+            for use in _uses_in(symbols, signs, scope):
                 found.append(use)
                 if use.file is None:
                     return found
@@ -154,7 +156,7 @@ def _uses(symbols: Symbols, compiler: Compiler, root: Path) -> list[_Use]:
     return found
 
 
-def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, meanings: Meanings) -> Iterator[_Use]:
+def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope) -> Iterator[_Use]:
     file, last_names = scope.file, signs.last_names
     for node in nodes_where(file.tree, signs.may_show_in):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("torch"):
@@ -172,10 +174,10 @@ def _uses_in(symbols: Symbols, signs: _Signs, scope: Scope, meanings: Meanings) 
             if name.endswith(signs.marks):
                 yield _Use(place, str(file.path), is_mark=True)
             elif name.endswith(signs.calls):
-                yield from _call(scope, node, place, meanings, is_method=library is None and node.attr in _METHODS)
+                yield from _call(scope, node, place, is_method=library is None and node.attr in _METHODS)
 
 
-def _call(scope: Scope, callee: ast.Attribute, place: str, meanings: Meanings, is_method: bool) -> Iterator[_Use]:
+def _call(scope: Scope, callee: ast.Attribute, place: str, is_method: bool) -> Iterator[_Use]:
     file = scope.file
     call = syntax.parent(file, callee)
     call = call if isinstance(call, ast.Call) and call.func is callee else None
@@ -186,5 +188,21 @@ def _call(scope: Scope, callee: ast.Attribute, place: str, meanings: Meanings, i
         yield _Use(place, str(file.path), is_plain and not takes_modules)
         return
     given = [callee.value] if is_method else [*call.args, *(k.value for k in call.keywords)][:1] if call else []
-    is_known = bool(given) and all(each and not str(each).startswith(".") for each in meanings.of(scope, given[0]))
-    yield _Use(place, str(file.path) if is_known else None)
+    yield _Use(place, str(file.path) if given and _is_made_in(scope, given[0]) else None)
+
+
+def _is_made_in(scope: Scope, node: ast.expr | None, depth: int = 4) -> bool:
+    """Whether a file itself names or makes something, and is not given it by its callers."""
+    if isinstance(node, ast.Call):
+        is_given_one = isinstance(node.func, ast.Name) and last_name(node) in ("getattr", "eval")
+        return not is_given_one and _is_made_in(scope, node.func, depth)
+    if isinstance(node, ast.Attribute):
+        return _is_made_in(scope, node.value, depth)
+    if not isinstance(node, ast.Name) or not depth:
+        return isinstance(node, ast.Lambda)
+    binder = binder_of(scope, node, node.id)
+    if isinstance(binder, (ast.FunctionDef, ast.Lambda)) and node.id in parameters_by_name(binder.args):
+        return False
+    stores = (each for each in local_mentions(scope, binder, node.id) if isinstance(each.ctx, ast.Store))
+    values = (value_given_to(scope, each) for each in stores)
+    return all(_is_made_in(scope, each, depth - 1) for each in values if not (each and syntax.encloses(each, node)))
