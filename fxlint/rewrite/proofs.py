@@ -33,7 +33,7 @@ def who(touch: Touch) -> str:
 def changes_layout(draft: Draft, cls: Class) -> None:
     """The objects hold something else than before."""
     for each in draft.objects(cls).of(Act.SAVE, holders=True):
-        draft.risks.append(f"{each.place} saves or loads a model whole, and one that was saved before would not run")
+        draft.risks.append(f"{each.place} may save or load a model whole, and one that was saved before would not run")
 
 
 def adds_attribute(draft: Draft, cls: Class) -> None:

@@ -117,7 +117,7 @@ def of_objects(symbols: Symbols, cls: Class, subject: Subject) -> Usage:
         for scope, call, way in _whole_models_loaded(symbols, root):
             follower.touch(Act.SAVE, None, scope, call, Way())
             follower.reach(scope, call, way)
-            follower.origins.append((scope, call, way))
+            follower.origins += [(scope, call, way)] if way else []
 
     return _finished(follower, (cls.scope, cls.node), start)
 
@@ -224,9 +224,12 @@ def _stray_writes(symbols: Symbols, root: Path, name: str) -> list[Touch]:
 
 
 @answer
-def _whole_models_loaded(symbols: Symbols, root: Path) -> list[tuple[Scope, ast.Call, Way]]:
-    """A file may hold a model of any class. That it holds one shows in what is done with it."""
-    found = []
+def _whole_models_loaded(symbols: Symbols, root: Path) -> list[tuple[Scope, ast.Call, Way | None]]:
+    """A file may hold a model of any class. That it holds one shows in what is done with it.
+
+    Past the limit of the analysis it may hold one, and has no way.
+    """
+    found: list[tuple[Scope, ast.Call, Way | None]] = []
     for scope, call in reflection.calls_named(symbols, root, handling.LOADING):
         if any(each.arg == "weights_only" and getattr(each.value, "value", None) is True for each in call.keywords):
             continue
@@ -237,6 +240,8 @@ def _whole_models_loaded(symbols: Symbols, root: Path) -> list[tuple[Scope, ast.
                 each.name in handling.ONLY_OF_MODULES for each in usage.of(Act.READ)
             ):
                 found.append((scope, call, way))
+            elif usage.escapes:
+                found.append((scope, call, None))
     return found
 
 

@@ -22,7 +22,7 @@ from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
 from fxlint.trace import tree
 from fxlint.trace.record import MODEL, Address, Frame, Trace
-from fxlint.trace.values import Const, Module, Op
+from fxlint.trace.values import Const, Module, Op, Tensor
 
 
 class Setting(NamedTuple):
@@ -33,13 +33,14 @@ class Setting(NamedTuple):
     """Whether it is declared a number or a string, or is a part of something else."""
     first_row: int = 0
     """Of a global: the row of the code that reads it, if that lies in the same file."""
+    is_buffer: bool = False
 
 
 def frozen_settings(trace: Trace, route: Route) -> set[Address]:
     found = _walked(trace, route).found
     return {
         (*(address_of(a) if isinstance(a, Module) else (str(a.scope.file.path), a.name)), *rest)
-        for a, rest, _, _ in found
+        for a, rest, *_ in found
     }
 
 
@@ -95,7 +96,8 @@ class _Walk:
                 is_plain = bool(rest) or all(
                     isinstance(v, Const) or getattr(v, "plain", False) for v in frame.values(node)
                 )
-                self.found.update((Setting(each, (node.attr, *rest), is_plain), None) for each in modules)
+                is_buffer = any(isinstance(each, Tensor) and each.is_buffer for each in frame.values(node))
+                self.found.update((Setting(each, (node.attr, *rest), is_plain, 0, is_buffer), None) for each in modules)
         elif item := _as_item(node):
             keys = [str(each.value) if isinstance(each, Const) else tree.ANY_NAME for each in frame.values(item[1])]
             self.visit(frame, item[1], ())

@@ -25,7 +25,7 @@ from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.trace import tree
 from fxlint.trace.record import Frame, Trace, pipelines_of
-from fxlint.trace.values import Module
+from fxlint.trace.values import Module, Op
 
 _ENDING_A_LOOP = ("StopIteration", "KeyboardInterrupt")
 
@@ -52,6 +52,8 @@ def pipelines(draft: Draft, trace: Trace, route: Route, *, for_the_first_time: b
     if holder and holder.cls:
         draft.check(_check_trainers, holder.cls, name)
         draft.risks += _unjudged_uses(draft, trace, route, holder.cls)
+        if _will_chain_postprocs(route):
+            draft.check(_check_is_attached_once, holder.cls)
 
 
 def freezes(draft: Draft, setting: Setting) -> None:
@@ -63,7 +65,9 @@ def freezes(draft: Draft, setting: Setting) -> None:
     modules = 0 if isinstance(cls, Class) and cls.is_module else -1
     # What is declared a number is still followed, but no library is expected to change it.
     watched = len(address) - 1 if setting.is_plain else None
-    draft.check(proofs.freezes, cls, Subject(address, modules, watched=watched), setting.first_row)
+    draft.check(
+        proofs.freezes, cls, Subject(address, modules, watched=watched, is_buffer=setting.is_buffer), setting.first_row
+    )
 
 
 def swaps(draft: Draft, trace: Trace, postproc: Module) -> None:
@@ -89,6 +93,34 @@ def _check_trainers(draft: Draft, host: Class, lookup: str) -> None:
             batches = questions.of_batches(draft.symbols, step.scope, iterator)
             for each in batches.of(*CHANGES, depth=None):
                 draft.risks.append(f"{each.place} changes a batch, whose ids the pipeline may have read by then")
+
+
+def _will_chain_postprocs(route: Route) -> bool:
+    wrapped = sum(each.op is Op.WRAPPED for each in route.computed)
+    return len(route.postprocs) + max(wrapped, bool(route.computed)) > 1
+
+
+def _check_is_attached_once(draft: Draft, host: Class) -> None:
+    """A second pipeline stops at a postproc that the first has swapped, and those before it keep an old batch."""
+    usage = draft.objects(host)
+    if any(each.name == "detach" for each in usage.of(Act.READ, holders=True)):
+        return
+    for each in usage.of(Act.PIPELINE, holders=True):
+        others = [e for e in usage.of(Act.PIPELINE, holders=True) if e.scope is each.scope and e.node is not each.node]
+        if others or _may_repeat(draft.symbols, each.scope, each.node):
+            draft.risks.append(
+                f"{each.place} may build a second pipeline without `detach()`, which breaks chained postprocs"
+            )
+
+
+def _may_repeat(symbols: Symbols, scope: Scope, node: ast.AST, callers: int = 3) -> bool:
+    for each in syntax.ancestors(scope.file, node):
+        if isinstance(each, (ast.For, ast.While, *syntax.COMPREHENSIONS)):
+            return True
+        if isinstance(each, ast.FunctionDef):
+            calls = calls_of(symbols, scope.root, scope, each)
+            return len(calls) > 1 or not callers or any(_may_repeat(symbols, *call, callers - 1) for call in calls)
+    return False
 
 
 def _is_caught(symbols: Symbols, scope: Scope, node: ast.AST, callers: int = 2) -> bool:
@@ -173,4 +205,4 @@ def _is_part_of_a_step(touch: Touch) -> bool:
     function = touch.function
     if getattr(function, "name", "") == "forward":
         return True
-    return function is not None and touch.method is not None and uses_of(function).mentions("batches")
+    return function is not None and touch.method is not None and "batches" in own_members(uses_of(function).names)
