@@ -32,7 +32,7 @@ _PATTERNS = {
         "builtins.isinstance builtins.issubclass builtins.id builtins.print builtins.repr builtins.str builtins.format "
         "builtins.hash builtins.bool builtins.callable builtins.any builtins.all builtins.*Error logging.* warnings.* "
         "torch.is_tensor torch.jit.isinstance inspect.isclass inspect.isfunction inspect.isabstract abc.* "
-        "unittest.TestCase.assert[!CLSD]* *.load_state_dict *.debug *.info *.warning *.error "
+        "unittest.TestCase.assert[!CLSD]* unittest.*.loadTestsFrom* *.load_state_dict *.debug *.info *.warning *.error "
         "torch.fx.wrap torch.fx.GraphModule torch*Tracer.trace torchrec.*.plan torchrec.*.collective_plan "
         "torchrec.*.construct_module_sharding_plan torch.distributed.checkpoint.state_dict.* "
         + " ".join(sorted(entry_points.TAKING_A_MODEL))
@@ -57,7 +57,7 @@ _PATTERNS = {
     Handling.PIPELINES: "torchrec*.TrainPipeline* torchrec*.EvalPipeline* " + " ".join(sorted(libraries.PIPELINES)),
     Handling.CALLS: "torch.utils.checkpoint.checkpoint torch.func.functional_call",
     Handling.SAVES: "torch.save pickle.dump* cloudpickle.dump* dill.dump* joblib.dump",
-    Handling.ALTERS: "torch.nn.utils.*weight_norm torch.nn.utils.*spectral_norm torch.nn.utils.parametrize.register_*",
+    Handling.ALTERS: "torch.nn.utils.weight_norm torch.nn.utils.spectral_norm",
     Handling.COMPILES: (
         "torch.jit.script torch.jit.trace torch.jit.trace_module torch.onnx.export torch.compile torch.export.export*"
     ),

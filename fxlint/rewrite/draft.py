@@ -124,13 +124,13 @@ class Draft:
     def attribute_name(self, cls: Class, candidates: Sequence[str], *, as_prefix: bool = False) -> str:
         """A name that no class of a family uses, and that nothing sets or seeks on its objects."""
         used = _member_names(self.symbols, cls)
-        heirs = dict.fromkeys([cls, *(member for member in self.symbols.family(cls) if cls in member.mro)])
+        heirs = {(each.scope, each.name) for each in self.symbols.family(cls) if cls in each.mro}
 
         def is_taken(name: str) -> bool:
             if name in used or (as_prefix and f"{name}_" in used):
                 return True
             # Another fix of the same pass may want the name in a subclass or a base.
-            if not all(self.claim(each.scope, f"{each.name}.{name}") for each in heirs):
+            if not all(self.claim(scope, f"{heir}.{name}") for scope, heir in heirs):
                 return True
             return any(each.name == name for each in self.objects(cls).of(Act.READ, *WRITES))
 

@@ -38,7 +38,7 @@ from fxlint.targets.skimmer import Skimmer, given_to
 from fxlint.targets.staging import StageSkimmer
 from fxlint.targets.training import TrainerSkimmer
 from fxlint.trace import tree
-from fxlint.trace.record import PipelineBuilt, Site, Trace
+from fxlint.trace.record import Approximation, PipelineBuilt, Site, Trace
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Const, Module
 from fxlint.tracer import hierarchy
@@ -100,7 +100,10 @@ class Builders:
             m.run_unaided(builder.code)
         m.is_in_builder = False
         if m.limits and builder.skimmer is TrainerSkimmer:  # A trainer that is too long must not hide its model.
-            return self.skimmed(builder._replace(skimmer=Skimmer), scope)
+            short = self.skimmed(builder._replace(skimmer=Skimmer), scope)
+            name = builder.code.name if isinstance(builder.code, Function) else ""
+            short.approximations.add(Approximation(m.limits[0], scope.file.path, name, is_loss=True))
+            return short
         return m
 
     def _run(self, builder: Builder, scope: Scope, wanted: Made) -> list[tuple[Target, Trace]]:

@@ -17,7 +17,6 @@ _SETTERS = ("add_module", "register_module", "register_buffer", "register_parame
 _TABLES = ("__dict__", "_modules", "_buffers", "_parameters")
 _RETURNING_SELF = libraries.MODULE_METHODS_RETURNING_SELF | {"share_memory", "type", "xpu"}
 _OF_STRUCTURE = libraries.CHILD_VIEWS | {"apply", "get_submodule", "set_submodule", "__delattr__", *_SETTERS}
-_LISTING_BUFFERS = {"buffers": (ITEM,), "named_buffers": (ITEM, 1), "state_dict": (ITEM,), "get_buffer": ()}
 _GIVING_ONE = ("get", "pop", "setdefault", "popleft", "__getitem__")
 
 
@@ -248,13 +247,19 @@ def _module_method(f: Follower, scope: Scope, call: ast.Call, name: str, way: Wa
             write(f, act, text_in(first), scope, call, way, given[1] if len(given) > 1 else None)
     elif name in ("forward", "__call__"):
         f.touch(Act.CALL, None, scope, call, way)
-    elif name in _LISTING_BUFFERS and f.subject.is_buffer:
-        f.reach(scope, call, Way(_LISTING_BUFFERS[name], depth=1))
+    elif f.subject.is_state and (steps := _steps_to_state(name, f.subject.modules > 0)) is not None:
+        f.reach(scope, call, Way(steps, depth=f.subject.modules + 1))
     elif name == "compile":
         f.touch(Act.COMPILE, "torch.compile", scope, call, way)
     elif name.endswith("_hook") and first:
         f.touch(Act.HOOK, name, scope, call, way)
         callback(f, scope, first, way)
+
+
+def _steps_to_state(method: str, of_a_layer: bool) -> tuple[Step, ...] | None:
+    """Of a layer, its parameters are asked about, and of the start of an address, its buffers."""
+    kind = "parameter" if of_a_layer else "buffer"
+    return {f"{kind}s": (ITEM,), f"named_{kind}s": (ITEM, 1), "state_dict": (ITEM,), f"get_{kind}": ()}.get(method)
 
 
 def _modules_below(f: Follower, way: Way, is_deep: bool) -> list[Way]:

@@ -50,8 +50,8 @@ class Subject(NamedTuple):
     """The class of the module at that depth, where that is below the start."""
     watched: int | None = None
     """The depth down to which an escape counts, if not everywhere."""
-    is_buffer: bool = False
-    """Whether the first attribute of the address is one, so that the lists of a module's state have it."""
+    is_state: bool = False
+    """Whether the first attribute below the modules is a buffer or a parameter, which lists of their state have."""
 
 
 class Act(Enum):

@@ -8,7 +8,7 @@ from fxlint.knowledge import operations
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
 from fxlint.program.escapes.questions import of_objects
-from fxlint.program.escapes.touches import WRITES, Act, Subject
+from fxlint.program.escapes.touches import ANY_NAME, WRITES, Act, Subject
 from fxlint.queries import fidelity
 from fxlint.queries.fusion.patterns import integer
 from fxlint.source import syntax
@@ -31,8 +31,11 @@ def last_size(trace: Trace, source: Value, frame: Frame) -> int | None:
         return None
     layer = source.module
     assert layer.site and layer.holder and frame.function and frame.function.owner
-    usage = of_objects(trace.symbols, frame.function.owner, Subject((layer.holder[1],), 1, layer.library))
-    if usage.escapes or usage.of(*WRITES, Act.HOOK, depth=1):
+    usage = of_objects(
+        trace.symbols, frame.function.owner, Subject((layer.holder[1], ANY_NAME), 1, layer.library, 1, True)
+    )
+    is_resized = any(each.name == "data" for each in usage.of(Act.SET, depth=2))
+    if usage.escapes or is_resized or usage.of(*WRITES, Act.HOOK, depth=1):
         return None
     if not isinstance(call := layer.site.node, ast.Call) or any(isinstance(a, ast.Starred) for a in call.args):
         return None

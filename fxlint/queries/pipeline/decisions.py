@@ -76,7 +76,8 @@ def _around(trace: Trace, route: Route, has_rivals: bool) -> Iterator[tuple[Fram
         nodes.append(route.call)
     values: set[Value] = {*nodes, *(value for value, _ in route.reads if value.args)}
     sites = [site for node in nodes for site in node.site.chain()]
-    for frame in dict.fromkeys(site.frame for site in (*sites, *route.call.site.chain())):
+    read_at = [site for value, _ in route.reads if value.args for site in value.site.chain()]
+    for frame in dict.fromkeys(site.frame for site in (*sites, *route.call.site.chain(), *read_at)):
         own = [site for site in sites if site.frame is frame]
         for node in trace.derived(_open_blocks).get(frame, ()):
             if isinstance(node, (ast.If, ast.IfExp)):
@@ -122,6 +123,9 @@ def _steers(frame: Frame, branch: ast.If | ast.IfExp, sites: list[Site], values:
     after_test = fidelity.end(branch.test) if isinstance(branch, ast.If) else fidelity.end(branch)
     leaves_early = any(isinstance(node, (ast.Return, ast.Continue, ast.Break)) for node in syntax.walk(branch))
     if leaves_early and any(fidelity.start(site.node) > after_test for site in sites):
+        return True
+    results = (node.value for node in syntax.walk(frame.function.node) if isinstance(node, ast.Return) and node.value)
+    if leaves_early and any(fidelity.start(each) > after_test and is_on_route(each) for each in results):
         return True
     rebound = {name.id for name in syntax.names_in(branch, ast.Store)}
     later = (name for name in syntax.names_in(frame.function.node, ast.Load) if fidelity.start(name) > after_test)

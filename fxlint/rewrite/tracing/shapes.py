@@ -5,6 +5,7 @@ import itertools
 
 from fxlint.budget import MAX_ARITHMETIC_DEPTH, MAX_SHAPE_ALIASES
 from fxlint.findings import Fix
+from fxlint.index.uses import uses_of
 from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
@@ -13,6 +14,7 @@ from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Value
 from fxlint.program.escapes.meanings import Meanings, classes_with
 from fxlint.program.escapes.mentions import binder_of
+from fxlint.program.escapes.questions import of_objects
 from fxlint.program.escapes.touches import Act, Subject
 from fxlint.program.hints import read_hint
 from fxlint.program.symbols import Symbols
@@ -44,7 +46,7 @@ def length(place: Place) -> Fix | None:
             _is_used_as_array(place, measured) or _is_always_made(place, measured) or _is_always_given(place, measured)
         ):
             place.draft.risks.append(f"other callers may pass a Python container as {syntax.quoted(measured)}")
-        if place.may_be_caught():
+        if place.may_be_caught() or _is_handled_by_a_caller(place):
             place.draft.risks.append("a tensor without dimensions now raises IndexError, and not TypeError")
         place.draft.may_upset(Compiler.TRACE, place.function, "makes a size a tensor, where `len` gave a number")
     else:
@@ -188,6 +190,16 @@ def _is_given_a_container(place: Place, node: ast.expr) -> bool:
     skipped = 1 if function.owner and "staticmethod" not in decorator_names(function.node) else 0
     given = (bind_call(function.node.args, call, skipped).given.get(node.id) for _, call in place.calls())
     return any(isinstance(each, (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)) for each in given)
+
+
+def _is_handled_by_a_caller(place: Place) -> bool:
+    """Whether the project calls the model, or what holds it, under a handler that tells the two errors apart."""
+    cls = place.function.owner
+    for call in of_objects(place.symbols, cls, Subject()).of(Act.CALL, holders=True) if cls and cls.is_module else ():
+        handlers = (h for each in syntax.ancestors(call.scope.file, call.node) for h in getattr(each, "handlers", ()))
+        if any({"TypeError", "IndexError", "LookupError"} & uses_of(each.type).words for each in handlers if each.type):
+            return True
+    return False
 
 
 def _is_always_given(place: Place, node: ast.expr) -> bool:
