@@ -27,15 +27,16 @@ class Handling(Enum):
     COMPILES = auto()
 
 
+_LOGGING = ("debug", "info", "warning", "error")
 _PATTERNS = {
     Handling.LOOKS: (
         "builtins.isinstance builtins.issubclass builtins.id builtins.print builtins.repr builtins.str builtins.format "
         "builtins.hash builtins.bool builtins.callable builtins.any builtins.all builtins.*Error logging.* warnings.* "
         "torch.is_tensor torch.jit.isinstance inspect.isclass inspect.isfunction inspect.isabstract abc.* "
-        "unittest.TestCase.assert[!CLSD]* unittest.*.loadTestsFrom* *.load_state_dict *.debug *.info *.warning *.error "
+        "unittest.TestCase.assert[!CLSD]* unittest.*.loadTestsFrom* *.load_state_dict "
         "torch.fx.wrap torch.fx.GraphModule torch*Tracer.trace torchrec.*.plan torchrec.*.collective_plan "
         "torchrec.*.construct_module_sharding_plan torch.distributed.checkpoint.state_dict.* "
-        + " ".join(sorted(entry_points.TAKING_A_MODEL))
+        + " ".join([*sorted(entry_points.TAKING_A_MODEL), *(f"*.{method}" for method in _LOGGING)])
     ),
     Handling.RETURNS: (
         "copy.copy copy.deepcopy typing.cast typing.final dataclasses.dataclass functools.total_ordering "
@@ -120,6 +121,10 @@ def only_computes(name: str) -> bool:
 def is_method_of_data(name: str) -> bool:
     """Whether tensors, jagged tensors or Python's own types have it, so that what it does is known."""
     return name in _OF_DATA or name.rstrip("_") in operations.TENSOR_METHODS or name in operations.JAGGED_RESULTS
+
+
+def is_logging(method: str) -> bool:
+    return method in _LOGGING
 
 
 def is_known_base(name: str) -> bool:

@@ -88,7 +88,7 @@ def by_function(sites: Iterable[Site]) -> Iterable[list[Site]]:
     groups: dict[object, dict[ast.AST, Site]] = {}
     for site in sites:
         groups.setdefault(site.frame.function and site.frame.function.node, {}).setdefault(site.node, site)
-    return [sorted(group.values(), key=lambda site: start(site.node)) for group in groups.values()]
+    return [sorted(group.values(), key=lambda site: syntax.start(site.node)) for group in groups.values()]
 
 
 def inside(site: Site, frame: Frame, blocks: Iterable[ast.stmt | ast.expr]) -> bool:
@@ -100,14 +100,6 @@ def inside(site: Site, frame: Frame, blocks: Iterable[ast.stmt | ast.expr]) -> b
 def without_docstring(body: list[ast.stmt]) -> list[ast.stmt]:
     first = body[0].value if isinstance(body[0], ast.Expr) else None
     return body[1:] if isinstance(first, ast.Constant) and isinstance(first.value, str) else body
-
-
-def start(node: ast.stmt | ast.expr) -> tuple[int, int]:
-    return node.lineno, node.col_offset
-
-
-def end(node: ast.stmt | ast.expr) -> tuple[int, int]:
-    return node.end_lineno or 0, node.end_col_offset or 0
 
 
 def may_be_traced(trace: Trace, values: Iterable[Value], event: object) -> bool:

@@ -123,4 +123,4 @@ def _precedes(store: Site, read: Site) -> bool:
         return False
     statement = syntax.statement_of(shared.frame.scope.file, shared.node)
     finished = statement if shared is store else shared.node
-    return fidelity.end(finished) <= fidelity.start(places[shared.frame])
+    return syntax.end(finished) <= syntax.start(places[shared.frame])

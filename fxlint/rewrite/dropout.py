@@ -7,7 +7,6 @@ from fxlint.findings import Declined, Fix
 from fxlint.knowledge import torch_layers
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
-from fxlint.queries import fidelity
 from fxlint.rewrite import constructors
 from fxlint.rewrite.changes import Code, Part
 from fxlint.rewrite.draft import snake_case
@@ -100,7 +99,7 @@ def _check_fixed_at_construction(place: Place, cls: Class, setting: ast.expr) ->
         # nn.Dropout checks its rate when it is built, where a guard may have kept the call from seeing None.
         is_guarded = any(isinstance(each, (ast.If, ast.IfExp)) for each in place.ancestors(setting))
         reads = (read for read in syntax.walk(place.function.node) if isinstance(read, ast.Attribute))
-        is_tested = any(r.attr == setting.attr and fidelity.end(r) <= fidelity.start(site.node) for r in reads)
+        is_tested = any(r.attr == setting.attr and syntax.end(r) <= syntax.start(site.node) for r in reads)
         is_number = all(isinstance(v, Const) or (isinstance(v, Config) and v.plain and not v.nullable) for v in values)
         if not is_number and (is_guarded or is_tested):
             raise Declined(f"{code} may not be a rate when the call is skipped")

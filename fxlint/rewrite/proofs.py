@@ -98,8 +98,8 @@ def replaces_container(
             draft.risks.append(f"{each.place} may use `{name}` as the container that it is now")
 
 
-def freezes(draft: Draft, anchor: Class | Variable, subject: Subject, first_row: int = 0) -> None:
-    """A value is read once or early, and not when `forward` gets there. Top-level code above a row has run by then."""
+def freezes(draft: Draft, anchor: Class | Variable, subject: Subject, read_at: tuple[int, int] | None = None) -> None:
+    """A value is read once or early, and not when `forward` gets there. Top-level code above it has run by then."""
     if isinstance(anchor, Class):
         usage = draft.objects(anchor, subject)
         found = usage.after_construction(usage.of(*CHANGES, depth=None), draft.symbols.family(anchor))
@@ -110,7 +110,7 @@ def freezes(draft: Draft, anchor: Class | Variable, subject: Subject, first_row:
         found = [
             e
             for e in usage.of(*CHANGES, depth=None)
-            if e.function or e.scope is not anchor.scope or 0 < first_row < e.node.lineno
+            if e.function or e.scope is not anchor.scope or (read_at and read_at < syntax.start(e.node))
         ]
     shown = ".".join(subject.address).removesuffix(".*")
     draft.risks += [

@@ -219,9 +219,17 @@ def reads_own_frame(function: ast.AST) -> bool:
     return any(name in ("eval", "exec") or (name in ("locals", "vars") and not args) for name, args in calls)
 
 
+def start(node: Located) -> tuple[int, int]:
+    """For telling which node comes first. Rows alone would make that depend on the layout."""
+    return node.lineno, node.col_offset
+
+
+def end(node: Located) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
 def encloses(outer: Located, inner: Located) -> bool:
-    starts_inside = (outer.lineno, outer.col_offset) <= (inner.lineno, inner.col_offset)
-    return starts_inside and (inner.end_lineno, inner.end_col_offset) <= (outer.end_lineno, outer.end_col_offset)
+    return start(outer) <= start(inner) and end(inner) <= end(outer)
 
 
 def stores_to(function: ast.AST, variable: str) -> Sequence[ast.Name]:

@@ -354,7 +354,11 @@ def _submodule(m: Machine, module: Module, target: Value, node: Node) -> Value:
     def find(option: Value) -> Value:
         path = text_of(option)
         if path is None:
-            return attributes.computed_attribute(m, module, option, node)
+            member = attributes.computed_attribute(m, module, option, node)
+            if isinstance(member, Unknown) and not m.precision.follows_routes:  # Only a route asks which module it is.
+                member = Module(None, None, None)
+                member.holder = (module, tree.ANY_NAME)
+            return member
         found: Value = module
         for name in filter(None, path.split(".")):
             found = m.attribute(found, name, node)

@@ -37,7 +37,7 @@ class TracedBranch(StopRule):
 
 
     @torch.fx.wrap
-    def _pad_x(x: torch.Tensor) -> torch.Tensor:
+    def _pad_x_by_shape(x: torch.Tensor) -> torch.Tensor:
         if x.shape[-1] % 2:
             x = nn.functional.pad(x, (0, 1))
         return x
@@ -45,7 +45,7 @@ class TracedBranch(StopRule):
 
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            x = _pad_x(x)
+            x = _pad_x_by_shape(x)
             return x
     ```
 

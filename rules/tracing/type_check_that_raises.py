@@ -33,13 +33,14 @@ class TypeCheckThatRaises(StopRule):
 
 
     @torch.fx.wrap
-    def _check_x(x: torch.Tensor) -> None:
+    @torch.fx.has_side_effect
+    def _check_type(x: torch.Tensor) -> None:
         assert isinstance(x, torch.Tensor)
 
 
     class Model(nn.Module):
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            _check_x(x)
+            _check_type(x)
             return x.relu()
     ```
 

@@ -7,8 +7,8 @@ import pytest
 
 from cli.models import CLEAN, TRIM, WRAPPED
 
-SECRET = "marker-123"
-HELPER = f"import torch\n\n@torch.fx.wrap\ndef trim(features, token={SECRET!r}):\n    return features\n"
+SECRET = "marker_123"
+HELPER = f"import torch\n\n@torch.fx.wrap\ndef trim({SECRET}):\n    return {SECRET}\n"
 MODEL = "from local_settings import trim\n" + WRAPPED.replace(TRIM, "") + "\ntorch.fx.wrap(trim)\n"
 
 
@@ -23,13 +23,13 @@ def holds(project, text=SECRET):
 
 
 def test_a_file_that_is_read_is_not_copied(project):
-    project.write("local_settings.py", HELPER.replace(f", token={SECRET!r}", "") + f"TOKEN = {SECRET!r}\n")
+    project.write("local_settings.py", HELPER.replace(SECRET, "features") + f"TOKEN = {SECRET!r}\n")
     project.write("model.py", MODEL)
     checked(project, "--output-format", "json")
     assert holds(project, "FX101") and not holds(project)
 
 
-@pytest.mark.parametrize("replacement", [HELPER.replace(SECRET, ""), None], ids=["edited", "deleted"])
+@pytest.mark.parametrize("replacement", [HELPER.replace(SECRET, "features"), None], ids=["edited", "deleted"])
 @pytest.mark.parametrize(
     ("args", "env"),
     [(["--output-format", "json"], {}), (["--select", "FX2"], {}), (["other"], {}), (["other"], {"PRE_COMMIT": "1"})],

@@ -77,17 +77,24 @@ def test_a_fix_that_breaks_the_syntax_is_named_and_the_others_are_made(project, 
     assert project.read("model.py") == fixed_model
 
 
-def test_fixes_that_would_cost_a_lookup_its_pipelining_are_given_up(project, fixed_model):
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("= batch.sparse_features", "= (batch.sparse_features).permute([0])", "was withdrawn: it would cause FX105"),
+        ("EmbeddingBagCollection(tables)", "nn.Identity()", "would go from pipelined to unknown"),
+    ],
+)
+def test_fixes_that_would_cost_a_lookup_its_pipelining_are_given_up(project, fixed_model, old, new, message):
     project.write("fine.py", CLEAN)
     project.write("model.py", WRAPPED)
     project.add_rule(
-        """
-        for span in spans(file, "= batch.sparse_features") if file.path.name == "fine.py" else ():
-            yield self.found(span, Edit(span, "= (batch.sparse_features).permute([0])"))
+        f"""
+        for span in spans(file, {old!r}) if file.path.name == "fine.py" else ():
+            yield self.found(span, Edit(span, {new!r}))
         """
     )
     run = project.run("--select", "TST,FX101", "--fix")
-    assert "fine.py was left as it is" in run.err and "from pipelined to not pipelined" in run.err
+    assert "fine.py" in run.err and message in run.err
     assert (run.code, project.read("fine.py"), project.read("model.py")) == (1, CLEAN, fixed_model)
 
 

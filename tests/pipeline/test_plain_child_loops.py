@@ -55,8 +55,8 @@ CHANGES_IN_THE_CONSTRUCTOR = [
     "self._modules.pop('second')",
     "self._modules['fourth'] = nn.Tanh()",
     "self.__delattr__('first'); self.first = nn.Tanh()",
-    "operator.methodcaller('add_module', 'fourth', nn.Tanh())(self)",
 ]
+ESCAPE = "operator.methodcaller('add_module', 'fourth', nn.Tanh())(self)"
 RELYING_ON_AN_ITERATOR = [
     "rest = self.children(); x = next(rest)(x); x = sum(layer(x) for layer in rest)",
     "rest = self.children(); x = sum(a(x) * b(x) for a, b in zip(rest, rest))",
@@ -67,8 +67,8 @@ LOOPS = [
     *((PAIR, loop, True) for loop in RELYING_ON_AN_ITERATOR),
     (NAMED, RELYING_ON_AN_ITERATOR[0], True),
     *(
-        ("import operator" + PAIR.replace(THIRD, f"{THIRD}; {change}"), "for m in self.children(): x = m(x)", True)
-        for change in CHANGES_IN_THE_CONSTRUCTOR
+        ("import operator" + PAIR.replace(THIRD, f"{THIRD}; {change}"), "for m in self.children(): x = m(x)", is_safe)
+        for change, is_safe in (dict.fromkeys(CHANGES_IN_THE_CONSTRUCTOR, True) | {ESCAPE: False}).items()
     ),
     (PAIR, "both = self._modules.values(); x = sum(a(x) * b(x) for a, b in zip(both, both))", True),
     (SEQUENTIAL, "for i in range(len(self)): x = self[i](x)", False),

@@ -11,7 +11,7 @@ def helpers(source):
 
 def test_equal_code_shares_one_helper(tmp_path):
     source = model(CHECK.format("x") + "y = self.fc(x)\n" + CHECK.format("y") + "return y")
-    assert helpers(assert_repaired(source, tmp_path, safe=True)) == ["def _check_x_rank(x):"]
+    assert helpers(assert_repaired(source, tmp_path, safe=True)) == ["def _check_rank(x):"]
 
 
 def test_neighbouring_checks_share_one_helper(tmp_path):
@@ -33,7 +33,7 @@ def test_the_layer_that_a_loop_goes_through_stays_in_the_graph(tmp_path):
 def test_annotations_and_every_comment_are_kept(tmp_path):
     body = "# above\nif x.size(1) > 3:  # beside\n    # inside\n    x = x * 2  # last\nreturn self.fc(x)"
     after = assert_repaired(model(body, signature="x: torch.Tensor"), tmp_path, safe=True)
-    assert helpers(after) == ["def _update_x(x: torch.Tensor):"]
+    assert helpers(after) == ["def _update_x_by_shape(x: torch.Tensor):"]
     assert [after.count(f"# {word}") for word in ("above", "beside", "inside", "last")] == [1] * 4
 
 

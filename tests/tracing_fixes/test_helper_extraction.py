@@ -9,6 +9,7 @@ from tracing_fixes.harness import assert_declined, assert_repaired, fixed, load,
 
 BUFFER = "self.register_buffer('table', torch.rand(16, 8))"
 
+HELPER = re.compile(r"@torch.fx.wrap\n(@torch.fx.has_side_effect\n)?def _")
 SAFE = {
     "branch": model("y = self.fc(x)\nif y.size(1) % 2:\n    y = F.pad(y, (0, 0, 0, 1))\nreturn y"),
     "branch with a setting": model("if x.size(1) < self.k:\n    x = x * self.k\nreturn self.fc(x)", "self.k = 4"),
@@ -102,12 +103,12 @@ DECLINED = {
 
 @pytest.mark.parametrize("case", SAFE)
 def test_safe_extractions(case, tmp_path):
-    assert "@torch.fx.wrap\ndef _" in assert_repaired(SAFE[case], tmp_path, safe=True)
+    assert HELPER.search(assert_repaired(SAFE[case], tmp_path, safe=True))
 
 
 @pytest.mark.parametrize("case", UNSAFE)
 def test_unsafe_extractions(case, tmp_path):
-    assert "@torch.fx.wrap\ndef _" in assert_repaired(UNSAFE[case], tmp_path, safe=False)
+    assert HELPER.search(assert_repaired(UNSAFE[case], tmp_path, safe=False))
 
 
 @pytest.mark.parametrize("reason", DECLINED)
@@ -130,7 +131,7 @@ def test_a_test_for_none_stays_outside_the_helper(tmp_path):
         "return self.fc(x if mask is None else x * mask)"
     )
     after = fixed(model(forward, signature="x, mask=None"), tmp_path, unsafe=True).source
-    assert "if mask is not None:\n            mask = _unsqueeze_mask(mask)" in after
+    assert "if mask is not None:\n            mask = _unsqueeze_mask_by_rank(mask)" in after
     network, x, mask = load(after, tmp_path), torch.randn(2, 3, 8), torch.rand(2, 3)
     torch.testing.assert_close(torch.fx.symbolic_trace(network)(x, mask), network.fc(x * mask[..., None]))
     torch.testing.assert_close(torch.fx.symbolic_trace(network, {"mask": None})(x), network.fc(x))
@@ -173,7 +174,7 @@ def test_a_plain_function_is_wrapped_whole_where_no_part_can_move(tmp_path):
 def test_equal_helpers_are_shared(tmp_path):
     check = "if x.dim() != 3:\n    raise ValueError('rank')\n"
     after = assert_repaired(model(f"{check}x = self.fc(x)\n{check}return x"), tmp_path, safe=True)
-    assert after.count("def _check_x_rank") == 1 and after.count("        _check_x_rank(x)") == 2
+    assert after.count("def _check_rank") == 1 and after.count("        _check_rank(x)") == 2
 
 
 def test_an_object_is_built_when_the_graph_runs(tmp_path):

@@ -68,6 +68,8 @@ def write(
         and (last_name(value) == "property" or not (name or isinstance(value, ast.Constant)))
     ):
         f.escape(scope, node, way, "is given a member that may run code")
+    elif way == Way((CALL,)) and isinstance(value, (ast.Name, ast.Attribute, ast.Lambda)):
+        callback(f, scope, value, way.rest)  # A function becomes a method.
     way = way.rest if way.steps == (CALL,) else way
     if way.steps or way.is_holder or not f.concerns(way, name):
         return
@@ -200,7 +202,7 @@ def _of_object(f: Follower, scope: Scope, node: ast.expr, name: str, way: Way) -
         for callee in (each for each in methods if each.skipped):
             f.parameter(callee, self_name(callee.node) or "", way)
         is_own = way.depth == 0 and f.heirs
-        if not (methods or is_own or handling.is_method_of_data(name)):
+        if not (methods or is_own or handling.is_method_of_data(name) or handling.is_logging(name)):
             f.escape(scope, call, way, f"runs `{name}`, which cannot be followed")
 
 

@@ -88,7 +88,7 @@ class Usage:
         ]
         loops = [each for each in syntax.ancestors(file, touch.node) if isinstance(each, (ast.For, ast.While))]
         return bool(handed) and all(
-            node.lineno > touch.node.lineno and not any(syntax.encloses(loop, node) for loop in loops)
+            syntax.start(node) > syntax.start(touch.node) and not any(syntax.encloses(loop, node) for loop in loops)
             for node in handed
         )
 

@@ -46,7 +46,7 @@ class _Proof:
         if isinstance(loop, ast.For):
             function = next((e for e in syntax.ancestors(file, loop) if isinstance(e, ast.FunctionDef)), file.tree)
             later = (
-                n for n in syntax.names_in(function, ast.Load) if n.id in names and n.lineno > (loop.end_lineno or 0)
+                n for n in syntax.names_in(function, ast.Load) if n.id in names and syntax.start(n) > syntax.end(loop)
             )
             return self._is_idle(loop.body, names) and all(self._is_rebound(each) for each in later)
         loops: list[ast.comprehension] = getattr(syntax.parent(file, loop), "generators", [])

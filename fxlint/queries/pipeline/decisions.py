@@ -9,7 +9,6 @@ from fxlint.knowledge import gradients
 from fxlint.program.binding import parameters_by_name
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
-from fxlint.queries import fidelity
 from fxlint.queries.pipeline.routes import Route
 from fxlint.source import syntax
 from fxlint.trace.flow import is_read_from_batch, place_of
@@ -120,13 +119,13 @@ def _steers(frame: Frame, branch: ast.If | ast.IfExp, sites: list[Site], values:
     assert frame.function
     if is_on_route(branch) or any(syntax.encloses(branch, site.node) for site in sites):
         return True
-    after_test = fidelity.end(branch.test) if isinstance(branch, ast.If) else fidelity.end(branch)
+    after_test = syntax.end(branch.test) if isinstance(branch, ast.If) else syntax.end(branch)
     leaves_early = any(isinstance(node, (ast.Return, ast.Continue, ast.Break)) for node in syntax.walk(branch))
-    if leaves_early and any(fidelity.start(site.node) > after_test for site in sites):
+    if leaves_early and any(syntax.start(site.node) > after_test for site in sites):
         return True
     results = (node.value for node in syntax.walk(frame.function.node) if isinstance(node, ast.Return) and node.value)
-    if leaves_early and any(fidelity.start(each) > after_test and is_on_route(each) for each in results):
+    if leaves_early and any(syntax.start(each) > after_test and is_on_route(each) for each in results):
         return True
     rebound = {name.id for name in syntax.names_in(branch, ast.Store)}
-    later = (name for name in syntax.names_in(frame.function.node, ast.Load) if fidelity.start(name) > after_test)
+    later = (name for name in syntax.names_in(frame.function.node, ast.Load) if syntax.start(name) > after_test)
     return any(name.id in rebound and is_on_route(name) for name in later)

@@ -31,8 +31,8 @@ class Setting(NamedTuple):
     """The attributes and keys that lead on from the anchor."""
     is_plain: bool = False
     """Whether it is declared a number or a string, or is a part of something else."""
-    first_row: int = 0
-    """Of a global: the row of the code that reads it, if that lies in the same file."""
+    read_at: tuple[int, int] | None = None
+    """Of a global: the start of the code that reads it, if that lies in the same file."""
     is_buffer: bool = False
 
 
@@ -97,7 +97,9 @@ class _Walk:
                     isinstance(v, Const) or getattr(v, "plain", False) for v in frame.values(node)
                 )
                 is_buffer = any(isinstance(each, Tensor) and each.is_buffer for each in frame.values(node))
-                self.found.update((Setting(each, (node.attr, *rest), is_plain, 0, is_buffer), None) for each in modules)
+                self.found.update(
+                    (Setting(each, (node.attr, *rest), is_plain, None, is_buffer), None) for each in modules
+                )
         elif item := _as_item(node):
             keys = [str(each.value) if isinstance(each, Const) else tree.ANY_NAME for each in frame.values(item[1])]
             self.visit(frame, item[1], ())
@@ -129,12 +131,12 @@ class _Walk:
     def _name(self, frame: Frame, name: ast.Name, rest: Address) -> None:
         file, function = frame.scope.file, frame.function
         stores = syntax.stores_to(function.node, name.id) if function else ()
-        for store in sorted(stores, key=lambda each: -each.lineno):
+        for store in sorted(stores, key=syntax.start, reverse=True):
             binder = next(
                 each for each in syntax.ancestors(file, store) if isinstance(each, (ast.stmt, ast.comprehension))
             )
             value = syntax.assigned_to(file, store) or getattr(binder, "iter", None) or getattr(binder, "value", None)
-            is_earlier = isinstance(binder, ast.comprehension) or store.lineno < name.lineno
+            is_earlier = isinstance(binder, ast.comprehension) or syntax.start(store) < syntax.start(name)
             if value and is_earlier and not syntax.encloses(value, name):
                 self.visit(frame, value, () if hasattr(binder, "iter") else rest)
                 if not self.visit_tests(frame, store, name) and isinstance(binder, ast.Assign):
@@ -149,7 +151,8 @@ class _Walk:
                 found, rest = self._trace.symbols.member(found, rest[0]), rest[1:]
             if isinstance(found, (Variable, Class)):
                 is_plain = bool(rest) or all(isinstance(each, Const) for each in frame.values(name))
-                self.found[Setting(found, rest, is_plain, name.lineno if found.scope is frame.scope else 0)] = None
+                read_at = syntax.start(name) if found.scope is frame.scope else None
+                self.found[Setting(found, rest, is_plain, read_at)] = None
 
     def _argument(self, frame: Frame, parameter: str, rest: Address) -> None:
         if not (frame.function and frame.caller and isinstance(call := frame.caller.node, ast.Call)):

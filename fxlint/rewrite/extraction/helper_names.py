@@ -36,6 +36,7 @@ def names_for(region: Region, inputs: Sequence[Input]) -> list[str]:
         kinds = set(map(type, region.walk()))
         is_check = bool(kinds & {ast.Assert, ast.Raise}) or not kinds & {ast.Assign, ast.AugAssign}
         measured = [_MEASURES[n.attr] for n in region.walk() if isinstance(n, ast.Attribute) and n.attr in _MEASURES]
+        measured += ["type"] * ("isinstance" in called)
         telling = [each for each in subjects if len(each) > 1][:1]
         is_short = len(subjects[0]) == 1
         checked = (measured[:1] or telling or [subjects[0], *called[:1]]) if is_short else [subjects[0], *measured[:1]]

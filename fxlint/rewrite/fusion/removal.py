@@ -6,7 +6,6 @@ import ast
 
 from fxlint.findings import Declined
 from fxlint.program.classes import last_name
-from fxlint.queries import fidelity
 from fxlint.queries.fusion.patterns import Pattern, integer, stored_names
 from fxlint.rewrite.draft import first_free
 from fxlint.source import syntax
@@ -72,7 +71,7 @@ def _function(join: Site) -> ast.AST:
 
 
 def _between(file: SourceFile, first: ast.stmt, last: ast.stmt) -> list[ast.stmt]:
-    return [s for s in syntax.siblings(file, last) if fidelity.start(first) < fidelity.start(s) < fidelity.start(last)]
+    return [s for s in syntax.siblings(file, last) if syntax.start(first) < syntax.start(s) < syntax.start(last)]
 
 
 def _comes_first(join: Site) -> bool:
@@ -81,7 +80,7 @@ def _comes_first(join: Site) -> bool:
     anchor = syntax.statement_of(file, join.node)
     calls = (node for node in syntax.walk(anchor) if isinstance(node, (ast.Call, ast.NamedExpr)))
     is_deferred = any(isinstance(node, _DEFERRING) for node in syntax.ancestors(file, join.node))
-    return not is_deferred and not any(fidelity.end(call) <= fidelity.start(join.node) for call in calls)
+    return not is_deferred and not any(syntax.end(call) <= syntax.start(join.node) for call in calls)
 
 
 def _kept_expressions(pattern: Pattern) -> list[ast.expr]:
@@ -147,8 +146,8 @@ def _is_read_elsewhere(join: Site, pattern: Pattern, name: str) -> bool:
             is not function
         ):
             return True
-        is_before = in_source or fidelity.start(node) < fidelity.start(first)
-        is_after = rebound is not None and fidelity.end(rebound) <= fidelity.start(node)
+        is_before = in_source or syntax.start(node) < syntax.start(first)
+        is_after = rebound is not None and syntax.end(rebound) <= syntax.start(node)
         if not ((is_before and (not in_loop or rebound is anchor)) or is_after):
             return True
     return False

@@ -66,7 +66,7 @@ def freezes(draft: Draft, setting: Setting) -> None:
     # What is declared a number is still followed, but no library is expected to change it.
     watched = len(address) - 1 if setting.is_plain else None
     draft.check(
-        proofs.freezes, cls, Subject(address, modules, watched=watched, is_state=setting.is_buffer), setting.first_row
+        proofs.freezes, cls, Subject(address, modules, watched=watched, is_state=setting.is_buffer), setting.read_at
     )
 
 

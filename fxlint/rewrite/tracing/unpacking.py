@@ -9,7 +9,6 @@ from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Value
-from fxlint.queries import fidelity
 from fxlint.rewrite import torchscript
 from fxlint.rewrite.changes import Code, Insert, Part, Restate, bare_tuple, tuple_of
 from fxlint.rewrite.draft import first_free
@@ -67,7 +66,7 @@ def unpack_before_mapping(place: Place) -> Fix | None:
         return None
     elsewhere = {read.id for read in dataflow.reads(statement.value) if not syntax.encloses(pieces, read)}
     later = dataflow.reads_after(place.file, statement)
-    deferred = {read.id for read in later if fidelity.start(read) < fidelity.start(statement)}
+    deferred = {read.id for read in later if syntax.start(read) < syntax.start(statement)}
     # TorchScript fixes the type of a variable, and a handler could see what the targets hold on the way.
     is_seen = torchscript.may_compile(place) or dataflow.catcher_of(place.file, statement)
     if is_seen or len(set(names)) < len(names) or set(names) & (elsewhere | deferred):

@@ -1,0 +1,116 @@
+"""The escape analysis: each use of an object is a touch, however it is laid out, or else the object escapes."""
+
+import pytest
+
+from fxlint.program.escapes import questions
+from fxlint.program.escapes.touches import CHANGES, Act, Subject
+from index.support import Sample
+
+MODEL = """
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        self.top = 1
+class Other(nn.Module):
+    def __init__(self):
+        self.head = load()
+"""
+TOP = Subject(("top",))
+
+
+def usage_in(tmp_path, code, subject=TOP):
+    sample = Sample(tmp_path, {"model.py": MODEL, "train.py": f"from model import *\nmodel = Net()\n{code}\n"})
+    return questions.of_objects(sample.symbols, sample.find("Net"), subject)
+
+
+def later_changes(usage):
+    return [each.act for each in usage.of(*CHANGES, depth=None) if each.place.startswith("train.py")]
+
+
+@pytest.mark.parametrize(
+    ("code", "act"),
+    [
+        ("(\n    model.top,\n    rate,\n) = schedule", Act.SET),
+        ("(model\n    .top) = 2", Act.SET),
+        ("model . top += 2", Act.SET),
+        ("for model.top in tops: pass", Act.SET),
+        ("with open(name) as model.top: pass", Act.SET),
+        ("setattr(\n    model,  # " + "why " * 80 + "\n    'top', 2)", Act.SET),
+        ("setattr(model, name, 2)", Act.SET),
+        ("vars(model)['top'] = 2", Act.SET),
+        ("model.__dict__.update(settings)", Act.SET),
+        ("object.__setattr__(model, 'top', 2)", Act.SET),
+        ("def patched(self): self.top = 2\nNet.reset = patched", Act.SET),
+        ("class Heir(Net):\n    if True:\n        def reset(self): self.top = 2", Act.SET),
+        ("class Heir(Net):\n    async def reset(self): self.top = 2", Act.SET),
+        ("def tune(it, name): setattr(it, name, 2)\ntune(name='top', it=model)", Act.SET),
+        ("def tune(name, it): setattr(it, name, 2)\ntune(*names, model)", Act.SET),
+        ("for each in {'a': [model]}['a']: each.top = 2", Act.SET),
+        ("def make(): return Net()\nmake().to(device).top = 2", Act.SET),
+        ("class Run:\n    def __init__(self, it): self.it = it\nRun(model).it.top = 2", Act.SET),
+        ("for each in nn.Sequential(model).modules(): each.top = 2", Act.SET),
+        ("del (\n    model.top\n)", Act.DELETE),
+        ("model.top[0][1] = 2", Act.SET),
+        ("model.top[0].append(2)", Act.FILL),
+        ("sizes = model.top\nsizes.append(2)", Act.FILL),
+    ],
+)
+def test_a_change_is_found(tmp_path, code, act):
+    assert act in later_changes(usage_in(tmp_path, code))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "# model.top = 2",
+        "'model.top = 2'",
+        "rate = model.top",
+        "Other().top = 2",
+        "for name in names: model._parameters[name] = moved(name)",
+        "def build(): return Net()",
+        "import torch\ntorch.optim.SGD(model.parameters())\nprint(model.eval())",
+    ],
+)
+def test_ordinary_code_neither_changes_it_nor_lets_it_escape(tmp_path, code):
+    usage = usage_in(tmp_path, code)
+    assert (later_changes(usage), usage.escapes) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import vendor; vendor.tune(model)",
+        "import vendor; vendor.tune(models=[model])",
+        "import vendor; vendor.tune(model.top)",
+        "import vendor; vendor.register(Net)",
+        "import vendor; vendor.later(model.add_module)",
+        "model.__class__ = Other",
+        "table = model.__dict__",
+    ],
+)
+def test_an_escape_names_its_line(tmp_path, code):
+    assert [each.place for each in usage_in(tmp_path, code).escapes] == ["train.py:3"]
+
+
+@pytest.mark.parametrize("limit", ["fxlint.index.search.MAX_UNITS_READ", f"{questions.__name__}.MAX_FOLLOWED"])
+def test_past_a_limit_it_has_escaped(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(limit, 0)
+    [escape] = usage_in(tmp_path, "def train(it): it.train()\ntrain(model)").escapes
+    assert "limit" in escape.name
+
+
+@pytest.mark.parametrize(
+    ("code", "act"),
+    [
+        ("print(list(model.children ()))", Act.WALK),
+        ("model.apply(\n    print\n)", Act.DEEP_WALK),
+        ("made = Net.__new__(\nNet\n)", Act.BYPASS),
+        ("import torch; torch.save({'net': model}, path)", Act.SAVE),
+        ("import torch; torch.load(path).eval()", Act.SAVE),
+        ("model.register_forward_hook(print)", Act.HOOK),
+        ("import torch; torch.jit.script(model)", Act.COMPILE),
+    ],
+)
+def test_other_uses_are_found_in_code_and_not_in_prose(tmp_path, code, act):
+    assert usage_in(tmp_path / "code", code, Subject()).of(act, holders=True)
+    assert not usage_in(tmp_path / "prose", f'"""{code}"""', Subject()).of(act, holders=True)
