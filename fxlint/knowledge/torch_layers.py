@@ -1,5 +1,7 @@
 """What torch's own layers return and depend on."""
 
+import re
+
 from fxlint.knowledge import libraries
 
 RETURNING_THEIR_ARGUMENT = libraries.SHARDING_WRAPPERS | {
@@ -36,16 +38,16 @@ READING_THE_MODE = ("Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "RReLU")
 
 ATTRIBUTES = {
     "Linear": "in_features out_features weight bias",
-    "Conv": "in_channels out_channels kernel_size stride padding dilation groups padding_mode weight bias",
-    "Embedding": "num_embeddings embedding_dim padding_idx weight",
+    r"Conv(Transpose)?\dd": "in_channels out_channels kernel_size stride padding dilation groups weight bias",
+    "Embedding(Bag)?": "num_embeddings embedding_dim padding_idx weight",
     "LayerNorm": "normalized_shape eps weight bias",
-    "BatchNorm": "num_features eps momentum weight bias running_mean running_var",
+    r"BatchNorm\dd": "num_features eps momentum weight bias running_mean running_var",
     "GroupNorm": "num_groups num_channels eps weight bias",
-    "Dropout": "p inplace",
+    r"Dropout(\dd)?": "p inplace",
     "MultiheadAttention": "embed_dim num_heads head_dim batch_first",
 }
-"""By the start of a layer's name, some that it always has."""
+"""By a pattern for a layer's name, some that it always has."""
 
 
 def has_attribute(layer: str, name: str) -> bool:
-    return any(layer.startswith(f"torch.nn.{start}") and name in own.split() for start, own in ATTRIBUTES.items())
+    return any(re.fullmatch(rf"torch\.nn\.{kind}", layer) and name in own.split() for kind, own in ATTRIBUTES.items())

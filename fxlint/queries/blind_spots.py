@@ -28,6 +28,7 @@ def blind_spots(trace: Trace) -> Iterator[tuple[Site, Condition]]:
             and not _is_for_a_message(node.site)
         ):
             yield node.site, node.site.when
+            yield from ((each, each.when) for each in _sizes_given(node.site))
     for frame in trace.all(Frame):
         for seen in frame.seen:
             if isinstance(seen, ast.expr) and (operands := _taken_as_they_are(seen)):
@@ -36,6 +37,13 @@ def blind_spots(trace: Trace) -> Iterator[tuple[Site, Condition]]:
                     site = Site(seen, frame, when, (), True)
                     if not (_is_for_a_message(site) or _is_recorded(frame, seen)):
                         yield site, when
+
+
+def _sizes_given(call: Site) -> Iterator[Site]:
+    """Each is a spot of its own, since code that copes with a traced tensor may still need a real number."""
+    for argument in (*getattr(call.node, "args", ()), *(each.value for each in getattr(call.node, "keywords", ()))):
+        if any(each.kind in (Kind.NUMBER, Kind.SHAPE) for each in flow.traced_in(call.frame.values(argument))):
+            yield call._replace(node=argument)
 
 
 def _is_traced_through(node: Traced) -> bool:

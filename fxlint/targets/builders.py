@@ -103,6 +103,8 @@ class Builders:
             short = self.skimmed(builder._replace(skimmer=Skimmer), scope)
             name = builder.code.name if isinstance(builder.code, Function) else ""
             short.approximations.add(Approximation(m.limits[0], scope.file.path, name, is_loss=True))
+            with short.within_limits():
+                short.handovers = [_with_lookups(short, each) for each in short.handovers]
             return short
         return m
 
@@ -137,6 +139,11 @@ class Builders:
                 traces.append((target, m.finished(root, output, pipelines=pipelines, is_specific=True)))
             else:
                 return traces
+
+
+def _with_lookups(m: Skimmer, found: Handover) -> Handover:
+    has_lookups = isinstance(found.model, Module) and hierarchy.holds_lookup(m, found.model)
+    return found._replace(pipeline=found.pipeline and found.pipeline._replace(has_lookups=has_lookups))
 
 
 def _sharing_for(model: Handover, sharing: Sharing) -> Sharing:

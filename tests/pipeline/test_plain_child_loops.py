@@ -125,3 +125,9 @@ def test_children_that_no_sequence_stands_for_are_not_pinned(tmp_path, loop, rea
 def test_taking_the_first_child_is_no_loop(tmp_path):
     source = f"from torch import nn\n{NAMED}        return next(self.children())(x)\n"
     assert fxlint.check_source(source, tmp_path / "model.py", isolated=True) == []
+
+
+def test_a_class_that_is_defined_twice_is_fixed_in_finite_time(tmp_path):
+    twice = 2 * f"{NAMED}        for layer in self.children(): x = layer(x)\n        return x\n"
+    source = f"from torch import nn\n{twice}\nclass Heir(Model): pass\nclass Heir(Model): pass\n"
+    assert fxlint.fix_source(source, tmp_path / "model.py", isolated=True, unsafe_fixes=True).source != source

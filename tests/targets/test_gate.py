@@ -286,3 +286,13 @@ def test_a_run_on_a_trainers_helper_judges_it_with_the_guessed_models(project):
     project.write("scoring.py", "def score(model, batch):\n    return model(batch)\n")
     project.write("ranker.py", RANKER)
     assert project.found("scoring.py") == project.found() == ["scoring.py:FX124"]
+
+
+def test_a_trainer_past_the_limit_of_work_is_not_called_sound(project):
+    steps = (f"def step{n}(it, k):\n    step{n + 1}(it, k + 1)\n    step{n + 1}(it, k * 2)\n" for n in range(18))
+    last = "def step18(it, k):\n    it.progress(iter([k]))\n"
+    trainer = BUILT.replace("return ", "it = ") + "    step0(it, 1)\n"
+    project.write("ranker.py", RANKER)
+    project.write("train.py", "\n\n".join([trainer, *steps, last]))
+    lowered = "import fxlint.budget as b, runpy; b.MAX_WORK //= 50; runpy.run_module('fxlint', run_name='__main__')"
+    assert "`train` reached the limit of work" in project.python("-c", lowered, "status").out

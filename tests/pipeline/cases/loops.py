@@ -1,6 +1,6 @@
 """Loops over children and over containers of postprocs."""
 
-from .template import Case
+from .template import LISTED, WITH_PARTS, Case
 
 LOOPS = {
     "appended_members": Case(
@@ -10,6 +10,13 @@ LOOPS = {
         "self.steps: nn.ModuleList = nn.ModuleList()\nfor by in range(count):\n    self.steps.append(Shift(by))",
         parameters=", count=3",
         mentions=["self.steps: nn.Sequential = nn.Sequential()"],
+    ),
+    "members_beside_their_lookups": Case(
+        "FX103",
+        "unsafe",
+        "parts = [ebc(step(batch.ids)).values() for step, ebc in zip(self.steps, self.ebcs)]",
+        LISTED + "self.steps = nn.ModuleList(Shift(by) for by in (1, 2))",
+        pooled=WITH_PARTS,
     ),
     "generated_members": Case(
         "FX103",

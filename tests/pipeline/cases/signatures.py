@@ -12,7 +12,7 @@ _HANDS_ON = "def hand_on(self, *args, **kwargs):\n    return clip(*args, **kwarg
 
 SIGNATURES = {
     "keyword_only_default": _calling(
-        "kjt, *, by=3", "clip(batch.ids)", mentions=["def forward(self, kjt, *, by=3)", "return clip(kjt, by=by)"]
+        "kjt, *, by=3", "clip(batch.ids)", mentions=["def forward(self, kjt):", "return clip(kjt)"]
     ),
     "keyword_only_given": _calling("kjt, *, by", "clip(batch.ids, by=2)", mentions=["self.clip(batch.ids, by=2)"]),
     "only_keywords": _calling("*, kjt, by=3", "clip(kjt=batch.ids)"),
@@ -31,7 +31,7 @@ SIGNATURES = {
         "kjt, *, by=3", "clip(batch.ids, **self.options)", init="self.options = {'by': 2}"
     ),
     "arguments_handed_on": _calling(
-        "kjt, *, by=3", "self.hand_on(batch.ids, by=2)", members=_HANDS_ON, mentions=["self.clip(*args, **kwargs)"]
+        "kjt, *, by=3", "self.hand_on(batch.ids, by=2)", members=_HANDS_ON, mentions=["return clip(*args, **kwargs)"]
     ),
     "arguments_handed_on_to_a_variadic": _calling(
         "kjt, *rest, by=3", "self.hand_on(batch.ids, 1, by=2)", "by + sum(rest)", members=_HANDS_ON
