@@ -29,6 +29,13 @@ LAYER_IN_A_BRANCH = "if x.size(1) > 3:\n    x = self.fc(x)\nreturn x * self.fc.b
 CHECK = "if x.size(1) > 4:\n    raise ValueError('too long')\nreturn self.fc(x)"
 
 
+def quantized_after_the_fix(source, folder, *, unsafe):
+    network = load(fixed(source + QUANTIZED, folder, unsafe=unsafe).source, folder)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return sys.modules[type(network).__module__].quantize(torch.randn(SHAPES[0]))
+
+
 @pytest.mark.parametrize("case", OVER_PIECES)
 def test_a_loop_over_layers_and_pieces_keeps_its_layers_in_the_graph(tmp_path, case):
     after = assert_repaired(model(OVER_PIECES[case], HEADS), tmp_path, safe=False)
@@ -45,17 +52,12 @@ def test_a_layer_only_moves_by_an_unsafe_fix_and_by_none_where_the_project_quant
 def test_no_leaf_gives_what_calibration_cannot_observe(tmp_path):
     forward = "parts = [a * b for a, b in combinations(self.fc(x).split(2, -1), 2)]\nreturn torch.cat(parts, -1)"
     source = model(forward, top="from itertools import combinations\n")
-    assert_repaired(source, tmp_path, safe=False)
-    assert_declined(source + QUANTIZED, tmp_path, "cannot observe")
+    assert quantized_after_the_fix(source, tmp_path, unsafe=True)(torch.randn(SHAPES[0])).shape == (2, 3, 12)
 
 
 def test_a_moved_check_survives_quantization(tmp_path):
-    network = load(fixed(model(CHECK) + QUANTIZED, tmp_path, unsafe=False).source, tmp_path)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        converted = sys.modules[type(network).__module__].quantize(torch.randn(SHAPES[0]))
     with pytest.raises(ValueError, match="too long"):
-        converted(torch.randn(2, 5, 8))
+        quantized_after_the_fix(model(CHECK), tmp_path, unsafe=False)(torch.randn(2, 5, 8))
 
 
 def test_a_method_without_use_for_its_object_is_called_through_the_class(tmp_path):
