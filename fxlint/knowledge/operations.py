@@ -130,6 +130,7 @@ TENSOR_METHODS_IN_PYTHON = _with("in-python")
 
 # Versions
 
+MARKS_SIDE_EFFECTS_SINCE = (2, 1)
 PARSES_PROXIES_SINCE = (2, 9)
 """An older torch finds a Proxy only in the place of a tensor. The next two say where it raises."""
 FIRST_PLAIN_ARGUMENT = {name: position for position in range(4) for name in _FULL_NAMES[f"plain-from-{position}"]}

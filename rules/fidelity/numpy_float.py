@@ -49,7 +49,7 @@ class NumpyFloat(Rule):
     ## Fix safety
 
     `float(...)` gives the same number. The fix is unsafe where NumPy may have been given a list, and so have made
-    an array.
+    an array, and where the attribute may be assigned something else later.
     """
 
     code = "FX311"

@@ -86,7 +86,8 @@ class ModuleChildIteration(CSTRule):
     project adds a child later. It is unsafe where the project may replace one, in a subclass of a container, for
     `modules()`, and where the project may script the loop. An iterator that is kept in a variable or handed to a
     function stays an iterator. A container of postprocs is called whole, as an `nn.Sequential` where the loop only
-    chains its members. That is unsafe where other code replaces the container or depends on its type.
+    chains its members. That is unsafe where other code replaces the container or depends on its type. Where the
+    loop also does other work, the members become direct children, which is unsafe.
     """
 
     code = "FX103"

@@ -77,8 +77,10 @@ class PipelineWithoutPostprocs(Rule):
 
     ## Fix safety
 
-    Safe, unless a postproc draws random numbers or keeps state, or the class comes from a variable that may hold
-    another. It is declined where the flag is set to False, where the class does not take it in the project's version
+    Safe on the conditions of FX101, which every postproc has to meet, and if the trainer uses no postproc that the
+    pipeline would swap. It is unsafe where the class comes from a variable that may hold another.
+
+    It is declined where the flag is set to False, where the class does not take it in the project's version
     of TorchRec, and while another defect of the same lookups has no fix. Where the pipeline may get any model, all are
     checked, and in a large project the fix is unsafe instead.
     """

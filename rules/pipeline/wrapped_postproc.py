@@ -78,12 +78,12 @@ class WrappedPostproc(CSTRule):
 
     The fix adds a module that calls the function, with one instance for each call site. A postproc runs a step
     early, on the route that was traced. So the fix is unsafe if the function draws random numbers, uses state that
-    changes, or could not be read, and if the route depends on `self.training` or on a test such as `batch.weights
-    is None`. It is also unsafe where the project counts or walks the model's modules, or builds the model without
-    its `__init__`. In a loop it makes one instance for each pass, which is unsafe too. A helper method that runs
-    more than once takes the module as a new parameter, which is unsafe unless the method is private. The fix is
-    declined where an argument is a buffer, a parameter or a setting that changes, and while another defect on the
-    way to the same lookup has no fix.
+    changes, may raise or could not be read, and if the route depends on `self.training` or on a test such as
+    `batch.weights is None`. It is safe only if the model can be followed through the whole project, and nothing there
+    would notice a new child or a pipelined lookup. In a loop it makes one instance for each pass, which is unsafe. A
+    helper method that runs more than once takes the module as a new parameter, which is unsafe unless the method is
+    private. The fix is declined where an argument is a buffer, a parameter or a setting that changes, and while
+    another defect on the way to the same lookup has no fix.
     '''
 
     code = "FX101"

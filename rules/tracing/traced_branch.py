@@ -55,7 +55,8 @@ class TracedBranch(StopRule):
     smallest piece that cannot be traced into a wrapped helper, which runs as one opaque node of the graph. A helper
     is unsafe if the project may script it and the type of a parameter is not proven, if it takes layers, changes an
     input or reads `self.training`, and if it is a whole existing function. Every fix for a stop is unsafe inside a
-    `try`, which the graph does not keep.
+    `try`, which the graph does not keep. Where the project quantizes, no helper takes a layer or returns what
+    calibration cannot observe.
 
     Arithmetic often does without the branch: the example can pad by `x.shape[-1] % 2`.
     """

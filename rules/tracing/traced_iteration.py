@@ -45,7 +45,8 @@ class TracedIteration(StopRule):
     ## Fix safety
 
     Where the number of pieces is known, the fix unpacks them into names first. That is unsafe where `chunk` could
-    give fewer pieces than it was asked for. Otherwise the fix is a wrapped helper, as for FX201.
+    give fewer pieces than it was asked for. A loop that pairs the pieces with layers takes them by their index, which
+    is unsafe for the same reason. Otherwise the fix is a wrapped helper, as for FX201.
     """
 
     code = "FX203"

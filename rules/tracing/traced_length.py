@@ -39,7 +39,7 @@ class TracedLength(StopRule):
     ## Fix safety
 
     `x.size(0)` and `x.dim()` equal `len(x)` and `len(x.shape)` where `x` is known to be a tensor. The fix is unsafe
-    if a list could arrive instead, and where the project may use `jit.trace`, under which a size is a tensor.
+    if only an annotation says so, and where the project may use `jit.trace`, under which a size is a tensor.
     """
 
     code = "FX205"

@@ -60,6 +60,12 @@ def test_a_moved_check_survives_quantization(tmp_path):
         quantized_after_the_fix(model(CHECK), tmp_path, unsafe=False)(torch.randn(2, 5, 8))
 
 
+def test_a_check_is_not_marked_for_a_torch_that_lacks_the_mark(tmp_path):
+    [finding] = fxlint.check_source(model(CHECK), tmp_path / "model.py", isolated=True, torch_version="2.0")
+    assert "before torch 2.1" in finding.fix.unsafe_reason
+    assert not any("has_side_effect" in each.content for each in finding.fix.edits)
+
+
 def test_a_method_without_use_for_its_object_is_called_through_the_class(tmp_path):
     source = model("y = self.fc(x)\nif y.size(1) > 3:\n    y = self.squash(y)\nreturn y")
     after = assert_repaired(f"{source}\n    def squash(self, y):\n        return y.tanh()\n", tmp_path, safe=False)

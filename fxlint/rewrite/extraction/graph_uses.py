@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from fxlint.findings import Declined
-from fxlint.knowledge import entry_points
+from fxlint.knowledge import entry_points, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program import dataflow
 from fxlint.program.definitions import Value
@@ -24,6 +24,14 @@ def quantized_at(place: Place) -> str | None:
     """A place where the project prepares a model for quantization."""
     calls = calls_named(place.symbols, place.scope.root, (entry_points.PREPARE, entry_points.PREPARE_QAT))
     return next((f"{scope.file.path.name}:{call.lineno}" for scope, call in calls), None)
+
+
+def against_removal(place: Place) -> list[str]:
+    """The decorators for a helper without a result, whose call graph passes would take for dead code."""
+    if place.symbols.project.environment(place.scope).torch_version >= operations.MARKS_SIDE_EFFECTS_SINCE:
+        return ["torch.fx.has_side_effect"]
+    place.draft.risks.append("before torch 2.1, nothing keeps a graph pass from removing the helper's call")
+    return []
 
 
 def hidden_layer(region: Region, inputs: Sequence[Input]) -> str | None:

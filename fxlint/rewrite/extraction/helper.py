@@ -47,7 +47,7 @@ def drafted(region: Region, *, with_layers: bool) -> Draft:
         region = replace(region, statements=(), expression=getattr(region.statements[0], "value", None))
     decorators = ["torch.fx.wrap"]
     if not (region.expression or region.returns or region.outputs):
-        decorators.append("torch.fx.has_side_effect")  # Otherwise graph passes remove the call as dead code.
+        decorators += graph_uses.against_removal(place)
     header = "".join(f"@{draft.imported(place.scope, each, place.node)}\n" for each in decorators)
     header += f"def _({', '.join(parameters)}){arrow}:"
     helper = draft.define(
