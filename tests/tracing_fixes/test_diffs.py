@@ -72,3 +72,12 @@ def test_a_counter_that_is_read_and_increased_is_one_parameter(tmp_path):
     source = model("row = x.size(1) // 2\nwhile x[0, row, 0] > 99:\n    row += 1\nreturn self.fc(x) * row")
     (helper,) = helpers(assert_repaired(source, tmp_path, safe=False))
     assert helper.endswith("(x, row: int):")
+
+
+def test_the_helpers_of_several_modes_are_named_after_them(tmp_path):
+    arms = (
+        f"if self.mode == {mode!r}:\n    y = {mode}(row for row in self.fc(x).sum((1, 2)))" for mode in ("sum", "max")
+    )
+    source = model("y = x\n" + "\nel".join(arms) + "\nreturn y", "self.mode = 'sum' if rate else 'max'")
+    names = [each.partition("(")[0] for each in helpers(assert_repaired(source, tmp_path, safe=True))]
+    assert names == ["def _compute_y_for_sum", "def _compute_y_for_max"]

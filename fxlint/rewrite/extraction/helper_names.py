@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from fxlint.program import dataflow
 from fxlint.program.classes import last_name
+from fxlint.program.escapes.touches import text_in
 from fxlint.rewrite.draft import snake_case
 from fxlint.rewrite.extraction.inputs import Input
 from fxlint.rewrite.extraction.region import Region
@@ -38,13 +39,16 @@ def names_for(region: Region, inputs: Sequence[Input]) -> list[str]:
         measured = [_MEASURES[n.attr] for n in region.walk() if isinstance(n, ast.Attribute) and n.attr in _MEASURES]
         measured += ["type"] * ("isinstance" in called)
         telling = [each for each in subjects if len(each) > 1][:1]
+        tests = [each for each in called if each not in ("any", "all", "print")]
         is_short = len(subjects[0]) == 1
-        checked = (measured[:1] or telling or [subjects[0], *called[:1]]) if is_short else [subjects[0], *measured[:1]]
+        checked = (measured[:1] or telling or [subjects[0], *tests[:1]]) if is_short else [subjects[0], *measured[:1]]
         stem = f"check_{'_'.join(checked)}" if is_check else f"update_{subjects[0]}"
     else:
         stem = _operation_name(first, subjects[0], inputs)
     if not stem.startswith(("check_", "compute_")) and (decider := _decider(first, stem, inputs)):
         stem = f"{stem}_by_{decider}"
+    if mode := _mode(region):
+        stem = f"{stem}_for_{mode}"
     words, owner = snake_case(stem).split("_"), place.function.owner
     details = [
         f"from_{each}" if results else f"and_{each}"
@@ -63,6 +67,15 @@ def _decider(node: ast.AST, stem: str, inputs: Sequence[Input]) -> str:
     measured = [_MEASURES[each.attr] for each in test if isinstance(each, ast.Attribute) and each.attr in _MEASURES]
     tested = [each.name for each in inputs if len(each.name) > 1 and not set(each.uses).isdisjoint(test)]
     return next((each for each in (*measured, *tested) if snake_case(each) not in snake_case(stem)), "")
+
+
+def _mode(region: Region) -> str:
+    """`sum`, directly under `if self.pooling == "sum"`. The other arms tend to compute the same variables."""
+    statement = syntax.statement_of(region.place.file, region.nodes[0])
+    branch = region.place.parent(statement)
+    test = branch.test if isinstance(branch, ast.If) and statement in branch.body else None
+    text = text_in(test.comparators[0]) if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) else None
+    return text if text and text.isascii() and text.isidentifier() else ""
 
 
 def _updating_verb(region: Region) -> str:
