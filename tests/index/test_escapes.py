@@ -107,6 +107,9 @@ def test_past_a_limit_it_has_escaped(tmp_path, monkeypatch, limit):
         ("made = Net.__new__(\nNet\n)", Act.BYPASS),
         ("import torch; torch.save({'net': model}, path)", Act.SAVE),
         ("import torch; torch.load(path).eval()", Act.SAVE),
+        ("list(map(model, batches))", Act.CALL),
+        ("max(batches, key=model)", Act.CALL),
+        ("sorted([model], key=lambda each: len(list(each.children())))", Act.WALK),
         ("model.register_forward_hook(print)", Act.HOOK),
         ("import torch; torch.jit.script(model)", Act.COMPILE),
     ],
@@ -114,3 +117,12 @@ def test_past_a_limit_it_has_escaped(tmp_path, monkeypatch, limit):
 def test_other_uses_are_found_in_code_and_not_in_prose(tmp_path, code, act):
     assert usage_in(tmp_path / "code", code, Subject()).of(act, holders=True)
     assert not usage_in(tmp_path / "prose", f'"""{code}"""', Subject()).of(act, holders=True)
+
+
+@pytest.mark.parametrize(("use", "writes"), [("print(ROWS)", 0), ("import sizes\nsizes.ROWS = 2", 1)])
+def test_the_readers_of_a_constant_do_not_count_towards_the_limit(tmp_path, monkeypatch, use, writes):
+    monkeypatch.setattr("fxlint.index.search.MAX_UNITS_READ", 5)
+    readers = {f"reader{n}.py": "from sizes import ROWS\nprint(ROWS)" for n in range(9)}
+    sample = Sample(tmp_path, {"sizes.py": "ROWS = 1", "model.py": f"from sizes import ROWS\n{use}", **readers})
+    usage = questions.of_globals(sample.symbols, sample.scope("sizes.py"), Subject(("ROWS",), -1))
+    assert (len(usage.of(Act.SET)), usage.escapes) == (writes, [])

@@ -34,10 +34,12 @@ DIRECT_VALIDATION = [
     *validation("$net(recdata.held_out())"),
     *validation("$net.forward(recdata.held_out())"),
     Deed("with torch.no_grad():\n    $seen.extend(map($model, recdata.batches(2, seed=50)))", LATE),
-    Deed(
-        "$seen.append($net.score(recdata.held_out()))",
-        LATE,
-        members="@torch.no_grad()\ndef score(self, batch):\n    return self(batch)[1]",
+    *(
+        Deed(use, LATE, members="@torch.no_grad()\ndef score(self, batch):\n    return self(batch)[1]")
+        for use in (
+            "$seen.append($net.score(recdata.held_out()))",
+            "$seen.extend(map($net.score, [recdata.held_out()]))",
+        )
     ),
     Deed(f"if $step > 5:\n    $pipeline.detach()\nwith torch.no_grad():\n    $seen.append({VALIDATE}[1])", LATE),
 ]

@@ -23,6 +23,7 @@ _STORING_ONE = ("append", "appendleft", "insert", "setdefault", "add", "put", "_
 _STORING_BY_NAME = ("add_module", "register_module", "register_buffer", "register_parameter", "set_submodule")
 _FINDING = ("remove", "index", "count", "discard", "get", "pop")
 _TAKING_A_FIELD = re.compile(r"\{[^}:]*[.\[]")
+_WITH_A_KEY = ("builtins.sorted", "builtins.min", "builtins.max")
 _MAPPINGS = ("builtins.dict", "collections.OrderedDict")
 
 
@@ -105,6 +106,8 @@ def _library(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way:
     how = Handling.LOOKS if template and not _TAKING_A_FIELD.search(template) else handling.of_modules(name)
     if how in (Handling.COLLECTS, Handling.PICKS):
         members.note_iteration(f, scope, call, way)
+        for key in (each.value for each in call.keywords if each.arg == "key"):
+            members.callback(f, scope, key, f.part(way) or way)
     if how is Handling.COLLECTS:
         f.reach(scope, call, f.elements(way))
     elif how is Handling.PICKS:
@@ -223,7 +226,9 @@ def _is_kept(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way:
         if element and not isinstance(call.args[0], ast.Constant):
             members.callback(f, scope, call.args[0], element)
         f.reach(scope, call, f.elements(way) if method == "filter" else None)
-    elif name == "builtins.map":
+    elif name in ("builtins.map", "builtins.filter") or (name in _WITH_A_KEY and keyword == "key"):
+        if not way.steps:
+            f.touch(Act.CALL, None, scope, call, way)
         f.reach(scope, call, way.rest.behind(ITEM) if way.steps[:1] == (CALL,) else None)
     elif name in _MAPPINGS:
         value = element and (f.part(element, 1) if element.steps[:1] == (1,) else element)

@@ -8,7 +8,7 @@ from functools import partial
 
 from fxlint.index.search import Allowance, paths_reaching
 from fxlint.index.units import Index, Unit, index_of, nodes_where
-from fxlint.index.uses import parts_of
+from fxlint.index.uses import ends_in, parts_of
 from fxlint.program import dataflow
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Function, Value
@@ -44,14 +44,15 @@ def local_mentions(scope: Scope, binder: ast.AST, name: str) -> list[ast.Name]:
 
 
 @answer
-def mentions(symbols: Symbols, home: Scope, name: str) -> list[Mention]:
-    """Those of a global, in the whole project. Raises Exhausted."""
+def mentions(symbols: Symbols, home: Scope, name: str, for_writes: bool = False) -> list[Mention]:
+    """Those of a global, in the whole project, or at least those that rebind it. Raises Exhausted."""
     project, meant = symbols.project, symbols.lookup(home, name)
     found: list[Mention] = [(home, each) for each in local_mentions(home, home.file.tree, name)]
     allowance, spellings = Allowance(project.files), [(name, home)]
     for word, origin in spellings:
         paths = (each for each in paths_reaching(project, home, word, origin, partial(_names, word)))
         taking = (p for p in paths if p != origin.file.path and _may_take(index_of(project.files, p), word))
+        taking = (p for p in taking if not for_writes or _may_rebind(index_of(project.files, p), word))
         for scope in filter(None, map(project.module_in, allowance.admitted(taking))):
             aliases = {e.alias for e in index_of(project.files, scope.file.path).imports if e.name == word and e.alias}
             spellings += [each for alias in sorted(aliases) if (each := (alias, scope)) not in spellings]
@@ -85,6 +86,11 @@ def _may_take(index: Index, word: str) -> bool:
     bound = {each.bound for each in imports}
     dotted = (name for unit in index.units for name in unit.uses.names if f".{word}" in name)
     return any((parts := parts_of(name))[0] in bound and word in parts[1:] for name in dotted)
+
+
+def _may_rebind(index: Index, word: str) -> bool:
+    is_renamed = any(each.name == word and each.alias for each in index.imports)
+    return is_renamed or any(ends_in(unit.uses.writes | unit.uses.deletes, word) for unit in index.units)
 
 
 def _is_first_iterable(scope: Scope, name: ast.Name) -> bool:

@@ -129,7 +129,7 @@ def of_globals(symbols: Symbols, home: Scope, subject: Subject) -> Usage:
     first = home.bindings[name][0].statement
 
     def start() -> None:
-        for scope, node in mentions(symbols, home, name):
+        for scope, node in mentions(symbols, home, name, True):
             if (
                 not isinstance(getattr(node, "ctx", None), ast.Load)
                 and syntax.statement_of(scope.file, node) is not first

@@ -51,7 +51,7 @@ def pipelines(draft: Draft, trace: Trace, route: Route, *, for_the_first_time: b
         holder, name = holder.holder
     if holder and holder.cls:
         draft.check(_check_trainers, holder.cls, name)
-        draft.risks += _unjudged_uses(draft, trace, route, holder.cls)
+        draft.risks += _unjudged_uses(draft, trace, route, holder.cls, name)
         if _will_chain_postprocs(route):
             draft.check(_check_is_attached_once, holder.cls)
 
@@ -156,21 +156,28 @@ def _may_swallow(symbols: Symbols, scope: Scope, context: ast.expr) -> bool:
     return False
 
 
-def _unjudged_uses(draft: Draft, trace: Trace, route: Route, host: Class) -> Iterator[str]:
+def _unjudged_uses(draft: Draft, trace: Trace, route: Route, host: Class, name: str) -> Iterator[str]:
     """The rules about the trainer judge the calls that they have seen. Any other may come between two steps."""
     judged = {call for built in trace.derived(pipelines_of) for call in built.calls}
-    leading = _names_leading_to(route)
+    leading, children = _names_leading_to(route), route.lookup.path.split(".")
 
     def unjudged(usage: Usage) -> list[Touch]:
         calls = [(each, each.node) for each in usage.of(Act.CALL, holders=True)]
         reads = (each for each in usage.of(Act.READ, holders=True) if each.name in leading)
-        calls += [(each, call) for each in reads if (call := _call_through(each))]
+        # A method that is not called at once has been handed out.
+        calls += [(e, call or e.node) for e in reads if (call := _call_through(e)) or e.name not in children]
         return [
             each for each, node in calls if not (node in judged or each.function in traced or _is_part_of_a_step(each))
         ]
 
     traced, whole = _traced_functions(trace), draft.objects(host)
-    if whole.of(Act.PIPELINE, holders=True) and unjudged(whole) and not whole.escapes:
+    if not whole.of(Act.PIPELINE, holders=True):
+        return
+    for each in draft.objects(host, Subject((name,), 1)).of(Act.CALL, depth=1):
+        is_direct = isinstance(getattr(each.node, "func", None), ast.Attribute)  # `unjudged` knows whose those are.
+        if not (is_direct or each.node in judged or each.function in traced):
+            yield f"{each.place} may call `{name}` between two steps, when a pipelined lookup ignores its input"
+    if unjudged(whole) and not whole.escapes:
         for usage in questions.of_pipelined(draft.symbols, host):
             draft.note_escapes(usage, "the pipeline's model")
             for each in unjudged(usage):
