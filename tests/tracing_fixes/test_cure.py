@@ -38,3 +38,11 @@ def test_a_numpy_number_is_not_taken_for_one_once_a_method_may_replace_it(tmp_pa
     source += "\n    def fit(self, x):\n        self.norm = x.norm(dim=-1, keepdim=True)\n"
     [finding] = fxlint.check_source(source, tmp_path / "model.py", isolated=True)
     assert not (finding.fix and finding.fix.is_safe)
+
+
+def test_a_function_is_not_wrapped_if_the_stop_only_moves_to_its_caller(tmp_path):
+    top = "def is_fast(device):\n    if device.type == 'cuda':\n        return True\n    return False\n"
+    forward = "if is_fast(x.device):\n    self.calls += 1\n    return self.fc(x)\nreturn x"
+    source = model(forward, "self.calls = 0", top)
+    result = fxlint.fix_source(source, tmp_path / "model.py", isolated=True, select=["FX2"], unsafe_fixes=True)
+    assert result.source == source and "it would cause FX201 at `is_fast(x.device)`" in result.warnings[0]

@@ -93,7 +93,7 @@ def _to_blame(new: Finding, code: str, applied: _Applied) -> list[FixId]:
     With neither, the finding has only come to light, and the fixes stay.
     """
     for path, text in ((new.span.path, code), *new.fed_by):
-        here = [(fix_id, each) for fix_id, each in applied if each.span.path == path and each.fix]
+        here = [(fix_id, each) for fix_id, each in applied if each.fix and path in each.fix.paths]
         own = [(fix_id, each) for fix_id, each in here if each.scope == new.scope]
         for candidates in (own, here):
             if found := [fix_id for fix_id, each in candidates if _has_made(fix_id, each, text)]:
@@ -109,11 +109,13 @@ def _has_defined(fixed: Finding, scope: str) -> bool:
 
 
 def _has_made(fix_id: FixId, fixed: Finding, text: str) -> bool:
-    """Whether a fix wrote some code or a part of it, or wrapped the builtin that it calls."""
+    """Whether a fix wrote some code or a part of it, or wrapped the builtin or the project's function that it calls."""
     assert fixed.fix
     written = [squeezed(each.content) for each in fixed.fix.edits if each.span.start != each.span.end]
     if not written:
-        return text == squeezed(fix_id.flagged_code) and hasattr(builtins, text.partition("(")[0])
+        callee = text.partition("(")[0]
+        is_builtin = text == squeezed(fix_id.flagged_code) and hasattr(builtins, callee)
+        return is_builtin or callee.rpartition(".")[2] == fixed.scope
     return any(each and (each in text or text in each) for each in written)
 
 
