@@ -93,7 +93,7 @@ def _to_blame(new: Finding, code: str, applied: _Applied) -> list[FixId]:
     With neither, the finding has only come to light, and the fixes stay.
     """
     for path, text in ((new.span.path, code), *new.fed_by):
-        here = [(fix_id, each) for fix_id, each in applied if each.fix and path in each.fix.paths]
+        here = [(i, each) for i, each in applied if each.fix and (each.span.path == path or _calls(text, each))]
         own = [(fix_id, each) for fix_id, each in here if each.scope == new.scope]
         for candidates in (own, here):
             if found := [fix_id for fix_id, each in candidates if _has_made(fix_id, each, text)]:
@@ -101,6 +101,11 @@ def _to_blame(new: Finding, code: str, applied: _Applied) -> list[FixId]:
         if text is code and (found := [fix_id for fix_id, each in here if _has_defined(each, new.scope)]):
             return found
     return []
+
+
+def _calls(text: str, fixed: Finding) -> bool:
+    """Whether some code calls the function that a finding lies in."""
+    return text.partition("(")[0].rpartition(".")[2] == fixed.scope
 
 
 def _has_defined(fixed: Finding, scope: str) -> bool:
@@ -113,9 +118,8 @@ def _has_made(fix_id: FixId, fixed: Finding, text: str) -> bool:
     assert fixed.fix
     written = [squeezed(each.content) for each in fixed.fix.edits if each.span.start != each.span.end]
     if not written:
-        callee = text.partition("(")[0]
-        is_builtin = text == squeezed(fix_id.flagged_code) and hasattr(builtins, callee)
-        return is_builtin or callee.rpartition(".")[2] == fixed.scope
+        is_builtin = text == squeezed(fix_id.flagged_code) and hasattr(builtins, text.partition("(")[0])
+        return is_builtin or _calls(text, fixed)
     return any(each and (each in text or text in each) for each in written)
 
 
