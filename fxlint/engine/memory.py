@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fxlint.source.files import Files
 
-_MAX_BLOCKS = 6_400_000
-"""For trees, summaries and traces. This many of Python's memory blocks are about 580 MB."""
+_MAX_BLOCKS = 6_800_000
+"""For trees, summaries and traces. This many of Python's memory blocks are about 610 MB."""
 _SHARE_WORTH_KEEPING = 0.7
 """With less room than this leaves, the next search for garbage would come too soon."""
 _OBJECTS_OF_A_LARGE_FILE = 100_000
