@@ -66,6 +66,8 @@ CONCRETE = _with("concrete")
 DRAWING_METHODS = _with("draws")
 """They draw random numbers."""
 
+COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
+
 # Memory
 
 VIEWS = _with("view")

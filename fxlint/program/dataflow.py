@@ -99,7 +99,7 @@ def _reads_below(node: ast.AST) -> list[ast.Name]:
     for scope in [each for each in nodes if type(each) in _SCOPES]:
         own, inside, outside = scope_names(scope), set(syntax.walk(scope)), _evaluated_outside(scope)
         found = [n for n in found if n.id not in own or n not in inside or any(syntax.encloses(o, n) for o in outside)]
-    return sorted(found, key=lambda name: (name.lineno, name.col_offset))
+    return sorted(found, key=syntax.start)
 
 
 def ends_flow(block: Sequence[ast.stmt]) -> bool:
@@ -193,8 +193,7 @@ def reads_after(file: SourceFile, last: ast.stmt) -> list[ast.Name]:
             found += exposed_reads(block[block.index(child) + 1 :], bound)
         if isinstance(around, ast.FunctionDef):
             # A closure reads a variable whenever it is called, or a generator whenever it is advanced.
-            start = last.lineno, last.col_offset
-            kept = [closure for closure in _closures(around) if (closure.lineno, closure.col_offset) < start]
+            kept = [closure for closure in _closures(around) if syntax.start(closure) < syntax.start(last)]
             return found + [name for closure in kept for name in reads(closure)]
         if may_catch(around) or not isinstance(around, (ast.If, ast.With)):
             # A jump can skip the bindings seen so far, and lead to any part of a loop or `try`.

@@ -99,7 +99,7 @@ def inside(site: Site, frame: Frame, blocks: Iterable[ast.stmt | ast.expr]) -> b
 
 def without_docstring(body: list[ast.stmt]) -> list[ast.stmt]:
     first = body[0].value if isinstance(body[0], ast.Expr) else None
-    return body[1:] if isinstance(first, ast.Constant) and isinstance(first.value, str) else body
+    return body if syntax.text_in(first) is None else body[1:]
 
 
 def may_be_traced(trace: Trace, values: Iterable[Value], event: object) -> bool:

@@ -51,7 +51,7 @@ def _collections_returned(place: Place, function: Value | None, depth: int = MAX
     """While tracing, these reach the caller as Python collections."""
     if not isinstance(function, Function) or not depth:
         return []
-    returned = [node.value for node in syntax.walk(function.node) if isinstance(node, ast.Return) and node.value]
+    returned = syntax.returned_in(function.node)
     names = {each.id for each in returned if isinstance(each, ast.Name)}
     stores = (name for name in syntax.names_in(function.node, ast.Store) if name.id in names)
     returned += filter(None, (syntax.assigned_to(function.scope.file, name) for name in stores))

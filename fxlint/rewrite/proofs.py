@@ -73,14 +73,20 @@ def swaps_child(draft: Draft, cls: Class, name: str, child: Module, is_rewritten
         draft.risks.append(f"{each.place} goes through the model's modules, and would meet a wrapper for `{name}`")
 
 
+def calls_container(draft: Draft, cls: Class, name: str, child: Module) -> None:
+    """A container that was looped over stays as it is, and is called."""
+    for each in draft.objects(cls, Subject((name,), 1, child.library)).of(Act.HOOK, depth=1):
+        draft.risks.append(f"the hook at {each.place} would run, once `{name}` is called")
+    _stays_callable(draft, cls, name)
+
+
 def replaces_container(
     draft: Draft, cls: Class, name: str, child: Module, is_rewritten: Callable[[Touch], bool], *, by_a_sequence: bool
 ) -> None:
     """Another kind of module takes a container's place, and is called."""
     changes_layout(draft, cls)
     usage = draft.objects(cls, _child(name, child))
-    for each in draft.later_writes(cls, name):
-        draft.risks.append(f"{each.place} may replace `{name}` with something that cannot be called")
+    _stays_callable(draft, cls, name)
     for each in _noticing_walks(draft, cls):
         draft.risks.append(f"{each.place} goes through the model's modules, and `{name}` changes")
     touches = usage.of(*Act, depth=1)
@@ -135,6 +141,11 @@ def settled_values(draft: Draft, models: Models, cls: Class, name: str) -> list[
         if each.is_module
     ]
     return [option for value in held if value for option in options(value)] or None
+
+
+def _stays_callable(draft: Draft, cls: Class, name: str) -> None:
+    for each in draft.later_writes(cls, name):
+        draft.risks.append(f"{each.place} may replace `{name}` with something that cannot be called")
 
 
 def _child(name: str, child: Module) -> Subject:

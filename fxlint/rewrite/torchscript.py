@@ -19,7 +19,6 @@ from fxlint.trace.values import Collection, Config, Const, Instance, Module, Op,
 
 TENSOR = "torch.Tensor"
 _INTEGER_OPERATORS = frozenset({"Add", "Sub", "Mult", "FloorDiv", "Mod", "USub"})
-_COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
 _NEVER_SCRIPTED = ("numpy.", "einops.", *libraries.DTYPE_INFO, "builtins.map")
 
 
@@ -93,7 +92,7 @@ def is_proven(place: Place, node: ast.expr | None, values: Sequence[Value], assu
 
 
 def _has_fixed_type(value: Traced) -> bool:
-    return value.kind is not Kind.NUMBER or value.op is not Op.OPERATOR or value.name in _COMPARISONS
+    return value.kind is not Kind.NUMBER or value.op is not Op.OPERATOR or value.name in operations.COMPARISONS
 
 
 def _is_held_alike(place: Place, owner: Instance, name: str, values: Sequence[Value]) -> bool:
@@ -159,7 +158,7 @@ def _number_type(number: Traced, depth: int) -> str | None:
         return (
             "int" if number.name in operations.INTEGER_QUERIES or number.name in ("math.floor", "math.ceil") else None
         )
-    if number.name in _COMPARISONS:
+    if number.name in operations.COMPARISONS:
         return "bool"
     operands = {_common_type(operand, depth - 1) for operand in number.args} if depth else {None}
     if not operands <= {"int", "float"}:

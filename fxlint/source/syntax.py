@@ -219,6 +219,15 @@ def reads_own_frame(function: ast.AST) -> bool:
     return any(name in ("eval", "exec") or (name in ("locals", "vars") and not args) for name, args in calls)
 
 
+def text_in(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def returned_in(function: ast.AST) -> list[ast.expr]:
+    """The values of its `return` statements, and of those of the functions inside it."""
+    return [node.value for node in walk(function) if isinstance(node, ast.Return) and node.value]
+
+
 def start(node: Located) -> tuple[int, int]:
     """For telling which node comes first. Rows alone would make that depend on the layout."""
     return node.lineno, node.col_offset

@@ -114,6 +114,6 @@ def _ends_a_context(site: Site) -> bool:
     for each in site.chain():
         if (function := each.frame.function) and "contextmanager" in decorator_names(function.node):
             yields = (node for node in syntax.walk(function.node) if isinstance(node, ast.Yield))
-            if any((node.lineno, node.col_offset) < (each.node.lineno, each.node.col_offset) for node in yields):
+            if any(syntax.start(node) < syntax.start(each.node) for node in yields):
                 return True
     return False

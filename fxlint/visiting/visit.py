@@ -95,7 +95,7 @@ def fragments_at(sites: Sequence[Site]) -> Iterator[Fragment]:
     wanted = {syntax.statement_of(file, node): file for node, file in places.items()}
     done: set[ast.AST] = set()
     failures = []
-    for statement, file in sorted(wanted.items(), key=lambda item: (item[1].path, item[0].lineno, item[0].col_offset)):
+    for statement, file in sorted(wanted.items(), key=lambda item: (item[1].path, syntax.start(item[0]))):
         if done.isdisjoint(syntax.ancestors(file, statement)):
             try:
                 fragment = Fragment.around(file, statement)

@@ -14,7 +14,7 @@ from fxlint.program.escapes import members
 from fxlint.program.escapes.follower import Follower
 from fxlint.program.escapes.meanings import Code, Meaning, inherited
 from fxlint.program.escapes.mentions import binder_of
-from fxlint.program.escapes.touches import ANY_NAME, CALL, ITEM, Act, Way, pattern_of, text_in
+from fxlint.program.escapes.touches import ANY_NAME, CALL, ITEM, Act, Way, pattern_of
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
@@ -102,7 +102,7 @@ def _library(f: Follower, scope: Scope, call: ast.Call, argument: Argument, way:
         name = name.removesuffix(".__init__")
         if name in (libraries.MODULE, *libraries.PLAIN_BASES):
             return
-    template = text_in(getattr(call.func, "value", None)) if name.endswith(".format") else None
+    template = syntax.text_in(getattr(call.func, "value", None)) if name.endswith(".format") else None
     how = Handling.LOOKS if template and not _TAKING_A_FIELD.search(template) else handling.of_modules(name)
     if how in (Handling.COLLECTS, Handling.PICKS):
         members.note_iteration(f, scope, call, way)
@@ -188,10 +188,10 @@ def _is_reflection(f: Follower, scope: Scope, call: ast.Call, position: int | No
         members.attribute(f, scope, call, pattern_of(key), way)
     elif function in ("setattr", "delattr"):
         act = Act.SET if function == "setattr" else Act.DELETE
-        members.write(f, act, text_in(key), scope, call, way, rest[0] if rest else None)
+        members.write(f, act, syntax.text_in(key), scope, call, way, rest[0] if rest else None)
     elif function in ("hasattr", "len"):
         if not way.steps:
-            f.touch(Act.READ, text_in(key) if key else "__len__", scope, call, way)
+            f.touch(Act.READ, syntax.text_in(key) if key else "__len__", scope, call, way)
     elif function == "type" and len(call.args) == 1:
         f.reach(scope, call, None if way.steps else way.behind(CALL))
     elif name in ("builtins.vars", "builtins.dir", "inspect.getmembers") and way.is_collection:

@@ -12,7 +12,7 @@ from fxlint.program.classes import Class, last_name
 from fxlint.program.escapes import arguments, definitions, members
 from fxlint.program.escapes.follower import Follower
 from fxlint.program.escapes.meanings import Code
-from fxlint.program.escapes.touches import CALL, ITEM, Act, Way, text_in
+from fxlint.program.escapes.touches import CALL, ITEM, Act, Way
 from fxlint.program.usage.calls import resolved
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
@@ -126,7 +126,7 @@ def _is_handed_on(f: Follower, scope: Scope, user: ast.AST | None, node: ast.exp
         f.reach(scope, user, way.behind(user.elts.index(node)))
     elif isinstance(user, ast.Dict) and node in user.values:
         key = user.keys[user.values.index(node)]
-        f.reach(scope, user, way.behind(text_in(key) or ITEM) if key else f.elements(way))
+        f.reach(scope, user, way.behind(syntax.text_in(key) or ITEM) if key else f.elements(way))
     elif isinstance(user, (ast.Tuple, ast.List, ast.Set, ast.Dict, *syntax.COMPREHENSIONS)):
         f.reach(scope, user, way.behind(ITEM))
     else:

@@ -24,7 +24,7 @@ from fxlint.program.escapes.meanings import (
     value_given_to,
 )
 from fxlint.program.escapes.mentions import Mention, binder_of, local_mentions, mentions
-from fxlint.program.escapes.touches import ANY_NAME, CALL, ITEM, Act, Step, Subject, Touch, Way, class_around, text_in
+from fxlint.program.escapes.touches import ANY_NAME, CALL, ITEM, Act, Step, Subject, Touch, Way, class_around
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.program.usage.calls import resolved
 from fxlint.source import syntax
@@ -248,7 +248,7 @@ class Follower:
             self.field(node.attr, way)
             self.alias(scope, node.value, way.holder)
         elif isinstance(node, ast.Subscript):
-            self.alias(scope, node.value, way.behind(text_in(node.slice) or ITEM))
+            self.alias(scope, node.value, way.behind(syntax.text_in(node.slice) or ITEM))
         elif isinstance(node, (ast.IfExp, ast.BoolOp)):
             for each in alternatives(node):
                 self.alias(scope, each, way)
@@ -312,7 +312,7 @@ class Follower:
         elif call.args and (library in handling.VIEWING_THEIR_ARGUMENT or (way.is_collection and is_copy)):
             self.alias(scope, call.args[0], way)
         elif last_name(call) == "getattr" and len(call.args) > 1:
-            self.field(text_in(call.args[1]) or ANY_NAME, way)
+            self.field(syntax.text_in(call.args[1]) or ANY_NAME, way)
             self.alias(scope, call.args[0], way.holder)
         elif way.is_holder and not way.steps:
             for callee in self.meanings.of(scope, call):
@@ -329,15 +329,14 @@ class Follower:
                     self._alias_shared_results(callee, way)
 
     def _alias_shared_results(self, code: Code, way: Way) -> None:
-        returned = (each.value for each in syntax.walk(code.node) if isinstance(each, ast.Return) and each.value)
-        for each in returned:
+        for each in syntax.returned_in(code.node):
             if isinstance(resolved(self.symbols, code.scope, each), Variable) or isinstance(each, ast.Attribute):
                 self.alias(code.scope, each, way)
 
 
 def _entries(node: ast.expr) -> Iterator[tuple[Step | None, ast.expr]]:
     if isinstance(node, ast.Dict):
-        yield from ((text_in(key), value) for key, value in zip(node.keys, node.values, strict=True))
+        yield from ((syntax.text_in(key), value) for key, value in zip(node.keys, node.values, strict=True))
     elif isinstance(node, (ast.List, ast.Tuple)):
         yield from ((None, each) for each in node.elts)
 

@@ -9,7 +9,7 @@ from fxlint.knowledge import handling, libraries, operations
 from fxlint.program.classes import last_name, self_name
 from fxlint.program.escapes.follower import Follower
 from fxlint.program.escapes.meanings import Code, value_given_to
-from fxlint.program.escapes.touches import ANY_NAME, CALL, ITEM, Act, Step, Way, pattern_of, text_in
+from fxlint.program.escapes.touches import ANY_NAME, CALL, ITEM, Act, Step, Way, pattern_of
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
 
@@ -42,10 +42,10 @@ def item(f: Follower, scope: Scope, node: ast.Subscript, way: Way) -> None:
         if f.is_module(way) and not way.steps:
             f.touch(Act.FILL, None, scope, node, way)
         else:
-            _target(f, scope, node, text_in(index), way)
+            _target(f, scope, node, syntax.text_in(index), way)
         return
     if not way.steps:
-        f.touch(Act.READ, "__getitem__" if text_in(index) is None else "__getitem__ by name", scope, node, way)
+        f.touch(Act.READ, "__getitem__" if syntax.text_in(index) is None else "__getitem__ by name", scope, node, way)
     if isinstance(index, ast.Slice) and way.is_collection:
         f.reach(scope, node, f.elements(way))
     elif way.steps[:1] == (CALL,):
@@ -85,10 +85,20 @@ def table(f: Follower, scope: Scope, node: ast.expr, name: str, way: Way) -> Non
     method, key = last_name(call) if call else "", call.args[0] if call and call.args else None
     of_tensors = name in ("_buffers", "_parameters")
     if isinstance(user, ast.Subscript) and user.value is node:
-        if text_in(user.slice) or not of_tensors:  # A loop that swaps every tensor does no more than `.to(device)`.
+        if (
+            syntax.text_in(user.slice) or not of_tensors
+        ):  # A loop that swaps every tensor does no more than `.to(device)`.
             attribute(f, scope, user, pattern_of(user.slice), way)
     elif call and method in operations.ALL_CHANGING_METHODS:
-        write(f, Act.DELETE if method.startswith(("pop", "clear")) else Act.SET, text_in(key), scope, call, way, None)
+        write(
+            f,
+            Act.DELETE if method.startswith(("pop", "clear")) else Act.SET,
+            syntax.text_in(key),
+            scope,
+            call,
+            way,
+            None,
+        )
     elif call and method == "get":
         attribute(f, scope, call, pattern_of(key), way)
     elif not (of_tensors or isinstance(user, ast.Compare)):
@@ -140,7 +150,7 @@ def _of_collection(f: Follower, scope: Scope, node: ast.expr, name: str, way: Wa
         elif call and step == ITEM and name not in libraries.MODULE_METHODS:
             f.reach(scope, call, way.rest)
         return
-    key: Step | None = text_in(call.args[0]) if call.args else None
+    key: Step | None = syntax.text_in(call.args[0]) if call.args else None
     element = f.part(way, key if name in _GIVING_ONE else None)
     steps = {"values": (ITEM,), "copy": (ITEM,), "items": (ITEM, 1), "popitem": (1,), **dict.fromkeys(_GIVING_ONE, ())}
     if element and name in steps:
@@ -211,7 +221,7 @@ def _changes(method: str) -> bool:
 
 
 def _data_method(f: Follower, scope: Scope, call: ast.Call, name: str, way: Way) -> None:
-    key = text_in(call.args[0]) if call.args else None
+    key = syntax.text_in(call.args[0]) if call.args else None
     if name == "values" and way.depth >= len(f.subject.address):  # Those of a jagged tensor.
         f.reach(scope, call, f.part(way))
     if name in handling.SHARING_MEMORY:
@@ -236,17 +246,17 @@ def _module_method(f: Follower, scope: Scope, call: ast.Call, name: str, way: Wa
             elif first:
                 callback(f, scope, first, each)
     elif name == "get_submodule":
-        if (path := text_in(first)) and "." not in path:
+        if (path := syntax.text_in(first)) and "." not in path:
             _of_object(f, scope, call, path, way)
         for each in () if path and "." not in path and not way.is_holder else _modules_below(f, way, is_deep=True):
             f.reach(scope, call, each)
     elif name == "set_submodule":
         for each in _modules_below(f, way, is_deep=True):
-            write(f, Act.SET, (text_in(first) or "").rpartition(".")[2] or None, scope, call, each, None)
+            write(f, Act.SET, (syntax.text_in(first) or "").rpartition(".")[2] or None, scope, call, each, None)
     elif name in (*_SETTERS, "__delattr__"):
         act = Act.DELETE if name == "__delattr__" else Act.SET
-        if text_in(first) or name not in ("register_buffer", "register_parameter"):
-            write(f, act, text_in(first), scope, call, way, given[1] if len(given) > 1 else None)
+        if syntax.text_in(first) or name not in ("register_buffer", "register_parameter"):
+            write(f, act, syntax.text_in(first), scope, call, way, given[1] if len(given) > 1 else None)
     elif name in ("forward", "__call__"):
         f.touch(Act.CALL, None, scope, call, way)
     elif f.subject.is_state and (steps := _steps_to_state(name, f.subject.modules > 0)) is not None:

@@ -17,7 +17,7 @@ from fxlint.program.escapes import definitions, expressions, members, reflection
 from fxlint.program.escapes.follower import Follower, Node
 from fxlint.program.escapes.meanings import arguments_for, class_of_receiver, value_given_to
 from fxlint.program.escapes.mentions import binder_of, local_mentions, mentions
-from fxlint.program.escapes.touches import ITEM, Act, Subject, Touch, Way, text_in
+from fxlint.program.escapes.touches import ITEM, Act, Subject, Touch, Way
 from fxlint.program.symbols import Symbols, Variable
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
@@ -162,7 +162,7 @@ def listings_of(symbols: Symbols, home: Scope) -> list[Touch]:
     usage = _finished(follower, (home, home.file.tree.body[0]), start)
     walks = usage.of(Act.WALK, name="__dict__")
     listed = ((each, each.function or syntax.statement_of(each.scope.file, each.node)) for each in walks)
-    return [*usage.escapes, *(each for each, code in listed if "_" not in map(text_in, syntax.walk(code)))]
+    return [*usage.escapes, *(each for each, code in listed if "_" not in map(syntax.text_in, syntax.walk(code)))]
 
 
 @answer

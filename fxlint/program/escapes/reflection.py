@@ -16,7 +16,7 @@ from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Library, Namespace
 from fxlint.program.escapes.meanings import arguments_for, attribute_stores, class_of_receiver, value_given_to
 from fxlint.program.escapes.mentions import Mention, binder_of, is_same, local_mentions, named
-from fxlint.program.escapes.touches import pattern_of, text_in
+from fxlint.program.escapes.touches import pattern_of
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.calls import resolved
 from fxlint.source import syntax
@@ -119,7 +119,9 @@ def owners_of_methods(symbols: Symbols, root: Path) -> list[Mention]:
     nodes = _nodes(symbols, root, ["__self__"], lambda unit: "__self__" in unit.uses.words)
     found: list[Mention] = []
     for scope, node in nodes:
-        is_asked = isinstance(node, ast.Call) and last_name(node) == "getattr" and "__self__" in map(text_in, node.args)
+        is_asked = (
+            isinstance(node, ast.Call) and last_name(node) == "getattr" and "__self__" in map(syntax.text_in, node.args)
+        )
         if isinstance(node, ast.expr) and (is_asked or getattr(node, "attr", "") == "__self__"):
             found.append((scope, node))
     return found

@@ -124,14 +124,10 @@ def class_around(scope: Scope, node: ast.AST) -> ast.ClassDef | None:
     return None
 
 
-def text_in(node: ast.AST | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
-
-
 def pattern_of(node: ast.AST | None) -> str:
     """A glob for the strings that an expression may give."""
     if isinstance(node, ast.JoinedStr):
         return "".join(map(pattern_of, node.values))
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         return pattern_of(node.left) + pattern_of(node.right)
-    return (text_in(node) or ANY_NAME).replace("[", "[[]")
+    return (syntax.text_in(node) or ANY_NAME).replace("[", "[[]")

@@ -11,7 +11,7 @@ from fxlint.program.binding import bind_call
 from fxlint.program.classes import Class, last_name
 from fxlint.program.escapes.expressions import tested_classes
 from fxlint.program.escapes.meanings import Code, Meanings
-from fxlint.program.escapes.touches import Touch, text_in
+from fxlint.program.escapes.touches import Touch
 from fxlint.program.symbols import Symbols
 from fxlint.program.usage.calls import resolved
 from fxlint.source import syntax
@@ -136,7 +136,7 @@ class _Proof:
         if tested := [each for name in names for each in tested_classes(test, name)]:
             return all(map(self._is_another_class, tested))
         if isinstance(test, ast.Call) and last_name(test) == "hasattr" and len(test.args) == 2:
-            asked = text_in(test.args[1])
+            asked = syntax.text_in(test.args[1])
             return (
                 last_name(test.args[0]) in names
                 and asked is not None
@@ -147,7 +147,9 @@ class _Proof:
             return False
         is_name = getattr(test.left, "id", "") in names or last_name(test.left) in ("__name__", "_get_name")
         listed = getattr(test.comparators[0], "elts", test.comparators if isinstance(test.ops[0], ast.Eq) else None)
-        return is_name and listed is not None and all(text_in(each) not in (None, "Sequential") for each in listed)
+        return (
+            is_name and listed is not None and all(syntax.text_in(each) not in (None, "Sequential") for each in listed)
+        )
 
     def _is_another_class(self, node: ast.expr) -> bool:
         """A fix may also turn one container into another."""

@@ -123,7 +123,7 @@ def _steers(frame: Frame, branch: ast.If | ast.IfExp, sites: list[Site], values:
     leaves_early = any(isinstance(node, (ast.Return, ast.Continue, ast.Break)) for node in syntax.walk(branch))
     if leaves_early and any(syntax.start(site.node) > after_test for site in sites):
         return True
-    results = (node.value for node in syntax.walk(frame.function.node) if isinstance(node, ast.Return) and node.value)
+    results = syntax.returned_in(frame.function.node)
     if leaves_early and any(syntax.start(each) > after_test and is_on_route(each) for each in results):
         return True
     rebound = {name.id for name in syntax.names_in(branch, ast.Store)}

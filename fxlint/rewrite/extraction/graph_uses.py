@@ -17,7 +17,6 @@ from fxlint.source import syntax
 from fxlint.trace.values import Collection, Op, Parameter, Tensor, Traced, leaves
 
 _FUNCTIONAL_LAYERS = re.compile(r"torch\.nn\.functional\.(linear|conv.*|embedding.*)")
-_COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
 
 
 def quantized_at(place: Place) -> str | None:
@@ -77,5 +76,5 @@ def _may_be_a_tensor(value: Value) -> bool:
 
 def _is_a_mask(value: Value) -> bool:
     return isinstance(value, Traced) and (
-        value.kind is Kind.TENSORS or (value.op is Op.OPERATOR and value.name in _COMPARISONS)
+        value.kind is Kind.TENSORS or (value.op is Op.OPERATOR and value.name in operations.COMPARISONS)
     )

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from fxlint.program import dataflow
 from fxlint.program.classes import last_name
-from fxlint.program.escapes.touches import text_in
 from fxlint.rewrite.draft import snake_case
 from fxlint.rewrite.extraction.inputs import Input
 from fxlint.rewrite.extraction.region import Region
@@ -74,7 +73,11 @@ def _mode(region: Region) -> str:
     statement = syntax.statement_of(region.place.file, region.nodes[0])
     branch = region.place.parent(statement)
     test = branch.test if isinstance(branch, ast.If) and statement in branch.body else None
-    text = text_in(test.comparators[0]) if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) else None
+    text = (
+        syntax.text_in(test.comparators[0])
+        if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq)
+        else None
+    )
     return text if text and text.isascii() and text.isidentifier() else ""
 
 

@@ -7,7 +7,6 @@ import ast
 from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries
 from fxlint.program.classes import Class, last_name
-from fxlint.program.escapes.touches import Act, Subject
 from fxlint.queries.pipeline.causes import Cause
 from fxlint.rewrite import constructors, proofs, torchscript
 from fxlint.rewrite.changes import Code, Part, Pass, Replace, Restate
@@ -69,14 +68,7 @@ def call_whole(trace: Trace, cause: Cause) -> Fix:
             by_a_sequence=by_a_sequence,
         )
     else:
-        hooks = place.draft.objects(owner, Subject((reference.attr,), 1, container.library)).of(Act.HOOK, depth=1)
-        place.draft.risks += [
-            f"the hook at {each.place} would run, once `{reference.attr}` is called" for each in hooks
-        ]
-        writes = place.draft.later_writes(owner, reference.attr)
-        place.draft.risks += [
-            f"{each.place} may replace `{reference.attr}` with something that cannot be called" for each in writes
-        ]
+        proofs.calls_container(place.draft, owner, reference.attr, container)
     if is_sequence:
         torchscript.may_reject(place, "takes the input of an nn.Sequential for a tensor")
         place.draft.add(Restate(place.file, [loop], Code(f"{variable} = $0({variable})", reference)))

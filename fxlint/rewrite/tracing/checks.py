@@ -18,7 +18,7 @@ def traceable_assert(place: Place) -> Fix | None:
     if not isinstance(statement, ast.Assert):
         return None
     # Any other message would be built on every call, and from Proxies while tracing.
-    is_literal = isinstance(statement.msg, ast.Constant) and isinstance(statement.msg.value, str)
+    is_literal = syntax.text_in(statement.msg) is not None
     if not (is_literal or statement.msg is None):
         return None
     test = statement.test
