@@ -12,13 +12,18 @@ from fxlint.cli.options import config_options, settings_from, trust_option
 F = TypeVar("F", bound=Callable[..., Any])
 
 _FLAGS: dict[str, dict[str, Any]] = {
+    "run": {"metavar": "COMMAND", "help": "Your trainer, which is run as it is and watched on every rank."},
     "test-command": {"metavar": "COMMAND", "help": "Your tests, which must pass where they did before."},
     "max-rows": {"type": int, "metavar": "N", "help": "Cap the rows of each table, and fold the ids to match."},
     "device": {"metavar": "DEVICE", "help": "Where models run: auto (the default), cpu, cuda or cuda:N."},
-    "timeout": {"type": float, "metavar": "SECONDS", "help": "When to end a worker.  [default: 300]"},
+    "timeout": {
+        "type": float,
+        "metavar": "SECONDS",
+        "help": "When to end a worker, or a stalled --run.  [default: 300]",
+    },
     "world-size": {"type": int, "metavar": "N", "help": "Ranks that TorchRec models are sharded over.  [default: 1]"},
     "pipeline": {"metavar": "CLASS", "help": "The TorchRec pipeline to run.  [default: TrainPipelineSparseDist]"},
-    "steps": {"type": int, "metavar": "N", "help": "Optimizer steps under the pipeline.  [default: 4]"},
+    "steps": {"type": int, "metavar": "N", "help": "Training steps of a model.  [default: 4, and 200 for --run]"},
     "stages": {"type": int, "metavar": "N", "help": "Also cut each graph into N stages and run micro-batches."},
     "schedule": {"metavar": "NAME", "help": "For models that `pipeline()` cuts: GPipe (the default) or 1F1B."},
     "rtol": {"type": float, "help": "Relative tolerance. The default follows the dtype."},
@@ -84,5 +89,5 @@ def verify(
     else:
         emit(as_text(reports) + "\n")
     if not reports:
-        warn("no model was found. Add `build()` and `inputs(batch_size)` to a file, or run `fxlint record`.")
+        warn("no model was found. Name your trainer with `--run`, or add `build()` and `inputs(batch_size)` to a file.")
     click.get_current_context().exit(code)

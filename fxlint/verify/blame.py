@@ -9,6 +9,9 @@ from fxlint.verify.protocol import STAGE_CHECKS, Check, Outcome, Place
 from fxlint.verify.results import StaticVerdict
 
 _BROKEN = (Verdict.WRONG_RESULT, Verdict.CRASH)
+_ROUNDING_ERROR = 0.02
+_USELESS_ERROR = 0.9
+"""Zeros in place of a result would have an error of 1."""
 
 
 @dataclass(frozen=True)
@@ -124,3 +127,21 @@ def lookups_check(after: dict[str, bool], before: dict[str, bool] | None, promis
     is_old = before is not None and not any(before.get(name, True) or name in promised for name in left_out)
     names = ", ".join(f"`{name}`" for name in left_out)
     return Check("lookups", "preexisting" if is_old else "failed", f"pipelined: {count}; not {names}", "difference")
+
+
+def judge_quantization(after: Outcome, before: Outcome | None) -> list[Check]:
+    """Rounding to 8 bits moves every result, so an error counts where it has grown, or leaves nothing of the result."""
+    old_error, error = before and before.quantization_error, after.quantization_error
+    old_failure = before.failure if before else None
+    checks = []
+    for check in after.checks:
+        if isinstance(old_error, float):
+            if error is None or error > 2 * old_error + _ROUNDING_ERROR:
+                detail = f"{check.detail}; the original's are {old_error:.1%} off"
+                check = replace(check, status="failed", detail=detail, fault=check.fault or "difference")
+        elif error is not None and error > _USELESS_ERROR:
+            check = replace(check, status="failed", fault="difference")
+        elif check.status == "failed" and old_failure and old_failure.detail == check.detail:
+            check = replace(check, status="preexisting")
+        checks.append(check)
+    return checks

@@ -8,6 +8,7 @@ from pathlib import Path
 from fxlint.config import Settings
 from fxlint.config.inclusion import discover
 from fxlint.verify.baseline import Baseline, read_baseline
+from fxlint.verify.executed import unexecuted_since
 from fxlint.verify.imports import parse_or_empty
 from fxlint.verify.model_run import ModelRun, Version
 from fxlint.verify.options import VerifyOptions
@@ -16,7 +17,6 @@ from fxlint.verify.protocol import Check, Place, Recipe
 from fxlint.verify.recipes import find_recipes
 from fxlint.verify.results import ModelReport
 from fxlint.verify.session import Session, import_graph, open_workers
-from fxlint.verify.suite import Suite
 
 
 def verify_paths(
@@ -39,10 +39,14 @@ def verify_paths(
         current = session.version({})
         older_version = baseline and session.version(baseline.overlay)
 
+        commands = session.commands(older_version or current, {*baseline.overlay, *baseline.added} if baseline else ())
+
         def verify(recipe: Recipe) -> ModelReport | None:
-            if recipe.origin == "tests":
-                suite = Suite(workers, baseline.overlay if baseline else {})
-                return suite.compare(recipe, {}) if baseline else suite.confirm(recipe)
+            if command := commands.get(recipe.origin):
+                report = command.compare(recipe, current) if baseline else command.confirm(recipe)
+                if baseline and report.status == "passed":
+                    report.unexecuted = unexecuted_since(baseline.overlay, report.executed)
+                return report
             if baseline and older_version:
                 return _compare(recipe, session, baseline, older_version, current)
             return _confirm(recipe, session, current)

@@ -3,12 +3,13 @@
 import ast
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from fxlint.engine.fixing.rewrite import FixId, Rewrite
 from fxlint.verify.imports import parse_or_empty
-from fxlint.verify.protocol import Lines
+from fxlint.verify.protocol import Lines, Place
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _NEVER_REQUIRED = ast.Raise | ast.Pass | ast.Global | ast.Nonlocal | ast.Try | ast.Import | ast.ImportFrom
@@ -21,26 +22,43 @@ class Change(NamedTuple):
     function: str
     code: str
 
+    def __str__(self) -> str:
+        return f"`{self.code}` in `{self.function}`" if self.code else f"`{self.function}`"
+
 
 def changes(rewrite: Rewrite) -> Iterator[tuple[Change, range]]:
     """Each change, with the rows of which one has to run."""
     for path, content in rewrite.after.items():
-        file = os.path.realpath(path)
-        old: dict[str, Counter[str]] = {}
-        for name, function in _functions(parse_or_empty(rewrite.before[path])):
-            old.setdefault(name, Counter()).update(code for code, _ in _statements(function))
-        for name, function in _functions(parse_or_empty(content)):
-            if name not in old:
-                yield Change(file, name, ""), _body_rows(function)
-                continue
-            for code, rows in _statements(function):
-                old[name][code] -= 1
-                if old[name][code] < 0:
-                    yield Change(file, name, code), rows
+        yield from _changes_in(os.path.realpath(path), rewrite.before[path], content)
 
 
-def unexecuted_changes(rewrite: Rewrite, executed: Lines) -> set[Change]:
-    return {change for change, rows in changes(rewrite) if executed.get(change.file, set()).isdisjoint(rows)}
+def _changes_in(file: str, before: bytes, after: bytes) -> Iterator[tuple[Change, range]]:
+    old: dict[str, Counter[str]] = {}
+    for name, body in _bodies(parse_or_empty(before)):
+        old.setdefault(name, Counter()).update(code for code, _ in _statements(body))
+    for name, body in _bodies(parse_or_empty(after)):
+        if name not in old:
+            yield Change(file, name, ""), _body_rows(body)
+            continue
+        for code, rows in _statements(body):
+            old[name][code] -= 1
+            if old[name][code] < 0:
+                yield Change(file, name, code), rows
+
+
+def unexecuted_changes(rewrite: Rewrite, executed: Lines) -> list[Change]:
+    return [change for change, rows in changes(rewrite) if executed.get(change.file, set()).isdisjoint(rows)]
+
+
+def unexecuted_since(older: Mapping[str, bytes], executed: Lines) -> list[Place]:
+    """The statements of the working tree that differ from an older version, and that did not run."""
+    return [
+        Place(file, rows[0], change.function, change.code)
+        for file in sorted(older)
+        if file.endswith(".py") and os.path.isfile(file)
+        for change, rows in _changes_in(file, older[file], Path(file).read_bytes())
+        if executed.get(file, set()).isdisjoint(rows)
+    ]
 
 
 def fixes_in_code_never_run(rewrite: Rewrite, executed: Lines) -> list[FixId]:
@@ -60,6 +78,14 @@ def fixes_in_code_never_run(rewrite: Rewrite, executed: Lines) -> list[FixId]:
     return found
 
 
+def _bodies(module: ast.Module) -> Iterator[tuple[str, _Function | ast.If]]:
+    """The code that an import does not run: the functions, and a script's main block."""
+    yield from _functions(module)
+    for node in module.body:
+        if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+            yield "__main__", node
+
+
 def _functions(parent: ast.AST, prefix: str = "") -> Iterator[tuple[str, _Function]]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, _Function):
@@ -70,7 +96,7 @@ def _functions(parent: ast.AST, prefix: str = "") -> Iterator[tuple[str, _Functi
             yield from _functions(node, prefix)
 
 
-def _body_rows(function: _Function) -> range:
+def _body_rows(function: _Function | ast.If) -> range:
     return range(function.body[0].lineno, (function.end_lineno or 0) + 1)
 
 

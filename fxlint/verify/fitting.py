@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from fxlint.knowledge.entry_points import PREPARE, PREPARE_QAT
 from fxlint.options import Target
 from fxlint.tracer.real import tracer_named
 from fxlint.tracers import Traits
 from fxlint.verify.protocol import Conditions
 
 _RUN_ON_A_CPU = ("TrainPipelineSparseDist", "EvalPipelineSparseDist")
+_QUANTIZERS = tuple(name.rpartition(".")[2] for name in (PREPARE, PREPARE_QAT))
 _HOW_TO_SPLIT = "Add a factory `split(model, example_args)`, or record a run"
 
 
@@ -22,6 +24,7 @@ class Fit(NamedTuple):
     targets: str = ""
     cuts: bool = False
     """Whether the model is cut into stages."""
+    quantizes: bool = False
 
 
 def fitted(base: Conditions, uses: list[Target], cls: str, has_lookups: bool, has_split: bool) -> list[Fit]:
@@ -34,7 +37,7 @@ def fitted(base: Conditions, uses: list[Target], cls: str, has_lookups: bool, ha
     if piped and traced and piped[0].environment == traced[0].environment:
         fits = [_fit(base, cls, piped[:1], traced[:1]), *fits[1 : len(piped)], *fits[len(piped) + 1 :]]
     fits = [*_staged(base, cls, staged, has_split), *fits]
-    ways = [(*fit[:3], fit.cuts) for fit in fits]
+    ways = [(*fit[:3], fit.cuts, fit.quantizes) for fit in fits]
     distinct = [fit for index, fit in enumerate(fits) if ways[index] not in ways[:index]]
     return distinct or [Fit(base, has_lookups, not has_lookups, [])]
 
@@ -71,8 +74,9 @@ def _fit(conditions: Conditions, cls: str, piped: list[Target], traced: list[Tar
             departures.append(f"it ran without the `apply_jit` of `{use.name}`")
         if use.has_custom_forward:
             departures.append(f"it ran without the `custom_model_fwd` of `{use.name}`")
+    quantizes = any(use.entry in _QUANTIZERS for use in traced)
     names = " and ".join(dict.fromkeys(f"`{use.name}`" for use in (*piped, *traced)))
-    return Fit(conditions, bool(piped), bool(traced), departures, names)
+    return Fit(conditions, bool(piped), bool(traced), departures, names, quantizes=quantizes)
 
 
 def _as_traced(conditions: Conditions, use: Target, concrete: dict[str, object], departures: list[str]) -> Conditions:

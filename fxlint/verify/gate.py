@@ -12,20 +12,14 @@ from fxlint.errors import UsageError
 from fxlint.findings import Finding
 from fxlint.phrases import counted
 from fxlint.verify.executed import Change, changes, fixes_in_code_never_run, unexecuted_changes
+from fxlint.verify.gate_report import Withheld, gate_lines, named
 from fxlint.verify.model_run import ModelRun, Version
 from fxlint.verify.options import load_options
 from fxlint.verify.progress import Progress
-from fxlint.verify.protocol import Lines, Recipe
+from fxlint.verify.protocol import Lines, Recipe, add_lines
 from fxlint.verify.recipes import Tiers, affected_definitions, find_recipes
-from fxlint.verify.report import as_text, display_path
 from fxlint.verify.results import ModelReport
 from fxlint.verify.session import Session, import_graph, open_workers, settings_for
-from fxlint.verify.suite import Suite
-
-_NOT_RUN = (
-    "no model or test that passed has run this code. Name tests that do with `--test-command`, record a run with "
-    "`fxlint record -- COMMAND`, or add `build()` and `inputs(batch_size)`"
-)
 
 
 def verified_rewrite(
@@ -52,7 +46,7 @@ def verified_rewrite(
     with open_workers(settings, options, tiers, graph) as workers:
         gate = _Gate(rewriter, Session(settings, workers, progress), progress, tiers, after)
         rewrite, reports = gate.settle()
-    progress.say("", *as_text(gate.failures + reports).split("\n"), *gate.verdicts(rewrite))
+    progress.say("", *gate_lines(rewrite, reports, gate.withheld, gate.failures))
     has_skips = any(report.status == "skipped" for report in reports)
     return rewrite, not (gate.withheld or gate.failures or (options.require_verified and has_skips))
 
@@ -71,12 +65,12 @@ class _Gate:
         self._tiers = tiers
         self._changed = set(changed)
         self._original = session.version({})
-        self._suite = Suite(session.workers, {}, changed)
+        self._commands = session.commands(self._original, changed)
         self._runs: dict[Recipe, ModelRun] = {}
         self._known: dict[Recipe, list[tuple[Version, ModelReport]]] = {}
-        self.withheld: dict[FixId, tuple[Finding, str]] = {}
+        self.withheld: dict[FixId, Withheld] = {}
         self.failures: list[ModelReport] = []
-        """For each fix at fault, the report that showed it."""
+        """Those that no single fix explains."""
 
     def settle(self) -> tuple[Rewrite, list[ModelReport]]:
         """Leave fixes out until what is left passes as a whole."""
@@ -84,6 +78,9 @@ class _Gate:
         while (rewrite := self._rewriter(frozenset(self.withheld))).after:
             self._progress.restart()
             count = len(self.withheld)
+            if self._withhold_halves(rewrite):
+                continue
+            self._progress.say(f"Trying {counted(len(rewrite.applied), 'fix', 'fixes')}.")
             reports = self._verify_all(rewrite)
             for report in reports:
                 if report.status == "failed":
@@ -95,7 +92,8 @@ class _Gate:
             if len(self.withheld) == count:  # a failure that did not come back, or a rewriter that leaves nothing out
                 self.failures += [report for report in reports if report.status == "failed"]
                 for fix, finding in rewrite.applied:
-                    self.withheld.setdefault(fix, (finding, "unverified: a model fails, and no single fix explains it"))
+                    reason = "unverified: a model fails, and no single fix explains it"
+                    self.withheld.setdefault(fix, Withheld(finding, reason))
                 if len(self.withheld) == count:
                     return Rewrite({}, {}, [], [*rewrite.remaining, *(f for _, f in rewrite.applied)]), []
         return rewrite, [report for report in reports if report.status == "skipped"]
@@ -124,10 +122,11 @@ class _Gate:
     def _verify(self, version: Version, recipe: Recipe) -> ModelReport | None:
         for earlier, report in self._known.get(recipe, ()):
             files = report.imported or self._changed
-            if all(earlier.overlay.get(file) == version.overlay.get(file) for file in files):
+            is_same_code = all(earlier.overlay.get(file) == version.overlay.get(file) for file in files)
+            if is_same_code and (recipe.is_command or self._runs[recipe].runs_alike(earlier, version)):
                 return report
-        if recipe.origin == "tests":
-            self._known.setdefault(recipe, []).append((version, self._suite.compare(recipe, version.overlay)))
+        if command := self._commands.get(recipe.origin):
+            self._known.setdefault(recipe, []).append((version, command.compare(recipe, version, holds_promises=True)))
             return self._known[recipe][-1][1]
         if recipe not in self._runs:
             self._runs[recipe] = ModelRun(recipe, self._session.workers, self._original)
@@ -142,8 +141,7 @@ class _Gate:
         """Bisect for the first fix with which the model fails."""
         applied = self._rewriter(frozenset(self.withheld)).applied
         suspects = [entry for entry in applied if not failed.imported.isdisjoint(_files_of(*entry))] or applied
-        is_suite = failed.recipe.origin == "tests"
-        where = f"`{failed.name}`" if is_suite else f"{failed.name} in {display_path(failed.recipe.file)}"
+        where = named(failed)
 
         @functools.cache
         def failure_with(count: int) -> ModelReport | None:
@@ -160,41 +158,55 @@ class _Gate:
         report = failure_with(index + 1)
         assert report and report.failure
         fix, finding = suspects[index]
-        self.withheld[fix] = (finding, f"at fault: {where} fails `{report.failure.name}`: {report.failure.detail}")
-        self.failures.append(report)
+        self.withheld[fix] = Withheld(
+            finding, f"at fault: {where} fails `{report.failure.name}`: {report.failure.detail}", report
+        )
+
+    def _withhold_halves(self, rewrite: Rewrite) -> bool:
+        """Fixes that cure a lookup only together, such as a new postproc and the pipeline's flag, go together."""
+        whole = self._rewriter(frozenset())
+        if rewrite.lookups == whole.lookups:
+            return False
+        halves = {
+            fix: Withheld(finding, "since it cures its lookup only together with a fix that is not written")
+            for fix, finding in rewrite.applied
+            if fix.code.startswith("FX1")
+            and self._rewriter(frozenset({*self.withheld, fix})).lookups == rewrite.lookups
+            and self._rewriter(frozenset({fix})).lookups != whole.lookups
+        }
+        self.withheld |= halves
+        return bool(halves)
 
     def _withhold_unexecuted(self, rewrite: Rewrite, reports: list[ModelReport]) -> None:
         executed = _executed(reports)
+        idle = {fix: f"`{fix.flagged_code}`" for fix in fixes_in_code_never_run(rewrite, executed)}
+        if not idle and (missed := unexecuted_changes(rewrite, executed)):
+            idle = self._authors_of(missed, rewrite)
         findings = dict(rewrite.applied)
-        unverified = fixes_in_code_never_run(rewrite, executed)
-        if not unverified and (missed := unexecuted_changes(rewrite, executed)):
-            files = {change.file for change in missed}
-            suspects = [fix for fix, finding in rewrite.applied if not files.isdisjoint(_files_of(fix, finding))]
-            # Fixes in the very functions that hold the changes are the likeliest, and each try is a whole pass.
-            functions = {change.function for change in missed}
-            for group in ([fix for fix in suspects if fix.scope in functions], suspects):
-                unverified = unverified or [fix for fix in group if not missed <= self._changes_without(fix)]
-            unverified = unverified or suspects or list(findings)
-        for fix in unverified:
-            self.withheld.setdefault(fix, (findings[fix], f"unverified: {_NOT_RUN}"))
+        for fix, statement in idle.items():
+            self.withheld.setdefault(fix, Withheld(findings[fix], f"unverified: {statement} never ran", is_idle=True))
+
+    def _authors_of(self, missed: list[Change], rewrite: Rewrite) -> dict[FixId, str]:
+        """The fixes that make some changes, each with the first of those."""
+        files, functions = {change.file for change in missed}, {change.function for change in missed}
+        suspects = [fix for fix, finding in rewrite.applied if not files.isdisjoint(_files_of(fix, finding))]
+        # Fixes in the very functions that hold the changes are the likeliest, and each try is a whole pass.
+        for group in ([fix for fix in suspects if fix.scope in functions], suspects):
+            left = {fix: self._changes_without(fix) for fix in group}
+            own = {fix: [change for change in missed if change not in left[fix]] for fix in group}
+            if authors := {fix: str(made[0]) for fix, made in own.items() if made}:
+                return authors
+        return dict.fromkeys(suspects or dict(rewrite.applied), str(missed[0]))
 
     def _changes_without(self, fix: FixId) -> set[Change]:
         return {change for change, _ in changes(self._rewriter(frozenset({*self.withheld, fix})))}
-
-    def verdicts(self, rewrite: Rewrite) -> list[str]:
-        lines = [
-            f"{display_path(fix.path)}:{finding.span.start.row}: {fix.code} fix not written, {reason}."
-            for fix, (finding, reason) in self.withheld.items()
-        ]
-        return [*lines, f"{counted(len(rewrite.applied), 'fix', 'fixes')} verified, {len(self.withheld)} not written."]
 
 
 def _executed(reports: list[ModelReport]) -> Lines:
     executed: Lines = {}
     for report in reports:
         if report.status == "passed":
-            for file, rows in report.executed.items():
-                executed.setdefault(file, set()).update(rows)
+            add_lines(executed, report.executed)
     return executed
 
 

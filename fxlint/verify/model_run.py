@@ -7,15 +7,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fxlint.verify.blame import Evidence, judge, lookups_check, promised_lookups, promises_right_results
+from fxlint.verify.blame import (
+    Evidence,
+    judge,
+    judge_quantization,
+    lookups_check,
+    promised_lookups,
+    promises_right_results,
+)
 from fxlint.verify.fitting import Fit, fitted
-from fxlint.verify.protocol import STAGE_CHECKS, Check, Job, Outcome, Recipe
+from fxlint.verify.protocol import STAGE_CHECKS, Check, Job, Outcome, Recipe, add_lines
 from fxlint.verify.results import ModelReport
 from fxlint.verify.staged_run import run_stages
 from fxlint.verify.static import StaticView
 from fxlint.verify.workers import Overlay, Workers
 
-_OF_A_TARGET = ("trace", "pipeline", "training", "lookups", *STAGE_CHECKS)
+_OF_A_TARGET = ("trace", "quantize", "pipeline", "training", "lookups", *STAGE_CHECKS)
+_ON_THE_CPU = ("guess", "quantize")
+"""On CUDA, an id that is out of range would end the process's context, and quantized layers have no kernels."""
 _TRY_THE_CPU = "if the model needs the CPU, use `--device cpu`"
 _HOW_TO_PROVIDE = "Record a run with `fxlint record -- COMMAND`, or add `build()` and `inputs(batch_size)` to the file"
 
@@ -49,13 +58,22 @@ class ModelRun:
 
     def original(self, job: str) -> Outcome | None:
         if job not in self._outcomes:
+            if job == "run" and self._device != "cpu" and self._recipe.origin == "inferred":
+                self._guess_on_the_cpu()
             self._outcomes[job] = self._run(job, replace(self._job, is_original=True), self._original.overlay)
             if job == "run" and self._device != "cpu":
                 self._find_a_way_to_run()
         return self._outcomes[job]
 
     def _run(self, name: str, job: Job, overlay: Overlay) -> Outcome | None:
+        if name in _ON_THE_CPU:
+            job = replace(job, conditions=replace(job.conditions, device="cpu"))
         return run_stages(self._workers, job, overlay) if name == "split" else self._workers.run(name, job, overlay)
+
+    def _guess_on_the_cpu(self) -> None:
+        guess = self._before("guess").guess
+        self._conditions = replace(self._conditions, guess=guess)
+        self._job = replace(self._job, conditions=replace(self._job.conditions, guess=guess))
 
     def _find_a_way_to_run(self) -> None:
         """Where the original fails on the GPU: with its lengths left on the CPU, or under `auto` all of it."""
@@ -103,8 +121,12 @@ class ModelRun:
             report.checks += [replace(check, detail=f"under {fit.targets}: {check.detail}") for check in telling]
             report.departures += [each for each in further.departures if each not in report.departures]
             if further.status == "passed":
-                for file, rows in further.executed.items():
-                    report.executed = {**report.executed, file: report.executed.get(file, set()) | rows}
+                report.executed = {file: set(rows) for file, rows in report.executed.items()}
+                add_lines(report.executed, further.executed)
+
+    def runs_alike(self, one: Version, other: Version) -> bool:
+        """Whether their targets agree. A fix in a file that the model never imports may turn postprocs on."""
+        return [fit[:3] for fit in self._fits(one)] == [fit[:3] for fit in self._fits(other)]
 
     def involves(self, files: Collection[str]) -> bool:
         """Whether a change to these files can reach the model. In doubt, it can."""
@@ -132,6 +154,8 @@ class ModelRun:
             report.step_time = self._before(timing).step_time
         if fit.traces:
             report.checks += self._before("trace").checks
+        if fit.quantizes and _has_traced(report):
+            report.checks += judge_quantization(self._before("quantize"), None)
         if fit.cuts:
             report.checks += self._before("split").checks
         if self._job.conditions.stages and not report.failure:
@@ -167,6 +191,8 @@ class ModelRun:
             if applies:
                 before, after = self._before(job), self._after(job, version)
                 report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
+        if fit.quantizes and _has_traced(report):
+            report.checks += judge_quantization(self._after("quantize", version), self._before("quantize"))
         if self._turn:
             return report
         if (timing := self._timing_job(fit)) and not any(check.fault == "worker" for check in report.checks):
@@ -306,6 +332,10 @@ class ModelRun:
             return (Path(file).read_bytes() if content is None else content).decode(errors="replace")
         except OSError:
             return ""
+
+
+def _has_traced(report: ModelReport) -> bool:
+    return any(check.name == "trace" and check.status == "passed" for check in report.checks)
 
 
 def _required(checks: list[Check], before: Outcome) -> list[Check]:

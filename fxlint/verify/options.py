@@ -36,6 +36,10 @@ class VerifyOptions:
     test_command: str = ""
     test_folder: Path = Path()
     test_timeout: float = 3600
+    run: str = ""
+    run_folder: Path = Path()
+    run_steps: int = 200
+    share_imports: bool = True
     launch: Launch | None = None
 
 
@@ -52,7 +56,13 @@ def load_options(settings: Settings, flags: Mapping[str, object]) -> VerifyOptio
             values[name] = _read(key, value, f"`--{key}`")
     values["recordings"] = Path(os.path.abspath(settings.root / values["recordings"]))
     values["test_folder"] = Path.cwd() if flags.get("test_command") else settings.root
+    values["run_folder"] = Path.cwd() if flags.get("run") else settings.root
+    values["run_steps"] = values.get("steps", VerifyOptions.run_steps)
+    if values.get("run"):  # Guessing imports every file, and a trainer's scripts may start training when imported.
+        values.setdefault("infer", False)
     if launch := current_launch():
+        if values.get("run"):
+            raise UsageError("Under torchrun, every rank would start the command. Put `torchrun` inside `--run`.")
         if values.get("world_size", launch.world_size) != launch.world_size:
             raise UsageError(f"`world-size` is {values['world_size']}, and torchrun has {launch.world_size} ranks.")
         values |= {"launch": launch, "world_size": launch.world_size, "workers": 1}
@@ -119,6 +129,7 @@ def _models(value: object) -> tuple[Factories, ...]:
 
 
 _flag = _accepting("true or false", lambda value: isinstance(value, bool))
+_command = _text("a command", r"(?s)\s*[^\s\0][^\0]*")
 _seconds = _accepting("a number of seconds above 0", lambda value: _is_number(value) and value > 0)
 _tolerance = _accepting("a number from 0 up", _is_number)
 
@@ -142,7 +153,9 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "rtol": _tolerance,
     "atol": _tolerance,
     "timeout": _seconds,
-    "test-command": _text("a command", r"(?s)\s*[^\s\0][^\0]*"),
+    "run": _command,
+    "test-command": _command,
+    "share-imports": _flag,
     "test-timeout": _seconds,
     "max-rows": _whole_number(1),
     "timed-batch-size": _whole_number(1),

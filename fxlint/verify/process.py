@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import pickle
+import re
 import signal
 import socket
 import subprocess
@@ -15,7 +16,7 @@ from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
-from fxlint.verify.protocol import PICKLE_PROTOCOL
+from fxlint.verify.protocol import PICKLE_PROTOCOL, Place, Project
 
 BOOTSTRAP = Path(__file__).parent / "worker" / "bootstrap.py"
 
@@ -32,6 +33,8 @@ _ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
 }
 ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "NCCL_SOCKET_IFNAME": "lo"}
+STACK_SECONDS = 0.3
+"""The time that a process is given to write where it is."""
 _LOG_TAIL_BYTES = 1 << 15
 _numbers = itertools.count()
 
@@ -120,10 +123,7 @@ class Process:
             os.kill(self._pid, signal.SIGUSR1)
 
     def log_tail(self) -> str:
-        with contextlib.suppress(OSError), self._log.open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-            return log.read().decode(errors="replace")
-        return ""
+        return tail_of(self._log)
 
     def kill(self) -> None:
         """Until it is reaped, the worker's id cannot pass to another process."""
@@ -159,3 +159,17 @@ class Process:
             return f"crashed with signal {-exit_code} ({signal.strsignal(-exit_code)})"
         last_line = self.log_tail().strip().rpartition("\n")[2][:300]
         return f"exited with code {exit_code}" + (f" after printing: {last_line}" if last_line else "")
+
+
+def tail_of(log: Path) -> str:
+    with contextlib.suppress(OSError), log.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        return file.read().decode(errors="replace")
+    return ""
+
+
+def innermost_place(log: str, project: Project) -> Place | None:
+    """The user's innermost line in the stacks that `faulthandler` has written."""
+    frames = re.findall(r'File "(/.+)", line (\d+) in (\S+)', log.partition("(most recent call first)")[2])
+    places = (Place(os.path.realpath(file), int(row), function, "") for file, row, function in frames)
+    return next((place for place in places if project.owns(place.file)), None)

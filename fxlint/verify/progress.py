@@ -4,7 +4,7 @@ import sys
 import threading
 
 from fxlint.phrases import visible
-from fxlint.verify.report import display_path
+from fxlint.verify.report import title
 from fxlint.verify.results import ModelReport
 
 
@@ -41,6 +41,4 @@ class Progress:
                 self._expected -= 1
                 return
             self._done += 1
-            self.say(
-                f"[{self._done}/{self._expected}] {display_path(report.recipe.file)}: {report.name} {report.status}"
-            )
+            self.say(f"[{self._done}/{self._expected}] {title(report)} {report.status}")

@@ -11,11 +11,16 @@ from typing import Any, Literal, NamedTuple
 PICKLE_PROTOCOL = 4
 STAGE_CHECKS = ("split", "schedule", "rows")
 
-Origin = Literal["factory", "recorded", "inferred", "tests"]
+Origin = Literal["factory", "recorded", "inferred", "tests", "run"]
 CheckStatus = Literal["passed", "failed", "skipped", "preexisting"]
 Fault = Literal["", "difference", "error", "trace", "worker"]
 Lines = dict[str, set[int]]
 """For each file, a set of rows."""
+
+
+def add_lines(lines: Lines, more: Lines) -> None:
+    for file, rows in more.items():
+        lines.setdefault(file, set()).update(rows)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,11 @@ class Recipe:
     recording: str = ""
     split: str = ""
     """The factory that cuts the model into stages, if there is one."""
+
+    @property
+    def is_command(self) -> bool:
+        """Whether it stands for a command of the user's, whose text is its name."""
+        return self.origin in ("tests", "run")
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,13 @@ class Project:
 
 def _is_runtime(file: str) -> bool:
     return file.startswith((os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep))
+
+
+class Guess(NamedTuple):
+    """The inputs that an inferred model has taken on the CPU."""
+
+    number: int
+    batch_sizes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,7 @@ class Conditions:
     timed_batch_size: int = 256
     lengths_on_cpu: bool = False
     """Whether a bare vector of integers stays where it is, as `pack_padded_sequence` wants."""
+    guess: Guess | None = None
     rtol: float | None = None
     atol: float | None = None
 
@@ -141,6 +159,8 @@ class Check:
 class StepTime(NamedTuple):
     milliseconds: float
     batch_size: int | None
+    refused_size: int | None = None
+    """The size that was to be timed, where the model did not take it."""
 
 
 @dataclass
@@ -165,6 +185,9 @@ class Outcome:
     """Whether a factory or a recording says how to cut the model."""
     compiled: dict[str, int] = field(default_factory=dict)
     """For each compiler that took the model, the number of calls in which the result was right."""
+    quantization_error: float | None = None
+    """How far its quantized outputs are from the eager ones, as a share of their norm."""
+    guess: Guess | None = None
 
     @property
     def failure(self) -> Check | None:

@@ -30,6 +30,8 @@ def find_recipes(
     named = {recipe.build for recipe in factories}
     own = (_own_factories(file, graph.tree(file)) for file in files)
     factories += [recipe for recipe in own if recipe and recipe.build not in named]
+    if options.run:
+        factories.append(Recipe("run", str(root), options.run))
     if options.test_command:
         factories.append(Recipe("tests", str(root), options.test_command))
     outermost, inner, unusable = _recorded(files, root, options.recordings, warn)

@@ -6,12 +6,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fxlint.phrases import shown, visible
-from fxlint.verify.protocol import STAGE_CHECKS, Check
-from fxlint.verify.results import ModelReport, StaticVerdict
+from fxlint.phrases import counted, shown, visible
+from fxlint.verify.journal import Fate
+from fxlint.verify.protocol import STAGE_CHECKS, Check, Place
+from fxlint.verify.results import ModelReport, StaticVerdict, WatchedLookup
 
 _MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", "preexisting": "as before"}
-_REAL_RUN_CHECKS = ("trace", "pipeline", "training", "lookups", *STAGE_CHECKS)
+_FATES = {
+    Fate.IDLE: "never called",
+    Fate.WITHOUT_PIPELINE: "not pipelined, as no pipeline traced its model",
+    Fate.NOT_PIPELINED: "not pipelined",
+    Fate.RIGHT_IDS: "pipelined, with the right ids",
+    Fate.UNSEEN_IDS: "pipelined, with unknown ids",
+    Fate.WRONG_IDS: "pipelined, with the WRONG ids",
+}
+_MOST_NAMED = 5
+_REAL_RUN_CHECKS = ("trace", "quantize", "pipeline", "training", "lookups", *STAGE_CHECKS)
 
 
 def display_path(file: str | Path) -> str:
@@ -19,9 +29,13 @@ def display_path(file: str | Path) -> str:
 
 
 def as_text(reports: Sequence[ModelReport]) -> str:
-    return "".join(visible(line) + "\n" for report in reports for line in (*_model_lines(report), "")) + summary(
-        reports
-    )
+    return "".join(visible(line) + "\n" for report in reports for line in (*model_lines(report), "")) + summary(reports)
+
+
+def title(report: ModelReport) -> str:
+    if report.recipe.is_command:
+        return f"`{report.name}`"
+    return f"{display_path(report.recipe.file)}: {report.name}"
 
 
 def summary(reports: Sequence[ModelReport]) -> str:
@@ -30,23 +44,39 @@ def summary(reports: Sequence[ModelReport]) -> str:
     return f"{text}." if counts["passed"] or counts["failed"] else f"{text}. Nothing was verified."
 
 
-def _model_lines(report: ModelReport) -> Iterator[str]:
+def model_lines(report: ModelReport) -> Iterator[str]:
     source = f"recorded in {os.path.basename(report.recipe.recording)}" if report.recipe.recording else None
     where = f"{source or report.recipe.origin}, {report.device}"
-    yield f"{display_path(report.recipe.file)}: {report.name} {report.status} ({where})"
+    yield f"{title(report)} {report.status} ({where})"
     for text in filter(None, (report.skip_reason if report.status == "skipped" else "", report.note)):
         yield f"  {text[0].upper()}{text[1:]}."
     yield from (f"  Unlike in the project, {each}." for each in report.departures)
     for check in report.checks:
         yield f"  {check.name:<12} {_MARKS[check.status]:<9} {_explanation(check)}".rstrip()
         if check.place:
-            yield f"  {'':<22} at {display_path(check.place.file)}:{check.place.row}  {check.place.code}".rstrip()
+            yield _place_line(check.place)
+    yield from _watched_lines(report)
+    if unexecuted := report.unexecuted:
+        yield f"  {'changes':<12} {'unknown':<9} {counted(len(unexecuted), 'changed statement')} did not run"
+        yield from map(_place_line, unexecuted[:_MOST_NAMED])
     if time := report.step_time:
         before = f"{report.step_time_before.milliseconds:.2f} ms before, " if report.step_time_before else ""
         size = f", at batch size {time.batch_size}" if time.batch_size else ""
+        size += f", since it does not run at {time.refused_size}" if time.refused_size else ""
         yield f"  {'step time':<22} {before}{time.milliseconds:.2f} ms{' after' if before else ''}{size}"
     if report.static and (agrees := _agreement(report)) is not None:
         yield f"  {'static':<12} {'agrees' if agrees else 'DISAGREES':<9} {_static_text(report.static)}"
+
+
+def _place_line(place: Place) -> str:
+    return f"  {'':<22} at {display_path(place.file)}:{place.row}  {place.code}".rstrip()
+
+
+def _watched_lines(report: ModelReport) -> Iterator[str]:
+    for name, (seen, static) in report.watched.items():
+        because = f", as {seen.detail}" if seen.detail and seen.fate is Fate.NOT_PIPELINED else ""
+        where = f" at {display_path(seen.place.file)}:{seen.place.row}" if seen.place else ""
+        yield f"  lookup `{name}`{where}: {_FATES[seen.fate]}{because} (static: {static.value})"
 
 
 def _explanation(check: Check) -> str:
@@ -74,7 +104,7 @@ def as_json(reports: Sequence[ModelReport]) -> str:
 
 
 def _model_object(report: ModelReport) -> dict[str, object]:
-    failure, before = report.failure, report.lookups_before
+    failure, before = report.failure, report.lookups_before or {}
     has_lookups = any(check.name == "lookups" for check in report.checks)
     return {
         "filename": report.recipe.file,
@@ -88,15 +118,27 @@ def _model_object(report: ModelReport) -> dict[str, object]:
         "departures": report.departures,
         "checks": [_check_object(check) for check in report.checks],
         "lookups": [
-            {"name": name, "pipelined": is_pipelined, "pipelined_before": before.get(name) if before else None}
-            for name, is_pipelined in report.lookups.items()
-            if has_lookups
+            {"name": name, "pipelined": report.lookups.get(name), "pipelined_before": before.get(name)}
+            | _watched_fields(report.watched.get(name))
+            for name in report.watched or (report.lookups if has_lookups else ())
         ],
+        "unexecuted": [_location(place) for place in report.unexecuted],
         "step_ms": report.step_time and report.step_time.milliseconds,
         "step_ms_before": report.step_time_before and report.step_time_before.milliseconds,
         "step_batch_size": report.step_time and report.step_time.batch_size,
         "static": report.static and _static_object(report.static, _agreement(report)),
     }
+
+
+def _watched_fields(lookup: WatchedLookup | None) -> dict[str, object]:
+    if lookup is None:
+        return {}
+    has_right_ids = None if lookup.seen.fate in (Fate.IDLE, Fate.UNSEEN_IDS) else lookup.seen.fate is not Fate.WRONG_IDS
+    return {"right_ids": has_right_ids, "static": lookup.static.value, "location": _location(lookup.seen.place)}
+
+
+def _location(place: Place | None) -> dict[str, object] | None:
+    return place and {"filename": place.file, "row": place.row}
 
 
 def _check_object(check: Check) -> dict[str, object]:
@@ -106,7 +148,7 @@ def _check_object(check: Check) -> dict[str, object]:
         "detail": check.detail,
         "max_abs_diff": check.max_abs,
         "max_rel_diff": check.max_rel,
-        "location": check.place and {"filename": check.place.file, "row": check.place.row},
+        "location": _location(check.place),
     }
 
 

@@ -1,12 +1,15 @@
 """What verification concludes about a model."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fxlint.findings import Finding, Verdict
-from fxlint.verify.protocol import Check, Lines, Recipe, StepTime
+from fxlint.verify.journal import LookedUp
+from fxlint.verify.protocol import Check, Lines, Place, Recipe, StepTime
 
 Status = Literal["passed", "failed", "skipped"]
+OWN_DEVICES = "its own devices"
+"""Where a command of the user's runs."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,11 @@ class StaticVerdict:
         return is_bad or any(finding.code.startswith(("FX2", "FX3", "FX5")) for finding in self.findings)
 
 
+class WatchedLookup(NamedTuple):
+    seen: LookedUp
+    static: Verdict
+
+
 @dataclass
 class ModelReport:
     recipe: Recipe
@@ -36,10 +44,14 @@ class ModelReport:
     """The file and name of the model's class, then of the classes that it is made of."""
     lookups: dict[str, bool] = field(default_factory=dict)
     lookups_before: dict[str, bool] | None = None
+    watched: dict[str, WatchedLookup] = field(default_factory=dict)
+    """The lookups of the user's trainer."""
     step_time: StepTime | None = None
     step_time_before: StepTime | None = None
     static: StaticVerdict | None = None
     executed: Lines = field(default_factory=dict)
+    unexecuted: list[Place] = field(default_factory=list)
+    """The changed statements that a command of the user's did not run."""
     imported: set[str] = field(default_factory=set)
 
     @property

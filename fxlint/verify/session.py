@@ -16,10 +16,12 @@ from fxlint.verify.model_run import ModelRun, Version
 from fxlint.verify.modules import import_location
 from fxlint.verify.options import VerifyOptions
 from fxlint.verify.progress import Progress
-from fxlint.verify.protocol import Conditions, Outcome, Project, Recipe
+from fxlint.verify.protocol import Conditions, Origin, Outcome, Project, Recipe
 from fxlint.verify.recipes import Tiers
 from fxlint.verify.results import ModelReport
 from fxlint.verify.static import StaticView
+from fxlint.verify.suite import Suite
+from fxlint.verify.trainer import Trainer
 from fxlint.verify.workers import Overlay, Workers
 
 Verify = Callable[[Recipe], ModelReport | None]
@@ -86,6 +88,10 @@ class Session:
 
     def version(self, overlay: Overlay) -> Version:
         return Version(overlay, StaticView(self._settings, self.workers.project, overlay))
+
+    def commands(self, original: Version, changed: Collection[str]) -> dict[Origin, Suite | Trainer]:
+        """The user's own, by the origin of their recipes."""
+        return {"tests": Suite(self.workers, original, changed), "run": Trainer(self.workers, original, changed)}
 
     def run_tiers(self, tiers: Tiers, verify: Verify) -> list[ModelReport]:
         reports: list[ModelReport] = []

@@ -2,12 +2,13 @@
 
 import os
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from fxlint.checker import Checker, FileResult
 from fxlint.config import Settings
-from fxlint.findings import Finding, merge_findings
+from fxlint.findings import Finding, Verdict, merge_findings
 from fxlint.options import Target
 from fxlint.registry import load_rules
 from fxlint.source.file import SourceError
@@ -39,9 +40,13 @@ class StaticView:
         file, name = run.classes[0]
         results = self._results_for(file)
         findings = merge_findings(each for result in results for each in result.findings if _concerns(each, run))
-        verdicts = [lookup for result in results for lookup in result.lookups if lookup.model == name]
-        verdicts.sort(key=lambda lookup: lookup.verdict.severity)
-        return StaticVerdict(tuple(findings), {lookup.name: lookup.verdict for lookup in verdicts})
+        return StaticVerdict(tuple(findings), self.lookup_verdicts([file], name))
+
+    def lookup_verdicts(self, files: Iterable[str], model: str) -> dict[str, Verdict]:
+        """The worst on each lookup of a class that one of the files defines or traces."""
+        results = (result for file in files for result in self._results_for(file))
+        verdicts = [lookup for result in results for lookup in result.lookups if lookup.model == model]
+        return {lookup.name: lookup.verdict for lookup in sorted(verdicts, key=lambda each: each.verdict.severity)}
 
     def uses(self, run: Outcome) -> list[Target]:
         if not run.classes or not self._project.owns(run.classes[0][0]):

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import math
 import os
-import re
 import tempfile
 import threading
 import time
@@ -22,14 +21,15 @@ from fxlint.verify.device_choice import chosen_device, visible_from
 from fxlint.verify.launch import VARIABLES
 from fxlint.verify.modules import import_location
 from fxlint.verify.options import VerifyOptions
-from fxlint.verify.process import KILLED, ON_LOOPBACK, Process, WorkerError, WorkerLost
-from fxlint.verify.protocol import Check, Job, Outcome, Place, Project
+from fxlint.verify.process import KILLED, ON_LOOPBACK, STACK_SECONDS, Process, WorkerError, WorkerLost, innermost_place
+from fxlint.verify.protocol import Check, Job, Outcome, Project
 
 Overlay = Mapping[str, bytes]
 """A version of the code: the content of each file, by real path, in which it differs from the working tree."""
 
 _STARTUP_SECONDS = 600
-_STACK_SECONDS = 0.3
+_PROBE_SECONDS = 60
+"""A fork that hangs on its first use of CUDA has to leave time for the other ways to start."""
 _STRAGGLER_SECONDS = 5
 _ON_RANKS = ("pipeline", "time-pipeline", "schedule")
 
@@ -45,7 +45,8 @@ class Workers:
         self.options = options
         self.python = python
         self._with_torchrec, self._with_stages = mentions("torchrec"), mentions("pipelining")
-        self._gpus = 0
+        self._gpus = self._all_gpus = 0
+        self._probe_seconds = _PROBE_SECONDS
         self._folder = tempfile.TemporaryDirectory(prefix="fxlint-verify-", ignore_cleanup_errors=True)
         self.scratch = Path(self._folder.name)
         self._versions: dict[tuple[str, str, str], Process] = {}
@@ -80,7 +81,9 @@ class Workers:
 
     def _start(self) -> None:
         # If an import has touched CUDA, forks cannot use it. Then that import is left to each job.
-        for preload in ("torchrec", "torch", "") if self._with_torchrec else ("torch", ""):
+        preloads = ("torchrec", "torch", "") if self._with_torchrec else ("torch", "")
+        for preload in preloads if self.options.share_imports else ("",):
+            self._probe_seconds = _PROBE_SECONDS if preload else _STARTUP_SECONDS
             started = self._start_torch(preload)
             if not self._is_chosen and self._choose_device(started):
                 started.close()
@@ -113,7 +116,8 @@ class Workers:
         self.device = chosen_device(conditions.device, launch.local_size if launch else conditions.world_size, gpus)
         renumbering = visible_from(self.device, gpus, self._environment)
         self._environment |= renumbering
-        self._is_chosen, self._gpus = True, gpus - int(self.device.partition(":")[2] or 0)
+        self._is_chosen, self._all_gpus = True, gpus
+        self._gpus = gpus - int(self.device.partition(":")[2] or 0)
         return bool(renumbering)
 
     @contextlib.contextmanager
@@ -135,9 +139,21 @@ class Workers:
         launch = self.options.launch
         return self._gpus >= (launch.local_size if launch and launch.world_size == ranks else ranks)
 
+    @property
+    def visible_gpus(self) -> dict[str, str]:
+        """The variable by which a command of the user's sees only the device that was asked for."""
+        wanted = self.options.conditions.device
+        return {"CUDA_VISIBLE_DEVICES": ""} if wanted == "cpu" else visible_from(wanted, self._all_gpus, os.environ)
+
     def _probe(self, parent: Process, operation: str, *arguments: object) -> Any:
         with contextlib.closing(parent.fork()) as process:
-            return process.call(operation, *arguments, timeout=_STARTUP_SECONDS)
+            return process.call(operation, *arguments, timeout=self._probe_seconds)
+
+    def call(self, operation: str, *arguments: object) -> Any:
+        """Run a function of the worker package, with none of the project imported. Raises UsageError."""
+        assert self._torch
+        with self._needing_torch(), contextlib.ExitStack() as stack:
+            return self._track(stack, self._torch.fork()).call(operation, *arguments)
 
     def interrupt(self) -> None:
         """Make the jobs that other threads wait for, and any that they start, end at once."""
@@ -213,7 +229,7 @@ class Workers:
             if not ready:
                 for process in waiting:
                     process.request_stack()
-                time.sleep(_STACK_SECONDS)
+                time.sleep(STACK_SECONDS)
                 return self._lost(name, "timeout", f"was ended after {self.options.timeout:g} s", waiting)
             process = next(process for process in waiting if process.connection in ready)
             waiting.remove(process)
@@ -230,18 +246,13 @@ class Workers:
         return _merge_ranks([outcomes[rank] for rank in sorted(outcomes)])
 
     def _lost(self, job: str, check: str, what: str, processes: Sequence[Process]) -> Outcome:
-        stacks = "".join(process.log_tail().rpartition("(most recent call first)")[2] for process in processes)
-        frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', stacks)
-        places = (
-            Place(os.path.realpath(file), int(row), function, "") for file, row, function in frames if file[0] == "/"
-        )
-        place = next((place for place in places if self.project.owns(place.file)), None)
+        place = innermost_place("".join(process.log_tail() for process in processes), self.project)
         return Outcome([Check(check, "failed", f"the worker for `{job}` {what}", "worker", place=place)])
 
     def _package_of(self, job: Job) -> str:
         file = job.recipe.file
         name = import_location(file, self.project.root)[1] if os.path.isfile(file) else ""
-        return name.partition(".")[0] if "." in name else ""
+        return name.partition(".")[0] if "." in name and self.options.share_imports else ""
 
     def _version(self, overlay: Overlay, package: str, device: str) -> Process:
         """A process with the overlay in place, which has imported `package` if it can be forked after that."""

@@ -52,6 +52,7 @@ class FixLoop:
             if not objections:
                 rewrite.warnings = [*self._broken.values(), *sorted(warnings)]
                 rewrite.remaining = self._without_withdrawn(end).findings
+                rewrite.lookups = {key: lookup.verdict for key, lookup in end.lookups().items()}
                 return rewrite
             frozen.update(objections)
             warnings.update(f"{shown(path)} was left as it is: {reason}." for path, reason in objections.items())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.findings import Finding
+from fxlint.findings import Finding, Verdict
 
 
 class FixId(NamedTuple):
@@ -30,6 +30,8 @@ class Rewrite:
     """For each fix or file that was left out because the result would have been worse, why."""
     links: list[set[Path]] = field(default_factory=list)
     """For each fix, the files that it edits and the files whose earlier fixes it was built on."""
+    lookups: dict[object, Verdict] = field(default_factory=dict)
+    """The verdicts on the rewritten code."""
 
     def fixed_in(self, written: Container[Path]) -> list[Finding]:
         """The findings that are fixed once these files are written."""

@@ -1,6 +1,7 @@
 """Compares two sets of values, and keeps the first and the largest difference."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -91,6 +92,23 @@ class Comparison:
         self._max_rel = max(self._max_rel, relative if math.isfinite(relative) else 0)
         count = int(wrong.sum())
         return f"differs by up to {largest:.3g} in {count} of {wrong.numel()} elements" if count else ""
+
+
+def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype:
+    return max(dtypes, key=lambda dtype: _TOLERANCES.get(dtype, _COARSEST_TOLERANCE), default=torch.float64)
+
+
+def first_different_module(
+    got: Mapping[tuple[str, int], Leaves], want: Mapping[tuple[str, int], Leaves], conditions: Conditions
+) -> str:
+    """As a clause to follow a difference. Each holds what modules returned, by name and the number of the call."""
+    for key, sample in want.items():
+        if key in got:
+            comparison = Comparison("", conditions)
+            comparison.add(got[key], sample, "")
+            if comparison.first_difference:
+                return f"; the first module whose output differs is `{key[0]}`"
+    return ""
 
 
 def _brief(leaf: Any) -> str:

@@ -12,26 +12,42 @@ from typing import Any
 
 from fxlint.verify.protocol import Lines
 
+OnLine = Callable[[str, FrameType], None]
+OnReturn = Callable[[Any], None]
 
-def watch(is_wanted: Callable[[str], bool], lines: Lines) -> None:
-    """From now on, add to `lines` the rows that functions execute. Importing a file does not count as running it."""
+
+def watch(
+    is_wanted: Callable[[str], bool],
+    on_line: OnLine,
+    on_forward: Callable[[FrameType], OnReturn | None] | None = None,
+) -> None:
+    """From now on, tell of each line that a function or the script executes in the wanted files.
+
+    Importing a file does not count as running it. `on_forward` is told of each function of that name, in any file.
+    """
 
     @functools.cache
-    def tracer_for(filename: str) -> Any:
+    def wanted_file(filename: str) -> str | None:
         file = os.path.realpath(filename)
-        if not os.path.isabs(filename) or not is_wanted(file):
-            return None
-
-        def note_line(frame: FrameType, event: str, argument: object) -> Any:
-            if event == "line":
-                lines.setdefault(file, set()).add(frame.f_lineno)
-            return note_line
-
-        return note_line
+        return file if os.path.isabs(filename) and is_wanted(file) else None
 
     def on_call(frame: FrameType, event: str, argument: object) -> Any:
-        is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
-        return tracer_for(frame.f_code.co_filename) if is_function else None
+        code = frame.f_code
+        file = wanted_file(code.co_filename)
+        on_return = on_forward(frame) if on_forward and code.co_name == "forward" else None
+        if file and not (code.co_flags & inspect.CO_OPTIMIZED or frame.f_globals.get("__name__") == "__main__"):
+            file = None
+        if not (file or on_return):
+            return None
+
+        def on_event(frame: FrameType, event: str, argument: object) -> Any:
+            if event == "line" and file:
+                on_line(file, frame)
+            elif event == "return" and on_return:
+                on_return(argument)
+            return on_event
+
+        return on_event
 
     sys.settrace(on_call)
     threading.settrace(on_call)
@@ -40,7 +56,7 @@ def watch(is_wanted: Callable[[str], bool], lines: Lines) -> None:
 @contextlib.contextmanager
 def executed_lines(is_wanted: Callable[[str], bool], lines: Lines) -> Iterator[None]:
     previous = sys.gettrace(), threading.gettrace()
-    watch(is_wanted, lines)
+    watch(is_wanted, lambda file, frame: lines.setdefault(file, set()).add(frame.f_lineno))
     try:
         yield
     finally:

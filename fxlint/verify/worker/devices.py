@@ -1,7 +1,9 @@
 """Chooses a job's device, and makes runs on it repeatable."""
 
+import contextlib
 import random
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -40,6 +42,24 @@ def _turn_tf32_off() -> None:
         backends.fp32_precision = backends.cudnn.fp32_precision = "none"
     torch.set_float32_matmul_precision("highest")
     backends.cudnn.allow_tf32 = False
+
+
+@contextlib.contextmanager
+def autocast_types(found: set[torch.dtype]) -> Iterator[None]:
+    """Adds the types to which the code within casts. A result in float32 is no more exact than they are."""
+    autocast: Any = torch.autocast
+    real_enter = autocast.__enter__
+
+    def enter(block: Any) -> Any:
+        if block._enabled:
+            found.add(block.fast_dtype)
+        return real_enter(block)
+
+    autocast.__enter__ = enter
+    try:
+        yield
+    finally:
+        autocast.__enter__ = real_enter
 
 
 def seed(value: int) -> None:

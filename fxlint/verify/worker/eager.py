@@ -4,13 +4,20 @@ import torch
 from torch import nn
 
 from fxlint.verify.protocol import Check, Job, Outcome
+from fxlint.verify.worker.compare import coarsest
 from fxlint.verify.worker.coverage import executed_lines
+from fxlint.verify.worker.devices import autocast_types
 from fxlint.verify.worker.errors import Unverifiable, describe, is_out_of_memory
 from fxlint.verify.worker.loading import classes_of
 from fxlint.verify.worker.observe import Case, Depth, Observation
 from fxlint.verify.worker.reference import Reference, Replay, build_ready, describe_original
 from fxlint.verify.worker.sharding import find_lookups
 from fxlint.verify.worker.subject import Subject, vary_uniform_parameters
+
+
+def guess_on_the_cpu(job: Job, outcome: Outcome) -> None:
+    """For a run on the GPU, in a process that sees none."""
+    outcome.guess = Subject(job).working_guess()
 
 
 def run_original(job: Job, outcome: Outcome) -> None:
@@ -28,19 +35,21 @@ def run_original(job: Job, outcome: Outcome) -> None:
     every_case = [Case(training, index) for training in (True, False) for index in range(len(calls))]
     depths = replay.reference.depths
     observations: dict[Case, Observation] = {}
+    autocasts: set[torch.dtype] = set()
     # A model may refuse a batch size, but a whole mode that fails may be down to the gradients.
     # Each mode has its own depth: cuDNN's recurrent layers, for one, have no backward pass in eval mode.
     for depth in Depth:
         if failing_modes := {True, False} - {case.training for case in observations}:
             depths.update(dict.fromkeys(failing_modes, depth))
-            observations, errors = _attempt(replay, every_case)
+            with autocast_types(autocasts):
+                observations, errors = _attempt(replay, every_case)
     while observations and errors:  # a failed call may have left buffers half updated
         observations, errors = _attempt(replay, list(observations))
     if not observations:
         raise errors[0]
     if _is_all_nan(observations):
         raise Unverifiable("every output is NaN on these inputs, so any change would pass")
-    replay.reference.observations = observations
+    replay.reference.observations, replay.reference.precision = observations, coarsest(autocasts)
     replay.reference.save(job)
 
 

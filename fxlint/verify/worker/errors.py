@@ -2,9 +2,9 @@
 
 import os
 import re
+import sys
 import traceback
-
-import torch
+from collections.abc import Iterable, Iterator
 
 from fxlint.verify.protocol import Check, Fault, Place, Project
 
@@ -16,7 +16,7 @@ class Unverifiable(Exception):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, (MemoryError, torch.OutOfMemoryError)) or (
+    return isinstance(error, (MemoryError, getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError))) or (
         isinstance(error, RuntimeError) and bool(re.search("out of memory|can't allocate memory", str(error)))
     )
 
@@ -28,14 +28,18 @@ def describe(error: BaseException) -> str:
 
 
 def failed_with(name: str, error: BaseException, project: Project, context: str = "", fault: Fault = "error") -> Check:
-    place = _innermost_place(error, project)
+    place = next(_places(traceback.extract_tb(error.__traceback__), project), None)
     if is_out_of_memory(error):
         return Check("memory", "failed", f"out of memory in `{name}`: {describe(error)}", "worker", place=place)
     return Check(name, "failed", f"{context}: {describe(error)}" if context else describe(error), fault, place=place)
 
 
-def _innermost_place(error: BaseException, project: Project) -> Place | None:
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+def places_on_the_stack(project: Project) -> Iterator[Place]:
+    """The user's lines that are running, from the innermost out."""
+    return _places(traceback.extract_stack(), project)
+
+
+def _places(frames: Iterable[traceback.FrameSummary], project: Project) -> Iterator[Place]:
+    for frame in reversed(list(frames)):
         if os.path.isabs(frame.filename) and project.owns(file := os.path.realpath(frame.filename)):
-            return Place(file, frame.lineno or 0, frame.name, frame.line or "")
-    return None
+            yield Place(file, frame.lineno or 0, frame.name, frame.line or "")

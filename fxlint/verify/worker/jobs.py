@@ -8,11 +8,12 @@ import torch
 
 from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.compiling import check_compilers
-from fxlint.verify.worker.eager import run_again, run_original
+from fxlint.verify.worker.eager import guess_on_the_cpu, run_again, run_original
 from fxlint.verify.worker.errors import Unverifiable, failed_with
 from fxlint.verify.worker.fake_cuda import check_fake_cuda
 from fxlint.verify.worker.loading import imported_files
 from fxlint.verify.worker.pipeline import check_pipeline
+from fxlint.verify.worker.quantizing import check_quantization
 from fxlint.verify.worker.schedule import check_schedule
 from fxlint.verify.worker.split_check import check_split
 from fxlint.verify.worker.stages import check_stages
@@ -28,6 +29,8 @@ _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
     "split": check_split,
     "schedule": check_schedule,
     "pipeline": check_pipeline,
+    "quantize": check_quantization,
+    "guess": guess_on_the_cpu,
     "compile": check_compilers,
     "fake-cuda": check_fake_cuda,
     "time-eager": time_eager,

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from fxlint.verify.worker.devices import seed
-from fxlint.verify.worker.values import Call, Leaves, copy_to, count_rows, flatten, map_tensors, snapshot
+from fxlint.verify.worker.values import Call, Leaves, copy_to, count_rows, flatten, folded, map_tensors, snapshot
 
 _LARGEST_KEPT_GRADIENT = 1 << 16
 _SAMPLED_ELEMENTS = 256
@@ -123,9 +123,7 @@ def _gradient(root: torch.Tensor) -> torch.Tensor | None:
         return None  # not the same as zeros, which an optimizer would apply its weight decay to
     gradient = torch.zeros_like(root) if root.grad is None else root.grad.to_dense()
     if gradient.numel() > _LARGEST_KEPT_GRADIENT:
-        width = _LARGEST_KEPT_GRADIENT - 15  # a prime, so that it lines up with no row length
-        rows = nn.functional.pad(gradient.flatten(), (0, -gradient.numel() % width)).view(-1, width)
-        gradient = (rows * torch.linspace(0.5, 1.5, len(rows)).to(rows)[:, None]).sum(0)
+        gradient = folded(gradient, _LARGEST_KEPT_GRADIENT - 15).to(gradient.real.dtype)
     return gradient.to("cpu", copy=True)
 
 

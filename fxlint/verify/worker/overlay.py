@@ -37,6 +37,8 @@ def _redirect_reading(substitutes: Mapping[str, str]) -> None:
     # Tracebacks and `inspect.getsource` read through tokenize's own reference.
     for module, name in ((builtins, "open"), (io, "open"), (tokenize, "_builtin_open")):
         setattr(module, name, open_substitute)
+    real_open_code = io.open_code  # for `runpy`, with which a spawned process runs its parent's script
+    io.open_code = lambda path: real_open_code(substitutes.get(os.path.realpath(path), path))
     if accessor := getattr(pathlib, "_normal_accessor", None):  # In Python 3.10, so does pathlib.
         accessor.open = open_substitute
 
@@ -74,3 +76,40 @@ class _RemovedFileFinder:
                 namespace.submodule_search_locations = [stem]
                 return namespace
         return None
+
+
+def replace_script(substitutes: Mapping[str, str]) -> None:
+    """Call while Python starts. It reads `python FILE` in C, unless an importer claims that path, as for a zip file."""
+    script = sys.argv[0] if sys.argv else ""
+    if not script.startswith("-") and os.path.realpath(script) in substitutes:
+        for spelling in (script, os.path.join(os.getcwd(), script), os.path.abspath(script)):
+            sys.path_importer_cache[spelling] = _Script()
+
+
+class _Script:
+    """Finds and loads `__main__`, and leaves things as they are for a plain script."""
+
+    _START = """\
+__file__, __spec__, __package__, __cached__ = __loader__.path, None, None, None
+exec(__loader__.real_code())
+"""
+
+    def __init__(self) -> None:
+        self.path = ""
+
+    def find_spec(self, fullname: str, target: ModuleType | None = None) -> importlib.machinery.ModuleSpec | None:
+        if fullname != "__main__":
+            return None
+        self.path = sys.path.pop(0)
+        if not getattr(sys.flags, "safe_path", False):
+            sys.path.insert(0, os.path.dirname(os.path.realpath(self.path)))
+        loader: Any = self
+        return importlib.machinery.ModuleSpec(fullname, loader, origin=self.path)
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self._START, "<fxlint>", "exec")
+
+    def real_code(self) -> CodeType | None:
+        sys.path_importer_cache.pop(self.path, None)
+        loader = sys.modules["__main__"].__loader__ = importlib.machinery.SourceFileLoader("__main__", self.path)
+        return loader.get_code("__main__")

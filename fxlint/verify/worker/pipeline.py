@@ -11,13 +11,13 @@ from typing import Any
 import torch
 
 from fxlint.verify.protocol import Check, Job, Outcome, Project
-from fxlint.verify.worker.compare import Comparison
+from fxlint.verify.worker.compare import Comparison, coarsest
 from fxlint.verify.worker.devices import seed
 from fxlint.verify.worker.errors import describe, failed_with, is_out_of_memory
 from fxlint.verify.worker.loading import resolve
 from fxlint.verify.worker.observe import Depth
 from fxlint.verify.worker.reference import Reference, Replay
-from fxlint.verify.worker.sharding import find_lookups, join_ranks, local_weights, shard
+from fxlint.verify.worker.sharding import find_lookups, has_managed_collisions, join_ranks, local_weights, shard
 from fxlint.verify.worker.subject import Subject
 from fxlint.verify.worker.values import Call, Leaves, copy_to, flatten, kept_on_device, map_tensors, snapshot
 
@@ -75,7 +75,7 @@ class PipelineRun:
         self._prefix = "model." if self._unpacks else ""
         tables = (each.dtype for lookup in find_lookups(model).values() for each in lookup.parameters())
         # An unsharded table pools in its own type, and a sharded one in float32.
-        self._precision = min(tables, key=lambda dtype: dtype.itemsize, default=torch.float64)
+        self._precision = coarsest([*tables, replay.reference.precision])
         self._parameters = inspect.signature(self._pipeline_class).parameters
         join_ranks(self._job, self._device)
 
@@ -83,17 +83,27 @@ class PipelineRun:
         """Sharded and pipelined against plain eager, with weights that stay as they are."""
         calls = self._calls(training=False)
         model, want = self._replay.model().eval(), []
+        # Each rank's shard remaps the ids that fall to it, so there the whole model is no reference.
+        is_remapped = self._job.conditions.world_size > 1 and has_managed_collisions(model)
+        unpipelined = self._sharded(calls).eval() if is_remapped else None
         with torch.no_grad():
             for step, call in enumerate(calls):
+                if unpipelined:
+                    want.append(snapshot(unpipelined(self._batch(call).to(self._device, non_blocking=False))[1]))
+                    del want[-1]["the loss"]
+                    continue
                 call = copy_to(call, self._device)
                 seed(step)
                 want.append(snapshot(flatten(model(*call.args, **call.kwargs), "output")))
+        other = "unpipelined" if is_remapped else "eager"
         got = self._run_pipelined(self._sharded(calls).eval(), calls)
         comparison = Comparison("pipeline", self._job.conditions, precision=self._precision)
         for step, (got_step, want_step) in enumerate(zip(got, want, strict=True)):
             del got_step["the loss"]
-            comparison.add(got_step, want_step, f"pipelined against eager, {self._describe_step(step)}")
-        return comparison.check(f"{self._pipeline_class.__name__} gives the eager outputs on {self._describe_ranks()}")
+            comparison.add(got_step, want_step, f"pipelined against {other}, {self._describe_step(step)}")
+        return comparison.check(
+            f"{self._pipeline_class.__name__} gives the {other} outputs on {self._describe_ranks()}"
+        )
 
     def check_training(self) -> Check:
         """Optimizer steps under the pipeline against the original, sharded but not pipelined."""

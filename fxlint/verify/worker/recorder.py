@@ -9,7 +9,6 @@ import sys
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from fxlint.verify.recordings import MAX_RECORDING_BYTES, Manifest, write_record
 from fxlint.verify.worker import pickling
 from fxlint.verify.worker.errors import describe
 from fxlint.verify.worker.loading import classes_of, defining_file
-from fxlint.verify.worker.unseen import SignatureOfInit, unseen
+from fxlint.verify.worker.unseen import RAISED, Leave, SignatureOfInit, hide_from_dynamo, intercept_calls, unseen
 from fxlint.verify.worker.values import Call, count_rows, take_rows
 
 _ROWS_OF_LARGE_BATCH = (32, 8, 2)
@@ -56,11 +55,10 @@ class Recorder:
         self._variants: Counter[tuple[str, str, bool]] = Counter()
         self._thread = _ThreadState()
         self._lock = threading.RLock()
-        self._hooks: list[Callable[..., Any]] = []
 
     def install(self) -> None:
         module_class: Any = torch.nn.Module
-        real_call, real_setstate = module_class._call_impl, module_class.__setstate__
+        real_setstate = module_class.__setstate__
 
         # Unlike `__init__`, `__new__` sees the arguments of the outermost constructor, whatever the class.
         def new(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -68,7 +66,7 @@ class Recorder:
                 return object.__new__(cls)
             inherited = super(module_class, cls).__new__
             module = inherited(cls) if inherited is object.__new__ else inherited(cls, *args, **kwargs)
-            unseen(self._note_construction, module, args, kwargs)
+            unseen(_complain, self._note_construction, module, args, kwargs)
             return module
 
         def setstate(module: torch.nn.Module, state: Any) -> None:
@@ -76,33 +74,25 @@ class Recorder:
                 self._constructors[id(module)] = "it was copied or unpickled, and not built by its constructor"
             real_setstate(module, state)
 
-        def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            # While `torch.jit.trace` runs, a size is a tensor.
-            if torch.compiler.is_compiling() or id(module) not in self._constructors or torch._C._get_tracing_state():
-                return real_call(module, *args, **kwargs)
-            seen = unseen(self._observe, module, args, kwargs)
-            # A module that cannot be replayed leaves its children to stand for it.
-            nesting = isinstance(self._constructors[id(module)], bytes)
-            self._thread.depth += nesting
-            try:
-                result = real_call(module, *args, **kwargs)
-            finally:
-                self._thread.depth -= nesting
-            if seen:  # only now, as tests also pass inputs that are meant to be refused
-                unseen(self._keep, *seen)
-            return result
-
         module_class.__new__ = staticmethod(new)
         if sys.version_info < (3, 12):
             module_class.__signature__ = SignatureOfInit(new)
         module_class.__setstate__ = setstate
-        module_class._call_impl = call
-        self._hooks = [new, setstate, call, unseen]
+        hide_from_dynamo(new, setstate)
+        intercept_calls(self._enter, _complain, lambda module: id(module) in self._constructors)
 
-    def hide_from(self, dynamo: Any) -> None:
-        """Compiled as a frame of its own, a hook would use up one limit of recompilations for all models together."""
-        for hook in self._hooks:
-            dynamo.eval_frame.skip_code(hook.__code__)
+    def _enter(self, module: torch.nn.Module, call: Call) -> Leave:
+        seen = self._observe(module, call)
+        # A module that cannot be replayed leaves its children to stand for it.
+        nesting = isinstance(self._constructors[id(module)], bytes)
+        self._thread.depth += nesting
+
+        def leave(result: object) -> None:
+            self._thread.depth -= nesting
+            if seen and result is not RAISED:  # Tests also pass inputs that are meant to be refused.
+                self._keep(*seen)
+
+        return leave
 
     def watch_splits(self, package: Any) -> None:
         """A model that is cut into stages may never be called whole, so its example stands for a call."""
@@ -156,13 +146,11 @@ class Recorder:
             raise pickle.PicklingError(f"it holds a `{type(module).__name__}`, and {constructor}")
         return constructor
 
-    def _observe(
-        self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[_Recording, bytes | str] | None:
+    def _observe(self, module: torch.nn.Module, call: Call) -> tuple[_Recording, bytes | str] | None:
         """What to keep of a call, if it returns."""
         with self._lock:
             recording = self._recording_for(module)
-            stored = self._store(recording, Call(args, kwargs)) if recording else None
+            stored = self._store(recording, call) if recording else None
         return (recording, stored) if recording and stored else None
 
     def _recording_for(self, module: torch.nn.Module) -> _Recording | None:
@@ -226,3 +214,7 @@ class Recorder:
                 write_recording(recording.path, manifest, recording.constructor, recording.inputs, recording.split)
             except OSError as error:
                 print(f"fxlint record: cannot write {recording.path}: {error.strerror}", file=sys.stderr)
+
+
+def _complain(error: Exception) -> None:
+    print(f"fxlint record: a call was not recorded ({describe(error)})", file=sys.stderr)

@@ -11,7 +11,7 @@ from torch import nn
 
 from fxlint.verify.protocol import Check, Conditions, Job
 from fxlint.verify.worker import pickling
-from fxlint.verify.worker.compare import Comparison
+from fxlint.verify.worker.compare import Comparison, first_different_module
 from fxlint.verify.worker.errors import failed_with
 from fxlint.verify.worker.observe import Case, Depth, Observation, observe
 from fxlint.verify.worker.subject import Subject, has_lazy_parameters
@@ -28,6 +28,8 @@ class Reference:
     """For train mode and for eval mode."""
     observations: dict[Case, Observation] = field(default_factory=dict)
     """Of the cases that the original runs, in order. Buffers carry over from one to the next."""
+    precision: torch.dtype = torch.float64
+    """The coarsest type to which the original autocasts."""
 
     def save(self, job: Job) -> None:
         torch.save(self, os.path.join(job.folder, "reference.pt"))
@@ -77,7 +79,8 @@ class Replay:
         """Run the original's cases: the checks of outputs, gradients, buffers and inputs."""
         job, cases = self.subject.job, list(self.reference.observations)
         parts = ("outputs", "gradients", "buffers", "inputs")
-        comparisons = {part: Comparison(part, job.conditions, scaled=part == "gradients") for part in parts}
+        precision = self.reference.precision
+        comparisons = {part: Comparison(part, job.conditions, part == "gradients", precision) for part in parts}
         for case, want in self.reference.observations.items():
             where = case.describe(self.calls)
             try:
@@ -88,7 +91,9 @@ class Replay:
             for part, comparison in comparisons.items():
                 comparison.add(getattr(got, part), getattr(want, part), where)
             if outputs_agreed and comparisons["outputs"].first_difference:
-                comparisons["outputs"].first_difference += _first_different_module(got, want, job.conditions)
+                comparisons["outputs"].first_difference += first_different_module(
+                    got.modules, want.modules, job.conditions
+                )
         calls = f"{len(cases)} calls in {_modes(cases)} mode"
         checks = [comparison.check(calls if part == "outputs" else "") for part, comparison in comparisons.items()]
         differentiated = [case for case in cases if self.reference.depths[case.training] is not Depth.NONE]
@@ -102,16 +107,6 @@ class Replay:
 
 def _modes(cases: list[Case]) -> str:
     return " and ".join(dict.fromkeys("train" if case.training else "eval" for case in cases))
-
-
-def _first_different_module(got: Observation, want: Observation, conditions: Conditions) -> str:
-    for key, sample in want.modules.items():
-        if key in got.modules:
-            comparison = Comparison("", conditions)
-            comparison.add(got.modules[key], sample, "")
-            if comparison.first_difference:
-                return f"; the first module whose output differs is `{key[0]}`"
-    return ""
 
 
 def build_ready(subject: Subject, calls: list[Call]) -> nn.Module:

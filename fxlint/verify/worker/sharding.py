@@ -11,7 +11,7 @@ from torch import nn
 from torch._C._distributed_c10d import PrefixStore, TCPStore
 
 from fxlint.verify.protocol import Job
-from fxlint.verify.worker.values import Leaves, snapshot
+from fxlint.verify.worker.values import Leaves, snapshot, torchrec_class
 
 
 def _sharders() -> list[Any]:
@@ -30,6 +30,11 @@ def find_lookups(model: nn.Module) -> dict[str, nn.Module]:
         if type(module) in sharded_types and not any(name.startswith(f"{outer}.") or not outer for outer in lookups):
             lookups[name] = module
     return lookups
+
+
+def has_managed_collisions(model: nn.Module) -> bool:
+    collection = torchrec_class("modules.mc_modules", "ManagedCollisionCollection")
+    return any(isinstance(module, collection) for module in model.modules())
 
 
 def join_ranks(job: Job, device: torch.device) -> None:

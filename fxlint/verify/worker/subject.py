@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from fxlint.verify.protocol import Job
+from fxlint.verify.protocol import Guess, Job
 from fxlint.verify.recordings import RecordingError, read_manifest, read_pickles, read_split
 from fxlint.verify.worker import inference, pickling
 from fxlint.verify.worker.devices import make_cuda_deterministic, seed, select_device
@@ -42,9 +42,9 @@ class Subject:
         if job.conditions.lengths_on_cpu:
             keeps_lengths_on_cpu.set()
 
-    def build(self, device: torch.device | None = None) -> nn.Module:
+    def build(self) -> nn.Module:
         """A new model, from the same seed each time."""
-        device = device or self.device
+        device = self.device
         construct = self._constructor(device)
         seed(0)
         with self.tables.built_on(device):
@@ -83,7 +83,7 @@ class Subject:
             return _with_other_sizes([Call(*self._load(call)) for call in self._recorded()[1]])
         make = self._maker
         calls, errors = [], []
-        for size in self.job.conditions.batch_sizes:
+        for size in (self.job.conditions.guess or self.job.conditions).batch_sizes:
             seed(size)
             try:
                 calls.append(_as_call(make(size)))
@@ -131,24 +131,31 @@ class Subject:
         return pickling.loads(data, self.job.project, self.device)
 
     def _inferred(self) -> Any:
-        """Every guess is tried on the CPU. On CUDA, an id that is out of range would end the process's context."""
-        model = self.build(_CPU).eval()
+        guess = self.job.conditions.guess
+        if guess is None and self.device != _CPU:
+            raise Unverifiable("no inputs could be guessed for it on the CPU")
+        number = guess.number if guess else self.working_guess().number
+        return next(itertools.islice(inference.guess_inputs(self.build()), number, None))
+
+    def working_guess(self) -> Guess:
+        """The first guess at inputs that the model takes."""
+        model, (first, *others) = self.build().eval(), self.job.conditions.batch_sizes
         first_error = ""
 
-        def tried(make: Callable[[int], Call], size: int) -> Call:
-            call = make(size)
-            with torch.no_grad():
-                model(*copy_to(call, _CPU).args)
-            return call
-
-        for make in inference.guess_inputs(model):
+        def refusal(make: Callable[[int], Call], size: int) -> str:
             try:
-                tried(make, self.job.conditions.batch_sizes[0])
-                return make if self.device == _CPU else functools.partial(tried, make)
+                with torch.no_grad():
+                    model(*make(size).args)
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
-                first_error = first_error or describe(error)
+                return describe(error)
+            return ""
+
+        for number, make in enumerate(inference.guess_inputs(model)):
+            if not (error := refusal(make, first)):
+                return Guess(number, (first, *(size for size in others if not refusal(make, size))))
+            first_error = first_error or error
         raise Unverifiable(f"it does not run on inputs sized from its first layers ({first_error})")
 
 

@@ -56,9 +56,10 @@ def _step_time(replay: Replay, training: bool, prepare: Callable[[Call], Step]) 
     def timed(call: Call) -> StepTime:
         return StepTime(_median_ms(prepare(call), subject.device), count_rows(call))
 
+    size = subject.job.conditions.timed_batch_size
     with contextlib.suppress(Exception):
-        return timed(subject.call_of_size(subject.job.conditions.timed_batch_size))
-    return timed(replay.working_calls(training)[0])
+        return timed(subject.call_of_size(size))
+    return timed(replay.working_calls(training)[0])._replace(refused_size=size)
 
 
 def _median_ms(step: Step, device: torch.device) -> float:

@@ -19,7 +19,7 @@ from fxlint.verify.worker.subject import Subject
 from fxlint.verify.worker.values import Call
 
 
-def _tracer(job: Job, leaves: set[str]) -> Any:
+def tracer_for(job: Job, leaves: set[str]) -> Any:
     patterns, torchrec = job.conditions.leaf_names, sys.modules.get("torchrec.fx")
     tracer: Any = torchrec.Tracer() if torchrec and job.conditions.sets_torchrec_flag else torch.fx.Tracer()
     is_leaf_by_nature = tracer.is_leaf_module
@@ -44,10 +44,13 @@ def _file_of(module: object) -> str:
     return str(inspect.getattr_static(module, "__file__", ""))
 
 
+def leaf_modules(model: nn.Module, job: Job) -> set[str]:
+    return set(find_lookups(model)) if job.conditions.enters_every_child else _pipeline_leaves(model)
+
+
 def trace(model: nn.Module, job: Job) -> torch.fx.GraphModule:
     conditions = job.conditions
-    leaves = set(find_lookups(model)) if conditions.enters_every_child else _pipeline_leaves(model)
-    tracer = _tracer(job, leaves)
+    tracer = tracer_for(job, leaf_modules(model, job))
     if conditions.tracer_class:
         tracer = resolve(conditions.tracer_class, job.project)()
     graph = tracer.trace(model, conditions.concrete_args) if conditions.concrete_args else tracer.trace(model)
@@ -58,11 +61,17 @@ def _by_position(model: nn.Module, graph: torch.fx.GraphModule) -> Callable[...,
     """fx renames the parameters that were concrete."""
 
     def forward(*args: Any, **kwargs: Any) -> Any:
-        bound = inspect.signature(model.forward).bind(*args, **kwargs)
-        bound.apply_defaults()
-        return graph(*bound.args, **bound.kwargs)
+        call = positional(model, Call(args, kwargs))
+        return graph(*call.args, **call.kwargs)
 
     return forward
+
+
+def positional(model: nn.Module, call: Call) -> Call:
+    """With every argument that can be passed by position so passed, defaults too."""
+    bound = inspect.signature(model.forward).bind(*call.args, **call.kwargs)
+    bound.apply_defaults()
+    return Call(bound.args, bound.kwargs)
 
 
 def _cases_of_the_target(replay: Replay, model: nn.Module, conditions: Conditions) -> dict[Any, Any]:

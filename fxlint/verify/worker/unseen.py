@@ -1,7 +1,6 @@
-"""Hides the recorder from torch's tracers and compilers and from `inspect`, so that it changes no result."""
+"""The way into the calls of a user's modules, hidden from torch's tracers and compilers."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, TypeVar
@@ -9,14 +8,55 @@ from typing import Any, TypeVar
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from fxlint.verify.worker.errors import describe
+from fxlint.verify.worker.after_import import after_import
+from fxlint.verify.worker.values import Call
 
 T = TypeVar("T")
+OnError = Callable[[Exception], None]
+Leave = Callable[[Any], None]
+"""Is given the result of a call, or `RAISED`."""
 
+RAISED = object()
 _native: Any = torch._C
 
 
-def unseen(work: Callable[..., T], *arguments: object) -> T | None:
+def intercept_calls(
+    enter: Callable[[torch.nn.Module, Call], Leave | None],
+    on_error: OnError,
+    is_wanted: Callable[[torch.nn.Module], bool] = lambda module: True,
+) -> None:
+    """From now on, tell `enter` of each call of a module that no compiler makes."""
+    module_class: Any = torch.nn.Module
+    real_call = module_class._call_impl
+
+    def call(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() or _native._get_tracing_state() or not is_wanted(module):
+            return real_call(module, *args, **kwargs)
+        leave, result = unseen(on_error, enter, module, Call(args, kwargs)), RAISED
+        try:
+            result = real_call(module, *args, **kwargs)
+            return result
+        finally:
+            if leave:
+                unseen(on_error, leave, result)
+
+    module_class._call_impl = call
+    hide_from_dynamo(call, is_wanted, unseen)
+
+
+def hide_from_dynamo(*hooks: Callable[..., Any]) -> None:
+    """Compiled as a frame of its own, a hook would use up one limit of recompilations for all models together."""
+
+    def hide(dynamo: Any) -> None:
+        codes = [hook.__code__ for hook in hooks]
+        for code in codes:
+            dynamo.eval_frame.skip_code(code)
+            codes += [inner for inner in code.co_consts if inspect.iscode(inner)]
+
+    after_import("torch._dynamo", hide)
+
+
+def unseen(on_error: OnError, work: Callable[..., T], *arguments: object) -> T | None:
     """The result of `work`, or None if it fails. Dynamo has to be told to skip this function's own frame."""
     dynamo, jit_trace = _native._dynamo.eval_frame.set_eval_frame(None), _native._get_tracing_state()
     _native._set_tracing_state(None)
@@ -26,7 +66,7 @@ def unseen(work: Callable[..., T], *arguments: object) -> T | None:
         with _native.DisableTorchFunction(), _disable_current_modes():
             return work(*arguments)
     except Exception as error:
-        print(f"fxlint record: a call was not recorded ({describe(error)})", file=sys.stderr)
+        on_error(error)
         return None
     finally:
         _native._set_tracing_state(jit_trace)

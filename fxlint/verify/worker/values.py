@@ -18,6 +18,7 @@ Leaves = dict[str, Any]
 keeps_lengths_on_cpu = threading.Event()
 """Set for a whole job, since some pipelines move their batches in a thread."""
 
+_FOLDED_AT_ONCE = 1 << 20
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _OPAQUE = (type, FunctionType, MethodType, ModuleType, torch.nn.Module, enum.Enum)
 
@@ -38,9 +39,9 @@ def is_kjt(value: object) -> bool:
     return isinstance(value, torchrec_class("sparse.jagged_tensor", "KeyedJaggedTensor"))
 
 
-def flatten(value: Any, path: str, seen: frozenset[int] = frozenset()) -> Leaves:
+def flatten(value: Any, path: str, seen: frozenset[int] = frozenset(), waits: bool = True) -> Leaves:
     if isinstance(value, torchrec_class("distributed.types", "Awaitable")):
-        value = value.wait()
+        value = value.wait() if waits else "something to wait for"
     if isinstance(value, torch.Tensor) or type(value) in _PLAIN:
         return {path: value}
     if type(value).__module__ == "numpy" and hasattr(value, "dtype"):
@@ -51,7 +52,7 @@ def flatten(value: Any, path: str, seen: frozenset[int] = frozenset()) -> Leaves
         return {path: text if text and " at 0x" not in text else type(value).__name__}
     leaves: Leaves = {} if parts else {path: "empty"}
     for step, part in parts.items():
-        leaves.update(flatten(part, path + step, seen | {id(value)}))
+        leaves.update(flatten(part, path + step, seen | {id(value)}, waits))
     return leaves
 
 
@@ -75,7 +76,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {f"[{key!r}]": item for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
-    if isinstance(value, _OPAQUE):
+    if isinstance(value, (*_OPAQUE, torch.Tensor)):
         return None
     if dataclasses.is_dataclass(value) and not hasattr(value, "__dict__"):
         return {f".{field.name}": getattr(value, field.name, None) for field in dataclasses.fields(value)}
@@ -84,7 +85,8 @@ def _parts(value: Any) -> dict[str, Any] | None:
     return {f".{name}": item for name, item in attributes.items()} or None
 
 
-def _outermost(value: Any, wanted: Callable[[Any], bool], seen: set[int]) -> Iterator[Any]:
+def outermost(value: Any, wanted: Callable[[Any], bool], seen: set[int] | None = None) -> Iterator[Any]:
+    seen = set() if seen is None else seen
     if id(value) in seen:
         return
     seen.add(id(value))
@@ -92,7 +94,7 @@ def _outermost(value: Any, wanted: Callable[[Any], bool], seen: set[int]) -> Ite
         yield value
     else:
         for part in (_parts(value) or {}).values():
-            yield from _outermost(part, wanted, seen)
+            yield from outermost(part, wanted, seen)
 
 
 def _is_data(value: object) -> bool:
@@ -101,7 +103,7 @@ def _is_data(value: object) -> bool:
 
 def map_data(value: T, convert: Callable[[Any], Any], wanted: Callable[[Any], bool] = _is_data) -> T:
     """A deep copy with each tensor and KeyedJaggedTensor converted. What was shared stays shared."""
-    found = list(_outermost(value, wanted, set()))
+    found = list(outermost(value, wanted))
     return copy.deepcopy(value, {id(item): convert(item) for item in found})
 
 
@@ -111,7 +113,7 @@ def map_tensors(value: T, convert: Callable[[torch.Tensor], Any]) -> T:
 
 
 def tensors_in(value: object) -> Iterator[torch.Tensor]:
-    return _outermost(value, torch.is_tensor, set())
+    return outermost(value, torch.is_tensor)
 
 
 def copy_to(value: T, device: torch.device) -> T:
@@ -124,7 +126,7 @@ def moved(value: T, device: torch.device, non_blocking: bool = False) -> T:
     def move(item: Any) -> Any:
         return item if id(item) in staying else item.to(device, non_blocking=non_blocking)
 
-    items = _outermost(value, _is_movable, set()) if keeps_lengths_on_cpu.is_set() else ()
+    items = outermost(value, _is_movable) if keeps_lengths_on_cpu.is_set() else ()
     staying = {id(each) for each in items if torch.is_tensor(each) and each.dim() == 1 and each.dtype is torch.int64}
     return map_data(value, move, _is_movable)
 
@@ -136,7 +138,7 @@ def _is_movable(value: object) -> bool:
 
 def count_rows(call: Call) -> int | None:
     """The batch size: the stride of the first KeyedJaggedTensor, or else the length of the first tensor."""
-    data = list(_outermost(call, _is_data, set()))
+    data = list(outermost(call, _is_data))
     sizes = [item.stride() for item in data if is_kjt(item)] or [len(item) for item in data if item.dim()]
     return int(sizes[0]) if sizes else None
 
@@ -179,9 +181,54 @@ def kept_on_device(leaves: Leaves) -> Leaves:
 
 
 def _plain(tensor: torch.Tensor) -> torch.Tensor:
+    return _dense(tensor).to("cpu", copy=True).as_subclass(torch.Tensor)
+
+
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
     tensor = tensor.detach()
     if tensor.is_nested:
         tensor = torch.nested.to_padded_tensor(tensor, 0)
     if tensor.is_quantized:
         tensor = tensor.dequantize()
-    return tensor.to_dense().to("cpu", copy=True).as_subclass(torch.Tensor)
+    return tensor.to_dense()
+
+
+def has_readable_data(tensor: torch.Tensor) -> bool:
+    """False for a stand-in, a wrapper around other tensors, and one whose memory was freed."""
+    is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    if is_wrapper or tensor.is_meta or torch.nn.parameter.is_lazy(tensor):
+        return False
+    return tensor.layout != torch.strided or not tensor.numel() or tensor.untyped_storage().nbytes() > 0
+
+
+def condensed(leaves: Leaves, width: int) -> Leaves:
+    """Copies on the same devices, of at most `width` elements each, in which a change of any element shows."""
+    kept: Leaves = {}
+    for path, leaf in leaves.items():
+        leaf = getattr(leaf, "_local_tensor", leaf)  # this rank's part of a DTensor
+        if not isinstance(leaf, torch.Tensor):
+            kept[path] = leaf
+        elif not has_readable_data(leaf):
+            kept[path] = f"a `{type(leaf).__name__}` without data of its own"
+        elif (dense := _dense(leaf)).numel() <= width:
+            kept[path] = dense.clone()
+        else:
+            kept[f"the form of {path}"] = f"{dense.dtype} {tuple(dense.shape)}"
+            kept[f"{path}, summed over distant elements,"] = folded(dense, width)
+    return kept
+
+
+def folded(tensor: torch.Tensor, width: int) -> torch.Tensor:
+    """Weighted sums of the elements that are `width` apart. That should be a prime, to line up with no row length."""
+    flat = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1)
+    is_float = flat.is_floating_point()
+    dtype = torch.promote_types(flat.dtype, torch.float32) if is_float and flat.itemsize > 1 else torch.float32
+    sums = flat.new_zeros(width, dtype=dtype if is_float else torch.int64)
+    rows_at_once = max(1, _FOLDED_AT_ONCE // width)
+    for index, chunk in enumerate(torch.split(flat, rows_at_once * width)):  # A table may fill the memory by itself.
+        rows = torch.nn.functional.pad(chunk.to(sums.dtype), (0, -len(chunk) % width)).view(-1, width)
+        weights = (torch.arange(len(rows), device=flat.device) + index * rows_at_once) % 251 + 128
+        if is_float:  # One masked element would hide the rest of its sum.
+            rows, weights = rows.nan_to_num(0.7, 1.3, -1.1), weights / 256
+        sums += (rows * weights[:, None].to(sums.dtype)).sum(0)
+    return sums

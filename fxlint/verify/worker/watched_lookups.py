@@ -1,0 +1,276 @@
+"""Sees whether the user's pipeline takes each lookup, and whether it sends the ids that `forward` passes.
+
+A pipelined lookup ignores its arguments, and so does a pipelined postproc. What each was given a step earlier is kept
+on TorchRec's own context for that batch, and goes with it.
+"""
+
+import contextlib
+import copy
+import functools
+import itertools
+import random
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from fxlint.verify.journal import Fate, Journal, LookedUp
+from fxlint.verify.protocol import Conditions, Project
+from fxlint.verify.worker.after_import import after_import
+from fxlint.verify.worker.compare import Comparison
+from fxlint.verify.worker.errors import describe, places_on_the_stack
+from fxlint.verify.worker.loading import defining_file
+from fxlint.verify.worker.sharding import find_lookups
+from fxlint.verify.worker.unseen import Leave
+from fxlint.verify.worker.values import (
+    Call,
+    Leaves,
+    flatten,
+    has_readable_data,
+    map_tensors,
+    outermost,
+    snapshot,
+    tensors_in,
+    torchrec_class,
+)
+
+_KEPT = "_fxlint_kept"
+
+
+@dataclass
+class _Lookup:
+    entry: LookedUp
+    is_under_pipeline: bool
+    is_pipelined: bool = False
+    noted: set[Fate] = field(default_factory=set)
+
+
+class _Unreadable(Exception):
+    """Ids that cannot be compared. The message says why."""
+
+
+class WatchedLookups:
+    def __init__(
+        self,
+        journal: Journal,
+        project: Project,
+        where: Callable[[], str],
+        aside: Callable[[], Leave],
+        unseen: Callable[..., Any],
+    ) -> None:
+        self._journal = journal
+        self._project = project
+        self._where = where
+        self._aside = aside
+        self._unseen = unseen
+        self._numbers = itertools.count()
+        self._known: weakref.WeakKeyDictionary[nn.Module, _Lookup] = weakref.WeakKeyDictionary()
+        self._models: weakref.WeakSet[nn.Module] = weakref.WeakSet()
+        self._wrappers: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+        self._watched_classes: set[type] = set()
+
+    def install(self) -> None:
+        after_import("torchrec.distributed.train_pipeline.utils", self._watch_rewrites)
+
+    def note_model(self, model: nn.Module) -> None:
+        if "torchrec" in sys.modules and model not in self._models:
+            self._models.add(model)
+            root = _root_of(model)
+            for name, lookup in _sharded_in(root).items():
+                if lookup not in self._known:
+                    self._register(root, name, lookup, _Lookup(LookedUp(0, "", "", Fate.IDLE), False))
+
+    def note_early_call(self, module: nn.Module, call: Call | None) -> None:
+        """A pipeline may be running the module as a postproc."""
+        if call and (wrapper := self._wrappers[module]() if module in self._wrappers else None):
+            _kept_on(wrapper.get_context())[wrapper.fqn] = _attempted(_copied, call)
+
+    def note_call(self, module: nn.Module, call: Call | None) -> None:
+        """`call` is None where the arguments are not known."""
+        if call and _is_postproc(module):
+            self._check_postproc(module, call)
+        if (lookup := self._known.get(module)) is None:
+            return
+        forward = vars(module).get("forward")
+        if call and hasattr(forward, "get_context"):
+            self._note(lookup, *self._fate_of_ids(forward, call))
+        elif not lookup.is_pipelined:  # One that is pipelined may also be called while its pipeline is detached.
+            self._note(lookup, Fate.NOT_PIPELINED if lookup.is_under_pipeline else Fate.WITHOUT_PIPELINE)
+
+    def _watch_rewrites(self, utils: Any) -> None:
+        real_rewrite = utils._rewrite_model
+
+        @functools.wraps(real_rewrite)
+        def rewrite(model: nn.Module, *args: Any, **kwargs: Any) -> Any:
+            root = _root_of(model)  # `apply_jit` replaces it.
+            result = real_rewrite(model, *args, **kwargs)
+            self._unseen(self._note_rewrite, root, result[0])
+            return result
+
+        utils._rewrite_model = rewrite
+
+    def _note_rewrite(self, root: nn.Module, pipelined: list[nn.Module]) -> None:
+        sharded = _sharded_in(root)
+        for name, lookup in {**find_lookups(root), **sharded}.items():
+            if not any(name.startswith(f"{outer}.") for outer in sharded):
+                entry = LookedUp(0, "", "", Fate.IDLE, "" if name in sharded else "it is not sharded")
+                self._register(root, name, lookup, _Lookup(entry, True, any(lookup is each for each in pipelined)))
+        for lookup in pipelined:
+            self._watch_input_dist(type(lookup))
+            for wrapper in _postprocs_before(lookup.forward):
+                self._wrappers[wrapper.postproc_module] = weakref.ref(wrapper)
+
+    def _register(self, root: nn.Module, name: str, module: nn.Module, lookup: _Lookup) -> None:
+        number = self._known[module].entry.number if module in self._known else next(self._numbers)
+        files = [defining_file(type(root)), *(place.file for place in places_on_the_stack(self._project))]
+        own = tuple(dict.fromkeys(filter(self._project.owns, files)))
+        lookup.entry = lookup.entry._replace(number=number, model=type(root).__name__, name=name, files=own)
+        self._known[module] = lookup
+        self._journal.note(lookup.entry)
+
+    def _note(self, lookup: _Lookup, fate: Fate, detail: str = "") -> None:
+        if fate not in lookup.noted:
+            lookup.noted.add(fate)
+            place = next(places_on_the_stack(self._project), None)
+            self._journal.note(lookup.entry._replace(fate=fate, detail=detail or lookup.entry.detail, place=place))
+
+    def _watch_input_dist(self, cls: Any) -> None:
+        if cls in self._watched_classes:
+            return
+        self._watched_classes.add(cls)
+        real = cls.input_dist
+
+        def keep(module: nn.Module, context: object, call: Call) -> None:
+            if hasattr(vars(module).get("forward"), "get_context"):
+                _kept_on(context).setdefault(id(module), []).append(_attempted(_leaves, call))
+
+        @functools.wraps(real)
+        def input_dist(module: nn.Module, ctx: object, *args: Any, **kwargs: Any) -> Any:
+            # Some lookups change the ids in place, so `forward` may pass them as they are before or after.
+            self._unseen(keep, module, ctx, Call(args, kwargs))
+            leave = self._aside()
+            try:
+                return real(module, ctx, *args, **kwargs)
+            finally:
+                leave(None)
+                self._unseen(keep, module, ctx, Call(args, kwargs))
+
+        cls.input_dist = input_dist
+
+    def _fate_of_ids(self, forward: Any, call: Call) -> tuple[Fate, str]:
+        context = forward.get_context()
+        contexts = {**context.module_contexts, **getattr(context, "module_contexts_post_prefetch", {})}
+        sent = _kept_on(contexts[forward.name]).get(id(forward._module)) if forward.name in contexts else None
+        fates: list[tuple[Fate, str]] = [
+            _kept_on(context).get((each.fqn, Fate), (Fate.RIGHT_IDS, "")) for each in _postprocs_before(forward)
+        ]
+        try:
+            if not sent:
+                raise _Unreadable("the pipeline had sent it none for this call")
+            passed = _leaves(call)
+            differences = [_difference(each, passed, self._where()) for each in map(_readable, sent)]
+            fates.append((Fate.WRONG_IDS, differences[0]) if all(differences) else (Fate.RIGHT_IDS, ""))
+        except _Unreadable as reason:
+            fates.append((Fate.UNSEEN_IDS, str(reason)))
+        return max(fates)
+
+    def _check_postproc(self, wrapper: Any, call: Call) -> None:
+        """Where its input differs, copies of it show whether that matters: it may take a batch, and read one field."""
+        kept = _kept_on(wrapper.get_context())
+        if wrapper.fqn not in kept or (wrapper.fqn, Fate) in kept:
+            return
+        leave = self._aside()
+        try:
+            early, passed = _readable(kept[wrapper.fqn]), _copied(call)
+            if _difference(_leaves(early), _leaves(passed), ""):
+                got, wanted = (_result_of_a_copy(wrapper.postproc_module, each) for each in (early, passed))
+                if difference := _difference(got, wanted, self._where()):
+                    cause = f"the postproc `{wrapper.fqn}` ran on other input than `forward` gives it, and {difference}"
+                    kept[wrapper.fqn, Fate] = Fate.WRONG_IDS, cause
+        except Exception as error:
+            reason = str(error) if isinstance(error, _Unreadable) else describe(error)
+            kept[wrapper.fqn, Fate] = Fate.UNSEEN_IDS, f"the input of `{wrapper.fqn}` could not be compared: {reason}"
+        finally:
+            leave(None)
+
+
+def _root_of(model: Any) -> nn.Module:
+    is_wrapped = isinstance(model, torchrec_class("distributed.model_parallel", "DistributedModelParallel"))
+    root: nn.Module = model.module if is_wrapped else model
+    return root
+
+
+def _sharded_in(root: nn.Module) -> dict[str, nn.Module]:
+    """The outermost ones."""
+    sharded_class, found = torchrec_class("distributed.types", "ShardedModule"), dict[str, nn.Module]()
+    for name, module in root.named_modules():
+        if isinstance(module, sharded_class) and not any(not outer or name.startswith(f"{outer}.") for outer in found):
+            found[name] = module
+    return found
+
+
+def _is_postproc(value: object) -> bool:
+    return type(value).__name__ == "PipelinedPostproc"
+
+
+def _postprocs_before(call: Any) -> Iterator[Any]:
+    """Those from which the pipeline builds the arguments of a lookup or a postproc."""
+    for wrapper in outermost(call.args, _is_postproc):
+        yield wrapper
+        yield from _postprocs_before(wrapper)
+
+
+def _kept_on(context: object) -> dict[object, Any]:
+    kept: dict[object, Any] = vars(context).setdefault(_KEPT, {})
+    return kept
+
+
+def _attempted(keep: Callable[[Call], Any], call: Call) -> Any:
+    """What is kept of a call, or why nothing is."""
+    try:
+        return keep(call)
+    except Exception as error:
+        return str(error) if isinstance(error, _Unreadable) else describe(error)
+
+
+def _readable(kept: Any) -> Any:
+    if isinstance(kept, str):
+        raise _Unreadable(kept)
+    return kept
+
+
+def _require_data(call: Call) -> None:
+    if not all(map(has_readable_data, tensors_in(call))):
+        raise _Unreadable("the pipeline frees them before `forward` runs")
+
+
+def _copied(call: Call) -> Call:
+    _require_data(call)
+    return map_tensors(call, lambda tensor: tensor.detach().clone())
+
+
+def _leaves(call: Call) -> Leaves:
+    _require_data(call)
+    arguments = [*call.args, *(call.kwargs[name] for name in sorted(call.kwargs))]
+    return snapshot(flatten(arguments[0] if len(arguments) == 1 else arguments, "its input", waits=False))
+
+
+def _difference(got: Leaves, wanted: Leaves, where: str) -> str:
+    comparison = Comparison("", Conditions())
+    comparison.add(got, wanted, where)
+    return comparison.first_difference
+
+
+def _result_of_a_copy(postproc: nn.Module, call: Call) -> Leaves:
+    """Without its hooks, and with every generator of random numbers left as it was."""
+    call = _copied(call)
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []  # type: ignore[no-untyped-call]
+    with contextlib.ExitStack() as restore, torch.random.fork_rng(gpus), torch.no_grad():
+        restore.callback(random.setstate, random.getstate())
+        if numpy := sys.modules.get("numpy.random"):
+            restore.callback(numpy.set_state, numpy.get_state())
+        return snapshot(flatten(copy.deepcopy(postproc).forward(*call.args, **call.kwargs), "its result", waits=False))
