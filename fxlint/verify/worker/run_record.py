@@ -14,6 +14,7 @@ from torch import nn
 from fxlint.verify.journal import CALLS, WEIGHTS, Journal, append
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker import pickling
+from fxlint.verify.worker.sharding import sharded_in
 from fxlint.verify.worker.unseen import RAISED, Leave
 from fxlint.verify.worker.values import Leaves, condensed, flatten, outermost, snapshot, torchrec_class
 
@@ -66,11 +67,11 @@ class RunRecord:
         if (weights := self._weights.get(model)) is None:
             return
         unsaved = {id(part._buffers.get(name)) for part in model.modules() for name in part._non_persistent_buffers_set}
-        buffers = ((name, each) for name, each in model.named_buffers() if id(each) not in unsaved)
         weights.clear()
-        for name, tensor in (*model.named_parameters(), *buffers):
-            if "_tensor_constant" not in name:  # which fx makes up
-                weights[f"the weight {name.replace('._postproc_module.', '.')}"] = tensor
+        for prefix, owner in {"": model, **sharded_in(model)}.items():  # A sharded module shows its tables only so.
+            for name, tensor in (*owner.named_parameters(prefix), *owner.named_buffers(prefix)):
+                if id(tensor) not in unsaved and "_tensor_constant" not in name:  # which fx makes up
+                    weights[f"the weight {name}"] = tensor
 
     def keep_all_weights(self) -> None:
         for model in list(self._weights):

@@ -25,11 +25,21 @@ def find_lookups(model: nn.Module) -> dict[str, nn.Module]:
     if "torchrec" not in sys.modules:
         return {}
     sharded_types = {sharder.module_type for sharder in _sharders()}
-    lookups: dict[str, nn.Module] = {}
+    return _outermost_modules(model, lambda module: type(module) in sharded_types)
+
+
+def sharded_in(model: nn.Module) -> dict[str, nn.Module]:
+    """Likewise, those that it has sharded."""
+    sharded_class = torchrec_class("distributed.types", "ShardedModule")
+    return _outermost_modules(model, lambda module: isinstance(module, sharded_class))
+
+
+def _outermost_modules(model: nn.Module, is_wanted: Callable[[nn.Module], bool]) -> dict[str, nn.Module]:
+    found: dict[str, nn.Module] = {}
     for name, module in model.named_modules():
-        if type(module) in sharded_types and not any(name.startswith(f"{outer}.") or not outer for outer in lookups):
-            lookups[name] = module
-    return lookups
+        if is_wanted(module) and not any(name.startswith(f"{outer}.") or not outer for outer in found):
+            found[name] = module
+    return found
 
 
 def has_managed_collisions(model: nn.Module) -> bool:

@@ -24,7 +24,7 @@ from fxlint.verify.worker.after_import import after_import
 from fxlint.verify.worker.compare import Comparison
 from fxlint.verify.worker.errors import describe, places_on_the_stack
 from fxlint.verify.worker.loading import defining_file
-from fxlint.verify.worker.sharding import find_lookups
+from fxlint.verify.worker.sharding import find_lookups, sharded_in
 from fxlint.verify.worker.unseen import Leave
 from fxlint.verify.worker.values import (
     Call,
@@ -80,7 +80,7 @@ class WatchedLookups:
         if "torchrec" in sys.modules and model not in self._models:
             self._models.add(model)
             root = _root_of(model)
-            for name, lookup in _sharded_in(root).items():
+            for name, lookup in sharded_in(root).items():
                 if lookup not in self._known:
                     self._register(root, name, lookup, _Lookup(LookedUp(0, "", "", Fate.IDLE), False))
 
@@ -114,7 +114,7 @@ class WatchedLookups:
         utils._rewrite_model = rewrite
 
     def _note_rewrite(self, root: nn.Module, pipelined: list[nn.Module]) -> None:
-        sharded = _sharded_in(root)
+        sharded = sharded_in(root)
         for name, lookup in {**find_lookups(root), **sharded}.items():
             if not any(name.startswith(f"{outer}.") for outer in sharded):
                 entry = LookedUp(0, "", "", Fate.IDLE, "" if name in sharded else "it is not sharded")
@@ -202,15 +202,6 @@ def _root_of(model: Any) -> nn.Module:
     is_wrapped = isinstance(model, torchrec_class("distributed.model_parallel", "DistributedModelParallel"))
     root: nn.Module = model.module if is_wrapped else model
     return root
-
-
-def _sharded_in(root: nn.Module) -> dict[str, nn.Module]:
-    """The outermost ones."""
-    sharded_class, found = torchrec_class("distributed.types", "ShardedModule"), dict[str, nn.Module]()
-    for name, module in root.named_modules():
-        if isinstance(module, sharded_class) and not any(not outer or name.startswith(f"{outer}.") for outer in found):
-            found[name] = module
-    return found
 
 
 def _is_postproc(value: object) -> bool:

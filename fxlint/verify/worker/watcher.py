@@ -128,7 +128,8 @@ class Watcher:
         return self._project.owns(defining_file(type(module)))
 
     def _enter_model(self, model: nn.Module, call: Call | None, has_weights: bool) -> Leave:
-        thread, name = self._thread, type(_unwrapped(model)).__name__
+        thread, inner = self._thread, _unwrapped(model)
+        name = type(inner).__name__
         with self._lock:
             allowed = self._watch.steps
             if self._steps >= allowed or self._calls_since_step >= allowed * _CALLS_FOR_A_STEP:
@@ -137,11 +138,11 @@ class Watcher:
             self._calls, self._calls_since_step = self._calls + 1, self._calls_since_step + 1
             if (key := (name, type(model), has_weights)) not in self._reached:
                 self._reached.add(key)
-                self._journal.note(Reached(name, has_weights, classes_of(_unwrapped(model), self._project)))
+                self._journal.note(Reached(name, has_weights, classes_of(inner, self._project)))
             self._journal.note(Counted(self._steps, self._calls))
             mode = "train" if model.training else "eval"
             where = f"{self._where()}, call {self._calls} of the run: `{name}` in {mode} mode"
-            record = self._record.call(model, name, has_weights, self._steps + 1, where) if self._record else None
+            record = self._record.call(inner, name, has_weights, self._steps + 1, where) if self._record else None
         self._lookups.note_model(model)
         self._lookups.note_call(model, call)
         thread.in_model, thread.record = True, record
