@@ -74,8 +74,8 @@ def _from_git(revision: str, root: Path, files: Collection[str]) -> Baseline:
         top = os.path.realpath(os.fsdecode(_git(root, os.environ, "rev-parse", "--show-toplevel")).rstrip("\n"))
         _git(top, os.environ, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
     except (OSError, subprocess.CalledProcessError) as error:
-        problem = f"`{revision}` is no folder, and git cannot read it as a revision of {root}"
-        raise UsageError(f"`--against`: {problem}: {_words_of(error)}") from None
+        problem = f"`{revision}` is neither a folder nor a git revision that can be read in {root}"
+        raise UsageError(f"`--against`: {problem}. git says: {_words_of(error)}") from None
     overlay: dict[str, bytes] = {}
     try:
         known = _read_tree(top, revision, os.environ, overlay)

@@ -17,15 +17,16 @@ def predecessors(added: Collection[str], older: Mapping[str, bytes]) -> dict[str
     sources = {file: content for file, content in older.items() if file.endswith(".py")}
     now = {file: Path(file).read_bytes() for file in (*sources, *added) if os.path.isfile(file)}
     lost = {file: _classes(content) - _classes(now.get(file, b"")) for file, content in sources.items()}
-    found = {}
-    for file in (file for file in added if file in now):
-        classes = _classes(now[file])
-        scores = {
-            old: (len(classes & lost[old]), 0 if old in now else _likeness(content, now[file]))
-            for old, content in sources.items()
-        }
-        if candidates := [old for old, (shared, likeness) in scores.items() if shared or likeness >= _ALIKE]:
-            found[file] = max(candidates, key=scores.__getitem__)
+    classes = {file: _classes(now[file]) for file in added if file in now}
+    scores = [
+        (len(classes[file] & lost[old]), 0 if old in now else _likeness(content, now[file]), file, old)
+        for file in classes
+        for old, content in sources.items()
+    ]
+    found: dict[str, str] = {}
+    for shared, likeness, file, old in sorted(scores, reverse=True):
+        if shared or (likeness >= _ALIKE and old not in found.values()):
+            found.setdefault(file, old)
     return found
 
 

@@ -81,35 +81,33 @@ class Trainer:
     def _compare_results(self, report: ModelReport, after: TrainerRun, version: Version) -> None:
         before = self._before
         agreement = self._agreement(before, after)
-        report.checks += agreement.checks
+        report.checks = agreement.checks
         if not agreement.failure:
             report.skip_reason = "" if after.models else "neither version reaches a model"
-        elif wavering := self._wavering:
+            return
+        if wavering := self._wavering:
             detail = f"in a second run of the original from the same seeds, {wavering.detail}"
-            report.checks[:] = [replace(wavering, name="determinism", status="skipped", detail=detail)]
+            report.checks = [replace(wavering, name="determinism", status="skipped", detail=detail)]
             report.skip_reason = _UNREPEATABLE
-        elif (as_written := self._as_written) and not (plain := self._agreement(as_written, after, True)).failure:
-            report.checks[:] = plain.checks
+            return
+        as_written = self._as_written
+        plain = as_written and self._agreement(as_written, after, is_untraced=True)
+        if as_written and plain and (before.is_wrongly_traced or not plain.failure):
+            report.checks = plain.checks
             report.note = "tracing stops or changes the original, so the results were compared with its untraced run"
-        elif reason := self._lack_of_a_reference(agreement, after, version):
-            report.checks[:] = [replace(check, status="skipped") for check in agreement.checks]
-            report.skip_reason = reason
+            if plain.failure and after.is_wrongly_traced and self._agrees_untraced(as_written, version):
+                report.skip_reason = "tracing goes wrong in both versions, in different ways. Untraced, they agree"
+        elif before.has_failed and agreement.goes_further:
+            report.skip_reason = "the original fails, so what this version goes on to do was compared with nothing"
+        if report.skip_reason:
+            report.checks = [replace(check, status="skipped") for check in report.checks]
 
-    def _lack_of_a_reference(self, agreement: _Agreement, after: TrainerRun, version: Version) -> str:
-        """Why a difference may be the original's fault."""
-        before = self._before
-        if before.is_wrongly_traced and (as_written := self._as_written):
-            if not after.is_wrongly_traced:
-                return ""
-            untraced = self._run(version, is_untraced=True)
-            try:
-                differs = self._agreement(as_written, untraced).failure
-            finally:
-                untraced.discard()
-            return "" if differs else "tracing goes wrong in both versions, in different ways. Untraced, they agree"
-        if before.has_failed and agreement.goes_further:
-            return "the original fails, so what this version goes on to do was compared with nothing"
-        return ""
+    def _agrees_untraced(self, as_written: TrainerRun, version: Version) -> bool:
+        untraced = self._run(version, is_untraced=True)
+        try:
+            return not self._agreement(as_written, untraced).failure
+        finally:
+            untraced.discard()
 
     @cached_property
     def _before(self) -> TrainerRun:

@@ -167,3 +167,60 @@ RIGHT = {
     "wrong_result_cured": (SHARED, FIXED),
     "broken_by_sharding_before": (_BY_CLASS, FIXED),
 }
+
+REMAPPED = """\
+import torch
+from shop_data import IDS, inputs, tables
+from torch import nn
+from torchrec.modules.mc_embedding_modules import ManagedCollisionEmbeddingBagCollection
+from torchrec.modules.mc_modules import LFU_EvictionPolicy, ManagedCollisionCollection, MCHManagedCollisionModule
+
+
+class Remapped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        bags, meta = tables("seen"), torch.device("meta")
+        configs = bags.embedding_bag_configs()
+        maps = {each.name: MCHManagedCollisionModule(IDS, meta, LFU_EvictionPolicy(), 2, IDS, buckets=2)
+                for each in configs}
+        self.seen = ManagedCollisionEmbeddingBagCollection(bags, ManagedCollisionCollection(maps, configs))
+        self.head = nn.Linear(16, 1)
+
+    def forward(self, batch):
+        logits = self.head(self.seen(batch.seen)[0].values())
+        return logits.square().mean(), logits
+
+
+def build():
+    return Remapped()
+"""
+
+TRAINER = """\
+import os
+
+import torch
+from ranker import build
+from shop_data import inputs as batch_of
+from torch import distributed
+from torchrec.distributed import DistributedModelParallel, TrainPipelineSparseDist
+from torchrec.optim.optimizers import in_backward_optimizer_filter
+
+
+def main():
+    device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    alone = {} if "RANK" in os.environ else {"store": distributed.HashStore(), "rank": 0, "world_size": 1}
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", **alone)
+    ranker = build()
+    model = DistributedModelParallel(ranker, device=device)
+    optimizer = torch.optim.SGD([each for _, each in in_backward_optimizer_filter(model.named_parameters())], lr=0.01)
+    pipeline = TrainPipelineSparseDist(model, optimizer, device, pipeline_postproc=True)
+    batches = (batch_of(4)[0] for _ in range(10**9))
+    for step in range(10**8):
+        pipeline.progress(batches)
+
+
+if __name__ == "__main__":
+    main()
+"""

@@ -1,6 +1,7 @@
 """`fxlint verify --against` with a git revision, and how folders are matched."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from fxlint.errors import UsageError
 from fxlint.verify.baseline import read_baseline
 from verify.dense_models import SMALL
-from verify.support import Verification, checks, contents, edited, needs_torch, write_project
+from verify.support import Verification, checks, contents, edited, fxlint, needs_torch, write_project
 
 _SCALED = edited(SMALL, "import nn\n", "import nn\nfrom pkg.old_home import scale\n", "layer(x)", "layer(scale(x))")
 _CONFIGURED = edited(
@@ -36,13 +37,16 @@ def repository(tmp_path_factory):
         "pkg/gain.txt": "2",
         "pkg/configured.py": _CONFIGURED,
         "pkg/slightly.py": SMALL,
+        "pkg/old_name.py": edited(SMALL, "class Small", "class Renamed", "Small()", "Renamed()"),
     }
     folder = write_project(tmp_path_factory.mktemp("repository"), committed)
     git(folder, "init")
     git(folder, "add", ".")
     git(folder, "commit", "-m", "Start")
     git(folder, "mv", "pkg/old_home.py", "pkg/new_home.py")
+    (folder / "pkg/old_name.py").unlink()
     changed = {
+        "pkg/new_name.py": edited(SMALL, "class Small", "class Renamed", "Small()", "Renamed()", "r(x)", "r(-x)"),
         "pkg/moved.py": edited(_SCALED, "old_home", "new_home"),
         "pkg/helpers.py": "def scale(x):\n    return x * 3\n",
         "pkg/gain.txt": "3",
@@ -66,7 +70,7 @@ def test_a_module_that_was_moved_is_still_there_for_the_revision(against_head):
 
 
 @needs_torch
-@pytest.mark.parametrize("name", ["importer", "configured"])
+@pytest.mark.parametrize("name", ["importer", "configured", "new_name"])
 def test_a_change_outside_the_models_file_is_seen(against_head, name):
     assert checks(against_head[name])["outputs"]["status"] == "failed"
 
@@ -91,3 +95,36 @@ def test_a_folder_is_matched_from_where_its_paths_fit(tmp_path, monkeypatch):
     assert read_baseline("old", tmp_path, [model]).overlay == {model: b"1"}
     with pytest.raises(UsageError, match="none of the files"):
         read_baseline("empty", tmp_path, [model])
+
+
+def committed(folder, files):
+    git(write_project(folder, files), "init")
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "Start")
+    return folder
+
+
+def test_a_submodule_is_read_at_the_commit_that_the_revision_names(tmp_path):
+    committed(tmp_path / "layers", {"scale.py": "old"})
+    committed(tmp_path, {"model.py": ""})
+    scale = os.path.realpath(write_project(tmp_path / "layers", {"scale.py": "new"}) / "scale.py")
+    git(tmp_path / "layers", "commit", "-am", "Change")
+    baseline = read_baseline("HEAD", tmp_path, [scale])
+    assert (baseline.overlay, baseline.added) == ({scale: b"old"}, set())
+    shutil.rmtree(tmp_path / "layers/.git")
+    with pytest.raises(UsageError, match="submodule"):
+        read_baseline("HEAD", tmp_path, [scale])
+
+
+def test_a_class_that_moves_to_a_new_file_keeps_its_past(tmp_path):
+    committed(tmp_path, {"all.py": "class A: ...\nclass B: ...\n"})
+    write_project(tmp_path, {"all.py": "class A: ...\n", "b.py": "class B: pass\n", "c.py": "class C: ...\n"})
+    moved, new = (os.path.realpath(tmp_path / name) for name in ("b.py", "c.py"))
+    baseline = read_baseline("HEAD", tmp_path, [moved, new])
+    assert b"class B: ..." in baseline.overlay[moved] and baseline.added == {new}
+
+
+def test_gits_own_refusal_is_passed_on(tmp_path):
+    another_owner = {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+    done = fxlint(committed(tmp_path, {"model.py": ""}), "verify", "--against", "HEAD", env=another_owner)
+    assert done.returncode == 2 and "safe.directory" in done.stderr

@@ -118,8 +118,19 @@ def test_each_fix_at_fault_is_reported_with_its_check(mixed):
 def test_a_fix_that_nothing_ran_is_unverified_and_says_what_to_add(mixed):
     unverified = [line for line in mixed[2].splitlines() if "unverified" in line]
     assert len(unverified) == 3
-    assert all("fxlint record" in line for line in unverified)
+    assert any("`return x - x.half().mean(1, keepdim=True)` in `centre` never ran" in line for line in unverified)
+    assert "Name your trainer with `--run`" in mixed[2]
     assert "Its constructor needs `width`" in mixed[2]
+
+
+def test_each_written_fix_names_what_verified_it(mixed):
+    verified = [line for line in mixed[2].splitlines() if "fix verified by" in line]
+    assert len(verified) == 5 and "helpers.py:1: FX999 fix verified by Small in" in verified[3]
+
+
+def test_the_figures_are_those_of_what_is_written(mixed):
+    written = mixed[2].partition("With the fixes that are written:")[2]
+    assert " 0 failed" in written and "FAILED" not in written
 
 
 def test_a_model_that_the_change_cannot_reach_is_left_alone(mixed):

@@ -7,6 +7,7 @@ import pytest
 from stages.cases import CASES
 
 from verify import dense_models, sparse_models
+from verify.describe_gpu import why_torchrec_is_left_out
 from verify.support import (
     Verification,
     checks,
@@ -15,11 +16,12 @@ from verify.support import (
     failed_checks,
     fxlint,
     needs_torch,
-    needs_torchrec,
     write_project,
 )
 
 pytestmark = [pytest.mark.gpu, needs_torch]
+
+needs_torchrec = pytest.mark.skipif(bool(why_torchrec_is_left_out()), reason=why_torchrec_is_left_out())
 
 _FORWARD = "        return self.layer(x)"
 _SETTINGS_ARE_STRICT = """\
@@ -39,6 +41,15 @@ _FITS_SMALL_BATCHES = edited(
     _FORWARD,
     "        x.new_empty((x.size(0) // 99 << 40) * torch.is_grad_enabled())\n" + _FORWARD,
 )
+_LARGE = edited(
+    dense_models.SMALL,
+    "        self.layer =",
+    "        self.wide = nn.Sequential(nn.Linear(4, 8192), nn.Linear(8192, 8192), nn.Linear(8192, 4))\n"
+    "        self.layer =",
+    "layer(x)",
+    "layer(self.wide(x))",
+)
+_INPUTS_ON_THE_CARD = edited(dense_models.SMALL, "(batch_size, 4)", "(batch_size, 4, device='cuda')")
 _AUTOCAST = edited(
     dense_models.SMALL,
     _FORWARD,
@@ -52,6 +63,12 @@ _AUTOCAST = edited(
 def gpus():
     count = int(subprocess.check_output([sys.executable, "-c", "import torch; print(torch.cuda.device_count())"]))
     return count or pytest.skip("torch finds no CUDA device")
+
+
+@pytest.fixture
+def two_gpus(gpus):
+    if gpus < 2:
+        pytest.skip("needs 2 GPUs")
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +94,8 @@ def habits(gpus, tmp_path_factory):
         "default_device_detached": (_ON_THE_CARD_BY_DEFAULT, edited(_ON_THE_CARD_BY_DEFAULT, "r(x)", "r(x.detach())")),
         "fits_small_batches": (_FITS_SMALL_BATCHES, _FITS_SMALL_BATCHES + "\n"),
         "autocast": (_AUTOCAST, _AUTOCAST + "\n"),
+        "large": (_LARGE, _LARGE + "\n"),
+        "inputs_on_the_card": (_INPUTS_ON_THE_CARD, _INPUTS_ON_THE_CARD + "\n"),
     }
     return compare_versions(tmp_path_factory.mktemp("habits"), versions, device="cuda")
 
@@ -106,7 +125,9 @@ def test_wrong_rewrite_is_caught(dense, name, check):
     assert check in failed_checks(dense[name])
 
 
-@pytest.mark.parametrize("name", ["recurrent", "default_device", "fits_small_batches", "autocast"])
+@pytest.mark.parametrize(
+    "name", ["recurrent", "default_device", "fits_small_batches", "autocast", "large", "inputs_on_the_card"]
+)
 def test_a_sound_change_passes_with_its_gradients(habits, name):
     assert habits[name]["status"] == "passed", habits[name]["reason"]
     assert checks(habits[name])["gradients"]["status"] == "passed"
@@ -130,6 +151,18 @@ def test_a_run_on_the_cpu_sees_no_gpu(gpus, tmp_path):
     assert run["small"]["status"] == "passed", run["small"]["reason"]
 
 
+def test_inputs_are_guessed_for_a_model_that_looks_for_a_gpu(gpus, tmp_path):
+    model = edited(
+        dense_models.SMALL.partition("def build")[0],
+        "import nn\n",
+        "import nn\nONE = torch.ones(1, device='cuda' if torch.cuda.is_available() else 'cpu')\n",
+        "r(x)",
+        "r(x * ONE)",
+    )
+    run = Verification(write_project(tmp_path, {"small.py": model}), device="cuda")
+    assert (run["small"]["status"], run["small"]["source"]) == ("passed", "inferred"), run["small"]["reason"]
+
+
 def test_a_gpu_is_chosen_by_its_number(gpus, tmp_path):
     write_project(tmp_path, {"small.py": dense_models.SMALL})
     model = Verification(tmp_path, device=f"cuda:{gpus - 1}")["small"]
@@ -138,10 +171,37 @@ def test_a_gpu_is_chosen_by_its_number(gpus, tmp_path):
 
 
 @needs_torchrec
+def test_the_pipeline_runs_on_real_streams(gpus, tmp_path):
+    _compare_under_the_pipeline(tmp_path, ranks=1)
+
+
+@needs_torchrec
+def test_the_pipeline_runs_over_nccl(two_gpus, tmp_path):
+    """With one rank, TorchRec skips its all-to-all calls."""
+    _compare_under_the_pipeline(tmp_path, ranks=2)
+
+
+@needs_torchrec
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_the_pipeline_runs_on_real_streams_over_nccl(gpus, tmp_path, ranks):
+def test_managed_collisions_are_sharded(gpus, tmp_path, ranks):
     if gpus < ranks:
         pytest.skip(f"needs {ranks} GPUs")
+    write_project(tmp_path, {"shop_data.py": sparse_models.DATA, "remapped.py": sparse_models.REMAPPED})
+    model = Verification(tmp_path, "remapped.py", "--world-size", ranks, device="cuda")["remapped"]
+    assert model["status"] == "passed", model["reason"]
+
+
+@needs_torchrec
+def test_the_users_own_trainer_is_watched_on_real_streams(gpus, tmp_path):
+    ranker = edited(sparse_models.RANKER, "IDS, inputs, tables", "IDS, tables")
+    write_project(
+        tmp_path, {"shop_data.py": sparse_models.DATA, "ranker.py": ranker, "train.py": sparse_models.TRAINER}
+    )
+    done = fxlint(tmp_path, "--fix", "--verify", "--device", "cuda", "--steps", 20, "--run", "python train.py")
+    assert done.returncode == 0 and "0 of 2 before, 2 of 2 after" in done.stderr, done.stdout + done.stderr
+
+
+def _compare_under_the_pipeline(tmp_path, ranks):
     versions = {
         "right": (sparse_models.RANKER, sparse_models.FIXED),
         "shared": (sparse_models.RANKER, sparse_models.SHARED),
@@ -162,9 +222,7 @@ def test_a_fix_is_verified_on_inputs_that_are_made_on_the_gpu(gpus, tmp_path):
     assert "0 of 2 before, 2 of 2 after" in done.stderr and "step time" in done.stderr
 
 
-def test_stages_run_over_nccl(gpus, tmp_path):
-    if gpus < 2:
-        pytest.skip("needs 2 GPUs")
+def test_stages_run_over_nccl(two_gpus, tmp_path):
     files = {f"{name}.py": CASES[name].source() for name in ("plain", "tied")}
     run = Verification(write_project(tmp_path, files), device="cuda")
     assert run["plain"]["status"] == "passed", run["plain"]["reason"]

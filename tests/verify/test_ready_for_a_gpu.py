@@ -13,8 +13,9 @@ import pytest
 from fxlint.errors import UsageError
 from fxlint.verify.device_choice import chosen_device, visible_from
 from fxlint.verify.protocol import Conditions, Job, Project, Recipe
+from verify import gpu_summary
 from verify.dense_models import SMALL
-from verify.sparse_models import DATA, FIXED
+from verify.sparse_models import DATA, FIXED, REMAPPED
 from verify.support import (
     Verification,
     checks,
@@ -161,8 +162,55 @@ def test_a_factory_is_told_the_device(tmp_path, monkeypatch):
 
 @needs_torch
 def test_inputs_are_guessed_on_the_cpu(tmp_path, monkeypatch):
-    picky = edited(SMALL, "        return self.layer", "        assert x.is_cpu\n        return self.layer")
-    assert len(subject_on_meta(tmp_path, picky, "inferred", monkeypatch).calls()) == len(Conditions().batch_sizes)
+    picky = edited(
+        SMALL, "        return self.layer", "        assert x.is_cpu and len(x) > 1\n        return self.layer"
+    )
+    subject = subject_on_meta(tmp_path, picky, "inferred", monkeypatch)
+    guess = Subject(subject.job).working_guess()
+    subject.job = replace(subject.job, conditions=replace(subject.job.conditions, guess=guess))
+    assert [len(call.args[0]) for call in subject.calls()] == [4, 7, 16]
+
+
+@needs_torch
+def test_a_result_in_float32_gets_the_tolerance_of_its_autocast(tmp_path):
+    def casting(product):
+        forward = f"        with torch.autocast('cpu', torch.bfloat16):\n            x = self.layer({product})\n"
+        return edited(SMALL, "        return self.layer(x)", forward + "        return x.float()")
+
+    plain = (edited(SMALL, "r(x)", "r(x * 3)"), edited(SMALL, "r(x)", "r(x * 3.01)"))
+    reordered = edited(casting("x"), "self.layer(x)", "self.layer(x * 3) / 3 + self.layer.bias.bfloat16() * 2 / 3")
+    versions = {"reordered": (casting("x"), reordered), "wrong": (casting("x"), casting("x * 2")), "plain": plain}
+    run = compare_versions(tmp_path, versions)
+    assert [run[name]["status"] for name in versions] == ["passed", "failed", "failed"], run["reordered"]["reason"]
+    assert checks(run["reordered"])["outputs"]["max_abs_diff"] > 1e-4
+
+
+@needs_torch
+def test_a_default_device_of_the_users_does_not_drop_gradients():
+    from fxlint.verify.worker.observe import weighted_sum
+
+    output = torch.ones(2, requires_grad=True)
+    with META:
+        assert weighted_sum({"output": output}).is_cpu
+
+
+@needs_torch
+def test_jobs_can_import_everything_for_themselves(tmp_path):
+    model = SMALL + "import os\nassert __import__('pkg').PID == os.getpid()\n"
+    files = {"pkg/__init__.py": "import os\nPID = os.getpid()\n", "pkg/small.py": model}
+    assert Verification(write_project(tmp_path, files, "share-imports = false"))["small"]["status"] == "passed"
+
+
+@needs_torchrec
+def test_managed_collisions_on_two_ranks_are_compared_with_the_sharded_model(tmp_path):
+    on_the_cpu_too = """
+from torchrec.distributed import mc_embeddingbag
+mc_embeddingbag.ManagedCollisionEmbeddingBagCollectionSharder.sharding_types = lambda self, device: ["row_wise"]
+"""
+    write_project(tmp_path, {"shop_data.py": DATA, "remapped.py": REMAPPED + on_the_cpu_too})
+    model = Verification(tmp_path, "remapped.py", "--world-size", 2)["remapped"]
+    assert model["status"] == "passed", model["reason"]
+    assert "unpipelined outputs on 2 ranks" in checks(model)["pipeline"]["detail"]
 
 
 @needs_torch
@@ -234,6 +282,18 @@ def test_the_gpu_script_does_not_pass_without_one(tmp_path, pytestconfig):
     done = subprocess.run([pytestconfig.rootpath / "scripts/gpu"], cwd=tmp_path, env=hidden, capture_output=True)
     report = (tmp_path / "gpu-report.md").read_text()
     assert done.returncode == 2 and f"torch {torch.__version__}" in report and "finds no GPU" in report
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words"),
+    [("", "shown"), ('<skipped message="needs 2 GPUs"/>', "NOT SHOWN: needs 2 GPUs"), ("<failure/>", "FAILED")],
+)
+def test_the_gpu_report_claims_only_what_was_used(tmp_path, outcome, words):
+    results = tmp_path / "results.xml"
+    results.write_text(f'<testsuite><testcase name="test_the_pipeline_runs_over_nccl">{outcome}</testcase></testsuite>')
+    lines = gpu_summary.lines(results)
+    assert f"NCCL under the train pipeline: {words}" in lines
+    assert "The train pipeline on real streams: NOT SHOWN: its test did not run" in lines
 
 
 _TIMES_ON_THE_CPU = """

@@ -112,6 +112,30 @@ def test_the_fix_at_fault_and_the_one_that_no_test_runs_are_withheld(tmp_path):
     assert (tmp_path / "models.py").read_text() == edited(TYPED, "x / len(x)", "x / x.shape[0]")
 
 
+@pytest.mark.parametrize(("installed", "exit_code"), [("1.2", 1), ("1.3", 1), ("1.1", 2)])
+def test_an_installed_copy_runs_each_version_or_is_refused(tmp_path, installed, exit_code):
+    for side, factor in (("before", "1.2"), ("after", "1.3")):
+        files = {"src/prices/__init__.py": edited(PRICES, "1.2", factor), "tests/test_prices.py": TESTS}
+        write_project(tmp_path / side, files)
+    write_project(tmp_path / "site-packages", {"prices/__init__.py": edited(PRICES, "1.2", installed)})
+    flags = "--against", tmp_path / "before", "--test-command", "pytest -q"
+    done = fxlint(tmp_path / "after", "verify", *flags, env={"PYTHONPATH": str(tmp_path / "site-packages")})
+    assert done.returncode == exit_code
+    assert "test_gross" in done.stdout if exit_code == 1 else "neither version" in done.stderr
+
+
+def test_lines_count_in_a_forked_child_under_a_strict_pytest_without_its_cache(tmp_path):
+    tests = MODEL_TESTS.partition("def test_")[0] + (
+        "def work():\n    Counted(1)(torch.ones(2))\n\n\ndef test_in_a_child():\n"
+        "    child = __import__('multiprocessing').get_context('forkserver').Process(target=work)\n"
+        "    child.start()\n    child.join()\n    assert child.exitcode == 0\n"
+    )
+    write_project(tmp_path, {"models.py": TYPED, "test_models.py": tests})
+    command = "python -m pytest -W error -p no:cacheprovider --strict-config"
+    done = fxlint(tmp_path, "--fix", "--unsafe-fixes", "--verify", "--device", "cpu", "--test-command", command)
+    assert "1 fix verified, 2 not written." in done.stderr, done.stderr
+
+
 def test_a_closed_terminal_ends_the_tests_and_leaves_no_folder(tmp_path):
     slow = "import os, time\nopen('new', 'w').write(str(os.getpid()))\nos.rename('new', 'pid')\ntime.sleep(600)\n"
     folder, scratch = write_project(tmp_path / "project", {"models.py": TYPED, "slow.py": slow}), tmp_path / "scratch"

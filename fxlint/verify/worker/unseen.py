@@ -59,8 +59,9 @@ def hide_from_dynamo(*hooks: Callable[..., Any]) -> None:
 def unseen(on_error: OnError, work: Callable[..., T], *arguments: object) -> T | None:
     """The result of `work`, or None if it fails. Dynamo has to be told to skip this function's own frame."""
     dynamo, jit_trace = _native._dynamo.eval_frame.set_eval_frame(None), _native._get_tracing_state()
-    _native._set_tracing_state(None)
     try:
+        if jit_trace:  # Inside a dispatch mode, torch refuses even to set it as it is.
+            _native._set_tracing_state(None)
         if _forbids_copies():
             return None
         with _native.DisableTorchFunction(), _disable_current_modes():
@@ -69,7 +70,8 @@ def unseen(on_error: OnError, work: Callable[..., T], *arguments: object) -> T |
         on_error(error)
         return None
     finally:
-        _native._set_tracing_state(jit_trace)
+        if jit_trace:
+            _native._set_tracing_state(jit_trace)
         _native._dynamo.eval_frame.set_eval_frame(dynamo)
 
 
