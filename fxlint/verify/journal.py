@@ -6,14 +6,16 @@ Each process has files in one folder, named after its id. Entries are written at
 import enum
 import os
 import pickle
+import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fxlint.verify.protocol import PICKLE_PROTOCOL, Check, Lines, Place
 
 ENTRIES, CALLS, WEIGHTS = ".journal", ".calls", ".weights"
-BEGUN, STOPPED = ".begun", ".stopped"
-"""Empty files, by which fxlint follows a trainer while it runs."""
+COUNTS, STOPPED = ".counts", ".stopped"
+"""By these, fxlint follows a trainer while it runs."""
+_COUNTS = struct.Struct("<QQ")
 
 
 class Watch(NamedTuple):
@@ -138,11 +140,21 @@ class Journal:
     def path(self, suffix: str) -> str:
         return os.path.join(self.folder, f"{os.getpid()}{suffix}")
 
-    def mark(self, suffix: str) -> None:
-        os.close(os.open(self.path(suffix), os.O_CREAT, 0o600))
+    def count(self, counted: Counted) -> None:
+        """In place, since entries would grow with the steps."""
+        with open(os.open(self.path(COUNTS), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(_COUNTS.pack(*counted))
+
+    def mark_stopped(self) -> None:
+        os.close(os.open(self.path(STOPPED), os.O_CREAT, 0o600))
 
     def note(self, entry: object) -> None:
         append(self.path(ENTRIES), pickle.dumps(entry, PICKLE_PROTOCOL))
+
+
+def read_counts(stem: str) -> Counted:
+    with open(stem + COUNTS, "rb") as file:
+        return Counted(*_COUNTS.unpack(file.read().ljust(_COUNTS.size, b"\0")))
 
 
 def read_journals(folder: str) -> dict[str, list[Any]]:

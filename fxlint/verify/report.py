@@ -13,7 +13,7 @@ from fxlint.verify.results import ModelReport, StaticVerdict, WatchedLookup
 
 _MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", "preexisting": "as before"}
 _FATES = {
-    Fate.IDLE: "never called",
+    Fate.IDLE: "not seen to be called",
     Fate.WITHOUT_PIPELINE: "not pipelined, as no pipeline traced its model",
     Fate.NOT_PIPELINED: "not pipelined",
     Fate.RIGHT_IDS: "pipelined, with the right ids",

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from fxlint.phrases import counted
 from fxlint.verify.journal import (
-    BEGUN,
+    COUNTS,
     STOPPED,
     Began,
-    Counted,
     Fate,
     LookedUp,
     Raised,
@@ -21,6 +20,7 @@ from fxlint.verify.journal import (
     Traced,
     Unwatched,
     Watch,
+    read_counts,
 )
 from fxlint.verify.protocol import Check, Lines, add_lines
 from fxlint.verify.user_command import CommandRun, UserCommand
@@ -34,17 +34,17 @@ _STRAGGLER_SECONDS = 20
 class _Progress:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._written: tuple[int, float] | None = None
+        self._written: tuple[object, float] | None = None
         self.was_stopped = False
 
     def is_over(self, folder: Path) -> bool:
         from fxlint.verify.strays import is_running
 
         files = list(folder.iterdir())
-        begun, stopped = ({path.stem for path in files if path.suffix == suffix} for suffix in (BEGUN, STOPPED))
-        size = sum(path.stat().st_size for path in files if path.stem in begun) + len(stopped)
-        if self._written is None or size != self._written[0]:
-            self._written = size, time.monotonic()
+        begun, stopped = ({path.stem for path in files if path.suffix == suffix} for suffix in (COUNTS, STOPPED))
+        work = len(files), sum(sum(read_counts(str(folder / pid))) for pid in begun)
+        if self._written is None or work != self._written[0]:
+            self._written = work, time.monotonic()
         idle, self.was_stopped = time.monotonic() - self._written[1], bool(stopped)
         if not stopped:
             return idle > self._timeout
@@ -62,6 +62,7 @@ class TrainerRun:
         self.has_hung = not self.was_stopped and self._run.exit_code is None
         self.has_failed = self.has_hung or bool(self._run.exit_code)
         self.models = {each.model: each for each in self._run.entries(Reached)}
+        self._counts = max(map(read_counts, self.processes), default=(0, 0))
         self.unwatched = list(dict.fromkeys(each.reason for each in self._run.entries(Unwatched)))
 
     def discard(self) -> None:
@@ -88,7 +89,7 @@ class TrainerRun:
     @property
     def extent(self) -> str:
         """As in "200 steps and 240 calls of `Ranker`, on 2 ranks"."""
-        steps, calls = max(self._run.entries(Counted), default=(0, 0))
+        steps, calls = self._counts
         ranks = len({each.rank for each in self._run.entries(Began)})
         names = [name for name, each in self.models.items() if each.has_weights] or list(self.models)
         models = ", ".join(f"`{name}`" for name in names[:3]) + ", ..." * (len(names) > 3)

@@ -152,8 +152,11 @@ class Workers:
     def call(self, operation: str, *arguments: object) -> Any:
         """Run a function of the worker package, with none of the project imported. Raises UsageError."""
         assert self._torch
-        with self._needing_torch(), contextlib.ExitStack() as stack:
-            return self._track(stack, self._torch.fork()).call(operation, *arguments)
+        try:
+            with contextlib.ExitStack() as stack:
+                return self._track(stack, self._torch.fork()).call(operation, *arguments)
+        except (WorkerError, WorkerLost) as error:
+            raise UsageError(f"The worker for `{operation.partition(':')[2]}` failed: {error}.") from None
 
     def interrupt(self) -> None:
         """Make the jobs that other threads wait for, and any that they start, end at once."""

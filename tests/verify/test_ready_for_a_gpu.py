@@ -205,7 +205,8 @@ def test_jobs_can_import_everything_for_themselves(tmp_path):
 def test_managed_collisions_on_two_ranks_are_compared_with_the_sharded_model(tmp_path):
     on_the_cpu_too = """
 from torchrec.distributed import mc_embeddingbag
-mc_embeddingbag.ManagedCollisionEmbeddingBagCollectionSharder.sharding_types = lambda self, device: ["row_wise"]
+sharder = mc_embeddingbag.ManagedCollisionEmbeddingBagCollectionSharder
+sharder.sharding_types, sharder.compute_kernels = lambda *_, **__: ["row_wise"], lambda *_, **__: ["fused"]
 """
     write_project(tmp_path, {"shop_data.py": DATA, "remapped.py": REMAPPED + on_the_cpu_too})
     model = Verification(tmp_path, "remapped.py", "--world-size", 2)["remapped"]

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,26 +76,17 @@ class PipelineRun:
         tables = (each.dtype for lookup in find_lookups(model).values() for each in lookup.parameters())
         # An unsharded table pools in its own type, and a sharded one in float32.
         self._precision = coarsest([*tables, replay.reference.precision])
+        # Each rank's shard remaps the ids that fall to it, so there the whole model is no reference.
+        self._is_remapped = self._job.conditions.world_size > 1 and has_managed_collisions(model)
         self._parameters = inspect.signature(self._pipeline_class).parameters
         join_ranks(self._job, self._device)
 
     def check_outputs(self) -> Check:
         """Sharded and pipelined against plain eager, with weights that stay as they are."""
         calls = self._calls(training=False)
-        model, want = self._replay.model().eval(), []
-        # Each rank's shard remaps the ids that fall to it, so there the whole model is no reference.
-        is_remapped = self._job.conditions.world_size > 1 and has_managed_collisions(model)
-        unpipelined = self._sharded(calls).eval() if is_remapped else None
+        other = "unpipelined" if self._is_remapped else "eager"
         with torch.no_grad():
-            for step, call in enumerate(calls):
-                if unpipelined:
-                    want.append(snapshot(unpipelined(self._batch(call).to(self._device, non_blocking=False))[1]))
-                    del want[-1]["the loss"]
-                    continue
-                call = copy_to(call, self._device)
-                seed(step)
-                want.append(snapshot(flatten(model(*call.args, **call.kwargs), "output")))
-        other = "unpipelined" if is_remapped else "eager"
+            want = list(self._unpipelined_outputs(calls) if self._is_remapped else self._eager_outputs(calls))
         got = self._run_pipelined(self._sharded(calls).eval(), calls)
         comparison = Comparison("pipeline", self._job.conditions, precision=self._precision)
         for step, (got_step, want_step) in enumerate(zip(got, want, strict=True)):
@@ -104,6 +95,19 @@ class PipelineRun:
         return comparison.check(
             f"{self._pipeline_class.__name__} gives the {other} outputs on {self._describe_ranks()}"
         )
+
+    def _eager_outputs(self, calls: list[Call]) -> Iterator[Leaves]:
+        model = self._replay.model().eval()
+        for step, call in enumerate(calls):
+            call = copy_to(call, self._device)
+            seed(step)
+            yield snapshot(flatten(model(*call.args, **call.kwargs), "output"))
+
+    def _unpipelined_outputs(self, calls: list[Call]) -> Iterator[Leaves]:
+        sharded = self._sharded(calls).eval()
+        for call in calls:
+            outputs = sharded(self._batch(call).to(self._device, non_blocking=False))[1]
+            yield snapshot({path: leaf for path, leaf in outputs.items() if path != "the loss"})
 
     def check_training(self) -> Check:
         """Optimizer steps under the pipeline against the original, sharded but not pipelined."""
@@ -156,7 +160,10 @@ class PipelineRun:
         if training and self._replay.reference.depths[True] is Depth.NONE:
             raise _CannotRun("the model has no backward pass on these inputs")
         calls = self._adapter.same_signature(calls)
-        return [calls[(step + self._job.rank) % len(calls)] for step in range(self._job.conditions.steps)]
+        first = (
+            0 if self._is_remapped else self._job.rank
+        )  # Such tables are sharded by rows, which wants equal batches.
+        return [calls[(step + first) % len(calls)] for step in range(self._job.conditions.steps)]
 
     def _batch(self, call: Call) -> Any:
         call = copy_to(call, _CPU)

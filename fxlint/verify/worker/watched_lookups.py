@@ -25,7 +25,7 @@ from fxlint.verify.worker.compare import Comparison
 from fxlint.verify.worker.errors import describe, places_on_the_stack
 from fxlint.verify.worker.loading import defining_file
 from fxlint.verify.worker.sharding import find_lookups, sharded_in
-from fxlint.verify.worker.unseen import Leave
+from fxlint.verify.worker.unseen import Leave, hide_from_dynamo
 from fxlint.verify.worker.values import (
     Call,
     Leaves,
@@ -119,8 +119,9 @@ class WatchedLookups:
             if not any(name.startswith(f"{outer}.") for outer in sharded):
                 entry = LookedUp(0, "", "", Fate.IDLE, "" if name in sharded else "it is not sharded")
                 self._register(root, name, lookup, _Lookup(entry, True, any(lookup is each for each in pipelined)))
-        for lookup in pipelined:
+        for lookup in sharded.values():
             self._watch_input_dist(type(lookup))
+        for lookup in pipelined:
             for wrapper in _postprocs_before(lookup.forward):
                 self._wrappers[wrapper.postproc_module] = weakref.ref(wrapper)
 
@@ -147,9 +148,13 @@ class WatchedLookups:
         def keep(module: nn.Module, context: object, call: Call) -> None:
             if hasattr(vars(module).get("forward"), "get_context"):
                 _kept_on(context).setdefault(id(module), []).append(_attempted(_leaves, call))
+            else:  # It may have been called as `lookup.forward(ids)`.
+                self.note_call(module, None)
 
         @functools.wraps(real)
         def input_dist(module: nn.Module, ctx: object, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return real(module, ctx, *args, **kwargs)
             # Some lookups change the ids in place, so `forward` may pass them as they are before or after.
             self._unseen(keep, module, ctx, Call(args, kwargs))
             leave = self._aside()
@@ -160,6 +165,7 @@ class WatchedLookups:
                 self._unseen(keep, module, ctx, Call(args, kwargs))
 
         cls.input_dist = input_dist
+        hide_from_dynamo(input_dist, self._aside)
 
     def _fate_of_ids(self, forward: Any, call: Call) -> tuple[Fate, str]:
         context = forward.get_context()

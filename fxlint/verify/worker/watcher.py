@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from fxlint.verify.journal import BEGUN, STOPPED, Began, Counted, Journal, Reached, Unwatched, Watch
+from fxlint.verify.journal import Began, Counted, Journal, Reached, Unwatched, Watch
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker import coverage
 from fxlint.verify.worker.counted_lines import CountedLines, Proof
@@ -139,7 +139,7 @@ class Watcher:
             if (key := (name, type(model), has_weights)) not in self._reached:
                 self._reached.add(key)
                 self._journal.note(Reached(name, has_weights, classes_of(inner, self._project)))
-            self._journal.note(Counted(self._steps, self._calls))
+            self._journal.count(Counted(self._steps, self._calls))
             mode = "train" if model.training else "eval"
             where = f"{self._where()}, call {self._calls} of the run: `{name}` in {mode} mode"
             record = self._record.call(inner, name, has_weights, self._steps + 1, where) if self._record else None
@@ -184,7 +184,7 @@ class Watcher:
             if self._record:
                 self._record.losses(losses, self._steps + 1, self._where())
             self._steps, self._calls_since_step = self._steps + 1, 0
-            self._journal.note(Counted(self._steps, self._calls))
+            self._journal.count(Counted(self._steps, self._calls))
         self._lines.prove(Proof.LOSS)
 
     def _proof_for(self, frame: FrameType) -> Proof | None:
@@ -210,14 +210,14 @@ class Watcher:
             distributed, named = torch.distributed, os.environ.get("RANK", "")
             is_joined = distributed.is_available() and distributed.is_initialized()
             self._rank = distributed.get_rank() if is_joined else int(named) if named.isdecimal() else 0
+            self._journal.count(Counted(0, 0))
             self._journal.note(Began(self._rank, multiprocessing.current_process()._identity, time.time()))
-            self._journal.mark(BEGUN)
 
     def _stop(self) -> None:
         """Waits to be ended. To exit would make the other ranks fail, and have the command save unfinished work."""
         if self._record:
             self._record.keep_all_weights()
-        self._journal.mark(STOPPED)
+        self._journal.mark_stopped()
         while os.path.isdir(self._journal.folder) and self._is_fxlint_running():
             time.sleep(0.2)
         os._exit(1)
