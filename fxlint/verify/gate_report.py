@@ -12,8 +12,9 @@ from fxlint.verify.results import ModelReport
 
 _MOST_NAMED = 3
 _HOW_TO_RUN = (
-    "Code counts as run only under a command or a model that passed. Name your trainer with `--run` or your tests with "
-    "`--test-command`, record a run with `fxlint record -- COMMAND`, or add `build()` and `inputs(batch_size)`."
+    "Code counts as run only where its result was checked, by a command or a model that passed. To reach it, give "
+    "`--run` a trainer or `--test-command` tests that do, record such a run with `fxlint record -- COMMAND`, or add "
+    "`build()` and `inputs(batch_size)`."
 )
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from fxlint.verify.protocol import PICKLE_PROTOCOL, Check, Lines, Place
 
-ENTRIES, CALLS, WEIGHTS = ".journal", ".calls", ".weights"
+ENTRIES, CALLS, WEIGHTS, SAVED = ".journal", ".calls", ".weights", ".saved"
 COUNTS, STOPPED = ".counts", ".stopped"
 """By these, fxlint follows a trainer while it runs."""
 _COUNTS = struct.Struct("<QQ")
@@ -70,6 +70,10 @@ class Reached(NamedTuple):
     model: str
     has_weights: bool
     classes: list[tuple[str, str]]
+
+
+class Returned(NamedTuple):
+    """A call of a model has, so there is something to compare."""
 
 
 class Counted(NamedTuple):

@@ -16,9 +16,9 @@ _FATES = {
     Fate.IDLE: "not seen to be called",
     Fate.WITHOUT_PIPELINE: "not pipelined, as no pipeline traced its model",
     Fate.NOT_PIPELINED: "not pipelined",
-    Fate.RIGHT_IDS: "pipelined, with the right ids",
+    Fate.RIGHT_IDS: "pipelined, with the ids that `forward` passed",
     Fate.UNSEEN_IDS: "pipelined, with unknown ids",
-    Fate.WRONG_IDS: "pipelined, with the WRONG ids",
+    Fate.WRONG_IDS: "pipelined, with OTHER ids than `forward` passed",
 }
 _MOST_NAMED = 5
 _REAL_RUN_CHECKS = ("trace", "quantize", "pipeline", "training", "lookups", *STAGE_CHECKS)
@@ -57,7 +57,8 @@ def model_lines(report: ModelReport) -> Iterator[str]:
             yield _place_line(check.place)
     yield from _watched_lines(report)
     if unexecuted := report.unexecuted:
-        yield f"  {'changes':<12} {'unknown':<9} {counted(len(unexecuted), 'changed statement')} did not run"
+        statements = counted(len(unexecuted), "changed statement")
+        yield f"  {'changes':<12} {'unknown':<9} nothing was checked that shows {statements}"
         yield from map(_place_line, unexecuted[:_MOST_NAMED])
     if time := report.step_time:
         before = f"{report.step_time_before.milliseconds:.2f} ms before, " if report.step_time_before else ""

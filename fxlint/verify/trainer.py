@@ -16,10 +16,11 @@ from fxlint.verify.trainer_run import TrainerRun
 from fxlint.verify.user_command import UserCommand
 from fxlint.verify.workers import Workers
 
+_ORDER = ("failed", "skipped", "passed")
 _NO_MODEL = "It has to call a `torch.nn.Module` on real data, outside any function that it compiles"
 _UNREPEATABLE = (
     "the command does not repeat itself, so it verifies nothing. Seed what it draws, keep it from resuming "
-    "from its own files, or raise `--rtol` and `--atol`"
+    "from its own files and from calling models in several threads, or raise `--rtol` and `--atol`"
 )
 
 
@@ -45,7 +46,7 @@ class Trainer:
         run = self._run(self._original, compares=False)
         report = _report(recipe, run, run.ending, *_trace_checks(run, None))
         add_lookups(report, run.lookups, static_verdicts(run.lookups, self._original.static), None, set())
-        if not run.models:
+        if not run.has_results:
             report.skip_reason = f"the command never reached a model. {_NO_MODEL}"
         elif not (run.traces or report.lookups):
             report.skip_reason = "the command ran no tracer and no sharded lookup. To judge a change, add `--against`"
@@ -56,8 +57,8 @@ class Trainer:
     def compare(self, recipe: Recipe, version: Version, holds_promises: bool = False) -> ModelReport:
         """With `holds_promises`, a lookup that the checker now calls pipelined has to be so."""
         before = self._before
-        if before.has_hung or not (before.models or before.is_wrongly_traced):
-            problem = "the original " + ("hangs" if before.has_hung else "never reaches a model")
+        if before.has_hung or not (before.has_results or before.is_wrongly_traced):
+            problem = "the original " + ("hangs" if before.has_hung else "gets no result from a model")
             report = _report(recipe, before, replace(before.ending, status="skipped"))
             report.skip_reason = problem if before.has_failed else f"{problem}. {_NO_MODEL}"
             return report
@@ -83,7 +84,7 @@ class Trainer:
         agreement = self._agreement(before, after)
         report.checks = agreement.checks
         if not agreement.failure:
-            report.skip_reason = "" if after.models else "neither version reaches a model"
+            report.skip_reason = "" if after.has_results else "neither version gets a result from a model"
             return
         if wavering := self._wavering:
             detail = f"in a second run of the original from the same seeds, {wavering.detail}"
@@ -126,7 +127,7 @@ class Trainer:
     def _as_written(self) -> TrainerRun | None:
         """The original with no graph and no pipelined lookup, which is what a fix for a wrong result has to match."""
         run = self._run(self._original, is_untraced=True) if self._before.traces else None
-        return run if run and run.models and not run.has_failed else None
+        return run if run and run.has_results and not run.has_failed else None
 
     def _run(self, version: Version, compares: bool = True, is_untraced: bool = False) -> TrainerRun:
         options = self._workers.options
@@ -173,7 +174,7 @@ def _earliest_of_each(differences: list[Difference]) -> list[Check]:
     checks = [check for each in sorted(differences, key=lambda each: each.step or 1 << 62) for check in each.checks]
     merged = []
     for name in dict.fromkeys(check.name for check in checks):
-        peers = sorted((check for check in checks if check.name == name), key=lambda check: check.status != "failed")
+        peers = sorted((check for check in checks if check.name == name), key=lambda each: _ORDER.index(each.status))
         largest = max(peer.max_abs or 0 for peer in peers), max(peer.max_rel or 0 for peer in peers)
         merged.append(replace(peers[0], max_abs=largest[0], max_rel=largest[1]))
     return merged

@@ -1,6 +1,7 @@
 """One watched run of the user's trainer: when it is over, and what its processes have seen."""
 
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from fxlint.verify.journal import (
     Raised,
     Ran,
     Reached,
+    Returned,
     Traced,
     Unwatched,
     Watch,
@@ -62,6 +64,7 @@ class TrainerRun:
         self.has_hung = not self.was_stopped and self._run.exit_code is None
         self.has_failed = self.has_hung or bool(self._run.exit_code)
         self.models = {each.model: each for each in self._run.entries(Reached)}
+        self.has_results = bool(list(self._run.entries(Returned)))
         self._counts = max(map(read_counts, self.processes), default=(0, 0))
         self.unwatched = list(dict.fromkeys(each.reason for each in self._run.entries(Unwatched)))
 
@@ -91,7 +94,7 @@ class TrainerRun:
         """As in "200 steps and 240 calls of `Ranker`, on 2 ranks"."""
         steps, calls = self._counts
         ranks = len({each.rank for each in self._run.entries(Began)})
-        names = [name for name, each in self.models.items() if each.has_weights] or list(self.models)
+        names = sorted(self.models, key=lambda name: not self.models[name].has_weights)
         models = ", ".join(f"`{name}`" for name in names[:3]) + ", ..." * (len(names) > 3)
         text = f"{counted(steps, 'step')} and {counted(calls, 'call')}" + (f" of {models}" if models else "")
         return f"{text}, on {ranks} ranks" if ranks > 1 else text
@@ -118,10 +121,11 @@ class TrainerRun:
         return errors[0].check if errors else None
 
     def ends_like(self, other: "TrainerRun") -> bool:
-        """A message may hold a time or a path, so only the kind of an error counts."""
+        """An error is the same if it comes from the same function, and its message differs only in numbers."""
 
         def kind(run: TrainerRun) -> tuple[object, ...]:
-            error = run._cause.detail.partition(":")[0] if run._cause and run.has_failed else None
+            cause = run._cause if run.has_failed else None
+            error = cause and (re.sub(r"\d+", "0", cause.detail), cause.place and cause.place.function)
             return run._run.exit_code, run.was_stopped, error
 
         return kind(self) == kind(other)

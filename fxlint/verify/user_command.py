@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import linecache
 import os
 import shlex
 import subprocess
@@ -81,6 +82,9 @@ class UserCommand:
             finally:
                 family.end(process)
         waits_at = innermost_place(tail_of(log), self._workers.project) if exit_code is None else None
+        if waits_at:
+            shown = self._workers.substitutes(overlay).get(waits_at.file, waits_at.file)
+            waits_at = waits_at._replace(code=linecache.getline(shown, waits_at.row).strip())
         run = CommandRun(exit_code, last_words, read_journals(str(journals)), waits_at)
         log.unlink()
         self._require_the_version_was_shown(run)

@@ -119,7 +119,7 @@ def test_a_fix_that_nothing_ran_is_unverified_and_says_what_to_add(mixed):
     unverified = [line for line in mixed[2].splitlines() if "unverified" in line]
     assert len(unverified) == 3
     assert any("`return x - x.half().mean(1, keepdim=True)` in `centre` never ran" in line for line in unverified)
-    assert "Name your trainer with `--run`" in mixed[2]
+    assert "give `--run` a trainer" in mixed[2]
     assert "Its constructor needs `width`" in mixed[2]
 
 

@@ -73,6 +73,20 @@ def test_a_postproc_that_takes_the_batch_is_judged_by_what_it_reads(tmp_path):
     assert (report["status"], checks(report)["ids"]["status"]) == ("passed", "passed")
 
 
+def test_a_postproc_whose_setting_changes_after_it_has_run_gives_other_ids(tmp_path):
+    ranker = edited(
+        FIXED,
+        "    def forward(self, kjt, salt):\n        return rehash(kjt, salt)",
+        "    epoch = calls = 0\n\n    def forward(self, kjt, salt):\n        self.calls += 1\n"
+        "        return rehash(kjt, salt + self.epoch * (salt - 1))",
+    )
+    sets = "        for each in postprocs:\n            each.epoch = step // 3\n"
+    kept = "    postprocs = ranker.rehash_seen, ranker.rehash_bought\n    model = Dist"
+    report = alone(tmp_path, ranker, edited(TRAINER, "    model = Dist", kept, _STEP, _STEP + sets))
+    assert {name: fate[1] for name, fate in fates(report).items()} == {"seen": True, "bought": False}
+    assert "was changed after the pipeline had run it" in report["reason"] and "(step 5)" in report["reason"]
+
+
 def test_a_sharded_model_without_a_pipeline_fails(tmp_path):
     report = alone(tmp_path, FIXED, edited(TRAINER, _STEP, "        model(next(batches))[0].backward()\n"))
     assert failed_checks(report) == ["lookups"] and "0 of 2" in report["reason"]

@@ -69,7 +69,10 @@ def test_a_change_that_keeps_the_results_passes_and_says_what_did_not_run(tmp_pa
 def test_one_element_of_a_large_output_outside_training_is_compared(tmp_path):
     changes = "y = self.last(self.first(x) / len(x))\n        y[7, 7] += 0.1 * (not self.training)\n        return y"
     report = compared(tmp_path, edited(NET, "return self.last(self.first(x) / len(x))", changes))
-    assert failed_checks(report) == ["outputs"] and "step 3, call 3 of the run: `Net` in eval mode" in report["reason"]
+    assert (
+        failed_checks(report) == ["outputs"]
+        and "after step 2, call 3 of the run: `Net` in eval mode" in report["reason"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,12 +80,28 @@ def test_one_element_of_a_large_output_outside_training_is_compared(tmp_path):
     [
         (".mean().backward()", ".mean().add(1).backward()", ["losses"]),
         ("range(3)", "range(2)", ["outputs"]),
-        ("(100, 4))\n", "(100, 4))\nmodel.first.bias.data += 1\n", ["weights"]),
         ("(100, 4))\n", "(100, 4))\nraise SystemExit(3)\n", ["command"]),
     ],
 )
 def test_a_change_to_the_script_itself_is_seen(tmp_path, old, new, failed):
     assert failed_checks(compared(tmp_path, train=edited(TRAIN, old, new), old_train=TRAIN)) == failed
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "model.first.bias.data += {}\n__import__('os')._exit(0)\n",
+        "torch.save([model.first.bias + {}], '../average.pt')\n",
+    ],
+)
+def test_weights_are_compared_after_a_sudden_exit_and_as_they_are_saved(tmp_path, ending):
+    report = compared(tmp_path, train=TRAIN + ending.format(1), old_train=TRAIN + ending.format(0))
+    assert failed_checks(report) == ["weights"]
+
+
+def test_another_error_of_the_same_kind_is_blamed(tmp_path):
+    old, new = (f"{TRAIN}raise RuntimeError({words!r})\n" for words in ("no upload", "a wrong shape"))
+    assert failed_checks(compared(tmp_path, train=new, old_train=old)) == ["command"]
 
 
 def test_spawned_processes_run_the_older_script(tmp_path):
@@ -102,6 +121,11 @@ def test_a_command_that_does_not_repeat_itself_verifies_nothing(tmp_path):
 def test_a_failure_of_both_versions_is_not_blamed(tmp_path):
     report = compared(tmp_path, NET + "\n", TRAIN + "1 / 0\n")
     assert (report["status"], checks(report)["command"]["status"]) == ("passed", "preexisting")
+
+
+def test_versions_that_both_fail_in_their_first_call_have_shown_nothing(tmp_path):
+    report = compared(tmp_path, NET + "\n", edited(TRAIN, "Net(4)", "Net(5)"))
+    assert report["status"] == "skipped" and "gets no result from a model" in report["reason"]
 
 
 def test_what_follows_a_cured_failure_is_not_called_verified(tmp_path):

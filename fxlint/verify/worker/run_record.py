@@ -1,8 +1,9 @@
 """What one process of the user's trainer computes, written to disk as it goes, so that memory does not grow."""
 
 import contextlib
+import hashlib
 import itertools
-import multiprocessing.util
+import os
 import weakref
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from fxlint.verify.journal import CALLS, WEIGHTS, Journal, append
+from fxlint.verify.journal import CALLS, SAVED, WEIGHTS, Journal, append
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker import pickling
 from fxlint.verify.worker.sharding import sharded_in
@@ -51,8 +52,6 @@ class RunRecord:
 
     def call(self, model: nn.Module, name: str, has_weights: bool, step: int, where: str) -> "CallRecord":
         if has_weights and model not in self._weights:
-            if not self._keepers:  # A forked process does not run `atexit`.
-                multiprocessing.util.Finalize(None, self.keep_all_weights, exitpriority=0)
             weights = self._weights[model] = {}
             keeper = weakref.finalize(model, self.unseen, self._keep_weights, next(self._numbers), name, weights)
             self._keepers = [*(each for each in self._keepers if each.alive), keeper]
@@ -61,6 +60,17 @@ class RunRecord:
 
     def losses(self, losses: Any, step: int, where: str) -> None:
         self.write(Event("losses", step, where, _kept(losses, "the loss")))
+
+    def saved(self, value: object, file: object) -> None:
+        """Only its tensors, since a checkpoint may hold a time or a path."""
+        path = file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", None)
+        if not isinstance(path, (str, os.PathLike)):
+            return
+        name = os.path.basename(path)
+        leaves = dict(value.named_parameters()) if isinstance(value, nn.Module) else flatten(value, "", waits=False)
+        tensors = {f"the tensor {path}": leaf for path, leaf in leaves.items() if isinstance(leaf, torch.Tensor)}
+        event = Event("weights", 0, f"as saved in `{name}`", snapshot(condensed(tensors, _KEPT_OF_A_TENSOR)))
+        self.write(event, f"{SAVED}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}")
 
     def list_weights(self, model: nn.Module) -> None:
         """They are held for as long as the model is. `state_dict` could run hooks, and talk to other ranks."""
@@ -87,7 +97,10 @@ class RunRecord:
 
     def _keep_weights(self, number: int, model: str, weights: Leaves) -> None:
         values = snapshot(condensed(weights, _KEPT_OF_A_TENSOR))
-        self.write(Event("weights", 0, f"`{model}` at the end", values), f"{WEIGHTS}-{number}")
+        self.write(
+            Event("weights", 0, f"at the end, in `{model}`, model {number + 1} of the run", values),
+            f"{WEIGHTS}-{number}",
+        )
 
 
 class CallRecord:

@@ -4,16 +4,13 @@ A pipelined lookup ignores its arguments, and so does a pipelined postproc. What
 on TorchRec's own context for that batch, and goes with it.
 """
 
-import contextlib
-import copy
 import functools
 import itertools
-import random
 import sys
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -24,6 +21,7 @@ from fxlint.verify.worker.after_import import after_import
 from fxlint.verify.worker.compare import Comparison
 from fxlint.verify.worker.errors import describe, places_on_the_stack
 from fxlint.verify.worker.loading import defining_file
+from fxlint.verify.worker.postproc_replay import replayed, result_leaves, settings_of
 from fxlint.verify.worker.sharding import find_lookups, sharded_in
 from fxlint.verify.worker.unseen import Leave, hide_from_dynamo
 from fxlint.verify.worker.values import (
@@ -37,6 +35,8 @@ from fxlint.verify.worker.values import (
     tensors_in,
     torchrec_class,
 )
+
+T = TypeVar("T")
 
 _KEPT = "_fxlint_kept"
 
@@ -71,6 +71,7 @@ class WatchedLookups:
         self._known: weakref.WeakKeyDictionary[nn.Module, _Lookup] = weakref.WeakKeyDictionary()
         self._models: weakref.WeakSet[nn.Module] = weakref.WeakSet()
         self._wrappers: weakref.WeakKeyDictionary[nn.Module, weakref.ref[Any]] = weakref.WeakKeyDictionary()
+        self._settings: weakref.WeakKeyDictionary[nn.Module, tuple[object, int]] = weakref.WeakKeyDictionary()
         self._watched_classes: set[type] = set()
 
     def install(self) -> None:
@@ -84,10 +85,19 @@ class WatchedLookups:
                 if lookup not in self._known:
                     self._register(root, name, lookup, _Lookup(LookedUp(0, "", "", Fate.IDLE), False))
 
-    def note_early_call(self, module: nn.Module, call: Call | None) -> None:
+    def enter_early_call(self, module: nn.Module, call: Call | None) -> Leave:
         """A pipeline may be running the module as a postproc."""
-        if call and (wrapper := self._wrappers[module]() if module in self._wrappers else None):
-            _kept_on(wrapper.get_context())[wrapper.fqn] = _attempted(_copied, call)
+        leave_aside = self._aside()
+        wrapper = self._wrappers[module]() if module in self._wrappers else None
+        if call is None or wrapper is None:
+            return leave_aside
+        _kept_on(wrapper.get_context())[wrapper.fqn] = _attempted(_copied, call), self._changes_to(module)
+
+        def leave(result: object) -> None:
+            leave_aside(result)
+            self._changes_to(module, is_own_doing=True)
+
+        return leave
 
     def note_call(self, module: nn.Module, call: Call | None) -> None:
         """`call` is None where the arguments are not known."""
@@ -185,23 +195,38 @@ class WatchedLookups:
         return max(fates)
 
     def _check_postproc(self, wrapper: Any, call: Call) -> None:
-        """Where its input differs, copies of it show whether that matters: it may take a batch, and read one field."""
         kept = _kept_on(wrapper.get_context())
         if wrapper.fqn not in kept or (wrapper.fqn, Fate) in kept:
             return
         leave = self._aside()
         try:
-            early, passed = _readable(kept[wrapper.fqn]), _copied(call)
-            if _difference(_leaves(early), _leaves(passed), ""):
-                got, wanted = (_result_of_a_copy(wrapper.postproc_module, each) for each in (early, passed))
-                if difference := _difference(got, wanted, self._where()):
-                    cause = f"the postproc `{wrapper.fqn}` ran on other input than `forward` gives it, and {difference}"
-                    kept[wrapper.fqn, Fate] = Fate.WRONG_IDS, cause
+            if staleness := self._staleness(wrapper, call, *kept[wrapper.fqn]):
+                kept[wrapper.fqn, Fate] = Fate.WRONG_IDS, f"the postproc `{wrapper.fqn}` {staleness}"
         except Exception as error:
-            reason = str(error) if isinstance(error, _Unreadable) else describe(error)
-            kept[wrapper.fqn, Fate] = Fate.UNSEEN_IDS, f"the input of `{wrapper.fqn}` could not be compared: {reason}"
+            reason = str(error) if isinstance(error, _Unreadable) else f"a copy of it fails with {describe(error)}"
+            kept[wrapper.fqn, Fate] = Fate.UNSEEN_IDS, f"the postproc `{wrapper.fqn}` could not be judged, as {reason}"
         finally:
             leave(None)
+
+    def _staleness(self, wrapper: Any, call: Call, early: Call | str, changes_then: int) -> str:
+        """Another input or setting need not matter: a postproc may take a whole batch, and read one field."""
+        postproc, early, passed = wrapper.postproc_module, _readable(early), _leaves(call)
+        if self._changes_to(postproc) != changes_then:
+            now, used = replayed(postproc, call), result_leaves(wrapper.get_context().postproc_fwd_results[wrapper.fqn])
+            if (difference := _difference(used, now.result, self._where())) and now.draws:
+                raise _Unreadable("it was changed after it had run, and draws random numbers")
+            return difference and f"was changed after the pipeline had run it, and {difference}"
+        if not _difference(_leaves(early), passed, ""):
+            return ""
+        difference = _difference(replayed(postproc, early).result, replayed(postproc, call).result, self._where())
+        return difference and f"ran on other input than `forward` gives it, and {difference}"
+
+    def _changes_to(self, postproc: nn.Module, is_own_doing: bool = False) -> int:
+        """How often it has been seen to differ from how its last call left it."""
+        now = settings_of(postproc)
+        last, count = self._settings.get(postproc, (now, 0))
+        self._settings[postproc] = now, count + (now != last and not is_own_doing)
+        return self._settings[postproc][1]
 
 
 def _root_of(model: Any) -> nn.Module:
@@ -231,10 +256,10 @@ def _attempted(keep: Callable[[Call], Any], call: Call) -> Any:
     try:
         return keep(call)
     except Exception as error:
-        return str(error) if isinstance(error, _Unreadable) else describe(error)
+        return str(error) if isinstance(error, _Unreadable) else f"its input cannot be copied ({describe(error)})"
 
 
-def _readable(kept: Any) -> Any:
+def _readable(kept: T | str) -> T:
     if isinstance(kept, str):
         raise _Unreadable(kept)
     return kept
@@ -242,7 +267,7 @@ def _readable(kept: Any) -> Any:
 
 def _require_data(call: Call) -> None:
     if not all(map(has_readable_data, tensors_in(call))):
-        raise _Unreadable("the pipeline frees them before `forward` runs")
+        raise _Unreadable("the pipeline frees the ids before `forward` runs")
 
 
 def _copied(call: Call) -> Call:
@@ -260,14 +285,3 @@ def _difference(got: Leaves, wanted: Leaves, where: str) -> str:
     comparison = Comparison("", Conditions())
     comparison.add(got, wanted, where)
     return comparison.first_difference
-
-
-def _result_of_a_copy(postproc: nn.Module, call: Call) -> Leaves:
-    """Without its hooks, and with every generator of random numbers left as it was."""
-    call = _copied(call)
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []  # type: ignore[no-untyped-call]
-    with contextlib.ExitStack() as restore, torch.random.fork_rng(gpus), torch.no_grad():
-        restore.callback(random.setstate, random.getstate())
-        if numpy := sys.modules.get("numpy.random"):
-            restore.callback(numpy.set_state, numpy.get_state())
-        return snapshot(flatten(copy.deepcopy(postproc).forward(*call.args, **call.kwargs), "its result", waits=False))

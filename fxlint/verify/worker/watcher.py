@@ -10,12 +10,12 @@ import time
 import traceback
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import nn
 
-from fxlint.verify.journal import Began, Counted, Journal, Reached, Unwatched, Watch
+from fxlint.verify.journal import Began, Counted, Journal, Reached, Returned, Unwatched, Watch
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker import coverage
 from fxlint.verify.worker.counted_lines import CountedLines, Proof
@@ -62,6 +62,7 @@ class Watcher:
         self._record = RunRecord(self._journal, self._project, self._unseen) if self._watch.compares else None
         self._steps = self._calls = self._calls_since_step = 0
         self._rank: int | None = None
+        self._has_returned = False
         self._reached: set[object] = set()
         self._complaints: set[str] = set()
         self._lock = threading.RLock()
@@ -81,8 +82,29 @@ class Watcher:
             real_backward(tensors, *args, **kwargs)
 
         torch.autograd.backward = backward
+        if self._watch.compares:
+            self._watch_saving_and_exits()
         hide_from_dynamo(backward, self._proof_for, self._on_forward, self._unseen, _is_compiler_at_work)
         hide_from_dynamo(coverage.watch, CountedLines._on_line, CountedLines._on_forward, WatchedTracers.active)
+
+    def _watch_saving_and_exits(self) -> None:
+        """What is saved may hold a model that is never called, such as an average. A fork ends without `atexit`."""
+        real_save, real_exit = torch.save, os._exit
+
+        @functools.wraps(real_save)
+        def save(obj: object, f: Any, *args: Any, **kwargs: Any) -> None:
+            real_save(obj, f, *args, **kwargs)
+            if self._record and self._rank is not None:
+                self._unseen(self._record.saved, obj, f)
+
+        @functools.wraps(real_exit)
+        def exit_at_once(status: int) -> NoReturn:
+            if self._record:
+                self._record.keep_all_weights()
+            real_exit(status)
+
+        torch.save, os._exit = save, exit_at_once
+        hide_from_dynamo(save)
 
     def _unseen(self, work: Callable[..., Any], *arguments: object) -> Any:
         return unseen(self._complain, work, *arguments)
@@ -108,13 +130,13 @@ class Watcher:
         if self._is_recomputing_or_tracing():
             return None
         if thread.asides or (not thread.in_model and _is_pipelines_own(module)):
-            self._lookups.note_early_call(module, call)
-            return self._aside()
+            return self._lookups.enter_early_call(module, call)
         if thread.in_model:
             self._lookups.note_call(module, call)
             return thread.record.part_returned(module) if thread.record else None
         has_weights = next(module.parameters(), None) is not None
-        if _is_loading_data() or not (has_weights or self._is_model_without_weights(module)):
+        is_a_weight = isinstance(module, nn.utils.parametrize.ParametrizationList)
+        if is_a_weight or _is_loading_data() or not (has_weights or self._is_model_without_weights(module)):
             return self._aside()
         return self._enter_model(module, call, has_weights)
 
@@ -154,6 +176,9 @@ class Watcher:
             if result is RAISED:
                 self._lines.forget(Proof.OUTPUT)
                 return
+            if not self._has_returned:
+                self._has_returned = True
+                self._journal.note(Returned())
             self._lines.prove(Proof.OUTPUT)
             if any(isinstance(part, torch.fx.GraphModule) for part in model.modules()):
                 self._lines.prove(Proof.GRAPH_OUTPUT)
@@ -203,7 +228,9 @@ class Watcher:
         return Proof.LOSS if torch.is_grad_enabled() else None
 
     def _where(self) -> str:
-        return f"step {self._steps + 1}" + (f" on rank {self._rank}" if self._rank else "")
+        is_between = self._steps and not torch.is_grad_enabled()
+        step = f"after step {self._steps}" if is_between else f"step {self._steps + 1}"
+        return step + (f" on rank {self._rank}" if self._rank else "")
 
     def _begin(self) -> None:
         if self._rank is None:
