@@ -11,7 +11,7 @@ from fxlint.verify.journal import Difference, Watch
 from fxlint.verify.model_run import Version
 from fxlint.verify.protocol import Check, Recipe
 from fxlint.verify.results import OWN_DEVICES, ModelReport
-from fxlint.verify.trainer_lookups import add_lookups, static_verdicts
+from fxlint.verify.trainer_lookups import add_lookups, as_not_pipelined, static_verdicts
 from fxlint.verify.trainer_run import TrainerRun
 from fxlint.verify.user_command import UserCommand
 from fxlint.verify.workers import Workers
@@ -71,7 +71,9 @@ class Trainer:
         if report.skip_reason != _UNREPEATABLE:
             report.checks += _trace_checks(after, before)
             now = static_verdicts(after.lookups, version.static)
-            add_lookups(report, after.lookups, now, before.lookups, self._promised(now) if holds_promises else set())
+            # Where the pipeline's tracer stopped, it got to no lookup.
+            old = before.lookups or (as_not_pipelined(after.lookups) if before.is_wrongly_traced else {})
+            add_lookups(report, after.lookups, now, old, self._promised(now) if holds_promises else set())
         return _unless_unwatched(_unless_unwatched(report, before), after)
 
     def _promised(self, now: dict[str, Verdict]) -> set[str]:

@@ -27,16 +27,18 @@ def add_lookups(
     """`promised` are the lookups that the checker calls pipelined, with the right ids, since the change."""
     report.watched = {name: WatchedLookup(each, static[name]) for name, each in after.items()}
     report.lookups = _whether_pipelined(after)
-    report.lookups_before = _whether_pipelined(before) or None if before else None
+    report.lookups_before = None if before is None else _whether_pipelined(before)
     if not report.lookups:
         return
     check = lookups_check(report.lookups, report.lookups_before, promised)
-    if before is not None and report.lookups_before is None and check.status == "failed" and not promised:
-        check = replace(check, status="preexisting")  # The original did not get as far as any lookup.
     left_out = (after[name].place for name, is_pipelined in report.lookups.items() if not is_pipelined)
     report.checks.append(replace(check, place=next(left_out, None)))
     if any(report.lookups.values()):
         report.checks.append(_ids_check(after, before or {}, promised))
+
+
+def as_not_pipelined(lookups: Lookups) -> Lookups:
+    return {name: each._replace(fate=Fate.NOT_PIPELINED) for name, each in lookups.items()}
 
 
 def _whether_pipelined(lookups: Lookups) -> dict[str, bool]:
