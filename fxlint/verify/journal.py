@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from fxlint.verify.protocol import PICKLE_PROTOCOL, Check, Lines, Place
 
 ENTRIES, CALLS, WEIGHTS, SAVED = ".journal", ".calls", ".weights", ".saved"
-COUNTS, STOPPED = ".counts", ".stopped"
+COUNTS, STOPPING, STOPPED = ".counts", ".stopping", ".stopped"
 """By these, fxlint follows a trainer while it runs."""
 _COUNTS = struct.Struct("<QQ")
 
@@ -149,8 +149,8 @@ class Journal:
         with open(os.open(self.path(COUNTS), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(_COUNTS.pack(*counted))
 
-    def mark_stopped(self) -> None:
-        os.close(os.open(self.path(STOPPED), os.O_CREAT, 0o600))
+    def mark(self, suffix: str) -> None:
+        os.close(os.open(self.path(suffix), os.O_CREAT, 0o600))
 
     def note(self, entry: object) -> None:
         append(self.path(ENTRIES), pickle.dumps(entry, PICKLE_PROTOCOL))

@@ -137,9 +137,13 @@ class Trainer:
         return TrainerRun(self._command, version.overlay, watch, options.timeout)
 
     def _agreement(self, before: TrainerRun, after: TrainerRun, is_untraced: bool = False) -> _Agreement:
-        workers, models = self._workers, {**before.models, **after.models}
-        ignored = {name for name in before.models.keys() ^ after.models.keys() if not models[name].has_weights}
-        settings = ignored, is_untraced, workers.options.conditions, workers.project
+        workers = self._workers
+        settings = (
+            _modules_in_place_of_functions(before, after),
+            is_untraced,
+            workers.options.conditions,
+            workers.project,
+        )
         differences: list[Difference] = [
             workers.call("run_comparison:compare_processes", old, new, *settings)
             for old, new in zip(before.processes, after.processes, strict=False)
@@ -155,6 +159,13 @@ class Trainer:
 
 def _report(recipe: Recipe, run: TrainerRun, *checks: Check) -> ModelReport:
     return ModelReport(recipe, OWN_DEVICES, list(checks), classes=run.classes, executed=run.executed)
+
+
+def _modules_in_place_of_functions(before: TrainerRun, after: TrainerRun) -> set[str]:
+    """The classes without weights that only one version calls. If each has some, one may be the other renamed."""
+    old, new = ({name for name, each in run.models.items() if not each.has_weights} for run in (before, after))
+    only_old, only_new = old - after.models.keys(), new - before.models.keys()
+    return set() if only_old and only_new else only_old | only_new
 
 
 def _unless_unwatched(report: ModelReport, run: TrainerRun) -> ModelReport:

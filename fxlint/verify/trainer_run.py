@@ -12,6 +12,7 @@ from fxlint.phrases import counted
 from fxlint.verify.journal import (
     COUNTS,
     STOPPED,
+    STOPPING,
     Began,
     Fate,
     LookedUp,
@@ -43,15 +44,17 @@ class _Progress:
         from fxlint.verify.strays import is_running
 
         files = list(folder.iterdir())
-        begun, stopped = ({path.stem for path in files if path.suffix == suffix} for suffix in (COUNTS, STOPPED))
+        begun, stopping, stopped = (
+            {path.stem for path in files if path.suffix == suffix} for suffix in (COUNTS, STOPPING, STOPPED)
+        )
         work = len(files), sum(sum(read_counts(str(folder / pid))) for pid in begun)
         if self._written is None or work != self._written[0]:
             self._written = work, time.monotonic()
         idle, self.was_stopped = time.monotonic() - self._written[1], bool(stopped)
-        if not stopped:
+        running = {pid for pid in begun - stopped if is_running(int(pid))}
+        if not stopped or running & stopping:  # Large tables take a while to read.
             return idle > self._timeout
-        has_stragglers = any(is_running(int(pid)) for pid in begun - stopped)
-        return idle > (_STRAGGLER_SECONDS if has_stragglers else _SETTLING_SECONDS)
+        return idle > (_STRAGGLER_SECONDS if running else _SETTLING_SECONDS)
 
 
 class TrainerRun:

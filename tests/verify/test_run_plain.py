@@ -99,6 +99,11 @@ def test_weights_are_compared_after_a_sudden_exit_and_as_they_are_saved(tmp_path
     assert failed_checks(report) == ["weights"]
 
 
+def test_a_loss_may_become_a_module(tmp_path):
+    wrapped = edited(TRAIN, "model.train()", "torch.nn.MSELoss()(y := model.train()", ".square().mean()", ", y * 0)")
+    assert compared(tmp_path, train=wrapped, old_train=TRAIN)["status"] == "passed"
+
+
 def test_another_error_of_the_same_kind_is_blamed(tmp_path):
     old, new = (f"{TRAIN}raise RuntimeError({words!r})\n" for words in ("no upload", "a wrong shape"))
     assert failed_checks(compared(tmp_path, train=new, old_train=old)) == ["command"]

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from fxlint.verify.worker.condensing import folded
 from fxlint.verify.worker.devices import seed
-from fxlint.verify.worker.values import Call, Leaves, copy_to, count_rows, flatten, folded, map_tensors, snapshot
+from fxlint.verify.worker.values import Call, Leaves, copy_to, count_rows, flatten, map_tensors, snapshot
 
 _LARGEST_KEPT_GRADIENT = 1 << 16
 _SAMPLED_ELEMENTS = 256

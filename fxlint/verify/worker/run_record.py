@@ -15,9 +15,10 @@ from torch import nn
 from fxlint.verify.journal import CALLS, SAVED, WEIGHTS, Journal, append
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker import pickling
+from fxlint.verify.worker.condensing import condensed
 from fxlint.verify.worker.sharding import sharded_in
 from fxlint.verify.worker.unseen import RAISED, Leave
-from fxlint.verify.worker.values import Leaves, condensed, flatten, outermost, snapshot, torchrec_class
+from fxlint.verify.worker.values import Leaves, flatten, outermost, snapshot, torchrec_class
 
 _KEPT_OF_A_TENSOR = 16381
 _KEPT_OF_A_PARTS_OUTPUT = 31

@@ -19,6 +19,7 @@ from fxlint.verify.journal import Fate, Journal, LookedUp
 from fxlint.verify.protocol import Conditions, Project
 from fxlint.verify.worker.after_import import after_import
 from fxlint.verify.worker.compare import Comparison
+from fxlint.verify.worker.condensing import has_readable_data
 from fxlint.verify.worker.errors import describe, places_on_the_stack
 from fxlint.verify.worker.loading import defining_file
 from fxlint.verify.worker.postproc_replay import replayed, result_leaves, settings_of
@@ -28,7 +29,6 @@ from fxlint.verify.worker.values import (
     Call,
     Leaves,
     flatten,
-    has_readable_data,
     map_tensors,
     outermost,
     snapshot,

@@ -4,10 +4,8 @@ import functools
 import inspect
 import multiprocessing
 import os
-import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NoReturn
@@ -15,22 +13,22 @@ from typing import Any, NoReturn
 import torch
 from torch import nn
 
-from fxlint.verify.journal import Began, Counted, Journal, Reached, Returned, Unwatched, Watch
+from fxlint.verify.journal import STOPPED, STOPPING, Began, Counted, Journal, Reached, Returned, Unwatched, Watch
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker import coverage
 from fxlint.verify.worker.counted_lines import CountedLines, Proof
 from fxlint.verify.worker.errors import describe
-from fxlint.verify.worker.loading import classes_of, defining_file
+from fxlint.verify.worker.loading import classes_of
+from fxlint.verify.worker.models_of_a_run import has_weights, is_model, unwrapped
 from fxlint.verify.worker.run_record import CallRecord, RunRecord
 from fxlint.verify.worker.unseen import RAISED, Leave, hide_from_dynamo, intercept_calls, unseen
-from fxlint.verify.worker.values import Call, tensors_in, torchrec_class
+from fxlint.verify.worker.values import Call, tensors_in
 from fxlint.verify.worker.watched_lookups import WatchedLookups
 from fxlint.verify.worker.watched_tracers import WatchedTracers
 
 _CALLS_FOR_A_STEP = 10
 """A command that does not train is stopped after this many calls for each step that it was allowed."""
 
-_WRAPPED = ("_dmp_wrapped_module", "_fsdp_wrapped_module", "_orig_mod", "module")
 _native: Any = torch._C
 
 
@@ -38,7 +36,7 @@ class _Thread(threading.local):
     in_model = False
     record: CallRecord | None = None
     asides = 0
-    """How deep it is in work whose calls are no calls of a model: a pipeline's own, a loader's or a backward pass."""
+    """How deep it is in work whose calls are no calls of a model: a pipeline's own, or a loader's."""
 
 
 class Watcher:
@@ -129,28 +127,15 @@ class Watcher:
         thread = self._thread
         if self._is_recomputing_or_tracing():
             return None
-        if thread.asides or (not thread.in_model and _is_pipelines_own(module)):
-            return self._lookups.enter_early_call(module, call)
-        if thread.in_model:
+        if thread.in_model and not thread.asides:
             self._lookups.note_call(module, call)
             return thread.record.part_returned(module) if thread.record else None
-        has_weights = next(module.parameters(), None) is not None
-        is_a_weight = isinstance(module, nn.utils.parametrize.ParametrizationList)
-        if is_a_weight or _is_loading_data() or not (has_weights or self._is_model_without_weights(module)):
-            return self._aside()
-        return self._enter_model(module, call, has_weights)
+        if thread.asides or not is_model(module, self._project):
+            return self._lookups.enter_early_call(module, call)
+        return self._enter_model(module, call)
 
-    def _is_model_without_weights(self, module: nn.Module) -> bool:
-        """Another thread's may be a loader's transform, which runs ahead by chance."""
-        kinds = torch.fx.GraphModule, torch.jit.ScriptModule, nn.modules.loss._Loss
-        is_of_interest = isinstance(module, kinds) or any(map(self._is_the_projects, module.modules()))
-        return is_of_interest and threading.current_thread() is threading.main_thread()
-
-    def _is_the_projects(self, module: nn.Module) -> bool:
-        return self._project.owns(defining_file(type(module)))
-
-    def _enter_model(self, model: nn.Module, call: Call | None, has_weights: bool) -> Leave:
-        thread, inner = self._thread, _unwrapped(model)
+    def _enter_model(self, model: nn.Module, call: Call | None) -> Leave:
+        thread, inner, is_weighted = self._thread, unwrapped(model), has_weights(model)
         name = type(inner).__name__
         with self._lock:
             allowed = self._watch.steps
@@ -158,13 +143,13 @@ class Watcher:
                 self._stop()
             self._begin()
             self._calls, self._calls_since_step = self._calls + 1, self._calls_since_step + 1
-            if (key := (name, type(model), has_weights)) not in self._reached:
+            if (key := (name, type(model), is_weighted)) not in self._reached:
                 self._reached.add(key)
-                self._journal.note(Reached(name, has_weights, classes_of(inner, self._project)))
+                self._journal.note(Reached(name, is_weighted, classes_of(inner, self._project)))
             self._journal.count(Counted(self._steps, self._calls))
             mode = "train" if model.training else "eval"
             where = f"{self._where()}, call {self._calls} of the run: `{name}` in {mode} mode"
-            record = self._record.call(inner, name, has_weights, self._steps + 1, where) if self._record else None
+            record = self._record.call(inner, name, is_weighted, self._steps + 1, where) if self._record else None
         self._lookups.note_model(model)
         self._lookups.note_call(model, call)
         thread.in_model, thread.record = True, record
@@ -242,9 +227,10 @@ class Watcher:
 
     def _stop(self) -> None:
         """Waits to be ended. To exit would make the other ranks fail, and have the command save unfinished work."""
+        self._journal.mark(STOPPING)
         if self._record:
             self._record.keep_all_weights()
-        self._journal.mark_stopped()
+        self._journal.mark(STOPPED)
         while os.path.isdir(self._journal.folder) and self._is_fxlint_running():
             time.sleep(0.2)
         os._exit(1)
@@ -265,27 +251,3 @@ def _is_handed_tensors(frame: FrameType) -> bool:
     code = frame.f_code
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)]
     return next(tensors_in([frame.f_locals.get(name) for name in names if name != "self"]), None) is not None
-
-
-def _is_pipelines_own(module: nn.Module) -> bool:
-    """What a pipeline calls ahead of the model differs with what it pipelines."""
-    wholes = (
-        torchrec_class("distributed.model_parallel", "DistributedModelParallel"),
-        torchrec_class("distributed.types", "ShardedModule"),
-    )
-    return type(module).__module__.startswith("torchrec.distributed.") and not isinstance(module, wholes)
-
-
-def _is_loading_data() -> bool:
-    frames = traceback.walk_stack(sys._getframe())
-    return any(str(frame.f_globals.get("__name__")).startswith("torch.utils.data._utils") for frame, _ in frames)
-
-
-def _unwrapped(model: nn.Module) -> nn.Module:
-    """Without the wrappers for data parallelism, sharding and compiling."""
-    while type(model).__module__.startswith(("torch.", "torchrec.distributed.")):
-        inner = [part for name, part in model._modules.items() if name in _WRAPPED and part is not None]
-        if not inner:
-            break
-        model = inner[0]
-    return model

@@ -1,0 +1,31 @@
+"""Large tensors are kept as sums in which each element shows."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from fxlint.verify.worker.condensing import condensed  # noqa: E402
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool", "complex64"])
+def test_a_change_or_a_swap_of_any_element_shows(dtype):
+    table = (torch.arange(1_200_000) % 2).to(getattr(torch, dtype))
+    changed, swapped = table.clone(), table.clone()
+    changed[-1] = 0
+    swapped[0], swapped[31] = table[31], table[0]
+    same, *others = (list(condensed({"": each}, 31).values())[1] for each in (table, changed, swapped))
+    assert len(same) == 31 and not any(torch.equal(same, other) for other in others)
+
+
+def test_a_masked_element_hides_no_other():
+    scores = torch.zeros(62).index_fill(0, torch.tensor([0]), -torch.inf)
+    sums = [
+        list(condensed({"": each}, 31).values())[1] for each in (scores, scores.index_fill(0, torch.tensor([31]), 1))
+    ]
+    assert not torch.allclose(*sums)
+
+
+def test_freed_memory_is_not_read():
+    freed = torch.ones(4)
+    freed.untyped_storage().resize_(0)
+    assert "without data" in condensed({"ids": freed}, 31)["ids"]
