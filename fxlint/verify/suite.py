@@ -98,4 +98,5 @@ def _count(tests: set[str], verb: str = "passed") -> str:
 
 def _failing(tests: set[str]) -> str:
     names = ", ".join(f"`{each}`" for each in sorted(tests)[:_MAX_NAMED])
-    return names and f"{_count(tests, 'failed')}: {names}{', ...' * (len(tests) > _MAX_NAMED)}"
+    more = f" and {len(tests) - _MAX_NAMED} more" if len(tests) > _MAX_NAMED else ""
+    return names and f"{_count(tests, 'failed')}: {names}{more}"
