@@ -58,7 +58,8 @@ def verify_paths(
 
 def exit_code(reports: Sequence[ModelReport], require_verified: bool) -> int:
     statuses = {report.status for report in reports}
-    return int("failed" in statuses or "passed" not in statuses or (require_verified and "skipped" in statuses))
+    lacks_one = any(report.is_silent_trainer for report in reports) or (require_verified and "skipped" in statuses)
+    return int("failed" in statuses or "passed" not in statuses or lacks_one)
 
 
 def _confirm(recipe: Recipe, session: Session, current: Version) -> ModelReport | None:

@@ -178,6 +178,10 @@ class _Gate:
         return bool(halves)
 
     def _withhold_unexecuted(self, rewrite: Rewrite, reports: list[ModelReport]) -> None:
+        if silent := next((report for report in reports if report.is_silent_trainer), None):
+            for fix, finding in rewrite.applied:
+                self.withheld.setdefault(fix, Withheld(finding, f"unverified: {named(silent)} verifies nothing"))
+            return
         executed = _executed(reports)
         idle = {fix: f"`{fix.flagged_code}`" for fix in fixes_in_code_never_run(rewrite, executed)}
         if not idle and (missed := unexecuted_changes(rewrite, executed)):

@@ -63,6 +63,11 @@ class ModelReport:
         return "failed" if self.failure else "skipped" if self.skip_reason else "passed"
 
     @property
+    def is_silent_trainer(self) -> bool:
+        """A trainer sees what nothing else does, so no other result makes up for one that verified nothing."""
+        return self.recipe.origin == "run" and self.status == "skipped"
+
+    @property
     def name(self) -> str:
         if self.recipe.name:
             return self.recipe.name

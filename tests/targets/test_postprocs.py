@@ -161,11 +161,11 @@ class Batch(Pipelineable):
 
 
 @needs_torchrec
-@pytest.mark.parametrize(("options", "count"), [((), "1 of 1 after"), (("--ignore", "FX116"), "0 of 1 after")])
-def test_verification_runs_the_pipeline_as_the_project_does(project, options, count):
+@pytest.mark.parametrize(("flag", "count"), [(", pipeline_postproc=True", "1 of 1 after"), ("", "0 of 1 after")])
+def test_verification_runs_the_pipeline_as_the_project_does(project, flag, count):
     model = "from torchrec.streamable import Pipelineable\n" + WRAPPED + FACTORIES
-    write(project, "tp.TrainPipelineSparseDist(load(name), opt, dev)", "from registry import load", model)
-    run = project.run("--fix", "--verify", "--device", "cpu", *options)
+    write(project, f"tp.TrainPipelineSparseDist(load(name), opt, dev{flag})", "from registry import load", model)
+    run = project.run("--fix", "--verify", "--device", "cpu", "--ignore", "FX116")
     assert count in run.out + run.err
 
 

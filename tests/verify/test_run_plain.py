@@ -123,6 +123,15 @@ def test_a_command_that_does_not_repeat_itself_verifies_nothing(tmp_path):
     assert report["status"] == "skipped" and "does not repeat itself" in report["reason"]
 
 
+def test_no_factory_makes_up_for_a_trainer_that_verifies_nothing(tmp_path):
+    net = NET + "\n\ndef build():\n    return Net(4)\n\n\ndef inputs(size):\n    return torch.ones(size, 4)\n"
+    write_project(tmp_path, {"net.py": net, "train.py": "import net\n"})
+    done = fxlint(tmp_path, "--fix", "--unsafe-fixes", "--verify", *RUN)
+    assert "unverified: `python train.py` verifies nothing" in done.stderr and (tmp_path / "net.py").read_text() == net
+    run = Verification(tmp_path, "--against", write_project(tmp_path / "before", {"net.py": net}), *RUN)
+    assert (sorted(each["status"] for each in run.models), run.exit_code) == (["passed", "skipped"], 1)
+
+
 def test_a_failure_of_both_versions_is_not_blamed(tmp_path):
     report = compared(tmp_path, NET + "\n", TRAIN + "1 / 0\n")
     assert (report["status"], checks(report)["command"]["status"]) == ("passed", "preexisting")
