@@ -1,7 +1,6 @@
 """Finds the older file that a new one continues, so that a model which has moved is still compared."""
 
 import ast
-import difflib
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -18,14 +17,18 @@ def predecessors(added: Collection[str], older: Mapping[str, bytes]) -> dict[str
     now = {file: Path(file).read_bytes() for file in (*sources, *added) if os.path.isfile(file)}
     lost = {file: _classes(content) - _classes(now.get(file, b"")) for file, content in sources.items()}
     classes = {file: _classes(now[file]) for file in added if file in now}
+    added_lines = {file: _lines(now[file]) for file in classes}
+    deleted_lines = {file: set() if file in now else _lines(content) for file, content in sources.items()}
     scores = [
-        (len(classes[file] & lost[old]), 0 if old in now else _likeness(content, now[file]), file, old)
+        (shared, likeness, file, old)
         for file in classes
-        for old, content in sources.items()
+        for old in sources
+        for shared, likeness in [(len(classes[file] & lost[old]), _likeness(deleted_lines[old], added_lines[file]))]
+        if shared or likeness >= _ALIKE
     ]
     found: dict[str, str] = {}
-    for shared, likeness, file, old in sorted(scores, reverse=True):
-        if shared or (likeness >= _ALIKE and old not in found.values()):
+    for shared, _, file, old in sorted(scores, reverse=True):
+        if shared or old not in found.values():
             found.setdefault(file, old)
     return found
 
@@ -34,6 +37,9 @@ def _classes(source: bytes) -> set[str]:
     return {node.name for node in parse_or_empty(source).body if isinstance(node, ast.ClassDef)}
 
 
-def _likeness(old: bytes, new: bytes) -> float:
-    lines = [[line.strip() for line in source.splitlines() if line.strip()] for source in (old, new)]
-    return difflib.SequenceMatcher(None, lines[0], lines[1]).quick_ratio() if all(lines) else 0
+def _lines(source: bytes) -> set[bytes]:
+    return {line.strip() for line in source.splitlines() if line.strip()}
+
+
+def _likeness(old: set[bytes], new: set[bytes]) -> float:
+    return len(old & new) / max(len(old), len(new), 1)

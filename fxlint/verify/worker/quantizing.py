@@ -9,7 +9,7 @@ from torch import nn
 from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.compare import Comparison
 from fxlint.verify.worker.devices import seed
-from fxlint.verify.worker.errors import describe, failed_with
+from fxlint.verify.worker.errors import Unverifiable, describe, failed_with
 from fxlint.verify.worker.reference import Reference, Replay
 from fxlint.verify.worker.subject import Subject
 from fxlint.verify.worker.tracing import leaf_modules, positional, tracer_for
@@ -23,12 +23,15 @@ def check_quantization(job: Job, outcome: Outcome) -> None:
     """First with no layer quantized, which has to be exact, and then in 8 bits."""
     from torch.ao.quantization import QConfigMapping, get_default_qconfig_mapping
 
-    replay = Replay(Subject(job), Reference.load(job))
-    calls = replay.working_calls(training=False)
+    try:
+        replay = Replay(Subject(job), Reference.load(job))
+        calls = replay.working_calls(training=False)
+        eager = _outputs(replay.model().eval(), calls)
+    except Exception as error:  # It has run, but perhaps on a GPU.
+        raise Unverifiable(f"the model does not run on the CPU ({describe(error)})") from error
     if not calls:
-        outcome.checks.append(Check("quantize", "skipped", "the model does not run in eval mode"))
-        return
-    eager, comparison = _outputs(replay.model().eval(), calls), Comparison("quantize", job.conditions, scaled=True)
+        raise Unverifiable("the model does not run in eval mode")
+    comparison = Comparison("quantize", job.conditions, scaled=True)
     try:
         comparison.add(_converted_outputs(replay, calls, QConfigMapping()), eager, "converted against eager")
     except Exception as error:
