@@ -5,6 +5,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from fxlint.verify.worker.condensing import condensed  # noqa: E402
+from fxlint.verify.worker.observe import _gradient  # noqa: E402
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool", "complex64"])
@@ -23,6 +24,12 @@ def test_a_masked_element_hides_no_other():
         list(condensed({"": each}, 31).values())[1] for each in (scores, scores.index_fill(0, torch.tensor([31]), 1))
     ]
     assert not torch.allclose(*sums)
+
+
+def test_a_nan_shows_in_a_large_gradient_of_large_entries():
+    weight = torch.nn.Parameter(torch.zeros(100_000))
+    weight.grad = torch.full_like(weight, 1e6).index_fill(0, torch.tensor([7]), torch.nan)
+    assert _gradient(weight).isnan().sum() == 1
 
 
 def test_freed_memory_is_not_read():

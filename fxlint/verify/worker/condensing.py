@@ -28,12 +28,15 @@ def condensed(leaves: Leaves, width: int) -> Leaves:
             kept[path] = whole.clone()
         else:
             kept[f"the form of {path}"] = f"{whole.dtype} {tuple(whole.shape)}"
-            kept[f"{path}, summed over distant elements,"] = folded(whole, width)
+            kept[f"{path}, summed over distant elements,"] = folded(whole, width, may_be_masked=True)
     return kept
 
 
-def folded(tensor: torch.Tensor, width: int) -> torch.Tensor:
-    """Weighted sums of the elements that are `width` apart. That should be a prime, to line up with no row length."""
+def folded(tensor: torch.Tensor, width: int, may_be_masked: bool = False) -> torch.Tensor:
+    """Weighted sums of the elements that are `width` apart. That should be a prime, to line up with no row length.
+
+    With `may_be_masked`, NaNs and infinities count as small numbers, since one would hide the rest of its sum.
+    """
     flat = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1)
     is_float = flat.is_floating_point()
     dtype = torch.promote_types(flat.dtype, torch.float32) if is_float and flat.itemsize > 1 else torch.float32
@@ -42,7 +45,7 @@ def folded(tensor: torch.Tensor, width: int) -> torch.Tensor:
     for index, chunk in enumerate(torch.split(flat, rows_at_once * width)):  # A table may fill the memory by itself.
         rows = torch.nn.functional.pad(chunk.to(sums.dtype), (0, -len(chunk) % width)).view(-1, width)
         weights = (torch.arange(len(rows), device=flat.device) + index * rows_at_once) % 251 + 128
-        if is_float:  # One masked element would hide the rest of its sum.
-            rows, weights = rows.nan_to_num(0.7, 1.3, -1.1), weights / 256
+        if is_float:
+            rows, weights = rows.nan_to_num(0.7, 1.3, -1.1) if may_be_masked else rows, weights / 256
         sums += (rows * weights[:, None].to(sums.dtype)).sum(0)
     return sums

@@ -75,7 +75,8 @@ class PipelineRun:
         self._prefix = "model." if self._unpacks else ""
         tables = (each.dtype for lookup in find_lookups(model).values() for each in lookup.parameters())
         # An unsharded table pools in its own type, and a sharded one in float32.
-        self._precision = coarsest([*tables, replay.reference.precision])
+        narrowest = min(tables, key=lambda dtype: dtype.itemsize, default=torch.float64)
+        self._precision = coarsest([narrowest, replay.reference.precision])
         # Each rank's shard remaps the ids that fall to it, so there the whole model is no reference.
         self._is_remapped = self._job.conditions.world_size > 1 and has_managed_collisions(model)
         self._parameters = inspect.signature(self._pipeline_class).parameters
