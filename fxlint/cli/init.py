@@ -11,7 +11,7 @@ from fxlint.cli.streams import emit
 from fxlint.config import Settings, writing
 from fxlint.config.targets import calls_as_written, table_of
 from fxlint.options import Target
-from fxlint.phrases import counted, shown
+from fxlint.phrases import counted, first_few, shown
 
 _MAX_PLACES = 2
 
@@ -73,9 +73,7 @@ def _text(path: Path, calls: list[Target]) -> str:
 
 
 def _listed(targets: list[Target]) -> str:
-    calls = list(dict.fromkeys(each.call for each in targets))
-    listed, more = ", ".join(calls[:_MAX_PLACES]), len(calls) - _MAX_PLACES
-    return f"{listed} and {more} more" if more > 0 else listed
+    return first_few(list(dict.fromkeys(each.call for each in targets)), _MAX_PLACES)
 
 
 def _described(calls: list[Target]) -> tuple[str, str, str]:

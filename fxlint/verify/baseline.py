@@ -72,22 +72,21 @@ def _from_git(revision: str, root: Path, files: Collection[str]) -> Baseline:
     """Uses plumbing only: `git diff` and `git status` write to the index."""
     try:
         top = os.path.realpath(os.fsdecode(_git(root, os.environ, "rev-parse", "--show-toplevel")).rstrip("\n"))
-        _git(top, os.environ, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+        tree = _git(top, os.environ, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
     except (OSError, subprocess.CalledProcessError) as error:
         problem = f"`{revision}` is neither a folder nor a git revision that can be read in {root}"
         raise UsageError(f"`--against`: {problem}. git says: {_words_of(error)}") from None
     overlay: dict[str, bytes] = {}
     try:
-        known = _read_tree(top, revision, os.environ, overlay)
+        known = _read_tree(top, tree.decode().strip(), os.environ, overlay)
     except subprocess.CalledProcessError as error:
         raise UsageError(f"`--against`: git failed: {_words_of(error)}") from None
     return Baseline(overlay, frozenset(files).difference(known))
 
 
-def _read_tree(top: str, revision: str, environment: Mapping[str, str], overlay: dict[str, bytes]) -> set[str]:
-    """Adds to `overlay` what differs from the working tree, and returns all the files of the revision."""
+def _read_tree(top: str, tree: str, environment: Mapping[str, str], overlay: dict[str, bytes]) -> set[str]:
+    """Adds to `overlay` what differs from the working tree, and returns all the files of a tree or commit."""
     git = functools.partial(_git, top, environment)
-    tree = git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}").decode().strip()
     sizes, known = {}, set()
     for entry in _entries(git("ls-tree", "-r", "-l", "-z", tree)):
         details, _, name = entry.partition("\t")

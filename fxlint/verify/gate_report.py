@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from fxlint.engine.fixing.rewrite import FixId, Rewrite
 from fxlint.findings import Finding
-from fxlint.phrases import counted
+from fxlint.phrases import counted, first_few
 from fxlint.verify.executed import fixes_in_code_never_run
 from fxlint.verify.report import display_path, model_lines, summary
 from fxlint.verify.results import ModelReport
 
-_MOST_NAMED = 3
 _HOW_TO_RUN = (
     "Code counts as run only where its result was checked, by a command or a model that passed. To reach it, give "
     "`--run` a trainer or `--test-command` tests that do, record such a run with `fxlint record -- COMMAND`, or add "
@@ -62,8 +61,7 @@ def _verified_lines(rewrite: Rewrite, passed: Sequence[ModelReport]) -> Iterator
     idle = [(named(report), set(fixes_in_code_never_run(rewrite, report.executed))) for report in passed]
     for fix, finding in rewrite.applied:
         names = list(dict.fromkeys(name for name, fixes in idle if fix not in fixes))
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        yield f"{_place(fix, finding)}: {fix.code} fix verified by {', '.join(names[:_MOST_NAMED])}{more}."
+        yield f"{_place(fix, finding)}: {fix.code} fix verified by {first_few(names)}."
 
 
 def _place(fix: FixId, finding: Finding) -> str:

@@ -119,6 +119,11 @@ class Difference(NamedTuple):
     """Whether the second did all that the first did, and then more."""
 
 
+def rank_in_the_environment() -> int:
+    rank = os.environ.get("RANK", "")
+    return int(rank) if rank.isdecimal() else 0
+
+
 def append(path: str, data: bytes) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     with os.fdopen(descriptor, "wb") as file:

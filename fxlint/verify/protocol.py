@@ -156,6 +156,10 @@ class Check:
     """For an error, the innermost line of the user's code."""
 
 
+def first_failure(checks: list[Check]) -> Check | None:
+    return next((check for check in checks if check.status == "failed"), None)
+
+
 class StepTime(NamedTuple):
     milliseconds: float
     batch_size: int | None
@@ -191,4 +195,4 @@ class Outcome:
 
     @property
     def failure(self) -> Check | None:
-        return next((check for check in self.checks if check.status == "failed"), None)
+        return first_failure(self.checks)

@@ -13,6 +13,8 @@ _ALIKE = 0.5
 
 def predecessors(added: Collection[str], older: Mapping[str, bytes]) -> dict[str, str]:
     """For each added file that has one: the file that has lost its classes to it, or else a deleted one like it."""
+    if not added:
+        return {}
     sources = {file: content for file, content in older.items() if file.endswith(".py")}
     now = {file: Path(file).read_bytes() for file in (*sources, *added) if os.path.isfile(file)}
     lost = {file: _classes(content) - _classes(now.get(file, b"")) for file, content in sources.items()}

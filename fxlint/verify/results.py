@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from fxlint.findings import Finding, Verdict
 from fxlint.verify.journal import LookedUp
-from fxlint.verify.protocol import Check, Lines, Place, Recipe, StepTime
+from fxlint.verify.protocol import Check, Lines, Place, Recipe, StepTime, first_failure
 
 Status = Literal["passed", "failed", "skipped"]
 OWN_DEVICES = "its own devices"
@@ -56,7 +56,7 @@ class ModelReport:
 
     @property
     def failure(self) -> Check | None:
-        return next((check for check in self.checks if check.status == "failed"), None)
+        return first_failure(self.checks)
 
     @property
     def status(self) -> Status:

@@ -91,7 +91,12 @@ class Session:
 
     def commands(self, original: Version, changed: Collection[str]) -> dict[Origin, Suite | Trainer]:
         """The user's own, by the origin of their recipes."""
-        return {"tests": Suite(self.workers, original, changed), "run": Trainer(self.workers, original, changed)}
+        commands: dict[Origin, Suite | Trainer] = {}
+        if self.workers.options.test_command:
+            commands["tests"] = Suite(self.workers, original, changed)
+        if self.workers.options.run:
+            commands["run"] = Trainer(self.workers, original, changed)
+        return commands
 
     def run_tiers(self, tiers: Tiers, verify: Verify) -> list[ModelReport]:
         reports: list[ModelReport] = []

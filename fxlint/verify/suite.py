@@ -4,15 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fxlint.phrases import counted
+from fxlint.phrases import counted, first_few
 from fxlint.verify.journal import Ran, TestEnded
 from fxlint.verify.model_run import Version
 from fxlint.verify.protocol import Check, Lines, Recipe, add_lines
 from fxlint.verify.results import OWN_DEVICES, ModelReport
 from fxlint.verify.user_command import CommandRun, UserCommand, after_seconds
 from fxlint.verify.workers import Overlay, Workers
-
-_MAX_NAMED = 3
 
 
 @dataclass
@@ -97,6 +95,5 @@ def _count(tests: set[str], verb: str = "passed") -> str:
 
 
 def _failing(tests: set[str]) -> str:
-    names = ", ".join(f"`{each}`" for each in sorted(tests)[:_MAX_NAMED])
-    more = f" and {len(tests) - _MAX_NAMED} more" if len(tests) > _MAX_NAMED else ""
-    return names and f"{_count(tests, 'failed')}: {names}{more}"
+    names = first_few([f"`{each}`" for each in sorted(tests)])
+    return names and f"{_count(tests, 'failed')}: {names}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from fxlint.findings import Verdict
 from fxlint.verify.journal import Difference, Watch
 from fxlint.verify.model_run import Version
-from fxlint.verify.protocol import Check, Recipe
+from fxlint.verify.protocol import Check, Recipe, first_failure
 from fxlint.verify.results import OWN_DEVICES, ModelReport
 from fxlint.verify.trainer_lookups import add_lookups, as_not_pipelined, static_verdicts
 from fxlint.verify.trainer_run import TrainerRun
@@ -30,7 +31,7 @@ class _Agreement(NamedTuple):
 
     @property
     def failure(self) -> Check | None:
-        return next((check for check in self.checks if check.status == "failed"), None)
+        return first_failure(self.checks)
 
 
 class Trainer:
@@ -62,12 +63,9 @@ class Trainer:
             report = _report(recipe, before, replace(before.ending, status="skipped"))
             report.skip_reason = problem if before.has_failed else f"{problem}. {_NO_MODEL}"
             return report
-        after = self._run(version)
-        try:
+        with closing(self._run(version)) as after:
             report = _report(recipe, after)
             self._compare_results(report, after, version)
-        finally:
-            after.discard()
         if report.skip_reason != _UNREPEATABLE:
             report.checks += _trace_checks(after, before)
             now = static_verdicts(after.lookups, version.static)
@@ -106,11 +104,8 @@ class Trainer:
             report.checks = [replace(check, status="skipped") for check in report.checks]
 
     def _agrees_untraced(self, as_written: TrainerRun, version: Version) -> bool:
-        untraced = self._run(version, is_untraced=True)
-        try:
+        with closing(self._run(version, is_untraced=True)) as untraced:
             return not self._agreement(as_written, untraced).failure
-        finally:
-            untraced.discard()
 
     @cached_property
     def _before(self) -> TrainerRun:
@@ -119,11 +114,8 @@ class Trainer:
     @cached_property
     def _wavering(self) -> Check | None:
         """Asked only after a difference: two versions that agree have shown that the command repeats itself."""
-        again = self._run(self._original)
-        try:
+        with closing(self._run(self._original)) as again:
             return self._agreement(self._before, again).failure
-        finally:
-            again.discard()
 
     @cached_property
     def _as_written(self) -> TrainerRun | None:

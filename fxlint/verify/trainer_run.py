@@ -71,7 +71,8 @@ class TrainerRun:
         self._counts = max(map(read_counts, self.processes), default=(0, 0))
         self.unwatched = list(dict.fromkeys(each.reason for each in self._run.entries(Unwatched)))
 
-    def discard(self) -> None:
+    def close(self) -> None:
+        """Deletes what it computed. What its processes have seen stays."""
         for folder in {os.path.dirname(stem) for stem in self._run.journals}:
             shutil.rmtree(folder, ignore_errors=True)
 

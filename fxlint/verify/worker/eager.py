@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from fxlint.phrases import first_few
 from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.compare import coarsest
 from fxlint.verify.worker.coverage import executed_lines
@@ -112,4 +113,4 @@ def _checkpoint_problem(model: nn.Module, reference: Reference) -> str:
 
 
 def _some(keys: list[str]) -> str:
-    return ", ".join(f"`{key}`" for key in keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
+    return first_few([f"`{key}`" for key in keys])

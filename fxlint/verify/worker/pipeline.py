@@ -161,9 +161,8 @@ class PipelineRun:
         if training and self._replay.reference.depths[True] is Depth.NONE:
             raise _CannotRun("the model has no backward pass on these inputs")
         calls = self._adapter.same_signature(calls)
-        first = (
-            0 if self._is_remapped else self._job.rank
-        )  # Such tables are sharded by rows, which wants equal batches.
+        # Tables that are remapped are sharded by rows, which wants equal batches.
+        first = 0 if self._is_remapped else self._job.rank
         return [calls[(step + first) % len(calls)] for step in range(self._job.conditions.steps)]
 
     def _batch(self, call: Call) -> Any:

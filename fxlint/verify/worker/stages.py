@@ -1,6 +1,5 @@
 """Cuts a traced model into stages and runs them in turn over micro-batches."""
 
-import inspect
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from fxlint.verify.worker.devices import seed
 from fxlint.verify.worker.errors import describe, failed_with
 from fxlint.verify.worker.reference import Reference, Replay
 from fxlint.verify.worker.subject import Subject
-from fxlint.verify.worker.tracing import trace
+from fxlint.verify.worker.tracing import positional, trace
 from fxlint.verify.worker.values import Call, Leaves, copy_to, count_rows, flatten, snapshot, take_rows
 
 _MICRO_BATCHES = 3
@@ -85,9 +84,7 @@ def _run_in_turn(staged: torch.fx.GraphModule, parts: list[Call]) -> list[Any]:
     """Every micro-batch passes a stage before any enters the next, so state that leaks between them shows."""
     interpreters = [torch.fx.Interpreter(staged) for _ in parts]
     for interpreter, part in zip(interpreters, parts, strict=True):
-        bound = inspect.signature(staged.forward).bind(*part.args, **part.kwargs)
-        bound.apply_defaults()
-        interpreter.args_iter = iter(bound.args)
+        interpreter.args_iter = iter(positional(staged, part).args)
     for node in staged.graph.nodes:
         for interpreter in interpreters:
             interpreter.env[node] = interpreter.run_node(node)

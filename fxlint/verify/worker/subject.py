@@ -134,29 +134,35 @@ class Subject:
         guess = self.job.conditions.guess
         if guess is None and self.device != _CPU:
             raise Unverifiable("no inputs could be guessed for it on the CPU")
-        number = guess.number if guess else self.working_guess().number
-        return next(itertools.islice(inference.guess_inputs(self.build()), number, None))
+        model = self.build().eval()
+        if guess:
+            return next(itertools.islice(inference.guess_inputs(model), guess.number, None))
+        return _first_working_guess(model, self.job.conditions.batch_sizes[0])[1]
 
     def working_guess(self) -> Guess:
-        """The first guess at inputs that the model takes."""
         model, (first, *others) = self.build().eval(), self.job.conditions.batch_sizes
-        first_error = ""
+        number, make = _first_working_guess(model, first)
+        return Guess(number, (first, *(size for size in others if not _refusal(model, make, size))))
 
-        def refusal(make: Callable[[int], Call], size: int) -> str:
-            try:
-                with torch.no_grad():
-                    model(*make(size).args)
-            except Exception as error:
-                if is_out_of_memory(error):
-                    raise
-                return describe(error)
-            return ""
 
-        for number, make in enumerate(inference.guess_inputs(model)):
-            if not (error := refusal(make, first)):
-                return Guess(number, (first, *(size for size in others if not refusal(make, size))))
-            first_error = first_error or error
-        raise Unverifiable(f"it does not run on inputs sized from its first layers ({first_error})")
+def _first_working_guess(model: nn.Module, size: int) -> tuple[int, Callable[[int], Call]]:
+    first_error = ""
+    for number, make in enumerate(inference.guess_inputs(model)):
+        if not (error := _refusal(model, make, size)):
+            return number, make
+        first_error = first_error or error
+    raise Unverifiable(f"it does not run on inputs sized from its first layers ({first_error})")
+
+
+def _refusal(model: nn.Module, make: Callable[[int], Call], size: int) -> str:
+    try:
+        with torch.no_grad():
+            model(*make(size).args)
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        return describe(error)
+    return ""
 
 
 def _as_call(inputs: Any) -> Call:

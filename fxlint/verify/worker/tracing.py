@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from fxlint.verify.protocol import Check, Conditions, Job, Outcome
+from fxlint.verify.protocol import Check, Conditions, Job, Outcome, first_failure
 from fxlint.verify.worker.errors import failed_with
 from fxlint.verify.worker.loading import resolve
 from fxlint.verify.worker.reference import Reference, Replay
@@ -116,7 +116,7 @@ def check_trace(job: Job, outcome: Outcome) -> None:
         return
     checks = replay.compare(model, _by_position(model, graph) if job.conditions.concrete_args else graph)
     checks = [check for check in checks if check.name != "gradients" or job.conditions.training is not False]
-    if failure := Outcome(checks).failure:
+    if failure := first_failure(checks):
         verb = "fails in" if failure.fault == "error" else "differs from eager:"
         is_memory = failure.fault == "worker"
         outcome.checks.append(

@@ -1,7 +1,6 @@
 """Seeds a process of the user's trainer, notes what ends it, and starts the watcher when it imports torch."""
 
 import faulthandler
-import os
 import random
 import signal
 import sys
@@ -9,7 +8,7 @@ import time
 from collections.abc import Collection
 from types import ModuleType, TracebackType
 
-from fxlint.verify.journal import Journal, Raised, Watch
+from fxlint.verify.journal import Journal, Raised, Watch, rank_in_the_environment
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker.after_import import after_import
 from fxlint.verify.worker.counted_lines import CountedLines
@@ -37,8 +36,7 @@ def install(journal: Journal, project: Project, changed: Collection[str], watch:
 
 def _seed() -> None:
     """Each generator as soon as it exists, so that a seed of the command's own comes later and wins."""
-    rank = os.environ.get("RANK", "")
-    seed = int(rank) if rank.isdecimal() else 0
+    seed = rank_in_the_environment()
     random.seed(seed)
     after_import("numpy.random", lambda module: module.seed(seed))
     after_import("torch", lambda module: module.manual_seed(seed))

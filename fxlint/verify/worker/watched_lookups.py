@@ -45,7 +45,7 @@ _KEPT = "_fxlint_kept"
 class _Lookup:
     entry: LookedUp
     is_under_pipeline: bool
-    is_pipelined: bool = False
+    is_pipelined: bool
     noted: set[Fate] = field(default_factory=set)
 
 
@@ -83,7 +83,7 @@ class WatchedLookups:
             root = _root_of(model)
             for name, lookup in sharded_in(root).items():
                 if lookup not in self._known:
-                    self._register(root, name, lookup, _Lookup(LookedUp(0, "", "", Fate.IDLE), False))
+                    self._register(root, name, lookup, is_under_pipeline=False)
 
     def enter_early_call(self, module: nn.Module, call: Call | None) -> Leave:
         """A pipeline may be running the module as a postproc."""
@@ -127,21 +127,30 @@ class WatchedLookups:
         sharded = sharded_in(root)
         for name, lookup in {**find_lookups(root), **sharded}.items():
             if not any(name.startswith(f"{outer}.") for outer in sharded):
-                entry = LookedUp(0, "", "", Fate.IDLE, "" if name in sharded else "it is not sharded")
-                self._register(root, name, lookup, _Lookup(entry, True, any(lookup is each for each in pipelined)))
+                is_pipelined = any(lookup is each for each in pipelined)
+                detail = "" if name in sharded else "it is not sharded"
+                self._register(root, name, lookup, is_under_pipeline=True, is_pipelined=is_pipelined, detail=detail)
         for lookup in sharded.values():
             self._watch_input_dist(type(lookup))
         for lookup in pipelined:
             for wrapper in _postprocs_before(lookup.forward):
                 self._wrappers[wrapper.postproc_module] = weakref.ref(wrapper)
 
-    def _register(self, root: nn.Module, name: str, module: nn.Module, lookup: _Lookup) -> None:
+    def _register(
+        self,
+        root: nn.Module,
+        name: str,
+        module: nn.Module,
+        is_under_pipeline: bool,
+        is_pipelined: bool = False,
+        detail: str = "",
+    ) -> None:
         number = self._known[module].entry.number if module in self._known else next(self._numbers)
         files = [defining_file(type(root)), *(place.file for place in places_on_the_stack(self._project))]
         own = tuple(dict.fromkeys(filter(self._project.owns, files)))
-        lookup.entry = lookup.entry._replace(number=number, model=type(root).__name__, name=name, files=own)
-        self._known[module] = lookup
-        self._journal.note(lookup.entry)
+        entry = LookedUp(number, type(root).__name__, name, Fate.IDLE, detail, files=own)
+        self._known[module] = _Lookup(entry, is_under_pipeline, is_pipelined)
+        self._journal.note(entry)
 
     def _note(self, lookup: _Lookup, fate: Fate, detail: str = "") -> None:
         if fate not in lookup.noted:

@@ -13,7 +13,18 @@ from typing import Any, NoReturn
 import torch
 from torch import nn
 
-from fxlint.verify.journal import STOPPED, STOPPING, Began, Counted, Journal, Reached, Returned, Unwatched, Watch
+from fxlint.verify.journal import (
+    STOPPED,
+    STOPPING,
+    Began,
+    Counted,
+    Journal,
+    Reached,
+    Returned,
+    Unwatched,
+    Watch,
+    rank_in_the_environment,
+)
 from fxlint.verify.protocol import Project
 from fxlint.verify.worker import coverage
 from fxlint.verify.worker.counted_lines import CountedLines, Proof
@@ -219,9 +230,9 @@ class Watcher:
 
     def _begin(self) -> None:
         if self._rank is None:
-            distributed, named = torch.distributed, os.environ.get("RANK", "")
+            distributed = torch.distributed
             is_joined = distributed.is_available() and distributed.is_initialized()
-            self._rank = distributed.get_rank() if is_joined else int(named) if named.isdecimal() else 0
+            self._rank = distributed.get_rank() if is_joined else rank_in_the_environment()
             self._journal.count(Counted(0, 0))
             self._journal.note(Began(self._rank, multiprocessing.current_process()._identity, time.time()))
 
