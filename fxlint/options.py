@@ -47,6 +47,20 @@ class CallName(NamedTuple):
     """Its callee and first argument."""
 
 
+class DynamicAxis(NamedTuple):
+    """A dimension of an input that `dynamic_shapes` leaves open."""
+
+    address: tuple[str | int, ...]
+    """The argument's name or position, and then the keys that lead to the tensor."""
+    axis: int
+    name: str = ""
+    """Of a `Dim`, which must hold over its whole range. Without one, any range will do, but not a single size."""
+    low: int = 0
+    high: int | None = None
+    is_optional: bool = False
+    """Whether it may be fixed without an error, as `Dim.AUTO` may."""
+
+
 class Provenance(Enum):
     DECLARED = auto()
     """The configuration lists it."""
@@ -86,6 +100,11 @@ class Target:
     split_spec: tuple[tuple[str, str], ...] | None = None
     """None where the split points are not known."""
 
+    dynamic_shapes: tuple[DynamicAxis, ...] = ()
+    unread_shapes: bool = False
+    has_gradients: bool = True
+    strict: bool | None = False
+    """These four are as in `Capture`."""
     runs_graph: bool = False
     """Whether the graph takes the model's place."""
     traces_each_mode: bool = False

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 UNKNOWN_VERDICT = ("FX006", "unknown-verdict")
+OF_A_CAPTURE = ("FX208", "FX216", "FX218", "FX5", "FX6")
+"""How the codes start that hold under torch.export or its stages."""
 
 
 class Soundness(Enum):
@@ -25,7 +27,7 @@ class Soundness(Enum):
 _BY_PREFIX = {
     **dict.fromkeys(("FX1", "FX520"), Soundness.NOT_PIPELINED),
     **dict.fromkeys(("FX3", "FX506", "FX507", "FX508", "FX510", "FX513", "FX523", "FX528"), Soundness.DIFFERS),
-    **dict.fromkeys(("FX2", "FX5"), Soundness.STOPS),
+    **dict.fromkeys(("FX2", "FX5", "FX6"), Soundness.STOPS),
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fxlint.errors import UsageError, suggestion
-from fxlint.options import REFERENCE, CallName, Provenance, Table, Target
+from fxlint.options import REFERENCE, CallName, DynamicAxis, Provenance, Table, Target
 from fxlint.tracers import tracer_names
 
 _UNKNOWN_CLASS = "package.module:Class"
@@ -27,7 +27,10 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "pipeline-postproc": ((bool,), "true or false"),
     "apply-jit": ((bool,), "true or false"),
     "split-spec": ((dict,), 'a table such as { "layers.2" = "BEGINNING", head = "END" }'),
+    "dynamic-shapes": ((dict,), "a table from parameters to their dynamic dimensions, such as { ids = [0, 1] }"),
+    "strict": ((bool,), "true or false"),
 }
+_OF_ONE_TRACER = {"split-spec": "stages", "dynamic-shapes": "export", "strict": "export"}
 
 
 def read_targets(value: object, origin: Path) -> tuple[Target, ...]:
@@ -50,6 +53,7 @@ def table_of(target: Target) -> dict[str, object]:
         "concrete-args": concrete if is_written_out else list(concrete),
         "environment": dict(target.environment),
         "split-spec": dict(target.split_spec or ()),
+        "strict": target.strict or None,
         "apply-jit": target.apply_jit or None,
     }
     return {key: value for key, value in table.items() if value or value is False}
@@ -79,9 +83,12 @@ def _target(table: dict[str, Any], origin: Path, number: int) -> Target:
     values["environment"] = tuple(sorted((name, str(text)) for name, text in table.get("environment", {}).items()))
     calls = (each.split("::", 2) for each in _listed(values.pop("call", [])))
     values["calls"] = tuple(CallName(Path(os.path.normpath(origin.parent / file)), *rest) for file, *rest in calls)
+    for key, tracer in _OF_ONE_TRACER.items():
+        if key in table and values.setdefault("tracer", tracer) != tracer:
+            raise UsageError(f'{where}: `{key}` needs `tracer = "{tracer}"`.')
+    dynamic = table.get("dynamic-shapes", {}).items()
+    values["dynamic_shapes"] = tuple(DynamicAxis((name,), axis) for name, axes in dynamic for axis in axes)
     if "split-spec" in table:
-        if values.setdefault("tracer", "stages") != "stages":
-            raise UsageError(f'{where}: `split-spec` needs `tracer = "stages"`.')
         values["split_spec"] = tuple((name, edge.upper()) for name, edge in _dotted(table["split-spec"]))
     return Target(Provenance.DECLARED, origin, number=number, **values)
 
@@ -97,6 +104,8 @@ def _is_valid(key: str, value: Any) -> bool:
         return all(type(each) in (str, int) for each in value.values())
     if key == "split-spec" and isinstance(value, dict):
         return all(isinstance(edge, str) and edge.upper() in ("BEGINNING", "END") for _, edge in _dotted(value))
+    if key == "dynamic-shapes" and isinstance(value, dict):
+        return all(isinstance(axes, list) and all(type(each) is int for each in axes) for axes in value.values())
     if isinstance(value, list):
         return all(isinstance(each, str) and each for each in value)
     return key != "tracer" or value in tracer_names()

@@ -4,7 +4,7 @@ import re
 import sys
 from functools import cache
 
-from fxlint.knowledge import entry_points, pipelining
+from fxlint.knowledge import entry_points, exporting, pipelining
 from fxlint.knowledge.pipeline_classes import SIGNATURES
 
 NEVER_READ = frozenset(sys.stdlib_module_names) | {
@@ -156,8 +156,9 @@ def canonical(name: str) -> str:
         return f"torch.nn.{last}"
     if package.partition(".")[0] == "torchrec" and f"torchrec.{last}" in _TORCHREC_BY_NAME:
         return f"torchrec.{last}"
-    if entry := entry_points.canonical(package, last) or pipelining.canonical(package, last):
-        return entry
+    for find in (entry_points.canonical, pipelining.canonical, exporting.canonical):
+        if entry := find(package, last):
+            return entry
     if package == "typing_extensions":
         return f"typing.{last}"
     return _ALIASES.get(name, name)

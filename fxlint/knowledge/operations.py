@@ -9,9 +9,13 @@ Each set below holds the operations that have a word. They go by the last part o
 and `x.add(y)` are one, unless the set says that it holds full names.
 """
 
+import ast
+import operator
 from collections import defaultdict
+from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 
 class Kind(Enum):
@@ -67,6 +71,20 @@ DRAWING_METHODS = _with("draws")
 """They draw random numbers."""
 
 COMPARISONS = frozenset({"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"})
+FOLDS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.USub: operator.neg,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+"""What the operators do to numbers."""
 
 # Memory
 
@@ -92,8 +110,6 @@ RUNNING_ALONG = _with("runs-along")
 """Like those that reduce, they take the dimension after the tensor."""
 REORDERING = _with("reorders")
 RESHAPING = _with("reshapes")
-SELECTING = _with("selects")
-"""The size of the result depends on the data."""
 JOINING = frozenset(_FULL_NAMES["joins"])
 """Full names."""
 FILLING_FACTORIES = _with("fills")

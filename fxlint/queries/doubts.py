@@ -9,6 +9,7 @@ from fxlint.index.uses import uses_of
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.usage.origins import missing_base, missing_module
+from fxlint.queries.export import doubts as export_doubts
 from fxlint.source.syntax import quoted
 from fxlint.trace import flow
 from fxlint.trace.record import Frame, Site, Trace
@@ -32,6 +33,9 @@ def doubts_of(model: Trace) -> list[Doubt]:
     found = [each for cls in classes for each in _of_class(model, cls)]
     found += [each for trace in model.linked() for each in trace.under(model).derived(_own_doubts)]
     found += [Doubt(f"it reached {limit}") for trace in model.linked() for limit in trace.limits]
+    if model.capture:
+        found += map(Doubt, export_doubts.of_the_call(model, model.capture))
+        found += [Doubt(f"{_at(site)} {cause}") for site, cause in export_doubts.of_the_model(model, model.capture)]
     losses = (each for each in model.approximations if each.is_loss)
     found += sorted(Doubt(f"`{each.function or each.path.name}` reached {each.limit}") for each in losses)
     return list(dict.fromkeys(found))

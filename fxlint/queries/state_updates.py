@@ -33,6 +33,14 @@ def is_lost(trace: Trace, event: Mutation) -> bool:
     return False
 
 
+def is_only_counted(trace: Trace, event: Mutation) -> bool:
+    """Whether nothing but the update itself reads an attribute."""
+    node = event.site.node
+    if not (isinstance(event.target, Module) and isinstance(node, ast.Attribute)):
+        return False
+    return all(read.node is node for read in _reads(trace, event.target, node.attr))
+
+
 def subject_of(write: Site) -> str:
     node = write.node
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):

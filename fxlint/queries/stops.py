@@ -6,12 +6,13 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import exporting, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
 from fxlint.queries.contexts import feeding_lookups
+from fxlint.queries.export.pytrees import unregistered
+from fxlint.queries.export.strictness import runs_python
 from fxlint.queries.needs import Needs, SiteNeeds, site_needs
-from fxlint.queries.stages.versions import runs_python
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.arguments import unstorable
@@ -58,16 +59,21 @@ def stops_of(trace: Trace) -> list[Stop]:
                 found[key] = stop
         elif trace.outer:  # a caller may rule out the first way there, and not this one
             found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
-    if trace.traits.exports:
-        return [stop for stop in found.values() if not _is_deferred(trace, stop)]
+    if capture := trace.capture:
+        kept = (stop for stop in found.values() if stop.obstacle is Obstacle.LIBRARY_CALL or capture.runs(stop.site))
+        return [*_broken_wraps(trace), *(e for e in kept if not _is_deferred(trace, e)), *_unregistered_outputs(trace)]
     return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace), *_compiled_postprocs(trace)]
 
 
 def _is_deferred(trace: Trace, stop: Stop) -> bool:
     """Whether torch.export leaves a check or conversion to run time."""
     if not runs_python(trace, stop.site):
-        converts = isinstance(stop.parent, ast.Call) and last_name(stop.parent) in ("float", "int", "max", "min")
-        return converts or (isinstance(stop.parent, ast.Assert) and not (stop.value and stop.value.kind is Kind.NUMBER))
+        if stop.obstacle is Obstacle.LIBRARY_CALL:
+            return "stops" not in exporting.words_of(stop.subject)
+        is_of_a_number = trace.staging and stop.value and stop.value.kind is Kind.NUMBER
+        is_called = isinstance(stop.parent, ast.Call) and last_name(stop.parent) not in ("range", "bool", "any", "all")
+        converts = is_called and stop.obstacle is not Obstacle.ITERATION
+        return converts or (isinstance(stop.parent, ast.Assert) and not is_of_a_number)
     is_bare = isinstance(stop.parent, ast.Assert) and stop.parent.msg is None
     return is_bare and stop.value is not None and stop.value.kind is Kind.NUMBER
 
@@ -137,6 +143,12 @@ def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
             continue
         if unstorable(value):
             yield Stop(value.site, Obstacle.OUTPUT, value.site.when, subject=value.type_name)
+
+
+def _unregistered_outputs(trace: Trace) -> Iterator[Stop]:
+    if trace.output and trace.capture and trace.capture.is_whole:
+        for site, name in unregistered(trace, trace.output):
+            yield Stop(site, Obstacle.OUTPUT, site.when, subject=name)
 
 
 def _compiled_postprocs(trace: Trace) -> Iterator[Stop]:

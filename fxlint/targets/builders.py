@@ -88,9 +88,9 @@ class Builders:
         made.append((top_level, reduce(or_, (made_by(each, scope) for each in statements), Made(0))))
         found = []
         for code, what in made:
-            if what & wanted & ~Made.STAGES:
+            if what & wanted & ~Made.CAPTURE:
                 found.append(Builder(code, TrainerSkimmer if Made.PIPELINE in what else Skimmer))
-            if what & wanted & Made.STAGES:
+            if what & wanted & Made.CAPTURE:
                 found.append(Builder(code, StageSkimmer))
         return found
 
@@ -128,7 +128,7 @@ class Builders:
                 m.given_tracer, m.precision = model.tracer, model.tracer.precision
                 m.concrete_args, m.custom_forward = model.concrete_args, model.custom_forward
                 m.target = None if target.provenance is Provenance.GUESSED else target
-                m.sharing, m.limits, m.staging = _sharing_for(model, sharing), [], model.staging
+                m.sharing, m.limits, m.capture = _sharing_for(model, sharing), [], model.capture
                 m.conditions.renew()
                 with m.as_handed_over(model):
                     output = m.trace(root)
@@ -147,7 +147,7 @@ def _with_lookups(m: Skimmer, found: Handover) -> Handover:
 
 
 def _sharing_for(model: Handover, sharing: Sharing) -> Sharing:
-    if model.staging or (model.pipeline and (model.target.runs_graph or model.custom_forward)):
+    if model.capture or (model.pipeline and (model.target.runs_graph or model.custom_forward)):
         return NO_SHARING
     # Whether a pipeline runs postprocs concerns every route below it, and a fix has to know that a child is specific.
     return sharing if model.target.provenance is Provenance.GUESSED else sharing._replace(children=False)
@@ -156,9 +156,9 @@ def _sharing_for(model: Handover, sharing: Sharing) -> Sharing:
 def _models(m: Skimmer, builder: Builder, wanted: Made) -> Iterator[Handover]:
     created, distinct = list(m.built), dict[object, Handover]()
     for handover in m.handovers:
-        is_wanted = handover.staging or (Made.PIPELINE if handover.pipeline else Made.TRACE) in wanted
+        is_wanted = handover.capture or (Made.PIPELINE if handover.pipeline else Made.TRACE) in wanted
         if is_wanted and (found := resolved(m, builder, handover)).target.name:
-            key = found.model, found.tracer, found.staging, found.site.node, place_of(found).node
+            key = found.model, found.tracer, found.capture, found.site.node, place_of(found).node
             distinct.setdefault(key, found)
     for found in distinct.values():
         if not found.pipeline or (isinstance(found.model, Module) and hierarchy.holds_lookup(m, found.model)):
@@ -190,8 +190,11 @@ def resolved(m: Skimmer, builder: Builder, handover: Handover) -> Handover:
         definitions=_top_level(builder, m.scope),
         concrete_args=Table((name, _constant(value)) for name, value in (handover.concrete_args or {}).items()),
         pipeline_postproc=handover.pipeline.runs_postprocs if handover.pipeline else None,
-        split_spec=_spelled(handover.staging) if handover.staging else None,
+        split_spec=_spelled(handover.capture) if isinstance(handover.capture, Staging) else None,
     )
+    if (capture := handover.capture) and not isinstance(capture, Staging):
+        found = found.noting(strict=capture.strict, has_gradients=capture.has_gradients)
+        found = found.noting(dynamic_shapes=capture.dynamic, unread_shapes=capture.unread_shapes)
     if found.target.unresolved or not (isinstance(root, Module) and _has_forward(root)):
         unresolved = found.target.unresolved or records.NOT_KNOWN
         return found.noting(unresolved=unresolved)._replace(pipeline=found.pipeline and _kept(found.pipeline, None))

@@ -22,7 +22,6 @@ from fxlint.store import answer
 from fxlint.targets import records
 from fxlint.targets.skimmer import given_modules
 from fxlint.trace.record import Trace
-from fxlint.trace.staging import SplitPoint, Staging
 from fxlint.trace.values import NONE, Arguments, Collection, Const, Entry, Module, options
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Tracer
@@ -165,7 +164,7 @@ class Declared:
         if target.apply_jit or tracer.traits.exports:
             m.sharing = NO_SHARING
         if tracer.traits.exports:
-            m.staging = _staging(target)
+            m.capture = records.capture_for(target, tracer)
         if tracer.traits.takes_concrete_args:
             m.concrete_args = {name: None if given is ... else _value(given) for name, given in target.concrete_args}
         return m.settled(attempt)
@@ -221,6 +220,8 @@ def _check_names(declared: Target, root: Named) -> None:
     _check_parameters(declared, root, "arguments", declared.arguments, _constructor(root))
     if isinstance(root, Class):
         _check_parameters(declared, root, "concrete-args", declared.concrete_args, root.method("forward"))
+        dynamic = Table((str(each.address[0]), ...) for each in declared.dynamic_shapes)
+        _check_parameters(declared, root, "dynamic-shapes", dynamic, root.method("forward"))
 
 
 def _check_parameters(declared: Target, root: Named, key: str, given: Table, function: Function | None) -> None:
@@ -241,11 +242,6 @@ def _parameters(function: Function | None) -> list[ast.arg]:
     if function is None:
         return []
     return [*function.node.args.args[bool(function.owner) :], *function.node.args.kwonlyargs]
-
-
-def _staging(declared: Target) -> Staging:
-    points = [SplitPoint(name, edge == "END", None) for name, edge in declared.split_spec or ()]
-    return Staging(points=points, has_gradients=declared.training is not False)
 
 
 def _built(m: SummarisingInterpreter, variant: _Variant) -> Module:

@@ -21,6 +21,7 @@ from fxlint.targets.makers import Made, Makers
 from fxlint.targets.skimmer import Skimmer, given_modules
 from fxlint.targets.unreached import REGISTERED, registered_pipelines, unreached_calls
 from fxlint.trace.record import PipelineBuilt
+from fxlint.trace.staging import Staging
 from fxlint.trace.values import Config, Module, Unknown
 from fxlint.tracer import hierarchy, wrappers
 from fxlint.tracers import Traits
@@ -92,11 +93,14 @@ class Discovery:
         reached = set[ast.AST]()
         for builder in self._builders.builders(scope, Made.TARGET):
             m = self._builders.skimmed(builder, scope)
+            reached |= m.idle_calls
             for handover in m.handovers:
                 reached.update(each.node for each in handover.site.chain())
                 with m.within_limits():
                     resolved = builders.resolved(m, builder, handover)
-                    found.append((replace(_completed(m, resolved), innermost=handover.site.span), resolved.pipeline))
+                    target = replace(_completed(m, resolved), innermost=handover.site.span)
+                    is_of_a_graph = handover.capture and handover.capture.kept_by_fx
+                    found.append((_without_guesses(target) if is_of_a_graph else target, resolved.pipeline))
         found += [(each, None) for each in unreached_calls(self._symbols, scope, reached)]
         found += registered_pipelines(self._symbols, scope)
         return [(records.with_pipeline(target, built), built) for target, built in found]
@@ -104,6 +108,12 @@ class Discovery:
 
 def _by_place(target: Target) -> str:
     return target.place
+
+
+def _without_guesses(target: Target) -> Target:
+    """An fx graph has been through another target, whose guesses and FX006 stand for the model."""
+    unresolved = target.unresolved and f"it is given an fx graph, and {target.unresolved}"
+    return replace(target, stand_ins=(), unresolved=unresolved, is_out_of_reach=bool(unresolved))
 
 
 def _completed(m: Skimmer, found: Handover) -> Target:
@@ -123,7 +133,7 @@ def _completed(m: Skimmer, found: Handover) -> Target:
         for each in below
         if each.cls and each.cls in m.assumed and each.arguments and each.arguments.open
     }
-    if not (assumed.keys().isdisjoint(given) or unresolved or found.staging):
+    if not (assumed.keys().isdisjoint(given) or unresolved or isinstance(found.capture, Staging)):
         unresolved = "only an annotation tells the model's class, so it may be any subclass"
     held = frozenset(records.definition(base) for each in below if each.cls for base in each.cls.mro)
     target = replace(

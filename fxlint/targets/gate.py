@@ -24,6 +24,9 @@ def gate_for(discovered: Sequence[Target], declared: Sequence[Target]) -> Gate:
         any(map(is_pipeline, open_calls(discovered, declared))),
         tuple((stand_in, guess) for (stand_in, _, _), guess in sorted(guessed.items(), key=repr)),
         tuple(each for each in declared if any(_repeats(each, other) for other in discovered)),
+        tuple(
+            sorted({each.file for each in discovered if each.name and tracer_named(each.tracer or "").traits.exports})
+        ),
     )
 
 
@@ -55,7 +58,7 @@ def guess_for(stand_in: StandIn, call: Target) -> Target:
     found = Target(Provenance.GUESSED, stand_in.definition[0], stand_in.reference, tracer=call.tracer)
     found = replace(found, homes=(*call.homes, (stand_in.reference, stand_in.definition[0])))
     if stand_in.role == AS_A_PART:
-        return replace(found, homes=(), training=call.training, leaf_names=call.leaf_names)
+        return replace(found, homes=(), **{name: settings[name] for name in _OF_A_PART})
     if stand_in.role == AS_THE_ROOT:
         return replace(found, with_subclasses=stand_in.with_subclasses, **settings)
     known = [(name, given) for name, given in call.arguments if name != stand_in.role and given is not ...]
@@ -68,7 +71,8 @@ def with_leaves_of(others: Sequence[Target], call: Target) -> Target:
     return replace(call, leaf_names=tuple(dict.fromkeys([*call.leaf_names, *leaves]))) if call.root else call
 
 
-_SETTINGS = ("training", "leaf_names", "concrete_args", "environment", "apply_jit", "split_spec")
+_OF_A_PART = ("training", "leaf_names", "has_gradients", "strict")
+_SETTINGS = (*_OF_A_PART, "concrete_args", "environment", "apply_jit", "split_spec", "dynamic_shapes", "unread_shapes")
 
 
 def _repeats(declared: Target, call: Target) -> bool:
@@ -77,5 +81,5 @@ def _repeats(declared: Target, call: Target) -> bool:
         rest = (target.training, target.leaf_names, target.environment, target.apply_jit, target.split_spec or ())
         return target.root_name, target.with_subclasses, arguments, dict(target.concrete_args).keys(), rest
 
-    is_plain = declared.pipeline_postproc is None and not call.unresolved
+    is_plain = declared.pipeline_postproc is None and not (declared.dynamic_shapes or call.unresolved)
     return is_plain and bool(settling(call, [declared])) and said_by(declared) == said_by(call)

@@ -18,17 +18,17 @@ from fxlint.index.search import scopes_reaching
 from fxlint.index.units import Unit
 from fxlint.index.uses import has_part, uses_of
 from fxlint.knowledge import libraries
+from fxlint.options import Target
 from fxlint.program import roles
 from fxlint.program.classes import Class
 from fxlint.program.hints import read_hint
 from fxlint.source.discovery import is_test_file
 from fxlint.source.scope import Scope
 from fxlint.store import answer
-from fxlint.targets import survey
+from fxlint.targets import records, survey
 from fxlint.targets.builders import takes_one_batch
 from fxlint.trace import tree
 from fxlint.trace.record import Link, Trace
-from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Module, Traced
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Tracer
@@ -90,11 +90,13 @@ class Guesses:
 
         return self._machine(cls, replace(tracer, habits=tracer.habits | FX.habits)).settled(attempt)
 
-    def exported(self, cls: Class, tracer: Tracer) -> Trace:
+    def exported(self, cls: Class, tracer: Tracer, part_of: Target | None = None) -> Trace:
+        """A class on its own, or with the settings of a call whose model may hold it."""
         m = self._machine(cls, tracer)
-        m.sharing, m.staging = NO_SHARING, Staging(is_whole=not self.is_a_part(cls))
+        m.sharing, m.capture = NO_SHARING, records.capture_for(part_of or records.guessed(cls, tracer), tracer)
+        m.capture.is_whole = not (part_of or self.is_a_part(cls))
         root = m.instantiate(cls)
-        return m.finished(root, m.trace(root))
+        return m.finished(root, m.trace(root), is_for_inference=tracer.training is False)
 
     @answer
     def in_any_wrapper(self, cls: Class, tracer: Tracer) -> list[Trace]:

@@ -10,8 +10,8 @@ from fxlint.knowledge import entry_points
 from fxlint.options import Provenance, Target
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Namespace, Value
+from fxlint.trace.capture import Capture
 from fxlint.trace.record import PipelineBuilt, Site
-from fxlint.trace.staging import Staging
 from fxlint.trace.values import (
     NONE,
     Arguments,
@@ -44,7 +44,7 @@ class Handover(NamedTuple):
     custom_forward: Value | None = None
     is_leaf: LeafTest | None = None
     pipeline: PipelineBuilt | None = None
-    staging: Staging | None = None
+    capture: Capture | None = None
     standalone: Sequence[tuple[Leaves, Leaves]] = ()
 
     def noting(self, **fields: Any) -> Handover:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from enum import Flag, auto
 
 from fxlint.index.uses import last_part, own_members, uses_of
-from fxlint.knowledge import entry_points, libraries, pipelining
+from fxlint.knowledge import entry_points, exporting, libraries, pipelining
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Namespace, Value
 from fxlint.program.symbols import Symbols, Variable
@@ -23,8 +23,8 @@ class Made(Flag):
     MODULE = auto()
     PIPELINE = auto()
     TRACE = auto()
-    STAGES = auto()
-    TARGET = PIPELINE | TRACE | STAGES
+    CAPTURE = auto()
+    TARGET = PIPELINE | TRACE | CAPTURE
 
 
 class Makers:
@@ -127,7 +127,7 @@ def _made_by_calling(callee: Value | None) -> Made:
         return Made.PIPELINE
     if names & entry_points.TAKING_A_MODEL:
         return Made.TRACE
-    if pipelining.PIPELINE in names:
-        return Made.STAGES
+    if pipelining.PIPELINE in names or not names.isdisjoint(exporting.EXPORTERS):
+        return Made.CAPTURE
     is_model = isinstance(callee, Class) and callee.is_module and not names & libraries.OPAQUE_TO_THE_PIPELINE
     return Made.MODULE if is_model else Made(0)

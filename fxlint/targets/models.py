@@ -28,13 +28,15 @@ from fxlint.targets.guesses import Guesses
 from fxlint.targets.makers import Made, Makers
 from fxlint.targets.recorded import Gate, gate_of, targets_in
 from fxlint.targets.users import User, Users, holdings_of, within_work
-from fxlint.trace.record import PipelineBuilt, Trace
+from fxlint.trace.record import PipelineBuilt, Site, Trace
+from fxlint.trace.values import Module
 from fxlint.tracer.machine import Tracer
 from fxlint.tracer.real import tracer_named
 from fxlint.tracer.real.fx import FX, TORCHREC_FX
 from fxlint.tracer.real.stages import STAGES
 from fxlint.tracer.real.torchrec import TORCHREC
 from fxlint.tracer.summaries.interpreter import Summaries
+from fxlint.tracers import Traits
 
 
 class Model(NamedTuple):
@@ -143,7 +145,9 @@ class Models:
                 continue
             tracer = records.tracer_for(guess, guess.tracer or "")
             if stand_in.role == AS_A_PART or (stand_in.with_subclasses and self.guesses.is_a_part(cls)):
-                if cls.has_forward and not (tracer.traits.exports or self.symbols.is_declared_leaf(cls)):
+                if cls.has_forward and tracer.traits.exports and not tracer.traits.cuts_stages:
+                    yield _guess(self.guesses.exported(cls, tracer, guess))._replace(stand_in=stand_in)
+                elif cls.has_forward and not (tracer.traits.exports or self.symbols.is_declared_leaf(cls)):
                     yield _guess(self.guesses.as_a_part(cls, tracer))._replace(stand_in=stand_in)
             elif found := self.declared.standing_in(guess, stand_in.reference, cls):
                 yield Model(*found, stand_in)
@@ -175,6 +179,22 @@ class Models:
 
     def loose_pipelines(self, asker: Scope, target: Target | None = None) -> Sequence[PipelineBuilt]:
         return self.discovery.pipelines(self.loose_calls(asker, target))
+
+    def exported(self, asker: Scope) -> Iterator[Trace]:
+        project = self.project
+        declared = [each for each in self.declared.targets if each.tracer and tracer_named(each.tracer).traits.exports]
+        owners = survey.declaring(project.files, project.repository(asker.file.path.parent), declared)
+        for scope in filter(None, map(project.module_in, sorted({*owners, *self.gate(asker).exporting}))):
+            yield from (each.trace for each in self.models(scope, only_targets=True) if each.trace.capture)
+
+    def tracers_of(self, site: Site) -> frozenset[Traits]:
+        """A declared or unresolved target is taken to get anywhere."""
+        owners = (each.frame.owner for each in site.chain())
+        classes = {records.definition(each.cls) for each in owners if isinstance(each, Module) and each.cls}
+        discovered = self.discovery.targets((site.in_project() or site).frame.scope)
+        holding = (each for each in discovered if not classes.isdisjoint(each.settles))
+        found = (*holding, *open_calls(discovered, self.declared.targets), *self.declared.targets)
+        return frozenset(tracer_named(each.tracer or FX.name).traits for each in found)
 
     def all_pipelined(self, asker: Scope) -> Iterator[Trace]:
         return within_work(self._all_pipelined(asker), "the project's pipelined models")
@@ -237,8 +257,9 @@ class Models:
         yield from self.guesses.in_any_wrapper(cls, TORCHREC_FX)
 
     def _exported(self, scope: Scope, classes: list[Class], tracer: Tracer) -> Iterator[Model]:
-        if tracer.traits.cuts_stages and self.makers.is_entry(scope):
-            yield from starmap(Model, self._builders.traces(scope, Made.STAGES))
+        if self.makers.is_entry(scope):
+            found = starmap(Model, self._builders.traces(scope, Made.CAPTURE))
+            yield from (each for each in found if each.target.tracer in (None, tracer.name))
         for cls in classes:
             if cls.has_forward and not self.guesses.is_data_helper(cls, by_its_package=False):
                 yield _guess(self.guesses.exported(cls, tracer))

@@ -12,7 +12,9 @@ from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Function
 from fxlint.source import syntax
 from fxlint.targets.skimmer import given_modules
+from fxlint.trace.capture import Capture
 from fxlint.trace.record import PipelineBuilt, Site, Trace
+from fxlint.trace.staging import SplitPoint, Staging
 from fxlint.trace.values import Module
 from fxlint.tracer.machine import Habit, Tracer
 from fxlint.tracer.real import tracer_named
@@ -106,6 +108,16 @@ def under(target: Target, tracer: Tracer) -> Target:
         runs_graph=Habit.RUNS_ITS_GRAPH in tracer.habits,
         sets_torchrec_flag=Habit.SETS_TORCHREC_FLAG in tracer.habits,
     )
+
+
+def capture_for(target: Target, tracer: Tracer) -> Capture:
+    """What a target that is declared or guessed says of its call."""
+    has_gradients = target.has_gradients and target.training is not False
+    if tracer.traits.cuts_stages:
+        points = [SplitPoint(name, edge == "END", None) for name, edge in target.split_spec or ()]
+        return Staging(points=points, has_gradients=has_gradients)
+    dynamic, is_unread = target.dynamic_shapes, target.unread_shapes
+    return Capture(has_gradients=has_gradients, strict=target.strict, dynamic=dynamic, unread_shapes=is_unread)
 
 
 def tracer_for(declared: Target, name: str) -> Tracer:

@@ -52,6 +52,8 @@ class Skimmer(SummarisingInterpreter):
         super().__init__(summaries, scope, TORCHREC)
         self.is_in_builder = self.is_outermost = True
         self.handovers: list[Handover] = []
+        self.idle_calls: set[ast.AST] = set()
+        """Those of a function that traces only if its arguments say so, which they do not."""
         self._makers = makers
         self._kept: dict[Instance, Leaves] = {}
         self._in_eval_mode: dict[Module, Condition] = {}
@@ -225,7 +227,7 @@ class Skimmer(SummarisingInterpreter):
             has_one_mode = not (found.pipeline or found.target.traces_each_mode)
             if has_one_mode and isinstance(option, Module) and self._is_in_eval_mode(option):
                 tracer = replace(tracer, training=False)
-            is_function = isinstance(option, Function) and not (option.owner or found.pipeline or found.staging)
+            is_function = isinstance(option, Function) and not (option.owner or found.pipeline or found.capture)
             model = Module.around(option, found.site) if isinstance(option, Function) and is_function else option
             self.handovers.append(found._replace(model=model, tracer=tracer))
             if found.standalone and isinstance(option, Module):

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fxlint.index.uses import uses_of
-from fxlint.knowledge import gradients, libraries, pipelining
-from fxlint.program.classes import last_name
+from fxlint.knowledge import libraries, pipelining
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.source import syntax
 from fxlint.source.scope import Scope
 from fxlint.targets import ties
-from fxlint.targets.handovers import Handover, handed_to
+from fxlint.targets.capturing import CaptureSkimmer
+from fxlint.targets.handovers import handed_to
 from fxlint.targets.makers import Makers
-from fxlint.targets.skimmer import Skimmer, given_modules
+from fxlint.targets.skimmer import given_modules
 from fxlint.trace import tree
 from fxlint.trace.conditions import Condition
 from fxlint.trace.record import Site
@@ -36,20 +34,19 @@ from fxlint.trace.values import (
     is_none,
     text_of,
 )
-from fxlint.tracer import functions, sequences
+from fxlint.tracer import functions
 from fxlint.tracer.machine import Node
 from fxlint.tracer.real.stages import STAGES
 from fxlint.tracer.summaries.interpreter import Summaries
 
-_BEARING_ON_STAGES = re.compile(r"SplitPoint|split_points|requires_grad|backward_\w*hook|spectral_norm")
 _COMPUTED = "its split points are computed at run time"
 
 
-class StageSkimmer(Skimmer):
+class StageSkimmer(CaptureSkimmer):
+    """One builder may both export and cut, so this is the skimmer for either."""
+
     def __init__(self, summaries: Summaries, makers: Makers, scope: Scope) -> None:
         super().__init__(summaries, makers, scope)
-        self.given_tracer = STAGES
-        self._has_gradients = True
         self._annotated: dict[Value, list[Value]] = {}
         self._pipes: dict[Value, list[Staging]] = {}
         """For a pipe, one of its stages, or the model that it was cut from, the calls that have cut it."""
@@ -87,26 +84,15 @@ class StageSkimmer(Skimmer):
             return first
         if name == pipelining.ANNOTATE:
             self._annotated.setdefault(first, []).append(arguments.get(1, "spec") or Config())
-        if name == "torch.set_grad_enabled" and isinstance(syntax.parent(self.frame.scope.file, node), ast.Expr):
-            self._has_gradients = not (isinstance(first, Const) and not first.value)
         return super().intercept(callee, arguments, node)
-
-    def note(self, found: Handover) -> None:
-        if found.staging:
-            super().note(found)
-
-    def is_aside(self, callee: Function, arguments: Arguments, node: Node) -> bool:
-        is_setter = callee.owner and callee.owner.is_module and callee.name.startswith(("set_", "enable_", "freeze"))
-        may_matter = is_setter or (not callee.scope.installed and _bears_on_stages(callee))
-        return not may_matter and super().is_aside(callee, arguments, node)
 
     def _cut(self, arguments: Arguments, site: Site) -> Value:
         model, pipe = self.narrow(arguments.get(0, "module") or NONE), Instance(None, pipelining.PIPE, site)
         earlier = (each.site for each in self._pipes.get(model, ()) if each.points and each.site)
         common = Staging(
             site,
-            example=self._example(arguments),
-            has_gradients=self._has_gradients and not any(map(_is_without_gradients, site.chain())),
+            example=self.example(arguments.get(1, "mb_args"), arguments.get(2, "mb_kwargs")),
+            has_gradients=self.has_gradients_at(site),
             returns_outputs=not _turns_outputs_off(site.frame.scope.file.tree),
             earlier=next((each for each in earlier if self.possible(each.when)), None),
         )
@@ -122,22 +108,12 @@ class StageSkimmer(Skimmer):
             elif None in points or (arguments.open and not specs):
                 staging.unread = _COMPUTED
             self._pipes[pipe].append(staging)
-            self.note(handed_to("pipeline", model, site, STAGES)._replace(staging=staging))
+            self.note(handed_to("pipeline", model, site, STAGES)._replace(capture=staging))
         if isinstance(model, Module):
             for each in (model, *given_modules(model)):
                 ties.tie(self, each, site.node)
             self._pipes.setdefault(model, []).extend(self._pipes[pipe])
         return pipe
-
-    def _example(self, arguments: Arguments) -> Arguments:
-        given, named = arguments.get(1, "mb_args"), arguments.get(2, "mb_kwargs") or NONE
-        named = Collection("dict", []) if is_none(named) else named
-        if not (isinstance(given, Collection) and isinstance(named, Collection)):
-            return Arguments([], {}, open=True)
-        keywords = {key: entry.value for entry in named.entries if (key := text_of(entry.key))}
-        if len(keywords) < len(named.entries) or not sequences.is_exact(self, [*given.entries, *named.entries]):
-            return Arguments([], {}, open=True)
-        return Arguments([entry.value for entry in given.entries], keywords)
 
     def _points(self, spec: Value, path: Condition, call: Site) -> Iterator[SplitPoint | None]:
         """None for each that cannot be read."""
@@ -160,23 +136,11 @@ class StageSkimmer(Skimmer):
         return "".join(tree.ANY_NAME if isinstance(part, Value) else str(part) for part in made_from[1])
 
 
-def _bears_on_stages(function: Function) -> bool:
-    uses = uses_of(function.node)
-    return any(map(_BEARING_ON_STAGES.search, uses.words)) or any(name.endswith(".weight") for name in uses.writes)
-
-
 def _key_site(entry: Entry) -> Site | None:
     around = entry.site and syntax.parent(entry.site.frame.scope.file, entry.site.node)
     if entry.site and isinstance(around, ast.Dict) and entry.site.node in around.values:
         return entry.site.at(around.keys[around.values.index(entry.site.node)] or around)
     return entry.site.at(around.key) if entry.site and isinstance(around, ast.DictComp) else entry.site
-
-
-def _is_without_gradients(site: Site) -> bool:
-    around = syntax.ancestors(site.frame.scope.file, site.node)[1:]
-    contexts = [item.context_expr for each in around if isinstance(each, ast.With) for item in each.items]
-    contexts += [decorator for each in around if isinstance(each, ast.FunctionDef) for decorator in each.decorator_list]
-    return any(last_name(each) in gradients.SWITCHING_OFF for each in contexts)
 
 
 def _turns_outputs_off(code: ast.AST) -> bool:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from fxlint.index.search import files_with_any
 from fxlint.index.units import Index, index_of
 from fxlint.index.uses import dotted_name, inner_units, last_part, uses_of
-from fxlint.knowledge import entry_points, libraries, pipelining
+from fxlint.knowledge import entry_points, exporting, libraries, pipelining
 from fxlint.options import Target
 from fxlint.source.discovery import is_test_file
 from fxlint.source.errors import SourceError
@@ -36,6 +36,8 @@ class _Start(NamedTuple):
     names: frozenset[str]
     packages: tuple[str, ...] = ()
     """For names that others use too, those of which a file has to mention one."""
+    homes: frozenset[str] = frozenset()
+    """For names that are common words, the modules of torch of which a file has to use one."""
 
 
 _PIPELINES = _Start(frozenset(map(last_part, libraries.PIPELINES)))
@@ -43,6 +45,7 @@ _TRACERS = (
     _Start(frozenset(map(last_part, entry_points.TAKING_A_MODEL - entry_points.TRACERS))),
     _Start(frozenset(map(last_part, entry_points.TRACERS)), ("fx", "torchrec")),
     _Start(frozenset({last_part(pipelining.PIPELINE)}), ("pipelining",)),
+    _Start(exporting.NAMES, ("torch",), exporting.HOMES),
 )
 
 
@@ -117,7 +120,7 @@ def _pipeline_users(area: _Area) -> tuple[Path, ...]:
 
 @fact
 def tracing_files(files: Files, top: Path) -> tuple[Path, ...]:
-    """The entries that may hand a model to an fx tracer, or cut one into stages."""
+    """The entries that may hand a model to an fx tracer, export one, or cut one into stages."""
     return tuple(sorted({path for start in _TRACERS for path in _entries(_Area(files, top), start)}))
 
 
@@ -167,7 +170,17 @@ def _local_names(index: Index, start: _Start) -> set[str]:
     """What a file calls the names of a library."""
     if start.packages and not any(_has_word(index, package) for package in start.packages):
         return set()
+    if start.homes and not _uses_torchs(index, start.homes):
+        return set()
     return _with_aliases(index, start.names)
+
+
+def _uses_torchs(index: Index, modules: frozenset[str]) -> bool:
+    imports = ((*each.parts, each.name) for each in index.imports)
+    used = (tuple(name.split(".")[:-1]) for unit in index.units for name in unit.uses.names if name.count(".") > 1)
+    return any("torch" in parts and not modules.isdisjoint(parts) for parts in imports) or any(
+        parts[1] in modules for parts in used if parts[0] != "self"
+    )
 
 
 def _followed(area: _Area, first: dict[Path, set[str]], *, are_defined: bool = False) -> set[Path]:

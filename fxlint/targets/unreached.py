@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 
 from fxlint.index.uses import last_part, uses_of
-from fxlint.knowledge import entry_points, libraries, pipelining
+from fxlint.knowledge import entry_points, exporting, libraries, pipelining
 from fxlint.options import Provenance, Target
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Function, Library, Value
@@ -20,13 +20,18 @@ from fxlint.targets.own_pipelines import copies_the_pipeline, sends_ids
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, PipelineBuilt, Site
 from fxlint.tracer.machine import Tracer
+from fxlint.tracer.real.export import EXPORT
 from fxlint.tracer.real.fx import TORCHREC_FX
 from fxlint.tracer.real.stages import STAGES
 from fxlint.tracer.real.torchrec import TORCHREC
 
 REGISTERED = "the pipeline is only seen to be registered here, and not what it is given"
 _FX_TRACERS = entry_points.TRACERS - {entry_points.PIPELINE_TRACER}
-_NAMES = {"trace", *map(last_part, (*entry_points.TAKING_A_MODEL, *libraries.PIPELINES, pipelining.PIPELINE))}
+_NAMES = {
+    "trace",
+    *exporting.NAMES,
+    *map(last_part, (*entry_points.TAKING_A_MODEL, *libraries.PIPELINES, pipelining.PIPELINE)),
+}
 """Those that are worth resolving, which may parse another file."""
 
 
@@ -96,6 +101,11 @@ def _tracer_of(symbols: Symbols, scope: Scope, call: ast.Call, function: ast.AST
     names = _called(symbols, scope, call)
     if names & (entry_points.TAKING_A_MODEL - entry_points.TRACERS):
         return TORCHREC_FX
+    if exporting.ONNX in names:
+        switch = next((getattr(each.value, "value", True) for each in call.keywords if each.arg == "dynamo"), None)
+        return EXPORT if exporting.onnx_may_export(symbols.project.environment(scope).torch_version, switch) else None
+    if not names.isdisjoint(exporting.EXPORTERS):
+        return EXPORT
     return STAGES if pipelining.PIPELINE in names else None
 
 

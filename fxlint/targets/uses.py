@@ -19,6 +19,9 @@ def uses_of(cls: Class, models: Models) -> list[Target]:
     found = list(models.declared.taking(cls, models.gate(cls.scope).repeated))
     holding = (each for each in models.discovery.targets(cls.scope) if records.definition(cls) in each.settles)
     found += [replace(each, name=each.call) for each in holding]
+    if models.chosen and models.chosen.traits.exports and not models.chosen.traits.cuts_stages:
+        own = [each for each in found if each.tracer == models.chosen.name]
+        return own or [replace(records.guessed(cls, models.chosen), name=f"--tracer {models.chosen.name}")]
     if not found and models.loose_pipelines(cls.scope):
         found = [replace(records.guessed(cls, TORCHREC), name="the project's pipeline")]
     return [_with_pipeline(each, models.loose_pipelines(cls.scope, each)) for each in found]

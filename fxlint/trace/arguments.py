@@ -5,10 +5,22 @@ from __future__ import annotations
 import ast
 
 from fxlint.budget import MAX_STORED_DEPTH
-from fxlint.knowledge import arrays, libraries, operations, proxies
+from fxlint.knowledge import arrays, libraries, objects, operations, proxies
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.trace.values import Collection, Config, Const, Either, Instance, Module, Op, Partial, Traced, options
+from fxlint.trace.values import (
+    Collection,
+    Config,
+    Const,
+    Either,
+    Instance,
+    Module,
+    Op,
+    Parameter,
+    Partial,
+    Traced,
+    options,
+)
 
 _DTYPES = frozenset({"bfloat16", "bool", "double", "float", "half", "int", "long"})
 
@@ -53,7 +65,11 @@ def _may_be_a_tensor(view: Collection) -> bool:
 def _itself(value: Value) -> str | None:
     if isinstance(value, Config):
         return _declared(value)
+    if isinstance(value, Parameter):
+        return "a parameter that no module owns" if value.site and not value.holder else None
     if isinstance(value, Collection):
+        if value.library:
+            return f"an instance of `{value.library.rpartition('.')[2]}`"
         kinds = {"set": "a set", "iterator": "an iterator or a view of a dict"}
         return None if _may_be_a_tensor(value) else kinds.get(value.type)
     if isinstance(value, Instance) and not isinstance(value, Module):
@@ -81,7 +97,7 @@ def _declared(setting: Config) -> str | None:
 def _is_plain(cls: Class) -> bool:
     """Whether fx knows no way to store the objects of a class."""
     has_metaclass = any(isinstance(each.node, ast.ClassDef) and each.node.keywords for each in cls.mro)
-    is_known = cls.is_fully_known and cls.lineage <= libraries.PLAIN_BASES and not has_metaclass
+    is_known = cls.is_fully_known and cls.lineage <= libraries.PLAIN_BASES | objects.FOREIGN_BASES and not has_metaclass
     return is_known and not (cls.is_record or cls.method("__fx_create_arg__"))
 
 

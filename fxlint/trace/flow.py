@@ -66,8 +66,11 @@ def reads_data(node: Traced) -> bool:
     """Whether a node looks at the elements of its arguments, and not only at their size or type."""
     if isinstance(node, Summarised):
         return bool(node.data_sources)
-    name = operation(node)
-    return name not in operations.METADATA and not name.startswith("new_") and not name.endswith("_like")
+    return reads_elements(operation(node))
+
+
+def reads_elements(name: str) -> bool:
+    return name not in operations.METADATA and name != "new" and not (name.startswith("new_") or name.endswith("_like"))
 
 
 def is_gradient_origin(node: Traced) -> bool:

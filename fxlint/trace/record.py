@@ -18,6 +18,7 @@ from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
 from fxlint.store import Answer
+from fxlint.trace.capture import Capture
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition, Conditions, Translation, Variable
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Arguments, Module, Traced, options
@@ -243,6 +244,12 @@ class Mutation(NamedTuple):
     part: str | None = None
 
 
+class UntracedWeight(NamedTuple):
+    """An operation on a parameter that is real, since it was not read as an attribute."""
+
+    site: Site
+
+
 class Raised(NamedTuple):
     """An error that tracing raises and the running model does not, because of a test of a Proxy's type."""
 
@@ -397,6 +404,12 @@ class Models(Protocol):
     def loose_pipelines(self, asker: Scope, target: Target | None = None) -> Sequence[PipelineBuilt]:
         """The same with their sites, which the cache does not have. So ask only if the calls show a need."""
 
+    def exported(self, asker: Scope) -> Iterable[Trace]:
+        """The models that its targets hand to torch.export."""
+
+    def tracers_of(self, site: Site) -> frozenset[Traits]:
+        """The tracers of all the targets that may get to a site."""
+
     def all_pipelined(self, asker: Scope) -> Iterable[Trace]:
         """Every model that such a pipeline could be given. Raises Exhausted."""
 
@@ -436,7 +449,7 @@ class Trace:
     """Whether the target is traced in eval mode, so that gradients are moot."""
     postprocs: bool | None = None
     """`pipeline_postproc`, where a target declares it."""
-    staging: Staging | None = None
+    capture: Capture | None = None
     pipelines: Sequence[PipelineBuilt] = ()
     """The train pipelines that were seen to be built around this model."""
     modules: Sequence[Module] = ()
@@ -486,6 +499,10 @@ class Trace:
     def tracer(self) -> str:
         """Its name. It is empty in the trace of a function, which serves every tracer that would do the same."""
         return self.traits.name
+
+    @property
+    def staging(self) -> Staging | None:
+        return self.capture if isinstance(self.capture, Staging) else None
 
     @property
     def is_never_made(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fxlint.knowledge import libraries
+from fxlint.knowledge import libraries, objects
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Library, Value
@@ -25,6 +25,11 @@ def class_name(cls: Value) -> str | None:
     return cls.name.rpartition(".")[2] if isinstance(cls, (Class, Library)) else None
 
 
+def is_met_by_a_proxy(classes: list[Value]) -> bool:
+    """Whether one is an abstract class such as `Iterable`, whose methods a Proxy has."""
+    return any(isinstance(cls, Library) and class_name(cls) in objects.A_PROXY_IS for cls in classes)
+
+
 def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
     names = {class_name(cls) for cls in classes}
     if None in names:
@@ -32,13 +37,15 @@ def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
     if isinstance(value, Instance):
         return _instance_matches(value, classes)
     if isinstance(value, (Tensor, Parameter)) or (isinstance(value, Traced) and value.kind is Kind.TENSOR):
-        return "Tensor" in names
+        return "Tensor" in names or not names.isdisjoint(objects.A_TENSOR_IS)
     if isinstance(value, Traced) and value.kind is Kind.JAGGED:
         return None if any(f"torchrec.{name}" in libraries.JAGGED for name in names) else False
     if isinstance(value, Traced) and value.kind is Kind.SHAPE:
         return bool(names & (_BUILTIN_TYPES["tuple"] | {"Size"}))
     if isinstance(value, Traced) and value.kind is Kind.NUMBER:
-        return "int" in names or (None if names & {"float", "bool", "Number", "Integral", "Real"} else False)
+        return not names.isdisjoint({"int", "Hashable"}) or (
+            None if names & {"float", "bool", "Number", "Integral", "Real"} else False
+        )
     if isinstance(value, Const):
         return bool(names & _BUILTIN_TYPES.get(type(value.value).__name__, {type(value.value).__name__}))
     if isinstance(value, Collection):

@@ -83,9 +83,11 @@ class Tensor(Value):
 class Parameter(Value):
     """An nn.Parameter. Reading one from its module gives a traced value."""
 
-    __slots__ = ("holder", "size")
+    __slots__ = ("holder", "site", "size")
 
-    def __init__(self) -> None:
+    def __init__(self, site: Site | None = None) -> None:
+        self.site = site
+        """Where it was made, for as long as no code that may register it has been given it."""
         self.size: int | None = None
         self.holder: tuple[Module, str] | None = None
         """Where `ANY_NAME` is its name, it stands for all the parameters of that module."""
@@ -128,6 +130,7 @@ class Traced(Value):
         "certain",
         "follows_lookup",
         "hint",
+        "is_size",
         "kind",
         "kwargs",
         "name",
@@ -156,6 +159,8 @@ class Traced(Value):
         self.assigned: dict[str, Value] = {}
         self.selection: Traced | None = None
         """Among fake tensors, the node that has made the number of its rows depend on data."""
+        self.is_size = False
+        """Among fake tensors, whether it is computed from sizes alone, which have a value in the example."""
 
     @property
     def inputs(self) -> list[Value]:
@@ -198,7 +203,7 @@ CollectionType = Literal["list", "tuple", "set", "dict", "iterator", "slice"]
 
 
 class Collection(Value):
-    __slots__ = ("changed", "entries", "is_pooled", "missing", "site", "type", "view_of")
+    __slots__ = ("changed", "entries", "is_pooled", "library", "missing", "site", "type", "view_of")
 
     def __init__(self, type: CollectionType, entries: list[Entry], site: Site | None = None) -> None:
         self.type = type
@@ -209,6 +214,8 @@ class Collection(Value):
         """Whether it stands for several collections, so that no entry is certain to be in any one of them."""
         self.missing: CollectionType | None = None
         """What a defaultdict makes for a key that it lacks."""
+        self.library: str | None = None
+        """Its class, where that only acts as one of Python's own."""
         self.view_of: Module | None = None
         """The module whose children these are."""
 

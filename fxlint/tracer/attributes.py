@@ -111,6 +111,7 @@ def is_layer_weight(module: Module, name: str) -> bool:
 
 
 def set_computed_attribute(m: Machine, target: Value, name: Value, value: Value, node: Node) -> None:
+    graph.note_may_be_owned([value])
     if text := text_of(name):
         set_attribute(m, target, text, value, node)
     elif isinstance(target, Module) and any(isinstance(option, (Module, Config)) for option in options(value)):
@@ -200,8 +201,8 @@ def current(m: Machine, instance: Instance, name: str) -> Value | None:
     value = m.narrow(held)
     if not (m.tracing and isinstance(instance, Module) and instance.cls) or instance.is_symbolic:
         return value
-    # A model that is cut has been followed from its constructor to that call.
-    writers = () if m.staging and m.staging.site else instance.cls.later_writers.get(name, ())
+    # A model that is exported has been followed from its constructor to that call.
+    writers = () if m.capture and m.capture.site else instance.cls.later_writers.get(name, ())
     if (
         writers
         and not instance.built_by.issuperset(writers)

@@ -36,6 +36,7 @@ from fxlint.tracer import containers, functions, graph, library_calls, modules, 
 from fxlint.tracer.machine import Habit, Machine, Node
 from fxlint.tracer.pooled_calls import call_each
 
+_CONTEXT = "torch.autograd.function.FunctionCtx"
 _METHOD_OF_NONE = "it is a method of None"
 
 
@@ -69,6 +70,7 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
     if is_none(receiver) or (isinstance(receiver, Unknown) and receiver.reason == _METHOD_OF_NONE):
         return Unknown(_METHOD_OF_NONE)  # The call raises, so no code goes unread.
     if isinstance(receiver, Config):
+        graph.note_may_be_owned(arguments.all)
         if name in operations.CHANGING_METHODS or graph.changes_in_place(name):
             m.settings_changed.add(receiver)
             m.events.add(Mutation(m.site(node), receiver))
@@ -78,6 +80,8 @@ def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Argumen
             return Config(plain=receiver.plain, nullable=True, volatile=receiver.volatile)
         m.events.add(UnreadCall(m.site(node)))
         return graph.opaque_result(m, name, arguments, node)
+    if type(receiver) is Instance and receiver.library == _CONTEXT:
+        return NONE
     callee = m.attribute(receiver, name, node.func)
     if m.tracing:
         m.frame.note(node.func, m.path, callee)
@@ -204,7 +208,8 @@ def _call_method(m: Machine, method: Method, arguments: Arguments, node: Node) -
 def _apply(m: Machine, function: Class, arguments: Arguments, node: Node) -> Value:
     """Of a custom autograd function."""
     forward = function.method("forward") if m.in_graph else None
-    context: list[Value] = [] if function.method("setup_context") else [Unknown("it is autograd's context")]
+    kept = Instance(None, _CONTEXT, None) if m.has(Habit.SEES_INTO_AUTOGRAD) else Unknown("it is autograd's context")
+    context: list[Value] = [] if function.method("setup_context") else [kept]
     with_context = arguments._replace(positional=[*context, *arguments.positional])
     if forward and m.has(Habit.SEES_INTO_AUTOGRAD):
         result = functions.invoke(m, forward, with_context, node)

@@ -7,22 +7,26 @@ under fx, but a question about its size has a real answer, and only a question a
     if x.sum() > 0: ...             # stops
     for row in x[x > 0]: ...        # stops: the mask is a *selection*, so data decide the number of rows
 
+Where `dynamic_shapes` leaves a dimension open, sizes are nodes too, and what Python asks of them is a *guard*.
+
 There are no leaves, and `fx.wrap` does nothing. A *mark* notes what was done to a module or weight before the capture.
 """
 
 import ast
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 
 from fxlint.budget import MAX_UNROLLED
-from fxlint.knowledge import libraries, operations, pipelining, proxies
+from fxlint.knowledge import exporting, libraries, operations, proxies
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Value
 from fxlint.program.hints import read_hint
 from fxlint.source import syntax
-from fxlint.trace import elements, tree
-from fxlint.trace.record import Need
-from fxlint.trace.staging import Mark, Rebinding, Treatment, given_for
+from fxlint.trace import elements
+from fxlint.trace.capture import DynamicInput, Guard, Mark, Rebinding, Treatment, Undecided, given_for, positional_names
+from fxlint.trace.conditions import Condition
+from fxlint.trace.record import Need, Obstacle
 from fxlint.trace.values import (
     FALSE,
     NONE,
@@ -31,6 +35,7 @@ from fxlint.trace.values import (
     Collection,
     Config,
     Const,
+    Either,
     Entry,
     Method,
     Module,
@@ -43,7 +48,7 @@ from fxlint.trace.values import (
     leaves,
     options,
 )
-from fxlint.tracer import attributes, functions, graph, hierarchy, sequences
+from fxlint.tracer import attributes, fake_calls, functions, graph, hierarchy
 from fxlint.tracer.machine import Habit, Machine, Node, Tracer
 from fxlint.tracer.paths import ROUTES
 from fxlint.tracer.placeholders import setting
@@ -56,7 +61,9 @@ class ExportTracer(Tracer):
     """It shares no summaries, since it matters which layer and which weight each node uses."""
 
     precision = ROUTES
-    refusals = frozenset({Need.TRUTH, Need.INDEX, Need.NUMBER, Need.LENGTH, Need.ITERATION, Need.STAR})
+    refusals = frozenset(
+        {Need.TRUTH, Need.INDEX, Need.NUMBER, Need.LENGTH, Need.ITERATION, Need.STAR, Obstacle.LIBRARY_CALL}
+    )
     longest_range = MAX_UNROLLED
 
     def call_root(self, m: Machine, root: Module, forward: Function, node: Node) -> Value:
@@ -69,9 +76,17 @@ class ExportTracer(Tracer):
         given = given_for(example, function.node.args, parameter.arg) if function else example.get(0, parameter.arg)
         hint = read_hint(m.symbols, parameter.annotation, m.frame.scope)
 
-        def faked(value: Value | None) -> Value:
+        names = positional_names(function.node.args) if function else [parameter.arg]
+        own = (parameter.arg, names.index(parameter.arg) if parameter.arg in names else None)
+        dynamic = [each for each in (m.capture.dynamic if m.capture else ()) if each.address[0] in own]
+
+        def faked(value: Value | None, keys: tuple[object, ...] = ()) -> Value:
             if isinstance(value, Collection):
-                return Collection(value.type, [entry._replace(value=faked(entry.value)) for entry in value.entries])
+                entries = [
+                    entry._replace(value=faked(entry.value, (*keys, getattr(entry.key, "value", index))))
+                    for index, entry in enumerate(value.entries)
+                ]
+                return Collection(value.type, entries)
             if isinstance(value, Const):
                 return value
             tensor = graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node, Kind.TENSOR)
@@ -79,6 +94,9 @@ class ExportTracer(Tracer):
             if not isinstance(value, Tensor) and hint and hint.kind is not Kind.TENSOR:
                 tensor.certain = False
                 graph.typed(tensor, hint)
+            if axes := [each for each in dynamic if each.address[1:] == keys]:
+                sizes = m.memo.get((value, "sizes"))
+                m.events.add(DynamicInput(tensor, axes, leaves(sizes) if sizes else None))
             return tensor
 
         if isinstance(given, (Tensor, Collection, Const)):
@@ -98,17 +116,28 @@ class ExportTracer(Tracer):
     def traces_through(self, m: Machine, transform: str) -> bool:
         return True
 
-    def note_node(self, node: Traced) -> None:
-        node.selection = elements.selection_behind(node)
+    def note_node(self, m: Machine, node: Traced) -> None:
+        node.is_size, node.selection = elements.is_size(node), elements.selection_behind(node)
+        fake_calls.check_node(m, node)
+
+    def records(self, values: Sequence[Value]) -> bool:
+        """A real tensor is made fake by its first operation, unless `forward` has just made it of one number."""
+        tensors = (each for value in values for each in leaves(value) if isinstance(each, (Tensor, Parameter)))
+        return any(isinstance(each, Parameter) or not (each.site and each.site.in_graph) for each in tensors)
 
     def attribute(self, m: Machine, value: Traced, name: str, node: Node) -> Value | None:
-        return _answer(m, value, name, Arguments([], {}), node) if pipelining.is_concrete(name) else None
+        return _answer(m, value, name, Arguments([], {}), node) if exporting.is_concrete(name) else None
 
     def call_method(self, m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Value | None:
         first = options(receiver)[-1]
+        fake_calls.check_method(m, receiver, name, arguments, node)
+        if isinstance(first, Tensor) and (name in ("item", "tolist") or exporting.is_concrete(name)):
+            return Config(plain=True)
+        if name == "numpy" and self.records([first]):
+            return graph.add_node(m, Op.METHOD, name, Arguments([receiver], {}), node)
         if not isinstance(first, Traced):
             return None
-        if pipelining.is_concrete(name) or (name == "type" and not arguments.all):
+        if exporting.is_concrete(name) or (name == "type" and not arguments.all):
             return _answer(m, first, name, arguments, node)
         if name == "tolist":
             number = graph.add_node(m, Op.METHOD, name, Arguments([receiver], {}), node, Kind.NUMBER)
@@ -119,8 +148,12 @@ class ExportTracer(Tracer):
         package, _, last = name.rpartition(".")
         first = arguments.all[0] if arguments.all else NONE
         if name.startswith("torch.") and (last in proxies.FALSE_WHILE_TRACING or last in proxies.TRUE_WHILE_TRACING):
-            return Const(m.tracing and last in pipelining.TRUE_WHILE_EXPORTING)
-        if name in pipelining.CLOCKS:
+            return Const(m.tracing and last in exporting.TRUE_WHILE_EXPORTING)
+        if name.startswith(exporting.ABOUT_THE_MACHINE) and not arguments.all:
+            return Config(plain=True)
+        if known := fake_calls.result(m, name, arguments, node):
+            return known
+        if name in exporting.CLOCKS:
             return Config(plain=True, volatile=name)
         if last.startswith("has_torch_function"):
             return FALSE
@@ -138,26 +171,46 @@ class ExportTracer(Tracer):
             return self.call_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
         return None
 
-    def stops_at(self, need: Need, value: Traced) -> bool:
-        if need in (Need.LENGTH, Need.ITERATION, Need.STAR):
-            return value.selection is not None and value.kind is Kind.TENSOR
-        return value.kind in (Kind.TENSOR, Kind.NUMBER) or (value.kind is Kind.UNKNOWN and value.op is not Op.MODULE)
+    def stops_at(self, m: Machine, need: Need, value: Traced, node: Node, parent: ast.AST) -> bool:
+        asks_for_rows = need in (Need.LENGTH, Need.ITERATION, Need.STAR)
+        if asks_for_rows:
+            is_searched = isinstance(parent, ast.Compare) and value.kind is Kind.TENSOR
+            stops = is_searched or (value.selection is not None and not elements.gives_several(value))
+        else:
+            is_data = value.kind in (Kind.TENSOR, Kind.NUMBER) or (
+                value.kind is Kind.UNKNOWN and value.op is not Op.MODULE
+            )
+            stops = is_data and not value.is_size
+        if not stops and _has_dynamic_sizes(m):
+            m.events.add(Guard(m.site(node), need, value))
+        if stops and fake_calls.is_checked(m, value):
+            m.events.add(Undecided(m.site(node), "depends on data, unless an earlier check settles it"))
+            return False
+        if stops and isinstance(parent, ast.Assert) and parent.msg is None:
+            fake_calls.note_checked(m, value)
+        return stops
+
+    def is_instance(self, m: Machine, value: Traced, classes: list[Value], running: Condition) -> Condition:
+        if value.kind is Kind.NUMBER:
+            m.events.add(Undecided(value.site, "may be symbolic, and so no `int` to a test of its type"))
+        return running
 
     def call_module(self, m: Machine, module: Module, arguments: Arguments, node: Node) -> Value | None:
         if not m.tracing:
             _mark(m, module, Treatment.RUN, node)
+        elif module.cls is None and module.type_name in exporting.COMPARING_MASKS:
+            self.check_layer(m, module, arguments, node)
         elif module.library == "torch.nn.Identity" and arguments.positional:
             return arguments.positional[0]
         return None
 
+    def check_layer(self, m: Machine, layer: Module, arguments: Arguments, node: Node) -> None:
+        fake_calls.check_layer(m, layer, arguments, node)
+
     def call_builtin_method(self, m: Machine, method: Method, arguments: Arguments, node: Node) -> Value | None:
         _note_treatment(m, method.receiver, method.name, arguments, node)
-        if not (isinstance(method.receiver, Module) and method.name in ("parameters", "named_parameters")):
-            return None
-        every = Parameter()  # One stands for all.
-        every.holder = (method.receiver, tree.ANY_NAME)
-        element = every if method.name == "parameters" else sequences.tuple_of(Config(plain=True), every)
-        return Collection("iterator", [Entry(element, repeated=True)], m.site(node))
+        fake_calls.check_builtin_method(m, method.receiver, method.name, arguments, node)
+        return None
 
     def read(self, m: Machine, held: Value, name: str, node: Node) -> Value:
         """A buffer becomes a node, as a parameter does, and each such node says which one it is."""
@@ -172,7 +225,7 @@ class ExportTracer(Tracer):
         return m.join((when, as_read(option)) for when, option in guarded(held))
 
     def module_attribute(self, m: Machine, module: Module, name: str, node: Node) -> Value | None:
-        if name in pipelining.BACKWARD_HOOKS:
+        if name in exporting.BACKWARD_HOOKS:
             return Method(module, name)
         if not attributes.is_layer_weight(module, name):
             return None
@@ -188,6 +241,9 @@ class ExportTracer(Tracer):
         if isinstance(value, Parameter) and value.holder:
             _mark(m, value, Treatment.TIED, node)
         held = hierarchy.stored(m, base, name)
+        is_weight = isinstance(held, Parameter) if held else attributes.is_layer_weight(base, name)
+        if m.tracing and is_weight and isinstance(value, Traced) and value.name == "torch.nn.Parameter":
+            _mark(m, base, Treatment.REPLACED, node)
         buffers = [each for each in options(held) if isinstance(each, Tensor) and each.is_buffer] if held else []
         if buffers and m.tracing and not isinstance(syntax.statement_of(m.frame.scope.file, node), ast.AugAssign):
             m.events.add(Rebinding(m.site(node), buffers[0], value))
@@ -195,7 +251,11 @@ class ExportTracer(Tracer):
 
 
 def _example(m: Machine) -> Arguments:
-    return m.staging.example if m.staging else Arguments([], {}, open=True)
+    return m.capture.example if m.capture else Arguments([], {}, open=True)
+
+
+def _has_dynamic_sizes(m: Machine) -> bool:
+    return bool(m.capture and not all(each.is_optional for each in m.capture.dynamic))
 
 
 def _mark(m: Machine, subject: Value, treatment: Treatment, node: Node) -> None:
@@ -205,7 +265,15 @@ def _mark(m: Machine, subject: Value, treatment: Treatment, node: Node) -> None:
 def _answer(m: Machine, tensor: Traced, name: str, arguments: Arguments, node: Node) -> Value:
     asked = tuple(each.value if isinstance(each, Const) else each for each in arguments.all)
     if not (tensor.selection and name in _ROW_COUNTS and asked in ((), (0,))):
-        return m.memo.setdefault((tensor, name, asked), Config(plain=True))
+        if name in _ROW_COUNTS and _has_dynamic_sizes(m):
+            kind = Kind.SHAPE if name in ("size", "shape") and not asked else Kind.NUMBER
+            size = graph.add_node(m, Op.METHOD, name, Arguments([tensor, *arguments.all], {}), node, kind)
+            size.is_size = True
+            return size
+        answer = m.memo.setdefault((tensor, name, asked), Config(plain=True))
+        if name in ("size", "shape") and not asked:
+            m.memo[answer, "is a shape"] = TRUE
+        return answer
     rows = graph.add_node(m, Op.METHOD, "size", Arguments([tensor], {}), node, Kind.NUMBER)
     if asked or name not in ("size", "shape"):
         return rows
@@ -219,8 +287,11 @@ def _made(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
         return graph.add_node(m, Op.FUNCTION, name, arguments, node, Kind.TENSOR)
     tensor, sizes = Tensor(m.site(node)), [leaf for each in arguments.positional for leaf in leaves(each)]
     known = [each.value for each in sizes if isinstance(each, Const) and isinstance(each.value, int)]
-    if name.rpartition(".")[2] in operations.FILLING_FACTORIES and len(known) == len(sizes) and not arguments.open:
-        m.memo[tensor, "numel"] = Const(prod(known))
+    if name.rpartition(".")[2] in operations.FILLING_FACTORIES and not arguments.open:
+        if len(known) == len(sizes):
+            m.memo[tensor, "numel"] = Const(prod(known))
+        if known and not any(isinstance(each, Either) for each in arguments.positional):  # One setting may be a shape.
+            m.memo[tensor, "sizes"] = Collection("tuple", [*map(Entry, sizes)])
     return tensor
 
 
@@ -248,7 +319,7 @@ def _note_treatment(m: Machine, subject: Value, name: str, arguments: Arguments,
         _freeze_unless(m, subject, flag, node)
     elif name == "eval" or (name == "train" and isinstance(flag, Const) and not flag.value):
         _mark(m, subject, Treatment.IN_EVAL_MODE, node)
-    elif name in pipelining.BACKWARD_HOOKS:
+    elif name in exporting.BACKWARD_HOOKS:
         _mark(m, subject, Treatment.BACKWARD_HOOK, node)
     elif name == "load_state_dict":
         _mark(m, subject, Treatment.RUN, node)

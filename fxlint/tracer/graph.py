@@ -20,7 +20,7 @@ from fxlint.program.hints import Hint, field_hint
 from fxlint.trace import flow
 from fxlint.trace.arguments import is_plainly_storable, numpy_kind
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
-from fxlint.trace.record import Mutation
+from fxlint.trace.record import Mutation, UntracedWeight
 from fxlint.trace.values import (
     Arguments,
     Collection,
@@ -120,8 +120,9 @@ def add_node(m: Machine, op: Op, name: str, arguments: Arguments, node: Node, ki
     traced.kind = kind
     if m.precision.follows_routes:
         traced.follows_lookup = any(source.follows_lookup for source in flow.traced_in(args))
-    m.given_tracer.note_node(traced)
     m.events.add(traced)
+    if op is not Op.MODULE:  # Its caller first has to say which module.
+        m.given_tracer.note_node(m, traced)
     if op not in (Op.MODULE, Op.ATTRIBUTE) and not all(map(is_plainly_storable, traced.inputs if kwargs else args)):
         rejections.check_arguments(m, traced)
     return traced
@@ -150,17 +151,33 @@ def record(
     """A node where an argument is traced, and a concrete result where none is."""
     values = arguments.all
     is_traced = any_traced(m, values)
-    if is_traced == ALWAYS:
+    if is_traced == ALWAYS or (m.tracing and tensor is not False and m.given_tracer.records(values)):
         return add_node(m, op, name, arguments, node, kind)
-    return m.branch(
-        is_traced,
-        lambda: add_node(m, op, name, arguments, node, kind),
-        lambda: concrete_result(m, values, node, tensor=tensor),
-    )
+
+    def computed() -> Value:
+        result = concrete_result(m, values, node, tensor=tensor)
+        if m.tracing and type(result) is Tensor and _reads_a_weight(name, values):
+            m.events.add(UntracedWeight(m.site(node)))
+        return result
+
+    return m.branch(is_traced, lambda: add_node(m, op, name, arguments, node, kind), computed)
+
+
+def _reads_a_weight(name: str, values: list[Value]) -> bool:
+    weights = (each for value in values for each in leaves(value) if type(each) is Parameter and each.holder)
+    return any(weights) and flow.reads_elements(name.rpartition(".")[2])
+
+
+def note_may_be_owned(given: Iterable[Value]) -> None:
+    """Code that is not read may register a parameter that it is given."""
+    for each in (leaf for value in given for leaf in leaves(value)):
+        if type(each) is Parameter:
+            each.site = None
 
 
 def opaque_result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
     """The result of code that was not read. It could be a Proxy or a container of them."""
+    note_may_be_owned(arguments.all)
     result = record(m, Op.OPAQUE, name, arguments, node, tensor=False)
     for option in options(result):
         if isinstance(option, Traced):

@@ -80,8 +80,8 @@ class Interpreter(Machine):
         place = root.cls.node if root.cls else root.site.node if root.site else None
         if self.limits or place is None:
             return None
-        # A defect in an installed model is reported at the call that cuts it.
-        caller = self.staging.site if self.staging else None
+        # A defect in an installed model is reported at the call that exports it.
+        caller = self.capture.site if self.capture else None
         self.frame = self.frame if arguments else Frame(self._home_of(root), None, caller)
         with self.within_limits():
             self.path = self.floor = self.abstracted_path(self.path) if self.is_too_heavy(self.path) else self.path
@@ -121,7 +121,7 @@ class Interpreter(Machine):
             "target": self.target,
             "is_for_inference": bool(self.target) and self.given_tracer.training is False,
             "postprocs": self.given_tracer.postprocs if self.precision.follows_routes else None,
-            "staging": self.staging,
+            "capture": self.capture,
             "facts": self.facts,
             "has_demands": self.has_stopped,
             "modules": tuple(self.built),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fxlint.knowledge import objects
 from fxlint.program.definitions import Library, Value
 from fxlint.trace.values import NONE, Arguments, Collection, CollectionType, Config, Const, Entry, text_of
 from fxlint.tracer import containers, graph, operators, sequences
@@ -20,7 +21,7 @@ def _collect(kind: CollectionType) -> Handler:
     return collect
 
 
-HANDLERS.models("list", "collections.deque", needs=0)(_collect("list"))
+HANDLERS.models("list", needs=0)(_collect("list"))
 HANDLERS.models("tuple", needs=0)(_collect("tuple"))
 HANDLERS.models("set", "frozenset", needs=0)(_collect("set"))
 HANDLERS.models("iter")(_collect("iterator"))
@@ -34,6 +35,23 @@ def _dict(m: Machine, arguments: Arguments, node: Node) -> Value:
     if arguments.open:
         entries.append(Entry(Config(nullable=True), Config(plain=True), repeated=True))
     return Collection("dict", entries, m.site(node))
+
+
+def _foreign(name: str, handler: Handler) -> Handler:
+    def make(m: Machine, arguments: Arguments, node: Node) -> Value:
+        if arguments.positional[1:] and name in objects.FOREIGN_MAPPINGS:  # The first of a ChainMap wins.
+            chained = [entry for each in arguments.positional[::-1] for entry in containers.pairs(m, each, node)]
+            arguments = Arguments([Collection("dict", chained)], {})
+        made = handler(m, arguments, node)
+        assert isinstance(made, Collection)
+        made.library = name
+        return made
+
+    return make
+
+
+for _name in objects.FOREIGN_MAPPINGS | objects.FOREIGN_SEQUENCES:
+    HANDLERS.models(_name, needs=0)(_foreign(_name, _dict if _name in objects.FOREIGN_MAPPINGS else _collect("list")))
 
 
 @HANDLERS.models("collections.defaultdict")

@@ -49,7 +49,7 @@ def call_library(m: Machine, name: str, arguments: Arguments, node: Node) -> Val
     if m.tracing:
         if (m.symbols.is_named_leaf(name) and m.has(Habit.KEEPS_DECLARED_LEAVES)) or m.keeps_whole(name):
             return graph.record(m, Op.WRAPPED, name, arguments, node)
-        rejections.check_function(m, name, arguments, node)
+        m.given_tracer.check_function(m, name, arguments, node)
     result = _result(m, name, arguments, node)
     if m.tracing:
         m.events.add(LibraryCall(m.site(node), name, arguments, result))
@@ -78,12 +78,12 @@ def tensor_method(m: Machine, tensor: Value, name: str, arguments: Arguments, no
 
 
 def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
+    if known := m.given_tracer.call_library(m, name, arguments, node):
+        return known
     if name in _HANDLERS:
         handler, needs = _HANDLERS[name]
         if len(arguments.positional) >= needs and not arguments.rest:
             return handler(m, arguments, node)
-    if known := m.given_tracer.call_library(m, name, arguments, node):
-        return known
     package, _, last = name.rpartition(".")
     first = arguments.all[0] if arguments.all else None
     if last.startswith("has_torch_function") and package.startswith("torch"):
@@ -154,7 +154,7 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
     if package == "torch.nn" and last in ("Parameter", "Buffer"):
         if m.tracing and m.certain(graph.any_traced(m, arguments.all[:1])):  # It hands a Proxy back.
             return graph.add_node(m, Op.FUNCTION, name, arguments, node, Kind.TENSOR)
-        return Parameter() if last == "Parameter" else Tensor(m.site(node), is_buffer=True)
+        return Parameter(m.site(node)) if last == "Parameter" else Tensor(m.site(node), is_buffer=True)
     if last in gradients.CONTEXTS or package == "torch.nn.init":
         return Config()
     if not arguments.positional:
@@ -166,10 +166,8 @@ def _torch_function(m: Machine, name: str, arguments: Arguments, node: Node) -> 
         return type_tests.is_instance(m, first, rest or [Library("torch.Tensor")], node)
     if name == "torch.utils.checkpoint.checkpoint":
         return m.call(first, Arguments(rest, {}, arguments.open, arguments.rest), node)
-    if (
-        package in ("torch", "torch.nn.functional", "torch.Tensor", "torch.masked")
-        and last not in operations.TAKING_SEQUENCES
-    ):
+    takes_a_tensor = package in ("torch", "torch.nn.functional", "torch.Tensor", "torch.masked")
+    if (takes_a_tensor and last not in operations.TAKING_SEQUENCES) or last == "pack_padded_sequence":
         graph.used_as_tensor(first)
     if m.tracing and (graph.changes_in_place(last) or "out" in arguments.keywords):
         m.events.add(Mutation(m.site(node), arguments.keywords.get("out", first)))

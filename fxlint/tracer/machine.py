@@ -27,6 +27,7 @@ from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Value
 from fxlint.program.symbols import Symbols, fits
 from fxlint.source.scope import Scope
+from fxlint.trace.capture import Capture, Mark
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import (
     Approximation,
@@ -41,7 +42,6 @@ from fxlint.trace.record import (
     Site,
     TypeTest,
 )
-from fxlint.trace.staging import Mark, Staging
 from fxlint.trace.values import Arguments, Config, Method, Module, Op, Traced, Unknown, guarded
 from fxlint.tracer.callers import Caller
 from fxlint.tracer.paths import Paths, Precision
@@ -71,7 +71,7 @@ class Machine(Paths):
         """The arguments of `forward` that are no Proxies, with None for a default. None where they are not known."""
         self.custom_forward: Value | None = None
         """What a pipeline calls with each batch, in place of the model that it has traced."""
-        self.staging: Staging | None = None
+        self.capture: Capture | None = None
         self.substitutes: dict[Class, Class] = {}
         """For a class that an annotation names, the subclass to assume."""
         self.is_outermost = False
@@ -225,7 +225,7 @@ class Machine(Paths):
         for when, option in guarded(value):
             if not (isinstance(option, Traced) and option.site.in_graph and self.refuses(need)):
                 continue
-            if self.given_tracer.stops_at(need, option) and (met := self.when_met(option, when)):
+            if self.given_tracer.stops_at(self, need, option, node, parent) and (met := self.when_met(option, when)):
                 self.has_stopped = True
                 self.events.add(Demand(self.site(node), need, option, parent, met))
 
@@ -379,7 +379,15 @@ class Tracer(ABC):
 
     # Traced values
 
-    def note_node(self, node: Traced) -> None:
+    def note_node(self, m: Machine, node: Traced) -> None:
+        return
+
+    def records(self, values: Sequence[Value]) -> bool:
+        """Whether an operation on values that are not traced becomes a node all the same."""
+        return False
+
+    def check_function(self, m: Machine, name: str, arguments: Arguments, node: Node) -> None:
+        """Note whether a library's function refuses its arguments."""
         return
 
     def attribute(self, m: Machine, value: Traced, name: str, node: Node) -> Value | None:
@@ -402,7 +410,7 @@ class Tracer(ABC):
         """The same for `hasattr`."""
         return running
 
-    def stops_at(self, need: Need, value: Traced) -> bool:
+    def stops_at(self, m: Machine, need: Need, value: Traced, node: Node, parent: ast.AST) -> bool:
         """Whether one of its `refusals` holds for this very value."""
         return True
 
@@ -414,6 +422,10 @@ class Tracer(ABC):
     def around_forward(self, m: Machine, module: Module, node: Node, forward: Callable[[], Value]) -> Value:
         """Make a call of a module, or of its `forward` by name."""
         return forward()
+
+    def check_layer(self, m: Machine, layer: Module, arguments: Arguments, node: Node) -> None:
+        """Note whether the `forward` of a library's class refuses its arguments."""
+        return
 
     def call_builtin_method(self, m: Machine, method: Method, arguments: Arguments, node: Node) -> Value | None:
         """The result of a method that has no source, as of nn.Module or a parameter."""

@@ -12,7 +12,7 @@ import ast
 from itertools import islice
 
 from fxlint.budget import MAX_MODULES_WALKED, MAX_NESTED_INSTANCES
-from fxlint.knowledge import libraries, torch_layers
+from fxlint.knowledge import libraries, objects, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Value
@@ -114,6 +114,7 @@ def call_module(m: Machine, module: Module, arguments: Arguments, node: Node) ->
     m.lookups_called += module.is_lookup
     call = graph.add_node(m, Op.MODULE, module.type_name, arguments, node)
     call.target = module
+    m.given_tracer.note_node(m, call)
     call.follows_lookup |= module.is_lookup
     rejections.check_arguments(m, call)
     if module.library and module.arguments and arguments.all:
@@ -165,6 +166,12 @@ def module_method(m: Machine, module: Instance, name: str, arguments: Arguments,
         return _library_forward(m, module, arguments, node)
     if name in libraries.CHILD_VIEWS or name in ("items", "keys", "values"):
         return _child_view(m, module, name, node)
+    if name in ("parameters", "named_parameters"):
+        every = Parameter()  # One stands for all.
+        every.holder = (module, tree.ANY_NAME)
+        element = every if name == "parameters" else sequences.tuple_of(Config(plain=True), every)
+        return Collection("iterator", [Entry(element, repeated=True)], m.site(node))
+    graph.note_may_be_owned(arguments.all)
     if name in ("append", "extend", "insert", "update") and arguments.all:
         _add_members(m, module, arguments.all[-1], node, several=name in ("extend", "update"))
         return module
@@ -232,7 +239,7 @@ def _construct_object(m: Machine, instance: Instance, arguments: Arguments, node
             m.call(m.attribute(instance, "__post_init__", node), Arguments([], {}), node)
     elif cls.method("__init__"):
         _initialize(m, instance, arguments, node)
-    elif cls.lineage - libraries.PLAIN_BASES:
+    elif cls.lineage - libraries.PLAIN_BASES - objects.FOREIGN_BASES:
         return graph.opaque_result(m, cls.name, arguments, node)
     return instance
 
@@ -252,6 +259,7 @@ def _initialize_library_part(m: Machine, instance: Instance, arguments: Argument
         wrappers.initialize(m, instance, arguments)
     if instance.lineage & {"torch.nn.ParameterList", "torch.nn.ParameterDict"}:
         instance.attrs[tree.ANY_NAME] = Parameter()
+        graph.note_may_be_owned(arguments.all)
     if not instance.lineage & libraries.CONTAINERS:
         return
     for value in (*arguments.positional, *arguments.keywords.values()):
@@ -303,9 +311,11 @@ def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Nod
         if not any(libraries.is_module_class(name) for name in known):
             m.events.add(UnreadCall(m.site(node)))
             return graph.opaque_result(m, "forward", arguments, node)
-        if module.library in libraries.EINOPS_LAYERS:
-            rejections.check_einops_layer(m, module, arguments, node)
-        rejections.check_inherited_forward(m, module, arguments, node)
+        m.given_tracer.check_layer(m, module, arguments, node)
+        for name in sorted(objects.GIVEN_THE_INPUT) if module.cls and arguments.positional else ():
+            if module.cls and (own := module.cls.method(name)):
+                graph.used_as_tensor(arguments.positional[0])
+                m.call_function(own, Arguments([module, arguments.positional[0]], {}, open=True), node)
         is_tuple = any(name.endswith(torch_layers.MAY_RETURN_TUPLES) or "torchrec" in name for name in known)
         if arguments.positional and not is_tuple:
             graph.used_as_tensor(arguments.positional[0])

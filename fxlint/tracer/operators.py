@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ast
-import operator
 import re
-from collections.abc import Callable
 from typing import Any
 
 from fxlint.budget import MAX_COPIES, MAX_FOLDED_NUMBER, MAX_FOLDED_TEXT
-from fxlint.knowledge import arrays, libraries
+from fxlint.knowledge import arrays, libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Function, Library, Value
@@ -39,19 +37,6 @@ from fxlint.trace.values import (
 from fxlint.tracer import environ, graph, hierarchy
 from fxlint.tracer.machine import Machine, Node
 
-_FOLDS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.USub: operator.neg,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
 _NUMBER_FORMAT = re.compile(r"%[\d.]*[defg]")
 
 
@@ -82,7 +67,9 @@ def truth(m: Machine, value: Value, node: Node, parent: ast.AST) -> Condition:
 def compare(m: Machine, op: ast.cmpop, left: Value, right: Value, node: ast.Compare) -> Value:
     if isinstance(op, (ast.In, ast.NotIn)):
         holds = m.where(right, lambda container: _contains(m, container, left, node))
-    elif not isinstance(op, (ast.Is, ast.IsNot)) and m.possible(_directly_traced(m, left, right)):
+    elif not isinstance(op, (ast.Is, ast.IsNot)) and (
+        m.possible(_directly_traced(m, left, right)) or (m.tracing and m.given_tracer.records([left, right]))
+    ):
         return _operation(m, op, [left, right], node)
     elif isinstance(op, (ast.Is, ast.IsNot, ast.Eq, ast.NotEq)):
         holds = equal(m, left, right)
@@ -134,7 +121,7 @@ def _operation(m: Machine, op: ast.AST, operands: list[Value], node: Node) -> Va
     result = graph.record(m, Op.OPERATOR, type(op).__name__, Arguments(operands, {}), node, kind)
     for option in options(result):
         if isinstance(option, Traced):
-            option.certain = any(operand.certain for operand in traced)
+            option.certain = not traced or any(operand.certain for operand in traced)
         elif isinstance(option, Config) and (of_numpy := set(filter(None, map(numpy_kind, operands)))):
             option.hint = None if isinstance(op, ast.cmpop) else Hint(min(of_numpy, key=arrays.KINDS.index), None)
     return result
@@ -149,7 +136,7 @@ def _directly_traced(m: Machine, *values: Value) -> Condition:
 
 def _fold(m: Machine, op: ast.AST, operands: list[Value]) -> Const | None:
     constants: list[Any] = [operand.value for operand in operands if isinstance(operand, Const)]
-    if len(constants) < len(operands) or type(op) not in _FOLDS:
+    if len(constants) < len(operands) or type(op) not in operations.FOLDS:
         return None
     if all(isinstance(each, (int, float)) for each in constants):
         is_small = all(abs(each) < MAX_FOLDED_NUMBER for each in constants)
@@ -161,7 +148,7 @@ def _fold(m: Machine, op: ast.AST, operands: list[Value]) -> Const | None:
         m.approximate("the limit on the size of a constant")
         return None
     try:
-        return Const(_FOLDS[type(op)](*constants))
+        return Const(operations.FOLDS[type(op)](*constants))
     except ArithmeticError:
         return None
 

@@ -311,5 +311,5 @@ class Paths(ABC):
             if self.conditions.meet(path, e.when)
         ]
         copy = Collection(value.type, entries, value.site)
-        copy.changed = value.changed
+        copy.changed, copy.library = value.changed, value.library
         return copy

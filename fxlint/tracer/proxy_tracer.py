@@ -4,15 +4,15 @@ import ast
 from abc import abstractmethod
 from functools import partial
 
-from fxlint.knowledge import proxies, train_pipeline
+from fxlint.knowledge import libraries, proxies, train_pipeline
 from fxlint.program.classes import decorator_names
 from fxlint.program.definitions import Function, Value
 from fxlint.source.scope import Scope
 from fxlint.trace.conditions import NEVER, Condition
 from fxlint.trace.record import Need, Obstacle
-from fxlint.trace.types import class_name
+from fxlint.trace.types import class_name, is_met_by_a_proxy
 from fxlint.trace.values import Arguments, Module, Parameter, Traced, Wrapped, guarded, options
-from fxlint.tracer import functions, graph, roots, transforms
+from fxlint.tracer import functions, graph, rejections, roots, transforms
 from fxlint.tracer.machine import Habit, Machine, Node, Tracer
 
 
@@ -67,10 +67,18 @@ class ProxyTracer(Tracer):
         version = m.symbols.project.environment(m.frame.scope).torchrec_version
         return version >= train_pipeline.TRACES_COMPILED_CODE_SINCE
 
+    def check_function(self, m: Machine, name: str, arguments: Arguments, node: Node) -> None:
+        rejections.check_function(m, name, arguments, node)
+
+    def check_layer(self, m: Machine, layer: Module, arguments: Arguments, node: Node) -> None:
+        if layer.library in libraries.EINOPS_LAYERS:
+            rejections.check_einops_layer(m, layer, arguments, node)
+        rejections.check_inherited_forward(m, layer, arguments, node)
+
     def is_instance(self, m: Machine, value: Traced, classes: list[Value], running: Condition) -> Condition:
         if value.hint and value.hint.is_container and not value.certain:
             return running
-        if any(class_name(cls) == "Proxy" for cls in classes):
+        if any(class_name(cls) == "Proxy" for cls in classes) or is_met_by_a_proxy(classes):
             return m.conditions.either(running, m.while_tracing)
         return m.conditions.without(running, m.while_tracing) if running else NEVER
 

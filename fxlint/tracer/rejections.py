@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Sequence
 
-from fxlint.knowledge import libraries, operations, proxies, refusals, torch_layers
+from fxlint.knowledge import exporting, libraries, objects, operations, proxies, refusals, torch_layers
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import Class, last_name
 from fxlint.program.definitions import Value
@@ -19,6 +19,11 @@ from fxlint.trace.values import NONE, Arguments, Collection, Module, Op, Tensor,
 from fxlint.tracer.machine import Machine, Node
 
 _ALWAYS_RECORDED = (Op.METHOD, Op.ITEM, Op.OPERATOR, Op.WRAPPED)
+_TAKING_IT_APART = objects.MAKING_TUPLES | {
+    "torch.nn.utils.rnn.pad_sequence",
+    "dataclasses.replace",
+    "dataclasses.asdict",
+}
 _SIGNS = {"Add": "`+`", "Sub": "`-`", "Mult": "`*`", "Div": "`/`"}
 
 
@@ -108,7 +113,7 @@ def _check_known_function(m: Machine, name: str, arguments: Arguments, node: Nod
         size = arguments.get(1, "size")
         if isinstance(size, Collection) and all(isinstance(option, Tensor) for option in first):
             reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, [size]), node)
-    elif name in ("torch.nn.utils.rnn.pad_sequence", "dataclasses.replace", "dataclasses.asdict"):
+    elif name in _TAKING_IT_APART:
         reject(m, Obstacle.LIBRARY_CALL, name, first, node)
     elif name == "torch.nn.utils.rnn.pad_packed_sequence":
         if (length := arguments.get(3, "total_length")) and length is not NONE:
@@ -124,7 +129,7 @@ def _check_known_function(m: Machine, name: str, arguments: Arguments, node: Nod
     elif (
         name in proxies.NEEDING_REAL_VALUES
         or name.startswith(("numpy.", "scipy."))
-        or _validates(package, last, arguments)
+        or (exporting.is_distribution(name) and "validate_args" not in arguments.keywords)
     ):
         reject(m, Obstacle.LIBRARY_CALL, name, _inside(m, given), node)
 
@@ -210,11 +215,6 @@ def _check_plain_arguments(m: Machine, name: str, arguments: Arguments, first: i
     refused = _inside(m, [*arguments.positional[first:], *(entry.value for entry in arguments.rest), *named])
     sequence = arguments.get(0, "tensors") if name in operations.JOINING else None
     reject(m, Obstacle.LIBRARY_CALL, name, [*refused, *(options(m.narrow(sequence)) if sequence else ())], node)
-
-
-def _validates(package: str, last: str, arguments: Arguments) -> bool:
-    is_distribution = package.startswith("torch.distributions") and last[0].isupper() and "Transform" not in last
-    return is_distribution and "validate_args" not in arguments.keywords
 
 
 def _inside(m: Machine, values: Iterable[Value]) -> list[Value]:

@@ -95,7 +95,7 @@ def _any_input(m: Machine, parameter: ast.arg, hint: Hint | None, default: Value
         return Config(hint, nullable=hint.optional)
     traced = graph.add_node(m, Op.INPUT, parameter.arg, Arguments([], {}), node)
     traced.certain = bool(hint and hint.cls and "torchrec.Pipelineable" in hint.cls.lineage)
-    traced.certain = traced.certain or bool(hint and hint.is_container and packs_into_proxies(m))
+    traced.certain = traced.certain or (packs_into_proxies(m) and (hint is None or hint.is_container))
     graph.typed(traced, hint)
     optional = bool(hint and hint.optional) or (default is not None and is_none(default))
     return m.any_of([NONE, traced]) if optional else traced

@@ -197,6 +197,8 @@ def store(m: Machine, target: Value, index: Value, value: Value, node: Node) -> 
     """`target[index] = value`."""
 
     def put(base: Value) -> Value:
+        if not isinstance(base, Collection):
+            graph.note_may_be_owned([value])
         if isinstance(base, Traced):
             m.demand(Need.ITEM_ASSIGNMENT, base, node, node)
             if m.tracing and not m.has(Need.ITEM_ASSIGNMENT):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fxlint.program.definitions import Value
 from fxlint.trace.conditions import ALWAYS, NEVER, Condition
 from fxlint.trace.record import TypeTest
-from fxlint.trace.types import class_name, matches_when_running
+from fxlint.trace.types import class_name, is_met_by_a_proxy, matches_when_running
 from fxlint.trace.values import Instance, Module, Traced, guarded, text_of
 from fxlint.tracer import hierarchy
 from fxlint.tracer.machine import Habit, Machine, Node
@@ -37,6 +37,8 @@ def note_exact_test(m: Machine, values: list[Value], classes: list[Value], node:
 
 
 def _would_pass(m: Machine, value: Traced, classes: list[Value], matches: bool | None) -> bool:
+    if is_met_by_a_proxy(classes):
+        return False
     if matches is not None:
         return matches
     return "Tensor" in map(class_name, classes) or m.has(Habit.BATCH_IS_ONE_PROXY)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fxlint.findings import Finding, Verdict
-from fxlint.verify.protocol import STAGE_CHECKS, Check, Outcome, Place
+from fxlint.standing import OF_A_CAPTURE
+from fxlint.verify.protocol import CAPTURE_CHECKS, Check, Outcome, Place
 from fxlint.verify.results import StaticVerdict
 
 _BROKEN = (Verdict.WRONG_RESULT, Verdict.CRASH)
@@ -44,8 +45,8 @@ def judge(check: Check, before: Outcome, evidence: Evidence, holds_promises: boo
 def _was_promised(check: Check, old: Check, evidence: Evidence) -> bool:
     """Whether a finding accounted for the original's failure, and none is left that accounts for this one."""
     before, after = evidence.static_before(), evidence.static_after()
-    if before and after and check.name in STAGE_CHECKS:
-        return bool(_of_stages(before)) and not _of_stages(after)
+    if before and after and check.name in CAPTURE_CHECKS:
+        return bool(_of_a_capture(before)) and not _of_a_capture(after)
     if before is None or after is None or not (check.name == "trace" or check.fault == "trace"):
         return False
 
@@ -77,8 +78,8 @@ def _is_predicted(check: Check, evidence: Evidence) -> bool:
         return False
     old = {(finding.code, finding.scope) for finding in before.findings}
     lasting = [finding for finding in after.findings if (finding.code, finding.scope) in old]
-    if check.name in STAGE_CHECKS:
-        return bool(_of_stages(after)) and all(finding in lasting for finding in _of_stages(after))
+    if check.name in CAPTURE_CHECKS:
+        return bool(_of_a_capture(after)) and all(finding in lasting for finding in _of_a_capture(after))
     if check.fault == "trace":
         return any(finding.code.startswith("FX2") and _is_at(finding, check.place) for finding in lasting)
     if check.name in ("pipeline", "training"):
@@ -87,8 +88,8 @@ def _is_predicted(check: Check, evidence: Evidence) -> bool:
     return any(finding.code.startswith("FX3") for finding in lasting)
 
 
-def _of_stages(static: StaticVerdict) -> list[Finding]:
-    return [finding for finding in static.findings if finding.code.startswith("FX5")]
+def _of_a_capture(static: StaticVerdict) -> list[Finding]:
+    return [finding for finding in static.findings if finding.code.startswith(OF_A_CAPTURE)]
 
 
 def _is_at(finding: Finding, place: Place | None) -> bool:

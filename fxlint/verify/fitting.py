@@ -8,7 +8,7 @@ from fxlint.knowledge.entry_points import PREPARE, PREPARE_QAT
 from fxlint.options import Target
 from fxlint.tracer.real import tracer_named
 from fxlint.tracers import Traits
-from fxlint.verify.protocol import Conditions
+from fxlint.verify.protocol import Axis, Conditions
 
 _RUN_ON_A_CPU = ("TrainPipelineSparseDist", "EvalPipelineSparseDist")
 _QUANTIZERS = tuple(name.rpartition(".")[2] for name in (PREPARE, PREPARE_QAT))
@@ -25,6 +25,7 @@ class Fit(NamedTuple):
     cuts: bool = False
     """Whether the model is cut into stages."""
     quantizes: bool = False
+    exports: bool = False
 
 
 def fitted(base: Conditions, uses: list[Target], cls: str, has_lookups: bool, has_split: bool) -> list[Fit]:
@@ -36,8 +37,9 @@ def fitted(base: Conditions, uses: list[Target], cls: str, has_lookups: bool, ha
     fits = [_fit(base, cls, [use], []) for use in piped] + [_fit(base, cls, [], [use]) for use in traced]
     if piped and traced and piped[0].environment == traced[0].environment:
         fits = [_fit(base, cls, piped[:1], traced[:1]), *fits[1 : len(piped)], *fits[len(piped) + 1 :]]
-    fits = [*_staged(base, cls, staged, has_split), *fits]
-    ways = [(*fit[:3], fit.cuts, fit.quantizes) for fit in fits]
+    exported = (use for use in uses if _traits(use, has_lookups).exports and use not in staged)
+    fits = [*_staged(base, cls, staged, has_split), *fits, *(_exported(base, cls, use) for use in exported)]
+    ways = [(*fit[:3], fit.cuts, fit.quantizes, fit.exports) for fit in fits]
     distinct = [fit for index, fit in enumerate(fits) if ways[index] not in ways[:index]]
     return distinct or [Fit(base, has_lookups, not has_lookups, [])]
 
@@ -58,6 +60,26 @@ def _staged(base: Conditions, cls: str, uses: list[Target], has_split: bool) -> 
         yield Fit(conditions, False, False, departures, f"`{use.name}`", cuts=spec is not None)
 
 
+def _exported(base: Conditions, cls: str, use: Target) -> Fit:
+    is_root = use.root_name == cls
+    conditions = replace(
+        base,
+        training=use.training,
+        environment={**base.environment, **dict(use.environment)},
+        dynamic_shapes=tuple(Axis(*each) for each in use.dynamic_shapes if is_root),
+        strict=use.strict,
+        has_gradients=use.has_gradients,
+    )
+    departures = [] if is_root else [_on_its_own(use)]
+    if use.unread_shapes and is_root:
+        departures.append(f"its sizes were static, since the `dynamic_shapes` of `{use.name}` could not be read")
+    return Fit(conditions, False, False, departures, f"`{use.name}`", exports=True)
+
+
+def _on_its_own(use: Target) -> str:
+    return f"it ran on its own, where `{use.name}` has it inside `{use.root_name or 'a Sequential'}`"
+
+
 def _fit(conditions: Conditions, cls: str, piped: list[Target], traced: list[Target]) -> Fit:
     departures: list[str] = []
     for use in (*piped, *traced):
@@ -68,8 +90,7 @@ def _fit(conditions: Conditions, cls: str, piped: list[Target], traced: list[Tar
         else:
             conditions = _as_pipelined(conditions, use, departures)
         if use.root_name != cls:
-            wrapper = use.root_name or "a Sequential"
-            departures.append(f"it ran on its own, where `{use.name}` has it inside `{wrapper}`")
+            departures.append(_on_its_own(use))
         if use.apply_jit:
             departures.append(f"it ran without the `apply_jit` of `{use.name}`")
         if use.has_custom_forward:

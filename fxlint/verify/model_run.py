@@ -16,13 +16,12 @@ from fxlint.verify.blame import (
     promises_right_results,
 )
 from fxlint.verify.fitting import Fit, fitted
-from fxlint.verify.protocol import STAGE_CHECKS, Check, Job, Outcome, Recipe, add_lines
+from fxlint.verify.protocol import REAL_RUN_CHECKS, Check, Job, Outcome, Recipe, add_lines
 from fxlint.verify.results import ModelReport
 from fxlint.verify.staged_run import run_stages
 from fxlint.verify.static import StaticView
 from fxlint.verify.workers import Overlay, Workers
 
-_OF_A_TARGET = ("trace", "quantize", "pipeline", "training", "lookups", *STAGE_CHECKS)
 _ON_THE_CPU = ("guess", "quantize")
 """On CUDA, an id that is out of range would end the process's context, and quantized layers have no kernels."""
 _TRY_THE_CPU = "if the model needs the CPU, use `--device cpu`"
@@ -117,7 +116,7 @@ class ModelRun:
                 self._further.append(ModelRun(self._recipe, self._workers, self._original, turn))
             if report.failure or not (further := verify(self._further[turn - 1])):
                 return
-            telling = (c for c in further.checks if c.name in _OF_A_TARGET or c.status in ("failed", "skipped"))
+            telling = (c for c in further.checks if c.name in REAL_RUN_CHECKS or c.status in ("failed", "skipped"))
             report.checks += [replace(check, detail=f"under {fit.targets}: {check.detail}") for check in telling]
             report.departures += [each for each in further.departures if each not in report.departures]
             if further.status == "passed":
@@ -156,6 +155,8 @@ class ModelRun:
             report.checks += self._before("trace").checks
         if fit.quantizes and _has_traced(report):
             report.checks += judge_quantization(self._before("quantize"), None)
+        if fit.exports:
+            report.checks += self._before("export").checks
         if fit.cuts:
             report.checks += self._before("split").checks
         if self._job.conditions.stages and not report.failure:
@@ -187,7 +188,7 @@ class ModelRun:
         report.departures += fit.departures
         if fit.pipelines:
             self._compare_pipeline(report, version, evidence, holds_promises)
-        for job, applies in (("trace", fit.traces), ("split", fit.cuts)):
+        for job, applies in (("trace", fit.traces), ("export", fit.exports), ("split", fit.cuts)):
             if applies:
                 before, after = self._before(job), self._after(job, version)
                 report.checks += [judge(check, before, evidence, holds_promises) for check in after.checks]
@@ -200,7 +201,8 @@ class ModelRun:
             report.step_time = new
             report.step_time_before = old if old and new and old.batch_size == new.batch_size else None
         if not report.failure:
-            report.checks += self._compare_compilers(version)
+            exports = any(each.exports for each in self._fits(version))
+            report.checks += self._compare_compilers(version, left_out=("export",) * exports)
         traces = not any(check.fault == "trace" for check in report.checks)
         for job, is_wanted in (
             ("stages", self._job.conditions.stages and traces),
@@ -221,7 +223,7 @@ class ModelRun:
         trains = any(check.name == "training" and check.max_abs is not None for check in checks)
         return "time-pipeline" if trains else "time-eager"
 
-    def _compare_compilers(self, version: Version) -> list[Check]:
+    def _compare_compilers(self, version: Version, left_out: Collection[str]) -> list[Check]:
         """What compiled before must compile, and be right in as many calls."""
 
         def run(compilers: tuple[str, ...], overlay: Overlay) -> Outcome:
@@ -229,9 +231,8 @@ class ModelRun:
             return (compilers and self._workers.run("compile", job, overlay)) or Outcome()
 
         if "compile" not in self._outcomes:
-            self._outcomes["compile"] = run(
-                self._original.static.compilers(self._before("run")), self._original.overlay
-            )
+            wanted = (each for each in self._original.static.compilers(self._before("run")) if each not in left_out)
+            self._outcomes["compile"] = run(tuple(wanted), self._original.overlay)
         before = self._before("compile").compiled
         after = run(tuple(before), version.overlay)
         return [

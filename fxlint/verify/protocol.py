@@ -10,6 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 PICKLE_PROTOCOL = 4
 STAGE_CHECKS = ("split", "schedule", "rows")
+CAPTURE_CHECKS = ("export", *STAGE_CHECKS)
+REAL_RUN_CHECKS = ("trace", "quantize", "pipeline", "training", "lookups", *CAPTURE_CHECKS)
+"""Those that run a target's tracer."""
 
 Origin = Literal["factory", "recorded", "inferred", "tests", "run"]
 CheckStatus = Literal["passed", "failed", "skipped", "preexisting"]
@@ -69,6 +72,17 @@ class Guess(NamedTuple):
     batch_sizes: tuple[int, ...]
 
 
+class Axis(NamedTuple):
+    """A `DynamicAxis` of a target."""
+
+    address: tuple[str | int, ...]
+    axis: int
+    name: str
+    low: int
+    high: int | None
+    is_optional: bool
+
+
 @dataclass(frozen=True)
 class Conditions:
     """How models are run and compared."""
@@ -92,6 +106,10 @@ class Conditions:
     environment: dict[str, str] = field(default_factory=dict)
     split_spec: tuple[tuple[str, str], ...] | None = None
     """The split points of a target, each with `BEGINNING` or `END`."""
+    dynamic_shapes: tuple[Axis, ...] = ()
+    strict: bool | None = False
+    """None tries a strict export where the other fails, as ONNX does."""
+    has_gradients: bool = True
     schedule: str = "GPipe"
     return_outputs: bool = True
     compilers: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fxlint.phrases import counted, shown, visible
 from fxlint.verify.journal import Fate
-from fxlint.verify.protocol import STAGE_CHECKS, Check, Place
+from fxlint.verify.protocol import REAL_RUN_CHECKS, Check, Place
 from fxlint.verify.results import ModelReport, StaticVerdict, WatchedLookup
 
 _MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", "preexisting": "as before"}
@@ -21,7 +21,6 @@ _FATES = {
     Fate.WRONG_IDS: "pipelined, with OTHER ids than `forward` passed",
 }
 _MOST_NAMED = 5
-_REAL_RUN_CHECKS = ("trace", "quantize", "pipeline", "training", "lookups", *STAGE_CHECKS)
 
 
 def display_path(file: str | Path) -> str:
@@ -94,7 +93,7 @@ def _static_text(static: StaticVerdict) -> str:
 
 def _agreement(report: ModelReport) -> bool | None:
     """Whether the checker foresaw how tracing and pipelining went. None if they were not reached."""
-    real = [check for check in report.checks if check.name in _REAL_RUN_CHECKS and check.status != "skipped"]
+    real = [check for check in report.checks if check.name in REAL_RUN_CHECKS and check.status != "skipped"]
     if not real or report.static is None:
         return None
     return report.static.predicts_failure == any(check.status != "passed" for check in real)

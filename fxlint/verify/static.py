@@ -74,8 +74,10 @@ class StaticView:
 
 
 def _concerns(finding: Finding, run: Outcome) -> bool:
-    if finding.code.startswith("FX5") and any(f"{run.classes[0][1]} under " in each for each in finding.targets):
-        return True  # It may lie where the model is cut.
+    if finding.code.startswith(("FX5", "FX6")) and any(
+        f"{run.classes[0][1]} under " in each for each in finding.targets
+    ):
+        return True  # It may lie where the model is exported or cut.
     if not finding.scope:  # code at the top of a file, such as a call of `torch.fx.wrap`, bears on every model
         return True
     span, file = finding.span, os.path.realpath(finding.span.path)

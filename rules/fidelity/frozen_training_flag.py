@@ -99,10 +99,9 @@ class FrozenTrainingFlag(Rule):
                 )
         for layer in (each for each in trace.all(Traced) if each.op is Op.FUNCTION and each.name == "forward"):
             bases = layer.module.lineage if isinstance(layer.target, Module) else ()
-            if (
-                any(base.startswith("torch.") and base.endswith(READING_THE_MODE) for base in bases)
-                and layer.site.in_graph
-            ):
+            is_norm = any("BatchNorm" in base for base in bases) and _has_its_own_rank_check(layer)
+            reads_mode = is_norm or any(base.startswith("torch.") and base.endswith(READING_THE_MODE) for base in bases)
+            if reads_mode and layer.site.in_graph:
                 yield self.finding(
                     _base_of(layer),
                     f"`{layer.module.type_name}` is traced through, unlike torch's own layers, so its mode is frozen",
@@ -115,6 +114,11 @@ class FrozenTrainingFlag(Rule):
                 "Move what depends on the mode into a module that the tracer keeps as a leaf, or trace once per mode.",
                 [(site, "it is also read here") for site in rest],
             )
+
+
+def _has_its_own_rank_check(layer: Traced) -> bool:
+    """torch's stops the trace."""
+    return bool(layer.module.cls and layer.module.cls.method("_check_input_dim"))
 
 
 def _base_of(layer: Traced) -> Site:

@@ -9,6 +9,7 @@ from fxlint.program.definitions import Library, Value
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
 from fxlint.trace.record import LibraryCall, Raised, Site, Trace, TypeTest
+from fxlint.trace.types import is_met_by_a_proxy
 from fxlint.trace.values import Op, Traced, text_of
 
 _CLASSES_OF_KIND = {
@@ -26,7 +27,8 @@ class ProxyTypeTest(Rule):
 
     While tracing, a tensor is a `Proxy`. It is not an instance of `torch.Tensor`, it has every attribute that
     `hasattr` asks for, and its `dtype` is another Proxy, so `x.dtype is torch.float32` is false. None of these
-    raises. The graph just holds the wrong branch.
+    raises. The graph just holds the wrong branch. A Proxy is also `Iterable`, so a helper that takes a number or a pair
+    takes a traced size for a pair.
 
     A test that also allows for `torch.fx.Proxy` is not reported, nor one that a tensor and a Proxy answer alike,
     such as `isinstance(x, list)`. Nor is a module without layers or parameters that does not trace anyway.
@@ -87,7 +89,12 @@ def _tests(trace: Trace) -> Iterator[tuple[Site, str, str]]:
     raising = {raised.cause.site.node for raised in trace.all(Raised)}
     aware = {(test.site.frame, test.value) for test in tests if "Proxy" in _names(test.classes)}
     for test in tests:
-        if test.site.node not in raising and (test.site.frame, test.value) not in aware and _holds_when_running(test):
+        if test.site.node in raising or (test.site.frame, test.value) in aware:
+            continue
+        if is_met_by_a_proxy(test.classes):
+            if test.matches is False:
+                yield test.site, "true", "Test for the concrete types, such as `(tuple, list)`."
+        elif _holds_when_running(test):
             yield test.site, "false", "Allow for `torch.fx.Proxy` too, or test for the other type, such as `list`."
     for call in trace.all(LibraryCall):
         if call.site.in_graph and _asks_for_missing_attribute(call):

@@ -5,8 +5,8 @@ from fxlint.findings import Finding
 from fxlint.queries.stages.partition import Partition
 from fxlint.rewrite.stages.writes import copy_into_buffer
 from fxlint.trace import flow
+from fxlint.trace.capture import Rebinding
 from fxlint.trace.record import Trace
-from fxlint.trace.staging import Rebinding
 
 from .stage_rule import CutRule
 

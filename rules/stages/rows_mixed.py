@@ -9,8 +9,8 @@ from fxlint.queries.stages.reads import always_holds, feeding_the_output
 from fxlint.queries.stages.weights import treated
 from fxlint.source import syntax
 from fxlint.trace import flow
+from fxlint.trace.capture import Treatment
 from fxlint.trace.record import Trace
-from fxlint.trace.staging import Treatment
 from fxlint.trace.values import (
     Op,
     Traced,

@@ -4,9 +4,9 @@ from functools import partial
 from fxlint.findings import Finding
 from fxlint.knowledge import gradients
 from fxlint.queries.defaults import is_switched_off
+from fxlint.queries.export.strictness import runs_python
 from fxlint.queries.modes import contexts
-from fxlint.queries.stages.versions import runs_python
-from fxlint.rewrite.stages.capture import detach_results, stop_reentering
+from fxlint.rewrite.export.capture import detach_results, stop_reentering
 from fxlint.trace.record import LibraryCall, Trace
 from fxlint.trace.values import (
     Const,

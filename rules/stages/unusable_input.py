@@ -5,9 +5,9 @@ from typing import cast
 from fxlint.findings import Finding
 from fxlint.program.definitions import Value
 from fxlint.queries.stages.reads import feeding_the_output, reads, root_frame
+from fxlint.trace.capture import given_for
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Frame, Site, Trace
-from fxlint.trace.staging import given_for
 from fxlint.trace.values import Const, Op, Traced, Unknown
 
 from .stage_rule import StageRule, is_whole

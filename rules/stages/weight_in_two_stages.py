@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.queries.stages import weights
 from fxlint.queries.stages.partition import Partition
+from fxlint.trace.capture import Mark, Treatment
 from fxlint.trace.record import Trace
-from fxlint.trace.staging import Mark, Treatment
 from fxlint.trace.values import (
     Traced,
 )

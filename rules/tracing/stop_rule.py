@@ -22,6 +22,8 @@ _LEADS_THERE = "leads there through this call"
 class StopRule(Rule):
     obstacle: ClassVar[Obstacle]
     advice: ClassVar[str]
+    export_advice: ClassVar[str] = ""
+    """Where the defect stops torch.export too, and has another cure there."""
     related: ClassVar[str] = "the error is raised here"
     fixable: ClassVar[Literal["never", "sometimes", "always"]] = "sometimes"
 
@@ -36,8 +38,9 @@ class StopRule(Rule):
         for stop in trace.derived(stops_of):
             if stop.obstacle is self.obstacle and not self.is_covered(trace, stop):
                 fix = partial(repair, trace, stop.site, self.obstacle)
+                advice = (trace.capture and self.export_advice) or self.advice
                 yield self.finding(
-                    stop.site._replace(when=stop.when), self.message(stop), self.advice, self._notes(stop), fix
+                    stop.site._replace(when=stop.when), self.message(stop), advice, self._notes(stop), fix
                 )
 
     def _notes(self, stop: Stop) -> Iterator[tuple[Site, str]]:

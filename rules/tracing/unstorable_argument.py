@@ -12,7 +12,8 @@ class UnstorableArgument(StopRule):
     Each argument of an operation, a leaf module or a wrapped function is stored in the graph. That works for
     numbers, strings, dtypes, enums, tensors, modules and dataclasses, and for lists, tuples and dicts of those. It
     raises for any other object, and so for a set, a function, a class such as `torch.FloatTensor`, the config of a
-    table, and a NumPy array or integer. A NumPy value on the left of an operator raises too, even a float.
+    table, a `UserDict` or `deque`, a parameter that no module owns, and a NumPy array or integer.
+    A NumPy value on the left of an operator raises too, even a float.
 
     ## Before
 

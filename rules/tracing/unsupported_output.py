@@ -11,7 +11,7 @@ class UnsupportedOutput(StopRule):
 
     The result of the root's `forward` becomes the graph's output. It may hold tensors, constants, tuples,
     lists, dicts, named tuples and dataclasses. An instance of any other class raises a
-    `NotImplementedError`.
+    `NotImplementedError`. torch.export also refuses a dataclass, unless it is registered.
 
     ## Before
 
@@ -60,6 +60,8 @@ class UnsupportedOutput(StopRule):
 
     code = "FX216"
     name = "unsupported-output"
+    tracers = ("torchrec", "fx", "export")
+    export_advice = "Return a tuple, a dict or a named tuple, or call `torch.export.register_dataclass` on a dataclass."
     obstacle = Obstacle.OUTPUT
     advice = "Make the class a dataclass or a named tuple, or return a tuple or dict."
 

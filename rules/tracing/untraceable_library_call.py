@@ -19,6 +19,10 @@ class UntraceableLibraryCall(StopRule):
     `torch.fx.wrap("name")` keeps a call out of the trace. It holds for calls by that bare name in that
     file: `einops.rearrange(...)` is not covered. An einops layer is reported where it is built.
 
+    Under torch.export a wrap does nothing, and only the calls that need data or memory stop. They include a
+    distribution that checks its arguments, a packed sequence, `torch.equal`, `one_hot` without `num_classes`, a
+    transformer that is given a mask without `is_causal`, and a module's `to` or `deepcopy` inside `forward`.
+
     ## Before
 
     ```python
@@ -51,11 +55,13 @@ class UntraceableLibraryCall(StopRule):
 
     Wrapping an imported name changes nothing outside tracing. An einops layer is replaced by a subclass that
     traces, which is unsafe because TorchScript cannot compile it. Otherwise the fix is a wrapped helper, as for
-    FX201.
+    FX201. Under torch.export, a distribution gets `validate_args=False`, which is unsafe since it drops the check.
     """
 
     code = "FX208"
     name = "untraceable-library-call"
+    tracers = ("torchrec", "fx", "export", "stages")
+    export_advice = "Use operations that need no data, or pass `validate_args=False`, `num_classes` or `is_causal`."
     obstacle = Obstacle.LIBRARY_CALL
     advice = "Call it through a name that `torch.fx.wrap` covers in this file, or use tensor methods."
     related = "the layer is called here"

@@ -56,6 +56,7 @@ class WrapOnMethod(StopRule):
 
     code = "FX218"
     name = "wrap-on-method"
+    tracers = ("torchrec", "fx", "export", "stages")
     fixable = "never"
     obstacle = Obstacle.WRAP_ON_METHOD
     advice = "Move the code into a function at the top level of the file, and wrap that."

@@ -30,14 +30,14 @@ def probes(every=1):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for op in op_db[::every]:
-            for name, function in _spellings(op.name):
-                for arguments in _samples(op, function):
+            for name, function in spellings(op.name):
+                for arguments in samples(op, function):
                     for probe in _of_call(name, function, arguments):
                         found.setdefault(probe.code, probe)
     return list(found.values())
 
 
-def _spellings(name):
+def spellings(name):
     if not name.rpartition(".")[2].startswith("_"):
         with suppress(AttributeError):
             yield f"torch.{name}", reduce(getattr, name.split("."), torch)
@@ -45,7 +45,7 @@ def _spellings(name):
             yield name, lambda tensor, *rest, **named: getattr(tensor, name)(*rest, **named)
 
 
-def _samples(op, function):
+def samples(op, function, least_rows=0):
     """The arguments by slot, of one call for each combination of types that runs."""
     types, seen = op.supported_dtypes("cpu"), set()
     dtype = next((each for each in (torch.float32, torch.int64, torch.complex64, torch.bool) if each in types), None)
@@ -53,9 +53,11 @@ def _samples(op, function):
         for sample in islice(op.sample_inputs("cpu", dtype), SAMPLES):
             arguments = {**dict(enumerate([sample.input, *sample.args])), **sample.kwargs}
             form = tuple((slot, type(value), _is_filled(value)) for slot, value in arguments.items())
-            if form not in seen and None not in map(_written, arguments.values()):
+            form += tuple(type(value) is int and value < 0 for value in arguments.values() if least_rows)
+            rows = len(sample.input) if torch.is_tensor(sample.input) and sample.input.dim() else 0
+            if rows >= least_rows and form not in seen and None not in map(_written, arguments.values()):
                 with suppress(Exception):
-                    _call(function, arguments)
+                    call(function, arguments)
                     seen.add(form)
                     yield arguments
 
@@ -75,7 +77,7 @@ def _of_call(name, function, arguments):
 
                 def run(x, slot=slot, value=value, is_inside=is_inside, beside=beside):
                     changed = {slot: [x, *value[1:]] if is_inside else x} | ({0: x} if beside else {})
-                    _call(function, arguments | changed)
+                    call(function, arguments | changed)
 
                 yield Probe(name, f"{slot}{'[]' * is_inside}", beside, _source(name, code), _raises(run))
 
@@ -88,7 +90,7 @@ def _raises(run):
     return False
 
 
-def _call(function, arguments):
+def call(function, arguments):
     named = {slot: value for slot, value in arguments.items() if isinstance(slot, str)}
     return function(*(value for slot, value in arguments.items() if slot not in named), **named)
 

@@ -8,9 +8,10 @@ from fxlint.knowledge import libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.queries.stages.reads import Read, always_holds, reads
 from fxlint.trace import tree
+from fxlint.trace.capture import Rebinding
 from fxlint.trace.conditions import NEVER
 from fxlint.trace.record import Mutation, Site, Trace, UnreadCall
-from fxlint.trace.staging import Cut, Placed, Rebinding
+from fxlint.trace.staging import Cut, Placed
 from fxlint.trace.values import Module, Op, Traced, leaves, text_of
 
 Step = Traced | Mutation | Rebinding | UnreadCall

@@ -151,13 +151,13 @@ def with_rows(trace: Trace) -> set[Traced]:
         if (
             node.op is Op.INPUT
             or (name in operations.ELEMENTWISE and not found.isdisjoint(sources))
-            or (first_operand(node) in found and node.op is not Op.OPAQUE and _keeps_rows(node, name))
+            or (first_operand(node) in found and node.op is not Op.OPAQUE and keeps_rows(node, name))
         ):
             found.add(node)
     return found
 
 
-def _keeps_rows(node: Traced, name: str) -> bool:
+def keeps_rows(node: Traced, name: str) -> bool:
     if (
         name in operations.ON_LAST_DIMENSIONS
         or name.startswith(operations.ON_EACH_ROW)

@@ -6,8 +6,8 @@ from fxlint.program.definitions import Value
 from fxlint.queries.stages.partition import Partition
 from fxlint.queries.stages.reads import reads
 from fxlint.trace import tree
+from fxlint.trace.capture import Mark, Treatment
 from fxlint.trace.record import Trace
-from fxlint.trace.staging import Mark, Treatment
 from fxlint.trace.values import Collection, Const, Module, Op, Parameter, Traced, options
 
 Weight = Parameter | Module

@@ -10,8 +10,8 @@ from fxlint.rewrite.changes import Code, Restate
 from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace import flow
+from fxlint.trace.capture import Rebinding
 from fxlint.trace.record import Site, Trace
-from fxlint.trace.staging import Rebinding
 from fxlint.trace.values import Op, Traced
 
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}

@@ -5,9 +5,14 @@ from collections.abc import Callable
 from functools import partial
 
 from fxlint.findings import Declined, Fix
+from fxlint.knowledge import objects
+from fxlint.queries.stops import stops_of
+from fxlint.rewrite.export import capture
 from fxlint.rewrite.place import Place
 from fxlint.rewrite.tracing import checks, layers, numbers, pieces, regions, shapes, unpacking, wraps
-from fxlint.trace.record import Obstacle, Site, Trace
+from fxlint.trace.record import Obstacle, Site, Trace, TypeTest
+from fxlint.trace.types import is_met_by_a_proxy
+from fxlint.trace.values import Module, Traced
 
 Repair = Callable[[Place], Fix | None]
 """Gives None where it does not apply, and raises Declined where it does and is not sound."""
@@ -55,16 +60,39 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
     """The first repair that is sound for an obstacle at a site. Raises Declined if there is none."""
     if obstacle in _WITHOUT_REPAIR:
         raise Declined(_WITHOUT_REPAIR[obstacle])
+    if trace.capture:
+        return capture.skip_validation(trace, site)
+    if _is_called_by_a_norm(site):
+        raise Declined(_WITHOUT_REPAIR[Obstacle.RANK_CHECK])
+    if _also_stops_an_export(trace, site):
+        raise Declined("torch.export stops here too, and a wrap does nothing for that")
     if name := _wrapped_already(trace, site):
         raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
     last_reason = "no rewrite is known that keeps its meaning"
-    for attempt in _REPAIRS.get(obstacle, ()):
+    for attempt in (wraps.wrap_function,) if _follows_a_wrong_test(trace, site) else _REPAIRS.get(obstacle, ()):
         try:
             if fix := attempt(Place(trace, site, obstacle)):
                 return fix
         except Declined as reason:
             last_reason = str(reason)
     raise Declined(last_reason)
+
+
+def _is_called_by_a_norm(site: Site) -> bool:
+    function, owner = site.frame.function, site.frame.owner
+    is_norm = isinstance(owner, Module) and any("BatchNorm" in each or "InstanceNorm" in each for each in owner.lineage)
+    return is_norm and function is not None and function.name in objects.GIVEN_THE_INPUT
+
+
+def _follows_a_wrong_test(trace: Trace, site: Site) -> bool:
+    """Whether only the trace may get to a site, having taken a number for a sequence. The test must move too."""
+    tests = (each for each in trace.all(TypeTest) if isinstance(each.value, Traced) and each.site.frame is site.frame)
+    return any(not each.matches and is_met_by_a_proxy(each.classes) for each in tests)
+
+
+def _also_stops_an_export(trace: Trace, site: Site) -> bool:
+    exported = trace.models.exported(site.frame.scope)
+    return any(stop.site.span == site.span for each in exported for stop in each.derived(stops_of))
 
 
 def _wrapped_already(trace: Trace, site: Site) -> str | None:

@@ -11,7 +11,7 @@ from fxlint.knowledge import libraries, pipelining
 from fxlint.program.definitions import Value
 from fxlint.trace import tree
 from fxlint.trace.conditions import ALWAYS
-from fxlint.trace.staging import Cut, Placed, SplitPoint
+from fxlint.trace.staging import Cut, Placed, SplitPoint, Staging
 from fxlint.trace.values import NONE, Arguments, Const, Entry, Module, text_of
 from fxlint.tracer import hierarchy, modules
 from fxlint.tracer.export_tracer import EXPORT_HABITS, ExportTracer
@@ -23,7 +23,7 @@ class Stages(ExportTracer):
     traits = Traits("stages", "torch.distributed.pipelining", exports=True, cuts_stages=True)
 
     def begin(self, m: Machine, root: Module) -> None:
-        points = m.staging.points if m.staging else []
+        points = m.capture.points if isinstance(m.capture, Staging) else []
         for point in sorted(points, key=_indices, reverse=True):
             _find(m, root, point)  # A list of unknown length is given the members that the last point needs.
         for point in points:

@@ -232,6 +232,7 @@ class _Application:
         self._values[value] = made
         made.changed, made.missing, made.is_pooled = value.changed, value.missing, value.is_pooled
         made.site, made.entries = self._site(value.site), self._entries(value.entries) if value.entries else []
+        made.library = value.library
         made.view_of = value.view_of and self._same(value.view_of)
         return made
 

@@ -146,11 +146,13 @@ class Describer:
                 self.buffers.add(value.holder[1])
             return "tensor", value.is_buffer, value.holder is not None
         if isinstance(value, Parameter):
-            return ("parameter",)
+            if value.site and not value.holder:
+                raise Indescribable  # The callee may be the one that registers it.
+            return "parameter", value.holder is not None
         return ("unknown", value.reason) if isinstance(value, Unknown) else None
 
     def _compound(self, value: Value, depth: int, heir_of: Class | None) -> Key:
-        if isinstance(value, Collection) and depth and value.view_of is None:
+        if isinstance(value, Collection) and depth and value.view_of is None and not value.library:
             return "collection", value.type, value.missing, value.is_pooled, self._entries(value.entries, depth - 1)
         if isinstance(value, Instance):
             return self._object(value, depth, heir_of)

@@ -40,7 +40,7 @@ def _afresh(old: M, sharing: Sharing) -> M:
     """A machine for a second attempt, on what is left of the first one's budget."""
     m = old.another(old.scope, old.precision)
     m.sharing, m.substitutes, m.conditions.budget = sharing, old.substitutes, old.conditions.budget
-    m.target, m.staging, m.origin, m.is_outermost = old.target, old.staging, old.origin, old.is_outermost
+    m.target, m.capture, m.origin, m.is_outermost = old.target, old.capture, old.origin, old.is_outermost
     m.concrete_args, m.custom_forward = old.concrete_args, old.custom_forward
     m.making, m.used, m.height = old.making, old.used, old.height
     return cast(M, m)

@@ -103,8 +103,12 @@ class SymbolicArguments:
             node.kind, node.certain, node.varies, node.hint = key[3:]
             self.m.events.add(node)
             return node
-        if key[0] in ("parameter", "unknown"):
-            return Parameter() if key[0] == "parameter" else Unknown(key[1])
+        if key[0] == "unknown":
+            return Unknown(key[1])
+        if key[0] == "parameter":
+            weight = Parameter()
+            weight.holder = (Module(None, None, None), "*") if key[1] else None
+            return weight
         value: Config | Tensor
         if key[0] == "config":
             value = Config(key[1], plain=key[2], nullable=True, volatile=key[3])

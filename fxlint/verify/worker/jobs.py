@@ -10,6 +10,7 @@ from fxlint.verify.protocol import Check, Job, Outcome
 from fxlint.verify.worker.compiling import check_compilers
 from fxlint.verify.worker.eager import guess_on_the_cpu, run_again, run_original
 from fxlint.verify.worker.errors import Unverifiable, failed_with
+from fxlint.verify.worker.exporting import check_export
 from fxlint.verify.worker.fake_cuda import check_fake_cuda
 from fxlint.verify.worker.loading import imported_files
 from fxlint.verify.worker.pipeline import check_pipeline
@@ -25,6 +26,7 @@ _JOBS: dict[str, Callable[[Job, Outcome], None]] = {
     "run": run_original,
     "eager": run_again,
     "trace": check_trace,
+    "export": check_export,
     "stages": check_stages,
     "split": check_split,
     "schedule": check_schedule,

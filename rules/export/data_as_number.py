@@ -3,15 +3,15 @@ from functools import partial
 
 from fxlint.findings import Finding
 from fxlint.queries.stops import stops_of
-from fxlint.rewrite.stages.capture import use_item
+from fxlint.rewrite.export.capture import use_item
 from fxlint.source import syntax
 from fxlint.trace.record import Obstacle, Trace
 
-from .stage_rule import StageRule
+from .export_rule import ExportRule, is_uncaptured
 
 
-class DataAsNumber(StageRule):
-    """Python needs the number in a tensor, so `pipeline` cannot capture the model.
+class DataAsNumber(ExportRule):
+    """Python needs the number in a tensor, so torch.export cannot capture the model.
 
     ## Why
 
@@ -23,7 +23,6 @@ class DataAsNumber(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -38,7 +37,7 @@ class DataAsNumber(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## After
@@ -46,7 +45,6 @@ class DataAsNumber(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -61,7 +59,7 @@ class DataAsNumber(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## Fix safety
@@ -74,12 +72,12 @@ class DataAsNumber(StageRule):
     name = "data-as-number"
     fixable = "sometimes"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
+    def defects(self, trace: Trace) -> Iterator[Finding]:
         for stop in trace.derived(stops_of):
             if stop.obstacle is Obstacle.CONVERSION and stop.value:
                 yield self.finding(
                     stop.site,
-                    f"{syntax.quoted(stop.site.node)} needs real data, so `pipeline` cannot capture the model",
+                    f"{syntax.quoted(stop.site.node)} needs real data, {is_uncaptured(trace)}",
                     "Compute with the tensor itself, or keep the number in a plain attribute.",
                     fix=partial(use_item, trace, stop.site, stop.value),
                 )

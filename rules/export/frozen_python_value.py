@@ -1,29 +1,32 @@
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
-from fxlint.knowledge import pipelining
+from fxlint.knowledge import exporting
 from fxlint.knowledge.libraries import PYTHON_DRAWS
 from fxlint.queries import state_updates
 from fxlint.queries.defaults import is_switched_off
+from fxlint.trace.capture import Mark, Treatment
 from fxlint.trace.record import LibraryCall, Mutation, Trace
 from fxlint.trace.values import (
     Collection,
     Config,
     Module,
+    Tensor,
     Traced,
     leaves,
 )
 
-from .stage_rule import StageRule
+from .export_rule import ExportRule, result_of
 
 
-class FrozenPythonValue(StageRule):
-    """A random number, the time or a counter is read once, and the stages use that value at every step.
+class FrozenPythonValue(ExportRule):
+    """A random number, the time or a counter is read once, and the program uses that value at every step.
 
     ## Why
 
     Only operations on tensors are captured. `random`, `numpy.random`, `time` and the model's plain attributes run once,
-    in `pipeline`. torch's own random functions and buffers that are changed in place work.
+    during the capture. So does an assignment to a parameter, and a change to a tensor that is no buffer. torch's own
+    random functions work, unless `forward` seeds them, and so do buffers.
 
     ## Before
 
@@ -32,7 +35,6 @@ class FrozenPythonValue(StageRule):
 
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -46,7 +48,7 @@ class FrozenPythonValue(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## After
@@ -54,7 +56,6 @@ class FrozenPythonValue(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -68,7 +69,7 @@ class FrozenPythonValue(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## Fix safety
@@ -79,22 +80,32 @@ class FrozenPythonValue(StageRule):
     code = "FX507"
     name = "frozen-python-value"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
+    def defects(self, trace: Trace) -> Iterator[Finding]:
         given = (leaf for node in trace.all(Traced) for value in node.inputs for leaf in leaves(value))
-        clocks = {each.volatile for each in given if isinstance(each, Config)} & pipelining.CLOCKS
+        clocks = {each.volatile for each in given if isinstance(each, Config)} & exporting.CLOCKS
         for call in trace.all(LibraryCall):
-            if (PYTHON_DRAWS.fullmatch(call.name) or call.name in clocks) and not is_switched_off(trace, call.site):
+            if call.name == "torch.manual_seed":
+                message = f"`{call.name}` is not recorded, so {result_of(trace)} will draw other numbers"
+                yield self.finding(call.site, message, "Seed the generator before the call.")
+            elif (PYTHON_DRAWS.fullmatch(call.name) or call.name in clocks) and not is_switched_off(trace, call.site):
                 yield self.finding(
                     call.site,
-                    f"`{call.name}` runs once, and the stages will use its result at every step",
+                    f"`{call.name}` runs once, and {result_of(trace)} will use its result at every step",
                     "Pass the time as a tensor."
                     if call.name in clocks
                     else "Draw with torch, and choose with `torch.where`.",
                 )
-        for write in trace.all(Mutation):
-            if isinstance(write.target, (Module, Collection)) and state_updates.is_lost(trace, write):
+        for mark in (each for each in trace.all(Mark) if each.treatment is Treatment.REPLACED):
+            yield self.finding(
+                mark.site,
+                f"`{mark.site.code}` is replaced once, and {result_of(trace)} will keep the old parameter",
+                "Keep the result in a local variable, and call the layer's function with it.",
+            )
+        for write in (each for each in trace.all(Mutation) if not state_updates.is_only_counted(trace, each)):
+            is_plain = isinstance(write.target, Tensor) and write.target.holder and not write.target.is_buffer
+            if is_plain or (isinstance(write.target, (Module, Collection)) and state_updates.is_lost(trace, write)):
                 yield self.finding(
                     write.site,
-                    f"`{state_updates.subject_of(write.site)}` is updated once, and the stages will keep that value",
+                    f"`{state_updates.subject_of(write.site)}` is updated once, and never by {result_of(trace)}",
                     "Keep it in a buffer, and change that in place.",
                 )

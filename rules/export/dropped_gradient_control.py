@@ -8,30 +8,32 @@ from fxlint.program.definitions import Value
 from fxlint.queries import fidelity
 from fxlint.queries.modes import contexts
 from fxlint.queries.stages.tensors import with_gradient
-from fxlint.rewrite.stages.capture import detach_results
+from fxlint.rewrite.export.capture import detach_results
+from fxlint.source import syntax
 from fxlint.trace import flow, tree
+from fxlint.trace.capture import Mark, Treatment
 from fxlint.trace.record import LibraryCall, Trace
-from fxlint.trace.staging import Mark, Treatment
 from fxlint.trace.values import Op, Traced
 
-from .stage_rule import StageRule, is_trained
+from .export_rule import ExportRule, result_of
 
 
-class DroppedGradientControl(StageRule):
-    """`inference_mode`, a custom `backward` or a backward hook is dropped, so the stages get other gradients.
+class DroppedGradientControl(ExportRule):
+    """`inference_mode`, a custom `backward` or a backward hook is dropped, so the program gets other gradients.
 
     ## Why
 
     torch.export keeps only the forward operations, and autograd differentiates those. Nothing raises. A custom function
-    is reported if its `forward` changes nothing or has no gradient, or if its `backward` only hands the gradient on.
-    Any other is taken to compute the true derivative, which `fxlint verify` checks.
+    is reported if its `forward` changes nothing or has no gradient, or if its `backward` only hands the gradient on or
+    takes a computed factor for a constant. Any other may compute the true derivative, which `fxlint verify` checks.
+
+    Nothing is reported for a capture under `no_grad`, for ONNX, or for stages in eval mode.
 
     ## Before
 
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -48,7 +50,7 @@ class DroppedGradientControl(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## After
@@ -56,7 +58,6 @@ class DroppedGradientControl(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -72,7 +73,7 @@ class DroppedGradientControl(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## Fix safety
@@ -86,9 +87,11 @@ class DroppedGradientControl(StageRule):
     fixable = "sometimes"
 
     def applies_to(self, model: Trace) -> bool:
-        return is_trained(model)
+        """A model is often exported in eval mode, and trained afterwards."""
+        is_for_inference = model.staging and model.is_for_inference
+        return bool(model.capture and model.capture.has_gradients) and not is_for_inference
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
+    def defects(self, trace: Trace) -> Iterator[Finding]:
         trained = trace.derived(fidelity.trained_by_output) & trace.derived(with_gradient)
         for context in (each for each in contexts(trace) if each.name == "inference_mode" and each.is_on):
             if any(
@@ -97,7 +100,7 @@ class DroppedGradientControl(StageRule):
             ):
                 yield self.finding(
                     context.site,
-                    "`inference_mode` is dropped, so the stages will send gradients through this code",
+                    f"`inference_mode` is dropped, so {result_of(trace)} will send gradients through this code",
                     "Call `.detach()` on the results instead.",
                     fix=partial(detach_results, trace, context),
                 )
@@ -106,7 +109,7 @@ class DroppedGradientControl(StageRule):
             if isinstance(function, Class) and _differs_from_autograd(trace, function, call):
                 yield self.finding(
                     call.site,
-                    f"the stages will not run the `backward` of `{function.name}`, so their gradients differ",
+                    f"{result_of(trace)} will not run the `backward` of `{function.name}`, so the gradients differ",
                     "Get the same gradient with `.detach()`, as in `x + (x.round() - x).detach()`.",
                 )
         held = set(tree.descendants(trace.root))
@@ -116,7 +119,9 @@ class DroppedGradientControl(StageRule):
         hooks += [node.site for node in trace.all(Traced) if node.op is Op.METHOD and node.name == "register_hook"]
         for site in hooks:
             yield self.finding(
-                site, "the stages will never call this hook", "Register it on the stage's modules after the cut."
+                site,
+                f"{result_of(trace)} will never call this hook",
+                "Register it on the modules that run, after the capture.",
             )
 
 
@@ -130,7 +135,8 @@ def _differs_from_autograd(trace: Trace, function: Class, call: LibraryCall) -> 
     only_hands_on = _only_hands_on(backward.node)
     if all(_source_of_copy(each) in given for each in results):
         return not only_hands_on
-    return only_hands_on or not any(_passes_gradient(each, given) for each in results)
+    is_scaled = _only_scales(function, backward.node) and all(_has_two_paths(each, given) for each in results)
+    return only_hands_on or is_scaled or not any(_passes_gradient(each, given) for each in results)
 
 
 def _only_hands_on(backward: ast.FunctionDef) -> bool:
@@ -140,6 +146,20 @@ def _only_hands_on(backward: ast.FunctionDef) -> bool:
     if isinstance(first, ast.Call) and isinstance(first.func, ast.Attribute) and first.func.attr == "clone":
         first = first.func.value
     return not others and isinstance(first, ast.Name)
+
+
+def _only_scales(function: Class, backward: ast.FunctionDef) -> bool:
+    """Whether both passes end by multiplying with, or dividing by, the same value."""
+    forward = function.method("forward")
+    ends = [*syntax.returned_in(backward), *(syntax.returned_in(forward.node) if forward else ())]
+    firsts = (each.elts[0] if isinstance(each, ast.Tuple) and each.elts else each for each in ends)
+    scalings = [each for each in firsts if isinstance(each, ast.BinOp) and isinstance(each.left, ast.Name)]
+    return len(scalings) == len(ends) == 2 and len({(type(each.op), ast.dump(each.right)) for each in scalings}) == 1
+
+
+def _has_two_paths(result: Traced, given: list[Traced]) -> bool:
+    operands = (flow.traced_in([each]) for each in result.args)
+    return result.name in ("Mult", "Div") and all(any(_passes_gradient(n, given) for n in each) for each in operands)
 
 
 def _source_of_copy(node: Traced) -> Value:

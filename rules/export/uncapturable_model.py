@@ -3,24 +3,25 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.knowledge import pipelining
 from fxlint.queries.stages.weights import treated
+from fxlint.trace.capture import Mark, Treatment
 from fxlint.trace.record import Frame, LibraryCall, Trace
-from fxlint.trace.staging import Mark, Treatment
+from fxlint.trace.staging import Staging
 from fxlint.trace.values import (
     Op,
     Traced,
 )
 
-from .stage_rule import StageRule
+from .export_rule import ExportRule, is_uncaptured
 
 
-class UncapturableModel(StageRule):
-    """The model has a part that `pipeline` cannot capture, or has been cut before.
+class UncapturableModel(ExportRule):
+    """The model has a part that cannot be captured or cut, or has been cut before.
 
     ## Why
 
-    `torch.cond` and `spectral_norm` leave subgraphs that the splitter loses. A lazy layer has no weights until it has
-    run. `pipeline` also leaves its split points on the model, so a second call cuts there again, or recurses without
-    end.
+    A lazy layer has no weights until it has run, which stops any export. The rest holds for stages alone.
+    `torch.cond` and `spectral_norm` leave subgraphs that the splitter loses. `pipeline` also leaves its split points
+    on the model, so a second call cuts there again, or recurses without end.
 
     ## Before
 
@@ -74,7 +75,16 @@ class UncapturableModel(StageRule):
     code = "FX509"
     name = "uncapturable-model"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
+    def defects(self, trace: Trace) -> Iterator[Finding]:
+        has_run = treated(trace, Treatment.RUN)
+        for layer in (node.module for node in trace.all(Traced) if node.op is Op.MODULE):
+            if layer.type_name.startswith("Lazy") and layer.site and layer not in has_run and trace.is_specific:
+                message = f"`{layer.type_name}` has no weights yet, {is_uncaptured(trace)}"
+                yield self.finding(layer.site, message, "Run the model once before it is captured.")
+        if trace.staging:
+            yield from self._uncuttable(trace, trace.staging)
+
+    def _uncuttable(self, trace: Trace, staging: Staging) -> Iterator[Finding]:
         for call in (each for each in trace.all(LibraryCall) if each.name in pipelining.HIGHER_ORDER):
             message = f"`{call.name}` becomes a subgraph, which `pipeline` cannot cut"
             yield self.finding(call.site, message, "Compute both sides, and choose with `torch.where`.")
@@ -84,13 +94,6 @@ class UncapturableModel(StageRule):
                 if mark.treatment is Treatment.SPECTRAL_NORM and mark.subject in called:
                     message = "`spectral_norm` becomes a subgraph, which `pipeline` cannot cut"
                     yield self.finding(mark.site, message, "Normalise the weight after each optimizer step instead.")
-        staging, has_run = trace.staging, treated(trace, Treatment.RUN)
-        for layer in (
-            node.module for node in trace.all(Traced) if node.op is Op.MODULE and node.name.startswith("Lazy")
-        ):
-            if layer.site and layer not in has_run and trace.is_specific:
-                message = f"`{layer.type_name}` has no weights yet, so `pipeline` cannot capture the model"
-                yield self.finding(layer.site, message, "Run the model once before cutting it.")
-        if staging and staging.site and staging.earlier:
+        if staging.site and staging.earlier:
             message = "this model still has the split points of an earlier `pipeline`"
             yield self.finding(staging.site, message, "Cut a fresh copy.", [(staging.earlier, "it was cut here")])

@@ -3,38 +3,47 @@
 import ast
 
 from fxlint.findings import Declined, Fix
-from fxlint.knowledge import pipelining
+from fxlint.knowledge import exporting
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
 from fxlint.queries.modes import Context
 from fxlint.queries.stages import tensors
-from fxlint.rewrite.changes import Code, Moved, Part, Pass, Restate, joined
+from fxlint.rewrite.changes import Code, Moved, Part, Pass, Restate
+from fxlint.rewrite.export import branches, checks
 from fxlint.rewrite.extraction.region import Region
 from fxlint.rewrite.place import Place
+from fxlint.rewrite.tracing import shapes
 from fxlint.source import syntax
-from fxlint.trace.record import Mutation, Site, Trace
+from fxlint.trace.record import Mutation, Need, Obstacle, Site, Trace
 from fxlint.trace.staging import Cut
 from fxlint.trace.values import Traced, is_data
 
 
-def skip_check(trace: Trace, site: Site) -> Fix:
+def decide_in_the_graph(trace: Trace, site: Site) -> Fix:
     place = Place(trace, site)
-    check = syntax.statement_of(place.file, place.node)
-    if not (isinstance(check, (ast.If, ast.Assert)) and syntax.is_check(check)) or getattr(check, "orelse", None):
-        raise Declined("the model computes something else in each case")
-    if any(isinstance(each, ast.NamedExpr) for each in syntax.walk(check.test)) or place.may_be_caught():
-        raise Declined("the check does more than raise")
-    is_new = trace.symbols.project.environment(place.scope).torch_version >= pipelining.HAS_IS_EXPORTING_SINCE
-    flag = place.draft.imported(place.scope, f"torch.compiler.is_{'exporting' if is_new else 'compiling'}", check)
-    is_and = isinstance(check, ast.If) and isinstance(check.test, ast.BoolOp) and isinstance(check.test.op, ast.And)
-    if is_and and isinstance(check.test, ast.BoolOp):
-        place.replace(check.test, joined(" and ", [f"not {flag}()", *check.test.values]))
-    else:
-        place.replace(
-            check.test, Code(f"not {flag}() and $0" if isinstance(check, ast.If) else f"{flag}() or $0", check.test)
-        )
-    place.draft.risks.append("the stages will not make the check")
-    return place.draft.fix("Skip the check while exporting")
+    statement = syntax.statement_of(place.file, place.node)
+    if isinstance(statement, (ast.If, ast.Assert)) and syntax.is_check(statement):
+        return checks.repair_check(place, statement)
+    return branches.choose_in_the_graph(place)
+
+
+def skip_validation(trace: Trace, site: Site) -> Fix:
+    place, call = Place(trace, site), site.node
+    if not (isinstance(call, ast.Call) and exporting.is_distribution(place.library_name(call.func))):
+        raise Declined("no rewrite is known that keeps its meaning")
+    if any(each.arg in (None, "validate_args") for each in call.keywords):
+        raise Declined("its keywords may ask for the check")
+    place.draft.add(Pass(place.file, call, Code("_(validate_args=False)")))
+    place.draft.risks.append("arguments that are out of range no longer raise")
+    return place.draft.fix("Pass `validate_args=False`")
+
+
+def keep_size_symbolic(trace: Trace, site: Site, need: Need) -> Fix:
+    place = Place(trace, site, Obstacle.LENGTH if need is Need.LENGTH else Obstacle.CONVERSION)
+    attempt = {Need.LENGTH: shapes.length, Need.NUMBER: shapes.needless_int}.get(need)
+    if not (attempt and (fix := attempt(place))):
+        raise Declined("Python needs the size itself")
+    return fix
 
 
 def use_item(trace: Trace, site: Site, value: Traced) -> Fix:

@@ -1,17 +1,18 @@
+import ast
 from collections.abc import Iterator
 from functools import partial
 
 from fxlint.findings import Finding
 from fxlint.queries.stops import stops_of
-from fxlint.rewrite.stages.capture import skip_check
+from fxlint.rewrite.export.capture import decide_in_the_graph
 from fxlint.source import syntax
 from fxlint.trace.record import Obstacle, Trace
 
-from .stage_rule import StageRule
+from .export_rule import ExportRule, is_uncaptured
 
 
-class BranchOnData(StageRule):
-    """Python decides something from the data in a tensor, so `pipeline` cannot capture the model.
+class BranchOnData(ExportRule):
+    """Python decides something from the data in a tensor, so torch.export cannot capture the model.
 
     ## Why
 
@@ -24,7 +25,6 @@ class BranchOnData(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -41,7 +41,7 @@ class BranchOnData(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## After
@@ -49,7 +49,6 @@ class BranchOnData(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -60,39 +59,41 @@ class BranchOnData(StageRule):
 
         def forward(self, x):
             x = self.body(x)
-            if not torch.compiler.is_exporting() and x.isnan().any():
-                raise ValueError("diverged")
+            torch._check((~x.isnan().any()).item(), lambda: "diverged")
             return self.head(x)
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## Fix safety
 
-    The fix is unsafe, since the stages no longer make the check. A branch that computes something has no fix.
+    Every fix is unsafe. A check becomes `torch._check`, which raises a `RuntimeError`. Where fx traces the model too it
+    becomes `torch._assert_async`, and under stages it is skipped while exporting. A choice between two tensors of one
+    shape becomes `torch.where`, which computes both. Any other choice becomes `torch.cond`, if export is the model's
+    only tracer. A branch that does more has no fix.
     """
 
     code = "FX501"
     name = "branch-on-data"
     fixable = "sometimes"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
+    def defects(self, trace: Trace) -> Iterator[Finding]:
         for stop in trace.derived(stops_of):
             subject = syntax.quoted(stop.site.node)
-            if stop.obstacle in (Obstacle.BRANCH, Obstacle.ASSERT):
+            if stop.obstacle in (Obstacle.BRANCH, Obstacle.ASSERT) or isinstance(stop.parent, ast.Compare):
                 yield self.finding(
                     stop.site,
-                    f"{subject} depends on data, so `pipeline` cannot capture the model",
-                    "Choose with `torch.where`, or skip a check where `torch.compiler.is_exporting()` is true.",
-                    fix=partial(skip_check, trace, stop.site),
+                    f"{subject} depends on data, {is_uncaptured(trace)}",
+                    "Choose with `torch.where`, check with `torch._check`, or skip this while exporting.",
+                    fix=partial(decide_in_the_graph, trace, stop.site),
                 )
             elif stop.obstacle in (Obstacle.LENGTH, Obstacle.ITERATION, Obstacle.UNPACKING):
                 selection = stop.value and stop.value.selection
                 yield self.finding(
                     stop.site,
-                    f"{subject} needs a number of rows that depends on data, so `pipeline` cannot capture the model",
+                    f"{subject} needs a number of rows that depends on data, {is_uncaptured(trace)}",
                     "Keep all the rows, and multiply by the mask.",
                     [(selection.site, "the rows are selected here")] if selection else [],
                 )

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.knowledge.operations import Kind
 from fxlint.queries import fidelity
-from fxlint.queries.stages.versions import runs_python
+from fxlint.queries.export.strictness import runs_python
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.record import Trace
@@ -12,13 +12,13 @@ from fxlint.trace.values import (
     Traced,
 )
 
-from .stage_rule import StageRule
+from .export_rule import ExportRule, is_uncaptured
 
 _SIZES = ("shape", "ndim", "size")
 
 
-class NumpyOnData(StageRule):
-    """A tensor is handed to NumPy, so `pipeline` cannot capture the model.
+class NumpyOnData(ExportRule):
+    """A tensor is handed to NumPy, so torch.export cannot capture the model.
 
     ## Why
 
@@ -30,7 +30,6 @@ class NumpyOnData(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -45,7 +44,7 @@ class NumpyOnData(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## After
@@ -53,7 +52,6 @@ class NumpyOnData(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -68,7 +66,7 @@ class NumpyOnData(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## Fix safety
@@ -79,12 +77,12 @@ class NumpyOnData(StageRule):
     code = "FX503"
     name = "numpy-on-data"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
+    def defects(self, trace: Trace) -> Iterator[Finding]:
         sites = [node.site for node in trace.all(Traced) if _needs_memory(node) and runs_python(trace, node.site)]
         for first, *rest in fidelity.by_function(sites):
             yield self.finding(
                 first,
-                f"{syntax.quoted(first.node)} hands a tensor to NumPy, so `pipeline` cannot capture the model",
+                f"{syntax.quoted(first.node)} hands a tensor to NumPy, {is_uncaptured(trace)}",
                 "Use torch's own functions, or do this before the batch reaches the model.",
                 [(site, "so does this") for site in rest],
             )

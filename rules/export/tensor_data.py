@@ -4,19 +4,20 @@ from functools import partial
 from fxlint.findings import Finding
 from fxlint.knowledge.operations import Kind
 from fxlint.queries.stages.reads import reads
-from fxlint.rewrite.stages.capture import detach_for_data
+from fxlint.rewrite.export.capture import detach_for_data
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.record import Trace
 from fxlint.trace.values import (
     Op,
     Traced,
 )
 
-from .stage_rule import StageRule
+from .export_rule import ExportRule, is_uncaptured
 
 
-class TensorData(StageRule):
-    """`.data` is read, so `pipeline` cannot capture the model.
+class TensorData(ExportRule):
+    """`.data` is read, so torch.export cannot capture the model.
 
     ## Why
 
@@ -27,7 +28,6 @@ class TensorData(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -42,7 +42,7 @@ class TensorData(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## After
@@ -50,7 +50,6 @@ class TensorData(StageRule):
     ```python
     import torch
     from torch import nn
-    from torch.distributed.pipelining import SplitPoint, pipeline
 
 
     class Net(nn.Module):
@@ -65,7 +64,7 @@ class TensorData(StageRule):
 
 
     model, example = Net(), (torch.randn(4, 8),)
-    pipe = pipeline(model, example, split_spec={"head": SplitPoint.BEGINNING})
+    program = torch.export.export(model, example)
     ```
 
     ## Fix safety
@@ -78,13 +77,20 @@ class TensorData(StageRule):
     name = "tensor-data"
     fixable = "sometimes"
 
-    def check(self, trace: Trace) -> Iterator[Finding]:
+    def defects(self, trace: Trace) -> Iterator[Finding]:
         for node in trace.all(Traced):
             whole = node.args[0] if node.op is Op.ATTRIBUTE and node.name == "data" else None
-            if isinstance(whole, Traced) and whole.kind is Kind.TENSOR and node in trace.derived(reads):
+            if isinstance(whole, Traced) and whole.kind is Kind.TENSOR and _is_read(trace, node):
                 yield self.finding(
                     node.site,
-                    f"{syntax.quoted(node.site.node)} is not recorded, so `pipeline` cannot capture the model",
+                    f"{syntax.quoted(node.site.node)} is not recorded, {is_uncaptured(trace)}",
                     "Use `.detach()`.",
                     fix=partial(detach_for_data, trace, node.site),
                 )
+
+
+def _is_read(trace: Trace, data: Traced) -> bool:
+    """`x.data.new(4)` only takes its type."""
+    readers = (each.reader for each in trace.derived(reads).get(data, ()))
+    is_returned = trace.output is not None and data in flow.traced_in([trace.output])
+    return is_returned or any(map(flow.reads_data, readers))

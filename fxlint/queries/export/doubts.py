@@ -1,0 +1,37 @@
+"""What torch.export may refuse although no defect was seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fxlint.program.classes import Class
+from fxlint.queries.export.dimensions import Dimensions
+from fxlint.source import syntax
+from fxlint.trace.capture import Capture, DynamicInput, Undecided
+from fxlint.trace.record import LibraryCall, Trace
+from fxlint.trace.values import Op, Traced
+
+
+def of_the_call(trace: Trace, capture: Capture) -> Iterator[str]:
+    """Each as a clause."""
+    if capture.strict or (capture.strict is None and trace.demands()):
+        yield "TorchDynamo reads it, and what only that refuses is not checked"
+    placed = {axis for each in trace.all(DynamicInput) for axis in each.axes}
+    if capture.unread_shapes or not all(each in placed or each.is_optional for each in capture.dynamic):
+        yield "its `dynamic_shapes` could not be read"
+
+
+def of_the_model(trace: Trace, capture: Capture) -> Iterator[Undecided]:
+    found = [*trace.all(Undecided), *trace.derived(Dimensions).undecided]
+    for node in trace.all(Traced):
+        if node.op is Op.MODULE and (node.module.is_lookup or (node.module.library or "").startswith("torchrec.")):
+            found.append(Undecided(node.site, "is a module of TorchRec, which is not read"))
+        elif node.name.startswith("torch.ops.") and not node.name.startswith("torch.ops.aten."):
+            found.append(Undecided(node.site, "needs a fake kernel, which is not looked for"))
+        elif node.op is not Op.INPUT and syntax.is_tried(node.site.frame.scope.file, node.site.node):
+            found.append(Undecided(node.site, "is inside a `try`, whose handler the capture may take"))
+    for call in trace.all(LibraryCall) if capture.has_gradients and not trace.staging else ():
+        function = call.arguments.positional[0] if call.name == "torch.autograd.Function.apply" else None
+        if isinstance(function, Class) and function.method("backward"):
+            found.append(Undecided(call.site, "loses its `backward`, which may not be the true derivative"))
+    return (each for each in found if capture.runs(each.site) and trace.can_happen(each.site.when))

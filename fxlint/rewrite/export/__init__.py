@@ -1,0 +1,1 @@
+"""Repairs for what torch.export cannot capture, or drops."""
