@@ -62,6 +62,7 @@ COMPARING_MASKS = {
     "Transformer": [(2, "src_mask", 8, "src_is_causal"), (3, "tgt_mask", 9, "tgt_is_causal")],
 }
 """Each mask that a layer compares with a causal one, and the argument that tells it the answer."""
+OF_A_DENSE_TENSOR = frozenset({"layout", "is_sparse", "is_sparse_csr", "is_nested", "is_mkldnn"})
 ABOUT_THE_MACHINE = ("torch.cuda.", "torch.backends.", "torch.distributed.", "torch.version.")
 BACKWARD_HOOKS = frozenset({"register_full_backward_hook", "register_full_backward_pre_hook", "register_backward_hook"})
 CLOCKS = frozenset(f"time.{name}" for name in ("time", "time_ns", "monotonic", "perf_counter"))
@@ -75,6 +76,12 @@ def onnx_may_export(version: Version, dynamo: object) -> bool:
 def is_distribution(name: str) -> bool:
     last = name.rpartition(".")[2]
     return name.startswith("torch.distributions.") and last[:1].isupper() and "Transform" not in last
+
+
+def changes_the_layout(name: str) -> bool:
+    """A tensor is taken to be dense, unless it is computed from such a call."""
+    last = name.rpartition(".")[2]
+    return not last.startswith("is_") and any(each in last for each in ("to_sparse", "sparse_", "nested", "to_mkldnn"))
 
 
 def is_concrete(name: str) -> bool:

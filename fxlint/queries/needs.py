@@ -93,6 +93,16 @@ def _along(trace: Trace, site: Site) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
+def lies_behind_an_unknown(trace: Trace, site: Site) -> bool:
+    """Whether a test on the way to a site asks about a variable that could not be followed."""
+    for step in site.chain():
+        for test, _ in guards(step.frame.scope.file, step.node) if step.frame.seen else ():
+            values = (each for name in syntax.names_in(test, ast.Load) for each in step.frame.values(name))
+            if any(isinstance(each, Unknown) for each in values) and _is_open(trace, step.frame, test):
+                return True
+    return False
+
+
 def guards(file: SourceFile, node: ast.AST) -> list[_Test]:
     """The tests that lead to a node within its function, each with the answer that does, the outermost first."""
     known = _known_guards(file.tree)

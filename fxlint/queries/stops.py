@@ -12,7 +12,7 @@ from fxlint.program.classes import last_name
 from fxlint.queries.contexts import feeding_lookups
 from fxlint.queries.export.pytrees import unregistered
 from fxlint.queries.export.strictness import runs_python
-from fxlint.queries.needs import Needs, SiteNeeds, site_needs
+from fxlint.queries.needs import Needs, SiteNeeds, lies_behind_an_unknown, site_needs
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.arguments import unstorable
@@ -52,7 +52,9 @@ def stops_of(trace: Trace) -> list[Stop]:
     found: dict[tuple[ast.AST, Obstacle], Stop] = {}
     for event in sorted(events, key=trace.order):
         stop = _stop_for(event)
-        stop = (not trace.traits.exports and _lost_wrap(trace, stop)) or stop
+        if trace.capture and lies_behind_an_unknown(trace, stop.site):
+            continue
+        stop = (not trace.capture and _lost_wrap(trace, stop)) or stop
         key = (_whole_test(stop), stop.obstacle)
         if key not in found:
             if trace.can_happen(stop.when):

@@ -33,7 +33,7 @@ _KEEPING_THE_MODEL = (entry_points.SYMBOLIC_TRACE, entry_points.TORCHREC_SYMBOLI
 class CaptureSkimmer(Skimmer):
     def __init__(self, summaries: Summaries, makers: Makers, scope: Scope) -> None:
         super().__init__(summaries, makers, scope)
-        self.given_tracer = EXPORT
+        self.given_tracer, self.precision = EXPORT, EXPORT.precision
         self._has_gradients = True
         self._traced: Handover | None = None
         self._graphs: dict[Value, Handover] = {}

@@ -29,6 +29,7 @@ from fxlint.trace.values import (
     Unknown,
     Wrapped,
     is_none,
+    leaves,
     options,
     text_of,
 )
@@ -96,6 +97,9 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if isinstance(callee, Library):
         return library_calls.call_library(m, callee.name, arguments, node)
     if isinstance(callee, Module):
+        if m.given_tracer.has(Habit.FOLLOWS_OWN_CALL) and m.tracing and callee.cls and callee.cls.method("__call__"):
+            own = m.attribute(callee, "__call__", node)
+            return m.given_tracer.around_forward(m, callee, node, lambda: call(m, own, arguments, node))
         return m.given_tracer.around_forward(m, callee, node, lambda: modules.call_module(m, callee, arguments, node))
     if isinstance(callee, Partial):
         given = callee.arguments
@@ -106,6 +110,8 @@ def _call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
     if isinstance(callee, Function):
         return _call_function(m, callee, arguments, node)
     if isinstance(callee, Class):
+        if not (m.precision.runs_foreign_code or callee.is_module) and _is_not_worth_building(callee, arguments):
+            return Config()
         return modules.construct(m, callee.actual(), None, arguments, node)
     if isinstance(callee, Wrapped):
         return _call_wrapped(m, callee, arguments, node)
@@ -132,7 +138,7 @@ def _call_function(m: Machine, function: Function, arguments: Arguments, node: N
         return flag
     if m.tracing and not m.probing and (result := m.given_tracer.call_function(m, function, arguments, node)):
         return result
-    if function.scope.installed and not m.precision.follows_routes and _has_nothing_to_trace(function, arguments):
+    if function.scope.installed and not m.precision.runs_foreign_code and _has_nothing_to_trace(function, arguments):
         return m.memo.setdefault((function.node, *arguments.all), Config(nullable=True))
     if not (m.tracing or m.precision.follows_routes):
         if function.owner is None and _only_derives_settings(m, function, arguments):
@@ -148,6 +154,15 @@ def _has_nothing_to_trace(function: Function, arguments: Arguments) -> bool:
     is_text = any(isinstance(value, Config) or text_of(value) for value in given)
     are_settings = is_text and all(isinstance(value, (Const, Config)) for value in given)
     return are_settings and function.closure is None and not _knows_torch(function.scope.file.tree)
+
+
+def _is_not_worth_building(cls: Class, arguments: Arguments) -> bool:
+    """The same for an object, such as a template engine. Nor can one be followed that inspects a given class."""
+    given = [leaf for value in arguments.all for leaf in leaves(value)]
+    if any(isinstance(each, Class) for each in given) and "inspect.signature" in uses_of(cls.node).calls:
+        return True
+    are_settings = cls.scope.installed and all(isinstance(each, (Const, Config, Unknown)) for each in given)
+    return are_settings and not (cls.is_record or any(_knows_torch(each.scope.file.tree) for each in cls.mro))
 
 
 @syntax.remembered

@@ -20,10 +20,10 @@ from math import prod
 from fxlint.budget import MAX_UNROLLED
 from fxlint.knowledge import exporting, libraries, operations, proxies
 from fxlint.knowledge.operations import Kind
-from fxlint.program.definitions import Function, Value
+from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.hints import read_hint
 from fxlint.source import syntax
-from fxlint.trace import elements
+from fxlint.trace import elements, flow
 from fxlint.trace.capture import DynamicInput, Guard, Mark, Rebinding, Treatment, Undecided, given_for, positional_names
 from fxlint.trace.conditions import Condition
 from fxlint.trace.record import Need, Obstacle
@@ -50,17 +50,17 @@ from fxlint.trace.values import (
 )
 from fxlint.tracer import attributes, fake_calls, functions, graph, hierarchy
 from fxlint.tracer.machine import Habit, Machine, Node, Tracer
-from fxlint.tracer.paths import ROUTES
+from fxlint.tracer.paths import LAYERS
 from fxlint.tracer.placeholders import setting
 
-EXPORT_HABITS = frozenset({Habit.SEES_INTO_AUTOGRAD})
+EXPORT_HABITS = frozenset({Habit.SEES_INTO_AUTOGRAD, Habit.FOLLOWS_OWN_CALL})
 _ROW_COUNTS = ("numel", "nelement", "size", "shape")
 
 
 class ExportTracer(Tracer):
     """It shares no summaries, since it matters which layer and which weight each node uses."""
 
-    precision = ROUTES
+    precision = LAYERS
     refusals = frozenset(
         {Need.TRUTH, Need.INDEX, Need.NUMBER, Need.LENGTH, Need.ITERATION, Need.STAR, Obstacle.LIBRARY_CALL}
     )
@@ -68,7 +68,11 @@ class ExportTracer(Tracer):
 
     def call_root(self, m: Machine, root: Module, forward: Function, node: Node) -> Value:
         arguments, missing = Arguments([root], {}, _example(m).open), partial(self.input, m, node=node)
-        return functions.invoke(m, forward, arguments, node, entered=True, missing=missing)
+        own_call = root.cls and root.cls.method("__call__")
+        is_named = own_call and not own_call.node.args.vararg
+        return functions.invoke(
+            m, own_call if own_call and is_named else forward, arguments, node, entered=True, missing=missing
+        )
 
     def input(self, m: Machine, parameter: ast.arg, default: Value | None, node: Node) -> Value:
         example = _example(m)
@@ -119,6 +123,9 @@ class ExportTracer(Tracer):
     def note_node(self, m: Machine, node: Traced) -> None:
         node.is_size, node.selection = elements.is_size(node), elements.selection_behind(node)
         fake_calls.check_node(m, node)
+        sources = flow.traced_in(node.inputs)
+        if exporting.changes_the_layout(node.name) or any((each, "may be sparse") in m.memo for each in sources):
+            m.memo[node, "may be sparse"] = TRUE
 
     def records(self, values: Sequence[Value]) -> bool:
         """A real tensor is made fake by its first operation, unless `forward` has just made it of one number."""
@@ -263,6 +270,8 @@ def _mark(m: Machine, subject: Value, treatment: Treatment, node: Node) -> None:
 
 
 def _answer(m: Machine, tensor: Traced, name: str, arguments: Arguments, node: Node) -> Value:
+    if name in exporting.OF_A_DENSE_TENSOR and (tensor, "may be sparse") not in m.memo:
+        return Library("torch.strided") if name == "layout" else FALSE
     asked = tuple(each.value if isinstance(each, Const) else each for each in arguments.all)
     if not (tensor.selection and name in _ROW_COUNTS and asked in ((), (0,))):
         if name in _ROW_COUNTS and _has_dynamic_sizes(m):

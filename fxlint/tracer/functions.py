@@ -137,6 +137,7 @@ def _is_empty(node: ast.AST) -> bool:
 def _default_supplier(m: Machine, function: Function, arguments: Arguments, node: Node) -> Missing:
     def supply(parameter: ast.arg, default: Value | None) -> Value:
         if m.tracing or not (arguments.open or default is None):
+            default = None if arguments.open and m.tracing and m.capture else default
             return default or Unknown(f"`{parameter.arg}` comes from unpacked arguments")
         value = placeholders.setting(m, read_hint(m.symbols, parameter.annotation, function.scope), default, node)
         if isinstance(value, Config):

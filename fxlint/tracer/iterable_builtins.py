@@ -123,9 +123,19 @@ def _zipped(m: Machine, columns: list[list[Entry]]) -> list[Entry]:
     return rows
 
 
-@HANDLERS.models("zip", "itertools.zip_longest")
+@HANDLERS.models("zip")
 def _zip(m: Machine, arguments: Arguments, node: Node) -> Value:
     columns = [argument_elements(m, arguments, node, index) for index in range(len(arguments.positional))]
+    return Collection("iterator", _zipped(m, columns), m.site(node))
+
+
+@HANDLERS.models("itertools.zip_longest")
+def _zip_longest(m: Machine, arguments: Arguments, node: Node) -> Value:
+    columns = [argument_elements(m, arguments, node, index) for index in range(len(arguments.positional))]
+    filler = Entry(arguments.keywords.get("fillvalue", NONE))
+    longest = max((len(each) for each in columns if sequences.is_exact(m, each)), default=0)
+    for column in (each for each in columns if sequences.is_exact(m, each)):
+        column += [filler] * (longest - len(column)) if longest else [filler._replace(repeated=True)]
     return Collection("iterator", _zipped(m, columns), m.site(node))
 
 

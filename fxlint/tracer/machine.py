@@ -286,6 +286,8 @@ class Habit(Enum):
     """The graph replaces the model, so what custom autograd functions do inside matters."""
     SEES_INTO_AUTOGRAD = auto()
     """The result of a custom autograd function is that of its `forward`."""
+    FOLLOWS_OWN_CALL = auto()
+    """A `__call__` that a module's class defines is run."""
 
 
 @dataclass(frozen=True)

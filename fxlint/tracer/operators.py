@@ -203,6 +203,8 @@ def _equal(m: Machine, a: Value, b: Value) -> Condition:
             return m.equals(subject, _identity(other)) if known else m.fact(frozenset((a, b)), "==")
     if _is_definition(a) and _is_definition(b):
         return NEVER
+    if isinstance(a, Library) and isinstance(b, Library) and "torch.strided" in (a.name, b.name):
+        return NEVER
     undecided = isinstance(a, (Collection, Tensor, Library)) or isinstance(b, (Collection, Tensor, Library))
     return m.fact(frozenset((a, b)), "==") if undecided and type(a) is not Traced is not type(b) else NEVER
 

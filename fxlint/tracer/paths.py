@@ -52,10 +52,13 @@ class Precision(NamedTuple):
     """Whether it matters which node a value is, and not only what kind."""
     weight: int
     """What one construct may add to the weight of a condition, before that is abstracted."""
+    runs_foreign_code: bool = False
+    """Whether it goes into an installed library that knows nothing of torch, and is only given data."""
 
 
 KINDS = Precision(follows_routes=False, weight=WEIGHT_OF_KINDS)
-ROUTES = Precision(follows_routes=True, weight=WEIGHT_OF_ROUTES)
+ROUTES = Precision(follows_routes=True, weight=WEIGHT_OF_ROUTES, runs_foreign_code=True)
+LAYERS = ROUTES._replace(runs_foreign_code=False)
 
 
 class Paths(ABC):

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from fxlint.program.classes import Class
 from fxlint.queries.export.dimensions import Dimensions
+from fxlint.queries.needs import lies_behind_an_unknown
 from fxlint.source import syntax
 from fxlint.trace.capture import Capture, DynamicInput, Undecided
-from fxlint.trace.record import LibraryCall, Trace
+from fxlint.trace.record import Frame, LibraryCall, Rejection, Trace
 from fxlint.trace.values import Op, Traced
 
 
@@ -16,6 +17,8 @@ def of_the_call(trace: Trace, capture: Capture) -> Iterator[str]:
     """Each as a clause."""
     if capture.strict or (capture.strict is None and trace.demands()):
         yield "TorchDynamo reads it, and what only that refuses is not checked"
+    if any(not (each.returns or each.falls_through) for each in trace.all(Frame)[:1]) and not trace.limits:
+        yield "no way through its `forward` was found that does not raise"
     placed = {axis for each in trace.all(DynamicInput) for axis in each.axes}
     if capture.unread_shapes or not all(each in placed or each.is_optional for each in capture.dynamic):
         yield "its `dynamic_shapes` could not be read"
@@ -23,6 +26,9 @@ def of_the_call(trace: Trace, capture: Capture) -> Iterator[str]:
 
 def of_the_model(trace: Trace, capture: Capture) -> Iterator[Undecided]:
     found = [*trace.all(Undecided), *trace.derived(Dimensions).undecided]
+    stops = (*(each.site for each in trace.demands()), *(each.site for each in trace.all(Rejection)))
+    cause = "needs data, behind a test that could not be followed"
+    found += [Undecided(site, cause) for site in stops if lies_behind_an_unknown(trace, site)]
     for node in trace.all(Traced):
         if node.op is Op.MODULE and (node.module.is_lookup or (node.module.library or "").startswith("torchrec.")):
             found.append(Undecided(node.site, "is a module of TorchRec, which is not read"))
