@@ -75,6 +75,7 @@ class Treatment(Enum):
     IN_EVAL_MODE = auto()
     BACKWARD_HOOK = auto()
     SPECTRAL_NORM = auto()
+    LAZY = auto()
     RUN = auto()
 
 

@@ -47,6 +47,7 @@ from fxlint.trace.values import (
     is_none,
     leaves,
     options,
+    text_of,
 )
 from fxlint.tracer import attributes, fake_calls, functions, graph, hierarchy
 from fxlint.tracer.machine import Habit, Machine, Node, Tracer
@@ -166,6 +167,8 @@ class ExportTracer(Tracer):
             return FALSE
         if package.startswith("torch.nn.utils") and last == "spectral_norm":
             _mark(m, first, Treatment.SPECTRAL_NORM, node)
+        if name.startswith("torch.nn.Uninitialized") and m.building:
+            _mark(m, m.building, Treatment.LAZY, node)
         if name == "torch.nn.Parameter" and not m.tracing:
             return _parameter(m, arguments, node)
         if last == "from_pretrained" and libraries.is_module_class(package):
@@ -179,6 +182,8 @@ class ExportTracer(Tracer):
         return None
 
     def stops_at(self, m: Machine, need: Need, value: Traced, node: Node, parent: ast.AST) -> bool:
+        if value.name in ("Eq", "NotEq") and any(text_of(each) is not None for each in value.args):
+            return False  # A tensor is simply unequal to a string.
         asks_for_rows = need in (Need.LENGTH, Need.ITERATION, Need.STAR)
         if asks_for_rows:
             is_searched = isinstance(parent, ast.Compare) and value.kind is Kind.TENSOR
@@ -272,6 +277,9 @@ def _mark(m: Machine, subject: Value, treatment: Treatment, node: Node) -> None:
 def _answer(m: Machine, tensor: Traced, name: str, arguments: Arguments, node: Node) -> Value:
     if name in exporting.OF_A_DENSE_TENSOR and (tensor, "may be sparse") not in m.memo:
         return Library("torch.strided") if name == "layout" else FALSE
+    sizes = m.memo.get((tensor.target, "sizes")) if tensor.op is Op.INPUT else None
+    if sizes and name in ("dim", "ndim", "ndimension"):
+        return Const(len(leaves(sizes)))
     asked = tuple(each.value if isinstance(each, Const) else each for each in arguments.all)
     if not (tensor.selection and name in _ROW_COUNTS and asked in ((), (0,))):
         if name in _ROW_COUNTS and _has_dynamic_sizes(m):

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from fxlint.findings import Finding
 from fxlint.knowledge import pipelining
@@ -7,7 +7,6 @@ from fxlint.trace.capture import Mark, Treatment
 from fxlint.trace.record import Frame, LibraryCall, Trace
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import (
-    Op,
     Traced,
 )
 
@@ -76,19 +75,21 @@ class UncapturableModel(ExportRule):
     name = "uncapturable-model"
 
     def defects(self, trace: Trace) -> Iterator[Finding]:
+        called = {node.target for node in trace.all(Traced)} | {frame.owner for frame in trace.all(Frame)}
+        lazy = {mark.subject for mark in trace.all(Mark) if mark.treatment is Treatment.LAZY}
         has_run = treated(trace, Treatment.RUN)
-        for layer in (node.module for node in trace.all(Traced) if node.op is Op.MODULE):
-            if layer.type_name.startswith("Lazy") and layer.site and layer not in has_run and trace.is_specific:
+        for layer in (each for each in trace.modules if each in called and each not in has_run):
+            is_lazy = layer in lazy or (layer.cls is None and layer.type_name.startswith("Lazy"))
+            if is_lazy and layer.site and trace.is_specific:
                 message = f"`{layer.type_name}` has no weights yet, {is_uncaptured(trace)}"
                 yield self.finding(layer.site, message, "Run the model once before it is captured.")
         if trace.staging:
-            yield from self._uncuttable(trace, trace.staging)
+            yield from self._uncuttable(trace, trace.staging, called)
 
-    def _uncuttable(self, trace: Trace, staging: Staging) -> Iterator[Finding]:
+    def _uncuttable(self, trace: Trace, staging: Staging, called: Container[object]) -> Iterator[Finding]:
         for call in (each for each in trace.all(LibraryCall) if each.name in pipelining.HIGHER_ORDER):
             message = f"`{call.name}` becomes a subgraph, which `pipeline` cannot cut"
             yield self.finding(call.site, message, "Compute both sides, and choose with `torch.where`.")
-        called = {node.target for node in trace.all(Traced)} | {frame.owner for frame in trace.all(Frame)}
         if not trace.is_for_inference:
             for mark in trace.all(Mark):
                 if mark.treatment is Treatment.SPECTRAL_NORM and mark.subject in called:
