@@ -49,7 +49,7 @@ REGISTERING_TYPES = ("register_dataclass", "register_pytree_node", "_register_py
 TRUE_WHILE_EXPORTING = frozenset({"is_exporting", "is_compiling", "is_fx_tracing"})
 HAS_IS_EXPORTING_SINCE = (2, 7)
 REPLACES_MAX_SINCE = (2, 8)
-"""From then on, `max` and `min` of tensors and numbers become operations."""
+"""From then on, `max` and `min` of tensors and integers become operations."""
 SYMBOLIC_MATH = frozenset({"ceil", "floor", "trunc", "pow"})
 """The rest of `math` needs a real number."""
 NO_VALIDATION = "set_default_validate_args"

@@ -50,7 +50,8 @@ class CaptureSkimmer(Skimmer):
             self._has_gradients = not (isinstance(first, Const) and not first.value)
         if name.endswith(".GraphModule") and (graph := arguments.get(1, "graph")) in self._graphs:
             return graph
-        self._traced, result = None, super().intercept(callee, arguments, node)
+        self._traced = None
+        result = super().intercept(callee, arguments, node)
         if self._traced and result and (name in _KEEPING_THE_MODEL or getattr(callee, "name", "").endswith("trace")):
             self._graphs.setdefault(result, self._traced)
         return result

@@ -220,7 +220,7 @@ def _check_names(declared: Target, root: Named) -> None:
     _check_parameters(declared, root, "arguments", declared.arguments, _constructor(root))
     if isinstance(root, Class):
         _check_parameters(declared, root, "concrete-args", declared.concrete_args, root.method("forward"))
-        dynamic = Table((str(each.address[0]), ...) for each in declared.dynamic_shapes)
+        dynamic = Table((name, ...) for each in declared.dynamic_shapes if isinstance(name := each.address[0], str))
         _check_parameters(declared, root, "dynamic-shapes", dynamic, root.method("forward"))
 
 

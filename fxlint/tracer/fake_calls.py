@@ -161,6 +161,10 @@ def _extreme(m: Machine, name: str, arguments: Arguments, node: Node) -> Value |
         return None
     kinds = {each.kind for each in traced}
     kind = next((each for each in (Kind.TENSOR, Kind.UNKNOWN) if each in kinds), Kind.NUMBER)
+    if kind is Kind.NUMBER and not all(each.is_size for each in traced):  # That works for integers alone.
+        if any(type(getattr(each, "value", None)) is float for value in given for each in leaves(value)):
+            return None
+        m.events.add(Undecided(m.site(node), "needs data, unless it compares integers"))
     return graph.record(m, Op.FUNCTION, f"builtins.{name}", arguments, node, kind, tensor=False)
 
 

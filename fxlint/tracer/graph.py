@@ -158,6 +158,8 @@ def record(
         result = concrete_result(m, values, node, tensor=tensor)
         if m.tracing and type(result) is Tensor and _reads_a_weight(name, values):
             m.events.add(UntracedWeight(m.site(node)))
+        if name in operations.CHANGING_METHODS or name.startswith("torch.nn.Parameter"):  # as of a ParameterList
+            note_may_be_owned(values)
         return result
 
     return m.branch(is_traced, lambda: add_node(m, op, name, arguments, node, kind), computed)
@@ -279,7 +281,7 @@ def result_kind(name: str, argument_count: int) -> Kind:
     """What a tensor method, or the torch function of the same name, returns."""
     if name == "size":
         return Kind.NUMBER if argument_count else Kind.SHAPE
-    if name in operations.AMBIGUOUS_RESULT:
+    if name in operations.AMBIGUOUS_RESULT and (argument_count or name not in operations.REDUCING):
         return Kind.UNKNOWN
     return Kind.TENSORS if name in operations.SPLITTING else Kind.NUMBER if name in operations.COUNTING else Kind.TENSOR
 

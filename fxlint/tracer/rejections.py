@@ -54,6 +54,11 @@ def _is_recorded(node: Traced) -> bool:
     if node.op is Op.FUNCTION:
         package, _, last = node.name.rpartition(".")
         return package in ("torch", "torch.nn.functional") and last not in ("cond", "while_loop")
+    if node.op is Op.WRAPPED and any(
+        getattr(each, "library", None) for each in node.inputs if type(each) is Collection
+    ):
+        # fx does not look for a Proxy inside a container that it does not know.
+        return bool(flow.traced_in(each for each in node.inputs if not getattr(each, "library", None)))
     return not node.module.is_opaque if node.op is Op.MODULE else node.op in _ALWAYS_RECORDED
 
 

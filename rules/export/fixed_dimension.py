@@ -61,7 +61,7 @@ class FixedDimension(ExportRule):
             self.head = nn.Linear(8, 2)
 
         def forward(self, x):
-            return self.head(x).sum(0) / x.size(0)
+            return self.head(x).sum(0) / x.shape[0]
 
 
     batch = torch.export.Dim("batch")
@@ -70,8 +70,8 @@ class FixedDimension(ExportRule):
 
     ## Fix safety
 
-    `len(x)` becomes `x.size(0)`, and an `int` around a size is dropped. That is as safe as for FX205 and FX206. A
-    branch and a loop have no fix.
+    `len(x)` becomes `x.size(0)` or `x.shape[0]`, and an `int` around a size is dropped. That is as safe as for
+    FX205 and FX206. A branch and a loop have no fix.
     """
 
     code = "FX601"

@@ -110,7 +110,7 @@ def test_the_torchrec_version_comes_from_the_flag_the_key_or_the_named_environme
         ('select = ["F"]', "unknown rule `F`"),
         ('per-file-ignores = { "a.py" = ["E501"] }', "unknown rule `E501`"),
         ("torchrec-version = 1.10", "in quotes"),
-        ('tracer = "jit"', 'one of "auto", "fx", "stages", "torchrec"'),
+        ('tracer = "jit"', 'one of "auto", "export", "fx", "stages", "torchrec"'),
         ("select = [", "not valid TOML"),
     ],
 )

@@ -33,7 +33,38 @@ def build():
 """
 FILLING = "@torch.fx.wrap\ndef fill(found, x):\n    found['y'] = x * 2\n    return {}"
 DOUBLING = "{}.register_forward_hook(lambda module, args, output: output * 2)"
+PAIR = "from collections.abc import Iterable\n\ndef pair(n):\n    return {} if isinstance(n, {}) else (n, n)"
+BLEND = "import collections\n\n@torch.fx.wrap\ndef blend(found, x=None):\n    return found['y']"
+NORM = """\
+class Norm(nn.modules.batchnorm._BatchNorm):
+    def _check_input_dim(self, x):
+        if x.dim() < 2:
+            raise ValueError
+"""
 CASES = {
+    "size taken for a pair": ("FX306", "return x.new_ones(pair(x.size(0)))", {"top": PAIR.format("n", "Iterable")}),
+    "size tested for a tuple": (None, "return x.new_ones(pair(x.size(0)))", {"top": PAIR.format("n", "tuple")}),
+    "size made a pair by torch": ("FX208", "return x.new_ones(nn.modules.utils._pair(x.size(0)))", {}),
+    "parameter in a plain list": (
+        "FX219",
+        "return x + self.more[0]",
+        {"init": "self.more = [nn.Parameter(torch.ones(4))]"},
+    ),
+    "parameter in a plain list and an attribute": (
+        None,
+        "return x + self.more[0]",
+        {"init": "self.more = [self.gain]"},
+    ),
+    "parameter in a plain list and a ParameterList": (
+        None,
+        "return x + self.more[0]",
+        {"init": "self.more = [nn.Parameter(torch.ones(4))]\nself.kept = nn.ParameterList(self.more)"},
+    ),
+    "parameter made in forward": ("FX219", "return x + nn.Parameter(torch.ones(4))", {}),
+    "listed parameter described": (None, "return x.to(next(self.parameters()).dtype)", {}),
+    "UserDict as an argument": ("FX219", "return blend(collections.UserDict(y=x), x)", {"top": BLEND}),
+    "UserDict that hides its Proxy": (None, "return blend(collections.UserDict(y=x))", {"top": BLEND}),
+    "UserDict made a dict": (None, "return blend(dict(collections.UserDict(y=x)))", {"top": BLEND}),
     "NumPy scalar on the left": ("FX219", "return np.float32(2) * x", {}),
     "NumPy scalar as a float": (None, "return x / float(np.sqrt(4))", {}),
     "function as an argument": (
@@ -88,3 +119,10 @@ def test_the_finding_and_the_real_tracer_agree(tmp_path, name):
     (path := tmp_path / "model.py").write_text(source_of(forward, parts))
     assert [each.code for each in fxlint.check_source(path.read_text(), path)] == [code] * bool(code)
     assert traces_faithfully(runpy.run_path(str(path))["build"]()) == (code is None)
+
+
+def test_a_norms_own_rank_check_is_found_and_not_moved(tmp_path):
+    source = source_of("return self.norm(x)", {"top": NORM, "init": "self.norm = Norm(4)"})
+    (path := tmp_path / "model.py").write_text(source)
+    assert [(each.code, each.fix) for each in fxlint.check_source(source, path)] == [("FX301", None), ("FX201", None)]
+    assert not traces_faithfully(runpy.run_path(str(path))["build"]())

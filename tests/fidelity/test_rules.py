@@ -28,6 +28,10 @@ FIRST_BATCH = "if not self.{}:\n    self.scale.data.copy_(x.detach().std(0))\n  
 ATTENTION = "return F.scaled_dot_product_attention(x, x, x, dropout_p=self.drop.p if self.training else 0.0)"
 
 DIFFERING = {
+    "FX315": [
+        model("return x + sum(weight.square().sum() for weight in self.parameters())"),
+        model("return x * torch.norm(next(self.layer.named_parameters())[1])"),
+    ],
     "FX301": [
         model("return F.dropout(x, 0.5, self.training)"),
         model("return F.dropout(x, p=self.rate, training=self.training)", "self.rate = 0.5"),

@@ -94,9 +94,9 @@ STATE = 'self.register_buffer("mean", torch.zeros(8))'
 
 CASES = {
     "plain": between(None, ""),
-    "branch on data": between("FX501", "if h.sum() > 0:\n    h = -h"),
+    "branch on data": between("FX501", "if h.sum() > 0:\n    h = -h", fixed=True),
     "branch on item": between("FX501", "if self.scale.item() > 1:\n    h = -h"),
-    "branch on a draw": between("FX501", "if torch.rand(()) < 0.5:\n    h = -h", draws=True),
+    "branch on a draw": between("FX501", "if torch.rand(()) < 0.5:\n    h = -h", draws=True, fixed=True),
     "branch on a selection": between("FX501", "if h[h > 0].numel():\n    h = -h"),
     "length of a selection": between("FX501", "h = h * len(h[h > 0])"),
     "width of a selection": between(None, "h = h / h[h.sum(1) > 0].shape[-1]"),
@@ -109,7 +109,7 @@ CASES = {
     "raise on data": between("FX501", "if h.isnan().any():\n    raise ValueError('diverged')", fixed=True),
     "guard for export": between(None, "if not torch.compiler.is_compiling():\n    assert h.isfinite().all()"),
     "wrapped branch": between(
-        "FX501", "h = flip(h)", top="@torch.fx.wrap\ndef flip(h):\n    return -h if h.sum() > 0 else h"
+        "FX501", "h = flip(h)", top="@torch.fx.wrap\ndef flip(h):\n    return -h if h.sum() > 0 else h", fixed=True
     ),
     "shapes": between(
         None,

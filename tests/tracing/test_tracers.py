@@ -64,8 +64,7 @@ def test_nothing_compares_a_tracers_name():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Compare) and any(map(is_a_name, ast.walk(node))) and "tracer" in ast.unparse(node)
     ]
-    # The key `split-spec` belongs to one tracer, and settings are read without importing any.
-    assert found == ["fxlint/config/targets.py"]
+    assert found == []
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Notes how each tracer in the user's trainer fares, or keeps them all from changing what runs."""
 
 import functools
+import os
+import sys
 import threading
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -62,9 +64,30 @@ class WatchedTracers:
             return graph
 
         tracer_class.trace = trace
+        after_import("torch.export", self._watch_export)
         if self._is_untraced:
             for module in ("torch.fx", "torch.fx._symbolic_trace", "torchrec.fx.tracer"):
                 after_import(module, _leave_untraced)
+
+    def _watch_export(self, module: ModuleType) -> None:
+        real_export = module.export
+
+        @functools.wraps(real_export)
+        def export(*args: Any, **kwargs: Any) -> Any:
+            # ONNX tries again after a failure, so only the project's own calls count.
+            if not self._project.owns(os.path.realpath(sys._getframe(1).f_code.co_filename)):
+                return real_export(*args, **kwargs)
+            subject = f"`{type(args[0] if args else kwargs.get('mod')).__name__}` under export"
+            try:
+                program = real_export(*args, **kwargs)
+            except Exception as error:
+                stop = failed_with("trace", error, self._project, f"tracing {subject} stops", "trace")
+                self._journal.note(Traced(subject, stop))
+                raise
+            self._journal.note(Traced(subject, Check("trace", "passed", subject)))
+            return program
+
+        vars(module)["export"] = export
 
 
 def _leave_untraced(module: ModuleType) -> None:
