@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from fxlint.knowledge import operations
+from fxlint.knowledge import objects, operations
 
 Version = tuple[int, ...]
 
@@ -63,6 +63,7 @@ COMPARING_MASKS = {
 }
 """Each mask that a layer compares with a causal one, and the argument that tells it the answer."""
 OF_A_DENSE_TENSOR = frozenset({"layout", "is_sparse", "is_sparse_csr", "is_nested", "is_mkldnn"})
+NO_TENSORS = frozenset(f"torch.{name}" for name in ("nn.ParameterList", "nn.ParameterDict", "broadcast_shapes", "seed"))
 ABOUT_THE_MACHINE = ("torch.cuda.", "torch.backends.", "torch.distributed.", "torch.version.")
 BACKWARD_HOOKS = frozenset({"register_full_backward_hook", "register_full_backward_pre_hook", "register_backward_hook"})
 CLOCKS = frozenset(f"time.{name}" for name in ("time", "time_ns", "monotonic", "perf_counter"))
@@ -86,7 +87,8 @@ def changes_the_layout(name: str) -> bool:
 
 def is_concrete(name: str) -> bool:
     """Whether a fake tensor has a real answer for an attribute or method."""
-    return name in operations.CONCRETE or (name.startswith("is_") and not words_of(f"torch.{name}"))
+    is_plain = name.startswith("is_") or name in objects.GIVING_PLAIN_VALUES
+    return name in operations.CONCRETE or (is_plain and not words_of(f"torch.{name}"))
 
 
 def words_of(name: str) -> dict[str, str]:

@@ -23,3 +23,5 @@ MAKING_TUPLES = _FACTS["making-tuples"]
 """They take a Proxy for a sequence, and loop over it."""
 GIVEN_THE_INPUT = _FACTS["given-the-input"]
 """The methods that a layer's `forward` calls with its input, and that a subclass may override."""
+GIVING_PLAIN_VALUES = _FACTS["giving-plain-values"]
+"""Functions of torch and members of a tensor, but for the questions that start with `is_`."""

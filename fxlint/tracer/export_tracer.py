@@ -167,7 +167,7 @@ class ExportTracer(Tracer):
             return FALSE
         if package.startswith("torch.nn.utils") and last == "spectral_norm":
             _mark(m, first, Treatment.SPECTRAL_NORM, node)
-        if name.startswith("torch.nn.Uninitialized") and m.building:
+        if name.startswith("torch.nn.Uninitialized") and m.building and _is_lazy(m, m.building):
             _mark(m, m.building, Treatment.LAZY, node)
         if name == "torch.nn.Parameter" and not m.tracing:
             return _parameter(m, arguments, node)
@@ -177,8 +177,11 @@ class ExportTracer(Tracer):
             return layer
         if package == "torch" and last in operations.FACTORIES:
             return _made(m, name, arguments, node)
+        if name in exporting.NO_TENSORS:
+            return Config()
         if package == "torch" and arguments.positional and last != "is_tensor":
-            return self.call_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
+            known = self.call_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
+            return known or (Config(plain=True) if exporting.is_concrete(last) else None)
         return None
 
     def stops_at(self, m: Machine, need: Need, value: Traced, node: Node, parent: ast.AST) -> bool:
@@ -195,6 +198,9 @@ class ExportTracer(Tracer):
             stops = is_data and not value.is_size
         if not stops and _has_dynamic_sizes(m):
             m.events.add(Guard(m.site(node), need, value))
+        if stops and value.op is Op.ATTRIBUTE and value.kind is Kind.UNKNOWN:
+            m.events.add(Undecided(m.site(node), "needs data, if it is a tensor"))
+            return False
         if stops and fake_calls.is_checked(m, value):
             m.events.add(Undecided(m.site(node), "depends on data, unless an earlier check settles it"))
             return False
@@ -264,6 +270,11 @@ class ExportTracer(Tracer):
 
 def _example(m: Machine) -> Arguments:
     return m.capture.example if m.capture else Arguments([], {}, open=True)
+
+
+def _is_lazy(m: Machine, module: Module) -> bool:
+    """A layer that is lazy only for some sizes may have been given others."""
+    return "torch.nn.LazyModuleMixin" in module.lineage or bool(module.site and m.path == module.site.when)
 
 
 def _has_dynamic_sizes(m: Machine) -> bool:

@@ -56,10 +56,9 @@ def check_layer(m: Machine, layer: Module, arguments: Arguments, node: Node) -> 
 
 def check_builtin_method(m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> None:
     if isinstance(receiver, Module):
-        is_own = not (receiver.site and receiver.site.in_graph)
-        if name in exporting.SWAPPING_WEIGHTS and is_own and m.tracing and tree.has_parameters(receiver, m.ready):
+        if name in exporting.SWAPPING_WEIGHTS and m.tracing and tree.has_parameters(receiver, m.ready):
             _reject(m, f"torch.nn.Module.{name}", graph.parameter_node(m, name, node), node)
-        elif name == "register_buffer" and is_own and m.tracing:
+        elif name == "register_buffer" and m.tracing:
             m.events.add(Undecided(m.site(node), "adds a buffer during the capture, which the program may mistake"))
     elif isinstance(receiver, Instance) and name == "__init__":
         for base in sorted(filter(exporting.is_distribution, receiver.lineage)):

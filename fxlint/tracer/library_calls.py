@@ -101,7 +101,7 @@ def _result(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
     is_of_a_module = libraries.is_module_class(package) or package in wrappers.PARALLEL
     if is_of_a_module and isinstance(first, Instance):  # as in nn.Module.__init__(self)
         return m.call(Method(first, last), arguments._replace(positional=arguments.positional[1:]), node)
-    if libraries.is_module_class(package):  # as in nn.Embedding.from_pretrained
+    if libraries.is_module_class(package) and not last.endswith("_mask"):  # as in nn.Embedding.from_pretrained
         return Module(None, package, m.site(node))
     if name in libraries.JAGGED or package in libraries.JAGGED:
         op = Op.CONSTRUCT if name in libraries.JAGGED else Op.FUNCTION

@@ -67,6 +67,25 @@ def given_the_input():
             yield from [name] * (owner == "self" and is_input and inspect.isfunction(getattr(cls, name, None)))
 
 
+def giving_plain_values():
+    """The functions of torch and the members of a tensor that its stubs declare to be numbers, flags or types."""
+    plain, found = (
+        {"_int", "_int | SymInt", "_bool", "_float", "_dtype", "_device", "_layout", "str"},
+        collections.defaultdict(set),
+    )
+    folder = Path(torch.__file__).with_name("_C")
+    functions, classes = (
+        ast.parse((folder / f"{name}.pyi").read_text()) for name in ("_VariableFunctions", "__init__")
+    )
+    (tensor,) = (each for each in classes.body if getattr(each, "name", "") == "TensorBase")
+    for each in (*functions.body, *tensor.body):
+        if isinstance(each, ast.FunctionDef) and each.returns:
+            found[each.name].add(ast.unparse(each.returns))
+        elif isinstance(each, ast.AnnAssign):
+            found[each.target.id].add(ast.unparse(each.annotation))
+    return [name for name, kinds in found.items() if kinds <= plain and not name.startswith(("_", "is_"))]
+
+
 def facts():
     rows = {
         "a-proxy-is": abstract_bases(torch.fx.Proxy(torch.fx.Graph().placeholder("x"))),
@@ -75,6 +94,7 @@ def facts():
         "foreign-mappings": containers(collections.abc.Mapping),
         "foreign-sequences": containers(collections.abc.Sequence),
         "making-tuples": makers_of_tuples(),
+        "giving-plain-values": giving_plain_values(),
         "given-the-input": given_the_input(),
     }
     return "".join(f"{word} {' '.join(sorted(set(names)))}\n" for word, names in rows.items())

@@ -8,6 +8,7 @@ from fxlint.program.classes import Class
 from fxlint.queries.export.dimensions import Dimensions
 from fxlint.queries.needs import lies_behind_an_unknown
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.capture import Capture, DynamicInput, Undecided
 from fxlint.trace.record import Frame, LibraryCall, Rejection, Trace
 from fxlint.trace.values import Op, Traced
@@ -36,6 +37,9 @@ def of_the_model(trace: Trace, capture: Capture) -> Iterator[Undecided]:
             found.append(Undecided(node.site, "needs a fake kernel, which is not looked for"))
         elif node.op is not Op.INPUT and syntax.is_tried(node.site.frame.scope.file, node.site.node):
             found.append(Undecided(node.site, "is inside a `try`, whose handler the capture may take"))
+    for each in flow.traced_in([trace.output] if trace.output and capture.is_whole else []):
+        if each.op is Op.OPAQUE and flow.operation(each)[:1].isupper():
+            found.append(Undecided(each.site, "is returned, and its class may not be registered"))
     for call in trace.all(LibraryCall) if capture.has_gradients and not trace.staging else ():
         function = call.arguments.positional[0] if call.name == "torch.autograd.Function.apply" else None
         if isinstance(function, Class) and function.method("backward"):
