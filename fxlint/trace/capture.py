@@ -26,7 +26,7 @@ class Capture:
     is_whole: bool = True
     """False where the root may be a part of the model that is exported."""
     strict: bool | None = False
-    """Whether TorchDynamo reads the code. None where it may, as when ONNX tries it second."""
+    """Whether TorchDynamo reads the code. None for ONNX, which tries that second."""
     dynamic: tuple[DynamicAxis, ...] = ()
     unread_shapes: bool = False
     """Whether more may be dynamic."""

@@ -49,7 +49,7 @@ from fxlint.trace.values import (
     options,
     text_of,
 )
-from fxlint.tracer import attributes, fake_calls, functions, graph, hierarchy
+from fxlint.tracer import attributes, fake_calls, functions, graph, hierarchy, sequences
 from fxlint.tracer.machine import Habit, Machine, Node, Tracer
 from fxlint.tracer.paths import LAYERS
 from fxlint.tracer.placeholders import setting
@@ -156,7 +156,7 @@ class ExportTracer(Tracer):
         package, _, last = name.rpartition(".")
         first = arguments.all[0] if arguments.all else NONE
         if name.startswith("torch.") and (last in proxies.FALSE_WHILE_TRACING or last in proxies.TRUE_WHILE_TRACING):
-            return Const(m.tracing and last in exporting.TRUE_WHILE_EXPORTING)
+            return Const(m.tracing and _is_set(m, last))
         if name.startswith(exporting.ABOUT_THE_MACHINE) and not arguments.all:
             return Config(plain=True)
         if known := fake_calls.result(m, name, arguments, node):
@@ -272,6 +272,12 @@ def _example(m: Machine) -> Arguments:
     return m.capture.example if m.capture else Arguments([], {}, open=True)
 
 
+def _is_set(m: Machine, flag: str) -> bool:
+    strict = m.capture.strict if m.capture else False
+    of_this_call = "is_in_onnx_export" if strict is None else "is_dynamo_compiling" if strict else ""
+    return flag in exporting.TRUE_WHILE_EXPORTING or flag == of_this_call
+
+
 def _is_lazy(m: Machine, module: Module) -> bool:
     """A layer that is lazy only for some sizes may have been given others."""
     return "torch.nn.LazyModuleMixin" in module.lineage or bool(module.site and m.path == module.site.when)
@@ -318,9 +324,13 @@ def _made(m: Machine, name: str, arguments: Arguments, node: Node) -> Value:
     if name.rpartition(".")[2] in operations.FILLING_FACTORIES and not arguments.open:
         if len(known) == len(sizes):
             m.memo[tensor, "numel"] = Const(prod(known))
-        if known and not any(isinstance(each, Either) for each in arguments.positional):  # One setting may be a shape.
+        if known and all(_has_one_length(m, each) for each in arguments.positional):  # One setting may be a shape.
             m.memo[tensor, "sizes"] = Collection("tuple", [*map(Entry, sizes)])
     return tensor
+
+
+def _has_one_length(m: Machine, sizes: Value) -> bool:
+    return sequences.is_exact(m, sizes.entries) if isinstance(sizes, Collection) else not isinstance(sizes, Either)
 
 
 def _parameter(m: Machine, arguments: Arguments, node: Node) -> Parameter:

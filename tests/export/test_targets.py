@@ -129,3 +129,9 @@ def test_init_declares_it_and_loses_nothing(tmp_path):
     assert fxlint(folder, "init").returncode == 0
     assert 'tracer = "export"' in (folder / "pyproject.toml").read_text()
     assert codes(folder) == ["FX601"]
+
+
+@pytest.mark.parametrize(("call", "found"), [("onnx.export", []), ("export.export", ["FX501"])])
+def test_only_onnx_sets_its_flag(tmp_path, call, found):
+    net = edited(BRANCHING, "if x.sum() > 0", "if not torch.onnx.is_in_onnx_export() and x.sum() > 0")
+    assert codes(project(tmp_path, f"torch.{call}(Net(), (x,))", net)) == found

@@ -15,6 +15,9 @@ def verified(tmp_path_factory):
 
     models = {
         "sound": model("y = y / x.size(0)", rows=ROWS),
+        "for_onnx": model("if not torch.onnx.is_in_onnx_export():\n    assert y.isfinite().all().numpy()").replace(
+            "torch.export.export(", "torch.onnx.export("
+        ),
         "stops": model("if y.sum() > 0:\n    y = y + 1"),
         "frozen": model("y = y * random.random()"),
         "wrong_at_one_row": model("if x.size(0) > 1:\n    y = y - y.mean(0)", rows=ROWS),
@@ -27,6 +30,10 @@ def test_the_program_is_run_at_other_sizes(verified):
     check = checks(verified["sound"])["export"]
     assert check["status"] == "passed" and "`rows` at 9" in check["detail"]
     assert "trace" not in checks(verified["sound"])
+
+
+def test_a_model_for_onnx_is_captured_with_its_flag_set(verified):
+    assert checks(verified["for_onnx"])["export"]["status"] == "passed"
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,8 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
     """The first repair that is sound for an obstacle at a site. Raises Declined if there is none."""
     if obstacle in _WITHOUT_REPAIR:
         raise Declined(_WITHOUT_REPAIR[obstacle])
+    if trace.capture and obstacle is Obstacle.OUTPUT:
+        raise Declined("a registration changes what every user of pytrees does with the class")
     if trace.capture:
         return capture.skip_validation(trace, site)
     if _is_called_by_a_norm(site):

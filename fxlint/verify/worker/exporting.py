@@ -1,7 +1,9 @@
 """Exports a model, and checks that the program does what the model does, at each size that it claims to serve."""
 
+import contextlib
+import importlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -79,15 +81,20 @@ def _exported(model: nn.Module, call: Call, job: Job) -> nn.Module:
             given: Any = shapes if axes else None
             return torch.export.export(model, call.args, call.kwargs, dynamic_shapes=given, strict=strict).module()
 
+    strict = job.conditions.strict
+    return _as_onnx_does(export) if strict is None else export(strict)
+
+
+def _as_onnx_does(export: Callable[[bool], nn.Module]) -> nn.Module:
+    """It tries a strict export second. From torch 2.8, a model can ask whether it is at work."""
+    with contextlib.suppress(ImportError):
+        export = importlib.import_module("torch.onnx._internal.exporter._flags").set_onnx_exporting_flag(export)
     try:
-        return export(bool(job.conditions.strict))
+        return export(False)
     except Exception as error:
-        if job.conditions.strict is not None:
-            raise
-        try:
+        with contextlib.suppress(Exception):
             return export(True)
-        except Exception:
-            raise error from None
+        raise error
 
 
 def _tensor_at(model: nn.Module, call: Call, axis: Axis) -> torch.Tensor:
