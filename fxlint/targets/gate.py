@@ -19,14 +19,13 @@ def gate_for(discovered: Sequence[Target], declared: Sequence[Target]) -> Gate:
             if stand_in.role != AS_A_PART or not any(_tries_in_place(other, stand_in, call) for other in calls):
                 guess = guess_for(stand_in, with_leaves_of(discovered, call))
                 guessed.setdefault((stand_in, guess.root, guess.tracer), guess)
+    exported = (each for each in discovered if each.settles and tracer_named(each.tracer or "").traits.exports)
     return Gate(
         not declared and all(each.unresolved and not is_pipeline(each) for each in discovered),
         any(map(is_pipeline, open_calls(discovered, declared))),
         tuple((stand_in, guess) for (stand_in, _, _), guess in sorted(guessed.items(), key=repr)),
         tuple(each for each in declared if any(_repeats(each, other) for other in discovered)),
-        tuple(
-            sorted({each.file for each in discovered if each.name and tracer_named(each.tracer or "").traits.exports})
-        ),
+        tuple(sorted({(each.file, home) for each in exported for home, _ in each.settles})),
     )
 
 

@@ -8,6 +8,7 @@ from itertools import starmap
 from typing import NamedTuple
 
 from fxlint.budget import Exhausted
+from fxlint.index.imports import graph_around
 from fxlint.index.search import imports_importer_of, project_imports
 from fxlint.index.uses import uses_of
 from fxlint.knowledge import libraries
@@ -184,7 +185,10 @@ class Models:
         project = self.project
         declared = [each for each in self.declared.targets if each.tracer and tracer_named(each.tracer).traits.exports]
         owners = survey.declaring(project.files, project.repository(asker.file.path.parent), declared)
-        for scope in filter(None, map(project.module_in, sorted({*owners, *self.gate(asker).exporting}))):
+        for owner, home in self.gate(asker).exporting:
+            if graph_around(project, asker).is_or_imports(str(home), str(asker.file.path)):
+                owners.add(owner)
+        for scope in filter(None, map(project.module_in, sorted(owners))):
             yield from (each.trace for each in self.models(scope, only_targets=True) if each.trace.capture)
 
     def tracers_of(self, site: Site) -> frozenset[Traits]:

@@ -22,8 +22,8 @@ class Gate(NamedTuple):
     """For the other tracers, each stand-in with the root and the settings of its call."""
     repeated: tuple[Target, ...] = ()
     """The declared targets that say no more than the calls which they name, and are traced as those show them."""
-    exporting: tuple[Path, ...] = ()
-    """The files that hand a known model to torch.export."""
+    exporting: tuple[tuple[Path, Path], ...] = ()
+    """Each file that hands a known model to torch.export, with each file that has a class of that model."""
 
 
 @fact

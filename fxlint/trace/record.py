@@ -405,7 +405,7 @@ class Models(Protocol):
         """The same with their sites, which the cache does not have. So ask only if the calls show a need."""
 
     def exported(self, asker: Scope) -> Iterable[Trace]:
-        """The models that its targets hand to torch.export."""
+        """The models that targets hand to torch.export, as far as they may use a module's code."""
 
     def tracers_of(self, site: Site) -> frozenset[Traits]:
         """The tracers of all the targets that may get to a site."""

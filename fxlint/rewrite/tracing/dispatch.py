@@ -48,6 +48,10 @@ _REPAIRS: dict[Obstacle, tuple[Repair, ...]] = {
     Obstacle.TRANSFORMED: (wraps.wrap_import, regions.extract_without_layers),
     Obstacle.WRAP_LOST: (wraps.wrap_import, *_GENERAL),
 }
+_MAY_STOP_AN_EXPORT = frozenset(
+    {Obstacle.BRANCH, Obstacle.ASSERT, Obstacle.ITERATION, Obstacle.UNPACKING, Obstacle.LENGTH, Obstacle.CONVERSION}
+    | {Obstacle.LIBRARY_CALL, Obstacle.TENSOR_FROM_TRACED, Obstacle.OUTPUT}
+)
 _WITHOUT_REPAIR = {
     Obstacle.RANK_CHECK: "the inherited `forward` also reads the mode and updates statistics, which a graph freezes",
     Obstacle.PARAMETER: "whether later calls should see the new value is a choice for its author",
@@ -66,7 +70,7 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
         return capture.skip_validation(trace, site)
     if _is_called_by_a_norm(site):
         raise Declined(_WITHOUT_REPAIR[Obstacle.RANK_CHECK])
-    if _also_stops_an_export(trace, site):
+    if obstacle in _MAY_STOP_AN_EXPORT and _also_stops_an_export(trace, site):
         raise Declined("torch.export stops here too, and a wrap does nothing for that")
     if name := _wrapped_already(trace, site):
         raise Declined(f"`{name}` is wrapped already, and is traced through only when it gets no Proxy")
