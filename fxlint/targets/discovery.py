@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fxlint.index.imports import graph_around
 from fxlint.index.uses import uses_of
-from fxlint.options import Table, Target
+from fxlint.options import AUTO, Table, Target
 from fxlint.program.classes import Class
 from fxlint.program.symbols import Symbols
 from fxlint.source.scope import Scope
@@ -24,6 +24,7 @@ from fxlint.trace.record import PipelineBuilt
 from fxlint.trace.staging import Staging
 from fxlint.trace.values import Config, Module, Unknown
 from fxlint.tracer import hierarchy, wrappers
+from fxlint.tracer.real import tracer_named
 from fxlint.tracers import Traits
 
 
@@ -64,6 +65,9 @@ class Discovery:
         near = (each for each in survey.entries(files, top) if graph.is_or_imports(str(each), str(home)))
         holding = (each for each in self._targets(asker, near) if records.definition(cls) in each.settles)
         under = {each.tracer for each in holding}
+        if self._project.options.tracer != AUTO:  # An export says nothing of the other tracers, nor they of it.
+            others_of_its_kind = (each for each in under if not tracer_named(each or "").traits.exports)
+            under &= {tracer.name, *(() if tracer.exports else others_of_its_kind)}
         if tracer.name in under or not under:
             return bool(under)
         others = survey.pipeline_files(files, top) if tracer.plans_lookups else survey.tracing_files(files, top)

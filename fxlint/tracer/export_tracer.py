@@ -182,7 +182,7 @@ class ExportTracer(Tracer):
         if package == "torch" and arguments.positional and last != "is_tensor":
             known = self.call_method(m, first, last, arguments._replace(positional=arguments.positional[1:]), node)
             return known or (Config(plain=True) if exporting.is_concrete(last) else None)
-        return None
+        return Config(plain=True) if package.startswith("torch._") and last.startswith("is_") else None
 
     def stops_at(self, m: Machine, need: Need, value: Traced, node: Node, parent: ast.AST) -> bool:
         if value.name in ("Eq", "NotEq") and any(text_of(each) is not None for each in value.args):

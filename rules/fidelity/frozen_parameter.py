@@ -5,6 +5,7 @@ from fxlint.findings import Finding
 from fxlint.queries import fidelity
 from fxlint.rule import Rule
 from fxlint.source import syntax
+from fxlint.trace import flow
 from fxlint.trace.record import Trace, UntracedWeight
 
 
@@ -64,7 +65,11 @@ class FrozenParameter(Rule):
 
     def check(self, trace: Trace) -> Iterator[Finding]:
         sites = (each.site for each in trace.all(UntracedWeight) if each.site.in_graph)
-        for first, *rest in fidelity.by_function(site for site in sites if not fidelity.is_check(site)):
+        # Where other settings make the same expression traced, nothing says that the concrete case occurs.
+        sites = (
+            each for each in sites if not (fidelity.is_check(each) or flow.traced_in(each.frame.values(each.node)))
+        )
+        for first, *rest in fidelity.by_function(sites):
             subject = syntax.quoted(first.node) if isinstance(first.node, ast.expr) else "this"
             yield self.finding(
                 first,

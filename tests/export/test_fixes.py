@@ -14,6 +14,9 @@ FIXED = {
     "torch.where(y.sum() > 0, y * 2, y)": model(WHERE),
     "torch.where(~(y.sum() > 0), y.relu(), -y)": model("if not y.sum() > 0:\n    y = y.relu()\nelse:\n    y = -y"),
     "return torch.where(ids[0, 0].bool(), y / y.sum(), y)": model("if ids[0, 0]:\n    return y / y.sum()"),
+    "torch.where(h.sum() > 0, -h, h)": model(
+        "y = flip(y) + flip(x)", top="def flip(h):\n    return -h if h.sum() > 0 else h"
+    ),
     "torch.cond(y.sum() > 0, lambda: self.layer(y), lambda: y.clone(), ())": model(LAYER),
     'torch._check((~(ids > 9).any()).item(), lambda: "too large")': model(CHECK),
     'torch._check((ids.max() < 9).item(), lambda: "expected ids.max() < 9")': model("assert ids.max() < 9"),

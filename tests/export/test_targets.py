@@ -135,3 +135,16 @@ def test_init_declares_it_and_loses_nothing(tmp_path):
 def test_only_onnx_sets_its_flag(tmp_path, call, found):
     net = edited(BRANCHING, "if x.sum() > 0", "if not torch.onnx.is_in_onnx_export() and x.sum() > 0")
     assert codes(project(tmp_path, f"torch.{call}(Net(), (x,))", net)) == found
+
+
+@pytest.mark.parametrize(
+    ("body", "net", "tracer", "code"),
+    [
+        ("torch.export.export(Net(), (x,))", COUNTING, "fx", "FX205"),
+        ("torch.fx.symbolic_trace(Net())", BRANCHING, "export", "FX501"),
+    ],
+)
+def test_the_option_also_takes_the_classes_of_another_tracers_target(tmp_path, body, net, tracer, code):
+    folder = project(tmp_path, body, net)
+    assert codes(folder) == []
+    assert codes(folder, "--tracer", tracer) == [code]

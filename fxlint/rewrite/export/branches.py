@@ -7,6 +7,7 @@ from fxlint.findings import Declined, Fix
 from fxlint.knowledge import libraries, operations
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
+from fxlint.queries.contexts import frames_by_function
 from fxlint.queries.stages.tensors import is_scalar
 from fxlint.rewrite.changes import Code, Part, Restate
 from fxlint.rewrite.export.checks import as_a_mask, other_tracers
@@ -14,7 +15,7 @@ from fxlint.rewrite.place import Place
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.capture import Rebinding
-from fxlint.trace.record import LibraryCall, Mutation
+from fxlint.trace.record import Frame, LibraryCall, Mutation
 from fxlint.trace.values import Config, Const, Op, Traced, options
 
 _NO_CHOICE = "the branches do more than choose between two tensors"
@@ -36,10 +37,11 @@ def choose_in_the_graph(place: Place) -> Fix:
         raise Declined(_NO_CHOICE)
     _check_has_no_effect(place, arms)
     test = as_a_mask(place, choice.test)
-    if len({_shaped_like(value) for arm in arms for value in place.values(arm)}) == 1:
+    frames = place.trace.derived(frames_by_function)[place.function.node]
+    if all(_have_one_shape(frame, arms) for frame in frames):
         function, code = "torch.where", Code("$0, $1, $2", test, *arms)
         place.draft.risks.append("both sides are now computed, and a NaN in the unused one reaches the gradients")
-        place.draft.risks.append("the result is a new tensor, of the wider of the two types")
+        place.draft.risks.append("the result is a new tensor, of the wider type and of at least the test's rank")
     elif others := other_tracers(place):
         raise Declined(f"the two sides may differ in shape, and `torch.cond` does not suit {others[0].title}")
     else:
@@ -91,6 +93,12 @@ def _check_has_no_effect(place: Place, arms: tuple[ast.expr, ast.expr]) -> None:
 def _keeps_state(node: Traced) -> bool:
     is_layer = node.op is Op.MODULE and (node.module.is_opaque or "Norm" in node.name or "Dropout" in node.name)
     return (is_layer and "LayerNorm" not in node.name) or node.name in operations.DRAWING_METHODS
+
+
+def _have_one_shape(frame: Frame, arms: tuple[ast.expr, ast.expr]) -> bool:
+    """In each pass of a loop, and whichever option a variable takes."""
+    first, second = ([{*map(_shaped_like, options(each))} for _, each in frame.evaluations(arm)] for arm in arms)
+    return first == second and all(len(each) == 1 for each in first)
 
 
 def _shaped_like(value: Value) -> Value:
