@@ -62,7 +62,8 @@ def stops_of(trace: Trace) -> list[Stop]:
         elif trace.outer:  # a caller may rule out the first way there, and not this one
             found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
     if capture := trace.capture:
-        kept = (stop for stop in found.values() if stop.obstacle is Obstacle.LIBRARY_CALL or capture.runs(stop.site))
+        # An fx graph still has the operations that need data.
+        kept = (stop for stop in found.values() if exporting.words_of(stop.subject) or capture.runs(stop.site))
         return [*_broken_wraps(trace), *(e for e in kept if not _is_deferred(trace, e)), *_unregistered_outputs(trace)]
     return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace), *_compiled_postprocs(trace)]
 
