@@ -23,7 +23,7 @@ class StaticVerdict:
     def predicts_failure(self) -> bool:
         """A loop over children is flagged for what a later change would do, so it predicts nothing."""
         is_bad = any(verdict not in (Verdict.PIPELINED, Verdict.UNKNOWN) for verdict in self.lookups.values())
-        return is_bad or any(finding.code.startswith(("FX2", "FX3", "FX5")) for finding in self.findings)
+        return is_bad or any(finding.code.startswith(("FX2", "FX3", "FX5", "FX6")) for finding in self.findings)
 
 
 class WatchedLookup(NamedTuple):

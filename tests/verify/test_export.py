@@ -20,6 +20,8 @@ def verified(tmp_path_factory):
         ),
         "stops": model("if y.sum() > 0:\n    y = y + 1"),
         "frozen": model("y = y * random.random()"),
+        "wrong_beside_a_large_value": model("y = torch.cat([y * 0 + 1e6, y * 0 + random.random() / 10], 1)\nreturn y"),
+        "specialised": model("y = y / len(x)", rows=ROWS),
         "wrong_at_one_row": model("if x.size(0) > 1:\n    y = y - y.mean(0)", rows=ROWS),
     }
     files = {f"{name}.py": source for name, source in models.items()}
@@ -41,6 +43,8 @@ def test_a_model_for_onnx_is_captured_with_its_flag_set(verified):
     [
         ("stops", "the export stops", True),
         ("frozen", "against eager", True),
+        ("wrong_beside_a_large_value", "against eager", True),
+        ("specialised", "the export stops", True),
         ("wrong_at_one_row", "`rows` at 1", False),
     ],
 )

@@ -27,7 +27,8 @@ def check_export(job: Job, outcome: Outcome) -> None:
     modes = [mode for mode in (False, True) if conditions.training in (None, mode) and replay.working_calls(mode)]
     if not modes:
         raise Unverifiable("the model does not run in the target's mode")
-    comparison, count, varied = Comparison("export", conditions, True, replay.reference.precision), 0, set[str]()
+    comparison, count, varied = Comparison("export", conditions, precision=replay.reference.precision), 0, set[str]()
+    gradients = Comparison("export", conditions, scaled=True, precision=replay.reference.precision)
     for training in modes:
         example, model, eager = replay.working_calls(training)[0], replay.model().train(training), replay.model()
         try:
@@ -50,8 +51,13 @@ def check_export(job: Job, outcome: Outcome) -> None:
             except Exception as error:
                 outcome.checks.append(failed_with("export", error, job.project, f"the program fails in {where}"))
                 return
-            comparison.add(_all_of(got), _all_of(want), f"the program against eager, {where}")
+            comparison.add(_values(got), _values(want), f"the program against eager, {where}")
+            gradients.add(got.gradients, want.gradients, f"the program against eager, {where}")
             count, varied = count + 1, varied | ({label} - {""})
+    if not count:
+        raise Unverifiable("it exports, but the model then ran on none of the inputs")
+    if gradients.first_difference and not comparison.first_difference:
+        comparison = gradients
     if conditions.dynamic_shapes and not (varied or comparison.first_difference):
         outcome.checks.append(Check("export", "skipped", "it exports, but the model ran at no other dynamic size"))
         return
@@ -59,8 +65,8 @@ def check_export(job: Job, outcome: Outcome) -> None:
     outcome.checks.append(comparison.check(f"the program matches eager over {count} calls{sizes}"))
 
 
-def _all_of(seen: Observation) -> dict[str, Any]:
-    return {**seen.outputs, **seen.gradients, **seen.buffers, **seen.inputs}
+def _values(seen: Observation) -> dict[str, Any]:
+    return {**seen.outputs, **seen.buffers, **seen.inputs}
 
 
 def _exported(model: nn.Module, call: Call, job: Job) -> nn.Module:
