@@ -30,9 +30,9 @@ class Exporter(NamedTuple):
     """Whether what it gives may be trained."""
 
 
-EXPORT, ONNX = "torch.export.export", "torch.onnx.export"
+ONNX = "torch.onnx.export"
 EXPORTERS = {
-    EXPORT: Exporter(),
+    "torch.export.export": Exporter(),
     "torch.export.export_for_training": Exporter(),  # 2.5 to 2.10
     "torch.export.export_for_inference": Exporter(is_differentiated=False),  # 2.6 and 2.7
     "torch.export.draft_export": Exporter(),  # from 2.8

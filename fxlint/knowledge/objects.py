@@ -5,7 +5,7 @@ from pathlib import Path
 _LINES = Path(__file__).with_name("facts_of_objects.txt").read_text(encoding="ascii").splitlines()
 _FACTS = {word: frozenset(names) for word, *names in map(str.split, _LINES)}
 
-A_PROXY_IS, A_TENSOR_IS, A_NUMBER_IS = (_FACTS[f"a-{each}-is"] for each in ("proxy", "tensor", "number"))
+A_PROXY_IS, A_TENSOR_IS = _FACTS["a-proxy-is"], _FACTS["a-tensor-is"]
 """The abstract classes for which `isinstance` holds."""
 FOREIGN_MAPPINGS, FOREIGN_SEQUENCES = _FACTS["foreign-mappings"], _FACTS["foreign-sequences"]
 """They act as a dict or a list does, and a graph cannot hold them."""

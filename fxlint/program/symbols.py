@@ -201,6 +201,10 @@ class Symbols:
         """
         return dict(self._wraps(scope))
 
+    def is_wrapped(self, function: Function | None) -> bool:
+        """In its own module, whatever name it is called by."""
+        return bool(function and not function.owner and function.name in self.wrapped_names(function.scope))
+
     @answer
     def wrapped_methods(self, scope: Scope) -> list[tuple[str, ast.expr]]:
         """The methods that `torch.fx.wrap` is applied to, though it can only replace a global."""

@@ -127,7 +127,7 @@ def _lost_wrap(trace: Trace, stop: Stop) -> Stop | None:
         if not (function and call) or function.owner or function.closure or not isinstance(call.node, ast.Call):
             continue
         is_covered = any(isinstance(callee, Wrapped) for callee in call.frame.values(call.node.func))
-        if not is_covered and function.name in trace.symbols.wrapped_names(function.scope):
+        if not is_covered and trace.symbols.is_wrapped(function):
             return Stop(call, Obstacle.WRAP_LOST, stop.when, stop.value, function.name, related=stop.site)
     return None
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from fxlint.index.uses import uses_of
-from fxlint.knowledge import entry_points, exporting, gradients
+from fxlint.knowledge import exporting, gradients
 from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Symbols
@@ -27,7 +27,6 @@ from fxlint.tracer.real.export import EXPORT
 from fxlint.tracer.summaries.interpreter import Summaries
 
 _BEARING_ON_A_CAPTURE = re.compile(r"SplitPoint|split_points|requires_grad|backward_\w*hook|spectral_norm|^Dim$")
-_KEEPING_THE_MODEL = (entry_points.SYMBOLIC_TRACE, entry_points.TORCHREC_SYMBOLIC_TRACE)
 
 
 class CaptureSkimmer(Skimmer):
@@ -52,7 +51,7 @@ class CaptureSkimmer(Skimmer):
             return graph
         self._traced = None
         result = super().intercept(callee, arguments, node)
-        if self._traced and result and (name in _KEEPING_THE_MODEL or getattr(callee, "name", "").endswith("trace")):
+        if self._traced and result and getattr(callee, "name", "").endswith("trace"):
             self._graphs.setdefault(result, self._traced)
         return result
 
@@ -117,8 +116,8 @@ def _is_strict(exporter: exporting.Exporter, arguments: Arguments, version: expo
 def _is_kept_whole(symbols: Symbols, traced: Handover, site: Site) -> bool:
     """Whether a site lies in a wrapped function or a leaf. fx has run the rest, and its rules judge that."""
     for frame in (each.frame for each in site.chain()):
-        function, owner = frame.function, frame.owner
-        if function and not function.owner and function.name in symbols.wrapped_names(function.scope):
+        owner = frame.owner
+        if symbols.is_wrapped(frame.function):
             return True
         if isinstance(owner, Module) and owner is not traced.model and traced.is_leaf and traced.is_leaf(owner):
             return True

@@ -19,7 +19,7 @@ def gate_for(discovered: Sequence[Target], declared: Sequence[Target]) -> Gate:
             if stand_in.role != AS_A_PART or not any(_tries_in_place(other, stand_in, call) for other in calls):
                 guess = guess_for(stand_in, with_leaves_of(discovered, call))
                 guessed.setdefault((stand_in, guess.root, guess.tracer), guess)
-    exported = (each for each in discovered if each.settles and tracer_named(each.tracer or "").traits.exports)
+    exported = (each for each in discovered if each.settles and is_export(each))
     return Gate(
         not declared and all(each.unresolved and not is_pipeline(each) for each in discovered),
         any(map(is_pipeline, open_calls(discovered, declared))),
@@ -49,6 +49,10 @@ def settling(call: Target, declared: Sequence[Target]) -> list[Target]:
 
 def is_pipeline(target: Target) -> bool:
     return target.tracer is not None and tracer_named(target.tracer).traits.plans_lookups
+
+
+def is_export(target: Target) -> bool:
+    return target.tracer is not None and tracer_named(target.tracer).traits.exports
 
 
 def guess_for(stand_in: StandIn, call: Target) -> Target:

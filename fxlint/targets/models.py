@@ -24,7 +24,7 @@ from fxlint.targets import records, survey
 from fxlint.targets.builders import Builders
 from fxlint.targets.declared import Declared
 from fxlint.targets.discovery import Discovery
-from fxlint.targets.gate import is_pipeline, open_calls, settling
+from fxlint.targets.gate import is_export, is_pipeline, open_calls, settling
 from fxlint.targets.guesses import Guesses
 from fxlint.targets.makers import Made, Makers
 from fxlint.targets.recorded import Gate, gate_of, targets_in
@@ -183,7 +183,7 @@ class Models:
 
     def exported(self, asker: Scope) -> Iterator[Trace]:
         project = self.project
-        declared = [each for each in self.declared.targets if each.tracer and tracer_named(each.tracer).traits.exports]
+        declared = list(filter(is_export, self.declared.targets))
         owners = survey.declaring(project.files, project.repository(asker.file.path.parent), declared)
         for owner, home in self.gate(asker).exporting:
             if graph_around(project, asker).is_or_imports(str(home), str(asker.file.path)):

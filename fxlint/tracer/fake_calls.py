@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fxlint.index.search import scopes_where
-from fxlint.knowledge import arrays, exporting, operations, proxies
+from fxlint.knowledge import arrays, exporting, proxies
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Value
 from fxlint.trace import elements, flow, tree
@@ -185,5 +185,4 @@ def _tensor_of(m: Machine, name: str, arguments: Arguments, node: Node) -> Value
     is_shape = any((each, "is a shape") in m.memo for each in options(data)) or numpy_kind(data) == arrays.ARRAY
     if is_shape or (isinstance(data, Collection) and len(parts) > 1) or name == "torch.from_numpy":
         return graph.add_node(m, Op.FUNCTION, name, arguments, node, Kind.TENSOR)
-    is_known = name.rpartition(".")[2] not in operations.FACTORIES and not flow.traced_in([data])
-    return Tensor(m.site(node)) if is_known else None
+    return None if flow.traced_in([data]) else Tensor(m.site(node))

@@ -312,8 +312,8 @@ def _library_forward(m: Machine, module: Module, arguments: Arguments, node: Nod
             m.events.add(UnreadCall(m.site(node)))
             return graph.opaque_result(m, "forward", arguments, node)
         m.given_tracer.check_layer(m, module, arguments, node)
-        for name in sorted(objects.GIVEN_THE_INPUT) if module.cls and arguments.positional else ():
-            if module.cls and (own := module.cls.method(name)):
+        if module.cls and arguments.positional:
+            for own in filter(None, map(module.cls.method, sorted(objects.GIVEN_THE_INPUT))):
                 graph.used_as_tensor(arguments.positional[0])
                 m.call_function(own, Arguments([module, arguments.positional[0]], {}, open=True), node)
         is_tuple = any(name.endswith(torch_layers.MAY_RETURN_TUPLES) or "torchrec" in name for name in known)

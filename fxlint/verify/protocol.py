@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 PICKLE_PROTOCOL = 4
-STAGE_CHECKS = ("split", "schedule", "rows")
-CAPTURE_CHECKS = ("export", *STAGE_CHECKS)
+CAPTURE_CHECKS = ("export", "split", "schedule", "rows")
 REAL_RUN_CHECKS = ("trace", "quantize", "pipeline", "training", "lookups", *CAPTURE_CHECKS)
 """Those that run a target's tracer."""
 

@@ -101,9 +101,10 @@ class FrozenPythonValue(ExportRule):
                 f"`{mark.site.code}` is replaced once, and {result_of(trace)} will keep the old parameter",
                 "Keep the result in a local variable, and call the layer's function with it.",
             )
-        for write in (each for each in trace.all(Mutation) if not state_updates.is_only_counted(trace, each)):
+        for write in trace.all(Mutation):
             is_plain = isinstance(write.target, Tensor) and write.target.holder and not write.target.is_buffer
-            if is_plain or (isinstance(write.target, (Module, Collection)) and state_updates.is_lost(trace, write)):
+            is_lost = isinstance(write.target, (Module, Collection)) and state_updates.is_lost(trace, write)
+            if (is_plain or is_lost) and not state_updates.is_only_counted(trace, write):
                 yield self.finding(
                     write.site,
                     f"`{state_updates.subject_of(write.site)}` is updated once, and never by {result_of(trace)}",

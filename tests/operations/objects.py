@@ -90,7 +90,6 @@ def facts():
     rows = {
         "a-proxy-is": abstract_bases(torch.fx.Proxy(torch.fx.Graph().placeholder("x"))),
         "a-tensor-is": abstract_bases(torch.ones(1)),
-        "a-number-is": abstract_bases(1),
         "foreign-mappings": containers(collections.abc.Mapping),
         "foreign-sequences": containers(collections.abc.Sequence),
         "making-tuples": makers_of_tuples(),

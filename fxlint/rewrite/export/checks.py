@@ -15,8 +15,7 @@ from fxlint.tracers import Traits
 
 def other_tracers(place: Place) -> list[Traits]:
     """Those that may run a place, but for plain export. fx does not go into a wrapped function."""
-    functions = (each.frame.function for each in place.site.chain())
-    is_wrapped = any(f and not f.owner and f.name in place.symbols.wrapped_names(f.scope) for f in functions)
+    is_wrapped = any(place.symbols.is_wrapped(each.frame.function) for each in place.site.chain())
     tracers = {place.trace.traits, *place.trace.models.tracers_of(place.site)}
     others = (each for each in tracers if each.cuts_stages or not (each.exports or is_wrapped))
     return sorted(others, key=lambda each: each.name)
@@ -40,17 +39,17 @@ def repair_check(place: Place, check: ast.If | ast.Assert) -> Fix:
     if others and all(each.cuts_stages for each in others):
         return _skip(place, check)
     try:
-        return _keep(place, check, is_shared=bool(others))
+        return _keep(place, check, others)
     except Declined as reason:
         if others:
             raise Declined(f"{reason}, and skipping it does not suit {others[0].title}") from reason
         return _skip(place.afresh(), check)
 
 
-def _keep(place: Place, check: ast.If | ast.Assert, *, is_shared: bool) -> Fix:
+def _keep(place: Place, check: ast.If | ast.Assert, others: list[Traits]) -> Fix:
     """fx records only `_assert_async`, and `_check` is the one that does not end a CUDA context."""
-    is_assert, given = isinstance(check, ast.Assert), _message(check)
-    if any(each.cuts_stages for each in other_tracers(place)):
+    is_assert, given, is_shared = isinstance(check, ast.Assert), _message(check), bool(others)
+    if any(each.cuts_stages for each in others):
         raise Declined("the stages cannot keep the check")
     if given and place.demands(given):
         raise Declined("its message needs data")

@@ -47,7 +47,8 @@ def function_call(
         return making.of_function(own, answer, function, key, entered)
 
     summary = table.find(caller, function, (key, tracing, catching, entered), KINDS if tracing else m.precision, make)
-    if summary is None or (summary.trace.has_stops and _is_lost_wrap(m, function)):
+    # A wrapped function that is entered has lost its wrap, and a stop in it is reported at its call.
+    if summary is None or (summary.trace.has_stops and m.symbols.is_wrapped(function)):
         return None
     if summary.exposes_inputs and any(map(flow.is_in_an_input, caller.values)):
         if m.precision.follows_routes:
@@ -185,14 +186,9 @@ def _follows_a_failed_test(m: SummarisingMachine) -> bool:
     return bool(m.failed_test and m.graph and variable_of(m.graph) in m.conditions.variables(m.path))
 
 
-def _is_lost_wrap(m: SummarisingMachine, function: Function) -> bool:
-    """Whether a function that is entered is wrapped under some name. A stop in it is reported at its call."""
-    return function.owner is None and function.name in m.symbols.wrapped_names(function.scope)
-
-
 def _is_inside_a_lost_wrap(m: SummarisingMachine, node: Node) -> bool:
     around = (site.frame.function for site in m.site(node).chain())
-    return any(each and each.node is not m.origin and _is_lost_wrap(m, each) for each in around)
+    return any(each and each.node is not m.origin and m.symbols.is_wrapped(each) for each in around)
 
 
 def _in_the_caller(places: frozenset[flow.Place], actual: dict[Value, Value]) -> frozenset[flow.Place]:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar
 from fxlint.program.classes import Class
 from fxlint.program.definitions import Library, Value
 from fxlint.trace.conditions import ALWAYS, Condition, Variable, variable_of
+from fxlint.trace.tree import ANY_NAME
 from fxlint.trace.values import (
     FALSE,
     NONE,
@@ -107,7 +108,7 @@ class SymbolicArguments:
             return Unknown(key[1])
         if key[0] == "parameter":
             weight = Parameter()
-            weight.holder = (Module(None, None, None), "*") if key[1] else None
+            weight.holder = (Module(None, None, None), ANY_NAME) if key[1] else None
             return weight
         value: Config | Tensor
         if key[0] == "config":
