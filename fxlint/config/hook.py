@@ -184,8 +184,9 @@ def _with_hook(setup: _Setup, hook: _Table) -> str:
     if key is None:
         new = _with_rows(text, len(text), f"repos:\n{indent(block, '  ')}")
     else:
-        later = (each for each in yaml.scan(text) if each.start_mark.index >= key.end_mark.index)
+        later = (each for each in yaml.scan(text) if each.start_mark and each.start_mark.index >= key.end_mark.index)
         first = next(each for each in later if not isinstance(each, (yaml.ValueToken, yaml.AnchorToken, yaml.TagToken)))
+        assert first.start_mark and first.end_mark  # Only a token that was not scanned from text lacks them.
         if isinstance(first, yaml.FlowSequenceStartToken):
             at = first.end_mark.index
             new = text[:at] + flow + (", " if setup.config["repos"] else "") + text[at:]
