@@ -34,6 +34,7 @@ class Candidate:
         self.store = trace.scope.store
         self.origin = self.store.current
         self.rule = rule
+        self.traits = trace.traits
         self.finding = replace(finding.plain() if isinstance(finding, Unplanned) else finding, fix=None, declined=None)
         self.site = finding.site if isinstance(finding, Unplanned) else None
         self.place = site_needs(trace, self.site) if self.site else SiteNeeds()

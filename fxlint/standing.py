@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 UNKNOWN_VERDICT = ("FX006", "unknown-verdict")
-OF_A_CAPTURE = ("FX208", "FX216", "FX218", "FX5", "FX6")
-"""How the codes start that hold under torch.export or its stages."""
 
 
 class Soundness(Enum):

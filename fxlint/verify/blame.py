@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fxlint.findings import Finding, Verdict
-from fxlint.standing import OF_A_CAPTURE
 from fxlint.verify.protocol import CAPTURE_CHECKS, Check, Outcome, Place
 from fxlint.verify.results import StaticVerdict
 
@@ -46,7 +45,7 @@ def _was_promised(check: Check, old: Check, evidence: Evidence) -> bool:
     """Whether a finding accounted for the original's failure, and none is left that accounts for this one."""
     before, after = evidence.static_before(), evidence.static_after()
     if before and after and check.name in CAPTURE_CHECKS:
-        return bool(_of_a_capture(before)) and not _of_a_capture(after)
+        return bool(before.failures_of_a_capture) and not after.failures_of_a_capture
     if before is None or after is None or not (check.name == "trace" or check.fault == "trace"):
         return False
 
@@ -79,17 +78,15 @@ def _is_predicted(check: Check, evidence: Evidence) -> bool:
     old = {(finding.code, finding.scope) for finding in before.findings}
     lasting = [finding for finding in after.findings if (finding.code, finding.scope) in old]
     if check.name in CAPTURE_CHECKS:
-        return bool(_of_a_capture(after)) and all(finding in lasting for finding in _of_a_capture(after))
+        old = {(finding.code, finding.scope) for finding in before.failures_of_a_capture}
+        new = {(finding.code, finding.scope) for finding in after.failures_of_a_capture}
+        return bool(new) and new <= old
     if check.fault == "trace":
         return any(finding.code.startswith("FX2") and _is_at(finding, check.place) for finding in lasting)
     if check.name in ("pipeline", "training"):
         is_broken = any(verdict in _BROKEN for verdict in after.lookups.values())
         return is_broken and len(lasting) == len(after.findings) > 0
     return any(finding.code.startswith("FX3") for finding in lasting)
-
-
-def _of_a_capture(static: StaticVerdict) -> list[Finding]:
-    return [finding for finding in static.findings if finding.code.startswith(OF_A_CAPTURE)]
 
 
 def _is_at(finding: Finding, place: Place | None) -> bool:

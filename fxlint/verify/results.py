@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from fxlint.findings import Finding, Verdict
+from fxlint.findings import Defect, Finding, Verdict
 from fxlint.verify.journal import LookedUp
 from fxlint.verify.protocol import Check, Lines, Place, Recipe, StepTime, first_failure
 
@@ -18,12 +18,22 @@ class StaticVerdict:
 
     findings: tuple[Finding, ...] = ()
     lookups: dict[str, Verdict] = field(default_factory=dict)
+    captured: frozenset[Defect] = frozenset()
+    """Those of the findings that were made under torch.export or its stages. A code may hold under fx alone."""
+
+    @property
+    def failures(self) -> list[Finding]:
+        """A loop over children is flagged for what a later change would do, so it predicts nothing."""
+        return [finding for finding in self.findings if finding.code.startswith(("FX2", "FX3", "FX5", "FX6"))]
+
+    @property
+    def failures_of_a_capture(self) -> list[Finding]:
+        return [finding for finding in self.failures if finding.defect in self.captured]
 
     @property
     def predicts_failure(self) -> bool:
-        """A loop over children is flagged for what a later change would do, so it predicts nothing."""
         is_bad = any(verdict not in (Verdict.PIPELINED, Verdict.UNKNOWN) for verdict in self.lookups.values())
-        return is_bad or any(finding.code.startswith(("FX2", "FX3", "FX5", "FX6")) for finding in self.findings)
+        return is_bad or bool(self.failures)
 
 
 class WatchedLookup(NamedTuple):

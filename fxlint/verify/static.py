@@ -40,7 +40,13 @@ class StaticView:
         file, name = run.classes[0]
         results = self._results_for(file)
         findings = merge_findings(each for result in results for each in result.findings if _concerns(each, run))
-        return StaticVerdict(tuple(findings), self.lookup_verdicts([file], name))
+        captured = frozenset(
+            defect
+            for result in results
+            for defect, candidates in result.candidates.items()
+            if any(each.traits.exports for each in candidates)
+        )
+        return StaticVerdict(tuple(findings), self.lookup_verdicts([file], name), captured)
 
     def lookup_verdicts(self, files: Iterable[str], model: str) -> dict[str, Verdict]:
         """The worst on each lookup of a class that one of the files defines or traces."""

@@ -69,3 +69,15 @@ def test_a_command_that_exports_is_watched(tmp_path):
     write_project(tmp_path, {"ship.py": model("y = y * 2") + "\n\nexported()\n"})
     report = Verification(tmp_path, "--run", "python ship.py")["python ship.py"]
     assert checks(report)["trace"]["status"] == "passed" and "`Model` under export" in checks(report)["trace"]["detail"]
+
+
+def test_a_finding_that_holds_only_under_fx_excuses_no_export(tmp_path):
+    from export.referee import model
+
+    both = "\n\ndef traced():\n    return torch.fx.symbolic_trace(build())\n"
+    # The checker sees the first statement stop fx, and cannot read the second, which stops the export.
+    body = "y = y + torch.Tensor.tanh(y)\ny = y + 0 * eval('{}')"
+    before, after = (model(body.format(each)) + both for each in ("int(ids.max())", "bool(y.sum())"))
+    found = compare_versions(tmp_path, {"stops_anew": (before, after)})["stops_anew"]
+    assert [each["code"] for each in found["static"]["findings"]] == ["FX208"]
+    assert checks(found)["export"]["status"] == "failed"
