@@ -15,7 +15,7 @@ from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.conditions import NEVER
 from fxlint.trace.record import Demand, Frame, Link, Site, Trace
-from fxlint.trace.values import Config, Module, Op, Traced, Unknown, leaves
+from fxlint.trace.values import Config, Module, Op, Traced, Unknown, leaves, options
 
 N = TypeVar("N", bound=ast.expr)
 
@@ -52,6 +52,23 @@ def expressions(trace: Trace, kind: type[N], wanted: Callable[[N], object] = boo
 def naming(trace: Trace, kind: type[N], name: str) -> Iterator[tuple[N, Site]]:
     """Those of `expressions` that are an attribute of a name, or a string that spells it."""
     return _while_tracing(trace, trace.derived(_evaluated)[kind, name])
+
+
+def lost_seeds(trace: Trace) -> Iterator[Site]:
+    """The calls that make or seed a generator for a node of their function. A graph keeps only the generator."""
+    used = {
+        (node.site.frame, each)
+        for node in trace.all(Traced)
+        if "generator" in node.kwargs
+        for each in options(node.kwargs["generator"])
+    }
+    calls = expressions(trace, ast.Call, lambda call: last_name(call) in ("Generator", "manual_seed")) if used else ()
+    for call, site in calls:
+        seeds = last_name(call) == "manual_seed"
+        subjects = [call, call.func.value] if seeds and isinstance(call.func, ast.Attribute) else [call]
+        is_kept = any(isinstance(each, ast.Attribute) for each in getattr(statement_of(site), "targets", ()))
+        if not is_kept and any((site.frame, value) in used for each in subjects for value in site.frame.values(each)):
+            yield site
 
 
 def is_untraceable_transform(trace: Trace) -> bool:

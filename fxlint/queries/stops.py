@@ -9,8 +9,9 @@ from typing import NamedTuple
 from fxlint.knowledge import exporting, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
+from fxlint.program.definitions import Value
 from fxlint.queries.contexts import feeding_lookups
-from fxlint.queries.export.pytrees import unregistered
+from fxlint.queries.export.pytrees import no_leaf, unregistered
 from fxlint.queries.export.strictness import runs_python
 from fxlint.queries.needs import Needs, SiteNeeds, lies_behind_an_unknown, site_needs
 from fxlint.source import syntax
@@ -18,7 +19,7 @@ from fxlint.trace import flow
 from fxlint.trace.arguments import unstorable
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
-from fxlint.trace.values import Instance, Module, Op, Traced, Wrapped, leaves
+from fxlint.trace.values import Collection, Either, Instance, Op, Traced, Wrapped, leaves, options
 
 _OBSTACLES = {
     Need.TRUTH: Obstacle.BRANCH,
@@ -141,17 +142,39 @@ def _broken_wraps(trace: Trace) -> Iterator[Stop]:
 
 def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
     """The root's result goes into the graph, which holds no object of an ordinary class."""
-    for value in dict.fromkeys(leaves(trace.output) if trace.output and trace.is_model else ()):
-        if not isinstance(value, Instance) or isinstance(value, Module) or not (value.site and value.site.in_graph):
+    parts = [trace.output] if trace.output and trace.is_model else []
+    for part in parts:
+        if isinstance(part, Traced) or not (what := unstorable(part)):
             continue
-        if unstorable(value):
-            yield Stop(value.site, Obstacle.OUTPUT, value.site.when, subject=value.type_name)
+        if isinstance(part, Either) or (isinstance(part, Collection) and not unstorable(part, depth=0)):
+            held = options(part) if isinstance(part, Either) else [entry.value for entry in part.entries]
+            parts += [each for each in dict.fromkeys(held) if each not in parts]
+        elif (site := part.site if isinstance(part, Instance) else _returning(trace, part)) and site.in_graph:
+            yield Stop(site, Obstacle.OUTPUT, site.when, subject=what)
 
 
 def _unregistered_outputs(trace: Trace) -> Iterator[Stop]:
     if trace.output and trace.capture and trace.capture.is_whole:
         for site, name in unregistered(trace, trace.output):
-            yield Stop(site, Obstacle.OUTPUT, site.when, subject=name)
+            yield Stop(site, Obstacle.OUTPUT, site.when, subject=f"an instance of `{name}`")
+        for value in dict.fromkeys(leaves(trace.output)):
+            if (what := no_leaf(value)) and (returning := _returning(trace, value)):
+                yield Stop(returning, Obstacle.OUTPUT, returning.when, subject=what)
+
+
+def _returning(trace: Trace, value: Value) -> Site | None:
+    """The narrowest expression in a `return` of the root that holds a value, which may have been made anywhere."""
+    frame = next((each for each in trace.all(Frame) if each.entered), None)
+    if not (frame and frame.function):
+        return None
+    results = [each.value for each in syntax.walk(frame.function.node) if isinstance(each, ast.Return) and each.value]
+    sites = [
+        Site(node, frame, when, (), True)
+        for node in (node for result in results for node in syntax.walk(result) if isinstance(node, ast.expr))
+        for when, held in frame.evaluations(node)
+        if (value in options(held) or value in leaves(held)) and trace.conditions.meet(when, trace.while_tracing)
+    ]
+    return sites[-1] if sites else None
 
 
 def _compiled_postprocs(trace: Trace) -> Iterator[Stop]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from fxlint.budget import MAX_STORED_DEPTH
 from fxlint.knowledge import arrays, libraries, objects, operations, proxies
@@ -53,6 +54,11 @@ def numpy_kind(value: Value) -> str | None:
         if type(each) is Config and each.hint and each.hint.name in arrays.KINDS:
             return each.hint.name
     return None
+
+
+def is_dtype(name: str) -> bool:
+    package, _, last = name.rpartition(".")
+    return package == "torch" and (last in _DTYPES or bool(re.fullmatch(r"(u?int|float|complex)\d+", last)))
 
 
 def _may_be_a_tensor(view: Collection) -> bool:

@@ -72,10 +72,13 @@ class Treatment(Enum):
     FROZEN = auto()
     TIED = auto()
     REPLACED = auto()
+    FILLED = auto()
+    """A buffer that was registered as None is assigned to."""
     IN_EVAL_MODE = auto()
     BACKWARD_HOOK = auto()
     SPECTRAL_NORM = auto()
     LAZY = auto()
+    SCRIPTED = auto()
     RUN = auto()
 
 

@@ -234,6 +234,8 @@ class TypeTest(NamedTuple):
     value: Value
     classes: list[Value]
     matches: bool | None
+    is_exact: bool = False
+    """Whether it asks for the very class, as `type(x) is Tensor` does."""
 
 
 class Mutation(NamedTuple):

@@ -1,4 +1,4 @@
-"""What `isinstance` says of a value when the model runs."""
+"""What a test of its type says of a value when the model runs."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
         return None
     if isinstance(value, Instance):
         return _instance_matches(value, classes)
+    if _is_parameter(value) and "Parameter" in names:
+        return True
     if isinstance(value, (Tensor, Parameter)) or (isinstance(value, Traced) and value.kind is Kind.TENSOR):
         return "Tensor" in names or not names.isdisjoint(objects.A_TENSOR_IS)
     if isinstance(value, Traced) and value.kind is Kind.JAGGED:
@@ -53,6 +55,18 @@ def matches_when_running(value: Value, classes: list[Value]) -> bool | None:
     if isinstance(value, Traced) and value.hint and value.hint.is_container and not names & {"list", "tuple"}:
         return bool(names & _BUILTIN_TYPES[value.hint.name])
     return False if names == {"Proxy"} or (isinstance(value, Config) and value.plain and names == {"Tensor"}) else None
+
+
+def is_exactly_when_running(value: Value, classes: list[Value]) -> bool | None:
+    names = {class_name(cls) for cls in classes}
+    kind = value.kind if isinstance(value, Traced) else None
+    if kind is Kind.TENSOR:
+        return ("Parameter" if _is_parameter(value) else "Tensor") in names
+    return "Size" in names if kind is Kind.SHAPE else matches_when_running(value, classes)
+
+
+def _is_parameter(value: Value) -> bool:
+    return isinstance(value.target if isinstance(value, Traced) else value, Parameter)
 
 
 def _instance_matches(instance: Instance, classes: list[Value]) -> bool | None:

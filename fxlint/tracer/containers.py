@@ -94,6 +94,9 @@ def collection_method(m: Machine, collection: Collection, name: str, arguments: 
         named = [Entry(value, Const(key)) for key, value in arguments.keywords.items()]
         update(m, collection, [*(pairs(m, first, node) if first else []), *named], node)
     elif name in ("reverse", "sort", "remove", "clear"):
+        if name == "sort":
+            entries = sequences.elements(m, collection, node, node)
+            sequences.compare_elements(m, collection, entries, arguments.keywords.get("key"), node)
         sequences.note_change(m, collection, node)
         _forget_order(m, collection)
     else:

@@ -21,7 +21,7 @@ from fxlint.budget import MAX_UNROLLED
 from fxlint.knowledge import exporting, libraries, operations, proxies
 from fxlint.knowledge.operations import Kind
 from fxlint.program.definitions import Function, Library, Value
-from fxlint.program.hints import read_hint
+from fxlint.program.hints import Hint, read_hint
 from fxlint.source import syntax
 from fxlint.trace import elements, flow
 from fxlint.trace.capture import DynamicInput, Guard, Mark, Rebinding, Treatment, Undecided, given_for, positional_names
@@ -56,6 +56,7 @@ from fxlint.tracer.placeholders import setting
 
 EXPORT_HABITS = frozenset({Habit.SEES_INTO_AUTOGRAD, Habit.FOLLOWS_OWN_CALL})
 _ROW_COUNTS = ("numel", "nelement", "size", "shape")
+_HINTS = {name: Hint(f"torch.{name}", None) for name in ("dtype", "device")}
 
 
 class ExportTracer(Tracer):
@@ -177,6 +178,11 @@ class ExportTracer(Tracer):
             return layer
         if package == "torch" and last in operations.FACTORIES:
             return _made(m, name, arguments, node)
+        if name == "torch.device":
+            return Config(_HINTS[last], plain=True)
+        if name == "torch.jit.script" and m.building and not m.tracing and isinstance(first, Module):
+            _mark(m, first, Treatment.SCRIPTED, node)
+            return first
         if name in exporting.NO_TENSORS:
             return Config()
         if package == "torch" and arguments.positional and last != "is_tensor":
@@ -227,6 +233,8 @@ class ExportTracer(Tracer):
 
     def call_builtin_method(self, m: Machine, method: Method, arguments: Arguments, node: Node) -> Value | None:
         _note_treatment(m, method.receiver, method.name, arguments, node)
+        if method.name == "register_buffer" and (name := text_of(arguments.get(0, "name"))):
+            m.memo[method.receiver, name, "is a buffer"] = TRUE
         fake_calls.check_builtin_method(m, method.receiver, method.name, arguments, node)
         return None
 
@@ -262,6 +270,8 @@ class ExportTracer(Tracer):
         is_weight = isinstance(held, Parameter) if held else attributes.is_layer_weight(base, name)
         if m.tracing and is_weight and isinstance(value, Traced) and value.name == "torch.nn.Parameter":
             _mark(m, base, Treatment.REPLACED, node)
+        if m.tracing and held and (base, name, "is a buffer") in m.memo and is_none(m.narrow(held)):
+            _mark(m, base, Treatment.FILLED, node)
         buffers = [each for each in options(held) if isinstance(each, Tensor) and each.is_buffer] if held else []
         if buffers and m.tracing and not isinstance(syntax.statement_of(m.frame.scope.file, node), ast.AugAssign):
             m.events.add(Rebinding(m.site(node), buffers[0], value))
@@ -304,7 +314,7 @@ def _answer(m: Machine, tensor: Traced, name: str, arguments: Arguments, node: N
             size = graph.add_node(m, Op.METHOD, name, Arguments([tensor, *arguments.all], {}), node, kind)
             size.is_size = True
             return size
-        answer = m.memo.setdefault((tensor, name, asked), Config(plain=True))
+        answer = m.memo.setdefault((tensor, name, asked), Config(_HINTS.get(name), plain=True))
         if name in ("size", "shape") and not asked:
             m.memo[answer, "is a shape"] = TRUE
         return answer

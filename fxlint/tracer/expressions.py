@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from fxlint.budget import MAX_FOLDED_TEXT
-from fxlint.program.classes import last_name
 from fxlint.program.definitions import Function, Value
 from fxlint.trace.conditions import ALWAYS
 from fxlint.trace.record import Need
@@ -22,7 +21,6 @@ from fxlint.trace.values import (
     Entry,
     Traced,
     Unknown,
-    leaves,
     options,
 )
 from fxlint.tracer import attributes, calls, containers, operators, sequences, type_tests
@@ -118,9 +116,7 @@ def _boolean(m: Machine, node: ast.BoolOp, index: int = 0) -> Value:
 def _compare(m: Machine, node: ast.Compare) -> Value:
     if len(node.ops) == 1:
         left, right = m.eval(node.left), m.eval(node.comparators[0])
-        if m.tracing and type(node.left) is ast.Call and last_name(node.left) == "type" and node.left.args:
-            type_tests.note_exact_test(m, m.frame.values(node.left.args[0])[-1:], leaves(right), node)
-        return operators.compare(m, node.ops[0], left, right, node)
+        return type_tests.exact_test(m, node, right) or operators.compare(m, node.ops[0], left, right, node)
     operands = [m.eval(operand) for operand in (node.left, *node.comparators)]
     results = [operators.compare(m, op, a, b, node) for op, a, b in zip(node.ops, operands, operands[1:], strict=False)]
     holds = ALWAYS

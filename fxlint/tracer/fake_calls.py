@@ -51,7 +51,7 @@ def check_layer(m: Machine, layer: Module, arguments: Arguments, node: Node) -> 
         for at, mask, told_at, told in exporting.COMPARING_MASKS.get(name.rpartition(".")[2], ()):
             given, answer = arguments.get(at, mask), arguments.get(told_at, told)
             if given and not arguments.open and (answer is None or is_none(answer)):
-                rejections.reject(m, Obstacle.LIBRARY_CALL, name, options(m.narrow(_faked(m, given, node))), node)
+                rejections.reject(m, Obstacle.LIBRARY_CALL, name, options(m.narrow(graph.faked(m, given, node))), node)
 
 
 def check_builtin_method(m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> None:
@@ -128,10 +128,6 @@ def _reject(m: Machine, name: str, value: Traced, node: Node) -> None:
     rejections.reject(m, Obstacle.LIBRARY_CALL, name, [value], node)
 
 
-def _faked(m: Machine, value: Value, node: Node) -> Value:
-    return m.each(value, lambda each: graph.parameter_node(m, "constant", node) if isinstance(each, Tensor) else each)
-
-
 def _validate(m: Machine, name: str, arguments: Arguments, node: Node) -> bool:
     """Whether a distribution checks its arguments. One that is given a fake tensor then stops the capture."""
     switch = arguments.keywords.get("validate_args")
@@ -143,7 +139,7 @@ def _validate(m: Machine, name: str, arguments: Arguments, node: Node) -> bool:
         return False
     if m.tracing and "stops" in exporting.words_of(name):
         given = [each for value in arguments.all for each in options(m.narrow(value))]
-        fakes = [_faked(m, each, node) if m.given_tracer.records([each]) else each for each in given]
+        fakes = [graph.faked(m, each, node) if m.given_tracer.records([each]) else each for each in given]
         rejections.reject(m, Obstacle.LIBRARY_CALL, name, fakes, node)
     return True
 
@@ -153,9 +149,6 @@ def _extreme(m: Machine, name: str, arguments: Arguments, node: Node) -> Value |
     is_list = len(given) == 1 and isinstance(given[0], Collection)
     is_new = m.symbols.project.environment(m.scope).torch_version >= exporting.REPLACES_MAX_SINCE
     traced = flow.traced_in(given)
-    if len(given) == 1:
-        for each in (each for each in options(given[0]) if isinstance(each, Traced) and each.kind is Kind.TENSOR):
-            m.demand(Need.TRUTH, each, node, node)
     if not (is_new and traced and (is_list or len(given) == 2)) or arguments.keywords:
         return None
     kinds = {each.kind for each in traced}

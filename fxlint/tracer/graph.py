@@ -138,6 +138,11 @@ def parameter_node(m: Machine, name: str, node: Node) -> Traced:
     return add_node(m, Op.PARAMETER, name, Arguments([], {}), node, Kind.TENSOR)
 
 
+def faked(m: Machine, value: Value, node: Node) -> Value:
+    """With a node in the place of a real tensor, as torch.export has once an operation is given it."""
+    return m.each(value, lambda each: parameter_node(m, "constant", node) if isinstance(each, Tensor) else each)
+
+
 def record(
     m: Machine,
     op: Op,

@@ -72,6 +72,7 @@ def _reversed(m: Machine, arguments: Arguments, node: Node) -> Value:
 @HANDLERS.models("sorted")
 def _sorted(m: Machine, arguments: Arguments, node: Node) -> Value:
     entries = argument_elements(m, arguments, node)
+    sequences.compare_elements(m, arguments.positional[0], entries, arguments.keywords.get("key"), node)
     if not arguments.keywords and all(text_of(entry.value) for entry in entries):
         entries.sort(key=lambda entry: text_of(entry.value) or "")
     return Collection("list", entries, m.site(node))

@@ -60,7 +60,8 @@ def truth(m: Machine, value: Value, node: Node, parent: ast.AST) -> Condition:
             return result
         return m.fact(option, "true") if isinstance(option, (Unknown, Tensor, Library)) else ALWAYS
 
-    m.demand(Need.TRUTH, value, node, parent)
+    is_made_fake = m.tracing and type(value) is Tensor and m.given_tracer.records([value])
+    m.demand(Need.TRUTH, graph.faked(m, value, node) if is_made_fake else value, node, parent)
     return m.where(value, test)
 
 

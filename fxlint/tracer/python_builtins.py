@@ -125,13 +125,11 @@ HANDLERS.models("all")(_quantifier(FALSE))
 
 @HANDLERS.models("max", "min")
 def _extreme(m: Machine, arguments: Arguments, node: Node) -> Value:
-    values = arguments.positional
-    if len(values) == 1:
-        values = [entry.value for entry in argument_elements(m, arguments, node)]
-    has_stopped = len(arguments.positional) == 1 and isinstance(arguments.positional[0], Traced)
-    if "key" not in arguments.keywords and not has_stopped:
-        _demand_each(m, Need.TRUTH, values, node)
-    return _after_demand(m, values, node)
+    given = arguments.positional
+    source = given[0] if len(given) == 1 else sequences.tuple_of(*given)
+    entries = sequences.elements(m, source, sequences.written(node, 0), node)
+    sequences.compare_elements(m, source, entries, arguments.keywords.get("key"), node)
+    return _after_demand(m, [entry.value for entry in entries], node)
 
 
 @HANDLERS.models("sum")

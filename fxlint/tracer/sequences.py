@@ -39,6 +39,7 @@ from fxlint.trace.values import (
     Traced,
     Unknown,
     is_data,
+    is_none,
     options,
     text_of,
 )
@@ -372,6 +373,16 @@ def _traced_element(m: Machine, value: Traced, node: Node) -> Value:
     if value.hint and value.hint.name == "dict":
         return Config(plain=True)
     return graph.traced_item(m, value, Config(plain=True), node)
+
+
+def compare_elements(m: Machine, source: Value, entries: list[Entry], key: Value | None, node: Node) -> None:
+    """Compare elements, or what a `key` gives for them. A source that has stopped the trace is not blamed again."""
+    if not m.tracing or (type(source) is Traced and m.given_tracer.stops_at(m, Need.ITERATION, source, node, node)):
+        return
+    values = [m.call(key, Arguments([e.value], {}), node) if key and not is_none(key) else e.value for e in entries]
+    if len(entries) > 1 or any(entry.repeated for entry in entries):
+        for value in values:
+            m.demand(Need.TRUTH, value, node, node)
 
 
 def written(node: Node, index: int) -> Node:

@@ -3,8 +3,10 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.knowledge import exporting
 from fxlint.knowledge.libraries import PYTHON_DRAWS
-from fxlint.queries import state_updates
+from fxlint.queries import fidelity, state_updates
 from fxlint.queries.defaults import is_switched_off
+from fxlint.queries.export.strictness import runs_python
+from fxlint.queries.stages.weights import treated
 from fxlint.trace.capture import Mark, Treatment
 from fxlint.trace.record import LibraryCall, Mutation, Trace
 from fxlint.trace.values import (
@@ -26,7 +28,8 @@ class FrozenPythonValue(ExportRule):
 
     Only operations on tensors are captured. `random`, `numpy.random`, `time` and the model's plain attributes run once,
     during the capture. So does an assignment to a parameter, and a change to a tensor that is no buffer. torch's own
-    random functions work, unless `forward` seeds them, and so do buffers.
+    random functions work, unless `forward` seeds them, and so do buffers. A buffer that is None has no place in the
+    program, so torch 2.13 copies what `forward` assigns to it into another tensor, such as an input.
 
     ## Before
 
@@ -83,11 +86,12 @@ class FrozenPythonValue(ExportRule):
     def defects(self, trace: Trace) -> Iterator[Finding]:
         given = (leaf for node in trace.all(Traced) for value in node.inputs for leaf in leaves(value))
         clocks = {each.volatile for each in given if isinstance(each, Config)} & exporting.CLOCKS
+        seeds = [call.site for call in trace.all(LibraryCall) if call.name == "torch.manual_seed"]
+        for site in (*seeds, *(last for *_, last in fidelity.by_function(fidelity.lost_seeds(trace)))):
+            message = f"seeding is not recorded, so {result_of(trace)} will draw other numbers"
+            yield self.finding(site, message, "Seed the generator before the call.")
         for call in trace.all(LibraryCall):
-            if call.name == "torch.manual_seed":
-                message = f"`{call.name}` is not recorded, so {result_of(trace)} will draw other numbers"
-                yield self.finding(call.site, message, "Seed the generator before the call.")
-            elif (PYTHON_DRAWS.fullmatch(call.name) or call.name in clocks) and not is_switched_off(trace, call.site):
+            if (PYTHON_DRAWS.fullmatch(call.name) or call.name in clocks) and not is_switched_off(trace, call.site):
                 yield self.finding(
                     call.site,
                     f"`{call.name}` runs once, and {result_of(trace)} will use its result at every step",
@@ -101,6 +105,13 @@ class FrozenPythonValue(ExportRule):
                 f"`{mark.site.code}` is replaced once, and {result_of(trace)} will keep the old parameter",
                 "Keep the result in a local variable, and call the layer's function with it.",
             )
+        for mark in (each for each in trace.all(Mark) if each.treatment is Treatment.FILLED):
+            if runs_python(trace, mark.site) and mark.subject not in treated(trace, Treatment.RUN):
+                yield self.finding(
+                    mark.site,
+                    f"the buffer `{mark.site.code}` is still None, and {result_of(trace)} will have no place for it",
+                    "Run the model once before it is captured, or give the buffer its tensor in `__init__`.",
+                )
         for write in trace.all(Mutation):
             is_plain = isinstance(write.target, Tensor) and write.target.holder and not write.target.is_buffer
             is_lost = isinstance(write.target, (Module, Collection)) and state_updates.is_lost(trace, write)

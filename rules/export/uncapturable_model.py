@@ -18,9 +18,9 @@ class UncapturableModel(ExportRule):
 
     ## Why
 
-    A lazy layer has no weights until it has run, which stops any export. The rest holds for stages alone.
-    `torch.cond` and `spectral_norm` leave subgraphs that the splitter loses. `pipeline` also leaves its split points
-    on the model, so a second call cuts there again, or recurses without end.
+    A lazy layer has no weights until it has run, which stops any export. So does a child from `torch.jit.script`. The
+    rest holds for stages alone. `torch.cond` and `spectral_norm` leave subgraphs that the splitter loses. `pipeline`
+    also leaves its split points on the model, so a second call cuts there again, or recurses without end.
 
     ## Before
 
@@ -83,6 +83,10 @@ class UncapturableModel(ExportRule):
             if is_lazy and layer.site and trace.is_specific:
                 message = f"`{layer.type_name}` has no weights yet, {is_uncaptured(trace)}"
                 yield self.finding(layer.site, message, "Run the model once before it is captured.")
+        for mark in trace.all(Mark):
+            if mark.treatment is Treatment.SCRIPTED and mark.subject in called:
+                message = f"this child is scripted, {is_uncaptured(trace)}"
+                yield self.finding(mark.site, message, "Capture the model with its plain child.")
         if trace.staging:
             yield from self._uncuttable(trace, trace.staging, called)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from fxlint.findings import Finding
 from fxlint.knowledge import operations
 from fxlint.knowledge.operations import Kind
-from fxlint.program.classes import last_name
 from fxlint.program.definitions import Library, Value
 from fxlint.queries import fidelity
+from fxlint.queries.export.strictness import runs_python
 from fxlint.rule import Rule
 from fxlint.trace.record import LibraryCall, Raised, Site, Trace, TypeTest
 from fxlint.trace.types import is_met_by_a_proxy
@@ -17,6 +17,7 @@ _CLASSES_OF_KIND = {
     Kind.TENSORS: {"tuple", "Sequence"},
     Kind.SHAPE: {"tuple", "Size", "Sequence"},
 }
+_AS_WELL = "this test is affected too"
 _WRAP_ADVICE = "Move the test into a function marked `torch.fx.wrap`."
 
 
@@ -30,8 +31,11 @@ class ProxyTypeTest(Rule):
     raises. The graph just holds the wrong branch. A Proxy is also `Iterable`, so a helper that takes a number or a pair
     takes a traced size for a pair.
 
+    Under torch.export, `isinstance` is right. Only a test of the very class is not, such as `type(x) is torch.Tensor`.
+
     A test that also allows for `torch.fx.Proxy` is not reported, nor one that a tensor and a Proxy answer alike,
-    such as `isinstance(x, list)`. Nor is a module without layers or parameters that does not trace anyway.
+    such as `isinstance(x, list)`. Nor is a module without layers or parameters that does not trace anyway. Under
+    fx, a parameter is taken for a plain tensor, so a test for `nn.Parameter` is not seen.
 
     ## Before
 
@@ -69,19 +73,29 @@ class ProxyTypeTest(Rule):
 
     code = "FX306"
     name = "proxy-type-test"
-    tracers = ("fx",)
+    tracers = ("fx", "export", "stages")
 
     def applies_to(self, model: Trace) -> bool:
-        return not fidelity.is_untraceable_transform(model)
+        return model.traits.exports or not fidelity.is_untraceable_transform(model)
 
     def check(self, trace: Trace) -> Iterator[Finding]:
+        if trace.traits.exports:
+            yield from self._of_fake_tensors(trace)
+            return
         found = {
             site.node: (site, answer, advice) for site, answer, advice in _tests(trace) if not fidelity.is_check(site)
         }
         for first, *rest in fidelity.by_function(site for site, _, _ in found.values()):
             _, answer, advice = found[first.node]
             message = f"this is always {answer} while tracing, so the graph may hold the wrong branch"
-            yield self.finding(first, message, advice, [(site, "this test is affected too") for site in rest])
+            yield self.finding(first, message, advice, [(site, _AS_WELL) for site in rest])
+
+    def _of_fake_tensors(self, trace: Trace) -> Iterator[Finding]:
+        tests = (test for test in trace.all(TypeTest) if test.is_exact and test.matches and _is_tensor(test.value))
+        sites = (test.site for test in tests if not trace.capture or trace.capture.runs(test.site))
+        for first, *rest in fidelity.by_function(site for site in sites if runs_python(trace, site)):
+            message = "a fake tensor has a class of its own, so the capture gets another answer than the model"
+            yield self.finding(first, message, "Use `isinstance`.", [(site, _AS_WELL) for site in rest])
 
 
 def _tests(trace: Trace) -> Iterator[tuple[Site, str, str]]:
@@ -91,7 +105,10 @@ def _tests(trace: Trace) -> Iterator[tuple[Site, str, str]]:
     for test in tests:
         if test.site.node in raising or (test.site.frame, test.value) in aware:
             continue
-        if is_met_by_a_proxy(test.classes):
+        if test.is_exact:
+            if test.matches or (test.matches is None and _holds_when_running(test)):
+                yield test.site, _answer_if_unequal(test.site.node), _WRAP_ADVICE
+        elif is_met_by_a_proxy(test.classes):
             if test.matches is False:
                 yield test.site, "true", "Test for the concrete types, such as `(tuple, list)`."
         elif _holds_when_running(test):
@@ -99,9 +116,14 @@ def _tests(trace: Trace) -> Iterator[tuple[Site, str, str]]:
     for call in trace.all(LibraryCall):
         if call.site.in_graph and _asks_for_missing_attribute(call):
             yield call.site, "true" if call.name.endswith("hasattr") else "a Proxy", _WRAP_ADVICE
-    for node, site in fidelity.expressions(trace, ast.Compare, lambda n: isinstance(n.left, (ast.Attribute, ast.Call))):
-        if len(node.ops) == 1 and _compares_identity_of_type(node, site):
-            yield site, "false" if isinstance(node.ops[0], (ast.Is, ast.Eq)) else "true", _WRAP_ADVICE
+    for node, site in fidelity.expressions(trace, ast.Compare, lambda node: isinstance(node.left, ast.Attribute)):
+        if len(node.ops) == 1 and _compares_identity_of_dtype(node, site):
+            yield site, _answer_if_unequal(node), _WRAP_ADVICE
+
+
+def _answer_if_unequal(test: ast.AST) -> str:
+    assert isinstance(test, ast.Compare)
+    return "false" if isinstance(test.ops[0], (ast.Is, ast.Eq, ast.In)) else "true"
 
 
 def _names(classes: list[Value]) -> set[str]:
@@ -131,14 +153,11 @@ def _asks_for_missing_attribute(call: LibraryCall) -> bool:
     return name is not None and name not in operations.TENSOR_HAS and not name.endswith("_")
 
 
-def _compares_identity_of_type(node: ast.Compare, site: Site) -> bool:
-    """`x.dtype is torch.float32`, or `type(x) == torch.Tensor`."""
+def _compares_identity_of_dtype(node: ast.Compare, site: Site) -> bool:
+    """`x.dtype is torch.float32`."""
     left, others = node.left, site.frame.values(node.comparators[0])
     if not others or not all(isinstance(other, Library) for other in others):
         return False
-    if isinstance(left, ast.Call) and last_name(left) == "type" and isinstance(left.func, ast.Name) and left.args:
-        is_equality = isinstance(node.ops[0], (ast.Is, ast.IsNot, ast.Eq, ast.NotEq))
-        return is_equality and "Tensor" in _names(others) and any(map(_is_tensor, site.frame.values(left.args[0])))
     subjects = site.frame.values(left)
     is_type = any(isinstance(s, Traced) and s.op is Op.ATTRIBUTE and s.name in ("dtype", "layout") for s in subjects)
     return is_type and isinstance(node.ops[0], (ast.Is, ast.IsNot))

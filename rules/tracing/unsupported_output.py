@@ -11,7 +11,8 @@ class UnsupportedOutput(StopRule):
 
     The result of the root's `forward` becomes the graph's output. It may hold tensors, constants, tuples,
     lists, dicts, named tuples and dataclasses. An instance of any other class raises a
-    `NotImplementedError`. torch.export also refuses a dataclass, unless it is registered.
+    `NotImplementedError`, and so does a function or a NumPy array. torch.export also refuses a module, a dtype, a
+    device, and a dataclass that is not registered.
 
     ## Before
 
@@ -61,9 +62,9 @@ class UnsupportedOutput(StopRule):
     code = "FX216"
     name = "unsupported-output"
     tracers = ("torchrec", "fx", "export")
-    export_advice = "Return a tuple, a dict or a named tuple, or call `torch.export.register_dataclass` on a dataclass."
+    export_advice = "Return tensors, in tuples or dicts. A dataclass needs `torch.export.register_dataclass`."
     obstacle = Obstacle.OUTPUT
-    advice = "Make the class a dataclass or a named tuple, or return a tuple or dict."
+    advice = "Return tensors and plain values, in a tuple, a dict, a named tuple or a dataclass."
 
     def message(self, stop: Stop) -> str:
-        return f"Tracing stops: a graph cannot return an instance of `{stop.subject}`"
+        return f"Tracing stops: a graph cannot return {stop.subject}"

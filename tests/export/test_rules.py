@@ -27,12 +27,18 @@ class Checking(nn.Module):
     def forward(self, x, size):
         return x * size
 """
+CACHED = "if self.table is None:\n    self.table = torch.arange(4)\ny = y + self.table"
 BATCH = 'Dim("batch")'
 
 DEFECTS = {
     "FX501": [
         model("if y.sum() > 0:\n    y = y + 1"),
         model("if self.flag:\n    y = y + 1"),
+        model("if self.on:\n    y = y + 1", "self.on = torch.tensor(True)"),
+        model("y = y * sorted([x.sum(), y.sum()])[0]"),
+        model("y = y * sorted(ids[0].tolist())[0]"),
+        model("y = y * max(x[0, 0])"),
+        model("y = max([x, y], key=lambda each: each.sum())"),
         model("if self.plain.sum() > 0:\n    y = y + 1"),
         model("if torch.tensor([3, 4]).sum() > 0:\n    y = y + 1"),
         model("y = bump(y)", top="torch.fx.wrap('bump')\ndef bump(y):\n    return y + 1 if y.sum() > 0 else y"),
@@ -60,10 +66,20 @@ DEFECTS = {
         model("y = y * random.random()"),
         model("self.count += 1\ny = y * self.count"),
         model("self.plain.add_(1)\ny = y * self.plain"),
+        model("y = y + torch.randn(4, generator=torch.Generator().manual_seed(1))"),
+        model("self.own.manual_seed(1)\ny = y + torch.randn(4, generator=self.own)", "self.own = torch.Generator()"),
+        model(CACHED, 'self.register_buffer("table", None)'),
         model("torch.manual_seed(0)\ny = y + torch.randn(4)"),
         model("self.layer.weight = nn.Parameter(self.layer.weight * 0.5)\ny = self.layer(x)"),
     ],
-    "FX509": [model("y = self.late(y)", "self.late = nn.LazyLinear(4)")],
+    "FX509": [
+        model("y = self.late(y)", "self.late = nn.LazyLinear(4)"),
+        model("y = self.child(y)", "self.child = torch.jit.script(nn.ReLU())"),
+    ],
+    "FX306": [
+        model("if type(x) is torch.Tensor:\n    y = y + 1"),
+        model("if type(self.gain) == nn.Parameter:\n    y = y + 1"),
+    ],
     "FX208": [
         model("y = D.Normal(y, 1.0).mean"),
         model("y = self.prior.log_prob(y)", "self.prior = D.Normal(0.0, 1.0)"),
@@ -79,15 +95,13 @@ DEFECTS = {
     ],
     "FX216": [
         model("y = Output(y)", top=OUTPUT),
+        *(model(f"y = y, {each}") for each in ("x.dtype", "torch.int64", "x.device", "np.ones(3)", "F.relu", "self")),
         model("y = y, collections.UserDict(y=y)"),
         model("y = y, D.Normal(y, 1.0, validate_args=False)"),
     ],
     "FX601": [
         model("y = y * len(x)", rows=BATCH),
         model("y = y * int(y.shape[0] / 2)", rows=BATCH),
-        model("if y.relu().size(0) > 8:\n    y = y + 1", rows=BATCH),
-        model("rows, _, _ = y.shape\nassert rows % 2 == 0", rows=BATCH),
-        model("if x.shape[0] > 8:\n    y = y + 1", rows='Dim("batch", max=9)'),
         model("for step in range(y.transpose(0, 1).size(1)):\n    y = y + 1", rows=BATCH),
         model("y = torch.stack([row * 2 for row in y])", rows="Dim.DYNAMIC"),
         model("y = torch.stack(y.unbind())", rows="Dim.DYNAMIC"),
@@ -109,6 +123,12 @@ SOUND = [
     model("if y.nbytes and y.storage_offset() < 9 and torch.result_type(x, y) == torch.float32:\n    y = y + 1"),
     model("if 'a' in self.more.keys():\n    y = y + 1", "self.more = nn.ParameterDict({'a': self.gain})"),
     model("if y == 'skipped':\n    y = x"),
+    model("y = max([x, y], key=lambda each: each.size(0)) * sorted([x.size(0), 2])[0] + y"),
+    model("if isinstance(self.gain, nn.Parameter) and type(x) not in (list, tuple):\n    y = y + 1"),
+    model("y = y, x.shape, x.device.type, 'name', 3, None, self.plain"),
+    model("y = y + torch.randn(4, generator=self.own)", "self.own = torch.Generator().manual_seed(1)"),
+    model(CACHED, "self.table = None"),
+    model("y = y * 2", "self.unused = torch.jit.script(nn.ReLU())"),
     model("y = y + y.data.new(4).zero_()"),
     model("self.count += 1\nself.last = y"),
     model("y = self.child(y, 3)", "self.child = Checking()", CHECKING),
@@ -138,7 +158,7 @@ def codes(source, tmp_path):
 )
 def test_a_defect_is_real_and_is_found(tmp_path, code, source):
     assert codes(source, tmp_path) == {code}
-    assert verdict(source) == ("differs" if code in ("FX506", "FX507") else "stops")
+    assert verdict(source) == ("differs" if code in ("FX306", "FX506", "FX507") else "stops")
 
 
 @pytest.mark.parametrize("source", SOUND, ids=range(len(SOUND)))

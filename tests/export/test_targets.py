@@ -148,3 +148,10 @@ def test_the_option_also_takes_the_classes_of_another_tracers_target(tmp_path, b
     folder = project(tmp_path, body, net)
     assert codes(folder) == []
     assert codes(folder, "--tracer", tracer) == [code]
+
+
+@pytest.mark.parametrize(("value", "verdict"), [("x.detach()", "unknown"), ("self.on | (x.sum() > 0)", "ok")])
+def test_a_buffer_that_may_be_given_another_size_is_a_doubt(tmp_path, value, verdict):
+    net = edited(NET, "x = bumped(x)", f"self.on = {value}")
+    [(_, found, reason)] = statuses(project(tmp_path, "torch.export.export(Net(), (x,))", net))
+    assert (found, "another size" in reason) == (verdict, verdict == "unknown")

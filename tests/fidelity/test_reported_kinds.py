@@ -94,6 +94,19 @@ CASES = {
         "return fill({'x': x}, x)['y']",
         {"top": FILLING.replace("{}", "found")},
     ),
+    "tensors sorted": ("FX201", "return x * sorted([x.sum(), x.max()])[0]", {}),
+    "tensors sorted in place": ("FX201", "found = [x.sum(), x.max()]\nfound.sort()\nreturn x * found[0]", {}),
+    "tensors sorted by name": (None, "return sorted({'a': x, 'b': -x}.items())[0][1]", {}),
+    "largest by a traced key": ("FX201", "return max([x, x[:1]], key=lambda each: each.size(0))", {}),
+    "largest of one": (None, "return x * max([x.sum()])", {}),
+    "very class of a size": ("FX306", "return x * 2 if type(x.size(0)) is int else x", {}),
+    "very class by attribute": ("FX306", "return x * 2 if x.__class__ is torch.Tensor else x", {}),
+    "very class asserted": ("FX209", "assert type(x) == torch.Tensor\nreturn x * 2", {}),
+    "very class is a list": (None, "return x * 2 if type(x) in (list, tuple) else x", {}),
+    "array returned": ("FX216", "return x * 2, np.ones(3)", {}),
+    "function returned": ("FX216", "return {'y': x * 2, 'then': torch.relu}", {}),
+    "set returned": ("FX216", "return x * 2, {1, 2}", {}),
+    "generator seeded": ("FX302", "return x.clone().normal_(generator=torch.Generator().manual_seed(1))", {}),
     "method through the class": ("FX208", "return torch.Tensor.tanh(x)", {}),
 }
 
@@ -107,7 +120,8 @@ def traces_faithfully(model):
     x = torch.randn(3, 4)
     expected = model(x)
     try:
-        return torch.equal(torch.fx.symbolic_trace(model)(x), expected)
+        traced = torch.fx.symbolic_trace(model)
+        return all(torch.equal(traced(x), expected) for _ in range(2))
     except Exception:
         return False
 

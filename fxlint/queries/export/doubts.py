@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fxlint.program.classes import Class
+from fxlint.program.definitions import Value
 from fxlint.queries.export.dimensions import Dimensions
 from fxlint.queries.needs import lies_behind_an_unknown
 from fxlint.source import syntax
 from fxlint.trace import flow
-from fxlint.trace.capture import Capture, DynamicInput, Undecided
+from fxlint.trace.capture import Capture, DynamicInput, Rebinding, Undecided
 from fxlint.trace.record import Frame, LibraryCall, Rejection, Trace
-from fxlint.trace.values import Op, Traced
+from fxlint.trace.values import Op, Tensor, Traced
 
 
 def of_the_call(trace: Trace, capture: Capture) -> Iterator[str]:
@@ -40,8 +41,22 @@ def of_the_model(trace: Trace, capture: Capture) -> Iterator[Undecided]:
     for each in flow.traced_in([trace.output] if trace.output and capture.is_whole else []):
         if each.op is Op.OPAQUE and flow.operation(each)[:1].isupper():
             found.append(Undecided(each.site, "is returned, and its class may not be registered"))
+    for site, buffer, value in trace.all(Rebinding):
+        if not _is_computed_from(value, buffer):
+            found.append(Undecided(site, "is copied into, which fails if the new tensor has another size"))
     for call in trace.all(LibraryCall) if capture.has_gradients and not trace.staging else ():
         function = call.arguments.positional[0] if call.name == "torch.autograd.Function.apply" else None
         if isinstance(function, Class) and function.method("backward"):
             found.append(Undecided(call.site, "loses its `backward`, which may not be the true derivative"))
     return (each for each in found if capture.runs(each.site) and trace.can_happen(each.site.when))
+
+
+def _is_computed_from(value: Value, buffer: Tensor) -> bool:
+    """By arithmetic, as a running mean is, or by a cast."""
+    reached, pending = set[Traced](), flow.traced_in([value])
+    while pending:
+        if (node := pending.pop()) not in reached:
+            reached.add(node)
+            if node.op is Op.OPERATOR or flow.operation(node) in ("to", "detach"):
+                pending += flow.traced_in(node.inputs)
+    return any(node.target is buffer for node in reached)

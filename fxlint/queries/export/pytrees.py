@@ -6,16 +6,18 @@ import ast
 from collections.abc import Iterator
 
 from fxlint.index.search import scopes_where
-from fxlint.knowledge import exporting, libraries
+from fxlint.knowledge import arrays, exporting, libraries
 from fxlint.program.classes import Class, decorator_names, last_name
-from fxlint.program.definitions import Value
+from fxlint.program.definitions import Function, Library, Value
 from fxlint.program.symbols import Symbols
 from fxlint.source import syntax
 from fxlint.store import answer
+from fxlint.trace.arguments import is_dtype, unstorable
 from fxlint.trace.record import Site, Trace
-from fxlint.trace.values import Collection, Instance, Module, Op, Traced, options
+from fxlint.trace.values import Collection, Config, Const, Instance, Module, Op, Partial, Traced, options
 
 _PYTREES = frozenset({None, "collections.deque"})
+_NO_LEAVES = {arrays.ARRAY: "a NumPy array", "torch.dtype": "a dtype", "torch.device": "a device"}
 
 
 def unregistered(trace: Trace, value: Value, seen: set[Value] | None = None) -> Iterator[tuple[Site, str]]:
@@ -37,6 +39,19 @@ def unregistered(trace: Trace, value: Value, seen: set[Value] | None = None) -> 
             yield each.site, each.name.rpartition(".")[2]
         for part in parts:
             yield from unregistered(trace, part, seen)
+
+
+def no_leaf(value: Value) -> str | None:
+    """What a value is, as a noun phrase, where it is no object that could be registered and no program returns it."""
+    if isinstance(value, Const):
+        return None if isinstance(value.value, (int, float, str, type(None))) else f"`{value.value!r}`"
+    if isinstance(value, Module):
+        return "a module"
+    if isinstance(value, Library) and is_dtype(value.name):
+        return "a dtype"
+    if isinstance(value, Config):
+        return _NO_LEAVES.get(value.hint.name) if value.hint else None
+    return unstorable(value) if isinstance(value, (Class, Function, Library, Partial)) else None
 
 
 @answer

@@ -65,7 +65,7 @@ def repair(trace: Trace, site: Site, obstacle: Obstacle) -> Fix:
     if obstacle in _WITHOUT_REPAIR:
         raise Declined(_WITHOUT_REPAIR[obstacle])
     if trace.capture and obstacle is Obstacle.OUTPUT:
-        raise Declined("a registration changes what every user of pytrees does with the class")
+        raise Declined("another result would affect its callers, and a registration every user of pytrees")
     if trace.capture:
         return capture.skip_validation(trace, site)
     if _is_called_by_a_norm(site):
