@@ -44,6 +44,13 @@ def gives_several(node: Traced) -> bool:
     return node.kind is Kind.TENSORS or (node.selection is node and asks_for_more)
 
 
+def first_index(item: Traced) -> Value:
+    """What a subscript has for the first dimension."""
+    index = item.args[1]
+    parts = index.entries if isinstance(index, Collection) and index.type == "tuple" else ()
+    return parts[0].value if parts else index
+
+
 def selection_behind(node: Traced) -> Traced | None:
     """The operation that makes the number of a new node's rows depend on data."""
     name = flow.operation(node)
@@ -57,8 +64,7 @@ def selection_behind(node: Traced) -> Traced | None:
     if node.op is Op.FUNCTION and name in operations.FACTORIES:
         return node if any(map(_is_from_data, node.args if name == "arange" else node.args[:1])) else None
     if node.op is Op.ITEM:
-        index = node.args[1]
-        first = index.entries[0].value if isinstance(index, Collection) and index.type == "tuple" else index
+        first = first_index(node)
         is_slice = isinstance(first, Collection) and first.type == "slice"
         if is_mask(first) or (is_slice and _is_open_ended(first)):
             return node

@@ -47,13 +47,12 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
         return call(m, callee, _arguments(m, node), node)
     receiver, name = m.eval(node.func.value), node.func.attr
     arguments = _arguments(m, node)
-    if known := m.given_tracer.call_method(m, receiver, name, arguments, node):
-        return known
     if not isinstance(receiver, Either):
         return _method_call(m, receiver, node, arguments)
     present = [option for option in options(receiver) if not is_none(option)]
     if present and all(isinstance(option, Traced) for option in present):
-        return graph.traced_method(m, receiver, name, arguments, node)
+        known = m.given_tracer.call_method(m, receiver, name, arguments, node)
+        return known or graph.traced_method(m, receiver, name, arguments, node)
     return call_each(m, receiver, name, arguments, node, lambda option, given: _method_call(m, option, node, given))
 
 
@@ -66,6 +65,8 @@ def call(m: Machine, callee: Value, arguments: Arguments, node: Node) -> Value:
 def _method_call(m: Machine, receiver: Value, node: ast.Call, arguments: Arguments) -> Value:
     assert isinstance(node.func, ast.Attribute)
     name = node.func.attr
+    if known := m.given_tracer.call_method(m, receiver, name, arguments, node):
+        return known
     if isinstance(receiver, Traced):
         return graph.traced_method(m, receiver, name, arguments, node)
     if is_none(receiver) or (isinstance(receiver, Unknown) and receiver.reason == _METHOD_OF_NONE):

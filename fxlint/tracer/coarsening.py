@@ -126,7 +126,7 @@ def _likeness(value: Value, count: int, keeps_routes: bool) -> object:
     if isinstance(value, Traced):
         if (value.hint and value.kind is Kind.UNKNOWN) or (keeps_routes and not value.follows_lookup):
             return None
-        return value.kind, value.certain
+        return value.kind, value.certain, value.is_size, value.selection
     if isinstance(value, Config) and value.holder is None and value.hint is None and not value.derived:
         return Config if count > MAX_SETTINGS else (Config, value.plain)
     if isinstance(value, Tensor) and not value.holder:
@@ -153,6 +153,7 @@ def _one_for_all(m: Paths, pool: Options) -> Value:
     if isinstance(last, Traced):
         choice = Traced(Op.CHOICE, last.name, values, {}, last.site)
         choice.kind, choice.certain = last.kind, last.certain
+        choice.is_size, choice.selection = last.is_size, last.selection
         choice.follows_lookup = all(isinstance(value, Traced) and value.follows_lookup for value in values)
         return choice
     if any(isinstance(value, (Const, Collection, Module)) for value in values):

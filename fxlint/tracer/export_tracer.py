@@ -111,9 +111,12 @@ class ExportTracer(Tracer):
             return default
         if hint and hint.is_plain:
             return default or setting(m, hint, None, node)
-        if given is None and default:
-            return m.any_of([NONE, faked(None)])
-        return Config(hint) if hint and hint.cls and hint.cls.is_module else faked(given)
+        if hint and hint.cls and hint.cls.is_module and not (given is None and default):
+            return Config(hint)
+        value = faked(given)
+        if given is None and hint is None and (default or own[1] != 0) and isinstance(value, Traced):
+            value.kind, value.certain = Kind.UNKNOWN, False  # It may be a flag, until it is used as a tensor.
+        return m.any_of([NONE, value]) if given is None and default else value
 
     def end(self, m: Machine, *, is_part: bool) -> None:
         for mark in m.marks:
@@ -138,7 +141,7 @@ class ExportTracer(Tracer):
         return _answer(m, value, name, Arguments([], {}), node) if exporting.is_concrete(name) else None
 
     def call_method(self, m: Machine, receiver: Value, name: str, arguments: Arguments, node: Node) -> Value | None:
-        first = options(receiver)[-1]
+        first = next((each for each in reversed(options(receiver)) if isinstance(each, Traced)), options(receiver)[-1])
         fake_calls.check_method(m, receiver, name, arguments, node)
         if isinstance(first, Tensor) and (name in ("item", "tolist") or exporting.is_concrete(name)):
             return Config(plain=True)
@@ -193,6 +196,8 @@ class ExportTracer(Tracer):
     def stops_at(self, m: Machine, need: Need, value: Traced, node: Node, parent: ast.AST) -> bool:
         if value.name in ("Eq", "NotEq") and any(text_of(each) is not None for each in value.args):
             return False  # A tensor is simply unequal to a string.
+        if (value, "is refused") in m.memo:
+            return False  # The call that gives it has stopped the capture already.
         asks_for_rows = need in (Need.LENGTH, Need.ITERATION, Need.STAR)
         if asks_for_rows:
             is_searched = isinstance(parent, ast.Compare) and value.kind is Kind.TENSOR

@@ -41,6 +41,7 @@ def check_node(m: Machine, node: Traced) -> None:
         stops = elements.holds_for(words["needs-rows"], node) or None
     if stops:
         _reject(m, name, node, node.site.node)
+        m.memo[node, "is refused"] = node
     elif stops is None:
         m.events.add(Undecided(node.site, "needs data for some arguments"))
 

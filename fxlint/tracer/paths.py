@@ -54,11 +54,13 @@ class Precision(NamedTuple):
     """What one construct may add to the weight of a condition, before that is abstracted."""
     runs_foreign_code: bool = False
     """Whether it goes into an installed library that knows nothing of torch, and is only given data."""
+    follows_registries: bool = False
+    """Whether a key that is not known stands for each entry of a large table, such as one of activations by name."""
 
 
 KINDS = Precision(follows_routes=False, weight=WEIGHT_OF_KINDS)
-ROUTES = Precision(follows_routes=True, weight=WEIGHT_OF_ROUTES, runs_foreign_code=True)
-LAYERS = ROUTES._replace(runs_foreign_code=False)
+ROUTES = Precision(follows_routes=True, weight=WEIGHT_OF_ROUTES, runs_foreign_code=True, follows_registries=True)
+LAYERS = Precision(follows_routes=True, weight=WEIGHT_OF_ROUTES)
 
 
 class Paths(ABC):
@@ -187,9 +189,8 @@ class Paths(ABC):
 
     def is_registry(self, entries: Sequence[Entry], key: Value) -> bool:
         """Whether a key that is not known selects among more entries than are worth following."""
-        return (
-            not self.precision.follows_routes and len(entries) > MAX_SETTINGS and not isinstance(key, (Const, Traced))
-        )
+        is_large = len(entries) > MAX_SETTINGS and not self.precision.follows_registries
+        return is_large and not isinstance(key, (Const, Traced))
 
     def is_too_heavy(self, condition: Condition, context: Condition = ALWAYS) -> bool:
         """Whether a condition outweighs the one that it was built on by enough to be abstracted."""

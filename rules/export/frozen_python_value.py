@@ -109,7 +109,7 @@ class FrozenPythonValue(ExportRule):
             if runs_python(trace, mark.site) and mark.subject not in treated(trace, Treatment.RUN):
                 yield self.finding(
                     mark.site,
-                    f"the buffer `{mark.site.code}` is still None, and {result_of(trace)} will have no place for it",
+                    f"this buffer is still None, and {result_of(trace)} will have no place for it",
                     "Run the model once before it is captured, or give the buffer its tensor in `__init__`.",
                 )
         for write in trace.all(Mutation):

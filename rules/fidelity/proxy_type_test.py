@@ -2,12 +2,14 @@ import ast
 from collections.abc import Iterator
 
 from fxlint.findings import Finding
-from fxlint.knowledge import operations
+from fxlint.knowledge import operations, proxies
 from fxlint.knowledge.operations import Kind
+from fxlint.program.classes import last_name
 from fxlint.program.definitions import Library, Value
 from fxlint.queries import fidelity
 from fxlint.queries.export.strictness import runs_python
 from fxlint.rule import Rule
+from fxlint.source import syntax
 from fxlint.trace.record import LibraryCall, Raised, Site, Trace, TypeTest
 from fxlint.trace.types import is_met_by_a_proxy
 from fxlint.trace.values import Op, Traced, text_of
@@ -32,6 +34,7 @@ class ProxyTypeTest(Rule):
     takes a traced size for a pair.
 
     Under torch.export, `isinstance` is right. Only a test of the very class is not, such as `type(x) is torch.Tensor`.
+    It is taken to be meant so in a function that also asks `is_compiling()` or the like.
 
     A test that also allows for `torch.fx.Proxy` is not reported, nor one that a tensor and a Proxy answer alike,
     such as `isinstance(x, list)`. Nor is a module without layers or parameters that does not trace anyway. Under
@@ -93,6 +96,7 @@ class ProxyTypeTest(Rule):
     def _of_fake_tensors(self, trace: Trace) -> Iterator[Finding]:
         tests = (test for test in trace.all(TypeTest) if test.is_exact and test.matches and _is_tensor(test.value))
         sites = (test.site for test in tests if not trace.capture or trace.capture.runs(test.site))
+        sites = (site for site in sites if not _knows_of_captures(site))
         for first, *rest in fidelity.by_function(site for site in sites if runs_python(trace, site)):
             message = "a fake tensor has a class of its own, so the capture gets another answer than the model"
             yield self.finding(first, message, "Use `isinstance`.", [(site, _AS_WELL) for site in rest])
@@ -119,6 +123,12 @@ def _tests(trace: Trace) -> Iterator[tuple[Site, str, str]]:
     for node, site in fidelity.expressions(trace, ast.Compare, lambda node: isinstance(node.left, ast.Attribute)):
         if len(node.ops) == 1 and _compares_identity_of_dtype(node, site):
             yield site, _answer_if_unequal(node), _WRAP_ADVICE
+
+
+def _knows_of_captures(site: Site) -> bool:
+    """A function that asks whether a compiler is at work tests the very class in order to tell a fake tensor."""
+    nodes = syntax.walk(site.frame.function.node) if site.frame.function else ()
+    return any(isinstance(node, ast.Call) and last_name(node) in proxies.FALSE_WHILE_TRACING for node in nodes)
 
 
 def _answer_if_unequal(test: ast.AST) -> str:

@@ -155,3 +155,23 @@ def test_a_buffer_that_may_be_given_another_size_is_a_doubt(tmp_path, value, ver
     net = edited(NET, "x = bumped(x)", f"self.on = {value}")
     [(_, found, reason)] = statuses(project(tmp_path, "torch.export.export(Net(), (x,))", net))
     assert (found, "another size" in reason) == (verdict, verdict == "unknown")
+
+
+@pytest.mark.parametrize(("test", "found"), [("extra", []), ("extra is not None and extra.sum() > 0", ["FX501"])])
+def test_a_further_parameter_may_be_a_flag_until_it_is_used_as_a_tensor(tmp_path, test, found):
+    net = edited(NET, "x):\n        x = bumped(x)", f"x, extra=None):\n        x = x + 1 if {test} else x")
+    folder = project(tmp_path, "torch.export.export(Net(), shapes)", net)
+    assert codes(folder) == found
+    assert [verdict for _, verdict, _ in statuses(folder)] == ["stops" if found else "unknown"]
+
+
+def test_a_layer_from_a_large_table_is_unknown_and_its_classes_are_still_checked(tmp_path):
+    layers = "".join(
+        f"class Act{n}(nn.Module):\n    def forward(self, x):\n        return x * {n}\n" for n in range(10)
+    )
+    table = ", ".join(f"'{n}': Act{n}" for n in range(10))
+    net = edited(NET, "__init__(self):", "__init__(self, name):").replace("nn.Linear(4, 2)", "ACTS[name]()")
+    net += edited(layers, "x * 3", "x * int(x.sum())") + f"ACTS = {{{table}}}\n"
+    folder = project(tmp_path, "torch.export.export(Net(path), (x,))", net)
+    assert [verdict for _, verdict, _ in statuses(folder)] == ["unknown"]
+    assert codes(folder) == ["FX502"]

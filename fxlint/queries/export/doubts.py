@@ -11,7 +11,7 @@ from fxlint.queries.needs import lies_behind_an_unknown
 from fxlint.source import syntax
 from fxlint.trace import flow
 from fxlint.trace.capture import Capture, DynamicInput, Rebinding, Undecided
-from fxlint.trace.record import Frame, LibraryCall, Rejection, Trace
+from fxlint.trace.record import Demand, Frame, LibraryCall, Rejection, Trace
 from fxlint.trace.values import Op, Tensor, Traced
 
 
@@ -31,6 +31,8 @@ def of_the_model(trace: Trace, capture: Capture) -> Iterator[Undecided]:
     stops = (*(each.site for each in trace.demands()), *(each.site for each in trace.all(Rejection)))
     cause = "needs data, behind a test that could not be followed"
     found += [Undecided(site, cause) for site in stops if lies_behind_an_unknown(trace, site)]
+    uncertain = (each.site for each in trace.all(Demand) if not each.value.certain)
+    found += [Undecided(site, "needs data, if it is a tensor") for site in uncertain]
     for node in trace.all(Traced):
         if node.op is Op.MODULE and (node.module.is_lookup or (node.module.library or "").startswith("torchrec.")):
             found.append(Undecided(node.site, "is a module of TorchRec, which is not read"))

@@ -165,9 +165,7 @@ def keeps_rows(node: Traced, name: str) -> bool:
     ):
         return True
     if node.op is Op.ITEM:
-        index = node.args[1]
-        first = index.entries[0].value if isinstance(index, Collection) and index.type == "tuple" else index
-        return takes_all(first)
+        return takes_all(elements.first_index(node))
     along = dimension_of(node)
     is_along_one = name in operations.REDUCING | operations.RUNNING_ALONG or name in ("flatten", "squeeze", "unsqueeze")
     return is_along_one and along not in (None, ..., 0) and not (isinstance(along, tuple) and 0 in along)
