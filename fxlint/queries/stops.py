@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fxlint.budget import MAX_NESTED_COLLECTIONS
 from fxlint.knowledge import exporting, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
@@ -172,9 +173,15 @@ def _returning(trace: Trace, value: Value) -> Site | None:
         Site(node, frame, when, (), True)
         for node in (node for result in results for node in syntax.walk(result) if isinstance(node, ast.expr))
         for when, held in frame.evaluations(node)
-        if (value in options(held) or value in leaves(held)) and trace.conditions.meet(when, trace.while_tracing)
+        if _always_holds(held, value) and trace.conditions.meet(when, trace.while_tracing)
     ]
     return sites[-1] if sites else None
+
+
+def _always_holds(held: Value, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> bool:
+    """One option among others may come of a path that no run takes, such as a layer's class that is never built."""
+    entries = held.entries if isinstance(held, Collection) and depth else ()
+    return held is value or any(_always_holds(entry.value, value, depth - 1) for entry in entries)
 
 
 def _compiled_postprocs(trace: Trace) -> Iterator[Stop]:

@@ -175,3 +175,11 @@ def test_a_layer_from_a_large_table_is_unknown_and_its_classes_are_still_checked
     folder = project(tmp_path, "torch.export.export(Net(path), (x,))", net)
     assert [verdict for _, verdict, _ in statuses(folder)] == ["unknown"]
     assert codes(folder) == ["FX502"]
+
+
+def test_a_result_that_is_only_perhaps_refused_is_a_doubt(tmp_path):
+    net = edited(NET, "return self.head(x)", "y = self.head if eval('False') else x\n        return y")
+    folder = project(tmp_path, "torch.export.export(Net(), (x,))", net)
+    assert codes(folder) == []
+    [(_, verdict, reason)] = statuses(folder)
+    assert verdict == "unknown" and "may return a module" in reason
