@@ -54,8 +54,12 @@ def naming(trace: Trace, kind: type[N], name: str) -> Iterator[tuple[N, Site]]:
     return _while_tracing(trace, trace.derived(_evaluated)[kind, name])
 
 
-def lost_seeds(trace: Trace) -> Iterator[Site]:
-    """The calls that make or seed a generator for a node of their function. A graph keeps only the generator."""
+def lost_seeds(trace: Trace) -> list[Site]:
+    """In each function, the last call that makes or seeds a generator for its nodes. No graph records the call."""
+    return [sites[-1] for sites in by_function(_seeding_calls(trace))]
+
+
+def _seeding_calls(trace: Trace) -> Iterator[Site]:
     used = {
         (node.site.frame, each)
         for node in trace.all(Traced)

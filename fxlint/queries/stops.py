@@ -6,21 +6,18 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fxlint.budget import MAX_NESTED_COLLECTIONS
 from fxlint.knowledge import exporting, libraries
 from fxlint.knowledge.operations import Kind
 from fxlint.program.classes import last_name
-from fxlint.program.definitions import Value
 from fxlint.queries.contexts import feeding_lookups
-from fxlint.queries.export.pytrees import no_leaf, unregistered
 from fxlint.queries.export.strictness import runs_python
 from fxlint.queries.needs import Needs, SiteNeeds, lies_behind_an_unknown, site_needs
+from fxlint.queries.outputs import refused_outputs
 from fxlint.source import syntax
 from fxlint.trace import flow
-from fxlint.trace.arguments import unstorable
 from fxlint.trace.conditions import ALWAYS, Condition
 from fxlint.trace.record import Demand, Frame, Need, Obstacle, Raised, Rejection, Site, Trace
-from fxlint.trace.values import Collection, Either, Instance, Op, Traced, Wrapped, leaves, options
+from fxlint.trace.values import Op, Traced, Wrapped
 
 _OBSTACLES = {
     Need.TRUTH: Obstacle.BRANCH,
@@ -63,11 +60,12 @@ def stops_of(trace: Trace) -> list[Stop]:
                 found[key] = stop
         elif trace.outer:  # a caller may rule out the first way there, and not this one
             found[key] = found[key]._replace(when=trace.conditions.either(found[key].when, stop.when))
+    outputs = [Stop(site, Obstacle.OUTPUT, site.when, subject=what) for site, what in refused_outputs(trace)]
     if capture := trace.capture:
         # An fx graph still has the operations that need data.
         kept = (stop for stop in found.values() if exporting.words_of(stop.subject) or capture.runs(stop.site))
-        return [*_broken_wraps(trace), *(e for e in kept if not _is_deferred(trace, e)), *_unregistered_outputs(trace)]
-    return [*_broken_wraps(trace), *found.values(), *_unsupported_outputs(trace), *_compiled_postprocs(trace)]
+        return [*_broken_wraps(trace), *(e for e in kept if not _is_deferred(trace, e)), *outputs]
+    return [*_broken_wraps(trace), *found.values(), *outputs, *_compiled_postprocs(trace)]
 
 
 def _is_deferred(trace: Trace, stop: Stop) -> bool:
@@ -139,49 +137,6 @@ def _broken_wraps(trace: Trace) -> Iterator[Stop]:
     for scope in dict.fromkeys([*scopes, *(frame.scope for frame in trace.all(Frame))]):
         for name, node in trace.symbols.wrapped_methods(scope):
             yield Stop(Site(node, Frame(scope), ALWAYS, (), True), Obstacle.WRAP_ON_METHOD, ALWAYS, subject=name)
-
-
-def _unsupported_outputs(trace: Trace) -> Iterator[Stop]:
-    """The root's result goes into the graph, which holds no object of an ordinary class."""
-    parts = [trace.output] if trace.output and trace.is_model else []
-    for part in parts:
-        if isinstance(part, Traced) or not (what := unstorable(part)):
-            continue
-        if isinstance(part, Either) or (isinstance(part, Collection) and not unstorable(part, depth=0)):
-            held = options(part) if isinstance(part, Either) else [entry.value for entry in part.entries]
-            parts += [each for each in dict.fromkeys(held) if each not in parts]
-        elif (site := part.site if isinstance(part, Instance) else _returning(trace, part)) and site.in_graph:
-            yield Stop(site, Obstacle.OUTPUT, site.when, subject=what)
-
-
-def _unregistered_outputs(trace: Trace) -> Iterator[Stop]:
-    if trace.output and trace.capture and trace.capture.is_whole:
-        for site, name in unregistered(trace, trace.output):
-            yield Stop(site, Obstacle.OUTPUT, site.when, subject=f"an instance of `{name}`")
-        for value in dict.fromkeys(leaves(trace.output)):
-            if (what := no_leaf(value)) and (returning := _returning(trace, value)):
-                yield Stop(returning, Obstacle.OUTPUT, returning.when, subject=what)
-
-
-def _returning(trace: Trace, value: Value) -> Site | None:
-    """The narrowest expression in a `return` of the root that holds a value, which may have been made anywhere."""
-    frame = next((each for each in trace.all(Frame) if each.entered), None)
-    if not (frame and frame.function):
-        return None
-    results = [each.value for each in syntax.walk(frame.function.node) if isinstance(each, ast.Return) and each.value]
-    sites = [
-        Site(node, frame, when, (), True)
-        for node in (node for result in results for node in syntax.walk(result) if isinstance(node, ast.expr))
-        for when, held in frame.evaluations(node)
-        if _always_holds(held, value) and trace.conditions.meet(when, trace.while_tracing)
-    ]
-    return sites[-1] if sites else None
-
-
-def _always_holds(held: Value, value: Value, depth: int = MAX_NESTED_COLLECTIONS) -> bool:
-    """One option among others may come of a path that no run takes, such as a layer's class that is never built."""
-    entries = held.entries if isinstance(held, Collection) and depth else ()
-    return held is value or any(_always_holds(entry.value, value, depth - 1) for entry in entries)
 
 
 def _compiled_postprocs(trace: Trace) -> Iterator[Stop]:

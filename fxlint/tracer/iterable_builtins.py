@@ -14,6 +14,11 @@ HANDLERS = Handlers()
 _EMPTY_COLLECTIONS: dict[str, CollectionType] = {"builtins.list": "list", "builtins.dict": "dict"}
 
 
+def _columns(m: Machine, arguments: Arguments, node: Node, first: int = 0) -> list[list[Entry]]:
+    """The elements of each positional argument."""
+    return [argument_elements(m, arguments, node, index) for index in range(first, len(arguments.positional))]
+
+
 def _collect(kind: CollectionType) -> Handler:
     def collect(m: Machine, arguments: Arguments, node: Node) -> Value:
         return Collection(kind, argument_elements(m, arguments, node) if arguments.positional else [], m.site(node))
@@ -90,9 +95,7 @@ def _filter(m: Machine, arguments: Arguments, node: Node) -> Value:
 
 @HANDLERS.models("itertools.chain")
 def _chain(m: Machine, arguments: Arguments, node: Node) -> Value:
-    entries = [
-        entry for index in range(len(arguments.positional)) for entry in argument_elements(m, arguments, node, index)
-    ]
+    entries = [entry for column in _columns(m, arguments, node) for entry in column]
     return Collection("iterator", entries, m.site(node))
 
 
@@ -108,9 +111,7 @@ def _flatten(m: Machine, arguments: Arguments, node: Node) -> Value:
 
 @HANDLERS.models("itertools.product", "itertools.combinations", "itertools.permutations", "itertools.pairwise")
 def _groups(m: Machine, arguments: Arguments, node: Node) -> Value:
-    members = [
-        entry for index in range(len(arguments.positional)) for entry in argument_elements(m, arguments, node, index)
-    ]
+    members = [entry for column in _columns(m, arguments, node) for entry in column]
     group = Collection("tuple", [Entry(m.typical(members), repeated=True)])
     return Collection("iterator", [Entry(group, repeated=True)], m.site(node))
 
@@ -126,13 +127,12 @@ def _zipped(m: Machine, columns: list[list[Entry]]) -> list[Entry]:
 
 @HANDLERS.models("zip")
 def _zip(m: Machine, arguments: Arguments, node: Node) -> Value:
-    columns = [argument_elements(m, arguments, node, index) for index in range(len(arguments.positional))]
-    return Collection("iterator", _zipped(m, columns), m.site(node))
+    return Collection("iterator", _zipped(m, _columns(m, arguments, node)), m.site(node))
 
 
 @HANDLERS.models("itertools.zip_longest")
 def _zip_longest(m: Machine, arguments: Arguments, node: Node) -> Value:
-    columns = [argument_elements(m, arguments, node, index) for index in range(len(arguments.positional))]
+    columns = _columns(m, arguments, node)
     filler = Entry(arguments.keywords.get("fillvalue", NONE))
     longest = max((len(each) for each in columns if sequences.is_exact(m, each)), default=0)
     for column in (each for each in columns if sequences.is_exact(m, each)):
@@ -154,7 +154,7 @@ def _enumerate(m: Machine, arguments: Arguments, node: Node) -> Value:
 
 @HANDLERS.models("map", needs=2)
 def _map(m: Machine, arguments: Arguments, node: Node) -> Value:
-    columns = [argument_elements(m, arguments, node, index) for index in range(1, len(arguments.positional))]
+    columns = _columns(m, arguments, node, first=1)
     entries = []
     for row in _zipped(m, columns):
         cells = [cell.value for cell in sequences.elements(m, row.value, node, node)]

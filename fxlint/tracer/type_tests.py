@@ -21,10 +21,9 @@ def is_instance(m: Machine, value: Value, classes: list[Value], node: Node) -> V
 
 def exact_test(m: Machine, node: ast.Compare, right: Value) -> Value | None:
     """The result of `type(x) is Class` and its like, where `x` may be traced."""
-    subject, op, classes = _asked_for_its_type(node.left), type(node.ops[0]), leaves(right)
-    if not (m.tracing and subject and subject in m.frame.seen):
+    if not (m.tracing and (subject := _asked_for_its_type(node.left)) and subject in m.frame.seen):
         return None
-    value = m.frame.seen[subject][-1]
+    value, op, classes = m.frame.seen[subject][-1], type(node.ops[0]), leaves(right)
     for child in (each for each in options(value) if isinstance(each, Module)):  # The answer changes if it is swapped.
         m.events.add(TypeTest(m.site(node), child, classes, child.type_name in map(class_name, classes), True))
     is_traced = any(isinstance(each, Traced) for each in options(value))

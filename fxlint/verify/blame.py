@@ -1,7 +1,7 @@
 """Decides whether a failure of the changed code is the change's doing."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from fxlint.findings import Finding, Verdict
@@ -75,18 +75,21 @@ def _is_predicted(check: Check, evidence: Evidence) -> bool:
     before, after = evidence.static_before(), evidence.static_after()
     if before is None or after is None or check.name == "fake-cuda":
         return False
-    old = {(finding.code, finding.scope) for finding in before.findings}
-    lasting = [finding for finding in after.findings if (finding.code, finding.scope) in old]
     if check.name in CAPTURE_CHECKS:
-        old = {(finding.code, finding.scope) for finding in before.failures_of_a_capture}
-        new = {(finding.code, finding.scope) for finding in after.failures_of_a_capture}
-        return bool(new) and new <= old
+        failures = after.failures_of_a_capture
+        return bool(failures) and _lasting(before.failures_of_a_capture, failures) == failures
+    lasting = _lasting(before.findings, after.findings)
     if check.fault == "trace":
         return any(finding.code.startswith("FX2") and _is_at(finding, check.place) for finding in lasting)
     if check.name in ("pipeline", "training"):
         is_broken = any(verdict in _BROKEN for verdict in after.lookups.values())
         return is_broken and len(lasting) == len(after.findings) > 0
     return any(finding.code.startswith("FX3") for finding in lasting)
+
+
+def _lasting(before: Iterable[Finding], after: Iterable[Finding]) -> list[Finding]:
+    old = {(finding.code, finding.scope) for finding in before}
+    return [finding for finding in after if (finding.code, finding.scope) in old]
 
 
 def _is_at(finding: Finding, place: Place | None) -> bool:

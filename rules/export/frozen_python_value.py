@@ -87,7 +87,7 @@ class FrozenPythonValue(ExportRule):
         given = (leaf for node in trace.all(Traced) for value in node.inputs for leaf in leaves(value))
         clocks = {each.volatile for each in given if isinstance(each, Config)} & exporting.CLOCKS
         seeds = [call.site for call in trace.all(LibraryCall) if call.name == "torch.manual_seed"]
-        for site in (*seeds, *(last for *_, last in fidelity.by_function(fidelity.lost_seeds(trace)))):
+        for site in (*seeds, *fidelity.lost_seeds(trace)):
             message = f"seeding is not recorded, so {result_of(trace)} will draw other numbers"
             yield self.finding(site, message, "Seed the generator before the call.")
         for call in trace.all(LibraryCall):

@@ -83,9 +83,9 @@ class FrozenRandomNumbers(Rule):
                 _PYTHON_ADVICE if first.node in by_python else _TORCH_ADVICE,
                 [(site, "so does this") for site in rest],
             )
-        for *_, last in fidelity.by_function(fidelity.lost_seeds(trace)):
+        for site in fidelity.lost_seeds(trace):
             message = "this seeds the generator once while tracing, so the traced model will draw other numbers"
-            yield self.finding(last, message, "Move the seeding and the draw into a function marked `torch.fx.wrap`.")
+            yield self.finding(site, message, "Move the seeding and the draw into a function marked `torch.fx.wrap`.")
 
 
 def _is_frozen(trace: Trace, call: LibraryCall) -> bool:

@@ -54,13 +54,12 @@ class WatchedTracers:
                 graph = real_trace(tracer, root, *args, **kwargs)
             except Exception as error:
                 if is_users:
-                    stop = failed_with("trace", error, self._project, f"tracing {subject} stops", "trace")
-                    self._journal.note(Traced(subject, stop))
+                    self._note(subject, error)
                 raise
             finally:
                 self._thread.tracing = outer
             if is_users:
-                self._journal.note(Traced(subject, Check("trace", "passed", subject)))
+                self._note(subject)
             return graph
 
         tracer_class.trace = trace
@@ -68,6 +67,13 @@ class WatchedTracers:
         if self._is_untraced:
             for module in ("torch.fx", "torch.fx._symbolic_trace", "torchrec.fx.tracer"):
                 after_import(module, _leave_untraced)
+
+    def _note(self, subject: str, error: Exception | None = None) -> None:
+        if error is None:
+            check = Check("trace", "passed", subject)
+        else:
+            check = failed_with("trace", error, self._project, f"tracing {subject} stops", "trace")
+        self._journal.note(Traced(subject, check))
 
     def _watch_export(self, module: ModuleType) -> None:
         real_export = module.export
@@ -81,10 +87,9 @@ class WatchedTracers:
             try:
                 program = real_export(*args, **kwargs)
             except Exception as error:
-                stop = failed_with("trace", error, self._project, f"tracing {subject} stops", "trace")
-                self._journal.note(Traced(subject, stop))
+                self._note(subject, error)
                 raise
-            self._journal.note(Traced(subject, Check("trace", "passed", subject)))
+            self._note(subject)
             return program
 
         vars(module)["export"] = export
